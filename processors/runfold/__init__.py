@@ -1,0 +1,1 @@
+"""Runfold folds OpenLineage events into views that are right in any order."""

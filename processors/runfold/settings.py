@@ -1,0 +1,50 @@
+"""Settings, from RUNFOLD_* variables. The command line gives each field a flag."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from runfold.rules.times import parse_duration
+
+KAFKA_PREFIX = "RUNFOLD_KAFKA_"
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "runfold"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="RUNFOLD_", env_ignore_empty=True, hide_input_in_errors=True)
+
+    redis_url: SecretStr | None = Field(None, description="The store. Without it, Runfold starts a private Redis.")
+    redis_prefix: str = Field("runfold", pattern=r"^[\w.-]+$", description="The hash tag that starts every key.")
+    data_dir: Path = Field(default_factory=_default_data_dir, description="Where the private Redis keeps its files.")
+    kafka_bootstrap_servers: str | None = Field(None, description="Without it, events go straight to the store.")
+    events_topic: str = Field("openlineage.events", description="Where producers publish.")
+    changes_topic: str = Field("runfold.changes", description="Where the feed is copied.")
+    rejects_topic: str = Field("runfold.rejects", description="Where bad events are kept.")
+    group_id: str = Field("runfold", description="The workers' consumer group.")
+    feed_length: int = Field(1_000_000, ge=1, description="How many changes the store keeps for subscribers.")
+    retention: Annotated[timedelta, BeforeValidator(parse_duration)] | None = Field(
+        None, description="Expire runs that ended longer ago than this, such as 30d."
+    )
+    read_token: SecretStr | None = Field(None, description="The bearer token for reading over HTTP.")
+    write_token: SecretStr | None = Field(None, description="The bearer token for publishing over HTTP.")
+    log_format: Literal["text", "json"] = Field("text", description="How workers and the server log.")
+    kafka_properties: dict[str, SecretStr] = Field(
+        default_factory=dict, description="librdkafka properties, over those from RUNFOLD_KAFKA_<PROPERTY>."
+    )
+
+    def kafka_config(self) -> dict[str, str]:
+        """The librdkafka properties that the user set. They may hold secrets."""
+        config = {
+            name.removeprefix(KAFKA_PREFIX).lower().replace("_", "."): value
+            for name, value in os.environ.items()
+            if name.startswith(KAFKA_PREFIX) and name != "RUNFOLD_KAFKA_PROPERTIES" and value
+        }
+        config |= {name: value.get_secret_value() for name, value in self.kafka_properties.items()}
+        return config | {"bootstrap.servers": self.kafka_bootstrap_servers or ""}

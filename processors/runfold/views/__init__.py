@@ -1,0 +1,1 @@
+"""The public models: what HTTP, `--json` and the client return."""

@@ -1,0 +1,30 @@
+"""What every view shares."""
+
+from typing import Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+Item = TypeVar("Item")
+
+
+class View(BaseModel):
+    model_config = ConfigDict(
+        populate_by_name=True, serialize_by_alias=True, defer_build=True, use_attribute_docstrings=True
+    )
+
+
+class Name(View):
+    """A job or a dataset."""
+
+    namespace: str
+    name: str
+
+
+class Node(Name):
+    type: Literal["dataset", "job"]
+
+
+class Page(View, Generic[Item]):
+    items: list[Item]
+    next: str | None
+    """The `cursor` for the next page; null on the last."""

@@ -54,7 +54,7 @@ def kafka_settings(settings, kafka):
 
 @pytest.fixture
 def runfold(request):
-    """Runs commands with the test's `kafka_settings` if it uses them, else its `settings`. A failure shows their logs."""
+    """Runs commands with the test's `kafka_settings` if it uses them, else its `settings`. Failures show the logs."""
     name = "kafka_settings" if "kafka_settings" in request.fixturenames else "settings"
     with Runfold(request.getfixturevalue(name)) as commands:
         yield commands

@@ -32,10 +32,6 @@ class Address:
             return f"unix://{self.path}" + (f"?db={self.db}" if self.db else "")
         return "/".join(str(part) for part in (f"{self.scheme}://{nodes}", self.path, self.db) if part)
 
-    def secrets(self) -> list[str]:
-        found = (self.login.get("password"), self.sentinel_login.get("password"), self.transport.get("ssl_password"))
-        return [secret for secret in found if secret]
-
 
 def parse_address(text: str) -> Address:
     try:

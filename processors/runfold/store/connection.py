@@ -74,8 +74,8 @@ def describe(settings: Settings) -> str:
 def server_info(client: Client, key: str | bytes) -> dict[str, Any]:
     """INFO from the node that holds this key."""
     if isinstance(client, RedisCluster):
-        return cast(dict[str, Any], client.info(target_nodes=client.get_node_from_key(key)))
-    return cast(dict[str, Any], client.info())
+        return client.info(target_nodes=client.nodes_manager.get_node_from_slot(client.keyslot(key)))
+    return client.info()
 
 
 def check_server(client: Client, key: str | bytes) -> None:
@@ -108,18 +108,18 @@ def translated_errors(settings: Settings) -> Iterator[None]:
         if address is None:
             message = f"The store in {store_folder(settings.data_dir)} (RUNFOLD_DATA_DIR) {trouble}"
         else:
-            for secret in address.secrets():
-                trouble = trouble.replace(secret, "***") if secret in str(error) else trouble
             message = f"Redis at {address} (RUNFOLD_REDIS_URL) {trouble}"
         raise Unavailable(" ".join(message.split())) from None
 
 
 def _trouble(error: BaseException) -> str | None:
+    """Our words or the system's, never the server's, which may quote a command's arguments."""
     for kind, trouble in _TROUBLE_BY_CLASS.items():
         if isinstance(error, kind):
             return trouble
     if isinstance(error, exceptions.ConnectionError):
-        return f"cannot be reached: {str(error).rstrip('.')}"
+        cause = error.__context__
+        return f"cannot be reached: {cause.strerror}" if isinstance(cause, OSError) and cause.strerror else "went away"
     if isinstance(error, exceptions.RedisClusterException) and "cannot be connected" in str(error):
         return (error.__cause__ and _trouble(error.__cause__)) or "cannot be reached as a cluster"
     if isinstance(error, exceptions.ResponseError):
@@ -144,12 +144,12 @@ def _options() -> dict[str, Any]:
 
 def _open(address: Address, stack: ExitStack) -> Client:
     options = _options() | address.transport
-    if address.scheme == "unix":
-        return Redis(unix_socket_path=address.path, db=address.db, **options, **address.login)
-    options["socket_keepalive"] = True
     login: dict[str, Any] = address.login
+    if address.scheme == "unix":
+        return Redis(unix_socket_path=address.path, db=address.db, **options, **login)
+    options["socket_keepalive"] = True
     if address.scheme.endswith("+cluster"):
-        nodes = [ClusterNode(host, port) for host, port in address.nodes]
+        nodes = [ClusterNode(host, port) for host, port in address.nodes]  # type: ignore[no-untyped-call]
         return RedisCluster(startup_nodes=nodes, require_full_coverage=False, **options, **login)
     if address.scheme.endswith("+sentinel"):
         sentinel_options = options | address.sentinel_login | {"socket_timeout": _SENTINEL_TIMEOUT_SECONDS}
@@ -157,4 +157,5 @@ def _open(address: Address, stack: ExitStack) -> Client:
         for sentinel in sentinels.sentinels:
             stack.callback(sentinel.close)
         return cast(Redis, sentinels.master_for(address.path, db=address.db, **options, **login))
-    return Redis(*address.nodes[0], db=address.db, **options, **login)
+    host, port = address.nodes[0]
+    return Redis(host, port, db=address.db, **options, **login)

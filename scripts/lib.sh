@@ -1,0 +1,145 @@
+# shellcheck shell=bash
+# Set-up shared by the scripts, for Debian, Ubuntu and macOS (whose bash is 3.2). A script starts like this:
+#
+#     . "$(dirname "$0")/lib.sh"
+#     prepare_development    # or prepare_runtime; add need_kafka or need_browser
+#     exec python -m ...
+#
+# Then $ROOT is the checkout and its virtual environment is first on PATH. The working directory is unchanged,
+# standard input is unread, and nothing has been written to standard output.
+
+set -euo pipefail
+
+ROOT=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
+VENV=$ROOT/.venv
+export PIP_DISABLE_PIP_VERSION_CHECK=1 HOMEBREW_NO_ANALYTICS=1
+
+say() { printf '==> %s\n' "$*" >&2; }
+die() { printf 'error: %s\n' "$*" >&2 && exit 1; }
+have() { command -v "$1" >/dev/null 2>&1; }
+on_macos() { [ "$(uname -s)" = Darwin ]; }
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+apt_get() {
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 "$@" </dev/null >&2
+}
+
+# install_package APT_NAMES BREW_NAME: APT_NAMES are alternatives, and the first that this release has is installed.
+install_package() {
+  if on_macos; then
+    have brew || die "$2 is missing. Install it, or install Homebrew and run this again."
+    say "Installing $2 with Homebrew"
+    if [ "$(id -u)" = 0 ]; then # Homebrew refuses to run as root.
+      sudo -H -u "$(stat -f %Su "$(command -v brew)")" HOMEBREW_NO_ANALYTICS=1 brew install "$2" </dev/null >&2
+    else
+      brew install "$2" </dev/null >&2
+    fi
+    return
+  fi
+  local name wanted=${1%% *}
+  have apt-get || die "$wanted is missing. Install it with your system's package manager and run this again."
+  [ "$(id -u)" = 0 ] || have sudo || die "$wanted is missing, and so is sudo. As root, run: apt-get install $wanted"
+  say "Installing ${1// / or } with apt-get"
+  if [ -z "${apt_lists_fresh:-}" ]; then
+    apt_get update || say "Some package lists could not be refreshed"
+    apt_lists_fresh=1
+  fi
+  for name in $1; do
+    if apt-get --simulate install "$name" >/dev/null 2>&1; then
+      apt_get install --yes --no-install-recommends "$name" || die "apt-get could not install $name."
+      return
+    fi
+  done
+  die "apt-get has no $wanted. Install it another way and run this again."
+}
+
+# need_program COMMAND [APT_NAMES [BREW_NAME]]
+need_program() {
+  have "$1" || install_package "${2:-$1}" "${3:-$1}"
+}
+
+is_new_python() { "$1" -c 'import sys; sys.exit(sys.version_info < (3, 11))' >/dev/null 2>&1; }
+
+find_python() {
+  local name
+  for name in python3 python3.14 python3.13 python3.12 python3.11; do
+    if is_new_python "$name"; then echo "$name" && return; fi
+  done
+  return 1
+}
+
+make_venv() {
+  local python
+  find_python >/dev/null || on_macos || have python3 || install_package python3 python@3.13
+  find_python >/dev/null || install_package "python3.12 python3.11" python@3.13
+  python=$(find_python) || die "Runfold needs Python 3.11 or later on PATH."
+  if ! "$python" -c 'import ensurepip' 2>/dev/null; then
+    install_package "$("$python" -c 'import sys; print("python%d.%d-venv" % sys.version_info[:2])')" python@3.13
+  fi
+  say "Making a virtual environment in $VENV"
+  "$python" -m venv --clear "$VENV" >&2
+}
+
+# install_project EXTRAS: does nothing if they are installed and neither their list nor the checkout's place has changed.
+install_project() {
+  local stamp=$VENV/.installed$1 wanted
+  wanted=$({ echo "$ROOT" && cat "$ROOT/pyproject.toml" "$ROOT/constraints.txt"; } | cksum)
+  if ! is_new_python "$VENV/bin/python" || [ ! -e "$VENV/bin/pip" ]; then make_venv; fi
+  if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
+    say "Installing Runfold$1 and its Python dependencies"
+    (cd "$ROOT" && "$VENV/bin/python" -m pip install --quiet -c constraints.txt -e ".$1") </dev/null >&2
+    echo "$wanted" | tee "$VENV/.installed" >"$stamp"
+  fi
+  export PATH=$VENV/bin:$PATH
+}
+
+need_redis() {
+  have valkey-server || need_program redis-server "redis-server valkey-server" redis
+  local version
+  version=$("$(command -v redis-server || command -v valkey-server)" --version | sed 's/.* v=\([0-9.]*\).*/\1/')
+  [ "${version%%.*}" -ge 7 ] || die "redis-server is $version. Put Redis 7.0 or later, or Valkey, on PATH."
+}
+
+has_new_java() {
+  local major
+  major=$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p') || return 1
+  [ "${major:-0}" -ge 17 ]
+}
+
+# What tests/support needs to start Apache Kafka: a Docker engine, or else Java and Maven.
+need_kafka() {
+  if docker info >/dev/null 2>&1; then return; fi
+  if on_macos && have brew; then PATH=$(brew --prefix)/opt/openjdk@21/bin:$PATH; fi # Homebrew leaves it off PATH.
+  has_new_java || install_package "openjdk-21-jre-headless openjdk-17-jre-headless default-jre-headless" openjdk@21
+  has_new_java || die "Kafka needs Java 17 or later, and the java on PATH is older."
+  need_program mvn maven maven
+}
+
+# Debian's own Chromium. Ubuntu has it only as a snap and macOS not at all, so there Playwright brings its own.
+need_browser() {
+  if have chromium; then return; fi
+  if grep -qx 'ID=debian' /etc/os-release 2>/dev/null; then
+    install_package chromium chromium
+    return
+  fi
+  local stamp
+  stamp="$VENV/.browser $(playwright --version)"
+  if [ ! -e "$stamp" ]; then
+    say "Installing Playwright's Chromium and the system libraries that it needs"
+    playwright install --with-deps --only-shell chromium </dev/null >&2
+    touch "$stamp"
+  fi
+}
+
+prepare_runtime() {
+  need_redis
+  install_project ""
+}
+
+prepare_development() {
+  need_redis
+  install_project "[dev,faust]"
+}

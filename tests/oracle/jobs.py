@@ -1,0 +1,93 @@
+"""A job: its current datasets, its versions and its rename."""
+
+from typing import NamedTuple
+
+from tests.oracle.compare import Opaque
+from tests.oracle.events import dig, latest, named, named_all, owners, read_name
+from tests.oracle.runs import code_version, is_streaming, newest
+
+
+class Evidence(NamedTuple):
+    at: object
+    run: object
+    inputs: frozenset
+    outputs: frozenset
+    code_version: object
+
+
+class Job:
+    def __init__(self, world, name):
+        self.world, self.name, self.runs = world, name, world.runs_of[name]
+        self.events = [event for event in world.events if event.job == name]
+        self.job_events = [event for event in self.events if event.run_id is None]
+        self.evidence = self.find_evidence()
+        self.inputs, self.outputs = self.find_datasets()
+        self.code_version, self.renamed_to = self.find_code_version(), self.find_rename()
+
+    def find_evidence(self):
+        found = []
+        for event in self.job_events:
+            inputs, outputs = (
+                frozenset(self.world.canonical[mention.name] for mention in event.mentions if mention.side == side)
+                for side in ("inputs", "outputs")
+            )
+            found.append(Evidence(event.at, None, inputs, outputs, code_version([event])))
+        for run in self.runs:
+            if run.streaming or run.state == "COMPLETED":
+                at = run.first_seen_at if run.streaming else run.ended_at
+                found.append(Evidence(at, run, frozenset(run.inputs), frozenset(run.outputs), run.code_version))
+        found = [each for each in found if each.inputs or each.outputs]
+        return sorted(found, key=lambda each: (each.at, each.run.id if each.run else ""))
+
+    def find_datasets(self):
+        sources = self.evidence[-1:]
+        if sources and (defining := sources[0].run) and not defining.streaming:
+            sources += [run for run in defining.same_job_siblings if run.state == "COMPLETED" and not run.streaming]
+        other = newest(
+            run for run in self.runs if not run.streaming and run.state != "COMPLETED" and (run.inputs or run.outputs)
+        )
+        if other and (not self.evidence or other.first_seen_at > self.evidence[-1].at):
+            sources.append(other)
+        return {name for each in sources for name in each.inputs}, {name for each in sources for name in each.outputs}
+
+    def find_code_version(self):
+        given = [(run.first_seen_at, run.id, run.code_version) for run in self.runs]
+        given += [(event.at, "", code_version([event])) for event in self.job_events]
+        return max((each for each in given if each[2]), key=lambda each: each[:2], default=[None] * 3)[2]
+
+    def find_rename(self):
+        renames = [
+            event
+            for event in self.world.events
+            if event.run_id is None
+            and (old := dig(event.facets, "runfold_rename", "from"))
+            and read_name(old) == self.name != event.job
+        ]
+        if renames and not any(event.at > renames[-1].at for event in self.events):
+            return renames[-1].job
+        return None
+
+    def view(self):
+        times = {}
+        for each in self.evidence:
+            times.setdefault((each.inputs, each.outputs, each.code_version), []).append(each.at)
+        latest_run = newest(self.runs)
+        return named(self.name) | {
+            "type": "STREAMING" if is_streaming(self.events) else "BATCH",
+            "owners": owners(self.events),
+            "description": dig(latest(self.events, "documentation"), "description"),
+            "latest_run": latest_run and latest_run.view,
+            **version(self.inputs, self.outputs, self.code_version),
+            "made_current_at": self.evidence[-1].at if self.evidence else None,
+            "renamed_to": named(self.renamed_to),
+            "versions": [version(*shape) | {"first_at": at[0], "last_at": at[-1]} for shape, at in times.items()],
+        }
+
+
+def version(inputs, outputs, code):
+    return {
+        "version": Opaque(("job", tuple(sorted(inputs)), tuple(sorted(outputs)), code)),
+        "inputs": named_all(inputs),
+        "outputs": named_all(outputs),
+        "code_version": code,
+    }

@@ -1,0 +1,77 @@
+"""The policies that generated histories are judged by, and what they mean."""
+
+import tomllib
+from datetime import UTC, datetime, timedelta
+from fnmatch import fnmatchcase
+from zoneinfo import ZoneInfo
+
+# Histories end before this. Paris moves its clocks that night.
+AT = datetime(2026, 3, 29, 12, tzinfo=UTC)
+
+POLICIES = """\
+[[dataset]]
+namespace = "*-lake"
+name = "t1"
+max_age = "12h"
+
+[[dataset]]
+namespace = "*-lake"
+name = "t*"
+max_age = "6h"
+levels = [
+  { after = "0s", level = "info", message = "Slightly delayed" },
+  { after = "6h", level = "warning" },
+  { after = "16h", level = "critical", message = "Dashboards are out of date" },
+]
+
+[[dataset]]
+namespace = "s3://*"
+name = "daily/*"
+cron = "0 6 * * *"
+timezone = "Europe/Paris"
+levels = [{ after = "1h", level = "warning" }, { after = "24h", level = "critical" }]
+
+[[dataset]]
+namespace = "*-warehouse"
+name = "*"
+max_age = "18h"
+
+[[job]]
+namespace = "*-airflow"
+name = "*"
+silent_after = "12h"
+
+[[job]]
+namespace = "*-jobs"
+name = "j1*"
+silent_after = "300m"
+"""
+RULES = tomllib.loads(POLICIES)
+
+
+def duration(text):
+    return timedelta(seconds=int(text[:-1]) * {"s": 1, "m": 60, "h": 3600}[text[-1]])
+
+
+def policy_for(kind, names):
+    for rule in RULES[kind]:
+        if any(
+            fnmatchcase(namespace, rule["namespace"]) and fnmatchcase(name, rule["name"]) for namespace, name in names
+        ):
+            return rule
+    return None
+
+
+def late(rule, written_at, now):
+    if written_at is None:
+        return {"level": "unknown", "due_at": None, "message": None}
+    due = written_at + duration(rule["max_age"]) if "max_age" in rule else next_daily_tick(rule, written_at)
+    levels = rule.get("levels", [{"after": "0s", "level": "critical"}])
+    reached = [{"level": "ok"}] + [level for level in levels if now >= due + duration(level["after"])]
+    return {"level": reached[-1]["level"], "due_at": due, "message": reached[-1].get("message")}
+
+
+def next_daily_tick(rule, after):
+    minute, hour = map(int, rule["cron"].split()[:2])
+    same_day = after.astimezone(ZoneInfo(rule["timezone"])).replace(hour=hour, minute=minute, second=0, microsecond=0)
+    return (same_day if same_day > after else same_day + timedelta(days=1)).astimezone(UTC)

@@ -1,0 +1,229 @@
+"""A run, read off all the events that concern it, and its family."""
+
+from datetime import timedelta
+from functools import cached_property
+
+from tests.oracle.compare import Mentions, Opaque
+from tests.oracle.events import dig, latest, materialized, named, named_all, read_time
+from tests.oracle.journals import execution_of
+from tests.oracle.policies import duration, policy_for
+
+STATES = {
+    "OTHER": "NEW",
+    "START": "RUNNING",
+    "RUNNING": "RUNNING",
+    "COMPLETE": "COMPLETED",
+    "ABORT": "ABORTED",
+    "FAIL": "FAILED",
+}
+TYPES = list(STATES)
+TERMINAL = {"COMPLETE", "ABORT", "FAIL"}
+
+
+def code_version(events):
+    outputs = [mention for event in events for mention in event.mentions if mention.side == "outputs"]
+    source, query = dig(latest(events, "sourceCode"), "sourceCode"), dig(latest(events, "sql"), "query")
+    if any(materialized([output]) == "incremental" for output in outputs):
+        query = None
+    text = source or query
+    return dig(latest(events, "sourceCodeLocation"), "version") or (text and Opaque(("code", text)))
+
+
+def is_streaming(events):
+    return dig(latest(events, "jobType"), "processingType") in ("STREAMING", "SERVICE")
+
+
+class Run:
+    def __init__(self, world, run_id, events, namings):
+        """`events` are its own; `namings` are the others' that name it as parent or root. Both are in time order."""
+        self.world, self.id, self.events, self.namings = world, run_id, events, namings
+        self.types = {event.type for event in events}
+        winner = max(self.types, key=TYPES.index, default="OTHER")
+        self.state = STATES[winner]
+        self.started_at = min((event.at for event in events if STATES[event.type] == "RUNNING"), default=None)
+        self.ended_at = max(event.at for event in events if event.type == winner) if winner in TERMINAL else None
+        self.first_seen_at, self.updated_at = (events or namings)[0].at, (events or namings)[-1].at
+        self.job, self.parent_id = self.find_job(), self.find_parent_id()
+        self.streaming, self.code_version = is_streaming(events), code_version(events)
+        self.is_dag = self.facet("jobType", "jobType") == "DAG"
+        self.hidden = self.facet("jobType", "jobType") == "SQL" and self.facet("jobType", "integration") in (
+            "DBT",
+            None,
+        )
+        self.attempt = self.facet("airflow", "taskInstance", "try_number")
+        index = self.facet("airflow", "taskInstance", "map_index")
+        self.map_index = None if index == -1 else index
+        self.inputs, self.outputs = self.datasets("inputs"), self.datasets("outputs")
+
+    def facet(self, name, *path):
+        return dig(latest(self.events, name), *path)
+
+    def find_job(self):
+        claims = [(True, event.at, event.job) for event in self.events]
+        for event in self.namings:
+            claims += [
+                (False, event.at, job) for id_, job in filter(None, (event.parent, event.root)) if id_ == self.id
+            ]
+        return max(claims, key=lambda claim: (claim[2][1] != "unknown", claim))[2]
+
+    def find_parent_id(self):
+        own = [event.parent[0] for event in self.events if event.parent and event.parent[0] != self.id]
+        roots = [
+            event.root[0]
+            for event in self.namings
+            if event.parent[0] == self.id and event.root and event.root[0] not in (self.id, event.run_id)
+        ]
+        return (own or roots or [None])[-1]
+
+    def datasets(self, side):
+        """Canonical name -> the run's mentions of it on that side."""
+        snapshots = [
+            event.at
+            for event in self.events
+            if event.mentions
+            and dig(event.facets, "jobType", "emissionPattern", "eventContentMode") == "COMPLETE_SNAPSHOT"
+        ]
+        mentions = [mention for event in self.events for mention in event.mentions if mention.side == side]
+        kept = {mention.name for mention in mentions if not snapshots or mention.at >= snapshots[-1]}
+        grouped = {}
+        for mention in mentions:
+            if mention.name in kept:
+                grouped.setdefault(self.world.canonical[mention.name], []).append(mention)
+        return grouped
+
+    @property
+    def parent(self):
+        return self.world.runs.get(self.parent_id)
+
+    @cached_property
+    def children(self):
+        return [run for run in self.world.runs.values() if run.parent_id == self.id]
+
+    @cached_property
+    def line(self):
+        """Itself and its ancestors."""
+        found, run = [], self
+        while run and run not in found:
+            found.append(run)
+            run = run.parent
+        return found
+
+    @cached_property
+    def twins(self):
+        """Itself and the other runs of its job that are the same Airflow DAG run."""
+        path = ("airflowDagRun", "dagRun", "run_id")
+        if self.facet(*path) is None:
+            return [self]
+        return [run for run in self.world.runs_of[self.job] if run.facet(*path) == self.facet(*path)]
+
+    @cached_property
+    def same_job_siblings(self):
+        parents = self.parent.twins if self.parent else []
+        return [run for parent in parents for run in parent.children if run.job == self.job and run is not self]
+
+    @cached_property
+    def tasks(self):
+        seen, queue = {self}, list(self.twins)
+        while queue:
+            for child in queue.pop().children:
+                if child not in seen and not child.is_dag:
+                    seen.add(child)
+                    queue.append(child)
+        tasks = [run for run in seen if run is not self and not run.hidden]
+        return sorted(tasks, key=lambda run: (run.job, run.first_seen_at, run.id))
+
+    @property
+    def retried(self):
+        return self.attempt is not None and any(
+            run.map_index == self.map_index and run.attempt is not None and run.attempt > self.attempt
+            for run in self.same_job_siblings
+        )
+
+    @cached_property
+    def skipped(self):
+        task_id = self.facet("airflow", "task", "task_id")
+        return self.parent is not None and self.parent.facet("airflowState", "tasksState", task_id) == "skipped"
+
+    @property
+    def wrote_at(self):
+        if self.skipped:
+            return None
+        if self.streaming:
+            return None if self.state == "NEW" else self.ended_at or self.updated_at
+        return self.ended_at if self.state == "COMPLETED" else None
+
+    @property
+    def silent(self):
+        if self.state != "RUNNING":
+            return False
+        if policy := policy_for("job", [self.job]):
+            patience = duration(policy["silent_after"])
+        elif window := self.facet("jobType", "emissionPattern", "windowDuration"):
+            patience = timedelta(seconds=3 * window)
+        elif self.streaming:
+            return False
+        else:
+            patience = timedelta(hours=24)
+        signs = self.events + [event for event in self.namings if event.parent[0] == self.id]
+        signs += [event for child in self.children if not child.is_dag for event in child.events]
+        return self.world.now >= max(event.at for event in signs) + patience
+
+    @cached_property
+    def view(self):
+        known = self.started_at and self.ended_at and self.ended_at >= self.started_at
+        times = {
+            kind: [event.at for event in self.events if event.type == kind] for kind in TYPES if kind in self.types
+        }
+        tags = {tag["key"]: tag["value"] for tag in self.facet("tags", "tags") or []}
+        error, retries = self.facet("errorMessage", "message"), self.facet("airflow", "task", "retries")
+        nominal = [self.facet("nominalTime", field) for field in ("nominalStartTime", "nominalEndTime")]
+        return {
+            "id": self.id,
+            "state": self.state,
+            "conflict": len(self.types & TERMINAL) > 1,
+            "job": named(self.job),
+            "parent_id": self.parent_id,
+            "started_at": self.started_at,
+            "ended_at": self.ended_at,
+            "duration_ms": (self.ended_at - self.started_at) // timedelta(milliseconds=1) if known else None,
+            "first_seen_at": self.first_seen_at,
+            "updated_at": self.updated_at,
+            "history": [
+                {"event_type": kind, "first_at": times[kind][0], "last_at": times[kind][-1]}
+                for kind in sorted(times, key=lambda kind: times[kind][0])
+            ],
+            "inputs": named_all(self.inputs),
+            "outputs": [named(name) | {"row_count": row_count(self.outputs[name])} for name in sorted(self.outputs)],
+            "error": error and error[:2000],
+            "attempt": self.attempt,
+            "map_index": self.map_index,
+            "run_as": tags.get("run_as")
+            or self.facet("spark_applicationDetails", "userName")
+            or self.facet("hive_session", "username")
+            or self.dag_run("triggering_user_name"),
+            "nominal_start": nominal[0] and read_time(nominal[0]),
+            "nominal_end": nominal[1] and read_time(nominal[1]),
+            "silent": self.silent,
+            "skipped": self.skipped,
+            "will_retry": self.state == "FAILED" and None not in (self.attempt, retries) and self.attempt <= retries,
+            "log_url": self.facet("airflow", "taskInstance", "log_url"),
+            "external_id": self.dag_run("run_id") or self.facet("dbt_run", "invocation_id"),
+            "code_version": self.code_version,
+            "journals": sorted({execution_of(event) for event in self.events if "runfold_journal" in event.facets}),
+            "warnings": [Mentions((name,)) for name in sorted(set().union(*(event.ignored for event in self.events)))],
+        }
+
+    def dag_run(self, field):
+        return self.facet("airflow", "dagRun", field) or self.facet("airflowDagRun", "dagRun", field)
+
+
+def row_count(mentions):
+    return dig(latest(mentions, "outputStatistics"), "rowCount")
+
+
+def newest(runs):
+    return max(runs, key=lambda run: (run.first_seen_at, run.id), default=None)
+
+
+def by_ending(runs):
+    return sorted((run for run in runs if run.ended_at), key=lambda run: (run.ended_at, run.id))

@@ -1,0 +1,59 @@
+"""Every view of a set of events."""
+
+from collections import defaultdict
+
+from tests.oracle.aliases import canonical_names
+from tests.oracle.compare import key_of
+from tests.oracle.datasets import dataset_view
+from tests.oracle.events import read_all
+from tests.oracle.freshness import all_writes
+from tests.oracle.inventories import inventory_views
+from tests.oracle.jobs import Job
+from tests.oracle.journals import journal_views
+from tests.oracle.plans import plan_view
+from tests.oracle.policies import AT
+from tests.oracle.runs import Run
+from tests.oracle.workflows import is_workflow, workflow_view
+
+
+class World:
+    """The runs, jobs and datasets of one history, each with all that was said about it."""
+
+    def __init__(self, wire_events, now=AT):
+        self.now, self.events = now, read_all(wire_events)
+        self.mentions = [mention for event in self.events for mention in event.mentions]
+        self.canonical = canonical_names(self.mentions)
+        self.mentions_of = defaultdict(list)
+        for mention in self.mentions:
+            self.mentions_of[self.canonical[mention.name]].append(mention)
+
+        own, namings = defaultdict(list), defaultdict(list)
+        for event in self.events:
+            if event.run_id:
+                own[event.run_id].append(event)
+                for run_id in {relative[0] for relative in (event.parent, event.root) if relative} - {event.run_id}:
+                    namings[run_id].append(event)
+        self.runs = {run_id: Run(self, run_id, own[run_id], namings[run_id]) for run_id in sorted({*own, *namings})}
+        self.runs_of = defaultdict(list)
+        for run in self.runs.values():
+            self.runs_of[run.job].append(run)
+
+        declared = {event.job for event in self.events if event.job and not event.run_id}
+        self.jobs = {name: Job(self, name) for name in sorted({*self.runs_of, *declared})}
+        self.writes = all_writes(self)
+
+
+def expected(wire_events, at=AT):
+    """What `export` must hold under POLICIES, keyed like ("run", id) or ("job", namespace, name)."""
+    world = World(wire_events, at)
+    views = [("run", run.view) for run in world.runs.values()]
+    views += [("journal", view) for view in journal_views(world.events)]
+    for job in world.jobs.values():
+        views.append(("job", job.view()))
+        if is_workflow(job):
+            inventories = inventory_views(job)
+            views.append(("workflow", workflow_view(job, inventories)))
+            views += [("inventory", view) for view in inventories.values()]
+    for name in world.writes:
+        views += [("dataset", dataset_view(world, name)), ("plan", plan_view(world, name))]
+    return {key_of(kind, view): view for kind, view in views}

@@ -74,7 +74,7 @@ def describe(settings: Settings) -> str:
 def server_info(client: Client, key: str | bytes) -> dict[str, Any]:
     """INFO from the node that holds this key."""
     if isinstance(client, RedisCluster):
-        return client.info(target_nodes=client.nodes_manager.get_node_from_slot(client.keyslot(key)))
+        return client.info(target_nodes=client.get_node_from_key(key))  # type: ignore[no-untyped-call]
     return client.info()
 
 

@@ -36,6 +36,7 @@ _SERVER_OPTIONS = {
 }
 _WATCH_SECONDS = 0.02
 _STOP_SECONDS = 10
+_LONGEST_LOG = 1_000_000
 
 
 def open_lock(path: str | os.PathLike[str]) -> int:
@@ -63,7 +64,9 @@ def _start(program: str) -> None:
         os.ftruncate(lock, 0)
         os.write(lock, str(os.getpid()).encode())
         os.set_inheritable(lock, True)
-        log = os.open(LOG, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        log = os.open(LOG, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        if os.fstat(log).st_size > _LONGEST_LOG:
+            os.ftruncate(log, 0)
         os.dup2(log, 1)
         os.dup2(log, 2)
         os.execv(

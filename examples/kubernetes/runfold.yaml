@@ -1,0 +1,82 @@
+# Workers and the server, beside a Kafka and a Redis that you already run. docs/deploying.md makes the Secret.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: runfold
+data:
+  RUNFOLD_KAFKA_BOOTSTRAP_SERVERS: kafka:9092
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: runfold-worker
+spec:
+  replicas: 3
+  selector:
+    matchLabels: {app: runfold-worker}
+  template:
+    metadata:
+      labels: {app: runfold-worker}
+    spec:
+      # Else a Service named runfold-kafka would set RUNFOLD_KAFKA_* variables, which are read as Kafka properties.
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      containers:
+        - name: worker
+          image: registry.example.com/runfold:0.1.0
+          args: [worker, --host, 0.0.0.0, --port, "9464"]
+          ports: [{name: http, containerPort: 9464}]
+          envFrom: [{configMapRef: {name: runfold}}, {secretRef: {name: runfold}}]
+          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 30}
+          livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
+          readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
+          resources:
+            requests: {cpu: 500m, memory: 256Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: runfold-server
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: runfold-server}
+  template:
+    metadata:
+      labels: {app: runfold-server}
+    spec:
+      enableServiceLinks: false
+      automountServiceAccountToken: false
+      containers:
+        - name: server
+          image: registry.example.com/runfold:0.1.0
+          args: [serve, --host, 0.0.0.0, --port, "8080"]
+          ports: [{name: http, containerPort: 8080}]
+          envFrom: [{configMapRef: {name: runfold}}, {secretRef: {name: runfold}}]
+          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 30}
+          livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
+          readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: runfold
+spec:
+  selector: {app: runfold-server}
+  ports: [{name: http, port: 8080, targetPort: http}]

@@ -17,9 +17,10 @@ from tests.support import Process, environment, eventually
 
 # A command that counts itself in the store, says which server it got, and stays until its input ends.
 COMMAND = """
-import sys
+import signal, sys
 from runfold.settings import Settings
 from runfold.store.connection import connect
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 with connect(Settings()) as client:
     client.incr("commands")
     print(client.info()["process_id"], flush=True)

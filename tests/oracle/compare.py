@@ -1,6 +1,7 @@
 """Compares an export with the expected views, and says where they differ."""
 
 import json
+import re
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -17,6 +18,13 @@ class Mentions:
     """Any text that holds all these words."""
 
     words: tuple
+
+
+@dataclass(frozen=True)
+class Warnings:
+    """One text for each of these facets, naming it, in any order."""
+
+    facets: set
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,9 @@ def differences(found, wanted, path="", hashes=None):
 
 
 def matches(found, wanted, hashes):
+    if isinstance(wanted, Warnings):
+        words = {word for text in found for word in re.findall(r"\w+", text)}
+        return len(found) == len(wanted.facets) and wanted.facets <= words
     if not isinstance(wanted, datetime | Mentions | Opaque):
         return type(found) is type(wanted) and found == wanted
     if not isinstance(found, str):

@@ -45,14 +45,15 @@ def quality(mentions):
         if facet is DELETED:
             results = {}
         for assertion in dig(facet, "assertions") or []:
-            name = assertion.get("name") or ":".join(filter(None, (assertion["assertion"], assertion.get("column"))))
+            name = assertion.get("name") or assertion["assertion"]
+            key = (name, "" if assertion.get("name") else assertion.get("column") or "")
             never_ran = mention.by_dbt and not assertion["success"] and assertion.get("actual") is None
-            if not never_ran or dig(results, name, "success") is None:
-                results[name] = {
+            if not never_ran or dig(results, key, "success") is None:
+                results[key] = {
                     "name": name,
                     "column": assertion.get("column"),
                     "severity": assertion.get("severity"),
                     "success": None if never_ran else assertion["success"],
                     "at": mention.at,
                 }
-    return [results[name] for name in sorted(results)]
+    return [results[key] for key in sorted(results)]

@@ -111,7 +111,7 @@ def materialized(mentions):
 
 
 def read_time(value):
-    if isinstance(value, int):
+    if not isinstance(value, str):
         return EPOCH + timedelta(milliseconds=value if value > 10**11 else value * 1000)
     moment = datetime.fromisoformat(value.partition("[")[0])
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -157,4 +157,4 @@ def named_all(names):
 
 
 def owners(holders):
-    return sorted({owner["name"] for owner in dig(latest(holders, "ownership"), "owners") or []})
+    return [owner["name"] for owner in dig(latest(holders, "ownership"), "owners") or []]

@@ -2,22 +2,18 @@
 
 from functools import cached_property
 
-from tests.oracle.events import dig, latest, materialized, named
+from tests.oracle.events import EPOCH, dig, latest, materialized, named
 from tests.oracle.runs import row_count
 
 
 def partitions_of(mentions):
-    """Those of the latest `subset` facet of type `partition`; empty means the whole dataset."""
-    for mention in reversed(mentions):
-        subset = mention.facets.get("subset")
-        condition = dig(subset, "outputCondition") or dig(subset, "inputCondition")
-        if dig(condition, "type") == "partition":
-            return {
-                each.get("identifier")
-                or "/".join(f"{key}={value}" for key, value in sorted(each["dimensions"].items()))
-                for each in condition["partitions"]
-            }
-    return set()
+    """Those that the latest `subset` facet names; empty means the whole dataset."""
+    subset = latest(mentions, "subset")
+    condition = dig(subset, "outputCondition") or dig(subset, "inputCondition")
+    return {
+        each.get("identifier") or "/".join(f"{key}={value}" for key, value in sorted(each["dimensions"].items()))
+        for each in dig(condition, "partitions") or []
+    }
 
 
 def version_of(mentions):
@@ -67,8 +63,9 @@ class Write:
         if not self.is_view:
             return self.at
         through = {*through, self.dataset}
-        below = [last_write(self.world, name, None, leaving_out) for name in self.inputs if name not in through]
-        return max((write.data_time(leaving_out, through) for write in below if write), default=self.at)
+        written = [name for name in self.inputs if name not in through and self.world.writes[name]]
+        below = [last_write(self.world, name, None, leaving_out) for name in written]
+        return max((write.data_time(leaving_out, through) if write else EPOCH for write in below), default=self.at)
 
     @cached_property
     def code_changed(self):

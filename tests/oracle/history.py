@@ -12,15 +12,15 @@ WEIGHTS = {
     stories.catalog: 2,
     stories.relinking: 1,
     stories.photo_finish: 1,
-    stories.crawler: 1,
-    stories.replays: 1,
+    stories.crawler: 2,
+    stories.replays: 2,
     producers.airflow: 3,
     producers.dbt: 2,
 }
 
 
 def history(seed, *, prefix=None, ties=False, size=6):
-    """OpenLineage events from late March 2026, all acceptable, about nine for each of `size` stories.
+    """OpenLineage events from late March 2026, all acceptable, about seven for each of `size` stories.
 
     Every namespace, run id and execution depends on `prefix`, which defaults to one of the seed's own.
     With `ties`, different events often share an instant. The rules then pick "the greater stored value", which

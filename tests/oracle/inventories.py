@@ -15,6 +15,10 @@ class Capture(NamedTuple):
     records: dict
 
 
+def kinds_reported(run):
+    return {part["kind"] for event in run.events for part in dig(event.facets, "runfold_inventory", "captures") or []}
+
+
 def whole_captures(run):
     sent = {}
     for event in run.events:
@@ -32,14 +36,13 @@ def whole_captures(run):
 
 
 def inventory_views(job):
-    """By kind."""
     captured = {}
     for run in by_ending(run for run in job.runs if run.state == "COMPLETED"):
         makers = [run] + [task for task in run.tasks if task.state not in ("FAILED", "ABORTED")]
         captures = sorted((capture for maker in makers for capture in whole_captures(maker)), key=lambda each: each[:4])
         for kind, capture in {capture.kind: capture for capture in captures}.items():
             captured.setdefault(kind, []).append((run, capture))
-    return {kind: inventory_view(job, *reversed(found[-2:])) for kind, found in captured.items()}
+    return [inventory_view(job, *reversed(found[-2:])) for found in captured.values()]
 
 
 def inventory_view(job, current, previous=None):

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from functools import cached_property
 
-from tests.oracle.compare import Mentions, Opaque
+from tests.oracle.compare import Opaque, Warnings
 from tests.oracle.events import dig, latest, materialized, named, named_all, read_time
 from tests.oracle.journals import execution_of
 from tests.oracle.policies import duration, policy_for
@@ -70,8 +70,8 @@ class Run:
         own = [event.parent[0] for event in self.events if event.parent and event.parent[0] != self.id]
         roots = [
             event.root[0]
-            for event in self.namings
-            if event.parent[0] == self.id and event.root and event.root[0] not in (self.id, event.run_id)
+            for event in self.world.events
+            if event.root and event.parent[0] == self.id and event.root[0] not in (self.id, event.run_id)
         ]
         return (own or roots or [None])[-1]
 
@@ -196,7 +196,7 @@ class Run:
             "outputs": [named(name) | {"row_count": row_count(self.outputs[name])} for name in sorted(self.outputs)],
             "error": error and error[:2000],
             "attempt": self.attempt,
-            "map_index": self.map_index,
+            "map_index": self.facet("airflow", "taskInstance", "map_index"),
             "run_as": tags.get("run_as")
             or self.facet("spark_applicationDetails", "userName")
             or self.facet("hive_session", "username")
@@ -210,7 +210,7 @@ class Run:
             "external_id": self.dag_run("run_id") or self.facet("dbt_run", "invocation_id"),
             "code_version": self.code_version,
             "journals": sorted({execution_of(event) for event in self.events if "runfold_journal" in event.facets}),
-            "warnings": [Mentions((name,)) for name in sorted(set().union(*(event.ignored for event in self.events)))],
+            "warnings": Warnings({name for event in self.events for name in event.ignored}),
         }
 
     def dag_run(self, field):

@@ -51,9 +51,8 @@ def expected(wire_events, at=AT):
     for job in world.jobs.values():
         views.append(("job", job.view()))
         if is_workflow(job):
-            inventories = inventory_views(job)
-            views.append(("workflow", workflow_view(job, inventories)))
-            views += [("inventory", view) for view in inventories.values()]
+            views.append(("workflow", workflow_view(job)))
+            views += [("inventory", view) for view in inventory_views(job)]
     for name in world.writes:
         views += [("dataset", dataset_view(world, name)), ("plan", plan_view(world, name))]
     return {key_of(kind, view): view for kind, view in views}

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tests.oracle.events import named, named_all
+from tests.oracle.inventories import kinds_reported
 from tests.oracle.runs import by_ending
 
 
@@ -10,7 +11,7 @@ def is_workflow(job):
     return any((run.parent_id is None or run.is_dag) and not run.hidden for run in job.runs)
 
 
-def workflow_view(job, inventory_kinds):
+def workflow_view(job):
     runs = sorted(job.runs, key=lambda run: (run.first_seen_at, run.id), reverse=True)
     ended = by_ending(runs)
     successes = [run for run in ended if run.state == "COMPLETED"]
@@ -21,7 +22,7 @@ def workflow_view(job, inventory_kinds):
             {field: run.view[field] for field in ("id", "state", "first_seen_at", "duration_ms")} for run in runs[:20]
         ],
         "snapshot": snapshot(ended[-1]) if ended else None,
-        "inventory_kinds": sorted(inventory_kinds),
+        "inventory_kinds": sorted({kind for run in runs for maker in [run, *run.tasks] for kind in kinds_reported(maker)}),
     }
 
 

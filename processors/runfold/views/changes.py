@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from runfold.rules.names import matches_wildcard
 from runfold.views.common import View
 
 ChangeType = Literal[
@@ -54,3 +55,30 @@ class ChangePage(View):
     """Where to continue, as `after`. The feed has no end, so it is never null."""
     more: bool
     """The feed already holds changes past `next`."""
+
+
+class ChangeFilter(View):
+    """A change must match every part that is given, and any one value of a list."""
+
+    type: list[ChangeType] = Field(default_factory=list)
+    namespace: str | None = None
+    """`*` stands for any text."""
+    name: str | None = None
+    """`*` stands for any text. A journal's name is its execution."""
+    state: list[str] = Field(default_factory=list)
+    """What it changed to, in any letter case: a run's or a snapshot's state, a level, a verdict or a dataset change."""
+
+    def matches(self, change: Change) -> bool:
+        subject, to = change.subject, change.to
+        name = subject.execution if subject.name is None else subject.name
+        values = to if isinstance(to, list) else [to.state if isinstance(to, Outcome) else str(to)]
+        return (
+            (not self.type or change.type in self.type)
+            and _fits(subject.namespace, self.namespace)
+            and _fits(name, self.name)
+            and (not self.state or not set(map(str.casefold, self.state)).isdisjoint(map(str.casefold, values)))
+        )
+
+
+def _fits(text: str | None, pattern: str | None) -> bool:
+    return pattern is None or (text is not None and matches_wildcard(text, pattern))

@@ -1,0 +1,157 @@
+"""Inventories: which capture speaks for a workflow, and its records in order of id."""
+
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from runfold.rules import indexes
+from runfold.rules.family import load_run, load_runs
+from runfold.rules.job_status import newest_of
+from runfold.rules.merging import Stored
+from runfold.rules.names import SEPARATOR, escape, join, split, unescape, within
+from runfold.rules.reading import Reader
+from runfold.rules.run_table import execution_of
+from runfold.rules.runs import HIDDEN, RunFact
+from runfold.rules.tables import Entries, FactTable
+
+
+class Part(Stored, order=True):
+    """One part of a capture, keyed by run, kind, snapshot id and part number. The greater of two wins."""
+
+    at: int
+    parts: int
+    records: tuple[tuple[str, str], ...]
+    """Sorted (id, data as canonical JSON)."""
+
+
+def part_entries(key: str, part: Part) -> Entries:
+    """A part is listed in the same write as its records, so a capture is never seen half-built."""
+    run_id, kind, snapshot_id, number = split(key)
+    records = indexes.RECORDS + join(run_id, kind, snapshot_id)
+    entries = {(records, SEPARATOR.join((escape(id_), number, data))): 0 for id_, data in part.records}
+    entries[indexes.CAPTURE_PARTS + run_id, join(kind, snapshot_id, number, str(part.at), str(part.parts))] = 0
+    return entries
+
+
+PARTS = FactTable("inventory-part", Part, part_entries, merge=max)
+
+
+class Capture(NamedTuple):
+    """A whole capture."""
+
+    at: int
+    run_id: str
+    snapshot_id: str
+    kind: str
+    part_times: dict[str, int]
+
+
+def _task_group(run_id: str, run: RunFact) -> str:
+    execution = execution_of(run)
+    return "r" + run_id if execution is None else "x" + execution
+
+
+async def placements(read: Reader, run_id: str, run: RunFact) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
+    """List a capturing run under its own job and that of each run above it. Also return those runs."""
+    chain = {run_id: run}
+    above: list[str] = []
+    parent = None if run.traits.role == HIDDEN else run.task_of
+    while parent is not None and parent not in chain:
+        above.append(parent)
+        if (ancestor := await load_run(read, parent)) is None:
+            break
+        chain[parent] = ancestor
+        parent = ancestor.task_of
+    entries = {
+        (owner.job_ref, join(kind, "r" + run_id if owner_id == run_id else _task_group(owner_id, owner), run_id))
+        for owner_id, owner in chain.items()
+        for kind in run.inventory_kinds
+    }
+    return tuple(sorted(entries)), tuple(above)
+
+
+async def kinds_of(read: Reader, job: str) -> list[str]:
+    """The kinds that any run of the job, or task under one, has reported."""
+    kinds: list[str] = []
+    start = ""
+    while page := await read.members(indexes.CAPTURES_OF_JOB + job, start=start, limit=1):
+        kinds.append(split(page[0])[0])
+        start = escape(kinds[-1]) + "\x01"
+    return kinds
+
+
+async def _whole_captures(read: Reader, run_id: str, kind: str) -> list[Capture]:
+    snapshots: dict[str, list[tuple[int, int, str]]] = {}
+    for entry in await read.members(indexes.CAPTURE_PARTS + run_id, within(kind)):
+        _, snapshot_id, number, at, parts = split(entry)
+        snapshots.setdefault(snapshot_id, []).append((int(at), int(parts), number))
+    captures = []
+    for snapshot_id, arrived in snapshots.items():
+        latest_at, expected, _ = max(arrived)
+        times = {number: at for at, _, number in arrived if int(number) <= expected}
+        if len(times) == expected:
+            captures.append(Capture(latest_at, run_id, snapshot_id, kind, times))
+    return captures
+
+
+async def capture_of(read: Reader, run_id: str, run: RunFact, kind: str) -> Capture | None:
+    """The latest whole capture that a run, or a task of it that did not fail, made."""
+    makers = []
+    for group in {"r" + run_id, _task_group(run_id, run)}:
+        entries = await read.members(indexes.CAPTURES_OF_JOB + run.job_ref, within(kind, group))
+        makers += [split(entry)[2] for entry in entries]
+    captures = [
+        capture
+        for maker_id, maker in (await load_runs(read, makers)).items()
+        if maker.state not in ("FAILED", "ABORTED")
+        for capture in await _whole_captures(read, maker_id, kind)
+    ]
+    return max(captures, key=lambda capture: capture[:3], default=None)
+
+
+async def captures_newest_first(
+    read: Reader, job: str, kind: str, below: tuple[int, str] | None = None
+) -> AsyncIterator[tuple[str, Capture]]:
+    """Each COMPLETED run of the job that has a whole capture of this kind, with that capture."""
+    if not await read.members(indexes.CAPTURES_OF_JOB + job, within(kind), limit=1):
+        return
+    successes = [read.descending(index + job, below) for index in (indexes.DEFINING_SUCCESSES, indexes.OTHER_SUCCESSES)]
+    heads = [await anext(source, None) for source in successes]
+    while (newest := newest_of(*heads)) is not None:
+        run = await load_run(read, newest[1])
+        if run is not None and (capture := await capture_of(read, newest[1], run, kind)) is not None:
+            yield newest[1], capture
+        taken = heads.index(newest)
+        heads[taken] = await anext(successes[taken], None)
+
+
+async def records_of(read: Reader, capture: Capture, start: str = "") -> AsyncIterator[tuple[str, str]]:
+    """(id, data as JSON) from id `start` on. Of an id that is in several parts, the latest part's."""
+    held: tuple[str, int, str] | None = None
+    index = indexes.RECORDS + join(capture.run_id, capture.kind, capture.snapshot_id)
+    async for entry in read.ascending(index, start=escape(start)):
+        id_, number, data = entry.split(SEPARATOR)
+        if number not in capture.part_times:
+            continue
+        if held is not None and held[0] != id_:
+            yield unescape(held[0]), held[2]
+            held = None
+        record = (id_, capture.part_times[number], data)
+        held = record if held is None else max(held, record)
+    if held is not None:
+        yield unescape(held[0]), held[2]
+
+
+async def differences(read: Reader, new: Capture, old: Capture, start: str = "") -> AsyncIterator[tuple[str, str]]:
+    """(id, `added`, `removed`, `changed` or `same`) for each id in either capture."""
+    news, olds = records_of(read, new, start), records_of(read, old, start)
+    after, before = await anext(news, None), await anext(olds, None)
+    while after or before:
+        if after and before and after[0] == before[0]:
+            yield after[0], "same" if after == before else "changed"
+            after, before = await anext(news, None), await anext(olds, None)
+        elif after and (before is None or after < before):
+            yield after[0], "added"
+            after = await anext(news, None)
+        elif before:
+            yield before[0], "removed"
+            before = await anext(olds, None)

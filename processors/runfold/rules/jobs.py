@@ -1,0 +1,72 @@
+"""The job fact: a job's facets, and what its job events say."""
+
+from runfold.rules import indexes, marks
+from runfold.rules.code import Code, merge_code
+from runfold.rules.merging import Latest, Span, Stored, latest, widen
+from runfold.rules.names import SEPARATOR
+from runfold.rules.tables import Entries, FactTable
+
+Edges = tuple[tuple[str, ...], tuple[str, ...]]
+"""Sorted inputs and outputs."""
+
+
+class JobFact(Stored):
+    last_event_at: int | None = None
+    streaming: Latest[bool] = None
+    owners: Latest[tuple[str, ...]] = None
+    description: Latest[str | None] = None
+    declared: bool = False
+    """It has a job event. Only those give the fields below."""
+    edges: Latest[Edges] = None
+    code: Code | None = None
+    rename: Latest[str] = None
+
+    @property
+    def renamed_to(self) -> str | None:
+        if self.rename is None or (self.last_event_at is not None and self.last_event_at > self.rename[0]):
+            return None
+        return self.rename[1]
+
+
+def merge_jobs(a: JobFact, b: JobFact) -> JobFact:
+    first, second = a.last_event_at, b.last_event_at
+    return JobFact(
+        second if first is None or (second is not None and second > first) else first,
+        latest(a.streaming, b.streaming),
+        latest(a.owners, b.owners),
+        latest(a.description, b.description),
+        a.declared or b.declared,
+        latest(a.edges, b.edges),
+        merge_code(a.code, b.code),
+        latest(a.rename, b.rename),
+    )
+
+
+def _marks(job: str, old: JobFact | None, new: JobFact) -> list[str]:
+    if not new.declared and new.rename is None:
+        return []
+    if old and (old.declared, old.edges, old.code, old.renamed_to) == (True, new.edges, new.code, new.renamed_to):
+        return []
+    return [marks.JOB + job]
+
+
+JOB_FACTS = FactTable("job", JobFact, merge=merge_jobs, marks=_marks)
+
+
+class Declaration(Stored):
+    """One distinct version that job events gave. Its key is the job and a digest of the rest."""
+
+    edges: Edges
+    code_version: str | None
+    seen: Span
+
+
+def merge_declarations(a: Declaration, b: Declaration) -> Declaration:
+    return Declaration(a.edges, a.code_version, widen(a.seen, b.seen))
+
+
+def _declaration_entries(key: str, declaration: Declaration) -> Entries:
+    return {(indexes.DECLARATIONS + key.rpartition(SEPARATOR)[0], key): 0}
+
+
+DECLARATIONS = FactTable("declaration", Declaration, _declaration_entries, merge=merge_declarations)

@@ -1,0 +1,67 @@
+"""The pieces that facts are made of. Each merge here is commutative, associative and idempotent."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+Latest: TypeAlias = tuple[int, Value] | None
+"""A value with the time it was reported, or None if it never was."""
+
+Span: TypeAlias = tuple[int, int]
+"""A first and a last time."""
+
+
+class Stored(Struct, array_like=True, omit_defaults=True, gc=False):
+    """Anything kept in the store. Field order is the storage format: add fields last, with a default.
+
+    Facts share their parts, so none is changed once it has been merged or stored.
+    """
+
+
+def later(a: tuple[int, Value], b: tuple[int, Value]) -> tuple[int, Value]:
+    """The later report; at one instant, the greater value."""
+    if a[0] != b[0]:
+        return a if a[0] > b[0] else b
+    return a if a == b or _rank(a[1]) > _rank(b[1]) else b
+
+
+def latest(a: Latest[Value], b: Latest[Value]) -> Latest[Value]:
+    if a is None or b is None:
+        return a or b
+    return b if a[0] < b[0] else later(a, b)
+
+
+def value_of(report: Latest[Value]) -> Value | None:
+    return None if report is None else report[1]
+
+
+def widen(a: Span, b: Span) -> Span:
+    return (a[0] if a[0] < b[0] else b[0], a[1] if a[1] > b[1] else b[1])
+
+
+def unite(a: dict[Key, Value], b: dict[Key, Value], merge: Callable[[Value, Value], Value]) -> dict[Key, Value]:
+    if not a or not b:
+        return a or b
+    united = a.copy()
+    for key, value in b.items():
+        united[key] = merge(a[key], value) if key in a else value
+    return united
+
+
+def union(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
+    """Of two sorted sets."""
+    return a if a == b else tuple(sorted({*a, *b}))
+
+
+def _rank(value: Any) -> tuple[Any, ...]:
+    """Order values of one type, with None below all."""
+    if isinstance(value, Struct):
+        value = astuple(value)
+    if isinstance(value, tuple):
+        return (1, tuple(map(_rank, value)))
+    return (0,) if value is None else (1, value)

@@ -1,0 +1,186 @@
+"""Batched reads for rules.
+
+A rule is a coroutine that awaits a `Reader`. No event loop is involved: `Reader.run` advances every coroutine until
+all wait, answers them in one round trip, and repeats. So a thousand rules cost the round trips of the deepest one.
+"""
+
+import types
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from runfold.rules.tables import Record, Table
+
+Result = TypeVar("Result")
+Rule: TypeAlias = Coroutine[Any, Any, Result]
+Scored: TypeAlias = tuple[int, str]
+
+_LARGEST_PAGE = 1_000
+
+
+class Members(NamedTuple):
+    """Members that have a prefix, in order, from `start` on. A negative limit means all."""
+
+    key: str
+    prefix: str = ""
+    start: str = ""
+    limit: int = -1
+
+
+class Newest(NamedTuple):
+    """(score, member) pairs, greatest first."""
+
+    key: str
+    limit: int = 1
+    at_most: int | None = None
+    offset: int = 0
+
+
+class Count(NamedTuple):
+    key: str
+
+
+Query: TypeAlias = Members | Newest | Count
+Fetch: TypeAlias = Callable[
+    [Mapping[Table[Any], Sequence[str]], Sequence[Query]], tuple[Sequence[Sequence[Any]], Sequence[Any]]
+]
+"""One round trip: the records of each table (None where missing), and the answer to each query."""
+
+
+@types.coroutine
+def _next_round_trip() -> Generator[None, None, None]:
+    yield
+
+
+async def together(rules: Iterable[Rule[Result]]) -> list[Result]:
+    """Run rules side by side, so that they share round trips."""
+    waiting = list(enumerate(rules))
+    results: list[Any] = [None] * len(waiting)
+    try:
+        while True:
+            paused = []
+            for entry in waiting:
+                try:
+                    entry[1].send(None)
+                except StopIteration as finished:
+                    results[entry[0]] = finished.value
+                else:
+                    paused.append(entry)
+            if not paused:
+                return results
+            waiting = paused
+            await _next_round_trip()
+    except BaseException:
+        for _, rule in waiting:
+            rule.close()
+        raise
+
+
+class Reader:
+    """Reads each record once, and lets a derivation see its own writes. Indexes are always read from the store."""
+
+    def __init__(self, fetch: Fetch) -> None:
+        self._fetch = fetch
+        self._records: dict[Table[Any], dict[str, Any]] = {}
+        self._wanted: dict[Table[Any], set[str]] = {}
+        self._queries: list[Query] = []
+        self._answers: Sequence[Any] = ()
+        self.replaced: dict[Table[Any], dict[str, Any]] = {}
+        """The stored record behind each one that `put` replaced."""
+
+    def run(self, rule: Rule[Result]) -> Result:
+        try:
+            while True:
+                rule.send(None)
+                wanted = {table: list(keys) for table, keys in self._wanted.items()}
+                found, self._answers = self._fetch(wanted, self._queries)
+                for (table, keys), records in zip(wanted.items(), found, strict=True):
+                    known = self._records[table]
+                    for key, record in zip(keys, records, strict=True):
+                        known.setdefault(key, record)
+                self._wanted, self._queries = {}, []
+        except StopIteration as finished:
+            result: Result = finished.value
+            return result
+        finally:
+            rule.close()
+
+    def known(self, table: Table[Record]) -> dict[str, Record | None]:
+        """The records of a table that have been read or put."""
+        if table not in self._records:
+            self._records[table] = {}
+        return self._records[table]
+
+    def forget(self, table: Table[Any]) -> None:
+        """Keep a long scan's memory flat. Only for a rule that runs alone."""
+        self.known(table).clear()
+
+    def put(self, table: Table[Record], key: str, record: Record | None) -> None:
+        """Replace a record that has been read; None deletes it."""
+        known = self.known(table)
+        self.replaced.setdefault(table, {}).setdefault(key, known[key])
+        known[key] = record
+
+    async def get(self, table: Table[Record], key: str) -> Record | None:
+        known = self.known(table)
+        if key not in known:
+            self._wanted.setdefault(table, set()).add(key)
+            await _next_round_trip()
+        return known[key]
+
+    async def many(self, table: Table[Record], keys: Iterable[str]) -> dict[str, Record]:
+        """Those that exist, in the order of `keys`."""
+        known = self.known(table)
+        keys = list(keys)
+        if missing := [key for key in keys if key not in known]:
+            self._wanted.setdefault(table, set()).update(missing)
+            await _next_round_trip()
+        return {key: record for key in keys if (record := known[key]) is not None}
+
+    async def _ask(self, queries: Sequence[Query]) -> Sequence[Any]:
+        if not queries:
+            return ()
+        first = len(self._queries)
+        self._queries += queries
+        await _next_round_trip()
+        return self._answers[first : first + len(queries)]
+
+    async def members(self, key: str, prefix: str = "", start: str = "", limit: int = -1) -> list[str]:
+        answer: list[str] = (await self._ask([Members(key, prefix, start, limit)]))[0]
+        return answer
+
+    async def members_of_each(self, keys: Iterable[str], limit: int = -1) -> Sequence[list[str]]:
+        return await self._ask([Members(key, limit=limit) for key in keys])
+
+    async def newest(self, key: str, limit: int) -> list[Scored]:
+        answer: list[Scored] = (await self._ask([Newest(key, limit)]))[0]
+        return answer
+
+    async def tops(self, keys: Iterable[str]) -> list[Scored | None]:
+        """The greatest entry of each index."""
+        return [entries[0] if entries else None for entries in await self._ask([Newest(key) for key in keys])]
+
+    async def counts(self, keys: Iterable[str]) -> Sequence[int]:
+        return await self._ask([Count(key) for key in keys])
+
+    async def ascending(self, key: str, prefix: str = "", start: str = "") -> AsyncIterator[str]:
+        while page := await self.members(key, prefix, start, _LARGEST_PAGE):
+            for member in page:
+                yield member
+            if len(page) < _LARGEST_PAGE:
+                return
+            start = page[-1] + "\x00"
+
+    async def descending(self, key: str, below: Scored | None = None, size: int = 1) -> AsyncIterator[Scored]:
+        """Entries less than `below`, greatest first, in pages that grow from `size`."""
+        at_most, offset = below[0] if below else None, 0
+        while True:
+            page: list[Scored] = (await self._ask([Newest(key, size, at_most, offset)]))[0]
+            for entry in page:
+                offset = offset + 1 if entry[0] == at_most else 1
+                at_most = entry[0]
+                if below is None or entry < below:
+                    below = entry
+                    yield entry
+            if len(page) < size:
+                return
+            size = min(size * 4, _LARGEST_PAGE)

@@ -1,0 +1,29 @@
+"""Silent runs: RUNNING, with no sign of life for too long."""
+
+from runfold.rules.family import children
+from runfold.rules.policies import Policies
+from runfold.rules.reading import Reader
+from runfold.rules.runs import RunFact
+from runfold.rules.times import DAY, MICROSECOND
+
+_MISSED_WINDOWS = 3
+
+
+def _patience(run: RunFact, policies: Policies) -> int | None:
+    if (policy := policies.for_job(run.job_ref)) is not None:
+        return policy.silent_after // MICROSECOND
+    if run.traits.window is not None:
+        return _MISSED_WINDOWS * run.traits.window
+    return None if run.traits.streaming else DAY
+
+
+async def silent_from(read: Reader, run_id: str, run: RunFact, policies: Policies, now: int) -> int | None:
+    """When the run turns silent, if ever. A time after `now` may be too early, and should be asked again then."""
+    if run.state != "RUNNING" or (patience := _patience(run, policies)) is None:
+        return None
+    heard_at = run.updated_at if run.child_at is None else max(run.updated_at, run.child_at)
+    if run.named and heard_at + patience <= now:
+        # A child's event need not repeat its parent facet.
+        tasks = (await children(read, [run_id])).values()
+        heard_at = max([heard_at, *(task.updated_at for task in tasks if task.history)])
+    return heard_at + patience

@@ -1,0 +1,1 @@
+"""OpenLineage on the wire, turned into facts."""

@@ -1,0 +1,87 @@
+"""dbt: one name for a model, SQL as its code, views, tests that never ran, and statements that are not tasks."""
+
+from typing import Any
+
+from runfold.events.producers.dialect import Dialect, Meaning
+from runfold.events.wire import Dataset, Deletable, Event, Named, Wire
+from runfold.rules.names import digest
+from runfold.rules.runs import HIDDEN, Report
+
+_RUN_REPORT = 40
+
+
+class RunFacet(Wire):
+    invocation_id: str | None = None
+
+
+class Sql(Deletable):
+    query: str | None = None
+
+
+class Config(Wire):
+    materialized: str | None = None
+
+
+class ModelFacet(Deletable):
+    config: Config | None = None
+
+
+def _materialized(dataset: Dataset) -> str | None:
+    """Empty if the facet is there without saying."""
+    model: ModelFacet | None = getattr(dataset.facets, "dbt_model", None)
+    if model is None:
+        return None
+    return "" if model.deleted or model.config is None else model.config.materialized or ""
+
+
+def _drop_build_suffix(job: Named) -> None:
+    """`dbt run` and `dbt build` name one model differently."""
+    if job.name.endswith(".build.test"):
+        job.name = job.name.removesuffix(".build.test") + ".test"
+    else:
+        job.name = job.name.removesuffix(".build.run")
+
+
+def _forget_tests_that_never_ran(dataset: Dataset) -> None:
+    for facets in (dataset.facets, dataset.inputFacets, dataset.outputFacets):
+        if facets is not None and facets.dataQualityAssertions is not None:
+            for assertion in facets.dataQualityAssertions.assertions or ():
+                if assertion.success is False and assertion.actual is None:
+                    assertion.success = None
+
+
+def _read_models(event: Event, meaning: Meaning) -> None:
+    for dataset in (*(event.inputs or ()), *(event.outputs or ()), *filter(None, [event.dataset])):
+        if dataset.facets is not None and (materialized := _materialized(dataset)) is not None:
+            meaning.views = meaning.views or {}
+            meaning.views[dataset.namespace, dataset.name] = materialized == "view"
+    if meaning.views and event.outputs:
+        event.outputs = [output for output in event.outputs if _materialized(output) != "test"]
+        meaning.query_varies = any(_materialized(output) == "incremental" for output in event.outputs)
+
+
+def _interpret(event: Event, meaning: Meaning) -> None:
+    _read_models(event, meaning)
+    run_facets: Any = event.run and event.run.facets
+    if run_facets is not None and run_facets.dbt_run is not None:
+        meaning.reports[_RUN_REPORT] = (meaning.at, Report(external_id=run_facets.dbt_run.invocation_id))
+
+    job = event.job
+    if job is None or job.facets is None or (job_type := job.facets.jobType) is None:
+        return
+    integration = (job_type.integration or "").upper()
+    if job_type.jobType == "SQL" and integration in ("DBT", ""):
+        meaning.role = HIDDEN
+    if integration != "DBT":
+        return
+    _drop_build_suffix(job)
+    if run_facets is not None and (parent := run_facets.parent or run_facets.parentRun) is not None:
+        _drop_build_suffix(parent.job)
+    sql: Sql | None = getattr(job.facets, "sql", None)
+    if sql is not None:
+        meaning.query_hash = (meaning.at, None if sql.deleted or sql.query is None else digest(sql.query))
+    for dataset in (*(event.inputs or ()), *(event.outputs or ())):
+        _forget_tests_that_never_ran(dataset)
+
+
+DIALECT = Dialect(_interpret, {"dbt_run": RunFacet}, {"sql": Sql}, {"dbt_model": ModelFacet})

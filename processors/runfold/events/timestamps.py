@@ -1,0 +1,48 @@
+"""Times as producers write them."""
+
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+from zoneinfo import ZoneInfo
+
+from runfold.rules.times import DAY, EPOCH, MICROSECOND, SECOND, micros
+
+_RFC_3339 = re.compile(
+    r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)(:\d\d(?:[.,]\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?(?:\[([\w/+:-]{1,64})\])?",
+    re.IGNORECASE | re.ASCII,
+)
+_FIRST_MILLISECONDS = 10**11  # As seconds, that would be the year 5138.
+_EARLIEST = micros(datetime.min.replace(tzinfo=UTC)) + 2 * DAY
+_LATEST = micros(datetime.max.replace(tzinfo=UTC)) - 2 * DAY
+
+
+def parse_time(value: object) -> int:
+    """Microseconds since 1970, cut rather than rounded. Raises ValueError."""
+    if isinstance(value, str):
+        try:
+            at = (datetime.fromisoformat(value) - EPOCH) // MICROSECOND
+        except (ValueError, TypeError):
+            at = _parse_other_spellings(value)
+    elif isinstance(value, int | float) and not isinstance(value, bool):
+        at = int(Decimal(repr(value)) * (SECOND if abs(value) < _FIRST_MILLISECONDS else 1_000))
+    else:
+        raise ValueError("neither text nor a number")
+    if not _EARLIEST <= at <= _LATEST:
+        raise ValueError("out of range")
+    return at
+
+
+def _parse_other_spellings(text: str) -> int:
+    match = _RFC_3339.fullmatch(text.strip())
+    if match is None:
+        raise ValueError("not RFC 3339")
+    minute, seconds, offset, zone = match.groups("")
+    if seconds.startswith(":60"):  # A leap second.
+        seconds = ":59.999999"
+    moment = datetime.fromisoformat((minute + seconds + offset).upper())
+    if zone and not offset:
+        try:
+            moment = moment.replace(tzinfo=ZoneInfo(zone))
+        except (KeyError, OSError) as error:
+            raise ValueError("unknown time zone") from error
+    return micros(moment)

@@ -1,0 +1,224 @@
+"""The parts of an OpenLineage event that Runfold keeps. Decoding skips everything else unread."""
+
+from typing import Annotated, Any, Generic, TypeAlias, TypeVar
+
+from msgspec import Meta, Struct, field
+
+from runfold.events.own_facets import InventoryFacet, JournalFacet, RenameFacet
+from runfold.events.timestamps import parse_time
+
+Int64 = Annotated[int, Meta(gt=-(2**63), le=2**63 - 1)]
+RunId = Annotated[str, Meta(min_length=1)]
+
+
+class Wire(Struct, gc=False):
+    pass
+
+
+class Deletable(Wire):
+    deleted: bool | None = field(default=None, name="_deleted")
+
+
+class Named(Wire):
+    namespace: str
+    name: str
+
+
+class RunRef(Wire):
+    runId: RunId
+
+
+class Root(Wire):
+    run: RunRef
+    job: Named
+
+
+class Parent(Root):
+    root: Root | None = None
+
+
+class ErrorMessage(Wire):
+    message: str | None = None
+
+
+class NominalTime(Wire):
+    """Once decoded, both times are microseconds."""
+
+    nominalStartTime: Any = None
+    nominalEndTime: Any = None
+
+    def __post_init__(self) -> None:
+        start, end = self.nominalStartTime, self.nominalEndTime
+        self.nominalStartTime = None if start is None else parse_time(start)
+        self.nominalEndTime = None if end is None else parse_time(end)
+
+
+class Tag(Wire):
+    key: str
+    value: str | float | bool | None = None
+
+
+class Tags(Wire):
+    tags: list[Tag] | None = None
+
+
+class RunFacets(Wire):
+    parent: Parent | None = None
+    parentRun: Parent | None = None
+    errorMessage: ErrorMessage | None = None
+    nominalTime: NominalTime | None = None
+    tags: Tags | None = None
+    runfold_inventory: InventoryFacet | None = None
+    runfold_journal: JournalFacet | None = None
+
+
+class EmissionPattern(Wire):
+    eventContentMode: str | None = None
+    windowDuration: Annotated[float, Meta(ge=0, le=10**9)] | None = None
+
+
+class JobType(Deletable):
+    processingType: str | None = None
+    integration: str | None = None
+    jobType: str | None = None
+    emissionPattern: EmissionPattern | None = None
+
+
+class Owner(Wire):
+    name: str
+
+
+class Ownership(Deletable):
+    owners: list[Owner] | None = None
+
+
+class Documentation(Deletable):
+    description: str | None = None
+
+
+class SourceCodeLocation(Deletable):
+    version: str | None = None
+
+
+class SourceCode(Deletable):
+    sourceCode: str | None = None
+
+
+class JobFacets(Wire):
+    jobType: JobType | None = None
+    ownership: Ownership | None = None
+    documentation: Documentation | None = None
+    sourceCodeLocation: SourceCodeLocation | None = None
+    sourceCode: SourceCode | None = None
+    runfold_rename: RenameFacet | None = None
+
+
+class SchemaField(Wire):
+    name: str
+    type: str | None = None
+
+
+class Schema(Deletable):
+    fields: list[SchemaField] | None = None
+
+
+class Identifier(Named):
+    type: str | None = None
+
+
+class Symlinks(Deletable):
+    identifiers: list[Identifier] | None = None
+
+
+class Version(Deletable):
+    datasetVersion: str | int | None = None
+
+
+class LifecycleStateChange(Deletable):
+    lifecycleStateChange: str | None = None
+
+
+class Assertion(Wire):
+    success: bool | None = None
+    name: str | None = None
+    assertion: str | None = None
+    column: str | None = None
+    severity: str | None = None
+    actual: Any = None
+
+    def __post_init__(self) -> None:
+        if self.name is None and self.assertion is None:
+            raise ValueError("an assertion needs a `name` or an `assertion`")
+
+
+class Assertions(Deletable):
+    assertions: list[Assertion] | None = None
+
+
+class OutputStatistics(Deletable):
+    rowCount: Int64 | None = None
+
+
+class Partition(Wire):
+    identifier: str | int | None = None
+    dimensions: dict[str, str | int | float | bool | None] | None = None
+
+
+class Condition(Wire):
+    type: str | None = None
+    partitions: list[Partition] | None = None
+
+
+class Subset(Deletable):
+    inputCondition: Condition | None = None
+    outputCondition: Condition | None = None
+
+
+class DatasetFacets(Wire):
+    """Producers disagree on which of a dataset's three facet objects holds what, so all three have this shape."""
+
+    schema: Schema | None = None
+    ownership: Ownership | None = None
+    documentation: Documentation | None = None
+    symlinks: Symlinks | None = None
+    version: Version | None = None
+    lifecycleStateChange: LifecycleStateChange | None = None
+    dataQualityAssertions: Assertions | None = None
+    outputStatistics: OutputStatistics | None = None
+    subset: Subset | None = None
+
+
+# The envelope is generic in its facets, so that they can be left undecoded while a broken one is looked for.
+OfRun = TypeVar("OfRun")
+OfJob = TypeVar("OfJob")
+OfDataset = TypeVar("OfDataset")
+_ABSENT: Any = None
+
+
+class RunOf(RunRef, Generic[OfRun]):
+    facets: OfRun = _ABSENT
+
+
+class JobOf(Named, Generic[OfJob]):
+    facets: OfJob = _ABSENT
+
+
+class DatasetOf(Named, Generic[OfDataset]):
+    facets: OfDataset = _ABSENT
+    inputFacets: OfDataset = _ABSENT
+    outputFacets: OfDataset = _ABSENT
+
+
+class EventOf(Wire, Generic[OfRun, OfJob, OfDataset]):
+    eventTime: str | int | float
+    eventType: Any = None
+    run: RunOf[OfRun] | None = None
+    job: JobOf[OfJob] | None = None
+    dataset: DatasetOf[OfDataset] | None = None
+    inputs: list[DatasetOf[OfDataset]] | None = None
+    outputs: list[DatasetOf[OfDataset]] | None = None
+
+
+Event: TypeAlias = EventOf[RunFacets | None, JobFacets | None, DatasetFacets | None]
+Job: TypeAlias = JobOf[JobFacets | None]
+Dataset: TypeAlias = DatasetOf[DatasetFacets | None]

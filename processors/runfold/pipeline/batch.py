@@ -1,0 +1,49 @@
+"""Events merged in memory, so that the store sees each fact once a batch."""
+
+import logging
+import secrets
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from runfold.errors import InvalidEvent
+from runfold.events.facts import facts_of
+from runfold.rules.names import digest
+from runfold.rules.tables import Facts, FactTable
+from runfold.store.rejects import Rejected, RejectRecord
+
+log = logging.getLogger(__name__)
+
+
+class Incoming(NamedTuple):
+    payload: bytes | None
+    origin: str
+    identity: str | None = None
+    """Names this very delivery, so that one which is made again is still a single reject."""
+
+
+def rejected(incoming: Incoming, error: Exception, now: int) -> Rejected:
+    if isinstance(error, InvalidEvent):
+        reason = str(error)
+    else:
+        # Its text could quote the payload, so only its type is shown.
+        reason = f"the event crashed a rule ({type(error).__name__}); this is a fault in Runfold"
+        log.error("The event at %r crashed a rule", incoming.origin, exc_info=error)
+    identity = digest(incoming.identity) if incoming.identity else secrets.token_hex(8)
+    record = RejectRecord(identity, now, reason, incoming.origin, len(incoming.payload or b""))
+    return Rejected(record, incoming.payload)
+
+
+class Batch:
+    def __init__(self, now: int) -> None:
+        self.now = now
+        self.facts: defaultdict[FactTable[Any], dict[str, Any]] = defaultdict(dict)
+
+    def add(self, payload: bytes | None) -> None:
+        """Raises `InvalidEvent` having added nothing. After any other error the batch must be discarded."""
+        self.merge(facts_of(payload, self.now))
+
+    def merge(self, facts: Facts) -> None:
+        tables = self.facts
+        for table, key, fact in facts:
+            merged = tables[table]
+            merged[key] = table.merge(merged[key], fact) if key in merged else fact

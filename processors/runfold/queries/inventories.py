@@ -1,0 +1,123 @@
+"""Inventory views. Records stream through in order of id, so memory stays flat."""
+
+from typing import Any
+
+from msgspec import json
+
+from runfold.errors import NotFound
+from runfold.queries.context import Context, cut_page, name_fields, read_cursor, shown
+from runfold.queries.jobs import existing_job
+from runfold.rules.family import load_run
+from runfold.rules.inventories import Capture, capture_of, captures_newest_first, differences, records_of
+from runfold.rules.reading import Reader
+from runfold.rules.times import moment
+from runfold.views.common import Page
+from runfold.views.inventories import Diff, Difference, Inventory, Record
+
+DIFF_IDS_SHOWN = 1_000
+
+Source = tuple[str, Capture]
+"""The workflow's run, and its capture."""
+
+
+async def _source(read: Reader, job: str, kind: str, run_id: str | None) -> Source | None:
+    await existing_job(read, job)
+    if run_id is None:
+        return await anext(captures_newest_first(read, job, kind), None)
+    run = await load_run(read, run_id)
+    if run is None or run.job_ref != job:
+        raise NotFound(f"The workflow {shown(job)} has no run {run_id!r}")
+    capture = await capture_of(read, run_id, run, kind) if run.state == "COMPLETED" else None
+    return capture and (run_id, capture)
+
+
+async def _source_before(read: Reader, job: str, source: Source) -> Source | None:
+    run = await load_run(read, source[0])
+    if run is None or run.ended_at is None:
+        return None
+    return await anext(captures_newest_first(read, job, source[1].kind, below=(run.ended_at, source[0])), None)
+
+
+def _resume(run_id: str | None, cursor: str | None) -> tuple[str | None, str]:
+    """A cursor holds its run, so that paging stays with one capture while newer ones arrive."""
+    position = read_cursor(cursor, tuple[str, str])
+    return (run_id, "") if position is None else (position[0], position[1] + "\x00")
+
+
+async def _record_page(read: Reader, source: Source, start: str, limit: int) -> Page[Record]:
+    found = []
+    async for record in records_of(read, source[1], start):
+        found.append(record)
+        if len(found) > limit:
+            break
+    page, following = cut_page(found, limit, lambda record: (source[0], record[0]))
+    return Page[Record](items=[Record(id=id_, data=json.decode(data)) for id_, data in page], next=following)
+
+
+async def record_list(
+    context: Context, job: str, kind: str, run_id: str | None, limit: int, cursor: str | None
+) -> Page[Record]:
+    run_id, start = _resume(run_id, cursor)
+    source = await _source(context.read, job, kind, run_id)
+    return await _record_page(context.read, source, start, limit) if source else Page[Record](items=[], next=None)
+
+
+async def difference_list(
+    context: Context, job: str, kind: str, run_id: str | None, limit: int, cursor: str | None
+) -> Page[Difference]:
+    read = context.read
+    run_id, start = _resume(run_id, cursor)
+    source = await _source(read, job, kind, run_id)
+    before = source and await _source_before(read, job, source)
+    if source is None or before is None:
+        return Page[Difference](items=[], next=None)
+    found = []
+    async for id_, change in differences(read, source[1], before[1], start):
+        if change != "same":
+            found.append(Difference.model_validate({"id": id_, "change": change}))
+        if len(found) > limit:
+            break
+    page, following = cut_page(found, limit, lambda difference: (source[0], difference.id))
+    return Page[Difference](items=page, next=following)
+
+
+async def inventory_view(
+    context: Context, job: str, kind: str, run_id: str | None, limit: int, cursor: str | None = None
+) -> Inventory:
+    read = context.read
+    run_id, start = _resume(run_id, cursor)
+    source = await _source(read, job, kind, run_id)
+    fields: dict[str, Any] = name_fields(job) | {"kind": kind}
+    if source is None:
+        nothing = dict.fromkeys(["run_id", "snapshot_id", "captured_at", "records_next", "diff"])
+        return Inventory(**fields, **nothing, status="never_captured", count=0, records=[])
+    page = await _record_page(read, source, start, limit)
+    count, diff = await _count_and_diff(read, source[1], await _source_before(read, job, source), limit)
+    return Inventory(
+        **fields,
+        status="captured" if count else "empty",
+        run_id=source[0],
+        snapshot_id=source[1].snapshot_id,
+        captured_at=moment(source[1].at),
+        count=count,
+        records=page.items,
+        records_next=page.next,
+        diff=diff,
+    )
+
+
+async def _count_and_diff(read: Reader, capture: Capture, before: Source | None, limit: int) -> tuple[int, Diff | None]:
+    count = 0
+    if before is None:
+        async for _ in records_of(read, capture):
+            count += 1
+        return count, None
+    ids: dict[str, list[str]] = {"added": [], "removed": [], "changed": []}
+    counts, shown_at_most = dict.fromkeys(ids, 0), max(limit, DIFF_IDS_SHOWN)
+    async for id_, change in differences(read, capture, before[1]):
+        count += change != "removed"
+        if change != "same":
+            counts[change] += 1
+            if counts[change] <= shown_at_most:
+                ids[change].append(id_)
+    return count, Diff(run_id=before[0], counts=counts, **ids)

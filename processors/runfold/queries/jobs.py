@@ -1,0 +1,90 @@
+"""Job views, their versions and the job list."""
+
+from runfold.errors import NotFound
+from runfold.queries.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
+from runfold.queries.runs import optional_run, pages_newest_first
+from runfold.rules import indexes
+from runfold.rules.aliases import canonical_names
+from runfold.rules.code import code_version
+from runfold.rules.family import load_runs
+from runfold.rules.job_status import JOB_STATUS, JobStatus, version_of
+from runfold.rules.jobs import DECLARATIONS, JOB_FACTS, Edges, JobFact
+from runfold.rules.merging import Span, value_of, widen
+from runfold.rules.names import within
+from runfold.rules.reading import Reader, together
+from runfold.rules.times import moment, optional_moment
+from runfold.views.common import Page
+from runfold.views.jobs import Job, JobVersion
+
+
+async def existing_job(read: Reader, job: str) -> JobStatus:
+    if (status := await read.get(JOB_STATUS, job)) is None:
+        raise NotFound(f"No job is named {shown(job)}")
+    return status
+
+
+async def job_view(context: Context, job: str, versions: bool = False) -> Job:
+    read = context.read
+    status = await existing_job(read, job)
+    fact = await read.get(JOB_FACTS, job) or JobFact()
+    [newest] = await read.tops([indexes.RUNS_OF_JOB + job])
+    return Job(
+        **name_fields(job),
+        type="STREAMING" if value_of(fact.streaming) else "BATCH",
+        owners=list(value_of(fact.owners) or ()),
+        description=value_of(fact.description),
+        latest_run=await optional_run(context, newest and newest[1]),
+        inputs=names_of(status.inputs),
+        outputs=names_of(status.outputs),
+        made_current_at=optional_moment(status.made_current_at),
+        code_version=status.code_version,
+        version=status.version,
+        renamed_to=None if status.renamed_to is None else name_of(status.renamed_to),
+        versions=await _versions(read, job) if versions else None,
+    )
+
+
+async def _versions(read: Reader, job: str) -> list[JobVersion]:
+    given: dict[tuple[Edges, str | None], Span] = {}
+
+    def note(spans: dict[tuple[Edges, str | None], Span], edges: Edges, code: str | None, seen: Span) -> None:
+        spans[edges, code] = widen(spans.get((edges, code), seen), seen)
+
+    for declared in (await read.many(DECLARATIONS, await read.members(indexes.DECLARATIONS + job))).values():
+        note(given, declared.edges, declared.code_version, declared.seen)
+    async for page in pages_newest_first(read, [indexes.DEFINING_SUCCESSES + job, indexes.STREAMS + job], None, 1_000):
+        runs = await load_runs(read, [run_id for _, run_id in page])
+        for at, run_id in page:
+            if (run := runs.get(run_id)) is not None:
+                edges = tuple(sorted(run.current(run.inputs))), tuple(sorted(run.current(run.outputs)))
+                note(given, edges, code_version(run.code), (at, at))
+
+    distinct: dict[tuple[Edges, str | None], Span] = {}
+    await canonical_names(read, {name for edges, _ in given for side in edges for name in side})
+    for ((inputs, outputs), code), seen in given.items():
+        note(distinct, (await canonical_names(read, inputs), await canonical_names(read, outputs)), code, seen)
+    versions = [
+        JobVersion(
+            version=version_of(*edges, code),
+            inputs=names_of(edges[0]),
+            outputs=names_of(edges[1]),
+            code_version=code,
+            first_at=moment(first),
+            last_at=moment(last),
+        )
+        for (edges, code), (first, last) in distinct.items()
+    ]
+    return sorted(versions, key=lambda version: (version.first_at, version.last_at, version.version))
+
+
+async def page_of_names(
+    read: Reader, index: str, namespace: str | None, limit: int, cursor: str | None
+) -> tuple[list[str], str | None]:
+    prefix = "" if namespace is None else within(namespace)
+    refs, following = cut_page(await read.members(index, prefix, start_after(cursor), limit + 1), limit, str)
+    return list(await read.many(JOB_STATUS, refs)), following
+
+
+async def job_list(context: Context, namespace: str | None, limit: int, cursor: str | None) -> Page[Job]:
+    jobs, following = await page_of_names(context.read, indexes.JOBS, namespace, limit, cursor)
+    return Page[Job](items=await together(job_view(context, job) for job in jobs), next=following)

@@ -1,0 +1,43 @@
+"""The journal view."""
+
+from runfold.errors import NotFound
+from runfold.queries.context import Context
+from runfold.rules.journals import Mismatch, Replay, replay
+from runfold.views.journals import Attempt, Divergence, Journal, JournalEntry, JournalStep
+
+
+async def journal_view(context: Context, execution: str) -> Journal:
+    journal = await replay(context.read, execution)
+    if journal is None:
+        raise NotFound(f"No journal has the execution {execution!r}")
+    versions = journal.versions
+    return Journal.model_validate(
+        {
+            "execution": execution,
+            "version": versions[min(versions)],
+            "attempts": [Attempt(attempt=attempt, version=version) for attempt, version in versions.items()],
+            "entries": [
+                JournalEntry(seq=seq, step=step, activity=activity, attempt=attempt, version=versions[attempt])
+                for seq, (attempt, (step, activity)) in sorted(journal.entries.items())
+            ],
+            "verdict": journal.verdict,
+            "divergence": journal.mismatch and _divergence(execution, journal, journal.mismatch),
+        }
+    )
+
+
+def _divergence(execution: str, journal: Replay, mismatch: Mismatch) -> Divergence:
+    first_attempt, expected = journal.entries[mismatch.seq]
+
+    def did(attempt: int, step: tuple[str, str]) -> str:
+        return f"attempt {attempt} (version {journal.versions[attempt] or 'unknown'}) {step[0]} {step[1]}"
+
+    return Divergence(
+        seq=mismatch.seq,
+        attempt=mismatch.attempt,
+        kind="completion_order" if expected[0] == mismatch.found[0] == "completed" else "request_order",
+        expected=JournalStep(step=expected[0], activity=expected[1]),
+        found=JournalStep(step=mismatch.found[0], activity=mismatch.found[1]),
+        message=f"Execution {execution} diverged at step {mismatch.seq}: "
+        f"{did(first_attempt, expected)}, but {did(mismatch.attempt, mismatch.found)}",
+    )

@@ -1,0 +1,62 @@
+"""Lineage and plan views."""
+
+from typing import Any
+
+from runfold.queries.context import Context, name_fields, name_of
+from runfold.queries.datasets import existing_dataset, late_view
+from runfold.queries.jobs import existing_job
+from runfold.rules import indexes, lineage, plans
+from runfold.rules.dataset_status import DATASET_STATUS, changes_of
+from runfold.rules.family import load_run
+from runfold.rules.reading import together
+from runfold.rules.times import optional_moment
+from runfold.views.common import Node
+from runfold.views.datasets import Direction, Edge, Lineage, LineageNode, Plan, Step
+
+
+async def lineage_view(context: Context, kind: str, ref: str, direction: Direction, depth: int) -> Lineage:
+    read = context.read
+    if kind == "job":
+        await existing_job(read, ref)
+    else:
+        ref, _ = await existing_dataset(read, ref)
+    graph = lineage.Graph({(kind, ref)})
+    sides = [side == "downstream" for side in ("upstream", "downstream") if direction in (side, "both")]
+    await together(lineage.walk(read, graph, (kind, ref), downstream, depth) for downstream in sides)
+    nodes = {node: Node.model_validate({"type": node[0], **name_fields(node[1])}) for node in sorted(graph.nodes)}
+    return Lineage(
+        start=nodes[kind, ref],
+        nodes=await together(_node_view(context, *node) for node in nodes),
+        edges=[Edge.model_validate({"from": nodes[tail], "to": nodes[head]}) for tail, head in sorted(graph.edges)],
+        truncated=graph.truncated,
+    )
+
+
+async def _node_view(context: Context, kind: str, ref: str) -> LineageNode:
+    fields: dict[str, Any] = {"type": kind, **name_fields(ref)}
+    if kind == "job":
+        [newest] = await context.read.tops([indexes.RUNS_OF_JOB + ref])
+        run = await load_run(context.read, newest and newest[1])
+        fields["state"] = run and run.state
+    elif (status := await context.read.get(DATASET_STATUS, ref)) is not None:
+        fields["last_write_at"] = optional_moment(status.last_write.at if status.last_write else None)
+        fields["changes"] = changes_of(ref, status.raised, status.witnesses)
+        fields["late"] = await late_view(context, ref, status)
+        fields["failing"] = status.failing
+    return LineageNode(**fields)
+
+
+async def plan_view(context: Context, name: str) -> Plan:
+    dataset, _ = await existing_dataset(context.read, name)
+    steps = [
+        Step.model_validate(
+            {
+                "job": None if piece.job is None else name_of(piece.job),
+                "dataset": name_of(piece.dataset),
+                "partition": piece.partition,
+                "reasons": piece.reasons,
+            }
+        )
+        for piece in await plans.plan(context.read, dataset)
+    ]
+    return Plan(dataset=name_of(dataset), steps=steps)

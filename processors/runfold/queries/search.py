@@ -1,0 +1,113 @@
+"""Finding things by part of a name, and finding what is wrong."""
+
+from difflib import get_close_matches
+from heapq import nsmallest
+from typing import Any
+
+from runfold.events.identifiers import MAX_NAME_LENGTH, normal_run_id
+from runfold.queries.context import EVERYTHING, Context, name_fields, names_of
+from runfold.queries.datasets import DatasetFilter, dataset_brief, matching_datasets
+from runfold.queries.runs import RunFilter, matching_runs, run_fields
+from runfold.queries.workflows import workflow_brief
+from runfold.rules import indexes
+from runfold.rules.aliases import all_names
+from runfold.rules.family import load_run
+from runfold.rules.job_status import JOB_STATUS
+from runfold.rules.names import SEPARATOR, split
+from runfold.rules.policies import Pattern, Policies
+from runfold.rules.reading import Reader, together
+from runfold.rules.runs import STATES
+from runfold.views.common import Name
+from runfold.views.runs import Run
+from runfold.views.search import Match, Overview, Totals
+
+_LISTS = {"workflow": indexes.WORKFLOWS, "job": indexes.JOBS, "dataset": indexes.DATASETS}
+
+
+async def search(read: Reader, text: str, limit: int) -> list[Match]:
+    """Names that hold every word, those that are or start with the text first; or the run with exactly this id."""
+    text = text.strip()[:MAX_NAME_LENGTH]
+    words, folded = text.casefold().split(), text.casefold()
+    if not words:
+        return []
+    kinds: dict[tuple[bool, str], str] = {}
+    for kind, refs in zip(_LISTS, await read.members_of_each(_LISTS.values()), strict=True):
+        for ref in refs:
+            if all(word in ref.casefold() for word in words):
+                kinds.setdefault((kind == "dataset", ref), kind)
+
+    def closeness(key: tuple[bool, str]) -> tuple[Any, ...]:
+        name = key[1].partition(SEPARATOR)[2].casefold()
+        return name != folded, not name.startswith(folded), len(name), key
+
+    matches = [
+        Match.model_validate({"type": kinds[key], **name_fields(key[1])}) for key in nsmallest(limit, kinds, closeness)
+    ]
+    if (run := await load_run(read, normal_run_id(text))) is not None:
+        matches.insert(0, Match(type="run", run_id=normal_run_id(text), **name_fields(run.job_ref)))
+    return matches[:limit]
+
+
+async def near_matches(read: Reader, kind: str, ref: str) -> list[Name]:
+    """What someone who asked for an unknown job, workflow or dataset may have meant."""
+    by_name: dict[str, list[str]] = {}
+    for known in await read.members(_LISTS[kind]):
+        by_name.setdefault(split(known)[1], []).append(known)
+    wanted = split(ref)[1][:200]
+    close = get_close_matches(wanted, by_name, cutoff=0.7) or [name for name in by_name if wanted in name][:3]
+    return names_of(known for name in close for known in by_name[name])[:5]
+
+
+async def unmatched_patterns(read: Reader, policies: Policies) -> list[str]:
+    """The policies that apply to nothing now: nothing matches them, or an earlier policy takes all that does."""
+    datasets = await read.members(indexes.DATASETS)
+    unused = []
+    for kind, patterns, refs in (
+        ("dataset", policies.dataset, datasets),
+        ("job", policies.job, await read.members(indexes.JOBS)),
+    ):
+        names = await together(all_names(read, ref) for ref in refs) if kind == "dataset" else [(ref,) for ref in refs]
+        left = names
+        for number, pattern in enumerate(patterns, 1):
+            remaining = [group for group in left if not any(map(pattern.matches, group))]
+            if len(remaining) == len(left):
+                unused.append(f"{kind}[{number}] {_why_unused(kind, pattern, names)}")
+            left = remaining
+    return unused
+
+
+def _why_unused(kind: str, pattern: Pattern, names: list[Any]) -> str:
+    shadowed = any(pattern.matches(name) for group in names for name in group)
+    cause = f"matches only {kind}s that an earlier policy takes" if shadowed else f"matches no {kind} yet"
+    return f"(namespace {pattern.namespace!r}, name {pattern.name!r}) {cause}"
+
+
+async def overview(context: Context, limit: int) -> Overview:
+    read = context.read
+    silent = await matching_runs(context, RunFilter(silent=True), None, EVERYTHING)
+    late = await matching_datasets(context, DatasetFilter(late="any"), "", EVERYTHING)
+    failing = await matching_datasets(context, DatasetFilter(failing=True), "", limit)
+    failed = await read.many(JOB_STATUS, await read.members(indexes.FAILED_WORKFLOWS))
+    newest_failures = sorted(
+        failed, key=lambda job: (outcome.ended_at if (outcome := failed[job].snapshot) else 0, job)
+    )
+    runs = await read.counts(indexes.RUNS_IN_STATE + state for state in STATES)
+    workflows, jobs, datasets, failing_count = await read.counts([*_LISTS.values(), indexes.DATASETS_FAILING])
+    return Overview(
+        totals=Totals(
+            runs=dict(zip(STATES, runs, strict=True)),
+            workflows=workflows,
+            jobs=jobs,
+            datasets=datasets,
+            failed_workflows=len(failed),
+            silent_runs=len(silent),
+            late_datasets=len(late),
+            failing_datasets=failing_count,
+        ),
+        failed_workflows=await together(workflow_brief(context, job) for job in newest_failures[::-1][:limit]),
+        silent_runs=[
+            Run(**one) for one in await together(run_fields(context, at[1], run) for at, run in silent[:limit])
+        ],
+        late_datasets=await together(dataset_brief(context, *item) for item in late[:limit]),
+        failing_datasets=await together(dataset_brief(context, *item) for item in failing[:limit]),
+    )

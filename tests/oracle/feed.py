@@ -4,6 +4,7 @@ import json
 
 from tests.oracle.compare import key_of
 from tests.oracle.events import dig
+from tests.oracle.lineage import failing
 
 STATES = [None, "NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED"]
 
@@ -20,10 +21,7 @@ FOLLOWED = {
     "workflow.snapshot": (outcome, [None]),
     "job.version": (lambda job: job["version"] if job["inputs"] or job["outputs"] or job["code_version"] else ..., []),
     "dataset.changes": (lambda dataset: dataset["changes"], [[]]),
-    "dataset.quality": (
-        lambda dataset: [each["name"] for each in dataset["quality"] if each["success"] is False],
-        [[]],
-    ),
+    "dataset.quality": (lambda dataset: failing(dataset["quality"]), [[]]),
     "dataset.late": (lambda dataset: dig(dataset, "late", "level"), [None, "ok"]),
     "journal.verdict": (lambda journal: journal["verdict"], []),
 }

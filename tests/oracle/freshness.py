@@ -49,7 +49,7 @@ class Write:
     def __init__(self, world, dataset, at, run, mentions):
         self.world, self.dataset, self.at, self.run, self.mentions = world, dataset, at, run, mentions
         self.partitions, self.version = partitions_of(mentions), version_of(mentions)
-        self.is_view = materialized(mentions) == "view"
+        self.is_view = materialized(world.mentions_of[dataset]) == "view"
         self.drops = dig(latest(mentions, "lifecycleStateChange"), "lifecycleStateChange") == "DROP"
         self.inputs = run.inputs if run else {}
 
@@ -59,12 +59,12 @@ class Write:
         return [write for each in partitions if (write := last_write(self.world, name, each, leaving_out))]
 
     def data_time(self, leaving_out=(), through=()):
-        """When its data was written: a view has none of its own."""
+        """When its data was written: a view has none of its own. EPOCH if all that it reads is left out or circular."""
         if not self.is_view:
             return self.at
         through = {*through, self.dataset}
-        written = [name for name in self.inputs if name not in through and self.world.writes[name]]
-        below = [last_write(self.world, name, None, leaving_out) for name in written]
+        written = [name for name in self.inputs if self.world.writes[name]]
+        below = [name not in through and last_write(self.world, name, None, leaving_out) for name in written]
         return max((write.data_time(leaving_out, through) if write else EPOCH for write in below), default=self.at)
 
     @cached_property

@@ -53,7 +53,9 @@ class Job:
     def find_code_version(self):
         given = [(run.first_seen_at, run.id, run.code_version) for run in self.runs]
         deciding = "sourceCodeLocation" if latest(self.job_events, "sourceCodeLocation") else "sourceCode"
-        given += [(event.at, "", code_version(self.job_events)) for event in self.job_events if deciding in event.facets]
+        given += [
+            (event.at, "", code_version(self.job_events)) for event in self.job_events if deciding in event.facets
+        ]
         return max((each for each in given if each[2]), key=lambda each: each[:2], default=[None] * 3)[2]
 
     def find_rename(self):

@@ -37,6 +37,10 @@ def follow(edges, start, depth):
     return walked
 
 
+def failing(quality):
+    return sorted({result["name"] for result in quality if result["success"] is False})
+
+
 def node(key):
     return dict(zip(("type", "namespace", "name"), key, strict=True))
 
@@ -48,5 +52,5 @@ def described(views, key):
         "last_write_at": dig(view, "last_write", "at"),
         "changes": view.get("changes", []),
         "late": view.get("late"),
-        "failing": [result["name"] for result in view.get("quality", []) if result["success"] is False],
+        "failing": failing(view.get("quality", [])),
     }

@@ -22,7 +22,9 @@ def workflow_view(job):
             {field: run.view[field] for field in ("id", "state", "first_seen_at", "duration_ms")} for run in runs[:20]
         ],
         "snapshot": snapshot(ended[-1]) if ended else None,
-        "inventory_kinds": sorted({kind for run in runs for maker in [run, *run.tasks] for kind in kinds_reported(maker)}),
+        "inventory_kinds": sorted(
+            {kind for run in runs for maker in [run, *run.tasks] for kind in kinds_reported(maker)}
+        ),
     }
 
 

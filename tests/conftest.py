@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from runfold.settings import Settings
+from runfold.store.store import Store
 from tests.support import Runfold
 from tests.support.kafka_server import KafkaServer
 from tests.support.redis_server import RedisServer
@@ -73,3 +74,9 @@ def shared_events():
     if not folder.is_dir():
         pytest.skip("the recorded streams in ../shared/events are not here")
     return folder
+
+
+@pytest.fixture
+def store(settings):
+    with Store.open(settings) as opened:
+        yield opened

@@ -12,10 +12,10 @@ from runfold.queries.inventories import inventory_view
 from runfold.queries.jobs import job_view
 from runfold.queries.journals import journal_view
 from runfold.queries.lineage import plan_view
-from runfold.queries.runs import optional_run, pages_newest_first
+from runfold.queries.runs import optional_run
 from runfold.queries.workflows import workflow_view
 from runfold.rules import indexes
-from runfold.rules.reading import Reader, Rule, Scored, together
+from runfold.rules.reading import Reader, Rule, Scored, pages_newest_first, together
 from runfold.rules.runs import STATES
 from runfold.views.common import View
 

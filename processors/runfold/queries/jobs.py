@@ -2,7 +2,7 @@
 
 from runfold.errors import NotFound
 from runfold.queries.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
-from runfold.queries.runs import optional_run, pages_newest_first
+from runfold.queries.runs import optional_run
 from runfold.rules import indexes
 from runfold.rules.aliases import canonical_names
 from runfold.rules.code import code_version
@@ -11,7 +11,7 @@ from runfold.rules.job_status import JOB_STATUS, JobStatus, version_of
 from runfold.rules.jobs import DECLARATIONS, JOB_FACTS, Edges, JobFact
 from runfold.rules.merging import Span, value_of, widen
 from runfold.rules.names import within
-from runfold.rules.reading import Reader, together
+from runfold.rules.reading import Reader, pages_newest_first, together
 from runfold.rules.times import moment, optional_moment
 from runfold.views.common import Page
 from runfold.views.jobs import Job, JobVersion

@@ -1,6 +1,5 @@
 """Run views and lists."""
 
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,7 @@ from runfold.rules.code import code_version
 from runfold.rules.family import is_skipped, load_run, load_runs
 from runfold.rules.merging import value_of
 from runfold.rules.names import SEPARATOR, escape, join, split
-from runfold.rules.reading import Reader, Scored, together
+from runfold.rules.reading import Reader, Scored, pages_newest_first, together
 from runfold.rules.run_table import RUNS
 from runfold.rules.runs import COMPLETE, EVENT_TYPES, HIDDEN, STATES, RunFact
 from runfold.rules.silence import silent_from
@@ -129,28 +128,6 @@ class RunFilter:
             and not (self.top_level and run.task_of is not None)
             and (self.silent is None or self.silent == await is_silent(context, run_id, run))
         )
-
-
-async def pages_newest_first(
-    read: Reader, keys: list[str], below: Scored | None, size: int
-) -> AsyncIterator[list[Scored]]:
-    """Several indexes merged, greatest first."""
-
-    async def page_of(key: str) -> list[Scored]:
-        page = []
-        async for entry in read.descending(key, below, size + 1):
-            page.append(entry)
-            if len(page) == size:
-                break
-        return page
-
-    while True:
-        merged = sorted({entry for page in await together(map(page_of, keys)) for entry in page}, reverse=True)[:size]
-        if merged:
-            yield merged
-        if len(merged) < size:
-            return
-        below, size = merged[-1], max(size, 1_000)
 
 
 async def matching_runs(

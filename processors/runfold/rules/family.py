@@ -80,10 +80,10 @@ async def ancestors(read: Reader, run_id: str) -> list[str]:
     return list(chain)
 
 
-async def defining_siblings(read: Reader, run: RunFact) -> Iterable[RunFact]:
-    """The run, and one COMPLETED sibling of its job for each distinct set of datasets."""
+async def defining_siblings(read: Reader, run: RunFact) -> dict[str, RunFact]:
+    """One COMPLETED run of the same job and parent for each distinct set of datasets."""
     if run.task_of is None:
-        return [run]
+        return {}
     prefix = short_digest(run.job_ref) + DEFINING_CHILD
     distinct: dict[str, str] = {}
     for parent in await sharing_tasks(read, run.task_of):
@@ -94,7 +94,7 @@ async def defining_siblings(read: Reader, run: RunFact) -> Iterable[RunFact]:
                 break
             # A semicolon sorts just after the colon, so this skips the rest of the last set.
             start, size = page[-1][: CHILD_ID_START - 1] + ";", size * 4
-    return [run, *(await load_runs(read, distinct.values())).values()]
+    return await load_runs(read, distinct.values())
 
 
 async def sibling_failed_for_good(read: Reader, run: RunFact, names: Iterable[str]) -> bool:

@@ -50,7 +50,7 @@ def _entries(job: str, status: JobStatus) -> Entries:
 
 JOB_STATUS = Table("job-status", JobStatus, _entries)
 _UNDECLARED = JobFact()
-_INDEXES_READ = (
+INDEXES_READ = (
     indexes.RUNS_OF_JOB,
     indexes.WORKFLOW_RUNS,
     indexes.RUNS_WITH_CODE,
@@ -73,7 +73,7 @@ def newest_of(*entries: Scored | None) -> Scored | None:
 
 async def current_status(read: Reader, job: str) -> JobStatus | None:
     fact = await read.get(JOB_FACTS, job) or _UNDECLARED
-    tops = await read.tops([index + job for index in _INDEXES_READ])
+    tops = await read.tops([index + job for index in INDEXES_READ])
     newest, workflow_run, coded, stream, attempt, success, other_success, failure = tops
     if newest is None and not fact.declared:
         return None
@@ -113,7 +113,8 @@ async def _evidence(
         return fact.edges[0], set(fact.edges[1][0]), set(fact.edges[1][1])
     if newest is None or (run := await load_run(read, newest[1])) is None:
         return None, inputs, outputs
-    _add_datasets(await defining_siblings(read, run) if newest is success else [run], inputs, outputs)
+    siblings = await defining_siblings(read, run) if newest is success else {}
+    _add_datasets([run, *siblings.values()], inputs, outputs)
     return newest[0], inputs, outputs
 
 

@@ -184,3 +184,25 @@ class Reader:
             if len(page) < size:
                 return
             size = min(size * 4, _LARGEST_PAGE)
+
+
+async def pages_newest_first(
+    read: Reader, keys: list[str], below: Scored | None, size: int
+) -> AsyncIterator[list[Scored]]:
+    """Several indexes merged, greatest first."""
+
+    async def page_of(key: str) -> list[Scored]:
+        page = []
+        async for entry in read.descending(key, below, size + 1):
+            page.append(entry)
+            if len(page) == size:
+                break
+        return page
+
+    while True:
+        merged = sorted({entry for page in await together(map(page_of, keys)) for entry in page}, reverse=True)[:size]
+        if merged:
+            yield merged
+        if len(merged) < size:
+            return
+        below, size = merged[-1], max(size, _LARGEST_PAGE)

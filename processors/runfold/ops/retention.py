@@ -1,0 +1,81 @@
+"""Expiring old runs, a page at a time, from whichever process gets there first."""
+
+from msgspec import json
+
+from runfold.pipeline import wall_clock
+from runfold.rules import indexes
+from runfold.rules.citations import Citations
+from runfold.rules.family import load_runs
+from runfold.rules.inventories import PARTS
+from runfold.rules.names import join, split
+from runfold.rules.reading import Reader, Scored, pages_newest_first
+from runfold.rules.run_table import RUNS
+from runfold.rules.runs import EXPIRED, RunFact
+from runfold.rules.times import MICROSECOND
+from runfold.store.commits import Commit
+from runfold.store.reads import decoder, fetch_stored, reader
+from runfold.store.store import Store
+
+_PAGE = 500
+_STEP_LEASE_MS = 30_000
+_LONGEST_REST_MS = 3_600_000
+_ENDED = [
+    index + state
+    for index in (indexes.RUNS_IN_STATE, indexes.HIDDEN_RUNS_IN_STATE)
+    for state in ("COMPLETED", "ABORTED", "FAILED")
+]
+
+
+def sweep(store: Store) -> bool:
+    """Take one step of a pass over the old runs, if one is due. Return whether the pass goes on."""
+    retention = store.settings.retention
+    turn, position = store.key("retention-turn"), store.key("retention-position")
+    if retention is None or not store.command("SET", turn, "", "NX", "PX", _STEP_LEASE_MS):
+        return False
+    resume = store.command("GET", position)
+    below = None if resume is None else json.decode(resume, type=Scored)
+    below = expire_page(store, wall_clock.now() - retention // MICROSECOND, below)
+    if below is None:
+        store.command("DEL", position)
+        store.command("PEXPIRE", turn, min(max(int(retention.total_seconds() * 100), 1_000), _LONGEST_REST_MS))
+    else:
+        store.command("SET", position, json.encode(below))
+        store.command("DEL", turn)
+    return below is not None
+
+
+def expire_page(store: Store, cutoff: int, below: Scored | None) -> Scored | None:
+    """Expire what may go among the runs that follow `below`. Return where to go on, or None at the end."""
+    read, below = reader(store), below or (cutoff, "")
+    page, runs = read.run(_expirable(read, cutoff, below))
+    for run_id, run in runs.items():
+        if run.inventory_kinds:
+            _drop_captures(store, read, run_id)
+    commit = Commit()
+    [stored], _ = fetch_stored(store, {RUNS: list(runs)})
+    for (run_id, run), content in zip(runs.items(), stored, strict=True):
+        # A run that has changed since it was judged is judged again.
+        if content is not None and decoder(RUNS)(content) == run:
+            commit.write(RUNS, run_id, run, EXPIRED, content)
+            commit.marks.update(RUNS.marks(run_id, run, EXPIRED))
+    if commit.records:
+        commit.send(store)
+        return below  # A parent goes only after its children, so look at this page again.
+    return page[-1] if len(page) == _PAGE else None
+
+
+async def _expirable(read: Reader, cutoff: int, below: Scored) -> tuple[list[Scored], dict[str, RunFact]]:
+    page: list[Scored] = await anext(pages_newest_first(read, _ENDED, below, _PAGE), [])
+    runs = await load_runs(read, [run_id for _, run_id in page])
+    old = {run_id: run for run_id, run in runs.items() if run.ended_at is not None and run.updated_at < cutoff}
+    return page, {run_id: old[run_id] for run_id in await Citations(read).uncited(old)}
+
+
+def _drop_captures(store: Store, read: Reader, run_id: str) -> None:
+    for entry in read.run(read.members(indexes.CAPTURE_PARTS + run_id)):
+        key = join(run_id, *split(entry)[:3])
+        [[content]], _ = fetch_stored(store, {PARTS: [key]})
+        if content is not None:
+            commit = Commit()
+            commit.write(PARTS, key, decoder(PARTS)(content), None, content)
+            commit.send(store)

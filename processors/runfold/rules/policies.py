@@ -1,6 +1,5 @@
 """Policies: when a dataset is late, and when a run is silent."""
 
-import tomllib
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import lru_cache
@@ -9,20 +8,16 @@ from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from runfold.errors import InvalidInput
 from runfold.rules.names import matches_wildcard, split
 from runfold.rules.times import EPOCH, MICROSECOND, micros, moment, parse_duration
+from runfold.rules.toml_files import Strict, parse_toml
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-class Pattern(_Strict):
+class Pattern(Strict):
     namespace: str = "*"
     name: str = "*"
 
@@ -31,7 +26,7 @@ class Pattern(_Strict):
         return matches_wildcard(namespace, self.namespace) and matches_wildcard(name, self.name)
 
 
-class Level(_Strict):
+class Level(Strict):
     after: Duration
     level: str = Field(min_length=1)
     message: str | None = None
@@ -90,7 +85,7 @@ class JobPolicy(Pattern):
     silent_after: Duration
 
 
-class Policies(_Strict):
+class Policies(Strict):
     dataset: tuple[DatasetPolicy, ...] = ()
     job: tuple[JobPolicy, ...] = ()
 
@@ -104,25 +99,4 @@ class Policies(_Strict):
 @lru_cache(maxsize=4)
 def parse_policies(text: str) -> Policies:
     """Read a policy file whole, or refuse it, naming each wrong key."""
-    try:
-        return Policies.model_validate(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        raise InvalidInput(f"the policies are not valid TOML: {error}") from error
-    except ValidationError as error:
-        problems = (
-            f"{_key(problem['loc'])}: {_WORDING.get(problem['type'], problem['msg'].removeprefix('Value error, '))}"
-            for problem in error.errors()
-        )
-        raise InvalidInput("the policies were refused: " + "; ".join(problems)) from error
-
-
-_WORDING = {
-    "extra_forbidden": "unknown key",
-    "missing": "is missing",
-    "tuple_type": "expected a list, such as [[dataset]] with double brackets",
-    "too_short": "needs at least one valid entry",
-}
-
-
-def _key(location: tuple[int | str, ...]) -> str:
-    return "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
+    return parse_toml(text, Policies, "the policies")

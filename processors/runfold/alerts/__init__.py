@@ -1,0 +1,1 @@
+"""`runfold notify`: rules that send changes to webhooks, chat and e-mail."""

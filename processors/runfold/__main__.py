@@ -1,0 +1,3 @@
+from runfold.cli import main
+
+main()

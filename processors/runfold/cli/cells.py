@@ -1,0 +1,77 @@
+"""How times, states and names look."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from runfold.cli.output import Cell, Styled, joined
+from runfold.cli.text import counted
+
+if TYPE_CHECKING:
+    from runfold.views.common import Name
+    from runfold.views.datasets import Late
+    from runfold.views.runs import Run
+
+_STYLES = {
+    **dict.fromkeys(["COMPLETED", "ok", "consistent", "added"], "green"),
+    **dict.fromkeys(["FAILED", "diverged", "critical", "removed"], "bold red"),
+    **dict.fromkeys(["ABORTED", "incomplete", "warning", "changed"], "yellow"),
+    **dict.fromkeys(["RUNNING", "info"], "cyan"),
+    **dict.fromkeys(["NEW", "unknown"], "dim"),
+}
+
+
+def word(text: str, otherwise: str = "") -> Styled:
+    """A state, level or verdict, in its colour."""
+    return Styled(text, _STYLES.get(text, otherwise))
+
+
+def time(at: datetime | None) -> Cell:
+    return at and at.isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def duration(milliseconds: int | None) -> Cell:
+    if milliseconds is None:
+        return None
+    if milliseconds < 60_000:
+        return f"{milliseconds}ms" if milliseconds < 1_000 else f"{milliseconds / 1_000:.1f}s"
+    minutes, seconds = divmod(milliseconds // 1_000, 60)
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def name(thing: "Name | None") -> Cell:
+    """In the order that commands take it."""
+    return thing and [Styled(thing.namespace, "dim"), " ", thing.name]
+
+
+def state(run: "Run | None", retried: bool = False) -> Cell:
+    if run is None:
+        return None
+    notes = {
+        "silent": run.silent,
+        "skipped": run.skipped,
+        "retried": retried,
+        "will retry": run.will_retry and not retried,
+        "conflict": run.conflict,
+    }
+    return joined([word(run.state), *(Styled(f"({note})", "yellow") for note, true in notes.items() if true)], " ")
+
+
+def late(lateness: "Late | None") -> Cell:
+    return lateness and word(lateness.level, "red")
+
+
+def changes(found: Iterable[str]) -> Cell:
+    return joined(Styled(change, "blue") for change in found)
+
+
+def first_line(text: str | None) -> Cell:
+    return text.strip().partition("\n")[0] if text else None
+
+
+def lines(text: str | None) -> tuple[Cell, ...]:
+    return tuple(text.expandtabs(4).splitlines()) if text else ()
+
+
+def rows(count: int | None) -> Cell:
+    return None if count is None else Styled(counted(count, "row"), "dim")

@@ -1,0 +1,86 @@
+"""What all commands share: the flags for settings, the layout of help, and how a failure ends the process."""
+
+import io
+import os
+import sys
+from collections import defaultdict
+from enum import IntEnum
+from typing import Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from runfold.cli import flags
+from runfold.cli.text import say
+from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable
+
+
+class ExitCode(IntEnum):
+    PROBLEMS = 1
+    WRONG_INPUT = 2
+    NOT_FOUND = 3
+    UNAVAILABLE = 4
+    CURSOR_GONE = 5
+    CLOSED_PIPE = 141
+
+
+_CODES = {
+    InvalidInput: ExitCode.WRONG_INPUT,
+    NotFound: ExitCode.NOT_FOUND,
+    Unavailable: ExitCode.UNAVAILABLE,
+    CursorGone: ExitCode.CURSOR_GONE,
+}
+
+
+def _write_options(command: Any, ctx: Any, formatter: Any) -> None:
+    sections = defaultdict(list)
+    for parameter in command.get_params(ctx):
+        if record := parameter.get_help_record(ctx):
+            sections[parameter.rich_help_panel or f"{parameter.param_type_name.title()}s"].append(record)
+    for title in sorted(sections):
+        with formatter.section(title):
+            formatter.write_dl(sections[title], col_max=36)
+
+
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        flags.attach(self)
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        _write_options(self, ctx, formatter)
+
+
+class Group(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # Making the flags imports pydantic, which `runfold --help` can do without.
+        if ctx.resilient_parsing or (args and args[0] not in ("-h", "--help", "--version")):
+            flags.attach(self)
+        return super().parse_args(ctx, args)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections = defaultdict(list)
+        for name, command in self.commands.items():
+            title = getattr(command, "rich_help_panel", None) or "Commands"
+            sections[title].append((name.ljust(9), command.get_short_help_str(100)))
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+        _write_options(self, ctx, formatter)
+
+    def invoke(self, ctx: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except RunfoldError as error:
+            say(f"error: {error}", "red")
+            codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
+            raise typer.Exit(int(next(codes, ExitCode.PROBLEMS))) from None
+        except BrokenPipeError:
+            # Python flushes again as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(int(ExitCode.CLOSED_PIPE)) from None

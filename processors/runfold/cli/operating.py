@@ -1,0 +1,94 @@
+"""`status`, `export`, `rebuild` and `rejects`."""
+
+import sys
+
+import typer
+
+from runfold.cli import cells, output
+from runfold.cli.flags import settings_of
+from runfold.cli.framework import ExitCode
+from runfold.cli.options import PAGE, At, Cursor, Json, Limit
+from runfold.cli.reading import open_queries, open_store
+from runfold.cli.text import counted, visible_json
+
+
+def status(ctx: typer.Context, json: Json = False) -> None:
+    """Show the workers, their lag and the store. The exit code is 1 if anything is wrong.
+
+    Example: runfold status
+    """
+    from runfold.ops.status import status as read_status
+
+    with open_store(ctx) as store:
+        view = read_status(store)
+    if json:
+        output.as_json(view)
+    else:
+        output.fields({name: str(value) for name, value in view})
+    if view.problems:
+        raise typer.Exit(int(ExitCode.PROBLEMS))
+
+
+def export(ctx: typer.Context, at: At = None) -> None:
+    """Print every view as JSON Lines. The same events give the same bytes.
+
+    Example: runfold export --at 2026-03-01T06:00:00Z > views.jsonl
+    """
+    with open_queries(ctx, at, patience=60) as queries:
+        lines = queries.export()
+        if sys.stdout.isatty():
+            lines = (visible_json(line.decode()).encode() for line in lines)
+        sys.stdout.buffer.writelines(lines)
+
+
+def rebuild(ctx: typer.Context) -> None:
+    """Fold the whole topic again beside the live views, then switch over.
+
+    Example: runfold rebuild --kafka-bootstrap-servers localhost:9092
+    """
+    from runfold.cli.progress import progress_bar
+    from runfold.ops.rebuild import rebuild as refold
+    from runfold.store.store import Store
+
+    with Store.open(settings_of(ctx)) as store, progress_bar() as bar:
+        task = bar.add_task("Rebuilding", total=None)
+        folded = refold(store, lambda done, total: bar.update(task, completed=done, total=total))
+    output.line(f"Rebuilt the views from {counted(folded, 'event')}.")
+
+
+def rejects(ctx: typer.Context, json: Json = False, limit: Limit = PAGE, cursor: Cursor = None) -> None:
+    """List the events that were refused, newest first, or retry them.
+
+    Example: runfold rejects --limit 10
+    """
+    if ctx.invoked_subcommand:
+        return
+    with open_queries(ctx) as queries:
+        page = queries.rejects(limit, cursor)
+    if json:
+        output.as_json(page)
+        return
+    rows = [[cells.time(one.at), one.origin, one.size, one.reason] for one in page.items]
+    output.page(["at", "origin", "bytes", "reason"], rows, page.next, "Nothing has been rejected.")
+
+
+def retry(ctx: typer.Context) -> None:
+    """Publish again the rejects that are now valid, as after an upgrade.
+
+    Example: runfold rejects retry
+    """
+    from runfold.intake import open_intake
+    from runfold.ops.retry import retry_rejects
+    from runfold.pipeline.derive import settle
+
+    with open_store(ctx) as store, open_intake(store.settings, store) as intake:
+        report = retry_rejects(store, intake)
+        if not store.settings.kafka_bootstrap_servers:
+            settle(store)
+    output.fields(
+        {
+            "accepted": report.accepted,
+            "still invalid": report.still_invalid,
+            "too large to have been kept": report.without_payload or None,
+        }
+    )

@@ -1,0 +1,126 @@
+"""`publish`."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runfold.cli import output
+from runfold.cli.flags import settings_of
+from runfold.cli.framework import ExitCode
+from runfold.cli.text import counted, say
+from runfold.errors import InvalidInput, Unavailable
+
+if TYPE_CHECKING:
+    from runfold.intake import Intake
+    from runfold.pipeline.batch import Incoming
+
+_BATCH_EVENTS = 2_000
+_BATCH_BYTES = 8 << 20
+_BATCH_SECONDS = 0.2
+_REJECTS_NAMED = 100
+
+
+def publish(
+    ctx: typer.Context,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="JSON Lines, JSON or gzip. With none, or -, standard input."),
+    ] = None,
+) -> None:
+    """Send files of OpenLineage events to Kafka, or with no broker to the store.
+
+    A bad event costs only itself: it is named by file and line, and the exit code is 1.
+
+    Example: runfold publish monday.jsonl tuesday.jsonl.gz
+    """
+    from runfold.events.files import STANDARD_INPUT
+    from runfold.intake import open_intake
+    from runfold.pipeline.derive import settle
+    from runfold.store.store import Store
+
+    if not files and sys.stdin.isatty():
+        raise InvalidInput("Name a file of events, or pipe one in: runfold publish events.jsonl")
+    paths = list(map(str, files or [STANDARD_INPUT]))
+    settings = settings_of(ctx)
+    with ExitStack() as stack:
+        store = None if settings.kafka_bootstrap_servers else stack.enter_context(Store.open(settings))
+        intake = stack.enter_context(open_intake(settings, store))
+        publisher = _Publisher(intake, lambda: settle(store) if store else None)
+        with _progress(paths, publisher) as on_read:
+            for path in paths:
+                publisher.send_file(path, on_read)
+            publisher.catch_up()
+    if publisher.rejected > _REJECTS_NAMED:
+        say(f"... and {publisher.rejected - _REJECTS_NAMED:,} more: see `runfold rejects`", "red")
+    rejected = f", rejected {publisher.rejected:,}" if publisher.rejected else ""
+    output.line(f"Published {counted(publisher.accepted, 'event')}{rejected}.")
+    if publisher.unread_files or publisher.rejected:
+        raise typer.Exit(int(ExitCode.WRONG_INPUT if publisher.unread_files else ExitCode.PROBLEMS))
+
+
+class _Publisher:
+    def __init__(self, intake: "Intake", settle: Callable[[], None]) -> None:
+        self._intake, self._settle = intake, settle
+        self._batch: list[Incoming] = []
+        self._size = 0
+        self._send_by = 0.0
+        self.accepted = self.rejected = self.unread_files = 0
+
+    def send_file(self, path: str, on_read: Callable[[int], None]) -> None:
+        from runfold.events.files import read_events
+        from runfold.pipeline.batch import Incoming
+
+        try:
+            for payload, origin in read_events(path, self.catch_up, on_read):
+                self._add(Incoming(payload, origin))
+        except InvalidInput as error:
+            self._flush()
+            self.unread_files += 1
+            say(f"error: {error}", "red")
+
+    def catch_up(self) -> None:
+        self._flush()
+        self._settle()
+
+    def _add(self, event: "Incoming") -> None:
+        if not self._batch:
+            self._send_by = time.monotonic() + _BATCH_SECONDS
+        self._batch.append(event)
+        self._size += len(event.payload or b"")
+        if len(self._batch) >= _BATCH_EVENTS or self._size >= _BATCH_BYTES:
+            self._flush()
+        elif time.monotonic() > self._send_by:
+            self.catch_up()
+
+    def _flush(self) -> None:
+        batch, self._batch, self._size = self._batch, [], 0
+        try:
+            reasons = self._intake.submit(batch) if batch else []
+        except (Unavailable, InvalidInput) as error:
+            raise Unavailable(
+                f"{error}. The events from {batch[0].origin} on were not delivered; publishing them all again is safe"
+            ) from None
+        for event, reason in zip(batch, reasons, strict=True):
+            self.accepted += reason is None
+            self.rejected += reason is not None
+            if reason is not None and self.rejected <= _REJECTS_NAMED:
+                say(f"{event.origin}: {reason}", "red")
+
+
+@contextmanager
+def _progress(paths: list[str], publisher: _Publisher) -> Iterator[Callable[[int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from runfold.cli.progress import progress_bar
+
+    files = list(map(Path, paths))
+    total = sum(file.stat().st_size for file in files) if all(file.is_file() for file in files) else None
+    with progress_bar() as bar:
+        task = bar.add_task("Publishing", total=total)
+        yield lambda size: bar.update(task, advance=size, description=counted(publisher.accepted, "event"))

@@ -1,0 +1,162 @@
+"""`runs`, `run` and `journal`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runfold.cli import cells, output, spreadsheet
+from runfold.cli.options import PAGE, At, Cursor, InNamespace, Json, Limit
+from runfold.cli.output import Cell, Styled, joined
+from runfold.cli.reading import open_queries
+from runfold.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from runfold.views.jobs import Task
+    from runfold.views.runs import Run
+
+
+def runs(
+    ctx: typer.Context,
+    namespace: InNamespace = None,
+    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Only of jobs with this name.")] = None,
+    state: Annotated[
+        str | None, typer.Option("--state", metavar="STATE", help="NEW, RUNNING, COMPLETED, ABORTED or FAILED.")
+    ] = None,
+    external_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Airflow's DAG run id, or dbt's invocation id.")
+    ] = None,
+    top_level: Annotated[bool, typer.Option("--top-level", help="Only workflows' runs, not their tasks.")] = False,
+    silent: Annotated[bool, typer.Option("--silent", help="Only runs that have gone silent.")] = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print every matching workflow run as CSV.")] = False,
+    json: Json = False,
+    at: At = None,
+    limit: Limit = PAGE,
+    cursor: Cursor = None,
+) -> None:
+    """List runs, newest first.
+
+    Example: runfold runs --namespace airflow --state failed
+    """
+    from runfold.queries import RunFilter
+    from runfold.rules.runs import STATES
+
+    if state is not None and (state := state.upper()) not in STATES:
+        raise InvalidInput(f"--state: expected one of {', '.join(STATES)}")
+    if csv and json:
+        raise InvalidInput("Give --csv or --json, not both")
+    wanted = RunFilter(namespace, name, state, external_id, top_level or csv, silent or None)
+    with open_queries(ctx, at) as queries:
+        if csv:
+            every = spreadsheet.all_items(lambda after: queries.runs(wanted, 1_000, after), cursor)
+            header = ["started_at", "ended_at", "namespace", "workflow", "id", "run_as", "state"]
+            return spreadsheet.write_csv(header, map(_csv_row, every))
+        page = queries.runs(wanted, limit, cursor)
+    if json:
+        return output.as_json(page)
+    rows = [
+        [one.id, cells.state(one), cells.time(one.started_at), cells.duration(one.duration_ms), cells.name(one.job)]
+        for one in page.items
+    ]
+    return output.page(["id", "state", "started", "took", "job"], rows, page.next, "No runs match.")
+
+
+def _csv_row(run: "Run") -> list[object]:
+    shown = run.model_dump(mode="json", include={"started_at", "ended_at"})
+    return [shown["started_at"], shown["ended_at"], run.job.namespace, run.job.name, run.id, run.run_as, run.state]
+
+
+def run(
+    ctx: typer.Context,
+    run_id: Annotated[str, typer.Argument(metavar="ID", help="Its runId.")],
+    json: Json = False,
+    at: At = None,
+    limit: Limit = PAGE,
+    cursor: Cursor = None,
+) -> None:
+    """Show a run, with its history and its tasks.
+
+    Example: runfold run 01a2c3d4-5e6f-7081-92a3-b4c5d6e7f809
+    """
+    with open_queries(ctx, at) as queries:
+        view = queries.run(run_id)
+        if json:
+            return output.as_json(view)
+        tasks = queries.tasks(run_id, limit, cursor)
+    output.fields(
+        {
+            "run": Styled(view.id, "bold"),
+            "job": cells.name(view.job),
+            "state": cells.state(view),
+            "error": cells.lines(view.error),
+            "started": cells.time(view.started_at),
+            "ended": cells.time(view.ended_at),
+            "took": cells.duration(view.duration_ms),
+            "nominal": joined([cells.time(view.nominal_start), cells.time(view.nominal_end)], " to "),
+            "parent": view.parent_id,
+            "attempt": view.attempt,
+            "map index": view.map_index if view.map_index != -1 else None,
+            "run as": view.run_as,
+            "external id": view.external_id,
+            "code": view.code_version,
+            "log": view.log_url,
+            "inputs": tuple(map(cells.name, view.inputs)),
+            "outputs": tuple(joined([cells.name(one), cells.rows(one.row_count)], "  ") for one in view.outputs),
+            "journals": tuple(view.journals),
+            "warnings": tuple(Styled(warning, "yellow") for warning in view.warnings),
+        }
+    )
+    if view.history:
+        output.heading("History")
+        rows = [[one.event_type, cells.time(one.first_at), cells.time(one.last_at)] for one in view.history]
+        output.table(["event", "first", "last"], rows)
+    return show_tasks(tasks.items, tasks.next)
+
+
+def show_tasks(tasks: "list[Task]", following: str | None) -> None:
+    if tasks:
+        output.heading("Tasks")
+        rows = [[_label(one), cells.state(one, one.retried), cells.duration(one.duration_ms), one.id] for one in tasks]
+        output.table(["task", "state", "took", "id"], rows)
+    if failures := [task for task in tasks if task.error and not task.retried]:
+        output.heading("Errors")
+        for task in failures:
+            output.line(_label(task), ": ", cells.first_line(task.error))
+            if task.log_url:
+                output.line("  ", Styled(task.log_url, "dim"))
+    output.more(following)
+
+
+def _label(task: "Task") -> Cell:
+    mapped = "" if task.map_index in (None, -1) else f"[{task.map_index}]"
+    return [task.job.name, Styled(mapped + (f" try {task.attempt}" if (task.attempt or 0) > 1 else ""), "dim")]
+
+
+def journal(
+    ctx: typer.Context,
+    execution: Annotated[str, typer.Argument(metavar="EXECUTION", help="Its name, or its run's id if it has none.")],
+    json: Json = False,
+) -> None:
+    """Show a durable workflow's steps, and whether its replays kept to them.
+
+    Example: runfold journal order-17
+    """
+    with open_queries(ctx) as queries:
+        view = queries.journal(execution)
+    if json:
+        return output.as_json(view)
+    divergence = view.divergence
+    output.fields(
+        {
+            "execution": Styled(view.execution, "bold"),
+            "verdict": cells.word(view.verdict),
+            "attempts": joined(f"{one.attempt} ({one.version or 'no version'})" for one in view.attempts),
+            "divergence": divergence.message if divergence else None,
+        }
+    )
+    marks: dict[int, Cell] = {}
+    if divergence:
+        found = f"attempt {divergence.attempt} {divergence.found.step} {divergence.found.activity}"
+        marks[divergence.seq] = Styled(f"<- {found}", "bold red")
+    output.heading("Steps")
+    rows = [[one.seq, one.step, one.activity, one.attempt, one.version, marks.get(one.seq, "")] for one in view.entries]
+    return output.table(["seq", "step", "activity", "attempt", "version", ""], rows)

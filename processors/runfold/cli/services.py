@@ -1,0 +1,73 @@
+"""The commands that keep running: `serve`, `worker`, `notify` and `demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runfold.cli.flags import settings_of
+from runfold.cli.stopping import stop_on_signal
+from runfold.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from runfold.settings import Settings
+
+Host = Annotated[str, typer.Option("--host", metavar="HOST", help="The address to listen on.")]
+
+
+def _start(ctx: typer.Context) -> "Settings":
+    from runfold.ops.logs import configure_logging
+
+    settings = settings_of(ctx)
+    configure_logging(settings)
+    return settings
+
+
+def serve(
+    ctx: typer.Context,
+    host: Host = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="The port to listen on.")] = 8080,
+) -> None:
+    """Serve the page and the HTTP API, which also takes events.
+
+    Anywhere but on loopback, it needs a read token and a write token.
+
+    Example: runfold serve --port 8080
+    """
+    from runfold.web import server
+
+    server.serve(_start(ctx), host, port)
+
+
+def worker(
+    ctx: typer.Context,
+    host: Host = "127.0.0.1",
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, metavar="N", help="Serve health checks and metrics on this port.")
+    ] = None,
+) -> None:
+    """Fold events from Kafka, as one member of the consumer group.
+
+    Example: runfold worker --kafka-bootstrap-servers localhost:9092
+    """
+    with stop_on_signal() as stop:
+        settings = _start(ctx)
+        if not settings.kafka_bootstrap_servers:
+            raise InvalidInput(
+                "A worker needs a broker: set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS. "
+                "Without one, `serve` and `publish` fold events themselves"
+            )
+        from runfold.kafka.worker import run_worker
+
+        run_worker(settings, stop, None if port is None else (host, port))
+
+
+def notify(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE", help="Rules, in TOML.")]) -> None:
+    """Send matching changes to webhooks, Slack, e-mail and more.
+
+    Example: runfold notify alerts.toml
+    """
+    with stop_on_signal() as stop:
+        from runfold.alerts.notify import run_notify
+
+        run_notify(_start(ctx), file, stop)

@@ -1,0 +1,236 @@
+"""`workflows`, `workflow`, `jobs`, `job` and `inventory`."""
+
+from json import dumps
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runfold.cli import cells, output, spreadsheet
+from runfold.cli.options import PAGE, At, Cursor, InNamespace, Json, Limit, Name, Namespace
+from runfold.cli.output import Cell, Styled, joined
+from runfold.cli.reading import open_queries, suggesting
+from runfold.cli.runs import show_tasks
+from runfold.cli.text import say
+from runfold.errors import InvalidInput, NotFound
+
+if TYPE_CHECKING:
+    from runfold.views.common import Page
+    from runfold.views.inventories import Inventory
+    from runfold.views.jobs import WorkflowBase, WorkflowBrief
+    from runfold.views.runs import Run
+
+_MARKS = {"NEW": "?", "RUNNING": ">", "COMPLETED": "+", "ABORTED": "-", "FAILED": "x"}
+_DIFF_IDS_SHOWN = 10
+
+
+def workflows(
+    ctx: typer.Context,
+    namespace: InNamespace = None,
+    json: Json = False,
+    at: At = None,
+    limit: Limit = PAGE,
+    cursor: Cursor = None,
+) -> None:
+    """List workflows, each with its latest run.
+
+    Example: runfold workflows --namespace airflow
+    """
+    with open_queries(ctx, at) as queries:
+        page = queries.workflows(namespace, limit, cursor)
+    if json:
+        output.as_json(page)
+    else:
+        show_workflows(page)
+
+
+def show_workflows(page: "Page[WorkflowBrief]") -> None:
+    rows = [[one.namespace, one.name, *_latest(one.latest_run), _strip(one, 10)] for one in page.items]
+    headers = ["namespace", "workflow", "latest run", "started", "took", "recent"]
+    output.page(headers, rows, page.next, "No workflows here. Try `runfold publish FILE` or `runfold demo`.")
+
+
+def _latest(run: "Run | None") -> list[Cell]:
+    if run is None:
+        return [None, None, None]
+    return [cells.state(run), cells.time(run.started_at), cells.duration(run.duration_ms)]
+
+
+def _strip(view: "WorkflowBase", length: int) -> Cell:
+    """The newest run is on the right."""
+    recent = reversed(view.recent_runs[:length])
+    return joined((Styled(_MARKS[one.state], cells.word(one.state).style) for one in recent), "")
+
+
+def _summary(run: "Run | None") -> Cell:
+    if run is None:
+        return None
+    return joined([cells.state(run), cells.time(run.ended_at or run.first_seen_at), Styled(run.id, "dim")], "  ")
+
+
+def workflow(
+    ctx: typer.Context,
+    namespace: Namespace,
+    name: Name,
+    json: Json = False,
+    at: At = None,
+    limit: Limit = PAGE,
+    cursor: Cursor = None,
+) -> None:
+    """Show a workflow, and the tasks of the run that ended last.
+
+    Example: runfold workflow airflow daily_orders
+    """
+    with open_queries(ctx, at) as queries, suggesting(queries, "workflow", namespace, name):
+        view = queries.workflow(namespace, name, limit, cursor)
+    if json:
+        output.as_json(view)
+        return
+    output.fields(
+        {
+            "workflow": cells.name(view),
+            "latest run": _summary(view.latest_run),
+            "last success": _summary(view.last_success),
+            "recent runs": _strip(view, 20),
+            "inventories": joined(view.inventory_kinds),
+        }
+    )
+    if (snapshot := view.snapshot) is None:
+        return
+    counts: list[Cell] = [[count, " ", cells.word(state)] for state, count in snapshot.counts.items()]
+    output.heading("Snapshot")
+    output.fields(
+        {
+            "run": _summary(snapshot.run),
+            "error": cells.lines(snapshot.run.error),
+            "tasks": joined([*counts, f"{snapshot.retried:,} retried" if snapshot.retried else None]),
+            "not started": joined(snapshot.not_started),
+            "inputs": tuple(map(cells.name, snapshot.inputs)),
+            "outputs": tuple(map(cells.name, snapshot.outputs)),
+        }
+    )
+    show_tasks(snapshot.tasks, snapshot.tasks_next)
+
+
+def jobs(
+    ctx: typer.Context,
+    namespace: InNamespace = None,
+    json: Json = False,
+    at: At = None,
+    limit: Limit = PAGE,
+    cursor: Cursor = None,
+) -> None:
+    """List jobs: workflows, their tasks, and jobs that have never run.
+
+    Example: runfold jobs --namespace airflow
+    """
+    with open_queries(ctx, at) as queries:
+        page = queries.jobs(namespace, limit, cursor)
+    if json:
+        output.as_json(page)
+        return
+    rows = [[one.namespace, one.name, one.type.lower(), *_latest(one.latest_run)] for one in page.items]
+    output.page(["namespace", "job", "type", "latest run", "started", "took"], rows, page.next, "No jobs here.")
+
+
+def job(
+    ctx: typer.Context,
+    namespace: Namespace,
+    name: Name,
+    versions: Annotated[bool, typer.Option("--versions", help="List each version that it has had.")] = False,
+    json: Json = False,
+    at: At = None,
+) -> None:
+    """Show a job, with what it reads and writes now.
+
+    Example: runfold job airflow daily_orders.load --versions
+    """
+    with open_queries(ctx, at) as queries, suggesting(queries, "job", namespace, name):
+        view = queries.job(namespace, name, versions)
+    if json:
+        output.as_json(view)
+        return
+    output.fields(
+        {
+            "job": cells.name(view),
+            "renamed to": cells.name(view.renamed_to),
+            "description": cells.lines(view.description),
+            "type": view.type.lower(),
+            "owners": joined(view.owners),
+            "latest run": _summary(view.latest_run),
+            "version": view.version,
+            "code": view.code_version,
+            "current since": cells.time(view.made_current_at),
+            "inputs": tuple(map(cells.name, view.inputs)),
+            "outputs": tuple(map(cells.name, view.outputs)),
+        }
+    )
+    for one in view.versions or ():
+        output.heading(f"Version {one.version}")
+        output.fields(
+            {
+                "seen": [cells.time(one.first_at), " to ", cells.time(one.last_at)],
+                "code": one.code_version,
+                "inputs": tuple(map(cells.name, one.inputs)),
+                "outputs": tuple(map(cells.name, one.outputs)),
+            }
+        )
+
+
+def inventory(
+    ctx: typer.Context,
+    namespace: Namespace,
+    name: Name,
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="What was captured, such as tables.")],
+    run: Annotated[str | None, typer.Option("--run", metavar="ID", help="As this earlier run captured it.")] = None,
+    csv: Annotated[bool, typer.Option("--csv", help="Print every record as CSV.")] = False,
+    json: Json = False,
+    limit: Limit = PAGE,
+    cursor: Cursor = None,
+) -> None:
+    """Show the records that a workflow last captured, and what changed.
+
+    Example: runfold inventory airflow catalog_crawler tables --csv > tables.csv
+    """
+    if csv and json:
+        raise InvalidInput("Give --csv or --json, not both")
+    with open_queries(ctx) as queries, suggesting(queries, "workflow", namespace, name):
+        view = queries.inventory(namespace, name, kind, run, limit, cursor)
+        kinds = queries.workflow(namespace, name, 1).inventory_kinds if view.status == "never_captured" else []
+        hint = f"This workflow captures: {', '.join(kinds) or 'nothing'}"
+        if json:
+            output.as_json(view)
+        elif not csv:
+            _show_inventory(view)
+            if view.status == "never_captured" and kind not in kinds:
+                say(hint)
+        elif view.status == "never_captured":
+            # An empty file would pass for an empty inventory.
+            raise NotFound(f"{kind!r} was never captured. {hint}")
+        else:
+            spreadsheet.write_records(
+                lambda: spreadsheet.all_items(
+                    lambda after: queries.records(namespace, name, kind, view.run_id, 10_000, after), cursor
+                )
+            )
+
+
+def _show_inventory(view: "Inventory") -> None:
+    output.fields(
+        {
+            "inventory": [cells.name(view), " ", Styled(view.kind, "bold")],
+            "status": view.status.replace("_", " "),
+            "records": view.count if view.run_id else None,
+            "captured": cells.time(view.captured_at),
+            "run": view.run_id,
+            "snapshot": view.snapshot_id,
+        }
+    )
+    if diff := view.diff:
+        output.heading(f"Since run {diff.run_id}")
+        for change, ids in {"added": diff.added, "removed": diff.removed, "changed": diff.changed}.items():
+            shown = joined([*ids[:_DIFF_IDS_SHOWN], "..." if len(ids) > _DIFF_IDS_SHOWN else None])
+            output.line(joined([[diff.counts[change], " ", cells.word(change)], shown], ": "))
+    if view.records:
+        output.heading("Records")
+        output.table(["id", "data"], [[one.id, dumps(one.data, ensure_ascii=False)] for one in view.records])
+    output.more(view.records_next)

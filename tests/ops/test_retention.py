@@ -38,7 +38,7 @@ def test_expiry_changes_no_current_view_and_announces_nothing(store):
     (runs_before, before), head = views(store), feed.head(store)
     expire_all(store)
     runs_after, after = views(store)
-    assert len(runs_after) < 0.9 * len(runs_before)
+    assert len(runs_before - runs_after) > 50
     assert [pair for pair in zip(after, before, strict=True) if pair[0] != pair[1]] == []
     assert feed.head(store) == head
 

@@ -1,9 +1,11 @@
 """Settings, from RUNFOLD_* variables. The command line gives each field a flag."""
 
 import os
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import unquote
 
 from pydantic import BeforeValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -11,6 +13,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from runfold.rules.times import parse_duration
 
 KAFKA_PREFIX = "RUNFOLD_KAFKA_"
+_SECRET_PROPERTY = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.config")
+_PASSWORD_IN_URL = re.compile(r"://[^:/]*:(.+)@|password=([^&]+)")
 
 
 def _default_data_dir() -> Path:
@@ -48,3 +52,13 @@ class Settings(BaseSettings):
         }
         config |= {name: value.get_secret_value() for name, value in self.kafka_properties.items()}
         return config | {"bootstrap.servers": self.kafka_bootstrap_servers or ""}
+
+    def without_secrets(self, text: str) -> str:
+        """For text that Runfold did not write itself, such as a library's error."""
+        secrets = [value for name, value in self.kafka_config().items() if _SECRET_PROPERTY.search(name)]
+        secrets += [token.get_secret_value() for token in (self.read_token, self.write_token) if token]
+        for found in _PASSWORD_IN_URL.finditer(self.redis_url.get_secret_value() if self.redis_url else ""):
+            secrets += (password := found[1] or found[2], unquote(password))
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+            text = text.replace(secret, "***")
+        return text

@@ -1,0 +1,1 @@
+"""Kafka: clients, topics, the worker and the relay."""

@@ -1,0 +1,157 @@
+"""Questions to the brokers, and what their failures mean to a user."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.cimpl import NewTopic
+
+from runfold.errors import Unavailable
+from runfold.kafka.config import admin_config, create
+from runfold.settings import Settings
+
+PARTITIONS = 6
+MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
+
+_REQUEST_SECONDS = 5
+_NEW_TOPIC_SECONDS = 15
+_NO_ANSWER = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT, KafkaError._TIMED_OUT_QUEUE)
+_CONNECTION_TROUBLE = {
+    KafkaError._AUTHENTICATION: "refused the SASL login (RUNFOLD_KAFKA_SASL_*)",
+    KafkaError._SSL: "failed the TLS handshake (RUNFOLD_KAFKA_SSL_*, RUNFOLD_KAFKA_SECURITY_PROTOCOL)",
+    KafkaError._RESOLVE: "cannot be reached",
+    KafkaError._TRANSPORT: "cannot be reached",
+}
+
+
+class TopicMissing(Unavailable):
+    """It was never made, or has been deleted."""
+
+
+class Topic(NamedTuple):
+    name: str
+    id: str
+    """Differs when a topic is deleted and made again."""
+    partitions: int
+
+
+class Cluster:
+    """Safe to share between threads. Every method raises `Unavailable` when Kafka does not answer."""
+
+    def __init__(self, settings: Settings, patience: float = 7) -> None:
+        self.settings = settings
+        self._last_failure: list[KafkaError] = []
+        failures = self._last_failure
+
+        def remember(error: KafkaError) -> None:
+            if error.code() in _CONNECTION_TROUBLE:
+                failures[:] = [error]
+
+        self._admin = create(AdminClient, admin_config(settings) | {"error_cb": remember})
+        self._mock_id = self._connect(patience)
+
+    def _connect(self, patience: float) -> str | None:
+        """librdkafka's in-process broker has no admin requests and no topic ids: return its id, if this is one."""
+        timeout = patience / 7
+        while True:
+            try:
+                with self._asking():
+                    cluster_id = str(self._admin.list_topics(timeout=timeout).cluster_id)
+                return cluster_id if cluster_id.startswith("mockCluster") else None
+            except Unavailable:
+                refused = any(error.code() == KafkaError._AUTHENTICATION for error in self._last_failure)
+                timeout *= 2
+                if refused or timeout > patience:
+                    raise
+
+    def topic(self, name: str) -> Topic:
+        with self._asking(name):
+            if self._mock_id:  # It makes a topic when first asked about it.
+                found = self._admin.list_topics(name, timeout=_REQUEST_SECONDS).topics[name]
+                return Topic(name, f"{self._mock_id}/{name}", len(found.partitions))
+            answers = self._admin.describe_topics(TopicCollection([name]), request_timeout=_REQUEST_SECONDS)
+            described = answers[name].result()
+            return Topic(name, str(described.topic_id), len(described.partitions))
+
+    def ensure(self, name: str) -> Topic:
+        """Make the topic if it is missing, and wait until its partitions have leaders."""
+        try:
+            return self.topic(name)
+        except TopicMissing:
+            self._create(name)
+        give_up_at = time.monotonic() + _NEW_TOPIC_SECONDS
+        while True:
+            try:
+                topic = self.topic(name)
+                self.ends(topic)
+                return topic
+            except Unavailable:
+                if time.monotonic() > give_up_at:
+                    raise
+                time.sleep(0.05)
+
+    def _create(self, name: str) -> None:
+        wanted = NewTopic(name, PARTITIONS, config={"cleanup.policy": "delete"})
+        with self._asking(name):
+            try:
+                self._admin.create_topics([wanted], request_timeout=_NEW_TOPIC_SECONDS)[name].result()
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise
+
+    def starts(self, topic: Topic) -> dict[int, int]:
+        return self._offsets(topic, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+
+    def ends(self, topic: Topic) -> dict[int, int]:
+        """Past open transactions too: committed events may wait behind one."""
+        return self._offsets(topic, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+
+    def _offsets(self, topic: Topic, which: Any) -> dict[int, int]:
+        wanted = {TopicPartition(topic.name, number): which for number in range(topic.partitions)}
+        with self._asking(topic.name):
+            answers = self._admin.list_offsets(
+                wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=_REQUEST_SECONDS
+            )
+            return {partition.partition: answer.result().offset for partition, answer in answers.items()}
+
+    def members(self, group: str) -> list[Any] | None:
+        """None if the broker cannot tell."""
+        if self._mock_id:
+            return None
+        with self._asking():
+            try:
+                answers = self._admin.describe_consumer_groups([group], request_timeout=_REQUEST_SECONDS)
+                return list(answers[group].result().members)
+            except KafkaException as error:
+                if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
+                    raise
+                return []
+
+    def unavailable(self, error: KafkaError, topic: str | None = None) -> Unavailable:
+        """One line that names the setting to look at."""
+        settings, code = self.settings, error.code()
+        self._admin.poll(0)
+        if code in _NO_ANSWER and self._last_failure:
+            error = self._last_failure[-1]
+            trouble = f"{_CONNECTION_TROUBLE[error.code()]}: {error.str()}"
+        elif code in _NO_ANSWER or topic is None:
+            trouble = f"{'did not answer' if code in _NO_ANSWER else 'gave an error'}: {error.str()}"
+        else:
+            names = {settings.changes_topic: "CHANGES", settings.rejects_topic: "REJECTS"}
+            which = f"topic {topic} (RUNFOLD_{names.get(topic, 'EVENTS')}_TOPIC)"
+            trouble = f"has no {which}" if code in MISSING else f"gave an error for {which}: {error.str()}"
+        message = f"Kafka at {settings.kafka_bootstrap_servers} (RUNFOLD_KAFKA_BOOTSTRAP_SERVERS) {trouble}"
+        kind = TopicMissing if code in MISSING else Unavailable
+        return kind(" ".join(settings.without_secrets(message).split()))
+
+    @contextmanager
+    def _asking(self, topic: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as error:
+            raise self.unavailable(error.args[0], topic) from None
+        self._admin.poll(0)  # Its logs wait in a queue until this is called.
+        self._last_failure.clear()

@@ -1,0 +1,102 @@
+"""Client configurations: Runfold's defaults, then the user's properties, then what the promise needs."""
+
+import logging
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from confluent_kafka import KafkaException
+
+from runfold.errors import InvalidInput
+from runfold.events.decoding import MAX_EVENT_BYTES
+from runfold.settings import KAFKA_PREFIX, Settings
+
+Client = TypeVar("Client")
+Config = dict[str, Any]
+
+_log = logging.getLogger("librdkafka")
+_log.addHandler(logging.NullHandler())
+# Every client gets all the user's properties, so each would warn of those that are meant for another kind.
+_log.addFilter(lambda record: "will be ignored by this" not in record.getMessage())
+
+_COMMON = {"client.id": "runfold", "socket.keepalive.enable": True, "reconnect.backoff.max.ms": 2_000}
+_PRODUCER = {
+    "linger.ms": 1,
+    "message.timeout.ms": 15_000,
+    "topic.metadata.propagation.max.ms": 5_000,
+    "allow.auto.create.topics": False,
+}
+_PRODUCER_FIXED = {
+    "acks": "all",
+    "enable.idempotence": "true",
+    "message.max.bytes": str(2 * MAX_EVENT_BYTES),  # So that the topic's own limit decides.
+}
+_CONSUMER = {
+    "fetch.wait.max.ms": 100,
+    "fetch.queue.backoff.ms": 10,
+    "queued.max.messages.kbytes": 32 * 1024,
+    "fetch.max.bytes": 8 * 1024 * 1024,
+    "receive.max.message.bytes": 16 * MAX_EVENT_BYTES,  # An oversized event must arrive to be rejected.
+    "topic.metadata.refresh.interval.ms": 5_000,  # How soon a new partition is read.
+}
+_CLASSIC_GROUP = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 500}
+_CONSUMER_FIXED = {
+    "enable.auto.commit": "false",
+    "enable.auto.offset.store": "false",
+    "isolation.level": "read_committed",
+    "auto.offset.reset": "error",  # A silent jump would hide expired records.
+    "enable.partition.eof": "true",  # It gives the offset past transaction markers.
+}
+_COOPERATIVE = {"partition.assignment.strategy": "cooperative-sticky"}
+_FIXED = _PRODUCER_FIXED | _CONSUMER_FIXED | _COOPERATIVE
+_NOT_FOR_USERS = {
+    "request.required.acks",
+    "auto.commit.enable",
+    "delivery.report.only.error",
+    "transactional.id",
+    *_FIXED,
+}
+
+
+def variable_of(name: str) -> str:
+    return KAFKA_PREFIX + name.upper().replace(".", "_")
+
+
+def admin_config(settings: Settings) -> Config:
+    return _COMMON | _users(settings)
+
+
+def producer_config(settings: Settings) -> Config:
+    return _COMMON | _PRODUCER | _users(settings) | _PRODUCER_FIXED
+
+
+def consumer_config(settings: Settings) -> Config:
+    users = _users(settings)
+    # Under the newer group protocol the broker chooses these, and assignment is always incremental.
+    group = {} if users.get("group.protocol") == "consumer" else _CLASSIC_GROUP | _COOPERATIVE
+    return _COMMON | _CONSUMER | group | users | _CONSUMER_FIXED | {"group.id": settings.group_id}
+
+
+def create(kind: Callable[[Config], Client], config: Config) -> Client:
+    """Make a client that logs through `logging`, and turn a wrong property into an error without its value."""
+    try:
+        return kind(config | {"logger": _log})
+    except KafkaException as error:
+        reason = error.args[0].str()
+    except (TypeError, ValueError) as error:
+        reason = str(error)
+    if unknown := re.match(r'No such configuration property: "(.*)"', reason):
+        raise InvalidInput(f"{variable_of(unknown[1])} is not a Runfold setting or a librdkafka property")
+    for value in sorted((value for value in config.values() if value and isinstance(value, str)), key=len)[::-1]:
+        reason = re.sub(rf"(?<![\w.]){re.escape(value)}(?![\w.])", "***", reason)
+    raise InvalidInput(f"A {KAFKA_PREFIX}* setting is wrong: {' '.join(reason.split())}")
+
+
+def _users(settings: Settings) -> Config:
+    properties = settings.kafka_config()
+    if "group.id" in properties:
+        raise InvalidInput(f"{variable_of('group.id')} is not used: set RUNFOLD_GROUP_ID")
+    for name in sorted(_NOT_FOR_USERS & properties.keys()):
+        if properties.pop(name).lower() != _FIXED.get(name):
+            raise InvalidInput(f"{variable_of(name)} cannot be changed, or events could be lost: unset it")
+    return properties

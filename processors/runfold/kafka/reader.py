@@ -1,0 +1,214 @@
+"""One member of the consumer group, which reads each partition from where the store needs it to.
+
+A partition is *placed* while the consumer is known to be reading on, with no hole, from its position. Anything that
+casts doubt on that (a rebalance, an error, a store that went back) unplaces them all, and nothing is taken until
+`place` has sought again.
+"""
+
+import logging
+from contextlib import suppress
+from typing import NamedTuple
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from msgspec import Struct
+
+from runfold.kafka.cluster import Cluster, Topic
+from runfold.kafka.config import consumer_config, create
+from runfold.pipeline import wall_clock
+from runfold.store import offsets
+from runfold.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_BATCH_EVENTS = 10_000
+_BATCH_BYTES = 48 * 1024 * 1024
+_A_CALL = 500
+_COMMITTED_SECONDS = 5
+
+
+class StartOver(Exception):
+    """This consumer is of no more use: its topic was made again, or librdkafka has given up."""
+
+
+class Delivery(Struct, gc=False):
+    """An `Incoming` whose texts are built only if it is rejected."""
+
+    payload: bytes | None
+    topic: Topic
+    partition: int
+    offset: int
+
+    @property
+    def origin(self) -> str:
+        return f"{self.topic.name}[{self.partition}]@{self.offset}"
+
+    @property
+    def identity(self) -> str:
+        return f"{self.topic.id}[{self.partition}]@{self.offset}"
+
+
+class Taken(NamedTuple):
+    events: list[Delivery]
+    spans: dict[int, tuple[int, int]]
+    """For each partition that moved: the offset it was read from, and the one to read next."""
+    full: bool
+
+
+class GroupReader:
+    def __init__(self, cluster: Cluster, store: Store, topic: Topic) -> None:
+        self.topic = topic
+        self.placed = True
+        self._cluster, self._store = cluster, store
+        self._positions: dict[int, int | None] = {}
+        """Of the assigned partitions. The store has held everything before one. None until first placed."""
+        self._committed: dict[int, int] = {}
+        self._truncated: set[int] = set()
+        self._consumer = create(Consumer, consumer_config(cluster.settings))
+        self._consumer.subscribe([topic.name], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+
+    def take(self, wait: float) -> Taken:
+        """What is at hand, having waited only for the first message."""
+        events: list[Delivery] = []
+        ends: dict[int, int] = {}
+        topic, size, full, broken = self.topic, 0, False, False
+        first = self._consumer.poll(wait)
+        messages = [] if first is None else [first]
+        while messages:
+            for message in messages:
+                partition: int = message.partition()  # type: ignore[assignment]
+                offset: int = message.offset()  # type: ignore[assignment]
+                if (error := message.error()) is None:
+                    payload = message.value()
+                    events.append(Delivery(payload, topic, partition, offset))
+                    ends[partition] = offset + 1
+                    size += len(payload) if payload else 0
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    ends[partition] = offset
+                else:
+                    broken |= self._breaks_reading(error, message)
+            full = len(events) >= _BATCH_EVENTS or size >= _BATCH_BYTES
+            messages = [] if full else self._consumer.consume(_A_CALL, 0)
+        if not self.placed:
+            return Taken([], {}, False)
+        self.placed = not broken
+        starts = ((partition, self._positions.get(partition)) for partition in ends)
+        spans = {number: (start, ends[number]) for number, start in starts if start not in (None, ends[number])}
+        return Taken(events, spans, full)
+
+    def _breaks_reading(self, error: KafkaError, message: Message) -> bool:
+        if error.fatal() or error.code() == KafkaError._FATAL:
+            raise StartOver(error.str())
+        if error.code() == KafkaError._LOG_TRUNCATION:
+            self._truncated.add(message.partition() or 0)
+        elif error.code() != KafkaError._AUTO_OFFSET_RESET:
+            log.warning("%s", self._cluster.unavailable(error, self.topic.name))
+        return True
+
+    def done(self, taken: Taken) -> None:
+        """The store holds this batch, and its offsets."""
+        self._positions.update((partition, end) for partition, (_, end) in taken.spans.items())
+
+    def check(self) -> None:
+        """Notice a store that has gone back, as nothing else would while the topic is quiet."""
+        stored = offsets.stored(self._store, self.topic.id)
+        if any(stored[partition] < (position or 0) for partition, position in self._positions.items()):
+            log.warning("The store has gone back, so the topic is read again from the store's offsets")
+            self.placed = False
+
+    def pause(self) -> None:
+        """Fetch nothing until placed again, while staying in the group."""
+        self.placed = False
+        with suppress(KafkaException):
+            self._consumer.pause(self._partitions())
+
+    def place(self) -> None:
+        """Seek each partition to the lower of the store's offset and the group's. `placed` tells if that worked."""
+        if not self._positions:
+            self.placed = True
+            return
+        # Read first: an offset past the end means truncation only if the end is the more recent of the two.
+        stored = offsets.stored(self._store, self.topic.id)
+        topic = self._cluster.topic(self.topic.name)
+        if topic.id != self.topic.id:
+            raise StartOver(f"topic {topic.name} was deleted and made again")
+        starts, ends = self._cluster.starts(topic), self._cluster.ends(topic)
+        if not self._positions.keys() <= starts.keys():
+            return
+        for partition, position in (self._positions | self._group_offsets()).items():
+            offset = self._within(partition, stored[partition], starts[partition], ends[partition])
+            if offset is None:
+                return
+            self._positions[partition] = offset if position is None else max(starts[partition], min(offset, position))
+        try:
+            # Resuming moves the fetch position too, so the seek comes last.
+            self._consumer.resume(self._partitions())
+            for partition, position in self._positions.items():
+                self._consumer.seek(TopicPartition(topic.name, partition, position or 0))
+        except KafkaException as error:
+            log.debug("Cannot seek yet: %s", error)  # The assignment has not reached the fetcher.
+        else:
+            self.placed = True
+
+    def _within(self, partition: int, stored: int, start: int, end: int) -> int | None:
+        """Bring the stored offset inside the partition. None if another worker moved it meanwhile."""
+        where = f"{self.topic.name}[{partition}]"
+        if stored < start:
+            gap = offsets.GapRecord(self.topic.name, partition, stored, start, wall_clock.now())
+            if not offsets.skip(self._store, self.topic.id, gap):
+                return None
+            log.error("%d records of %s expired before they were read, so the views lack them", start - stored, where)
+        elif stored > end or partition in self._truncated:
+            if not offsets.rewind(self._store, self.topic.id, partition, stored, start):
+                return None
+            log.warning("Kafka has lost the tail of %s, so it is read again from its start", where)
+        else:
+            return stored
+        self._truncated.discard(partition)
+        return start
+
+    def _group_offsets(self) -> dict[int, int]:
+        """Of newly assigned partitions. They only ever cause more to be read again, so the store's can do alone."""
+        new = [one for one in self._partitions() if self._positions[one.partition] is None]
+        with suppress(KafkaException):
+            found = self._consumer.committed(new, timeout=_COMMITTED_SECONDS) if new else []
+            return {one.partition: one.offset for one in found if one.offset >= 0}
+        return {}
+
+    def commit(self) -> None:
+        """Tell the group what the store holds, for the tools that watch lag."""
+        held = {partition: position for partition, position in self._positions.items() if position is not None}
+        if held and held != self._committed:
+            with suppress(KafkaException):
+                partitions = [TopicPartition(self.topic.name, *position) for position in held.items()]
+                self._consumer.commit(offsets=partitions, asynchronous=True)
+                self._committed = held
+
+    def close(self) -> None:
+        """Leave the group, so that the others take over at once."""
+        with suppress(KafkaException):
+            self._consumer.close()
+
+    def _partitions(self) -> list[TopicPartition]:
+        return [TopicPartition(self.topic.name, partition) for partition in self._positions]
+
+    # These three do nothing that can fail: an exception in one of them would silently lose messages.
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.placed = False
+        self._committed = {}
+        for one in partitions:
+            one.offset = OFFSET_BEGINNING
+            self._positions[one.partition] = None
+        consumer.incremental_assign(partitions)
+        if partitions:
+            log.info("Reading partitions %s of %s", sorted(self._positions), self.topic.name)
+
+    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.commit()
+        self._lost(consumer, partitions)
+
+    def _lost(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.placed = False
+        for one in partitions:
+            self._positions.pop(one.partition, None)
+        log.info("Gave up partitions %s", sorted(one.partition for one in partitions))

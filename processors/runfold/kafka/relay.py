@@ -1,0 +1,125 @@
+"""Copying the feed to the changes topic. Every worker offers to; the one with the lease does.
+
+Each holder sends an unbroken stretch that starts at a position which Kafka has acknowledged. So even beside a former
+holder that wakes up late, a change's first copy never follows a later change with the same key.
+"""
+
+import logging
+import secrets
+from contextlib import suppress
+from zlib import crc32
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+from msgspec import Struct, json
+
+from runfold.errors import CursorGone, Unavailable
+from runfold.kafka.cluster import Cluster
+from runfold.kafka.config import create, producer_config
+from runfold.pipeline.background import Background
+from runfold.store import feed, relay
+from runfold.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_PAGE = 10_000
+_WAIT_SECONDS = 0.25
+_STANDBY_SECONDS = 0.5
+# With no gaps, the report on a partition's last message stands for all before it. A callback for each message would
+# queue for the interpreter behind the folding thread.
+_ORDERED = {
+    "enable.gapless.guarantee": True,
+    "batch.size": 128 * 1024,
+    "linger.ms": 5,
+    "message.timeout.ms": 0,
+    "queue.buffering.max.messages": _PAGE,
+}
+_DELIVERY_SECONDS = 15
+
+
+class _Subject(Struct, gc=False):
+    namespace: str | None = None
+    name: str | None = None
+    run_id: str | None = None
+    execution: str | None = None
+
+
+class _Change(Struct, gc=False):
+    type: str
+    subject: _Subject
+
+
+_decode = json.Decoder(_Change).decode
+
+
+def key_of_change(line: bytes) -> bytes:
+    """A run's key leaves out its job, which a later event may change."""
+    change = _decode(line)
+    subject, kind = change.subject, change.type.partition(".")[0]
+    name = subject.run_id or subject.execution or f"{subject.namespace}/{subject.name}"
+    return f"{kind}:{name}".encode()
+
+
+class Relay(Background):
+    def __init__(self, cluster: Cluster, store: Store) -> None:
+        super().__init__("The relay", self._copy)
+        self._cluster, self._store = cluster, store
+        self._topic = cluster.settings.changes_topic
+        self._token = secrets.token_hex(8)
+        self._producer: Producer | None = None
+        self._partitions = 0
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        with suppress(Unavailable):
+            relay.release(self._store, self._token)
+
+    def _copy(self) -> float:
+        position = relay.hold(self._store, self._token)
+        if position is None:
+            self._producer = None
+            return _STANDBY_SECONDS
+        producer = self._producer if self._producer is not None else self._connect()
+        try:
+            page = feed.read(self._store, position, _PAGE)
+        except CursorGone:
+            page = feed.read(self._store, None, _PAGE)
+            if position != feed.START:
+                log.error("The feed was trimmed past the relay, so topic %s lacks some changes", self._topic)
+        if page.changes:
+            self._deliver(producer, [line for _, line in page.changes])
+            relay.hold(self._store, self._token, (position, page.next))
+        else:
+            producer.poll(0)
+        if page.next == page.head:
+            feed.wait(self._store, page.next, _WAIT_SECONDS)
+        return 0
+
+    def _connect(self) -> Producer:
+        self._partitions = self._cluster.ensure(self._topic).partitions
+        config = producer_config(self._cluster.settings)
+        config.pop("delivery.timeout.ms", None)  # Another name for the timeout, and a timeout leaves a gap.
+        self._producer = create(Producer, config | _ORDERED)
+        return self._producer
+
+    def _deliver(self, producer: Producer, lines: list[bytes]) -> None:
+        by_partition: dict[int, list[tuple[bytes, bytes]]] = {}
+        for line in lines:
+            key = key_of_change(line)
+            by_partition.setdefault(crc32(key) % self._partitions, []).append((key, line))
+        reports: list[KafkaError | None] = []
+        self._producer = None  # Unless all goes well, the next attempt starts afresh.
+        try:
+            for partition, (*earlier, (last_key, last_line)) in by_partition.items():
+                for key, line in earlier:
+                    producer.produce(self._topic, line, key, partition)
+                producer.produce(self._topic, last_line, last_key, partition, lambda error, _: reports.append(error))
+            if producer.flush(_DELIVERY_SECONDS) or len(reports) < len(by_partition):
+                raise KafkaException(KafkaError(KafkaError._MSG_TIMED_OUT))
+            if failure := next((error for error in reports if error is not None), None):
+                raise KafkaException(failure)
+        except KafkaException as error:
+            with suppress(KafkaException):
+                producer.purge()
+                producer.flush(0)
+            raise self._cluster.unavailable(error.args[0], self._topic) from None
+        self._producer = producer

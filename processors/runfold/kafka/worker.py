@@ -1,0 +1,142 @@
+"""The worker. For each batch:
+
+1. Open a receipt in the store.
+2. Fold the events, counting each commit on the receipt.
+3. Send the rejects to their topic.
+4. Advance the store's offsets, if the receipt adds up and they had reached the batch's start.
+5. Within a second, commit the same offsets to Kafka.
+
+Stopped before step 4, the batch is read again, which changes no view. Nothing depends on step 5.
+"""
+
+import gc
+import logging
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import cast
+
+from runfold.errors import InvalidInput, Unavailable
+from runfold.kafka.cluster import Cluster
+from runfold.kafka.horizon import Horizon
+from runfold.kafka.publisher import Publisher
+from runfold.kafka.reader import GroupReader, StartOver, Taken
+from runfold.kafka.relay import Relay
+from runfold.kafka.rounds import Rounds
+from runfold.kafka.topics import ensure_topics
+from runfold.ops import counters
+from runfold.ops.health import check_exposure, health_port
+from runfold.ops.upkeep import tidy
+from runfold.pipeline.background import RETRY_SECONDS, Background, Outage
+from runfold.pipeline.batch import Incoming
+from runfold.pipeline.fold import fold
+from runfold.settings import Settings
+from runfold.store import offsets
+from runfold.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 1.0
+_PLACING_SECONDS = 0.05
+_STUCK_SECONDS = 300
+
+
+def run_worker(
+    settings: Settings, stop: threading.Event, listen: tuple[str, int] | None = None, own_process: bool = True
+) -> None:
+    """Fold until `stop` is set. An outage at the start raises `Unavailable`; a later one is waited out."""
+    if not settings.kafka_bootstrap_servers:
+        raise InvalidInput("A worker reads from Kafka: set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS, or use `runfold serve`")
+    if listen:
+        check_exposure(settings, listen[0])
+    with ExitStack() as stack:
+        store = stack.enter_context(Store.open(settings))
+        cluster = ensure_topics(settings)
+        horizon = Horizon(cluster, store)
+        worker = _Worker(cluster, store, horizon, stop)
+        watch = stack.enter_context(Background("Watching the topic", horizon.sample))
+        if listen:
+            stack.enter_context(
+                health_port(store, listen, worker.is_alive, lambda: not (worker.outage.cause or watch.outage.cause))
+            )
+        stack.enter_context(Background("Trimming and retention", lambda: tidy(store)))
+        stack.enter_context(Relay(cluster, store))
+        if own_process:
+            _tune_interpreter()
+        log.info("Joining group %s on topic %s", settings.group_id, settings.events_topic)
+        worker.run()
+    log.info("Stopped")
+
+
+def _tune_interpreter() -> None:
+    # A batch is a great many objects that die together with no cycles, so frequent collections find nothing.
+    gc.freeze()
+    gc.set_threshold(200_000, 20, 20)
+    # The relay waits this long for the interpreter after each reply.
+    sys.setswitchinterval(0.001)
+
+
+class _Worker:
+    def __init__(self, cluster: Cluster, store: Store, horizon: Horizon, stop: threading.Event) -> None:
+        self.outage = Outage("Folding")
+        self._cluster, self._store, self._horizon, self._stop = cluster, store, horizon, stop
+        self._publisher = Publisher(cluster)
+        self._rounds = Rounds(store, horizon)
+        self._turned_at = self._checked_at = time.monotonic()
+
+    def is_alive(self) -> bool:
+        return time.monotonic() - self._turned_at < _STUCK_SECONDS
+
+    def run(self) -> None:
+        while not self._stop.is_set():
+            try:
+                with closing(GroupReader(self._cluster, self._store, self._horizon.topic)) as reader:
+                    self._read(reader)
+            except StartOver as cause:
+                log.warning("Joining the group afresh: %s", cause)
+                self._stop.wait(RETRY_SECONDS)
+
+    def _read(self, reader: GroupReader) -> None:
+        while not self._stop.is_set():
+            self._turned_at = time.monotonic()
+            if self._horizon.topic.id != reader.topic.id:
+                raise StartOver(f"topic {reader.topic.name} was deleted and made again")
+            try:
+                self._turn(reader)
+                self.outage.clear()
+            except Unavailable as error:
+                self.outage.report(error)
+                reader.pause()
+                reader.take(RETRY_SECONDS)  # It gives nothing, but keeps this worker in the group.
+
+    def _turn(self, reader: GroupReader) -> None:
+        if self.outage.cause:
+            # This fails while Redis is away or full, before a batch is fetched in vain.
+            offsets.advance(self._store, offsets.open_receipt(self._store), reader.topic.id, {})
+        if not reader.placed:
+            reader.place()
+        taken = reader.take(self._rounds.due_in() if reader.placed else _PLACING_SECONDS)
+        if taken.spans:
+            self._fold(reader, taken)
+        self._rounds.run_if_due(bool(taken.events), taken.full)
+        if time.monotonic() - self._checked_at > _CHECK_SECONDS:
+            self._checked_at = time.monotonic()
+            reader.check()
+            if reader.placed:
+                reader.commit()
+
+    def _fold(self, reader: GroupReader, taken: Taken) -> None:
+        receipt = offsets.open_receipt(self._store)
+        folded = fold(self._store, cast(Sequence[Incoming], taken.events), receipt)
+        if folded.rejects:
+            self._publisher.send_rejects(folded.rejects)
+            first = folded.rejects[0].record
+            log.warning("Rejected %d events, the first at %s: %s", len(folded.rejects), first.origin, first.reason)
+        if offsets.advance(self._store, receipt, reader.topic.id, taken.spans):
+            reader.done(taken)
+            counters.add(len(taken.events), len(folded.rejects), folded.conflicts)
+        else:
+            log.warning("The store has gone back, so the topic is read again from the store's offsets")
+            reader.placed = False

@@ -1,0 +1,1 @@
+"""Running Runfold: upkeep, status, metrics, logs and maintenance."""

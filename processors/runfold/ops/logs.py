@@ -1,0 +1,39 @@
+"""Logs on standard error: one line a record, with no secrets and no control characters."""
+
+import json
+import logging
+import re
+from datetime import UTC, datetime
+
+from runfold.settings import Settings
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+class _Lines(logging.Formatter):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._settings = settings
+
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")[:-6] + "Z",
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": self._settings.without_secrets(record.getMessage()),
+        }
+        if record.exc_info:
+            fields["exception"] = self._settings.without_secrets(self.formatException(record.exc_info))
+        if self._settings.log_format == "json":
+            return json.dumps(fields)
+        return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], " ".join(fields.values()))
+
+
+def configure_logging(settings: Settings) -> None:
+    """Runfold logs from `info` up, and libraries from `warning` up: some of them log URLs that hold secrets."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Lines(settings))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("runfold").setLevel(logging.INFO)
+    if "debug" in settings.kafka_config():
+        logging.getLogger("librdkafka").setLevel(logging.DEBUG)

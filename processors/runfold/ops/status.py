@@ -1,0 +1,165 @@
+"""Gathering the status, and saying what in it is wrong."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from runfold.errors import Unavailable
+from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import backlog
+from runfold.rules import indexes
+from runfold.rules.dataset_status import DATASET_STATUS
+from runfold.rules.lateness import CALM_LEVELS
+from runfold.rules.times import DAY, micros, moment
+from runfold.store import feed, offsets, rejects, relay, subscribers
+from runfold.store.connection import describe, server_info, translated_errors
+from runfold.store.reads import fetch, reader
+from runfold.store.store import FORMAT, Store
+from runfold.views.status import (
+    DerivationStatus,
+    FeedStatus,
+    Gap,
+    KafkaStatus,
+    Member,
+    PartitionStatus,
+    Status,
+    StoreStatus,
+    Subscriber,
+)
+
+if TYPE_CHECKING:
+    from runfold.kafka.cluster import Cluster
+
+_STATES = ("NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED")
+_KAFKA_PATIENCE_SECONDS = 3
+_NEARLY_FULL = 0.9
+_GAP_IS_NEWS_FOR = 3 * DAY
+
+
+def status(store: Store) -> Status:
+    """An unreachable Kafka is one of the problems. An unreachable store raises `Unavailable`."""
+    waiting = backlog(store)
+    sizes = store.call("read", *(word for state in _STATES for word in (0, "ZCARD", indexes.RUNS_IN_STATE + state)))
+    problems: list[str] = []
+    found = Status(
+        problems=[],
+        store=_store_status(store),
+        runs=dict(zip(_STATES, sizes, strict=True)),
+        late_datasets=_late_datasets(store),
+        derivation=DerivationStatus(backlog=waiting.marks, set_aside=waiting.set_aside),
+        feed=_feed_status(store),
+        rejects=rejects.total(store),
+        kafka=_kafka_status(store, problems) if store.settings.kafka_bootstrap_servers else None,
+    )
+    found.problems = [*problems, *_store_problems(found)]
+    return found
+
+
+def _store_status(store: Store) -> StoreStatus:
+    with translated_errors(store.settings):
+        info = server_info(store.client, store.meta_key)
+    return StoreStatus(
+        address=describe(store.settings),
+        format=FORMAT,
+        version=str(info.get("valkey_version") or info["redis_version"]),
+        memory_bytes=info["used_memory"],
+        max_memory_bytes=info.get("maxmemory") or None,
+    )
+
+
+def _late_datasets(store: Store) -> dict[str, int]:
+    read = reader(store)
+    watched = read.run(read.members(indexes.DATASETS_WITH_POLICY))
+    [found], _ = fetch(store, {DATASET_STATUS: watched}, ())
+    return dict(sorted(Counter(one.level for one in found if one and one.level not in CALM_LEVELS).items()))
+
+
+def _feed_status(store: Store) -> FeedStatus:
+    positions, trimmed = subscribers.positions(store), store.meta("feed_trimmed") or feed.START
+    head = feed.head(store)
+    return FeedStatus(
+        head=head,
+        length=_distance(trimmed, head),
+        subscribers=[Subscriber(name=name, cursor=at, lag=_distance(at, head)) for name, at in positions.items()],
+    )
+
+
+def _distance(cursor: str, head: str) -> int:
+    return max(0, feed.sequence_of(head) - feed.sequence_of(cursor))
+
+
+def _kafka_status(store: Store, problems: list[str]) -> KafkaStatus:
+    from runfold.kafka.cluster import Cluster
+
+    settings = store.settings
+    gaps, expired = offsets.gaps(store)
+    kafka = KafkaStatus(
+        servers=settings.kafka_bootstrap_servers or "",
+        topic=settings.events_topic,
+        group=settings.group_id,
+        members=None,
+        partitions=[],
+        lag=None,
+        gaps=[Gap(topic=g.topic, partition=g.partition, start=g.start, end=g.end, at=moment(g.at)) for g in gaps],
+        expired=expired,
+        relay_lag=_distance(relay.position(store), feed.head(store)),
+    )
+    try:
+        cluster = Cluster(settings, _KAFKA_PATIENCE_SECONDS)
+        kafka.partitions = _partitions(store, cluster)
+        kafka.lag = sum(partition.lag for partition in kafka.partitions)
+        kafka.members = _members(cluster)
+    except Unavailable as error:
+        problems.append(str(error))
+    problems += _kafka_problems(kafka)
+    return kafka
+
+
+def _partitions(store: Store, cluster: "Cluster") -> list[PartitionStatus]:
+    topic = cluster.topic(store.settings.events_topic)
+    starts, ends = cluster.starts(topic), cluster.ends(topic)
+    stored = offsets.stored(store, topic.id)
+    return [
+        PartitionStatus(
+            partition=number, start=start, end=ends[number], offset=stored[number], lag=max(0, ends[number] - next_read)
+        )
+        for number, start in sorted(starts.items())
+        for next_read in [max(start, stored[number])]
+    ]
+
+
+def _members(cluster: "Cluster") -> list[Member] | None:
+    if (members := cluster.members(cluster.settings.group_id)) is None:
+        return None
+    return [
+        Member(
+            id=member.member_id,
+            host=member.host.removeprefix("/"),
+            partitions=sorted(one.partition for one in member.assignment.topic_partitions),
+        )
+        for member in sorted(members, key=lambda member: str(member.member_id))
+    ]
+
+
+def _kafka_problems(kafka: KafkaStatus) -> Iterator[str]:
+    recent = [gap for gap in kafka.gaps if micros(gap.at) > wall_clock.now() - _GAP_IS_NEWS_FOR]
+    lost = sum(gap.end - gap.start for gap in recent) + sum(max(0, one.start - one.offset) for one in kafka.partitions)
+    if lost:
+        yield (
+            f"{lost:,} records of topic {kafka.topic} expired before they were read, so the views lack them: "
+            "publish them again, and raise the topic's retention"
+        )
+    if kafka.members == []:
+        yield f"No worker is in group {kafka.group}, so nothing is folded: start `runfold worker`"
+
+
+def _store_problems(found: Status) -> Iterator[str]:
+    limit = found.store.max_memory_bytes
+    if limit and found.store.memory_bytes > _NEARLY_FULL * limit:
+        share = found.store.memory_bytes / limit
+        yield f"Redis uses {share:.0%} of its maxmemory, where folding pauses: raise it, or set RUNFOLD_RETENTION"
+    if found.derivation.set_aside:
+        yield f"{found.derivation.set_aside:,} views are out of date because deriving them crashed: see the log"
+    for subscriber in found.feed.subscribers:
+        if subscriber.lag > found.feed.length:
+            yield f"Subscriber {subscriber.name!r} fell behind the feed's start, and has missed changes"

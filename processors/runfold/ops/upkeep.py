@@ -1,0 +1,39 @@
+"""What must go on between events: derivation, alarms, trimming the feed, and retention."""
+
+import time
+
+from runfold.ops.retention import sweep
+from runfold.pipeline import wall_clock
+from runfold.pipeline.background import Background
+from runfold.pipeline.derive import derive
+from runfold.store import feed, relay
+from runfold.store.store import Store
+
+_TIDY_SECONDS = 1.0
+_SWEEP_REST_SECONDS = 0.05
+_ROUND_REST_SECONDS = 0.2
+
+
+def tidy(store: Store) -> float:
+    """Trim the feed and take a step of retention. Return the seconds until it is worth doing again."""
+    relayed = store.settings.kafka_bootstrap_servers or relay.has_workers(store)
+    feed.trim(store, relay.position(store) if relayed else None)
+    return _SWEEP_REST_SECONDS if sweep(store) else _TIDY_SECONDS
+
+
+class Upkeep(Background):
+    """Does for a store with no broker what workers do otherwise. Call `wake` after new events."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__("Upkeep", self._round)
+        self._store = store
+        self._tidy_at = 0.0
+
+    def _round(self) -> float:
+        if time.monotonic() >= self._tidy_at:
+            self._tidy_at = time.monotonic() + tidy(self._store)
+        # Only workers know whether a topic still holds the events that would clear an alarm.
+        horizon = None if relay.has_workers(self._store) else wall_clock.now()
+        if derive(self._store, horizon):
+            return 0
+        return min(_ROUND_REST_SECONDS, max(0, self._tidy_at - time.monotonic()))

@@ -1,0 +1,107 @@
+"""One exchange with the server: the request to send, and the meaning of the reply."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from ipaddress import ip_address
+from typing import Any, Generic, TypeVar
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable
+from runfold.views.replies import Problem
+
+Reply = TypeVar("Reply")
+
+DEFAULT_URL = "http://127.0.0.1:8080"
+
+_ERRORS = {404: NotFound, 410: CursorGone, 429: Unavailable, 502: Unavailable, 503: Unavailable, 504: Unavailable}
+
+
+@dataclass(frozen=True)
+class Call(Generic[Reply]):
+    reply: type[Reply]
+    path: str
+    query: dict[str, Any] = field(default_factory=dict)
+    method: str = "GET"
+    events: bytes | None = None
+    """JSON Lines."""
+
+
+class Server:
+    """Where it is, and the tokens for it."""
+
+    def __init__(self, url: str | None, read_token: str | None, write_token: str | None, timeout: float) -> None:
+        self._url = _parsed(url or os.environ.get("RUNFOLD_URL") or DEFAULT_URL)
+        self._shown = str(self._url.copy_with(userinfo=b"")).rstrip("/")
+        self._reading = _authorization("RUNFOLD_READ_TOKEN", read_token)
+        self._writing = _authorization("RUNFOLD_WRITE_TOKEN", write_token) | {"Content-Type": "application/x-ndjson"}
+        self._timeout = timeout
+
+    def options(self) -> dict[str, Any]:
+        """For httpx's clients. A proxy cannot reach our loopback, and would see the tokens."""
+        return {"base_url": self._url, "trust_env": not _is_loopback(self._url.host)}
+
+    def request(self, call: Call[Any]) -> dict[str, Any]:
+        query = {name: value for name, value in call.query.items() if value is not None}
+        return {
+            "method": call.method,
+            "url": f"api/v1/{call.path}",
+            "params": {name: one.isoformat() if isinstance(one, datetime) else one for name, one in query.items()},
+            "headers": self._reading if call.events is None else self._writing,
+            "content": call.events,
+            "timeout": self._timeout + query.get("wait", 0),
+        }
+
+    def answer(self, call: Call[Reply], response: httpx.Response) -> Reply:
+        # A batch with no good event gets a 400, with the same body as any other batch.
+        if response.is_success or (call.events is not None and response.status_code == 400):
+            if not issubclass(call.reply, BaseModel):
+                return call.reply()
+            try:
+                return call.reply.model_validate_json(response.content)
+            except ValidationError:
+                pass
+        raise self._error(response)
+
+    def unreachable(self, error: httpx.RequestError) -> Unavailable:
+        return Unavailable(
+            f"Runfold at {self._shown} (RUNFOLD_URL) did not answer: {str(error) or type(error).__name__}"
+        )
+
+    def _error(self, response: httpx.Response) -> RunfoldError:
+        status = response.status_code
+        try:
+            problem = Problem.model_validate_json(response.content)
+        except ValidationError:
+            detail = f"{self._shown} (RUNFOLD_URL) did not answer as Runfold does: HTTP {status}"
+            return Unavailable(detail) if _ERRORS.get(status) is Unavailable else RunfoldError(detail)
+        near = ", ".join(f"{one.name!r} in {one.namespace!r}" for one in problem.suggestions or ())
+        kind = _ERRORS.get(status, InvalidInput if status < 500 else RunfoldError)
+        return kind(f"{problem.detail}. Did you mean {near}?" if near else problem.detail)
+
+
+def _parsed(url: str) -> httpx.URL:
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host:
+        raise InvalidInput(f"The server's address (RUNFOLD_URL) must be a URL such as {DEFAULT_URL}")
+    return parsed
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _authorization(variable: str, given: str | None) -> dict[str, str]:
+    token = (os.environ.get(variable, "") if given is None else given).strip()
+    if not re.fullmatch(r"[!-~]*", token):  # httpx would quote the header in its error.
+        raise InvalidInput(f"The token ({variable}) must be ASCII with no spaces")
+    return {"Authorization": f"Bearer {token}"} if token else {}

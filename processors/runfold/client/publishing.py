@@ -1,0 +1,74 @@
+"""Events, cut into batches."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from importlib import import_module
+
+from runfold.client.calls import Call
+from runfold.errors import InvalidEvent, InvalidInput
+from runfold.views.replies import BatchReply
+
+_EVENTS_A_BATCH = 1_000
+_BYTES_A_BATCH = 4 * 1024 * 1024
+_LARGEST_EVENT_BYTES = 32 * 1024 * 1024
+
+
+class EventsRejected(InvalidEvent):
+    """All the others were stored."""
+
+    def __init__(self, reasons: dict[int, str], accepted: int) -> None:
+        first = min(reasons)
+        total = accepted + len(reasons)
+        super().__init__(f"{len(reasons):,} of {total:,} events rejected; at index {first}: {reasons[first]}")
+        self.reasons = reasons
+        """By the event's index, from 0."""
+        self.accepted = accepted
+
+
+class Publication:
+    """Send each of `batches()`, giving its reply to `note` before asking for the next."""
+
+    def __init__(self, events: object) -> None:
+        several = isinstance(events, Iterable) and not isinstance(events, Mapping | bytes | bytearray | str)
+        self._events: Iterable[object] = events if several and isinstance(events, Iterable) else [events]
+        self._answered = 0
+        self._reasons: dict[int, str] = {}
+
+    def batches(self) -> Iterator[Call[BatchReply]]:
+        lines: list[bytes] = []
+        size = 0
+        for line in map(_line, self._events):
+            if lines and (len(lines) == _EVENTS_A_BATCH or size + len(line) > _BYTES_A_BATCH):
+                yield _batch(lines)
+                lines, size = [], 0
+            lines.append(line)
+            size += len(line)
+        if lines:
+            yield _batch(lines)
+
+    def note(self, reply: BatchReply) -> None:
+        self._reasons |= {self._answered + failed.index: failed.reason for failed in reply.failed_events}
+        self._answered += reply.summary.received
+
+    def accepted(self) -> int:
+        if self._reasons:
+            raise EventsRejected(self._reasons, self._answered - len(self._reasons))
+        return self._answered
+
+
+def _batch(lines: list[bytes]) -> Call[BatchReply]:
+    return Call(BatchReply, "lineage/batch", method="POST", events=b"\n".join(lines))
+
+
+def _line(event: object) -> bytes:
+    """Exactly one line that is not blank, whatever the event holds, so that the reply's indexes are the caller's."""
+    if isinstance(event, Mapping):
+        event = json.dumps(dict(event), default=str, separators=(",", ":"))
+    elif hasattr(event, "__attrs_attrs__"):
+        event = import_module("openlineage.client.serde").Serde.to_json(event)
+    if isinstance(event, str):
+        event = event.encode(errors="backslashreplace")
+    if not isinstance(event, bytes | bytearray):
+        raise InvalidInput(f"An event is a dict, JSON or an openlineage-python event, not a {type(event).__name__}")
+    # One byte too many is enough for the server to reject it by itself, and so to keep the rest.
+    return bytes(event.strip()[: _LARGEST_EVENT_BYTES + 1]).replace(b"\n", b"\r") or b"null"

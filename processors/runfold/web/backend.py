@@ -1,0 +1,74 @@
+"""What the routes work with."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
+from typing import Annotated, Self
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import Depends, Request
+
+from runfold.errors import Unavailable
+from runfold.intake import Intake, open_intake
+from runfold.ops.upkeep import Upkeep
+from runfold.pipeline.batch import Incoming
+from runfold.pipeline.derive import backlog, settle
+from runfold.queries import Queries
+from runfold.settings import Settings
+from runfold.store.store import Store
+from runfold.web.feed_watch import FeedWatch
+from runfold.web.gathering import Gatherer, Reasons
+
+ORIGIN = "http"
+
+_SETTLING_SECONDS = 2
+
+
+class Backend:
+    def __init__(self, store: Store, intake: Intake, upkeep: Upkeep | None) -> None:
+        self.store = store
+        self.intake = intake
+        self.upkeep = upkeep
+        """Only with no broker. With one, the workers derive."""
+        self.feed = FeedWatch(store)
+        self.single_events = Gatherer(lambda group: to_thread.run_sync(self.submit, group, limiter=CapacityLimiter(1)))
+        self.publishing_threads = CapacityLimiter(8)
+        """Apart from those for reading, so that a stalled broker does not take the views away."""
+
+    @classmethod
+    @contextmanager
+    def open(cls, settings: Settings) -> Iterator[Self]:
+        with Store.open(settings) as store, open_intake(settings, store) as intake, ExitStack() as stack:
+            yield cls(store, intake, None if settings.kafka_bootstrap_servers else stack.enter_context(Upkeep(store)))
+
+    def submit(self, payloads: list[bytes]) -> Reasons:
+        reasons = self.intake.submit([Incoming(payload, ORIGIN) for payload in payloads])
+        if self.upkeep:
+            self.upkeep.wake()
+        return reasons
+
+    def check(self) -> None:
+        """Raises unless events can be stored and views read."""
+        self.intake.check()
+        if self.upkeep:
+            # This writes nothing, yet a Redis that is full, read-only or short of disk refuses it.
+            self.store.command("SET", self.store.key("absent"), "", "XX")
+        Queries(self.store).jobs(limit=1)
+
+    def catch_up(self) -> None:
+        """With no broker, derive what the events acknowledged so far have marked."""
+        if self.upkeep and backlog(self.store).marks:
+            with suppress(Unavailable):  # A full Redis takes no derivation, but can still be read.
+                settle(self.store, patience=_SETTLING_SECONDS)
+
+    def queries(self, at: datetime | None = None) -> Queries:
+        self.catch_up()
+        return Queries(self.store, at)
+
+
+async def backend_of(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+Served = Annotated[Backend, Depends(backend_of)]

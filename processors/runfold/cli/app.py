@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from runfold.cli import datasets, flags, operating, policies, publish, runs, services, watch, workflows
+from runfold.cli import datasets, demo, flags, operating, policies, publish, runs, services, status, watch, workflows
 from runfold.cli.framework import Command, Group
 
 _SECTIONS: dict[str, list[Callable[..., None]]] = {
-    "Get events in": [publish.publish, services.serve, services.worker],
+    "Get events in": [demo.demo, publish.publish, services.serve, services.worker],
     "Runs and workflows": [
         workflows.workflows,
         workflows.workflow,
@@ -22,7 +22,7 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
     ],
     "Data": [datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan],
     "Follow changes": [watch.watch, services.notify],
-    "Operate": [operating.status, operating.export, operating.rebuild, flags.settings],
+    "Operate": [status.status, operating.export, operating.rebuild, flags.settings],
 }
 
 app = typer.Typer(

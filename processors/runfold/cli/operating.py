@@ -1,4 +1,4 @@
-"""`status`, `export`, `rebuild` and `rejects`."""
+"""`export`, `rebuild` and `rejects`."""
 
 import sys
 
@@ -6,27 +6,9 @@ import typer
 
 from runfold.cli import cells, output
 from runfold.cli.flags import settings_of
-from runfold.cli.framework import ExitCode
 from runfold.cli.options import PAGE, At, Cursor, Json, Limit
 from runfold.cli.reading import open_queries, open_store
 from runfold.cli.text import counted, visible_json
-
-
-def status(ctx: typer.Context, json: Json = False) -> None:
-    """Show the workers, their lag and the store. The exit code is 1 if anything is wrong.
-
-    Example: runfold status
-    """
-    from runfold.ops.status import status as read_status
-
-    with open_store(ctx) as store:
-        view = read_status(store)
-    if json:
-        output.as_json(view)
-    else:
-        output.fields({name: str(value) for name, value in view})
-    if view.problems:
-        raise typer.Exit(int(ExitCode.PROBLEMS))
 
 
 def export(ctx: typer.Context, at: At = None) -> None:

@@ -1,4 +1,4 @@
-"""The commands that keep running: `serve`, `worker`, `notify` and `demo`."""
+"""The commands that keep running: `serve`, `worker` and `notify`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +7,6 @@ import typer
 
 from runfold.cli.flags import settings_of
 from runfold.cli.stopping import stop_on_signal
-from runfold.errors import InvalidInput
 
 if TYPE_CHECKING:
     from runfold.settings import Settings
@@ -51,15 +50,9 @@ def worker(
     Example: runfold worker --kafka-bootstrap-servers localhost:9092
     """
     with stop_on_signal() as stop:
-        settings = _start(ctx)
-        if not settings.kafka_bootstrap_servers:
-            raise InvalidInput(
-                "A worker needs a broker: set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS. "
-                "Without one, `serve` and `publish` fold events themselves"
-            )
         from runfold.kafka.worker import run_worker
 
-        run_worker(settings, stop, None if port is None else (host, port))
+        run_worker(_start(ctx), stop, None if port is None else (host, port))
 
 
 def notify(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE", help="Rules, in TOML.")]) -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def stop_on_signal() -> Iterator[threading.Event]:
+def stop_on_signal(*others: signal.Signals) -> Iterator[threading.Event]:
     """The first SIGINT or SIGTERM sets the event. Ctrl-C after that interrupts."""
     stop = threading.Event()
 
@@ -17,7 +17,7 @@ def stop_on_signal() -> Iterator[threading.Event]:
         # The interrupted thread may hold the event's lock, in `wait`.
         threading.Thread(target=stop.set).start()
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM, *others)}
     try:
         yield stop
     finally:

@@ -59,7 +59,7 @@ def watch(
         if after is None and not from_start:
             after = feed.head(store) if subscriber is None else subscribers.position(store, subscriber)
         if follow and not store.settings.kafka_bootstrap_servers:
-            from runfold.pipeline.upkeep import Upkeep
+            from runfold.ops.upkeep import Upkeep
 
             stack.enter_context(Upkeep(store))
         if follow and sys.stdout.isatty():

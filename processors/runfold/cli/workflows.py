@@ -14,7 +14,6 @@ from runfold.cli.text import say
 from runfold.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:
-    from runfold.views.common import Page
     from runfold.views.inventories import Inventory
     from runfold.views.jobs import WorkflowBase, WorkflowBrief
     from runfold.views.runs import Run
@@ -40,13 +39,13 @@ def workflows(
     if json:
         output.as_json(page)
     else:
-        show_workflows(page)
+        show_workflows(page.items, page.next)
 
 
-def show_workflows(page: "Page[WorkflowBrief]") -> None:
-    rows = [[one.namespace, one.name, *_latest(one.latest_run), _strip(one, 10)] for one in page.items]
+def show_workflows(items: "list[WorkflowBrief]", following: str | None) -> None:
+    rows = [[one.namespace, one.name, *_latest(one.latest_run), _strip(one, 10)] for one in items]
     headers = ["namespace", "workflow", "latest run", "started", "took", "recent"]
-    output.page(headers, rows, page.next, "No workflows here. Try `runfold publish FILE` or `runfold demo`.")
+    output.page(headers, rows, following, "No workflows here. `runfold publish FILE` adds events.")
 
 
 def _latest(run: "Run | None") -> list[Cell]:

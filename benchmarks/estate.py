@@ -55,7 +55,7 @@ class Estate:
 
     def _table(self, producer, area):
         name = f"analytics.{area}.{self._random.choice(_NOUNS)}_{len(self.tables)}"
-        self.tables.append(Table(NAMESPACES[producer], name, min(40, 2 + int(self._random.lognormvariate(0.8, 0.8)))))
+        self.tables.append(Table(NAMESPACES[producer], name, min(40, 2 + int(self._random.lognormvariate(0.5, 0.8)))))
         return self.tables[-1]
 
     def _workflow(self, most_tasks):

@@ -7,7 +7,7 @@ from functools import cache
 from msgspec import Raw
 from msgspec.json import decode, encode
 
-from benchmarks.estate import AIRFLOW, DBT, SPARK, Task, Workflow
+from benchmarks.estate import AIRFLOW, DBT, NAMESPACES, SPARK, Task, Workflow
 
 _SOURCE = "https://github.com/OpenLineage/OpenLineage/tree/1.40.0/integration/"
 _PRODUCERS = {producer: _SOURCE + producer for producer in (AIRFLOW, DBT, SPARK)}
@@ -105,15 +105,16 @@ def _query(run):
 def _dataset_facets(producer, table, source=None):
     """`source` is the table that an output's columns come from."""
     facets = {}
-    # Most Airflow operators name a table and say nothing about it.
-    if producer != AIRFLOW or table.width % 3 == 0:
+    # Producers say nothing about many sources, and most Airflow operators about any table.
+    unknown = ".raw." in table.name and table.width % 2 == 0
+    if not unknown and (producer != AIRFLOW or table.width % 3 == 0):
         fields = [{"name": name, "type": _TYPES[number % 4]} for number, name in enumerate(_columns(table))]
         facets["schema"] = _facet(producer, "SchemaDataset", fields=fields)
         if source:
             origin = {"namespace": source.namespace, "name": source.name}
             lineage = {name: {"inputFields": [{**origin, "field": name}]} for name in _columns(table)}
             facets["columnLineage"] = _facet(producer, "ColumnLineageDataset", fields=lineage)
-    if producer != AIRFLOW:
+    if producer != AIRFLOW and not unknown:
         facets["dataSource"] = _facet(producer, "DatasourceDataset", name=table.namespace, uri=table.namespace)
     if producer == DBT and ".raw." not in table.name:
         facets["dbt_model"] = _facet(producer, "Dataset", config={"materialized": "table", "access": "protected"})
@@ -129,11 +130,16 @@ def _spark_facets(table, source=None):
     return facets | decode(_dataset_facets(SPARK, table, source))
 
 
+def dataset_name(producer, table):
+    if producer == SPARK and table.namespace == NAMESPACES[SPARK]:  # It names the folder, and links that to the table.
+        return {"namespace": "hdfs://lake:8020", "name": "/warehouse/" + table.name.replace(".", "/")}
+    return {"namespace": table.namespace, "name": table.name}
+
+
 def _dataset(producer, table, source=None):
-    if producer == SPARK and table.namespace.startswith("hive:"):  # Spark names the folder, and links it to the table.
-        path = "/warehouse/" + table.name.replace(".", "/")
-        return {"namespace": "hdfs://lake:8020", "name": path, "facets": _spark_facets(table, source)}
-    return {"namespace": table.namespace, "name": table.name, "facets": _dataset_facets(producer, table, source)}
+    name = dataset_name(producer, table)
+    linked = name["name"] != table.name
+    return name | {"facets": _spark_facets(table, source) if linked else _dataset_facets(producer, table, source)}
 
 
 def _datasets(run, counted=False):
@@ -250,7 +256,7 @@ def _logical_plan(task):
                 for number, name in enumerate(_columns(table))
             ],
         }
-        for table in (*task.inputs, *task.outputs) * 2
+        for table in (*task.inputs, *task.outputs)
     ]
     return _facet(SPARK, "Run", plan=plan)
 

@@ -57,8 +57,8 @@ def events(count, seed=0, *, jobs=JOBS, now=None) -> Iterator[tuple[bytes, bytes
 def steps(count, seed=0, *, jobs=JOBS, now=None) -> Iterator[Step]:
     estate = Estate(jobs, seed)
     draw = random.Random(seed)
-    # A run that is not cut short sends two events or more, so this many hours always hold `count` of them.
-    hours = count / (2 * jobs) + 1
+    # A low estimate of the rate, so that no event is dated after `now`.
+    hours = count / _events_an_hour(estate) + 0.5
     history = _history(estate, draw, (now or time.time()) - hours * _HOUR)
     return itertools.islice(_as_delivered(history, draw), count)
 
@@ -80,6 +80,14 @@ def count_states(sent):
 def uuid7(seconds, draw):
     digits = f"{int(seconds * 1000):012x}7{draw.getrandbits(12):03x}{draw.getrandbits(62) | 1 << 63:016x}"
     return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+
+def _events_an_hour(estate):
+    """Retries and duplicates aside."""
+    return sum(
+        2 + (3 if workflow.producer == SPARK else 2) * sum(task.mapped or 1 for task in workflow.tasks)
+        for workflow in estate.workflows
+    )
 
 
 def _history(estate, draw, start):

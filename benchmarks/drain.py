@@ -1,0 +1,112 @@
+"""Timing real workers on a backlog, from their first event until every view is right and on the changes topic."""
+
+import re
+import time
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.lab import WrongResult, check_views, expect, redis_cpu, running, say, wait_for
+from benchmarks.marks import read_mark
+from runfold.kafka.cluster import Cluster
+from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import backlog, derive
+from runfold.rules.indexes import DEADLINES
+from runfold.store import feed, offsets, relay
+
+
+class Drained(NamedTuple):
+    """CPU seconds and conflicts are for each event."""
+
+    rate: float
+    worker_cpu: float
+    redis_cpu: float
+    conflicts: float
+    peak_rss: int
+    redis_bytes: int
+    feed_bytes: int
+
+
+class Finish:
+    """Tells whether the workers are done. While events remain, asking costs Redis one small read."""
+
+    def __init__(self, store):
+        self._store = store
+        self._topic_id = Cluster(store.settings).topic(store.settings.events_topic).id
+        self._made_at = wall_clock.now()
+
+    def is_reached(self, events):
+        store = self._store
+        # Each step feeds the next, so they are asked in this order.
+        return (
+            sum(offsets.stored(store, self._topic_id).values()) >= events
+            and backlog(store).marks == 0
+            and store.call("read", 2, "ZCOUNT", DEADLINES, "-inf", self._made_at) == [0]
+            and backlog(store).marks == 0
+            and relay.position(store) == feed.head(store)
+        )
+
+
+def drains(lab, source):
+    """`lab.repeats` runs of one worker. Those that an earlier benchmark made are used again."""
+    while len(lab.drains.get((source.topic, 1), ())) < lab.repeats:
+        drain(lab, source)
+    return lab.drains[source.topic, 1]
+
+
+def drain(lab, source, workers=1):
+    with lab.store_behind_kafka(source.topic) as store, ExitStack() as stack:
+        finish, empty, redis_before = Finish(store), _redis_bytes(store), redis_cpu(store)
+        command = "-m", "benchmarks.contenders.worker"
+        group = [stack.enter_context(running(*command, settings=store.settings)) for _ in range(workers)]
+        meters, peak_rss = [psutil.Process(worker.pid) for worker in group], 0
+
+        def is_done():
+            nonlocal peak_rss
+            with suppress(psutil.NoSuchProcess):  # Then `wait_for` shows its log.
+                peak_rss = max(peak_rss, *(meter.memory_info().rss for meter in meters))
+            return finish.is_reached(source.events)
+
+        wait_for(is_done, group)
+        ended_at, redis_used = time.time(), redis_cpu(store) - redis_before
+        cpu_now = [sum(meter.cpu_times()[:2]) for meter in meters]
+        firsts = [read_mark(worker, "first") for worker in group]
+        started = [(first, cpu) for first, cpu in zip(firsts, cpu_now, strict=True) if first]
+        stack.close()
+        if len(started) < workers:
+            say(f"Only {len(started)} of {workers} workers joined in time to get events")
+
+        expect("marks left after the clock stopped", derive(store), 0)
+        check_views(store, source.states)
+        changes = feed.sequence_of(feed.head(store))
+        if (relayed := lab.messages_in(store.settings.changes_topic)) < changes:
+            raise WrongResult(f"The changes topic has {relayed} of {changes} changes")
+        with_feed = _redis_bytes(store)
+        store.command("DEL", store.key("feed"))
+        without_feed = _redis_bytes(store)
+
+    result = Drained(
+        rate=source.events / (ended_at - min(first.at for first, _ in started)),
+        worker_cpu=sum(cpu - first.cpu for first, cpu in started) / source.events,
+        redis_cpu=redis_used / source.events,
+        conflicts=sum(map(_conflicts, group)) / source.events,
+        peak_rss=peak_rss,
+        redis_bytes=without_feed - empty,
+        feed_bytes=with_feed - without_feed,
+    )
+    say(f"{workers} worker(s), {source.events:,} events: {result.rate:,.0f} a second")
+    lab.drains.setdefault((source.topic, workers), []).append(result)
+    return result
+
+
+def _redis_bytes(store):
+    """What the data takes. Buffers for clients and for the append-only file come and go."""
+    memory = store.client.info("memory")
+    return memory["used_memory"] - memory["mem_clients_normal"] - memory["mem_aof_buffer"]
+
+
+def _conflicts(worker):
+    if not (found := re.search(r"^conflicts (\d+)$", worker.log, re.MULTILINE)):
+        raise WrongResult(f"A worker did not stop cleanly:\n{worker.log[-4000:]}")
+    return int(found[1])

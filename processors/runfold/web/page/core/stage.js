@@ -1,0 +1,76 @@
+// Shows the screen that the address names, and refreshes it in place.
+
+import { h, patch } from "./dom.js";
+import { current } from "./routes.js";
+import { icon } from "../parts/icons.js";
+import { failure } from "../screens/failure.js";
+import { SCREENS } from "../screens/index.js";
+
+const LEAST_GAP_MS = 750;
+// Ages, heartbeats and lag move without announcing a change.
+const IDLE_GAP_MS = 15_000;
+const RETRY_GAP_MS = 3_000;
+
+const main = document.getElementById("screen");
+const outage = document.getElementById("outage");
+const scrolls = new Map();
+let shown = { address: null, subject: null, sound: false };
+let [turn, loading, stale, notBefore, timer] = [0, false, false, 0, null];
+
+async function load({ screen, params }) {
+  try {
+    if (!Object.hasOwn(SCREENS, screen)) return failure({ status: 404, message: "This address names no screen" });
+    return await SCREENS[screen].render(params);
+  } catch (error) {
+    if (error.status === undefined) console.error(error);
+    return { ...failure(error, screen), error };
+  }
+}
+
+function paint(view, { screen, params }) {
+  const subject = JSON.stringify([screen, params.namespace, params.name, params.id, params.execution]);
+  const arrived = shown.subject !== subject;
+  document.title = `${view.title} · Runfold`;
+  const walking = document.activeElement?.matches(".node:focus-visible");
+  patch(main, h("div.screen", { key: `${subject} ${Boolean(view.error)}` }, view.content));
+  if (arrived) {
+    scrollTo(0, scrolls.get(location.hash) ?? 0);
+    if (shown.subject) ((walking && main.querySelector(".node.start")) || main).focus({ preventScroll: !walking });
+  }
+  if (arrived || (view.error && shown.sound)) main.querySelector("[autofocus]")?.focus();
+  shown = { address: location.hash, subject, sound: !view.error };
+}
+
+export async function show() {
+  const [mine, began, route] = [++turn, performance.now(), current()];
+  clearTimeout(timer);
+  [loading, stale] = [true, false];
+  main.ariaBusy = shown.address !== location.hash;
+  const view = await load(route);
+  if (mine !== turn) return;
+  const away = view.error && !(view.error.status >= 400 && view.error.status < 500);
+  // Old answers, marked as old, are more use than an error.
+  const keep = away && shown.sound && shown.address === location.hash;
+  patch(outage, keep && h("p", icon("alert"), `${view.error.message}. What you see may be out of date. Trying again…`));
+  if (!keep) paint(view, route);
+  [loading, main.ariaBusy] = [false, false];
+  // However fast changes come, an open page keeps the server busy for at most a fifth of the time.
+  notBefore = performance.now() + Math.min(IDLE_GAP_MS, Math.max(LEAST_GAP_MS, 4 * (performance.now() - began)));
+  timer = setTimeout(refresh, stale ? 0 : away ? RETRY_GAP_MS : (view.refreshMs ?? IDLE_GAP_MS));
+}
+
+/** Ask for a refresh. Any number of requests become one. */
+export function refresh() {
+  stale = true;
+  if (loading || document.hidden) return;
+  clearTimeout(timer);
+  timer = setTimeout(show, notBefore - performance.now());
+}
+
+addEventListener("hashchange", ({ oldURL }) => {
+  scrolls.set(new URL(oldURL).hash, scrollY);
+  show();
+});
+// Back and Forward return to where one was; following a link starts at the top.
+addEventListener("click", ({ target }) => scrolls.delete(target.closest("a")?.hash));
+history.scrollRestoration = "manual";

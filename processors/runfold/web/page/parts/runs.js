@@ -1,0 +1,69 @@
+// Runs as a strip, a chart and a table.
+
+import { get, unlessGone } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { clockTime, duration, firstLine, shortId, since } from "../core/format.js";
+import { nameOf, toNamed, toRun } from "../core/routes.js";
+import { ago, card, empty, joined, moment, pager, table, titled } from "./blocks.js";
+import { mark, runLook, status } from "./states.js";
+
+const HISTORY_PAGE = 20;
+
+/** How long it took, or has taken so far. */
+export const elapsed = (run) => (run.state === "RUNNING" && run.started_at ? since(run.started_at) : run.duration_ms);
+
+const describe = (run) =>
+  [runLook(run).label, clockTime(run.first_seen_at), duration(elapsed(run))].filter(Boolean).join(" · ");
+
+/** Oldest on the left. A failure is taller, and a run that has not ended is hollow. */
+function strip(runs) {
+  const failed = runs.filter((run) => run.state === "FAILED").length;
+  return h("div.strip", { role: "img", "aria-label": `${failed} of the last ${runs.length} runs failed` },
+    runs.toReversed().map((run) =>
+      h("a", { key: run.id, href: toRun(run.id), class: run.state.toLowerCase(), title: describe(run), tabindex: -1 })));
+}
+
+export const workflowTable = (workflows) => table([
+  ["Workflow", (one) => titled(toNamed("workflow", one), one), "wide"],
+  ["Latest run", (one) => one.latest_run && status(runLook(one.latest_run))],
+  ["Recent runs", (one) => strip(one.recent_runs), "optional"],
+  ["Started", (one) => ago(one.latest_run?.first_seen_at), "figure"],
+  ["Duration", (one) => one.latest_run && duration(elapsed(one.latest_run)), "figure optional"],
+], workflows, (one) => ({ key: toNamed("workflow", one) }));
+
+function durationChart(runs) {
+  const longest = Math.max(...runs.map(elapsed));
+  if (runs.length < 2 || !longest) return null;
+  const column = (run) => h("a", { key: run.id, href: toRun(run.id), title: describe(run), tabindex: -1 },
+    run.state !== "COMPLETED" && mark(runLook(run)),
+    h("span.bar", { class: runLook(run).tone, style: { height: `${(100 * elapsed(run)) / longest}px` } }));
+  return h("div.durations", { "aria-hidden": "true" },
+    h("div.scale", h("span", duration(longest)), h("span", "0")),
+    h("div.columns", runs.toReversed().map(column)));
+}
+
+export function runTable(runs, withJob) {
+  const id = (run) => h("a.mono", { href: toRun(run.id) }, shortId(run.id));
+  const note = (run) => h("span.clip.muted", { title: run.error },
+    joined([run.attempt > 1 && `Attempt ${run.attempt}`, run.error ? firstLine(run.error) : run.external_id], " · "));
+  return table([
+    withJob ? ["Job", (run) => titled(toRun(run.id), run.job), "wide"] : ["Run", id],
+    ["State", (run) => status(runLook(run))],
+    ["Note", note, "wide optional"],
+    ["Started", (run) => moment(run.started_at ?? run.first_seen_at), "figure"],
+    ["Duration", (run) => duration(elapsed(run)), "figure"],
+  ], runs, (run) => ({ key: run.id }));
+}
+
+export async function runHistory(params) {
+  const { items, next } = await get("runs", { ...nameOf(params), limit: HISTORY_PAGE, cursor: params.runs });
+  return card("Run history", {},
+    items.length ? [durationChart(items), runTable(items)] : empty("No runs yet", "Only its definition has been reported."),
+    pager(params.runs, next, "runs"));
+}
+
+/** The first few failed tasks of a snapshot, which need not be on its first page. */
+export async function failedTasks(snapshot, most) {
+  const task = (id) => snapshot.tasks.find((one) => one.id === id) ?? get("run", { id }).catch(unlessGone);
+  return (await Promise.all(snapshot.failed_tasks.slice(0, most).map(task))).filter(Boolean);
+}

@@ -1,0 +1,36 @@
+// What is shown in place of a screen that cannot be read.
+
+import { keepToken, token } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { to } from "../core/routes.js";
+import { button, fewLinks } from "../parts/blocks.js";
+import { icon } from "../parts/icons.js";
+
+const panel = (title, glyph, ...content) => ({ title, content: h("div.panel", icon(glyph), h("h1", title), content) });
+
+function submit(event) {
+  event.preventDefault();
+  const { secret, lasting } = event.target.elements;
+  keepToken(secret.value.trim(), lasting.checked);
+  dispatchEvent(new Event("token"));
+}
+
+const tokenPrompt = (refusal) => panel("This Runfold needs a token", "lock",
+  h("p", "Enter the value of ", h("code", "RUNFOLD_READ_TOKEN"), " that the server was started with."),
+  h("form", { onsubmit: submit },
+    h("input", { name: "secret", type: "password", "aria-label": "Token", placeholder: "Token", required: true,
+      pattern: "[ -~]+", title: "A token has only ASCII characters", autofocus: true, autocomplete: "off" }),
+    token() && h("p.bad", { role: "alert" }, `That token was refused. ${refusal.replaceAll("`", "")}.`),
+    h("label", h("input", { name: "lasting", type: "checkbox" }), "Remember it on this device"),
+    h("button.button.primary", "Continue")));
+
+export function failure({ status, message, suggestions = [] }, screen) {
+  if (status === 401) return tokenPrompt(message);
+  const back = button(to("overview"), "Go to the overview");
+  if (status === 404) {
+    const near = suggestions.length > 0 && h("p", "Did you mean ", fewLinks(suggestions, screen), "?");
+    return panel("Not found", "search", h("p", `${message}.`), near, back);
+  }
+  if (status >= 400 && status < 500) return panel("The server refused this", "alert", h("p", message), back);
+  return panel("Runfold cannot be read", "alert", h("p", `${message}. This page keeps trying.`));
+}

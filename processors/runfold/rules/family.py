@@ -66,7 +66,7 @@ async def retried(read: Reader, runs: Mapping[str, RunFact]) -> set[str]:
 
 async def is_skipped(read: Reader, run: RunFact) -> bool:
     task_id = run.reported("task_id")
-    parent = None if task_id is None else await load_run(read, run.parent_id)
+    parent = None if task_id is None else await load_run(read, run.task_of)
     return parent is not None and task_id in (parent.reported("skipped_tasks") or ())
 
 

@@ -3,6 +3,7 @@
 import json
 import random
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -38,6 +39,11 @@ def deliver_at_once(store, events):
 
 
 def deliver_chaotically(store, events, seed):
+    scatter(store, events, seed)
+    finish(store)
+
+
+def scatter(store, events, seed):
     """Shuffled or reversed, with repeats, in uneven batches, and with derivation rounds of any size between them."""
     rng = random.Random(seed)
     queue = events + rng.choices(events, k=len(events) // 4)
@@ -50,7 +56,6 @@ def deliver_chaotically(store, events, seed):
             derive(store, rng.choice([None, wall_clock.now()]), most=rng.choice([1, 3, 1000, 1000]))
     for _ in range(rng.randint(0, 20)):
         derive(store, most=2)
-    finish(store)
 
 
 def finish(store):
@@ -94,6 +99,35 @@ def test_histories_in_one_store_leave_each_other_alone(settings):
     with empty_store(settings) as store:
         deliver_at_once(store, [event for events in histories for event in events])
         assert compare(export(store), views) == []
+
+
+def test_workers_that_race_reach_the_oracles_views(settings):
+    histories = [history(seed) for seed in range(250, 270)]
+    with empty_store(settings) as store, ThreadPoolExecutor(3) as pool:
+        for events in histories:
+            list(pool.map(scatter, [store] * 3, [events[share::3] for share in range(3)], range(3)))
+        finish(store)
+        assert compare(export(store), {key: view for each in histories for key, view in expected(each).items()}) == []
+        assert feed_problems(changes(store), export(store, at=None)) == []
+
+
+def test_a_workflows_run_is_not_skipped_by_its_caller_in_either_order(settings):
+    def event(run_id, facets, job_type, **rest):
+        job = {"namespace": "n", "name": run_id, "facets": {"jobType": {"integration": "AIRFLOW", "jobType": job_type}}}
+        run = {"runId": run_id, "facets": facets}
+        return {"eventType": "COMPLETE", "eventTime": "2026-03-01T00:00:00Z", "run": run, "job": job, **rest}
+
+    parent = {"run": {"runId": "caller"}, "job": {"namespace": "n", "name": "caller"}}
+    facets = {"parent": parent, "airflow": {"task": {"task_id": "t"}}}
+    events = [
+        event("callee", facets, "DAG", outputs=[{"namespace": "n", "name": "table"}]),
+        event("caller", {"airflowState": {"tasksState": {"t": "skipped"}}}, "DAG"),
+    ]
+    for order in (events, events[::-1]):
+        with empty_store(settings) as store:
+            for each in order:
+                deliver_at_once(store, [each])
+            assert compare(export(store), expected(events)) == []
 
 
 @pytest.mark.parametrize("ties", [False, True])

@@ -1,6 +1,6 @@
 """The dataset view."""
 
-from tests.oracle.events import DELETED, EPOCH, dig, latest, named, named_all, owners
+from tests.oracle.events import DELETED, dig, latest, named, named_all, owners
 from tests.oracle.freshness import last_write, partitions_of
 from tests.oracle.policies import late, policy_for
 
@@ -28,9 +28,7 @@ def dataset_view(world, name):
             change: [each | {"type": "job" if change == "code_changed" else "dataset"} for each in named_all(behind)]
             for change, behind in (write.causes if write else {}).items()
         },
-        "late": late(policy, write and (write.at if write.data_time() == EPOCH else write.data_time()), world.now)
-        if policy and not dropped
-        else None,
+        "late": late(policy, write and write.data_time(), world.now) if policy and not dropped else None,
         "partitions": [{"id": id_, **freshness(last_write(world, name, id_))} for id_ in partition_ids(world, name)],
         "partitions_next": None,
     }

@@ -20,6 +20,10 @@ def version_of(mentions):
     return dig(latest(mentions, "version"), "datasetVersion")
 
 
+def in_order(writes):
+    return sorted(writes, key=lambda write: (write.at, write.run.id if write.run else ""))
+
+
 def all_writes(world):
     """Canonical name -> its writes, oldest first."""
     writes = [
@@ -32,14 +36,14 @@ def all_writes(world):
         if mention.side == "dataset" and (latest([mention], "version") or latest([mention], "lifecycleStateChange")):
             writes.append(Write(world, world.canonical[mention.name], mention.at, None, [mention]))
     grouped = {name: [] for name in world.canonical.values()}
-    for write in sorted(writes, key=lambda write: (write.at, write.run.id if write.run else "")):
+    for write in in_order(writes):
         grouped[write.dataset].append(write)
     return grouped
 
 
 def last_write(world, dataset, partition=None, leaving_out=()):
     for write in reversed(world.writes[dataset]):
-        covers = partition is None or not write.partitions or partition in write.partitions
+        covers = partition is None or write.whole or partition in write.partitions
         if covers and write.run not in leaving_out:
             return write
     return None
@@ -48,7 +52,10 @@ def last_write(world, dataset, partition=None, leaving_out=()):
 class Write:
     def __init__(self, world, dataset, at, run, mentions):
         self.world, self.dataset, self.at, self.run, self.mentions = world, dataset, at, run, mentions
-        self.partitions, self.version = partitions_of(mentions), version_of(mentions)
+        # A run may list the dataset under several aliases, each with a subset of its own.
+        subsets = [partitions_of([each for each in mentions if each.name == alias.name]) for alias in mentions]
+        self.partitions, self.whole = set().union(*subsets), not all(subsets)
+        self.version = version_of(mentions)
         self.is_view = materialized(world.mentions_of[dataset]) == "view"
         self.drops = dig(latest(mentions, "lifecycleStateChange"), "lifecycleStateChange") == "DROP"
         self.inputs = run.inputs if run else {}
@@ -58,14 +65,23 @@ class Write:
         partitions = partitions_of(self.inputs[name]) or [None]
         return [write for each in partitions if (write := last_write(self.world, name, each, leaving_out))]
 
-    def data_time(self, leaving_out=(), through=()):
-        """When its data was written: a view has none of its own. EPOCH if all that it reads is left out or circular."""
+    def data_time(self, leaving_out=()):
+        """When its data was written. A view has none of its own, unless nothing under it was written."""
         if not self.is_view:
             return self.at
-        through = {*through, self.dataset}
+        times = [write.at if write else EPOCH for write in self.under(leaving_out, {self.dataset})]
+        return max(times, default=self.at)
+
+    def under(self, leaving_out, through):
+        """The writes that a view shows, with None for one that is left out."""
         written = [name for name in self.inputs if self.world.writes[name]]
-        below = [name not in through and last_write(self.world, name, None, leaving_out) for name in written]
-        return max((write.data_time(leaving_out, through) if write else EPOCH for write in below), default=self.at)
+        if not written:
+            yield self
+        for name in set(written) - through:
+            if (write := last_write(self.world, name)).is_view:
+                yield from write.under(leaving_out, through | {name})
+            else:
+                yield from self.sources(name, leaving_out) or [None]
 
     @cached_property
     def code_changed(self):
@@ -83,7 +99,7 @@ class Write:
             name
             for name, mentions in run.inputs.items()
             if name not in run.outputs
-            for write in self.sources(name, run.line)
+            for write in in_order(self.sources(name, run.line))[-1:]
             if write.data_time(run.line) > (run.started_at or run.ended_at)
             and (write.version is None or write.version != version_of(mentions))
         }
@@ -94,12 +110,18 @@ class Write:
 
     @cached_property
     def causes(self):
-        upstream, queue = set(), [self]
+        # Each write goes with the dataset that its chain of named partitions began at, and may not return to.
+        reached, queue = set(), [(self, self.dataset)]
         while queue:
-            fresh = set(queue.pop().just_upstream) - upstream
-            upstream |= fresh
+            write, origin = queue.pop()
+            fresh = {
+                (source, origin if partitions_of(write.inputs[source.dataset]) else source.dataset)
+                for source in write.just_upstream
+                if source.dataset != origin
+            } - reached
+            reached |= fresh
             queue += fresh
-        others = [write for write in upstream if write.dataset != self.dataset]
+        others = [write for write, _ in reached if write.dataset != self.dataset]
         causes = {
             "code_changed": {self.run.job} if self.code_changed else set(),
             "upstream_behind": {write.dataset for write in others if write.moved_inputs},

@@ -23,11 +23,14 @@ def history(seed, *, prefix=None, ties=False, size=6):
     """OpenLineage events from late March 2026, all acceptable, about seven for each of `size` stories.
 
     Every namespace, run id and execution depends on `prefix`, which defaults to one of the seed's own.
-    With `ties`, different events often share an instant. The rules then pick "the greater stored value", which
-    the oracle cannot know, so such histories serve only to compare one delivery order with another.
+    With `ties`, different events often share an instant, and some mix facets that never go together. The rules then
+    pick "the greater stored value", which the oracle cannot know, so such histories serve only to compare one delivery
+    order with another.
     """
     script = Script(seed, prefix or f"h{seed}", ties)
     for story in script.choices(list(WEIGHTS), list(WEIGHTS.values()), k=size):
         script.rewind()
         story(script)
+    if ties and script.chance(0.5):
+        stories.chimeras(script)
     return script.events

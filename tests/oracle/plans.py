@@ -11,12 +11,10 @@ def units_of(world, dataset, partitions=()):
     if not world.writes[dataset]:
         return {(dataset, None): None}
     units = {}
-    for partition in partitions or [None, *partition_ids(world, dataset)]:
+    for partition in partitions or partition_ids(world, dataset) or [None]:
         write = last_write(world, dataset, partition)
-        if write and not write.partitions:
-            units[dataset, None] = write
-        elif write and partition is not None:
-            units[dataset, partition] = write
+        if write:
+            units[dataset, partition if partition in write.partitions else None] = write
     return units
 
 

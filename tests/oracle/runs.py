@@ -142,7 +142,11 @@ class Run:
     @cached_property
     def skipped(self):
         task_id = self.facet("airflow", "task", "task_id")
-        return self.parent is not None and self.parent.facet("airflowState", "tasksState", task_id) == "skipped"
+        return (
+            bool(self.parent)
+            and not self.is_dag
+            and self.parent.facet("airflowState", "tasksState", task_id) == "skipped"
+        )
 
     @property
     def wrote_at(self):

@@ -141,3 +141,16 @@ def replays(script):
             if script.chance(0.85):
                 facet = {"execution": execution, "attempt": attempt, "version": script.choice(["v1", "v2", "v3", None])}
                 script.run_event("RUNNING", run_id, job, {"runfold_journal": facet | {"entries": chunk}})
+
+
+def chimeras(script):
+    """Events spliced from the parts of others, in combinations that no real producer sends."""
+    donors = [event for event in script.events if "run" in event]
+    for _ in range(len(donors) // 3):
+        host, first, second, third = script.choices(donors, k=4)
+        job = script.choice([host, host, first])["job"]
+        facets = script.choice([first, second])["job"]["facets"]
+        run = {key: facet for key, facet in first["run"]["facets"].items() if script.chance(0.7)}
+        script.run_event(
+            script.lifetime()[-1], host["run"]["runId"], job, run, facets, second["inputs"], third["outputs"]
+        )

@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.page.driving import address, event, publish
+from tests.page.tour import screens, serve_demo
 
 CHAIN = [
     event("COMPLETE", "c", "clean", seconds_ago=60, reads=["raw"], writes=["tidy"]),
@@ -78,7 +79,7 @@ def test_the_graph_can_be_walked_and_keeps_its_view_through_a_refresh(page, serv
     assert round(moved["x"] - zoomed["x"]) == -80
 
     publish(server, [event("FAIL", "r2", "report")])
-    expect(report).to_contain_text("Failed")
+    expect(report).to_have_accessible_name("job report: Failed")
     expect(report).to_be_focused()
     expect(title(page)).to_have_text("clean")
     assert (report.bounding_box(), page.evaluate("scrollY")) == (moved, 40)
@@ -184,3 +185,14 @@ def test_ten_thousand_jobs_keep_the_document_small_and_the_requests_few(page, se
     assert page.locator("*").count() < 2_000
     page.get_by_role("link", name="Previous").click()
     expect(page.locator("tbody tr").first).to_contain_text("job00000")
+
+
+def test_every_screen_of_the_demo_loads_cleanly_and_fits_a_phone(page, runfold):
+    page.set_viewport_size({"width": 390, "height": 800})
+    for name, (url, text) in screens(serve_demo(runfold)).items():
+        page.evaluate("document.querySelector('main')?.replaceChildren()")
+        page.goto(url)
+        expect(page.locator("main")).to_contain_text(text)
+        assert not re.search(r"\b(undefined|NaN)\b|\[object", page.locator("main").inner_text()), name
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
+    assert page.failed_requests == []

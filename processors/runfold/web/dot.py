@@ -14,7 +14,7 @@ _POINTS_AN_INCH = 72
 
 def lay_out(sizes: list[tuple[int, int]], edges: list[tuple[int, int]]) -> dict[str, Any]:
     """Left to right, with y growing downward. An edge's route is its arrow's tip, then its Bézier control points."""
-    graph = AGraph(directed=True, rankdir="LR", nodesep=0.25, ranksep=0.5, nslimit=4)
+    graph = AGraph(directed=True, rankdir="LR", nodesep=0.35, ranksep=0.36, nslimit=4)
     for node, (width, height) in enumerate(sizes):
         graph.add_node(
             node, shape="box", label="", fixedsize=True, width=width / _POINTS_AN_INCH, height=height / _POINTS_AN_INCH

@@ -69,8 +69,10 @@ def _nearest(lineage: Lineage) -> list[LineageNode]:
 
 def _size(node: Node) -> tuple[int, int]:
     """In pixels. It depends on the name alone, so that a change of state never moves the drawing."""
-    least, height = (140, 46) if node.type == "job" else (190, 54)
-    return max(least, min(52 + 7 * len(node.name), 220)), height
+    length = len(node.name)
+    if node.type == "job":
+        return (124, 40) if length <= 18 else (148, 48)
+    return max(164, min(46 + 8 * length, 220)), 54
 
 
 @lru_cache(maxsize=128)

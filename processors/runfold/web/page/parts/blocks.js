@@ -14,6 +14,9 @@ export const ago = (time) => time && h("time", { datetime: time, title: fullTime
 
 export const moment = (time) => time && h("time", { datetime: time, title: fullTime(time) }, clockTime(time));
 
+/** The server's own messages put code between backticks. */
+export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+
 export const iconButton = (name, label, onclick) =>
   h("button.icon-button", { onclick, title: label, "aria-label": label }, icon(name));
 

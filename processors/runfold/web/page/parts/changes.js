@@ -2,7 +2,7 @@
 
 import { h } from "../core/dom.js";
 import { feed } from "../core/feed.js";
-import { count, list } from "../core/format.js";
+import { capital, count, list } from "../core/format.js";
 import { to, toNamed, toRun } from "../core/routes.js";
 import { ago, card, empty } from "./blocks.js";
 import { REASONS, STATES, VERDICTS, lateLook, look, mark } from "./states.js";
@@ -22,7 +22,7 @@ const MEANINGS = {
   "workflow.snapshot": ({ to: outcome }) => outcome && ofState("Workflow", outcome.state),
   "job.version": ({ from, to: version }) => from && version && look("New job version", "code", "calm"),
   "dataset.changes": ({ to: changes }) => changes?.length
-    ? { ...REASONS[changes[0]], label: list(changes.map((change) => REASONS[change].label)) }
+    ? { ...REASONS[changes[0]], label: capital(list(changes.map((change) => REASONS[change].label))) }
     : look("Up to date again", "check", "good"),
   "dataset.quality": ({ to: failing }) => failing?.length
     ? look(`${count(failing.length, "check")} failing`, "flask", "bad")
@@ -45,12 +45,13 @@ export function liveChanges() {
     .filter((change) => change.type !== "run.state" || !told.has(`${change.subject.run_id} ${change.to}`))
     .map((change) => ({ change, meaning: MEANINGS[change.type]?.(change) }))
     .filter(({ meaning }) => meaning)
-    .slice(0, SHOWN);
+    .slice(0, SHOWN)
+    .sort((a, b) => Date.parse(b.change.at) - Date.parse(a.change.at));
   const line = ({ change, meaning }) => h("li.row", { key: change.id }, mark(meaning),
     h("div.titled",
       h("a.clip", { href: address(change), title: change.subject.namespace },
         h("bdi", change.subject.name ?? change.subject.execution)),
-      h("span.muted.small.clip", meaning.label)),
+      h("span.muted.small.clip", { title: meaning.label }, meaning.label)),
     h("span.muted.small.end", ago(change.at)));
   return card("Live changes", {}, lines.length
     ? h("ol.rows.changes", lines.map(line))

@@ -6,14 +6,17 @@ import { relative } from "../core/format.js";
 import { keyOf, nameOf, to } from "../core/routes.js";
 import { card, empty, iconButton, tabs } from "./blocks.js";
 import { icon } from "./icons.js";
-import { STATES, datasetLooks, look, status } from "./states.js";
+import { STATES, datasetLooks, look, mark, status } from "./states.js";
 import "./viewport.js";
 
 const DIRECTIONS = [["upstream", "Upstream"], [null, "Both"], ["downstream", "Downstream"]];
-const DEPTHS = [["1", "1 hop"], [null, "3 hops"], ["20", "20 hops"]];
+const DEPTHS = [["1", "1 hop"], [null, "2"], ["5", "5"], ["20", "20"]];
 const ZOOM_STEP = 1.25;
+const JOB_NAME_LENGTH = 32;
 
 const px = (value) => `${value}px`;
+const breakable = (name) =>
+  (name.length > JOB_NAME_LENGTH ? `…${name.slice(-JOB_NAME_LENGTH)}` : name).split(/(?<=[._/])/).map((part) => [part, h("wbr")]);
 const viewportOf = (event) => event.target.closest("pan-zoom");
 
 function nodeLink({ node, x, y, width, height }, index, isStart, params) {
@@ -25,10 +28,11 @@ function nodeLink({ node, x, y, width, height }, index, isStart, params) {
     class: [node.type, isStart && "start", `is-${looks[0].tone}`].filter(Boolean).join(" "),
     title: `${node.name}\n${node.namespace}\n${words}`, "aria-label": `${node.type} ${node.name}: ${words}`,
     style: { left: px(x), top: px(y), width: px(width), height: px(height) },
-  },
-  // The end of a long name is what tells it from its neighbours, so the start is what gets cut.
-  h("span.node-name", icon(node.type), h("span.clip", h("bdi", node.name))),
-  h("span.node-state", status(looks[0]), node.last_write_at && h("span.muted", relative(node.last_write_at))));
+  }, node.type === "job" ? [mark(looks[0]), h("bdi.job-name", breakable(node.name))] : [
+    // The end of a long name is what tells it from its neighbours, so the start is what gets cut.
+    h("span.node-name", icon("dataset"), h("span.clip", h("bdi", node.name))),
+    h("span.node-state", status(looks[0]), node.last_write_at && h("span", relative(node.last_write_at))),
+  ]);
 }
 
 function edgePath({ tail, head, curve, tip }) {
@@ -97,7 +101,7 @@ export async function lineageCard(type, params) {
   const tools = [tabs("Direction", "direction", direction, DIRECTIONS), tabs("Depth", "depth", depth, DEPTHS)];
   let layout;
   try {
-    layout = await get("lineage/layout", { type, ...nameOf(params), direction, depth: depth ?? 3 });
+    layout = await get("lineage/layout", { type, ...nameOf(params), direction, depth: depth ?? 2 });
   } catch (error) {
     if (error.status !== 400) throw error;
     return card("Lineage", { tools }, empty("This graph cannot be drawn", error.message));

@@ -24,7 +24,7 @@ export function journalCard({ execution, entries, attempts, verdict, divergence 
     shown.length < entries.length && `${SHOWN} of ${number(entries.length)} steps`,
   ], " · ");
   return card("Journal", { key: execution, note, tools: badge(VERDICTS[verdict]) }, table([
-    ["Step", (entry) => entry.seq, "figure"],
+    ["Step", (entry) => entry.seq, "figure narrow"],
     ["What happened", (entry) => [h("span.muted", `${entry.step} `), h("bdi.mono", entry.activity)]],
     ["First in attempt", attempt, "optional"],
     ["On replay", instead, "wide"],

@@ -5,9 +5,9 @@ import { h } from "../core/dom.js";
 import { clockTime, duration, firstLine, shortId, since } from "../core/format.js";
 import { nameOf, toNamed, toRun } from "../core/routes.js";
 import { ago, card, empty, joined, moment, pager, table, titled } from "./blocks.js";
-import { mark, runLook, status } from "./states.js";
+import { runLook, status } from "./states.js";
 
-const HISTORY_PAGE = 20;
+const [STRIP_LENGTH, HISTORY_PAGE] = [20, 15];
 
 /** How long it took, or has taken so far. */
 export const elapsed = (run) => (run.state === "RUNNING" && run.started_at ? since(run.started_at) : run.duration_ms);
@@ -19,6 +19,7 @@ const describe = (run) =>
 function strip(runs) {
   const failed = runs.filter((run) => run.state === "FAILED").length;
   return h("div.strip", { role: "img", "aria-label": `${failed} of the last ${runs.length} runs failed` },
+    Array.from({ length: STRIP_LENGTH - runs.length }, () => h("span")),
     runs.toReversed().map((run) =>
       h("a", { key: run.id, href: toRun(run.id), class: run.state.toLowerCase(), title: describe(run), tabindex: -1 })));
 }
@@ -31,34 +32,27 @@ export const workflowTable = (workflows) => table([
   ["Duration", (one) => one.latest_run && duration(elapsed(one.latest_run)), "figure optional"],
 ], workflows, (one) => ({ key: toNamed("workflow", one) }));
 
-function durationChart(runs) {
-  const longest = Math.max(...runs.map(elapsed));
-  if (runs.length < 2 || !longest) return null;
-  const column = (run) => h("a", { key: run.id, href: toRun(run.id), title: describe(run), tabindex: -1 },
-    run.state !== "COMPLETED" && mark(runLook(run)),
-    h("span.bar", { class: runLook(run).tone, style: { height: `${(100 * elapsed(run)) / longest}px` } }));
-  return h("div.durations", { "aria-hidden": "true" },
-    h("div.scale", h("span", duration(longest)), h("span", "0")),
-    h("div.columns", runs.toReversed().map(column)));
-}
-
 export function runTable(runs, withJob) {
   const id = (run) => h("a.mono", { href: toRun(run.id) }, shortId(run.id));
   const note = (run) => h("span.clip.muted", { title: run.error },
     joined([run.attempt > 1 && `Attempt ${run.attempt}`, run.error ? firstLine(run.error) : run.external_id], " · "));
+  const longest = Math.max(...runs.map(elapsed));
+  const bar = (run) => (elapsed(run)
+    ? h("span.bar.length", { class: runLook(run).tone, style: { width: `${(100 * elapsed(run)) / longest}%` } }) : "");
   return table([
     withJob ? ["Job", (run) => titled(toRun(run.id), run.job), "wide"] : ["Run", id],
     ["State", (run) => status(runLook(run))],
     ["Note", note, "wide optional"],
     ["Started", (run) => moment(run.started_at ?? run.first_seen_at), "figure"],
     ["Duration", (run) => duration(elapsed(run)), "figure"],
+    ...(withJob ? [] : [["", bar, "lengths optional"]]),
   ], runs, (run) => ({ key: run.id }));
 }
 
 export async function runHistory(params) {
   const { items, next } = await get("runs", { ...nameOf(params), limit: HISTORY_PAGE, cursor: params.runs });
   return card("Run history", {},
-    items.length ? [durationChart(items), runTable(items)] : empty("No runs yet", "Only its definition has been reported."),
+    items.length ? runTable(items) : empty("No runs yet", "Only its definition has been reported."),
     pager(params.runs, next, "runs"));
 }
 

@@ -1,7 +1,7 @@
 // <pan-zoom> moves and scales its first child. It lives through refreshes, and so does the view that it holds.
 
-const [SMALLEST, READABLE, LARGEST] = [0.1, 0.72, 2];
-const MARGIN = 24;
+const [SMALLEST, READABLE, LARGEST] = [0.1, 0.75, 2];
+const MARGIN = 16;
 const DRAG_STARTS_PX = 4;
 
 const clamp = (value, least, most) => Math.max(least, Math.min(most, value));

@@ -8,7 +8,7 @@ import { ago, card, facts, fewLinks, heading, joined, link, moment, more, notice
 import { lineageCard } from "../parts/graph.js";
 import { REASONS, badge, datasetLooks, failingChecks, isLate, lateLook, look, status, statuses } from "../parts/states.js";
 
-const [PARTITION_PAGE, MOST_ROWS] = [15, 200];
+const [PARTITION_PAGE, MOST_ROWS, SUSPECT_HOPS] = [15, 200, 3];
 
 const CAUSES = {
   code_changed: "The code of its job has changed since the last write: ",
@@ -19,17 +19,25 @@ const CAUSES = {
 
 const firstOf = (items) => items.length > MOST_ROWS && `first ${MOST_ROWS} of ${number(items.length)}`;
 
-function notices(view) {
+/** The likeliest reason for lateness. */
+async function failedUpstream(view) {
+  const { nodes } = await get("lineage", { type: "dataset", ...nameOf(view), direction: "upstream", depth: SUSPECT_HOPS });
+  const failed = nodes.filter((node) => node.state === "FAILED");
+  return failed.length > 0 && h("p", "Upstream, the latest run of ", fewLinks(failed), " failed.");
+}
+
+async function notices(view) {
   const { late, changes, causes } = view;
   const failing = failingChecks(view);
   return [
     isLate(late) && notice(lateLook(late.level).tone, "clock", `${duration(since(late.due_at))} late`,
-      h("p", late.message && `${late.message.replace(/\.$/, "")}. `, "A write was due by ", moment(late.due_at), ".")),
+      h("p", late.message && `${late.message.replace(/\.$/, "")}. `, "A write was due by ", moment(late.due_at), "."),
+      await failedUpstream(view)),
     failing.length > 0 && notice("bad", "flask", `${count(failing.length, "quality check")} failing`,
       h("p", failing.slice(0, 5).join(", "), more(failing.length, 5))),
     view.last_write?.partial && notice("warn", "alert", "The last write is partial",
       h("p", "One of the tasks that write it failed for good while the others wrote.")),
-    changes.length > 0 && notice("calm", "upstream", "Running it again could change it",
+    changes.length > 0 && notice("calm", "upstream", changes.includes("code_changed") ? "Its code has changed" : "Something upstream has changed",
       changes.map((change) => h("p", CAUSES[change], fewLinks(causes[change] ?? []), "."))),
   ];
 }
@@ -94,7 +102,7 @@ export async function dataset(params) {
         ["Owners", view.owners.join(", ")],
         ["Also named", view.aliases.length > 0 && joined(view.aliases.slice(0, 5).map((alias) => h("bdi", `${alias.namespace} ${alias.name}`)))],
       ]),
-      h("div.notices", notices(view)),
+      h("div.notices", await notices(view)),
       lineage,
       planCard(plan),
       h("div.pair", qualityCard(view), partitionsCard(view, params.partitions), fieldsCard(view)),

@@ -3,7 +3,7 @@
 import { keepToken, token } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { to } from "../core/routes.js";
-import { button, fewLinks } from "../parts/blocks.js";
+import { button, fewLinks, prose } from "../parts/blocks.js";
 import { icon } from "../parts/icons.js";
 
 const panel = (title, glyph, ...content) => ({ title, content: h("div.panel", icon(glyph), h("h1", title), content) });
@@ -20,7 +20,7 @@ const tokenPrompt = (refusal) => panel("This Runfold needs a token", "lock",
   h("form", { onsubmit: submit },
     h("input", { name: "secret", type: "password", "aria-label": "Token", placeholder: "Token", required: true,
       pattern: "[ -~]+", title: "A token has only ASCII characters", autofocus: true, autocomplete: "off" }),
-    token() && h("p.bad", { role: "alert" }, `That token was refused. ${refusal.replaceAll("`", "")}.`),
+    token() && h("p.bad", { role: "alert" }, "That token was refused. ", prose(refusal), "."),
     h("label", h("input", { name: "lasting", type: "checkbox" }), "Remember it on this device"),
     h("button.button.primary", "Continue")));
 

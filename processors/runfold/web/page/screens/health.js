@@ -3,7 +3,7 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { bytes, count, number } from "../core/format.js";
-import { ago, card, empty, facts, heading, notice, pager, table } from "../parts/blocks.js";
+import { ago, card, empty, facts, heading, notice, pager, prose, table } from "../parts/blocks.js";
 import { badge, look } from "../parts/states.js";
 
 const REJECT_PAGE = 25;
@@ -54,7 +54,7 @@ const subscribersCard = ({ subscribers }) => subscribers.length > 0 && card("Sub
 function rejectsCard({ items, next }, cursor) {
   return card("Rejected events", { note: items.length > 0 && "Newest first. A reject changes nothing and blocks nothing" },
     items.length ? table([
-      ["Reason", (one) => one.reason, "prose"],
+      ["Reason", (one) => prose(one.reason), "prose"],
       ["Origin", (one) => h("bdi.mono.muted", one.origin), "prose"],
       ["Size", (one) => bytes(one.size), "figure optional"],
       ["When", (one) => ago(one.at), "figure"],
@@ -77,7 +77,7 @@ export async function health({ cursor }) {
         ["Feed", count(feed.length, "change")],
         ["Not yet relayed", kafka && count(kafka.relay_lag, "change")],
       ]),
-      problems.length > 0 && notice("warn", "alert", "Runfold itself needs attention", problems.map((problem) => h("p", problem))),
+      problems.length > 0 && notice("warn", "alert", "Runfold itself needs attention", problems.map((problem) => h("p", prose(problem)))),
       tiles(status),
       h("div.pair", kafka && [membersCard(kafka), partitionsCard(kafka), gapsCard(kafka)], subscribersCard(feed)),
       rejectsCard(rejects, cursor),

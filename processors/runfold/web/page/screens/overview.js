@@ -4,13 +4,13 @@ import { get, unlessGone } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, duration, firstLine, list, number, since } from "../core/format.js";
 import { here, nameOf, to, toNamed, toRun } from "../core/routes.js";
-import { ago, card, empty, joined, notice } from "../parts/blocks.js";
+import { ago, card, empty, joined, notice, prose } from "../parts/blocks.js";
 import { liveChanges } from "../parts/changes.js";
 import { icon } from "../parts/icons.js";
 import { failedTasks, workflowTable } from "../parts/runs.js";
-import { STATES, badge, failingChecks, lateLook, look } from "../parts/states.js";
+import { STATES, badge, failingChecks, isLate, lateLook, look } from "../parts/states.js";
 
-const [FEW, MANY, WORKFLOWS] = [4, 50, 20];
+const [FEW, SOME, MANY, WORKFLOWS] = [4, 12, 50, 20];
 const STATUS_EVERY_MS = 10_000;
 const causes = new Map();
 const own = { problems: [], askedAt: -Infinity };
@@ -64,7 +64,7 @@ const TROUBLES = {
     label: "Late datasets", glyph: "clock", tone: "bad", phrase: (n) => `${count(n, "dataset")} ${n > 1 ? "are" : "is"} late`,
     row: (one) => ({
       state: { ...lateLook(one.late.level), label: "Late" }, thing: one, href: toNamed("dataset", one),
-      why: joined([`${duration(since(one.late.due_at))} overdue (${one.late.level})`, one.late.message], ": "),
+      why: joined([`${duration(since(one.late.due_at), 1)} overdue (${one.late.level})`, one.late.message], ": "),
       when: ago(one.late.due_at),
     }),
   },
@@ -92,7 +92,9 @@ function tile([kind, { label, glyph, tone }], totals, chosen) {
 
 async function attention(view, chosen) {
   const kinds = chosen ? [chosen] : Object.keys(TROUBLES);
-  const rows = await Promise.all(kinds.flatMap((kind) => view[kind].map(TROUBLES[kind].row)));
+  const gravity = (one) => Number(isLate(one.late) && lateLook(one.late.level).tone === "bad");
+  const gravest = (kind) => view[kind].toSorted((a, b) => gravity(b) - gravity(a)).slice(0, chosen ? MANY : FEW);
+  const rows = await Promise.all(kinds.flatMap((kind) => gravest(kind).map(TROUBLES[kind].row)));
   const total = kinds.reduce((sum, kind) => sum + view.totals[kind], 0);
   if (!chosen && !total) return null;
   const note = total > rows.length && `${rows.length} of ${number(total)}${chosen ? "" : " · choose a count above for more"}`;
@@ -110,13 +112,13 @@ const welcome = () => h("div.panel.roomy", icon("workflow"), h("h1", "Waiting fo
 export async function overview(params) {
   const chosen = Object.hasOwn(TROUBLES, params.show ?? "") ? params.show : null;
   const [view, workflows] = await Promise.all([
-    get("overview", { limit: chosen ? MANY : FEW }),
+    get("overview", { limit: chosen ? MANY : SOME }),
     get("workflows", { limit: WORKFLOWS }),
   ]);
   const { totals } = view;
   const problems = ownProblems();
   const caveat = problems.length > 0 && notice("warn", "alert", "Runfold itself needs attention, so this may be out of date",
-    problems.map((problem) => h("p", problem)), h("p", h("a", { href: to("health") }, "See Health")));
+    problems.map((problem) => h("p", prose(problem))), h("p", h("a", { href: to("health") }, "See Health")));
   if (!totals.jobs && !totals.datasets) return { title: "Overview", content: [caveat, welcome()], refreshMs: 3_000 };
   const present = Object.keys(TROUBLES).filter((kind) => totals[kind]);
   const wrong = present.reduce((sum, kind) => sum + totals[kind], 0);

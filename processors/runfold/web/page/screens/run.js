@@ -41,12 +41,14 @@ function historyCard(view) {
   const stateOf = (entry) => STATE_OF_EVENT[entry.event_type];
   const verdict = (entry) => (view.conflict && endings(view).includes(entry)
     ? h("span.muted", stateOf(entry) === view.state ? "Decides the state" : "Outranked") : "");
+  const offset = (entry) =>
+    (entry === view.history[0] ? "" : `+${duration(Date.parse(entry.first_at) - Date.parse(view.first_seen_at))}`);
   return card("History", {}, table([
     ["Event", (entry) => status({ ...STATES[stateOf(entry)], label: entry.event_type })],
     ["First at", (entry) => moment(entry.first_at)],
     ["Last at", (entry) => (entry.last_at === entry.first_at ? null : moment(entry.last_at)), "optional"],
     ["", verdict, "wide"],
-    ["Since the first", (entry) => `+${duration(Date.parse(entry.first_at) - Date.parse(view.first_seen_at))}`, "figure optional"],
+    ["Since the first", offset, "figure optional"],
   ], view.history));
 }
 

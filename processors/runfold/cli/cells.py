@@ -27,7 +27,7 @@ def word(text: str, otherwise: str = "") -> Styled:
 
 
 def time(at: datetime | None) -> Cell:
-    return at and at.isoformat(timespec="seconds").replace("+00:00", "Z")
+    return None if at is None else at.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def duration(milliseconds: int | None) -> Cell:
@@ -41,7 +41,7 @@ def duration(milliseconds: int | None) -> Cell:
 
 def name(thing: "Name | None") -> Cell:
     """In the order that commands take it."""
-    return thing and [Styled(thing.namespace, "dim"), " ", thing.name]
+    return None if thing is None else [Styled(thing.namespace, "dim"), " ", thing.name]
 
 
 def state(run: "Run | None", retried: bool = False) -> Cell:
@@ -58,7 +58,7 @@ def state(run: "Run | None", retried: bool = False) -> Cell:
 
 
 def late(lateness: "Late | None") -> Cell:
-    return lateness and word(lateness.level, "red")
+    return None if lateness is None else word(lateness.level, "red")
 
 
 def changes(found: Iterable[str]) -> Cell:

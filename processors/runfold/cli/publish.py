@@ -45,11 +45,14 @@ def publish(
 
     if not files and sys.stdin.isatty():
         raise InvalidInput("Name a file of events, or pipe one in: runfold publish events.jsonl")
-    paths = list(map(str, files or [STANDARD_INPUT]))
+    paths = list(map(str, files or ())) or [STANDARD_INPUT]
     settings = settings_of(ctx)
     with ExitStack() as stack:
-        store = None if settings.kafka_bootstrap_servers else stack.enter_context(Store.open(settings))
-        intake = stack.enter_context(open_intake(settings, store))
+        try:
+            store = None if settings.kafka_bootstrap_servers else stack.enter_context(Store.open(settings))
+            intake = stack.enter_context(open_intake(settings, store))
+        except Unavailable as error:
+            raise Unavailable(f"{error}. Nothing was delivered") from None
         publisher = _Publisher(intake, lambda: settle(store) if store else None)
         with _progress(paths, publisher) as on_read:
             for path in paths:

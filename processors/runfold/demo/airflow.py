@@ -13,7 +13,7 @@ class _DagRun:
     def __init__(self, script: Script, name: str, description: str, ago: float) -> None:
         self._script, self._name = script, name
         self._dag_run = {"run_id": f"scheduled__{script.moment(ago).isoformat()}", "triggering_user_name": "scheduler"}
-        about = {"documentation": {"description": description}, "ownership": {"owners": [{"name": "team:data"}]}}
+        about: Json = {"documentation": {"description": description}, "ownership": {"owners": [{"name": "team:data"}]}}
         dag = job("airflow", name, "AIRFLOW", "DAG", "BATCH", **about)
         self._run = script.run(dag, airflowDagRun={"dagRun": self._dag_run})
         self._run.report("START", ago)

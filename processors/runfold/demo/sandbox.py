@@ -67,8 +67,8 @@ def open_sandbox(given: Settings) -> Iterator[Sandbox]:
         if given.kafka_bootstrap_servers:
             stack.enter_context(_own_topics(settings))
         else:
-            broker = {"kafka_bootstrap_servers": stack.enter_context(_in_process_broker())}
-            settings = _InProcessSettings.model_construct(**dict(settings) | broker)
+            settings = _InProcessSettings.model_construct(**dict(settings))
+            settings.kafka_bootstrap_servers = stack.enter_context(_in_process_broker())
         store = stack.enter_context(Store.open(settings))
         cluster = ensure_topics(settings)
         threads, stop = stack.enter_context(ThreadPoolExecutor(WORKERS, "worker")), threading.Event()

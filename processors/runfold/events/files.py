@@ -101,7 +101,7 @@ class _OpenEvent:
         if indent > self._indent:
             return False
         self._unindented |= text.startswith(b'"')
-        return text.startswith(b"{") and (not self._unindented or b'"eventTime"' in text)
+        return text.startswith((b"{", b"[", BOM_UTF8)) and (not self._unindented or b'"eventTime"' in text)
 
     def take(self, piece: bytes, start: int) -> int | None:
         """Return where in the piece the event ends, if it does."""

@@ -34,6 +34,13 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def token_for(method: str, path: str) -> str | None:
+    """The setting whose token a request needs. A subscriber's position is part of reading."""
+    if _WITHOUT_DATA.fullmatch(path):
+        return None
+    return WRITE if method == "POST" else READ
+
+
 @dataclass(frozen=True)
 class Tokens:
     by_setting: dict[str, bytes] = field(repr=False)
@@ -84,13 +91,12 @@ class Guard:
         if not self._tokens and not _names_loopback(headers.get("host", "")):
             # A page can point its own DNS name at 127.0.0.1, and so become this server's origin.
             return problem(403, f"Without {READ} and {WRITE}, the Host must be localhost or a loopback address")
-        if _WITHOUT_DATA.fullmatch(scope["path"]):
+        if (needed := token_for(scope["method"], scope["path"])) is None:
             return None
         if _is_from_another_origin(headers):
             return problem(403, "A web page from another origin may not use this API")
         if not self._tokens:
             return None
-        needed = WRITE if scope["method"] == "POST" else READ
         scheme, _, offered = headers.get("authorization", "").partition(" ")
         if needed not in self._tokens:
             detail = f"This needs {needed}, which the server was started without"

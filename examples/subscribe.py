@@ -1,0 +1,14 @@
+"""Print each run that fails, with its error. Stop it and start it again: it misses none.
+
+runfold serve &
+python examples/subscribe.py
+"""
+
+from contextlib import suppress
+
+from runfold import Client
+
+with Client() as client, suppress(KeyboardInterrupt):
+    for change in client.subscribe(type="run.state", state="FAILED", subscriber="print-failures"):
+        run = client.run(change.subject.run_id)
+        print(f"{run.job.name!r} failed: {run.error!r}", flush=True)

@@ -1,6 +1,6 @@
 """Each workflow's failure rate in the current hour, in a windowed Faust table.
 
-RUNFOLD_KAFKA_BOOTSTRAP_SERVERS=localhost:9092 python examples/failure_rate.py worker
+RUNFOLD_KAFKA_BOOTSTRAP_SERVERS=localhost:9092 python examples/failure_rate.py worker --without-web
 """
 
 from datetime import timedelta
@@ -15,7 +15,7 @@ settings = Settings()
 app = faust.App(
     f"{settings.group_id}-failure-rate",
     broker=[f"kafka://{server}" for server in settings.kafka_bootstrap_servers.split(",")],
-    web_enabled=False,
+    web_bind="127.0.0.1",  # Its worker command serves on every interface otherwise, with no authentication.
     topic_disable_leader=True,
 )
 

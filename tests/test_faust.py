@@ -22,7 +22,7 @@ from runfold.settings import Settings
 
 settings = Settings()
 app = faust.App(
-    settings.group_id, broker=f"kafka://{settings.kafka_bootstrap_servers}", web_enabled=False,
+    settings.group_id, broker=f"kafka://{settings.kafka_bootstrap_servers}", web_bind="127.0.0.1",
     topic_disable_leader=True, broker_commit_interval=0.2,
 )
 
@@ -41,7 +41,7 @@ app.main()
 @contextmanager
 def faust_worker(script, settings, folder):
     variables = environment(settings) | {"PYTHONUNBUFFERED": "1"}
-    worker = Process([sys.executable, script, "worker"], env=variables, cwd=folder)
+    worker = Process([sys.executable, script, "worker", "--without-web"], env=variables, cwd=folder)
     try:
         yield worker
     finally:

@@ -18,7 +18,7 @@ from runfold.web.parameters import Limit
 
 router = APIRouter(tags=["Changes"])
 
-_STREAMED_PAGE = 200
+_STREAMED_PAGE = 100
 _RECONNECT_MS = 1_000
 
 After = Annotated[str | None, Query(description="A change's `cursor`, or 0 for the start of the feed.")]
@@ -75,18 +75,18 @@ async def stream(
     pages = backend.feed.follow(wanted, start, _STREAMED_PAGE)
     first = await anext(pages)  # While a 410 can still be sent.
 
-    async def events() -> AsyncIterator[bytes]:
+    async def events(page: ChangePage) -> AsyncIterator[bytes]:
         # An error ends the stream. The subscriber reconnects, and is then told of it by a status code.
         async with aclosing(pages):
-            yield ServerSentEvent(id=start, retry=_RECONNECT_MS).encode() + _events_of(first, start)
-            position = first.next
+            yield ServerSentEvent(id=start, retry=_RECONNECT_MS).encode() + _events_of(page, start)
+            position = page.next
             with suppress(RunfoldError):
                 async for page in pages:
                     if page.next != position:
                         yield _events_of(page, position)
                         position = page.next
 
-    return EventSourceResponse(events())
+    return EventSourceResponse(events(first))
 
 
 def _events_of(page: ChangePage, position: str) -> bytes:

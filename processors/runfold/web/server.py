@@ -19,7 +19,17 @@ from runfold.web.backend import Backend
 log = logging.getLogger(__name__)
 
 _FINISHING_SECONDS = 3
-"""For requests under way, and for subscribers that have stopped reading."""
+"""For requests under way."""
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for connection in list(self.server_state.connections):
+            if (
+                connection.transport.get_write_buffer_size()
+            ):  # A subscriber that has stopped reading would never finish.
+                connection.transport.abort()
+        await super().shutdown(sockets)
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
@@ -59,7 +69,7 @@ def _running(settings: Settings, host: str, port: int) -> Iterator[tuple[str, Fu
             timeout_keep_alive=75,  # Longer than clients and proxies keep theirs, so that none reuses a closing one.
             timeout_graceful_shutdown=_FINISHING_SECONDS,
         )
-        server = uvicorn.Server(config)
+        server = _Server(config)
         url = _url(host, listener.getsockname()[1])
         try:
             yield url, thread.submit(server.run, [listener])

@@ -1,0 +1,111 @@
+"""Any number of records, as events that each fit a Kafka message."""
+
+import copy
+import json
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from enum import Enum
+from typing import Any, TypeVar
+
+from pydantic_core import to_jsonable_python
+
+from runfold.emit.facets import RUN_FACET
+from runfold.errors import InvalidEvent, InvalidInput
+from runfold.events.own_facets import InventoryCapture, InventoryFacet, InventoryRecord
+from runfold.events.own_facts import add_inventory
+
+Event = TypeVar("Event")
+Records = Mapping[Any, Any] | Iterable[tuple[str | int, Any]]
+
+KAFKA_MESSAGE_BYTES = 1_000_000
+"""librdkafka's default, which is below the broker's and the Java client's."""
+
+_HEADROOM_BYTES = 20_000
+"""For the message's key and framing, the part's numbers, and the facets that OpenLineage's client adds by itself."""
+
+
+def inventory_events(
+    event: Event, kind: str, records: Records, *, snapshot_id: str | None = None, max_bytes: int = KAFKA_MESSAGE_BYTES
+) -> Iterator[Event]:
+    """Copies of a run event that together carry one capture. Send them all, in any order.
+
+    `event` is a dict or openlineage-python's `RunEvent`. `records` maps each id to its data, or lists such pairs.
+    Every record is checked before this returns, so a refused capture is never partly sent.
+    """
+    snapshot_id = snapshot_id or str(uuid.uuid4())
+    _check("The inventory", InventoryCapture(kind, snapshot_id))
+    capture = {"kind": kind, "snapshotId": snapshot_id}
+    room = max_bytes - _HEADROOM_BYTES - _size(_carrying(event, capture, []))
+    if room <= 0:
+        raise InvalidInput(f"The event leaves no room for records in {max_bytes:,} bytes: raise max_bytes")
+    parts = _packed(records.items() if isinstance(records, Mapping) else records, room)
+    return (
+        _carrying(event, capture | {"part": number, "parts": len(parts)}, json.loads(text))
+        for number, text in enumerate(parts, 1)
+    )
+
+
+def _check(what: str, capture: InventoryCapture) -> None:
+    """Apply the workers' limits here, where the caller will hear of a refusal."""
+    try:
+        add_inventory([], "", InventoryFacet([capture]), 0)
+    except InvalidEvent as error:
+        raise InvalidInput(f"{what} cannot be stored: {error}") from None
+
+
+def _packed(records: Iterable[tuple[str | int, Any]], room: int) -> list[str]:
+    """JSON arrays of at most `room` bytes, written the longest way that clients do: with spaces, in ASCII."""
+    parts: list[str] = []
+    texts: list[str] = []
+    used = 0
+    for id_, text in _written(records):
+        size = len(text) + len(", ")
+        if size > room:
+            raise InvalidInput(
+                f"The record {id_!r} takes {size:,} bytes, and a message has room for {room:,}: "
+                "make it smaller, or raise max_bytes along with the topic's limit"
+            )
+        if used + size > room:
+            parts.append(f"[{', '.join(texts)}]")
+            texts, used = [], 0
+        texts.append(text)
+        used += size
+    return [*parts, f"[{', '.join(texts)}]"]
+
+
+def _written(records: Iterable[tuple[str | int, Any]]) -> Iterator[tuple[str, str]]:
+    seen: set[str] = set()
+    for record in records:
+        if not isinstance(record, tuple | list) or len(record) != 2 or record[0] is None:
+            raise InvalidInput("Give the records as (id, data) pairs, or as a mapping from id to data")
+        if (id_ := str(record[0])) in seen:
+            raise InvalidInput(f"Two records have the id {id_!r}, so one would be lost")
+        seen.add(id_)
+        try:
+            data = to_jsonable_python(record[1], inf_nan_mode="null")
+            _check(f"The record {id_[:100]!r}", InventoryCapture("", "", records=[InventoryRecord(id_, data)]))
+        except ValueError as error:
+            raise InvalidInput(f"The record {id_!r} cannot be written as JSON: {error}") from None
+        yield id_, json.dumps({"id": id_, "data": data})
+
+
+def _carrying(event: Any, capture: Mapping[str, object], records: list[Any]) -> Any:
+    def facets(others: Mapping[str, Any] | None, records: object) -> dict[str, Any]:
+        return {**(others or {}), "runfold_inventory": {**RUN_FACET, "captures": [{**capture, "records": records}]}}
+
+    if isinstance(event, Mapping):
+        return {**event, "run": {**event["run"], "facets": facets(event["run"].get("facets"), records)}}
+    # openlineage-python drops every null and every empty object in a list, but writes an enum's value untouched.
+    verbatim = Enum("verbatim", {"records": records})
+    part = copy.copy(event)
+    part.run = copy.copy(event.run)
+    part.run.facets = facets(event.run.facets, verbatim.records)
+    return part
+
+
+def _size(event: Any) -> int:
+    if isinstance(event, Mapping):
+        return len(json.dumps(event, default=to_jsonable_python))
+    from openlineage.client.serde import Serde  # Whoever passes its event has it installed.
+
+    return len(Serde.to_json(event))

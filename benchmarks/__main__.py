@@ -1,6 +1,7 @@
 """Runs the benchmarks and prints a Markdown table. It fails if one could not be run, not if a target is missed."""
 
 import argparse
+import gc
 import json
 import os
 import signal
@@ -85,6 +86,7 @@ def main():
         del os.environ[name]  # They could point a benchmark at a real store.
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
+    gc.set_threshold(200_000, 20, 20)  # As in a worker, since some benchmarks fold in this process.
     facts = report.machine(own_kafka=not options.kafka) | {
         "date": time.strftime("%Y-%m-%d"),
         **{name: getattr(options, name) for name in ("scale", "repeats", "seed", "aof")},

@@ -19,6 +19,7 @@ from runfold.store import feed, offsets, relay
 class Drained(NamedTuple):
     """CPU seconds and conflicts are for each event."""
 
+    workers_with_events: int
     rate: float
     worker_cpu: float
     redis_cpu: float
@@ -74,8 +75,6 @@ def drain(lab, source, workers=1):
         firsts = [read_mark(worker, "first") for worker in group]
         started = [(first, cpu) for first, cpu in zip(firsts, cpu_now, strict=True) if first]
         stack.close()
-        if len(started) < workers:
-            say(f"Only {len(started)} of {workers} workers joined in time to get events")
 
         expect("marks left after the clock stopped", derive(store), 0)
         check_views(store, source.states)
@@ -87,6 +86,7 @@ def drain(lab, source, workers=1):
         without_feed = _redis_bytes(store)
 
     result = Drained(
+        workers_with_events=len(started),
         rate=source.events / (ended_at - min(first.at for first, _ in started)),
         worker_cpu=sum(cpu - first.cpu for first, cpu in started) / source.events,
         redis_cpu=redis_used / source.events,

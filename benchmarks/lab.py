@@ -146,7 +146,7 @@ class Lab(ExitStack):
 
     @cached_property
     def _admin(self):
-        return AdminClient({"bootstrap.servers": self.kafka})
+        return AdminClient({"bootstrap.servers": self.kafka, "log_level": 0})  # It outlives the broker.
 
     @contextmanager
     def topic(self, partitions=PARTITIONS):
@@ -156,7 +156,9 @@ class Lab(ExitStack):
             eventually(lambda: len(self._admin.list_topics(name, timeout=30).topics[name].partitions) == partitions)
             yield name
         finally:
-            self._admin.delete_topics([name])[name].result(60)
+            deletion = self._admin.delete_topics([name], request_timeout=10)[name]
+            if deletion.exception():
+                say(f"The topic {name} could not be deleted")
 
     def messages_in(self, topic):
         consumer = Consumer({"bootstrap.servers": self.kafka, "group.id": topic})

@@ -1,5 +1,6 @@
 """How a contender tells the benchmark when it began and ended: a line in its log, with the time and its CPU so far."""
 
+import os
 import re
 import time
 from typing import NamedTuple
@@ -11,7 +12,8 @@ class Mark(NamedTuple):
 
 
 def mark(name):
-    print(f"\nmark {name} {time.time()} {time.process_time()}", flush=True)
+    # Not `print`: Faust takes over sys.stdout.
+    os.write(1, f"\nmark {name} {time.time()} {time.process_time()}\n".encode())
 
 
 def read_mark(process, name):

@@ -18,6 +18,8 @@ def group(lab):
         cpu = [run.worker_cpu for run in drained]
         redis = median(run.redis_cpu for run in drained)
         conflicts = median(run.conflicts for run in drained)
+        fewest = min(run.workers_with_events for run in drained)
+        caveat = f" In one run, only {fewest} joined in time to get events." if fewest < size else ""
         yield Row(
             f"group_{size}",
             f"Workers' CPU an event, group of {size}",
@@ -27,5 +29,5 @@ def group(lab):
             samples={"drains": [run._asdict() for run in drained]},
             note=f"{median(run.rate for run in drained):,.0f} events a second, {1000 * conflicts:.2f} conflicts in "
             f"1,000 events. Redis took {1e6 * redis:.1f} µs an event, so one Redis would saturate at "
-            f"{1 / redis:,.0f} events a second, or {median(cpu) / redis:.1f} busy workers.",
+            f"{1 / redis:,.0f} events a second, or {median(cpu) / redis:.1f} busy workers.{caveat}",
         )

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 import time
 from statistics import median
 
@@ -27,10 +28,13 @@ def start_up(lab):
         "help": (*RUNFOLD, "--help"),
         "read": (*RUNFOLD, "run", steps[0].run.id),
     }
-    with lab.store() as store:
+    with lab.store() as store, tempfile.TemporaryDirectory() as bytecode:
         fold_payloads(store, [step.message()[1] for step in steps])
         settle(store)
-        variables = environment(store.settings)
+        # An installed package has its bytecode, whatever this shell forbids. The first start writes it.
+        variables = environment(store.settings) | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
+        for command in commands.values():
+            _seconds(command, variables)
         seconds = {name: [] for name in commands}
         for _ in range(_STARTS_A_SAMPLE * lab.repeats):
             for name, command in commands.items():

@@ -63,7 +63,7 @@ def throughput(lab, rivals):
                 notes["rentgen"] = f" PostgreSQL {backend.postgres_version}. {rentgen.STORES_MORE}"
             except rentgen.Unobtainable as reason:
                 rivals = [name for name in rivals if name != "rentgen"]
-                yield Row("rentgen", "Events a second, one worker", f"skipped: {reason}", _LABELS["rentgen"])
+                yield Row("rentgen", "Events a second, one worker (rentgen)", f"skipped: {reason}", _LABELS["rentgen"])
         if not rivals:
             return
         ours, theirs, problems = [], {name: [] for name in rivals}, {}
@@ -82,13 +82,13 @@ def throughput(lab, rivals):
             backlog = lab.large_backlog() if name == "floor" else lab.model_backlog()
             yield Row(
                 name,
-                "Events a second, one worker",
+                f"Events a second, one worker ({name})",
                 f"{median(ours):,.0f}",
                 f"{_LABELS[name]}: {median(theirs[name]):,.0f}",
                 median_ratio(ours, theirs[name]),
                 at_least=_TARGETS[name],
                 samples={RUNFOLD: ours, _LABELS[name]: theirs[name]},
-                note=f"Runfold drained {_size(lab.large_backlog())}; {name}, {_size(backlog)}.{notes[name]}",
+                note=f"Runfold drained {_size(lab.large_backlog())}, and its rival {_size(backlog)}.{notes[name]}",
             )
     if problems:
         raise ExceptionGroup(f"No figure for {', '.join(problems)}", list(problems.values()))

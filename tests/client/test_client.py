@@ -13,7 +13,7 @@ from runfold.client import EventsRejected
 from runfold.client.endpoints import Endpoints, endpoint
 from runfold.web.app import API, create_api
 from runfold.web.server import serving
-from tests.support import free_port
+from tests.support import eventually, free_port
 from tests.support.folding import minute, run_event
 from tests.web.support import NAMES, estate, run_ids, tasks_starting
 
@@ -32,7 +32,7 @@ def test_every_view(client):
     assert client.journal("order").verdict == "consistent"
     assert client.overview().totals.workflows == 5
     assert client.search("tabl").items[0].name == "table"
-    assert client.status().feed.head == client.head().cursor
+    eventually(lambda: client.status().feed.head == client.head().cursor)
     assert {change.to for change in client.changes(type=["run.state"], state="running").items} == {"RUNNING"}
     assert [one.name for one in client.each(client.workflows, limit=2)] == NAMES
     assert [one.id for one in client.each(client.partitions, "shop", "table", limit=2)] == NAMES

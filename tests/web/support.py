@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import httpx
 
@@ -35,8 +36,8 @@ def run_ids(count, prefix="run"):
 
 
 def tasks_starting(ids, job="job"):
-    """One `run.state` change for each."""
-    return [run_event(run_id, "START", 0, job=job) for run_id in ids]
+    """One `run.state` change for each. They start now, so that no alarm for silence moves the feed later."""
+    return [run_event(run_id, "START", datetime.now(UTC), job=job) for run_id in ids]
 
 
 def server_events(response):

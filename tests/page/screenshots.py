@@ -17,7 +17,7 @@ LOOKS = {"light": ("light", 1360), "dark": ("dark", 1360), "narrow": ("light", 3
 
 def photograph(browser, stops, folder, look, *, whole):
     theme, width = LOOKS[look]
-    page = browser.new_page(viewport={"width": width, "height": 860}, color_scheme=theme, locale="en-GB")
+    page = browser.new_page(viewport={"width": width, "height": 1_000}, color_scheme=theme, locale="en-GB")
     for name, (url, text) in stops.items():
         page.goto("about:blank")
         page.goto(url)
@@ -28,17 +28,18 @@ def photograph(browser, stops, folder, look, *, whole):
 
 
 def main(folder=None):
-    with RedisServer() as redis, chromium() as browser:
-        # Constructed, not read, so that the developer's own RUNFOLD_* variables play no part.
-        with Runfold(Settings.model_construct(redis_url=SecretStr(redis.url))) as runfold:
-            stops = screens(serve_demo(runfold))
-            if folder is None:
-                photograph(
-                    browser, {name: stops[name] for name in ("overview", "lineage")}, IMAGES, "light", whole=False
-                )
-                return
-            for look in LOOKS:
-                photograph(browser, stops, Path(folder), look, whole=True)
+    # The settings are constructed, not read, so that the developer's own RUNFOLD_* variables play no part.
+    with (
+        RedisServer() as redis,
+        Runfold(Settings.model_construct(redis_url=SecretStr(redis.url))) as runfold,
+        chromium() as browser,
+    ):
+        stops = screens(serve_demo(runfold))
+        if folder is None:
+            photograph(browser, {name: stops[name] for name in ("overview", "lineage")}, IMAGES, "light", whole=False)
+            return
+        for look in LOOKS:
+            photograph(browser, stops, Path(folder), look, whole=True)
 
 
 if __name__ == "__main__":

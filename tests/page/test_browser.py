@@ -196,3 +196,17 @@ def test_every_screen_of_the_demo_loads_cleanly_and_fits_a_phone(page, runfold):
         assert not re.search(r"\b(undefined|NaN)\b|\[object", page.locator("main").inner_text()), name
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
     assert page.failed_requests == []
+
+
+def test_health_shows_lag_and_then_the_worker_that_clears_it(page, kafka_settings, runfold):
+    server = runfold.serve()
+    publish(server, CHAIN)
+    page.goto(server.url)
+    expect(page.locator("main")).to_contain_text("No worker is in group")
+    page.get_by_role("link", name="See Health").click()
+    lag = page.locator(".tile", has_text="Lag").locator(".tile-figure")
+    expect(lag).to_have_text("2")
+
+    runfold.spawn("worker")
+    expect(card(page, "Workers").locator("tbody tr")).to_have_count(1)
+    expect(lag).to_have_text("0")

@@ -1,4 +1,4 @@
-"""The two reads that exist for the page."""
+"""The reads that exist for the page."""
 
 from itertools import combinations
 
@@ -48,3 +48,33 @@ def test_a_layout_flows_rightward_survives_cycles_and_keeps_the_nearest(server):
     hub = layout("hub")
     assert (len(hub["boxes"]), hub["truncated"]) == (MOST_NODES, True)
     assert sum(box["node"]["type"] == "job" for box in hub["boxes"]) == 150
+
+
+def test_a_failed_task_shows_only_under_a_completed_snapshot_and_unless_it_was_retried(server):
+    def run(workflow, ending, *tries, run_id=None, seconds_ago=10):
+        run_id = run_id or workflow
+        return [
+            event(ending, run_id, workflow, seconds_ago=seconds_ago),
+            *(
+                event(
+                    kind, f"{run_id}{n}", "task", parent=(run_id, workflow), airflow={"taskInstance": {"try_number": n}}
+                )
+                for n, kind in enumerate(tries, 1)
+            ),
+        ]
+
+    publish(
+        server,
+        [
+            *run("hides", "COMPLETE", "FAIL", "FAIL"),
+            *run("retried", "COMPLETE", "FAIL", "COMPLETE"),
+            *run("admits", "FAIL", "FAIL"),
+            *run("running", "START", "FAIL"),
+            *run("mended", "COMPLETE", "FAIL", run_id="old", seconds_ago=60),
+            *run("mended", "COMPLETE", "COMPLETE"),
+            *run("deep", "COMPLETE", "COMPLETE"),
+            event("FAIL", "query", "query", parent=("deep1", "task")),
+        ],
+    )
+    found = {one["name"]: one["task"]["id"] for one in read(server, "overview/failed-tasks")["items"]}
+    assert found == {"hides": "hides2", "deep": "query"}

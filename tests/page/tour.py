@@ -31,9 +31,9 @@ def screens(server):
         return address(server, "workflow", namespace=namespace, name=name)
 
     return {
-        "overview": (address(server), "Workflow failed"),
+        "overview": (address(server), "Completed, but a task failed"),
         "workflow": (workflow("airflow", "sync_customers"), "Run history"),
-        "workflow-failed": (workflow("airflow", "fx_rates"), "The last run to end failed"),
+        "workflow-failed": (workflow("airflow", "fx_rates"), "The last finished run failed"),
         "workflow-retried": (workflow("airflow", "ingest_orders"), "Tasks"),
         "workflow-inventory": (workflow("airflow", "catalog_crawler"), "Compared with"),
         "workflow-spark": (workflow("spark", "sessionize"), "but 1 task failed"),
@@ -42,10 +42,9 @@ def screens(server):
         "run-silent": (latest_run("train_churn_model"), "This run has gone silent"),
         "journal": (address(server, "journal", execution="order-16"), "Consistent"),
         "job": (address(server, "job", namespace="airflow", name="revenue_report.render"), "Versions"),
-        "lineage": (dataset(estate.FACT_ORDERS), "Lineage"),
+        "lineage": (dataset(estate.CUSTOMERS), "1 quality check failing"),
         "dataset-changed": (dataset(estate.REVENUE_REPORT), "What to run again"),
         "dataset-late": (dataset(estate.SESSIONS), "The traffic dashboard is behind"),
-        "dataset-quality": (dataset(estate.CUSTOMERS), "1 quality check failing"),
         "workflows": (address(server, "workflows"), "clickstream"),
         "jobs": (address(server, "jobs"), "Outputs"),
         "runs": (address(server, "runs", show="failed"), "Newest first"),

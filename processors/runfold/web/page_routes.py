@@ -1,15 +1,19 @@
-"""Two reads that the page needs: the newest changes, and lineage laid out for drawing."""
+"""Reads that exist for the page."""
 
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query
 
-from runfold.queries.context import LARGEST_PAGE, PAGE
+from runfold.pipeline import wall_clock
+from runfold.queries.context import LARGEST_PAGE, PAGE, Context
 from runfold.store import feed
+from runfold.store.reads import reader
 from runfold.views.changes import Change, ChangePage
+from runfold.views.common import Page
 from runfold.views.datasets import Direction
 from runfold.web import view_routes
 from runfold.web.backend import Served
+from runfold.web.hidden_failures import HiddenFailure, hidden_failures
 from runfold.web.layout import Layout, layout_of
 from runfold.web.parameters import Limit
 
@@ -31,6 +35,14 @@ def recent_changes(backend: Served, limit: Limit = PAGE) -> ChangePage:
         newest = (newest + page.changes)[-limit:]
     items = [Change.model_validate_json(text) for _, text in newest]
     return ChangePage(items=items, next=page.next, more=page.next != page.head)
+
+
+@router.get("/overview/failed-tasks")
+def failed_tasks(backend: Served) -> Page[HiddenFailure]:
+    """Workflows that completed with a failed task, newest first, as far as the 500 newest failed runs show."""
+    backend.catch_up()
+    context = Context(reader(backend.store), backend.store.policies(), wall_clock.now())
+    return Page[HiddenFailure](items=context.read.run(hidden_failures(context)), next=None)
 
 
 @router.get("/lineage/layout")

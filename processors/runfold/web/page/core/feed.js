@@ -5,6 +5,8 @@ import { get, request } from "./api.js";
 const KEPT = 200;
 const FLOOD_A_SECOND = 2_000;
 const LONGEST_PAUSE_MS = 5_000;
+// The server pings every 15 s, so a quieter stream has died unnoticed, as after a laptop's sleep.
+const LONGEST_SILENCE_MS = 40_000;
 
 /** Fires "change" when `recent` (newest first) has moved, and "state" when `state` has. */
 export const feed = Object.assign(new EventTarget(), { recent: [], state: "connecting" });
@@ -25,14 +27,18 @@ function announce(changes, earlier) {
 // EventSource cannot send a token, so the stream is read by hand. Each change is one `data:` line.
 async function* batches(response) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let unfinished = "";
+  const watch = () => setTimeout(() => reader.cancel(), LONGEST_SILENCE_MS);
+  let [unfinished, watchdog] = ["", watch()];
   try {
     for (let part = await reader.read(); !part.done; part = await reader.read()) {
+      clearTimeout(watchdog);
+      watchdog = watch();
       const lines = (unfinished + part.value).split("\n");
       unfinished = lines.pop();
       yield lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice(5)));
     }
   } finally {
+    clearTimeout(watchdog);
     reader.cancel().catch(() => {});
   }
 }

@@ -104,6 +104,6 @@ export function datasetCards(inputs, outputs) {
   const row = (dataset) => h("li.row", icon("dataset"), titled(toNamed("dataset", dataset), dataset),
     dataset.row_count != null && h("span.muted.end", `${number(dataset.row_count)} rows`));
   const side = (title, datasets) => card(title, { note: datasets.length > most && `first ${most} of ${number(datasets.length)}` },
-    datasets.length ? h("ul.rows", datasets.slice(0, most).map(row)) : empty("None reported"));
+    h("ul.rows", datasets.length ? datasets.slice(0, most).map(row) : h("li.muted", "None")));
   return inputs.length + outputs.length > 0 && h("div.pair", { key: "datasets" }, side("Inputs", inputs), side("Outputs", outputs));
 }

@@ -43,7 +43,7 @@ export function runTable(runs, withJob) {
     withJob ? ["Job", (run) => titled(toRun(run.id), run.job), "wide"] : ["Run", id],
     ["State", (run) => status(runLook(run))],
     ["Note", note, "wide optional"],
-    ["Started", (run) => moment(run.started_at ?? run.first_seen_at), "figure"],
+    ["Started", (run) => moment(run.started_at ?? run.first_seen_at), "figure optional"],
     ["Duration", (run) => duration(elapsed(run)), "figure"],
     ...(withJob ? [] : [["", bar, "lengths optional"]]),
   ], runs, (run) => ({ key: run.id }));

@@ -34,7 +34,7 @@ export function runLook(run) {
   if (run.silent) return look("Silent", "silent", "warn");
   if (run.skipped) return look("Skipped", "skip", "plain");
   if (run.retried && run.state === "FAILED") return look("Failed, retried", "retry", "plain");
-  if (run.will_retry) return look("Failed, will retry", "retry", "warn");
+  if (run.will_retry) return look("Failed, retries left", "retry", "warn");
   return STATES[run.state];
 }
 

@@ -13,7 +13,10 @@ const TICKS_MS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200,
 const DAY_MS = 86_400_000;
 
 const startOf = (run) => Date.parse(run.started_at ?? run.first_seen_at);
-const endOf = (run) => (run.state === "RUNNING" ? Date.now() : Date.parse(run.ended_at ?? run.updated_at));
+// A task that never reported its end would stretch the axis to today, so it stops where its run did.
+const endOf = (task, run) => (task.state === "RUNNING"
+  ? Math.max(Date.parse(task.updated_at), run.ended_at ? Date.parse(run.ended_at) : Date.now())
+  : Date.parse(task.ended_at ?? task.updated_at));
 const percent = (part, whole) => `${(100 * part) / whole}%`;
 
 function attemptsByTask(tasks) {
@@ -42,7 +45,7 @@ function row(attempts, run, from, span) {
     href: toRun(task.id), tabindex: -1, "aria-hidden": "true",
     class: `${runLook(task).tone} ${task.retried ? "retried" : ""}`,
     title: `${runLook(task).label} · ${clockTime(startOf(task))} · ${duration(elapsed(task)) ?? "no duration"}`,
-    style: { left: percent(startOf(task) - from, span), width: percent(Math.max(0, endOf(task) - startOf(task)), span) },
+    style: { left: percent(startOf(task) - from, span), width: percent(Math.max(0, endOf(task, run) - startOf(task)), span) },
   });
   const failure = (task) => h("p.task-error", { class: task.retried ? "muted" : runLook(task).tone },
     attempts.length > 1 && h("a", { href: toRun(task.id) }, `Attempt ${task.attempt}`),
@@ -60,7 +63,7 @@ function row(attempts, run, from, span) {
 
 export function timeline(run, tasks, notStarted = []) {
   const from = Math.min(...tasks.map(startOf), startOf(run));
-  const span = Math.max(...tasks.map(endOf), endOf(run), from + 2) - from;
+  const span = Math.max(...[run, ...tasks].map((one) => endOf(one, run)), from + 2) - from;
   const unstarted = (name) => h("li.task.row", { key: name },
     h("div.task-name.muted", mark(look("Not started", "ring", "plain")), h("bdi.clip", name)),
     h("span.muted.small", "Not started, because a task before it failed"));

@@ -45,10 +45,10 @@ async function notices(view) {
 function planCard({ steps }) {
   if (!steps.length) return null;
   return card("Plan", { note: firstOf(steps) || "What to run again to bring it up to date, upstream first" }, table([
-    ["Step", (step) => steps.indexOf(step) + 1, "figure"],
-    ["Run", (step) => step.job && h("span.clip", link("job", step.job)), "wide"],
-    ["To write", (step) => h("span.clip", link("dataset", step.dataset), step.partition && h("bdi.mono.muted", ` ${step.partition}`)), "wide"],
-    ["Because", (step) => statuses(step.reasons.map((reason) => REASONS[reason]))],
+    ["Step", (step) => steps.indexOf(step) + 1, "figure optional"],
+    ["Run", (step) => step.job && link("job", step.job), "wide prose"],
+    ["To write", (step) => [link("dataset", step.dataset), step.partition && h("bdi.mono.muted", ` ${step.partition}`)], "wide prose"],
+    ["Because", (step) => statuses(step.reasons.map((reason) => REASONS[reason])), "optional"],
   ], steps.slice(0, MOST_ROWS)));
 }
 
@@ -100,7 +100,7 @@ export async function dataset(params) {
         ["Version", write?.version],
         ["Due", view.late ? ago(view.late.due_at) : h("span.muted", "No policy")],
         ["Owners", view.owners.join(", ")],
-        ["Also named", view.aliases.length > 0 && joined(view.aliases.slice(0, 5).map((alias) => h("bdi", `${alias.namespace} ${alias.name}`)))],
+        ["Also named", view.aliases.length > 0 && joined(view.aliases.slice(0, 5).map((alias) => [h("bdi", alias.name), h("bdi.muted", ` in ${alias.namespace}`)]))],
       ]),
       h("div.notices", await notices(view)),
       lineage,

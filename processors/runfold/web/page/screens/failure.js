@@ -15,22 +15,22 @@ function submit(event) {
   dispatchEvent(new Event("token"));
 }
 
-const tokenPrompt = (refusal) => panel("This Runfold needs a token", "lock",
+const tokenPrompt = () => panel("This Runfold needs a token", "lock",
   h("p", "Enter the value of ", h("code", "RUNFOLD_READ_TOKEN"), " that the server was started with."),
   h("form", { onsubmit: submit },
     h("input", { name: "secret", type: "password", "aria-label": "Token", placeholder: "Token", required: true,
       pattern: "[ -~]+", title: "A token has only ASCII characters", autofocus: true, autocomplete: "off" }),
-    token() && h("p.bad", { role: "alert" }, "That token was refused. ", prose(refusal), "."),
+    token() && h("p.bad", { role: "alert" }, "That token was refused."),
     h("label", h("input", { name: "lasting", type: "checkbox" }), "Remember it on this device"),
     h("button.button.primary", "Continue")));
 
 export function failure({ status, message, suggestions = [] }, screen) {
-  if (status === 401) return tokenPrompt(message);
+  if (status === 401) return tokenPrompt();
   const back = button(to("overview"), "Go to the overview");
   if (status === 404) {
     const near = suggestions.length > 0 && h("p", "Did you mean ", fewLinks(suggestions, screen), "?");
     return panel("Not found", "search", h("p", `${message}.`), near, back);
   }
-  if (status >= 400 && status < 500) return panel("The server refused this", "alert", h("p", message), back);
+  if (status >= 400 && status < 500) return panel("The server refused this", "alert", h("p", prose(message)), back);
   return panel("Runfold cannot be read", "alert", h("p", `${message}. This page keeps trying.`));
 }

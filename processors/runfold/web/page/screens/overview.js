@@ -4,13 +4,13 @@ import { get, unlessGone } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, duration, firstLine, list, number, since } from "../core/format.js";
 import { here, nameOf, to, toNamed, toRun } from "../core/routes.js";
-import { ago, card, empty, joined, notice, prose } from "../parts/blocks.js";
+import { ago, card, empty, notice, prose } from "../parts/blocks.js";
 import { liveChanges } from "../parts/changes.js";
 import { icon } from "../parts/icons.js";
 import { failedTasks, workflowTable } from "../parts/runs.js";
 import { STATES, badge, failingChecks, isLate, lateLook, look } from "../parts/states.js";
 
-const [FEW, SOME, MANY, WORKFLOWS] = [4, 12, 50, 20];
+const [FEW, SOME, MANY, WORKFLOWS] = [5, 12, 50, 20];
 const STATUS_EVERY_MS = 10_000;
 const causes = new Map();
 const own = { problems: [], askedAt: -Infinity };
@@ -29,16 +29,19 @@ function ownProblems() {
   return own.problems;
 }
 
+function describeFailure(workflow, task, error) {
+  const name = task?.job.name.replace(`${workflow.name}.`, "");
+  return [name, error && firstLine(error)].filter(Boolean).join(": ") || "It reported no error.";
+}
+
 /** An orchestrator's own run seldom has an error: it is on the task that failed. Finding that reads every task. */
 async function causeOfFailure(workflow) {
   const { run } = workflow.snapshot;
   if (!causes.has(run.id)) {
     const whole = await get("workflow", { ...nameOf(workflow), limit: 1 }).catch(unlessGone);
     const [task] = whole?.snapshot?.run.id === run.id ? await failedTasks(whole.snapshot, 1) : [];
-    const error = task?.error ?? run.error;
-    const name = task?.job.name.replace(`${workflow.name}.`, "");
-    const cause = [name, error && firstLine(error)].filter(Boolean).join(": ");
-    if (!task?.error) return cause || "It reported no error.";
+    const cause = describeFailure(workflow, task, task?.error ?? run.error);
+    if (!task?.error) return cause;
     causes.set(run.id, cause);
   }
   return causes.get(run.id);
@@ -47,10 +50,10 @@ async function causeOfFailure(workflow) {
 /** By the name that the overview gives each kind: its tile's label and icon, its phrase, and one of its rows. */
 const TROUBLES = {
   failed_workflows: {
-    label: "Failed workflows", glyph: "cross", tone: "bad", phrase: (n) => `${count(n, "workflow")} failed`,
-    row: async (one) => ({
-      state: STATES.FAILED, thing: one, href: toNamed("workflow", one),
-      why: await causeOfFailure(one), when: ago(one.snapshot.run.ended_at),
+    label: "Workflow failures", glyph: "cross", tone: "bad", phrase: (n) => `${count(n, "workflow")} ${n > 1 ? "have failures" : "has a failure"}`,
+    row: async ({ task, ...one }) => ({
+      state: STATES.FAILED, thing: one, href: toNamed("workflow", one), when: ago((task ?? one.snapshot.run).ended_at),
+      why: task ? `Completed, but a task failed. ${describeFailure(one, task, task.error)}` : await causeOfFailure(one),
     }),
   },
   silent_runs: {
@@ -64,7 +67,7 @@ const TROUBLES = {
     label: "Late datasets", glyph: "clock", tone: "bad", phrase: (n) => `${count(n, "dataset")} ${n > 1 ? "are" : "is"} late`,
     row: (one) => ({
       state: { ...lateLook(one.late.level), label: "Late" }, thing: one, href: toNamed("dataset", one),
-      why: joined([`${duration(since(one.late.due_at), 1)} overdue (${one.late.level})`, one.late.message], ": "),
+      why: [`${duration(since(one.late.due_at), 1)} overdue (${one.late.level})`, one.late.message].filter(Boolean).join(": "),
       when: ago(one.late.due_at),
     }),
   },
@@ -73,7 +76,7 @@ const TROUBLES = {
     phrase: (n) => `${count(n, "dataset")} ${n > 1 ? "fail" : "fails"} quality checks`,
     row: (one) => ({
       state: look("Quality", "flask", "bad"), thing: one, href: toNamed("dataset", one),
-      why: `Fails ${list(failingChecks(one))}`, when: ago(one.quality.find((result) => result.success === false)?.at),
+      why: `Fails ${failingChecks(one).slice(0, MANY).join(", ")}`, when: ago(one.quality.find((result) => result.success === false)?.at),
     }),
   },
 };
@@ -81,7 +84,7 @@ const TROUBLES = {
 const troubleRow = ({ state, thing, href, why, when }) => h("li.row.trouble", { key: state.glyph + href }, badge(state),
   h("div.titled",
     h("p.clip", h("a.strong", { href }, h("bdi", thing.name)), " ", h("bdi.muted.small", thing.namespace)),
-    h("p.why.clip", why)),
+    h("p.why.clip", { title: why }, why)),
   h("span.muted.small.end", when));
 
 function tile([kind, { label, glyph, tone }], totals, chosen) {
@@ -111,11 +114,14 @@ const welcome = () => h("div.panel.roomy", icon("workflow"), h("h1", "Waiting fo
 
 export async function overview(params) {
   const chosen = Object.hasOwn(TROUBLES, params.show ?? "") ? params.show : null;
-  const [view, workflows] = await Promise.all([
+  const [view, hidden, workflows] = await Promise.all([
     get("overview", { limit: chosen ? MANY : SOME }),
+    get("overview/failed-tasks"),
     get("workflows", { limit: WORKFLOWS }),
   ]);
   const { totals } = view;
+  view.failed_workflows.push(...hidden.items);
+  totals.failed_workflows += hidden.items.length;
   const problems = ownProblems();
   const caveat = problems.length > 0 && notice("warn", "alert", "Runfold itself needs attention, so this may be out of date",
     problems.map((problem) => h("p", prose(problem))), h("p", h("a", { href: to("health") }, "See Health")));

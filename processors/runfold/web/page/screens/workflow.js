@@ -16,8 +16,8 @@ async function failureNotice(snapshot) {
   const { run, failed_tasks: failed } = snapshot;
   if (run.state !== "FAILED" && !failed.length) return null;
   const tasks = await failedTasks(snapshot, FAILURES_SHOWN);
-  const title = run.state === "FAILED" ? "The last run to end failed"
-    : `The last run to end ${run.state.toLowerCase()}, but ${count(failed.length, "task")} failed`;
+  const title = run.state === "FAILED" ? "The last finished run failed"
+    : `The last finished run ${run.state === "ABORTED" ? "was aborted" : "completed"}, but ${count(failed.length, "task")} failed`;
   const cause = (one) => [
     h("p.cause", h("a.strong", { href: toRun(one.id) }, h("bdi", one.job.name)),
       one.attempt > 1 && h("span.muted", `attempt ${one.attempt}`), logLink(one.log_url)),

@@ -113,6 +113,7 @@ def test_policies_are_applied_whole_or_not_at_all(cli):
         "max_ag: unknown key" in cli("policies", "apply", cli.file(text.replace("age", "ag").encode()), code=2).stderr
     )
     assert "UTF-8" in cli("policies", "apply", cli.file(text.encode("utf-16")), code=2).stderr
+    assert "is empty" in cli("policies", "apply", cli.file(b"\n"), code=2).stderr
     assert cli("policies", "show").stdout == text
 
 
@@ -122,7 +123,7 @@ def test_completion_offers_commands_and_names(shop):
         return shop(env=env).stdout.split()
 
     assert offered("runfold work") == ["worker", "workflows", "workflow"]
-    assert offered("runfold workflow ") == ["airflow", "dbt", "flink", "ml", "orders", "spark"]
+    assert offered("runfold workflow ") == ["airflow", "cdn", "dbt", "flink", "ml", "orders", "spark"]
     assert offered("runfold lineage job airflow fx_rates.") == ["fx_rates.fetch", "fx_rates.load"]
 
 

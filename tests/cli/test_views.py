@@ -28,7 +28,7 @@ SHOWN = {
     ("datasets", "--late", "critical"): [r"\A.*\n.*raw.fx_rates .*critical.*\n\Z"],
     ("datasets", "--failing"): [r"\A.*\n.*marts.customers .*1 failing test.*\n\Z"],
     ("datasets", "--change", "code_changed"): [r"\A.*\n.*revenue.pdf .*\n\Z"],
-    ("dataset", LAKE, "tables/sessions"): ["web.sessions", "warning: The traffic dashboard", "hour=", "events/clicks"],
+    ("dataset", LAKE, "tables/sessions"): ["web.sessions", "warning: The traffic dashboard", "hour=", "logs/web"],
     ("dataset", WAREHOUSE, "marts.customers"): ["unique_id +failed", "not_null_id +passed"],
     ("plan", WAREHOUSE, "marts.forecast"): ["(?s)marts.orders.*marts.revenue.*never_written"],
     ("lineage", "dataset", WAREHOUSE, "marts.orders"): ["(?s)Upstream.*raw.fx_rates  late: critical.*Downstream.*pdf"],

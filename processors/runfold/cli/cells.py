@@ -1,7 +1,8 @@
 """How times, states and names look."""
 
+import sys
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from runfold.cli.output import Cell, Styled, joined
@@ -28,6 +29,17 @@ def word(text: str, otherwise: str = "") -> Styled:
 
 def time(at: datetime | None) -> Cell:
     return None if at is None else at.isoformat(timespec="seconds").replace("+00:00", "Z")
+
+
+def age(at: datetime | None) -> Cell:
+    """For a list, which is narrow on a terminal. A pipe gets the time itself."""
+    if at is None or not sys.stdout.isatty() or (minutes := int((datetime.now(UTC) - at).total_seconds() // 60)) < 0:
+        return time(at)
+    if minutes >= 48 * 60:
+        return at.date().isoformat()
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m ago"
+    return f"{minutes}m ago" if minutes else "just now"
 
 
 def duration(milliseconds: int | None) -> Cell:

@@ -1,5 +1,7 @@
 """`datasets`, `dataset`, `lineage` and `plan`."""
 
+from collections.abc import Callable
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 import typer
@@ -53,10 +55,10 @@ def datasets(
     output.page(["namespace", "dataset", "last write", "late", "notes"], rows, page.next, "No datasets match.")
 
 
-def _written(write: "LastWrite | None") -> Cell:
+def _written(write: "LastWrite | None", shown: Callable[[datetime], Cell] = cells.age) -> Cell:
     if write is None:
         return None
-    return [cells.time(write.at), Styled(" (partial)" if write.partial else "", "yellow")]
+    return [shown(write.at), Styled(" (partial)" if write.partial else "", "yellow")]
 
 
 def _notes(view: "DatasetBrief") -> Cell:
@@ -94,7 +96,9 @@ def _show_dataset(view: "Dataset") -> None:
             "also named": tuple(map(cells.name, view.aliases)),
             "description": cells.lines(view.description),
             "owners": joined(view.owners),
-            "last write": joined([_written(write), cells.rows(write.row_count)], "  ") if write else "never",
+            "last write": joined([_written(write, cells.time), cells.rows(write.row_count)], "  ")
+            if write
+            else "never",
             "written by": (cells.name(write.job), write.run_id) if write else None,
             "version": write.version if write else None,
             "late": joined([cells.late(late), late.message], ": ") if late else None,
@@ -158,7 +162,12 @@ def plan(ctx: typer.Context, namespace: Namespace, name: Name, json: Json = Fals
         output.as_json(view)
         return
     rows: list[list[Cell]] = [
-        [number, cells.name(step.job), cells.name(step.dataset), step.partition, cells.changes(step.reasons)]
+        [
+            number,
+            cells.name(step.job),
+            joined([cells.name(step.dataset), step.partition], " "),
+            cells.changes(step.reasons),
+        ]
         for number, step in enumerate(view.steps, 1)
     ]
-    output.page(["step", "run", "to write", "partition", "because"], rows, None, "Up to date: nothing needs to run.")
+    output.page(["step", "run", "to write", "because"], rows, None, "Up to date: nothing needs to run.")

@@ -50,8 +50,8 @@ def rejects(ctx: typer.Context, json: Json = False, limit: Limit = PAGE, cursor:
     if json:
         output.as_json(page)
         return
-    rows = [[cells.time(one.at), one.origin, one.size, one.reason] for one in page.items]
-    output.page(["at", "origin", "bytes", "reason"], rows, page.next, "Nothing has been rejected.")
+    rows = [[cells.age(one.at), one.origin, one.size, one.reason] for one in page.items]
+    output.page(["when", "origin", "bytes", "reason"], rows, page.next, "Nothing has been rejected.")
 
 
 def retry(ctx: typer.Context) -> None:

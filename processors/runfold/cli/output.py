@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from rich.console import Console
     from rich.text import Text
 
+_GAP = "  "
+
 
 class Styled(NamedTuple):
     text: str
@@ -79,20 +81,39 @@ def fields(values: Mapping[str, Cell | tuple[Cell, ...]]) -> None:
 
 
 def _grid(rows: Sequence[Sequence[Cell]]) -> None:
-    texts = [list(map(_plain, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
-    if not sys.stdout.isatty():
-        for row_texts in texts:
-            print("  ".join(map(str.ljust, row_texts, widths)).rstrip())
+    columns = [list(map(_plain, column)) for column in zip(*rows, strict=True)]
+    if sys.stdout.isatty():
+        _grid_on_terminal(rows, columns)
         return
+    widths = [max(map(len, column)) for column in columns]
+    for texts in zip(*columns, strict=True):
+        print(_GAP.join(map(str.ljust, texts, widths)).rstrip())
+
+
+def _grid_on_terminal(rows: Sequence[Sequence[Cell]], columns: list[list[str]]) -> None:
+    """Cells wrap only at spaces, so that an id can be copied. What still does not fit is left to the terminal."""
+    from rich.cells import cell_len
     from rich.table import Table
 
-    grid = Table.grid(padding=(0, 2))
-    for _ in widths:
-        grid.add_column(overflow="fold")
+    console = _console()
+    widths = [max(map(cell_len, column)) for column in columns]
+    narrowest = [max(map(cell_len, " ".join(column).split(" "))) for column in columns]
+    room = console.width - len(_GAP) * (len(columns) - 1)
+    if not sum(narrowest) <= room < sum(widths):
+        for *first, last in rows:
+            padded: list[Cell] = [
+                [cell, " " * (width - cell_len(_plain(cell))), _GAP] for cell, width in zip(first, widths, strict=False)
+            ]
+            console.print(_rich([*padded, last]), soft_wrap=True)
+        return
+    for number in reversed(range(len(columns))):
+        widths[number] = max(narrowest[number], widths[number] - max(0, sum(widths) - room))
+    grid = Table.grid(padding=(0, len(_GAP), 0, 0))
+    for width in widths:
+        grid.add_column(width=width, overflow="fold")
     for row in rows:
         grid.add_row(*map(_rich, row))
-    _console().print(grid)
+    console.print(grid)
 
 
 def page(headers: Sequence[str], rows: Sequence[Sequence[Cell]], following: str | None, if_empty: str) -> None:

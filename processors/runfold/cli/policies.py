@@ -39,6 +39,8 @@ def apply(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE
     except InvalidInput as error:
         raise InvalidInput(f"{file}: {error}") from None
     with open_store(ctx) as store:
+        if not text.strip() and store.policy_text().strip():
+            raise InvalidInput(f"{file} is empty. To remove all the policies, apply a file that holds only a comment")
         applied = store.save_policies(text)
         if not store.settings.kafka_bootstrap_servers:
             settle(store, patience=PATIENCE_SECONDS)

@@ -54,7 +54,7 @@ def runs(
     if json:
         return output.as_json(page)
     rows = [
-        [one.id, cells.state(one), cells.time(one.started_at), cells.duration(one.duration_ms), cells.name(one.job)]
+        [one.id, cells.state(one), cells.age(one.started_at), cells.duration(one.duration_ms), cells.name(one.job)]
         for one in page.items
     ]
     return output.page(["id", "state", "started", "took", "job"], rows, page.next, "No runs match.")

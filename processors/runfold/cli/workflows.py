@@ -51,7 +51,7 @@ def show_workflows(items: "list[WorkflowBrief]", following: str | None) -> None:
 def _latest(run: "Run | None") -> list[Cell]:
     if run is None:
         return [None, None, None]
-    return [cells.state(run), cells.time(run.started_at), cells.duration(run.duration_ms)]
+    return [cells.state(run), cells.age(run.started_at), cells.duration(run.duration_ms)]
 
 
 def _strip(view: "WorkflowBase", length: int) -> Cell:

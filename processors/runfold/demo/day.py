@@ -89,14 +89,18 @@ def _assertion(kind: str, bad_rows: int) -> Json:
 
 
 def _spark_sessions(script: Script) -> None:
-    """The last query fails. Spark then says COMPLETE for it all the same, and for its application."""
+    """One batch of logs is delivered again. The last query fails, and Spark then says COMPLETE all the same."""
     for started in range(1_300, 0, -180):
         of = job("spark", "sessionize", "SPARK", "APPLICATION")
         application = script.run(of, spark_applicationDetails={"userName": "etl"})
         application.report("START", started)
-        written = partition(estate.SESSION_FILES, "output", f"hour={script.moment(started):%Y-%m-%dT%H}")
+        hour = f"hour={script.moment(started + 180):%Y-%m-%dT%H}"
+        logs, written = partition(estate.WEB_LOGS, "input", hour), partition(estate.SESSION_FILES, "output", hour)
+        for ago in (started + 5, 190) if started == 220 else (started + 5,):
+            delivered = partition(estate.WEB_LOGS, "output", hour)
+            script.run(job("cdn", "deliver_logs", "SHELL", "JOB"), outputs=[delivered]).play(ago, 2)
         insert = job("spark", "sessionize.insert_sessions", "SPARK", "SQL_JOB")
-        query = script.run(insert, application, [estate.CLICKS], [rows(written, round(script.about(310_000)))])
+        query = script.run(insert, application, [logs], [rows(written, round(script.about(310_000)))])
         error = "SparkException: Job aborted: ExecutorLostFailure (out of memory)" if started < 180 else None
         ended = query.play(started - 0.5, 11, error)
         if error:
@@ -114,7 +118,7 @@ def _flink_clicks(script: Script) -> None:
 
 def _silent_training(script: Script) -> None:
     of = job("ml", "train_churn_model", "PYTHON", "JOB")
-    reads, writes = [estate.CUSTOMERS, estate.SESSIONS], [estate.CHURN_MODEL]
+    reads, writes = [estate.CUSTOMERS, estate.CLICKS], [estate.CHURN_MODEL]
     script.run(of, None, reads, writes).play(1_020, 45)
     script.run(of, None, reads, writes).report("START", 300)
 

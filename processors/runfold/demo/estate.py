@@ -15,6 +15,7 @@ CLICKS_TOPIC = dataset("kafka://broker:9092", "clicks")
 
 LANDED_ORDERS = dataset(LAKE, "landing/orders", "Hourly extracts of orders, in Parquet.", **_ORDER)
 LANDED_RATES = dataset(LAKE, "landing/fx_rates")
+WEB_LOGS = dataset(LAKE, "logs/web", "What the CDN served, delivered in batches.", "web")
 CLICKS = dataset(LAKE, "events/clicks", "Every click, with bots removed.", "web", user="TEXT", url="TEXT")
 CHURN_MODEL = dataset(LAKE, "models/churn", "Scores who is about to leave.", "ml")
 

@@ -34,7 +34,8 @@ _REQUEST_SECONDS = 15
 class _InProcessSettings(Settings):
     def kafka_config(self) -> dict[str, str]:
         """The user's properties are meant for another broker."""
-        return {"bootstrap.servers": self.kafka_bootstrap_servers or ""}
+        # This broker makes a rebalance last nearly a whole session timeout.
+        return {"bootstrap.servers": self.kafka_bootstrap_servers or "", "session.timeout.ms": "3000"}
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,8 @@ def fold(store: Store, events: Sequence[Incoming], receipt: Receipt | None = Non
     """Once this returns, each event is in the store, as facts or as a reject. After an error, fold them all again."""
     folded = Folded()
     _fold_around_crashes(store, events, receipt, folded)
-    keep(store, folded.rejects)
+    if not store.generation:  # A rebuild meets only rejects that were kept before.
+        keep(store, folded.rejects)
     return folded
 
 

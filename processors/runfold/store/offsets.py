@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import msgpack
 
+from runfold.errors import Unavailable
 from runfold.rules.merging import Stored
 from runfold.store.commits import Receipt
 from runfold.store.store import Store
@@ -29,7 +30,8 @@ def stored(store: Store, topic_id: str) -> defaultdict[int, int]:
 def open_receipt(store: Store) -> Receipt:
     """Call this before a batch's first read."""
     receipt = Receipt()
-    store.call("offsets_open", receipt.id)
+    if not store.call("offsets_open", receipt.id):
+        raise Unavailable("A rebuild is switching over")
     return receipt
 
 

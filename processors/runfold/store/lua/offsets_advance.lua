@@ -5,6 +5,7 @@
 -- ARGV[4]     the topic's id
 -- ARGV[5...]  for each partition: its number, the offset that the batch was read from, the offset after the batch
 -- Returns     1 if all of the batch is held and every offset has passed it, else 0
+redis.call('SREM', prefix .. 'open-batches', ARGV[2])
 if redis.call('GETDEL', prefix .. 'receipt:' .. ARGV[2]) ~= ARGV[3] then
   return 0
 end

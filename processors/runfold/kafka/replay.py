@@ -1,0 +1,44 @@
+"""Reading a stretch of the events topic again, outside the group."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+
+from confluent_kafka import Consumer, KafkaError, TopicPartition
+
+from runfold.kafka.cluster import Cluster, Topic
+from runfold.kafka.config import consumer_config, create
+
+_BATCH_EVENTS = 5_000
+_BATCH_BYTES = 32 * 1024 * 1024
+_PATIENCE_SECONDS = 30
+
+
+def replay(cluster: Cluster, topic: Topic, spans: Mapping[int, tuple[int, int]]) -> Iterator[list[bytes | None]]:
+    """Batches of the payloads from each partition's start up to its end."""
+    ends = {partition: end for partition, (start, end) in spans.items() if start < end}
+    if not ends:
+        return
+    with closing(create(Consumer, consumer_config(cluster.settings))) as consumer:
+        consumer.assign([TopicPartition(topic.name, partition, spans[partition][0]) for partition in ends])
+        batch: list[bytes | None] = []
+        size, heard_at = 0, time.monotonic()
+        while ends:
+            messages = consumer.consume(500, 0.05)
+            if not messages and time.monotonic() - heard_at > _PATIENCE_SECONDS:
+                raise cluster.unavailable(KafkaError(KafkaError._TIMED_OUT), topic.name)
+            for message in messages:
+                partition, offset, error = message.partition() or 0, message.offset() or 0, message.error()
+                if error is not None and error.code() != KafkaError._PARTITION_EOF:
+                    raise cluster.unavailable(error, topic.name)
+                if error is None and offset < ends.get(partition, 0):
+                    batch.append(message.value())
+                    size += len(message)
+                if partition in ends and offset + (error is None) >= ends[partition]:
+                    consumer.pause([TopicPartition(topic.name, partition)])
+                    del ends[partition]
+            if len(batch) >= _BATCH_EVENTS or size >= _BATCH_BYTES or not ends:
+                yield batch
+                batch, size = [], 0
+            if messages:
+                heard_at = time.monotonic()

@@ -91,9 +91,11 @@ def _time_reads(lab, pair):
     """Each read asks both stores about the same job."""
     jobs = sorted(pair[0].writers.keys() & pair[1].writers.keys())
     seconds = {name: ([], []) for name in _READS}
-    for job in random.Random(lab.seed).choices(jobs, k=_READS_A_SAMPLE * lab.repeats):
+    for number, job in enumerate(random.Random(lab.seed).choices(jobs, k=_READS_A_SAMPLE * lab.repeats)):
         for name, read in _READS.items():
-            for grown, taken in zip(pair, seconds[name], strict=True):
+            turns = list(zip(pair, seconds[name], strict=True))
+            # The second to be asked finds the code warm, so they swap places.
+            for grown, taken in reversed(turns) if number % 2 else turns:
                 run, queries = grown.writers[job], Queries(grown.store)
                 began = time.perf_counter()
                 read(queries, run, run.task.outputs[0])

@@ -7,6 +7,7 @@ from random import Random
 from runfold.demo.sandbox import Sandbox
 from runfold.intake import open_intake
 from runfold.pipeline.batch import Incoming
+from runfold.pipeline.fold import fold
 from runfold.store import offsets
 
 _DUPLICATES = 0.1
@@ -42,7 +43,10 @@ def deliver(sandbox: Sandbox, events: Iterable[Incoming], meanwhile: Callable[[]
     with open_intake(store.settings, store) as intake:
         for batch in _batches(events, _BATCH_BYTES):
             size = sum(map(_size, batch))
-            # An event larger than the allowance goes alone: the broker always keeps the newest.
+            if size > _BATCH_BYTES:
+                # One large event. Kafka's default limit would refuse it, and the in-process broker lose it.
+                fold(store, batch)
+                continue
             wait_until_unread_is_under(_UNREAD_BYTES - size)
             intake.submit(batch)
             unread.append((size, cluster.ends(topic)))

@@ -13,10 +13,8 @@ from pathlib import Path
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
 
-from runfold.events.decoding import MAX_EVENT_BYTES
-from runfold.kafka.cluster import PARTITIONS, Cluster
+from runfold.kafka.cluster import Cluster
 from runfold.kafka.config import admin_config, create
 from runfold.kafka.topics import ensure_topics
 from runfold.kafka.worker import run_worker
@@ -66,7 +64,7 @@ def open_sandbox(given: Settings) -> Iterator[Sandbox]:
         }
         settings = given.model_copy(update=own)
         if given.kafka_bootstrap_servers:
-            stack.enter_context(_own_topics(settings))
+            stack.enter_context(_deleting_topics(settings))
         else:
             settings = _InProcessSettings.model_construct(**dict(settings))
             settings.kafka_bootstrap_servers = stack.enter_context(_in_process_broker())
@@ -98,15 +96,11 @@ def _in_process_broker() -> Iterator[str]:
 
 
 @contextmanager
-def _own_topics(settings: Settings) -> Iterator[None]:
+def _deleting_topics(settings: Settings) -> Iterator[None]:
     Cluster(settings)  # It says so clearly if the brokers are away.
     admin = create(AdminClient, admin_config(settings))
     names = [settings.events_topic, settings.changes_topic, settings.rejects_topic]
     try:
-        # Brokers that refuse so high a limit get topics with their default one, from `ensure_topics`.
-        config = {"cleanup.policy": "delete", "max.message.bytes": str(2 * MAX_EVENT_BYTES)}
-        topics = [NewTopic(name, PARTITIONS, config=config) for name in names]
-        wait(admin.create_topics(topics, request_timeout=_REQUEST_SECONDS).values())
         yield
     finally:
         wait(admin.delete_consumer_groups([settings.group_id], request_timeout=_REQUEST_SECONDS).values())

@@ -43,7 +43,7 @@ class Finish:
         return (
             sum(offsets.stored(store, self._topic_id).values()) >= events
             and backlog(store).marks == 0
-            and store.call("read", 2, "ZCOUNT", DEADLINES, "-inf", self._made_at) == [0]
+            and store.read(("ZCOUNT", DEADLINES, "-inf", str(self._made_at))) == [0]
             and backlog(store).marks == 0
             and relay.position(store) == feed.head(store)
         )

@@ -58,7 +58,7 @@ def expire_page(store: Store, cutoff: int, below: Scored | None) -> Scored | Non
         if content is not None and decoder(RUNS)(content) == run:
             commit.write(RUNS, run_id, run, EXPIRED, content)
             commit.marks.update(RUNS.marks(run_id, run, EXPIRED))
-    if commit.records:
+    if commit.size:
         commit.send(store)
         return below  # A parent goes only after its children, so look at this page again.
     return page[-1] if len(page) == _PAGE else None

@@ -39,7 +39,7 @@ _GAP_IS_NEWS_FOR = 3 * DAY
 def status(store: Store) -> Status:
     """An unreachable Kafka is one of the problems. An unreachable store raises `Unavailable`."""
     waiting = backlog(store)
-    sizes = store.call("read", *(word for state in _STATES for word in (0, "ZCARD", indexes.RUNS_IN_STATE + state)))
+    sizes = store.read(*(("ZCARD", indexes.RUNS_IN_STATE + state) for state in _STATES))
     problems: list[str] = []
     found = Status(
         problems=[],

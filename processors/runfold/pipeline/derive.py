@@ -34,7 +34,7 @@ class Backlog(NamedTuple):
 
 
 def backlog(store: Store) -> Backlog:
-    waiting, claimed, set_aside = store.call("read", 0, "SCARD", "dirty", 0, "SCARD", "claimed", 0, "HLEN", "set-aside")
+    waiting, claimed, set_aside = store.read(("SCARD", "dirty"), ("SCARD", "claimed"), ("HLEN", "set-aside"))
     return Backlog(waiting + claimed, set_aside)
 
 

@@ -13,7 +13,7 @@ from runfold.store.reads import decoder, fetch_stored
 from runfold.store.rejects import Rejected, keep
 from runfold.store.store import Store
 
-_WORDS_A_CALL = 30_000
+_LARGEST_COMMIT = 8_000
 """Redis serves nobody else during a script. This keeps one to a few milliseconds."""
 
 Pending = list[tuple[Any, str, bytes | None]]
@@ -91,14 +91,14 @@ def _prepare(batch: Batch, pending: Pending) -> list[Commit]:
     commits = [Commit()]
     try:
         for table, key, stored in pending:
-            if len(commits[-1].words) > _WORDS_A_CALL:
+            if commits[-1].size > _LARGEST_COMMIT:
                 commits.append(Commit())
             _merge_into(commits[-1], table, key, stored, batch.facts[table][key])
     except MemoryError:
         raise
     except Exception as error:
         raise _RuleCrashed(error) from error
-    return [commit for commit in commits if commit.records]
+    return [commit for commit in commits if commit.size]
 
 
 def _merge_into(commit: Commit, table: FactTable[Any], key: str, stored: bytes | None, fact: Any) -> None:

@@ -53,7 +53,7 @@ def scan(store: Store, table: Table[Any]) -> Iterator[dict[str, Any]]:
     """All of a table, in pages, in no order."""
     cursor, decode = b"0", decoder(table)
     while True:
-        [(cursor, words)] = store.call("read", 3, "HSCAN", hash_of(table), cursor, "COUNT", 2_000)
+        [(cursor, words)] = store.read(("HSCAN", hash_of(table), cursor.decode(), "COUNT", 2_000))
         yield {key.decode(): decode(record) for key, record in zip(words[::2], words[1::2], strict=True)}
         if cursor == b"0":
             return

@@ -23,7 +23,7 @@ class GapRecord(Stored):
 
 def stored(store: Store, topic_id: str) -> defaultdict[int, int]:
     """The next offset to fold in each partition."""
-    [words] = store.call("read", 0, "HGETALL", f"offsets:{topic_id}")
+    [words] = store.read(("HGETALL", f"offsets:{topic_id}"))
     return defaultdict(int, zip(map(int, words[::2]), map(int, words[1::2]), strict=True))
 
 
@@ -51,5 +51,5 @@ def rewind(store: Store, topic_id: str, partition: int, seen: int, to: int) -> b
 
 def gaps(store: Store) -> tuple[list[GapRecord], int]:
     """The newest gaps, newest first, and how many offsets all gaps have ever spanned."""
-    records, total = store.call("read", 2, "LRANGE", "gaps", 0, -1, 0, "GET", "expired")
+    records, total = store.read(("LRANGE", "gaps", 0, -1), ("GET", "expired"))
     return [msgpack.decode(record, type=GapRecord) for record in records], int(total or 0)

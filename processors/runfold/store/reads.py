@@ -30,14 +30,12 @@ def fetch_stored(
     store: Store, wanted: Mapping[Table[Any], Sequence[str]], queries: Sequence[Query] = ()
 ) -> tuple[list[list[bytes | None]], list[Any]]:
     """The records of each table as they are stored, and the reply to each query."""
-    words: list[Any] = []
-    for table, keys in wanted.items():
-        for first in range(0, len(keys), _KEYS_A_COMMAND):
-            some = keys[first : first + _KEYS_A_COMMAND]
-            words += (len(some), "HMGET", hash_of(table), *some)
-    for query in queries:
-        words += _command(query)
-    replies = iter(store.call("read", *words))
+    lookups = [
+        ("HMGET", hash_of(table), *keys[first : first + _KEYS_A_COMMAND])
+        for table, keys in wanted.items()
+        for first in range(0, len(keys), _KEYS_A_COMMAND)
+    ]
+    replies = iter(store.read(*lookups, *map(_command, queries)))
     found = [[one for _ in range(0, len(keys), _KEYS_A_COMMAND) for one in next(replies)] for keys in wanted.values()]
     return found, list(replies)
 
@@ -55,16 +53,19 @@ def fetch(
 def _command(query: Query) -> tuple[Any, ...]:
     if isinstance(query, Members):
         if not query.prefix and not query.start:
-            return b"2", b"ZRANGE", query.key, b"0", query.limit - 1 if query.limit > 0 else b"-1"
-        # No UTF-8 text holds the byte FF, so it sorts after all that have the prefix.
-        low, high = "[" + max(query.prefix, query.start), b"(" + query.prefix.encode() + b"\xff"
-        return b"6", b"ZRANGE", query.key, low, high, b"BYLEX", b"LIMIT", b"0", query.limit
+            return "ZRANGE", query.key, "0", _last_rank(query.limit)
+        low, high = "[" + max(query.prefix, query.start), "(" + query.prefix
+        return "ZRANGEBYLEX", query.key, low, high, "LIMIT", "0", str(query.limit)
     if isinstance(query, Newest):
         if query.at_most is None:
-            return b"3", b"ZREVRANGE", query.key, b"0", query.limit - 1 if query.limit > 0 else b"-1", b"WITHSCORES"
-        page = b"LIMIT", query.offset, query.limit
-        return b"6", b"ZREVRANGEBYSCORE", query.key, query.at_most, b"-inf", b"WITHSCORES", *page
-    return b"0", b"ZCARD", query.key
+            return "ZREVRANGE", query.key, "0", _last_rank(query.limit), "WITHSCORES"
+        page = "LIMIT", str(query.offset), str(query.limit)
+        return "ZREVRANGEBYSCORE", query.key, str(query.at_most), "-inf", "WITHSCORES", *page
+    return "ZCARD", query.key
+
+
+def _last_rank(limit: int) -> str:
+    return str(limit - 1 if limit > 0 else -1)
 
 
 def _answer(query: Query, reply: Any) -> Any:

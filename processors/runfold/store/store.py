@@ -1,12 +1,13 @@
 """A handle on the store: its keys, its scripts and its format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any, Self
 
+from msgspec import msgpack
 from redis.exceptions import NoScriptError, ResponseError
 
 from runfold.errors import InvalidInput, Unavailable
@@ -84,6 +85,11 @@ class Store:
             if code == "RUNFOLD_SUPERSEDED":
                 raise Superseded("Another worker took over this derivation") from None
             raise
+
+    def read(self, *commands: Sequence[Any]) -> list[Any]:
+        """Run reads in this generation. Each is a command, a key without its prefix, and text or numbers."""
+        replies: list[Any] = self.call("read", msgpack.encode(commands))
+        return replies
 
     def meta(self, field: str) -> str | None:
         value: bytes | None = self.command("HGET", self.meta_key, field)

@@ -5,10 +5,12 @@
 -- ARGV[4]  '1' to end that round
 -- ARGV[5]  a receipt to count this call on, or ''
 -- ARGV[6]  a random number that tells this call's feed entries from any that a rollback erased
--- Then     the number of marks, and the marks
--- Then     the number of changes, and for each: the number of its record (0 for none), its JSON
--- Then     for each record: table, key, expected content, new content ('' for none), the number of entries to remove,
---          the number to add, (index, member) for each of the former, (index, score, member) for each of the latter
+-- ARGV[7]  MessagePack of three lists:
+--            records, each {table, key, size expected, new size (0 deletes), entries to remove, entries to add},
+--              where an entry is {index, member}, and those to add map to their scores
+--            changes, each {the number of its record or 0, its JSON}
+--            marks
+-- ARGV[8]  each record's expected content and its new content, end to end
 -- Returns  (number, stored content) for each record that was not as expected, and so not written
 local CHANGES_PER_ENTRY = 200
 local call = redis.call
@@ -25,43 +27,46 @@ if not format then
   call('HSET', meta, 'format', ARGV[2])
 end
 
-local marks_end = 7 + ARGV[7]
-local changes_end = marks_end + 1 + 2 * ARGV[marks_end + 1]
+local records, changes, marks = unpack(cmsgpack.unpack(ARGV[7]))
+local tables, contents, at, sub = prefix .. 't:', ARGV[8], 1, string.sub
 local conflicts, refused = {}, {}
-local at, last, number = changes_end + 1, #ARGV, 0
-while at <= last do
-  local hash, key, content = prefix .. ARGV[at], ARGV[at + 1], ARGV[at + 3]
-  local additions = at + 6 + 2 * ARGV[at + 4]
-  local following = additions + 3 * ARGV[at + 5]
+local last_score, score_text
+for number, record in ipairs(records) do
+  local hash, key = tables .. record[1], record[2]
+  local new_at = at + record[3]
+  local following = new_at + record[4]
   local stored = round == '' and (call('HGET', hash, key) or '')
-  number = number + 1
-  if stored and stored ~= ARGV[at + 2] then
+  if stored and stored ~= sub(contents, at, new_at - 1) then
     refused[number] = true
     conflicts[#conflicts + 1] = number
     conflicts[#conflicts + 1] = stored
   else
-    for entry = at + 6, additions - 1, 2 do
-      call('ZREM', prefix .. ARGV[entry], ARGV[entry + 1])
+    for _, entry in ipairs(record[5]) do
+      call('ZREM', prefix .. entry[1], entry[2])
     end
-    for entry = additions, following - 1, 3 do
-      call('ZADD', prefix .. ARGV[entry], ARGV[entry + 1], ARGV[entry + 2])
+    for entry, score in pairs(record[6]) do
+      -- Redis is slow to print a number, and most of a record's scores are the same.
+      if score ~= last_score then
+        last_score, score_text = score, string.format('%d', score)
+      end
+      call('ZADD', prefix .. entry[1], score_text, entry[2])
     end
-    if content == '' then
+    if following == new_at then
       call('HDEL', hash, key)
     else
-      call('HSET', hash, key, content)
+      call('HSET', hash, key, sub(contents, new_at, following - 1))
     end
   end
   at = following
 end
 
-call_with_all('SADD', prefix .. 'dirty', ARGV, 8, marks_end)
+call_with_all('SADD', prefix .. 'dirty', marks, 1, #marks)
 
 -- A feed entry holds several changes, one a line. Its id is the sequence number of its last, and the random number.
 local lines = {}
-for change = marks_end + 2, changes_end, 2 do
-  if is_live and not refused[tonumber(ARGV[change])] then
-    lines[#lines + 1] = ARGV[change + 1]
+for _, change in ipairs(is_live and changes or {}) do
+  if not refused[change[1]] then
+    lines[#lines + 1] = change[2]
   end
 end
 if #lines > 0 then

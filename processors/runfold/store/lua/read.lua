@@ -1,12 +1,14 @@
 #!lua flags=no-writes
 -- Many reads in one round trip.
--- ARGV[2...]  for each: the number of arguments after the key, the command, the key without its prefix, the arguments
--- Returns     each reply, in order
-local replies, count, at, last = {}, 0, 2, #ARGV
-while at <= last do
-  local following = at + 3 + ARGV[at]
-  count = count + 1
-  replies[count] = redis.call(ARGV[at + 1], prefix .. ARGV[at + 2], unpack(ARGV, at + 3, following - 1))
-  at = following
+-- ARGV[2]  a MessagePack list of commands, each with its key second and without the prefix
+-- Returns  each reply, in order
+local call, replies = redis.call, cmsgpack.unpack(ARGV[2])
+for number, command in ipairs(replies) do
+  command[2] = prefix .. command[2]
+  if command[1] == 'ZRANGEBYLEX' then
+    -- No UTF-8 text holds the byte FF, so this bound follows all that start with the given one.
+    command[4] = command[4] .. '\255'
+  end
+  replies[number] = call(unpack(command))
 end
 return replies

@@ -39,7 +39,7 @@ app = faust.App(
     os.environ["GROUP"],
     broker=f"kafka://{os.environ['KAFKA']}",
     datadir=os.environ["FOLDER"],
-    web_enabled=False,
+    web_bind="127.0.0.1",  # `faust worker` ignores web_enabled; --without-web is what turns the server off.
     topic_disable_leader=True,
     topic_allow_declare=False,
 )

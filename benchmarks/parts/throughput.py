@@ -33,7 +33,7 @@ def _faust(lab):
     backlog = lab.model_backlog()
     with lab.redis() as redis, redis.client(decode_responses=True) as client, tempfile.TemporaryDirectory() as folder:
         places = {"KAFKA": lab.kafka, "TOPIC": backlog.topic, "GROUP": new_name(), "REDIS": redis.url, "FOLDER": folder}
-        with running("-m", "benchmarks.contenders.faust_agent", "worker", env=places) as agent:
+        with running("-m", "benchmarks.contenders.faust_agent", "worker", "--without-web", env=places) as agent:
             wait_for(lambda: int(client.get("events") or 0) >= backlog.events, [agent])
             seconds = time.time() - read_mark(agent, "first").at
             agent.kill()  # A clean stop takes seconds, and nothing needs it.

@@ -11,6 +11,7 @@ _QUIET = [
     "--disable-sync",
     "--disable-quic",
     "--disable-gpu",
+    "--disable-lcd-text",
     "--font-render-hinting=none",
     "--no-first-run",
 ]

@@ -1,8 +1,10 @@
 """What scripts/screenshots runs."""
 
 import sys
+from itertools import product
 from pathlib import Path
 
+from playwright.sync_api import expect
 from pydantic import SecretStr
 
 from runfold.settings import Settings
@@ -13,17 +15,18 @@ from tests.support.redis_server import RedisServer
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 LOOKS = {"light": ("light", 1360), "dark": ("dark", 1360), "narrow": ("light", 390)}
+PICTURE_HEIGHTS = {"overview": 1_020, "lineage": 858}
 
 
-def photograph(browser, stops, folder, look, *, whole):
-    theme, width = LOOKS[look]
-    page = browser.new_page(viewport={"width": width, "height": 1_000}, color_scheme=theme, locale="en-GB")
-    for name, (url, text) in stops.items():
-        page.goto("about:blank")
-        page.goto(url)
-        page.locator(".live.on").wait_for()
-        page.locator("main", has_text=text).wait_for()
-        page.screenshot(path=folder / (f"{name}.{look}.png" if whole else f"{name}.png"), full_page=whole)
+def photograph(browser, stop, path, theme, width, height=None):
+    """With no height, the whole page."""
+    url, text = stop
+    page = browser.new_page(viewport={"width": width, "height": height or 860}, color_scheme=theme, locale="en-GB")
+    page.goto(url)
+    page.locator(".live.on").wait_for()
+    page.locator("main", has_text=text).wait_for()
+    expect(page.get_by_text("Changes appear here")).to_have_count(0, timeout=30_000)
+    page.screenshot(path=path, full_page=height is None)
     page.close()
 
 
@@ -36,10 +39,11 @@ def main(folder=None):
     ):
         stops = screens(serve_demo(runfold))
         if folder is None:
-            photograph(browser, {name: stops[name] for name in ("overview", "lineage")}, IMAGES, "light", whole=False)
-            return
-        for look in LOOKS:
-            photograph(browser, stops, Path(folder), look, whole=True)
+            for name, height in PICTURE_HEIGHTS.items():
+                photograph(browser, stops[name], IMAGES / f"{name}.png", *LOOKS["light"], height)
+        else:
+            for name, look in product(stops, LOOKS):
+                photograph(browser, stops[name], Path(folder, f"{name}.{look}.png"), *LOOKS[look])
 
 
 if __name__ == "__main__":

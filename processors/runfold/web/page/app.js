@@ -27,8 +27,13 @@ function paintBar() {
     ),
   );
   patch(document.getElementById("tools"), [
-    h("button.search-button", { onclick: openSearch, "aria-label": "Search" },
-      icon("search"), h("span", "Search"), h("kbd", "/")),
+    h(
+      "button.search-button",
+      { onclick: openSearch, "aria-label": "Search" },
+      icon("search"),
+      h("span", "Search"),
+      h("kbd", "/"),
+    ),
     h("span.live", { class: feed.state === "live" ? "on" : feed.state, role: "status" }, FEED_STATES[feed.state]),
     iconButton("theme", "Switch the theme", switchTheme),
     iconButton("keyboard", "Keyboard shortcuts", openHelp),

@@ -1,9 +1,22 @@
 // Numbers, times and lists in words.
 
 const YEAR_MS = 365 * 86_400_000;
-const UNITS = [["y", YEAR_MS], ["d", 86_400_000], ["h", 3_600_000], ["m", 60_000], ["s", 1_000]];
+const UNITS = [
+  ["y", YEAR_MS],
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["m", 60_000],
+  ["s", 1_000],
+];
 const exactly = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
-const BRIEF = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+const BRIEF = {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  hourCycle: "h23",
+};
 const briefly = new Intl.DateTimeFormat(undefined, BRIEF);
 const withYear = new Intl.DateTimeFormat(undefined, { ...BRIEF, year: "numeric" });
 
@@ -21,7 +34,8 @@ export const shortId = (id) => (/^[0-9a-f-]{32,}$/.test(id) ? `…${id.slice(-8)
 
 export const fullTime = (time) => exactly.format(new Date(time));
 
-export const clockTime = (time) => (Date.now() - new Date(time) > YEAR_MS / 2 ? withYear : briefly).format(new Date(time));
+export const clockTime = (time) =>
+  (Date.now() - new Date(time) > YEAR_MS / 2 ? withYear : briefly).format(new Date(time));
 
 /** "1h 5m", or with one part, "1h". */
 export function duration(ms, parts = 2) {

@@ -26,7 +26,13 @@ export function switchTheme() {
 }
 
 export function openHelp() {
-  const rows = HELP.map(([keys, action]) => [h("dt", action), h("dd", keys.map((key) => h("kbd", key)))]);
+  const rows = HELP.map(([keys, action]) => [
+    h("dt", action),
+    h(
+      "dd",
+      keys.map((key) => h("kbd", key)),
+    ),
+  ]);
   modal("Keyboard shortcuts", h("div.help", h("h2", "Keyboard shortcuts"), h("dl", rows)));
 }
 

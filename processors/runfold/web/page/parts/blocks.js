@@ -41,19 +41,31 @@ export function logLink(url) {
 
 export function heading({ kind, namespace, title, badges, about, actions }) {
   const section = `${kind}s`;
-  return h("header.heading",
-    h("div",
-      kind && h("p.trail", icon(kind), h("a", { href: to(section) }, section),
-        namespace != null && [h("span", "/"), h("a", { href: to(section, { namespace }) }, h("bdi", namespace))]),
+  return h(
+    "header.heading",
+    h(
+      "div",
+      kind &&
+        h(
+          "p.trail",
+          icon(kind),
+          h("a", { href: to(section) }, section),
+          namespace != null && [h("span", "/"), h("a", { href: to(section, { namespace }) }, h("bdi", namespace))],
+        ),
       h("div.title", h("h1", h("bdi", title)), badges),
-      about && h("p.about", about)),
-    actions && h("div.actions", actions));
+      about && h("p.about", about),
+    ),
+    actions && h("div.actions", actions),
+  );
 }
 
 export const card = (title, { note, tools, key = title } = {}, ...content) =>
-  h("section.card", { key, "aria-label": title },
+  h(
+    "section.card",
+    { key, "aria-label": title },
     h("header", h("h2", title), note && h("span.muted.small", note), tools && h("div.card-tools", tools)),
-    content);
+    content,
+  );
 
 export const empty = (title, ...advice) => h("div.empty", h("p.strong", title), advice.length > 0 && h("p", advice));
 
@@ -64,21 +76,44 @@ export const errorText = (text) => text && h("pre.error", { tabindex: 0 }, text)
 
 /** Pairs of label and value. Those with no value are left out. */
 export const facts = (pairs) =>
-  h("dl.facts", pairs.filter(([, value]) => value != null && value !== "" && value !== false)
-    .map(([label, value]) => h("div", { key: label }, h("dt", label), h("dd", value))));
+  h(
+    "dl.facts",
+    pairs
+      .filter(([, value]) => value != null && value !== "" && value !== false)
+      .map(([label, value]) => h("div", { key: label }, h("dt", label), h("dd", value))),
+  );
 
 /** `columns` are [heading, cell function, class]. */
 export function table(columns, items, rowProps = () => ({})) {
   const cells = (item) => columns.map(([, cell, style]) => h("td", { class: style }, cell(item) ?? nothing()));
-  return h("div.scroller", h("table",
-    h("thead", h("tr", columns.map(([label, , style]) => h("th", { scope: "col", class: style }, label)))),
-    h("tbody", items.map((item) => h("tr", rowProps(item), cells(item))))));
+  return h(
+    "div.scroller",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map(([label, , style]) => h("th", { scope: "col", class: style }, label)),
+        ),
+      ),
+      h(
+        "tbody",
+        items.map((item) => h("tr", rowProps(item), cells(item))),
+      ),
+    ),
+  );
 }
 
 /** Links that set one parameter; `choices` are [value, label]. A new choice starts from the first page. */
 export const tabs = (label, param, chosen, choices, reset = { cursor: null }) =>
-  h("nav.tabs", { "aria-label": label }, choices.map(([value, text]) =>
-    h("a", { href: here({ ...reset, [param]: value }), "aria-current": value === (chosen ?? null) && "true" }, text)));
+  h(
+    "nav.tabs",
+    { "aria-label": label },
+    choices.map(([value, text]) =>
+      h("a", { href: here({ ...reset, [param]: value }), "aria-current": value === (chosen ?? null) && "true" }, text),
+    ),
+  );
 
 /** Only one page is ever in the document. The API has no way back, so the cursors that were seen are remembered. */
 export function pager(cursor, next, param = "cursor") {
@@ -87,8 +122,12 @@ export function pager(cursor, next, param = "cursor") {
   const back = cursorBefore.has(cursor) ? "Previous" : "First page";
   const onclick = ({ currentTarget }) => currentTarget.closest(".card").scrollIntoView();
   const step = (label, value) => h("a.button", { key: label, href: here({ [param]: value }), onclick }, label);
-  return h("nav.pager", { "aria-label": "Pages" },
-    cursor && step(back, cursorBefore.get(cursor)), next && step("Next", next));
+  return h(
+    "nav.pager",
+    { "aria-label": "Pages" },
+    cursor && step(back, cursorBefore.get(cursor)),
+    next && step("Next", next),
+  );
 }
 
 export const more = (total, shown) => total > shown && h("span.muted", ` and ${number(total - shown)} more`);
@@ -101,9 +140,21 @@ export const fewLinks = (things, screen) => [
 /** What a run or a job reads and writes. */
 export function datasetCards(inputs, outputs) {
   const most = 50;
-  const row = (dataset) => h("li.row", icon("dataset"), titled(toNamed("dataset", dataset), dataset),
-    dataset.row_count != null && h("span.muted.end", `${number(dataset.row_count)} rows`));
-  const side = (title, datasets) => card(title, { note: datasets.length > most && `first ${most} of ${number(datasets.length)}` },
-    h("ul.rows", datasets.length ? datasets.slice(0, most).map(row) : h("li.muted", "None")));
-  return inputs.length + outputs.length > 0 && h("div.pair", { key: "datasets" }, side("Inputs", inputs), side("Outputs", outputs));
+  const row = (dataset) =>
+    h(
+      "li.row",
+      icon("dataset"),
+      titled(toNamed("dataset", dataset), dataset),
+      dataset.row_count != null && h("span.muted.end", `${number(dataset.row_count)} rows`),
+    );
+  const side = (title, datasets) =>
+    card(
+      title,
+      { note: datasets.length > most && `first ${most} of ${number(datasets.length)}` },
+      h("ul.rows", datasets.length ? datasets.slice(0, most).map(row) : h("li.muted", "None")),
+    );
+  return (
+    inputs.length + outputs.length > 0 &&
+    h("div.pair", { key: "datasets" }, side("Inputs", inputs), side("Outputs", outputs))
+  );
 }

@@ -9,36 +9,60 @@ import { icon } from "./icons.js";
 import { STATES, datasetLooks, look, mark, status } from "./states.js";
 import "./viewport.js";
 
-const DIRECTIONS = [["upstream", "Upstream"], [null, "Both"], ["downstream", "Downstream"]];
-const DEPTHS = [["1", "1 hop"], [null, "2"], ["5", "5"], ["20", "20"]];
+const DIRECTIONS = [
+  ["upstream", "Upstream"],
+  [null, "Both"],
+  ["downstream", "Downstream"],
+];
+const DEPTHS = [
+  ["1", "1 hop"],
+  [null, "2"],
+  ["5", "5"],
+  ["20", "20"],
+];
 const ZOOM_STEP = 1.25;
 const JOB_NAME_LENGTH = 32;
 
 const px = (value) => `${value}px`;
 const breakable = (name) =>
-  (name.length > JOB_NAME_LENGTH ? `…${name.slice(-JOB_NAME_LENGTH)}` : name).split(/(?<=[._/])/).map((part) => [part, h("wbr")]);
+  (name.length > JOB_NAME_LENGTH ? `…${name.slice(-JOB_NAME_LENGTH)}` : name)
+    .split(/(?<=[._/])/)
+    .map((part) => [part, h("wbr")]);
 const viewportOf = (event) => event.target.closest("pan-zoom");
 
 function nodeLink({ node, x, y, width, height }, index, isStart, params) {
   const looks = node.type === "job" ? [STATES[node.state] ?? look("No runs", "ring", "plain")] : datasetLooks(node);
   const words = looks.map((one) => one.label).join(", ");
-  return h("a.node", {
-    key: keyOf(node), "data-index": index, draggable: "false", tabindex: isStart ? 0 : -1,
-    href: to(node.type, { ...nameOf(node), direction: params.direction, depth: params.depth }),
-    class: [node.type, isStart && "start", `is-${looks[0].tone}`].filter(Boolean).join(" "),
-    title: `${node.name}\n${node.namespace}\n${words}`, "aria-label": `${node.type} ${node.name}: ${words}`,
-    style: { left: px(x), top: px(y), width: px(width), height: px(height) },
-  }, node.type === "job" ? [mark(looks[0]), h("bdi.job-name", breakable(node.name))] : [
-    // The end of a long name is what tells it from its neighbours, so the start is what gets cut.
-    h("span.node-name", icon("dataset"), h("span.clip", h("bdi", node.name))),
-    h("span.node-state", status(looks[0]), node.last_write_at && h("span", relative(node.last_write_at))),
-  ]);
+  return h(
+    "a.node",
+    {
+      key: keyOf(node),
+      "data-index": index,
+      draggable: "false",
+      tabindex: isStart ? 0 : -1,
+      href: to(node.type, { ...nameOf(node), direction: params.direction, depth: params.depth }),
+      class: [node.type, isStart && "start", `is-${looks[0].tone}`].filter(Boolean).join(" "),
+      title: `${node.name}\n${node.namespace}\n${words}`,
+      "aria-label": `${node.type} ${node.name}: ${words}`,
+      style: { left: px(x), top: px(y), width: px(width), height: px(height) },
+    },
+    node.type === "job"
+      ? [mark(looks[0]), h("bdi.job-name", breakable(node.name))]
+      : [
+          // The end of a long name is what tells it from its neighbours, so the start is what gets cut.
+          h("span.node-name", icon("dataset"), h("span.clip", h("bdi", node.name))),
+          h("span.node-state", status(looks[0]), node.last_write_at && h("span", relative(node.last_write_at))),
+        ],
+  );
 }
 
 function edgePath({ tail, head, curve, tip }) {
   const [first, ...rest] = curve;
   return svg("path.edge", {
-    key: `${tail} ${head}`, "data-ends": `${tail} ${head}`, d: `M${first}C${rest.join(" ")}L${tip}`, "marker-end": "url(#arrow)",
+    key: `${tail} ${head}`,
+    "data-ends": `${tail} ${head}`,
+    d: `M${first}C${rest.join(" ")}L${tip}`,
+    "marker-end": "url(#arrow)",
   });
 }
 
@@ -46,8 +70,10 @@ function edgePath({ tail, head, curve, tip }) {
 function neighbour({ boxes, arrows }, index, key) {
   const middle = (box) => ({ x: box.x + box.width / 2, y: box.y + box.height / 2 });
   const from = middle(boxes[index]);
-  const inColumn = (sign) => [...boxes.keys()].filter((other) =>
-    Math.abs(middle(boxes[other]).x - from.x) < 2 && sign * (middle(boxes[other]).y - from.y) > 0);
+  const inColumn = (sign) =>
+    [...boxes.keys()].filter(
+      (other) => Math.abs(middle(boxes[other]).x - from.x) < 2 && sign * (middle(boxes[other]).y - from.y) > 0,
+    );
   const candidates = {
     ArrowLeft: () => arrows.filter(({ head }) => head === index).map(({ tail }) => tail),
     ArrowRight: () => arrows.filter(({ tail }) => tail === index).map(({ head }) => head),
@@ -80,20 +106,44 @@ function lightEdges(event) {
 
 function drawing(layout, params) {
   const { width, height } = layout;
-  const arrowhead = svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 8, markerHeight: 8,
-    markerUnits: "userSpaceOnUse", orient: "auto" }, svg("path", { d: "M0 .5L8 4L0 7.5z" }));
-  return h("pan-zoom", {
-    view: `${params.direction} ${params.depth}`, role: "group", "aria-label": "Lineage graph. The arrow keys walk it.",
-    style: { "--drawn": px(height) },
-    onkeydown: (event) => onKey(event, layout), onpointerover: lightEdges, onkeyup: lightEdges,
-  },
-  h("div.world", { style: { width: px(width), height: px(height) } },
-    svg("svg", { width, height, "aria-hidden": "true" }, arrowhead, layout.arrows.map(edgePath)),
-    layout.boxes.map((box, index) => nodeLink(box, index, index === layout.start, params))),
-  h("div.zoom",
-    iconButton("plus", "Zoom in", (event) => viewportOf(event).zoom(ZOOM_STEP)),
-    iconButton("minus", "Zoom out", (event) => viewportOf(event).zoom(1 / ZOOM_STEP)),
-    iconButton("fit", "Fit the graph", (event) => viewportOf(event).fit())));
+  const arrowhead = svg(
+    "marker",
+    {
+      id: "arrow",
+      viewBox: "0 0 8 8",
+      refX: 7,
+      refY: 4,
+      markerWidth: 8,
+      markerHeight: 8,
+      markerUnits: "userSpaceOnUse",
+      orient: "auto",
+    },
+    svg("path", { d: "M0 .5L8 4L0 7.5z" }),
+  );
+  return h(
+    "pan-zoom",
+    {
+      view: `${params.direction} ${params.depth}`,
+      role: "group",
+      "aria-label": "Lineage graph. The arrow keys walk it.",
+      style: { "--drawn": px(height) },
+      onkeydown: (event) => onKey(event, layout),
+      onpointerover: lightEdges,
+      onkeyup: lightEdges,
+    },
+    h(
+      "div.world",
+      { style: { width: px(width), height: px(height) } },
+      svg("svg", { width, height, "aria-hidden": "true" }, arrowhead, layout.arrows.map(edgePath)),
+      layout.boxes.map((box, index) => nodeLink(box, index, index === layout.start, params)),
+    ),
+    h(
+      "div.zoom",
+      iconButton("plus", "Zoom in", (event) => viewportOf(event).zoom(ZOOM_STEP)),
+      iconButton("minus", "Zoom out", (event) => viewportOf(event).zoom(1 / ZOOM_STEP)),
+      iconButton("fit", "Fit the graph", (event) => viewportOf(event).fit()),
+    ),
+  );
 }
 
 export async function lineageCard(type, params) {
@@ -106,8 +156,16 @@ export async function lineageCard(type, params) {
     if (error.status !== 400) throw error;
     return card("Lineage", { tools }, empty("This graph cannot be drawn", error.message));
   }
-  const note = layout.truncated ? `Only the nearest ${layout.boxes.length} are drawn` : "Drag to pan · Ctrl and scroll to zoom";
+  const note = layout.truncated
+    ? `Only the nearest ${layout.boxes.length} are drawn`
+    : "Drag to pan · Ctrl and scroll to zoom";
   if (layout.arrows.length) return card("Lineage", { tools, note }, drawing(layout, params));
-  return card("Lineage", { tools },
-    empty(`Nothing ${direction ?? "upstream or downstream"}`, "Edges appear when a run or a job event names inputs or outputs."));
+  return card(
+    "Lineage",
+    { tools },
+    empty(
+      `Nothing ${direction ?? "upstream or downstream"}`,
+      "Edges appear when a run or a job event names inputs or outputs.",
+    ),
+  );
 }

@@ -19,10 +19,17 @@ function difference(diff) {
   const before = h("a", { href: toRun(diff.run_id) }, "the run before");
   const kinds = Object.keys(DIFFERENCES).filter((kind) => diff.counts[kind]);
   if (!kinds.length) return h("p.strap.muted", "The same as in ", before, ".");
-  const column = (kind) => h("div", { key: kind },
-    status({ ...DIFFERENCES[kind], label: `${number(diff.counts[kind])} ${kind}` }),
-    h("ul", diff[kind].slice(0, PAGE).map((id) => h("li.mono.clip", { title: id }, id))),
-    diff.counts[kind] > PAGE && h("p.muted.small", `and ${number(diff.counts[kind] - PAGE)} more`));
+  const column = (kind) =>
+    h(
+      "div",
+      { key: kind },
+      status({ ...DIFFERENCES[kind], label: `${number(diff.counts[kind])} ${kind}` }),
+      h(
+        "ul",
+        diff[kind].slice(0, PAGE).map((id) => h("li.mono.clip", { title: id }, id)),
+      ),
+      diff.counts[kind] > PAGE && h("p.muted.small", `and ${number(diff.counts[kind] - PAGE)} more`),
+    );
   return h("div.strap", h("p.muted", "Compared with ", before), h("div.diff", kinds.map(column)));
 }
 
@@ -31,7 +38,13 @@ export async function inventoryCard(params, kinds) {
   const kind = kinds.includes(params.kind) ? params.kind : kinds[0];
   const inventory = await get("inventory", { ...nameOf(params), kind, limit: PAGE, cursor: params.records });
   const { diff, records } = inventory;
-  const tools = tabs("Inventory kinds", "kind", kind, kinds.map((one) => [one, one]), { records: null });
+  const tools = tabs(
+    "Inventory kinds",
+    "kind",
+    kind,
+    kinds.map((one) => [one, one]),
+    { records: null },
+  );
   if (inventory.status === "never_captured") {
     return card("Inventory", { tools }, empty("Not captured yet", "No completed run has reported all its parts."));
   }
@@ -40,12 +53,21 @@ export async function inventoryCard(params, kinds) {
     return found ? status(DIFFERENCES[found]) : "";
   };
   const data = (record) => JSON.stringify(record.data).slice(0, 1_000);
-  return card("Inventory", { tools, note: [count(inventory.count, "record"), " · captured ", ago(inventory.captured_at)] },
+  return card(
+    "Inventory",
+    { tools, note: [count(inventory.count, "record"), " · captured ", ago(inventory.captured_at)] },
     difference(diff),
-    records.length ? table([
-      ["Record", (record) => h("bdi.mono", record.id)],
-      ["Change", change],
-      ["Data", (record) => h("span.mono.muted.clip", { title: data(record) }, data(record)), "wide"],
-    ], records, (record) => ({ key: record.id })) : empty("Empty", "The run looked, and found no records."),
-    pager(params.records, inventory.records_next, "records"));
+    records.length
+      ? table(
+          [
+            ["Record", (record) => h("bdi.mono", record.id)],
+            ["Change", change],
+            ["Data", (record) => h("span.mono.muted.clip", { title: data(record) }, data(record)), "wide"],
+          ],
+          records,
+          (record) => ({ key: record.id }),
+        )
+      : empty("Empty", "The run looked, and found no records."),
+    pager(params.records, inventory.records_next, "records"),
+  );
 }

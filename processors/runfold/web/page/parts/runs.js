@@ -18,42 +18,70 @@ const describe = (run) =>
 /** Oldest on the left. A failure is taller, and a run that has not ended is hollow. */
 function strip(runs) {
   const failed = runs.filter((run) => run.state === "FAILED").length;
-  return h("div.strip", { role: "img", "aria-label": `${failed} of the last ${runs.length} runs failed` },
+  return h(
+    "div.strip",
+    { role: "img", "aria-label": `${failed} of the last ${runs.length} runs failed` },
     Array.from({ length: STRIP_LENGTH - runs.length }, () => h("span")),
     runs.toReversed().map((run) =>
-      h("a", { key: run.id, href: toRun(run.id), class: run.state.toLowerCase(), title: describe(run), tabindex: -1 })));
+      h("a", {
+        key: run.id,
+        href: toRun(run.id),
+        class: run.state.toLowerCase(),
+        title: describe(run),
+        tabindex: -1,
+      }),
+    ),
+  );
 }
 
-export const workflowTable = (workflows) => table([
-  ["Workflow", (one) => titled(toNamed("workflow", one), one), "wide"],
-  ["Latest run", (one) => one.latest_run && status(runLook(one.latest_run))],
-  ["Recent runs", (one) => strip(one.recent_runs), "optional"],
-  ["Started", (one) => ago(one.latest_run?.first_seen_at), "figure"],
-  ["Duration", (one) => one.latest_run && duration(elapsed(one.latest_run)), "figure optional"],
-], workflows, (one) => ({ key: toNamed("workflow", one) }));
+export const workflowTable = (workflows) =>
+  table(
+    [
+      ["Workflow", (one) => titled(toNamed("workflow", one), one), "wide"],
+      ["Latest run", (one) => one.latest_run && status(runLook(one.latest_run))],
+      ["Recent runs", (one) => strip(one.recent_runs), "optional"],
+      ["Started", (one) => ago(one.latest_run?.first_seen_at), "figure"],
+      ["Duration", (one) => one.latest_run && duration(elapsed(one.latest_run)), "figure optional"],
+    ],
+    workflows,
+    (one) => ({ key: toNamed("workflow", one) }),
+  );
 
 export function runTable(runs, withJob) {
   const id = (run) => h("a.mono", { href: toRun(run.id) }, shortId(run.id));
-  const note = (run) => h("span.clip.muted", { title: run.error },
-    joined([run.attempt > 1 && `Attempt ${run.attempt}`, run.error ? firstLine(run.error) : run.external_id], " · "));
+  const note = (run) =>
+    h(
+      "span.clip.muted",
+      { title: run.error },
+      joined([run.attempt > 1 && `Attempt ${run.attempt}`, run.error ? firstLine(run.error) : run.external_id], " · "),
+    );
   const longest = Math.max(...runs.map(elapsed));
-  const bar = (run) => (elapsed(run)
-    ? h("span.bar.length", { class: runLook(run).tone, style: { width: `${(100 * elapsed(run)) / longest}%` } }) : "");
-  return table([
-    withJob ? ["Job", (run) => titled(toRun(run.id), run.job), "wide"] : ["Run", id],
-    ["State", (run) => status(runLook(run))],
-    ["Note", note, "wide optional"],
-    ["Started", (run) => moment(run.started_at ?? run.first_seen_at), "figure optional"],
-    ["Duration", (run) => duration(elapsed(run)), "figure"],
-    ...(withJob ? [] : [["", bar, "lengths optional"]]),
-  ], runs, (run) => ({ key: run.id }));
+  const bar = (run) =>
+    elapsed(run)
+      ? h("span.bar.length", { class: runLook(run).tone, style: { width: `${(100 * elapsed(run)) / longest}%` } })
+      : "";
+  return table(
+    [
+      withJob ? ["Job", (run) => titled(toRun(run.id), run.job), "wide"] : ["Run", id],
+      ["State", (run) => status(runLook(run))],
+      ["Note", note, "wide optional"],
+      ["Started", (run) => moment(run.started_at ?? run.first_seen_at), "figure optional"],
+      ["Duration", (run) => duration(elapsed(run)), "figure"],
+      ...(withJob ? [] : [["", bar, "lengths optional"]]),
+    ],
+    runs,
+    (run) => ({ key: run.id }),
+  );
 }
 
 export async function runHistory(params) {
   const { items, next } = await get("runs", { ...nameOf(params), limit: HISTORY_PAGE, cursor: params.runs });
-  return card("Run history", {},
+  return card(
+    "Run history",
+    {},
     items.length ? runTable(items) : empty("No runs yet", "Only its definition has been reported."),
-    pager(params.runs, next, "runs"));
+    pager(params.runs, next, "runs"),
+  );
 }
 
 /** The first few failed tasks of a snapshot, which need not be on its first page. */

@@ -22,9 +22,14 @@ async function find(text) {
 
 function option(match, index, chosen) {
   const href = match.type === "run" ? toRun(match.run_id) : toNamed(match.type, match);
-  return h("a", { id: `match-${index}`, href, role: "option", tabindex: -1, "aria-selected": String(index === chosen) },
-    icon(match.type), h("bdi.strong.clip", match.name), h("bdi.muted.clip", match.namespace),
-    h("span.kind", capital(match.type)));
+  return h(
+    "a",
+    { id: `match-${index}`, href, role: "option", tabindex: -1, "aria-selected": String(index === chosen) },
+    icon(match.type),
+    h("bdi.strong.clip", match.name),
+    h("bdi.muted.clip", match.namespace),
+    h("span.kind", capital(match.type)),
+  );
 }
 
 export function openSearch() {
@@ -32,8 +37,13 @@ export function openSearch() {
   const results = h("div.matches", { id: "matches", role: "listbox", "aria-label": "Matches" });
   const status = h("p.search-note", { role: "status" }, HINT);
   const input = h("input", {
-    role: "combobox", "aria-label": "Search", "aria-controls": "matches", "aria-expanded": "true",
-    placeholder: "Search workflows, jobs, datasets and run ids", autocomplete: "off", spellcheck: "false",
+    role: "combobox",
+    "aria-label": "Search",
+    "aria-controls": "matches",
+    "aria-expanded": "true",
+    placeholder: "Search workflows, jobs, datasets and run ids",
+    autocomplete: "off",
+    spellcheck: "false",
     oninput: () => {
       clearTimeout(timer);
       timer = setTimeout(search, TYPING_PAUSE_MS);
@@ -43,7 +53,10 @@ export function openSearch() {
 
   function choose(index) {
     chosen = index;
-    patch(results, matches.map((match, at) => option(match, at, chosen)));
+    patch(
+      results,
+      matches.map((match, at) => option(match, at, chosen)),
+    );
     input.setAttribute("aria-activedescendant", results.children[chosen]?.id ?? "");
     results.children[chosen]?.scrollIntoView({ block: "nearest" });
   }

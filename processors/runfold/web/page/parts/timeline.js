@@ -14,15 +14,21 @@ const DAY_MS = 86_400_000;
 
 const startOf = (run) => Date.parse(run.started_at ?? run.first_seen_at);
 // A task that never reported its end would stretch the axis to today, so it stops where its run did.
-const endOf = (task, run) => (task.state === "RUNNING"
-  ? Math.max(Date.parse(task.updated_at), run.ended_at ? Date.parse(run.ended_at) : Date.now())
-  : Date.parse(task.ended_at ?? task.updated_at));
+const endOf = (task, run) =>
+  task.state === "RUNNING"
+    ? Math.max(Date.parse(task.updated_at), run.ended_at ? Date.parse(run.ended_at) : Date.now())
+    : Date.parse(task.ended_at ?? task.updated_at);
 const percent = (part, whole) => `${(100 * part) / whole}%`;
 
 function attemptsByTask(tasks) {
   const identity = (task) =>
     task.attempt == null ? task.id : JSON.stringify([task.job, Math.max(task.map_index ?? -1, -1)]);
-  return [...Map.groupBy(tasks.toSorted((a, b) => startOf(a) - startOf(b)), identity).values()];
+  return [
+    ...Map.groupBy(
+      tasks.toSorted((a, b) => startOf(a) - startOf(b)),
+      identity,
+    ).values(),
+  ];
 }
 
 function taskName(task, run) {
@@ -32,42 +38,73 @@ function taskName(task, run) {
 }
 
 function axis(span) {
-  const step = span < 1_000 ? span / 2 : (TICKS_MS.find((size) => span / size <= 5) ?? Math.ceil(span / 5 / DAY_MS) * DAY_MS);
+  const step =
+    span < 1_000 ? span / 2 : (TICKS_MS.find((size) => span / size <= 5) ?? Math.ceil(span / 5 / DAY_MS) * DAY_MS);
   const ticks = Array.from({ length: Math.ceil((0.95 * span) / step) }, (_, index) => index * step);
-  return h("li.task.axis", { "aria-hidden": "true" }, h("span", "Task"),
-    h("div.track", ticks.map((at) => h("span", { style: { left: percent(at, span) } }, at ? duration(at) : "0"))),
-    h("span.figure", "Duration"));
+  return h(
+    "li.task.axis",
+    { "aria-hidden": "true" },
+    h("span", "Task"),
+    h(
+      "div.track",
+      ticks.map((at) => h("span", { style: { left: percent(at, span) } }, at ? duration(at) : "0")),
+    ),
+    h("span.figure", "Duration"),
+  );
 }
 
 function row(attempts, run, from, span) {
   const last = attempts.at(-1);
-  const bar = (task) => h("a.bar", {
-    href: toRun(task.id), tabindex: -1, "aria-hidden": "true",
-    class: `${runLook(task).tone} ${task.retried ? "retried" : ""}`,
-    title: `${runLook(task).label} · ${clockTime(startOf(task))} · ${duration(elapsed(task)) ?? "no duration"}`,
-    style: { left: percent(startOf(task) - from, span), width: percent(Math.max(0, endOf(task, run) - startOf(task)), span) },
-  });
-  const failure = (task) => h("p.task-error", { class: task.retried ? "muted" : runLook(task).tone },
-    attempts.length > 1 && h("a", { href: toRun(task.id) }, `Attempt ${task.attempt}`),
-    h("span.clip", { title: task.error }, task.error ? firstLine(task.error) : runLook(task).label),
-    task !== last && logLink(task.log_url));
-  return h("li.task.row", { key: attempts[0].id },
-    h("div.task-name", mark(runLook(last)),
+  const bar = (task) =>
+    h("a.bar", {
+      href: toRun(task.id),
+      tabindex: -1,
+      "aria-hidden": "true",
+      class: `${runLook(task).tone} ${task.retried ? "retried" : ""}`,
+      title: `${runLook(task).label} · ${clockTime(startOf(task))} · ${duration(elapsed(task)) ?? "no duration"}`,
+      style: {
+        left: percent(startOf(task) - from, span),
+        width: percent(Math.max(0, endOf(task, run) - startOf(task)), span),
+      },
+    });
+  const failure = (task) =>
+    h(
+      "p.task-error",
+      { class: task.retried ? "muted" : runLook(task).tone },
+      attempts.length > 1 && h("a", { href: toRun(task.id) }, `Attempt ${task.attempt}`),
+      h("span.clip", { title: task.error }, task.error ? firstLine(task.error) : runLook(task).label),
+      task !== last && logLink(task.log_url),
+    );
+  return h(
+    "li.task.row",
+    { key: attempts[0].id },
+    h(
+      "div.task-name",
+      mark(runLook(last)),
       h("a.clip", { href: toRun(last.id), title: last.job.name }, h("bdi", taskName(last, run))),
-      attempts.length > 1 && h("span.tries", icon("retry"), `${attempts.length} tries`)),
+      attempts.length > 1 && h("span.tries", icon("retry"), `${attempts.length} tries`),
+    ),
     h("div.track", attempts.map(bar)),
     h("span.figure", last.skipped ? "skipped" : duration(elapsed(last))),
     h("div.task-log", logLink(last.log_url)),
-    attempts.filter((task) => task.error || task.retried).map(failure));
+    attempts.filter((task) => task.error || task.retried).map(failure),
+  );
 }
 
 export function timeline(run, tasks, notStarted = []) {
   const from = Math.min(...tasks.map(startOf), startOf(run));
   const span = Math.max(...[run, ...tasks].map((one) => endOf(one, run)), from + 2) - from;
-  const unstarted = (name) => h("li.task.row", { key: name },
-    h("div.task-name.muted", mark(look("Not started", "ring", "plain")), h("bdi.clip", name)),
-    h("span.muted.small", "Not started, because a task before it failed"));
-  return h("ol.timeline", axis(span),
+  const unstarted = (name) =>
+    h(
+      "li.task.row",
+      { key: name },
+      h("div.task-name.muted", mark(look("Not started", "ring", "plain")), h("bdi.clip", name)),
+      h("span.muted.small", "Not started, because a task before it failed"),
+    );
+  return h(
+    "ol.timeline",
+    axis(span),
     attemptsByTask(tasks).map((attempts) => row(attempts, run, from, span)),
-    notStarted.slice(0, TASK_PAGE).map(unstarted));
+    notStarted.slice(0, TASK_PAGE).map(unstarted),
+  );
 }

@@ -67,10 +67,15 @@ class PanZoom extends HTMLElement {
   #frame(least = READABLE) {
     const { offsetWidth: width, offsetHeight: height } = this.firstChild;
     const start = this.querySelector(".start");
-    const scale = clamp(Math.min((this.clientWidth - 2 * MARGIN) / width, (this.clientHeight - 2 * MARGIN) / height), least, 1);
-    const place = (room, size, centre) => size * scale <= room - 2 * MARGIN + 1
-      ? (room - size * scale) / 2
-      : clamp(room / 2 - centre * scale, room - size * scale - MARGIN, MARGIN);
+    const scale = clamp(
+      Math.min((this.clientWidth - 2 * MARGIN) / width, (this.clientHeight - 2 * MARGIN) / height),
+      least,
+      1,
+    );
+    const place = (room, size, centre) =>
+      size * scale <= room - 2 * MARGIN + 1
+        ? (room - size * scale) / 2
+        : clamp(room / 2 - centre * scale, room - size * scale - MARGIN, MARGIN);
     this.#show(
       place(this.clientWidth, width, start.offsetLeft + start.offsetWidth / 2),
       place(this.clientHeight, height, start.offsetTop + start.offsetHeight / 2),
@@ -80,7 +85,8 @@ class PanZoom extends HTMLElement {
 
   #reveal(node) {
     const [inner, outer] = [node.getBoundingClientRect(), this.getBoundingClientRect()];
-    const shift = (near, far) => Math.max(0, outer[near] + MARGIN - inner[near]) + Math.min(0, outer[far] - MARGIN - inner[far]);
+    const shift = (near, far) =>
+      Math.max(0, outer[near] + MARGIN - inner[near]) + Math.min(0, outer[far] - MARGIN - inner[far]);
     this.#pan(shift("left", "right"), shift("top", "bottom"));
   }
 

@@ -15,14 +15,30 @@ function submit(event) {
   dispatchEvent(new Event("token"));
 }
 
-const tokenPrompt = () => panel("This Runfold needs a token", "lock",
-  h("p", "Enter the value of ", h("code", "RUNFOLD_READ_TOKEN"), " that the server was started with."),
-  h("form", { onsubmit: submit },
-    h("input", { name: "secret", type: "password", "aria-label": "Token", placeholder: "Token", required: true,
-      pattern: "[ -~]+", title: "A token has only ASCII characters", autofocus: true, autocomplete: "off" }),
-    token() && h("p.bad", { role: "alert" }, "That token was refused."),
-    h("label", h("input", { name: "lasting", type: "checkbox" }), "Remember it on this device"),
-    h("button.button.primary", "Continue")));
+const tokenPrompt = () =>
+  panel(
+    "This Runfold needs a token",
+    "lock",
+    h("p", "Enter the value of ", h("code", "RUNFOLD_READ_TOKEN"), " that the server was started with."),
+    h(
+      "form",
+      { onsubmit: submit },
+      h("input", {
+        name: "secret",
+        type: "password",
+        "aria-label": "Token",
+        placeholder: "Token",
+        required: true,
+        pattern: "[ -~]+",
+        title: "A token has only ASCII characters",
+        autofocus: true,
+        autocomplete: "off",
+      }),
+      token() && h("p.bad", { role: "alert" }, "That token was refused."),
+      h("label", h("input", { name: "lasting", type: "checkbox" }), "Remember it on this device"),
+      h("button.button.primary", "Continue"),
+    ),
+  );
 
 export function failure({ status, message, suggestions = [] }, screen) {
   if (status === 401) return tokenPrompt();

@@ -12,60 +12,111 @@ const tile = (label, figure, note) =>
   h("div.tile", h("span.tile-label", label), h("span.tile-figure", figure), h("span.small", note));
 
 function tiles({ kafka, derivation, rejects, store }) {
-  return h("div.tiles",
-    kafka ? tile("Lag", number(kafka.lag) ?? "Unknown", "events wait to be folded")
+  return h(
+    "div.tiles",
+    kafka
+      ? tile("Lag", number(kafka.lag) ?? "Unknown", "events wait to be folded")
       : tile("Lag", "None", "events go straight to the store"),
     tile("Backlog", number(derivation.backlog), "views wait to be derived"),
     tile("Rejects", number(rejects), "events have been refused"),
-    tile("Memory", bytes(store.memory_bytes), store.max_memory_bytes ? `of ${bytes(store.max_memory_bytes)} in Redis` : "in Redis"));
+    tile(
+      "Memory",
+      bytes(store.memory_bytes),
+      store.max_memory_bytes ? `of ${bytes(store.max_memory_bytes)} in Redis` : "in Redis",
+    ),
+  );
 }
 
 function membersCard({ members, group }) {
-  const content = members == null ? empty("Unknown", "The brokers did not say who is in the group.")
-    : !members.length ? empty("No worker is running", "Start one with ", h("code", "runfold worker"), ".")
-    : table([
-      ["Member", (member) => h("bdi.mono.clip", { title: member.id }, member.id), "wide"],
-      ["Host", (member) => member.host],
-      ["Partitions", (member) => member.partitions.join(", ") || null, "wide prose"],
-    ], members, (member) => ({ key: member.id }));
+  const content =
+    members == null
+      ? empty("Unknown", "The brokers did not say who is in the group.")
+      : !members.length
+        ? empty("No worker is running", "Start one with ", h("code", "runfold worker"), ".")
+        : table(
+            [
+              ["Member", (member) => h("bdi.mono.clip", { title: member.id }, member.id), "wide"],
+              ["Host", (member) => member.host],
+              ["Partitions", (member) => member.partitions.join(", ") || null, "wide prose"],
+            ],
+            members,
+            (member) => ({ key: member.id }),
+          );
   return card("Workers", { note: `group ${group}` }, content);
 }
 
-const partitionsCard = ({ partitions, topic }) => partitions.length > 0 && card("Partitions", { note: topic }, table([
-  ["Partition", (one) => one.partition],
-  ["Folded up to", (one) => number(one.offset), "figure"],
-  ["End", (one) => number(one.end), "figure"],
-  ["Lag", (one) => number(one.lag), "figure"],
-], partitions));
+const partitionsCard = ({ partitions, topic }) =>
+  partitions.length > 0 &&
+  card(
+    "Partitions",
+    { note: topic },
+    table(
+      [
+        ["Partition", (one) => one.partition],
+        ["Folded up to", (one) => number(one.offset), "figure"],
+        ["End", (one) => number(one.end), "figure"],
+        ["Lag", (one) => number(one.lag), "figure"],
+      ],
+      partitions,
+    ),
+  );
 
-const gapsCard = ({ gaps, expired }) => gaps.length > 0 &&
-  card("Gaps", { note: `${count(expired, "offset")} expired before a worker read them` }, table([
-    ["Partition", (gap) => `${gap.topic}[${gap.partition}]`, "wide"],
-    ["From", (gap) => number(gap.start), "figure"],
-    ["Up to", (gap) => number(gap.end), "figure"],
-    ["Noticed", (gap) => ago(gap.at), "figure"],
-  ], gaps));
+const gapsCard = ({ gaps, expired }) =>
+  gaps.length > 0 &&
+  card(
+    "Gaps",
+    { note: `${count(expired, "offset")} expired before a worker read them` },
+    table(
+      [
+        ["Partition", (gap) => `${gap.topic}[${gap.partition}]`, "wide"],
+        ["From", (gap) => number(gap.start), "figure"],
+        ["Up to", (gap) => number(gap.end), "figure"],
+        ["Noticed", (gap) => ago(gap.at), "figure"],
+      ],
+      gaps,
+    ),
+  );
 
-const subscribersCard = ({ subscribers }) => subscribers.length > 0 && card("Subscribers", {}, table([
-  ["Name", (one) => h("bdi.clip", one.name), "wide"],
-  ["Changes behind", (one) => number(one.lag), "figure"],
-], subscribers.slice(0, 100)));
+const subscribersCard = ({ subscribers }) =>
+  subscribers.length > 0 &&
+  card(
+    "Subscribers",
+    {},
+    table(
+      [
+        ["Name", (one) => h("bdi.clip", one.name), "wide"],
+        ["Changes behind", (one) => number(one.lag), "figure"],
+      ],
+      subscribers.slice(0, 100),
+    ),
+  );
 
 function rejectsCard({ items, next }, cursor) {
-  return card("Rejected events", { note: items.length > 0 && "Newest first. A reject changes nothing and blocks nothing" },
-    items.length ? table([
-      ["Reason", (one) => prose(one.reason), "prose"],
-      ["Origin", (one) => h("bdi.mono.muted", one.origin), "prose"],
-      ["Size", (one) => bytes(one.size), "figure optional"],
-      ["When", (one) => ago(one.at), "figure"],
-    ], items, (one) => ({ key: one.id })) : empty("None", "An event that cannot be read would be listed here, with the reason."),
-    pager(cursor, next));
+  return card(
+    "Rejected events",
+    { note: items.length > 0 && "Newest first. A reject changes nothing and blocks nothing" },
+    items.length
+      ? table(
+          [
+            ["Reason", (one) => prose(one.reason), "prose"],
+            ["Origin", (one) => h("bdi.mono.muted", one.origin), "prose"],
+            ["Size", (one) => bytes(one.size), "figure optional"],
+            ["When", (one) => ago(one.at), "figure"],
+          ],
+          items,
+          (one) => ({ key: one.id }),
+        )
+      : empty("None", "An event that cannot be read would be listed here, with the reason."),
+    pager(cursor, next),
+  );
 }
 
 export async function health({ cursor }) {
   const [status, rejects] = await Promise.all([get("status"), get("rejects", { limit: REJECT_PAGE, cursor })]);
   const { problems, kafka, store, feed } = status;
-  const verdict = problems.length ? look(count(problems.length, "problem"), "alert", "warn") : look("Healthy", "check", "good");
+  const verdict = problems.length
+    ? look(count(problems.length, "problem"), "alert", "warn")
+    : look("Healthy", "check", "good");
   return {
     title: "Health",
     refreshMs: 5_000,
@@ -77,7 +128,13 @@ export async function health({ cursor }) {
         ["Feed", count(feed.length, "change")],
         ["Not yet relayed", kafka && count(kafka.relay_lag, "change")],
       ]),
-      problems.length > 0 && notice("warn", "alert", "Runfold itself needs attention", problems.map((problem) => h("p", prose(problem)))),
+      problems.length > 0 &&
+        notice(
+          "warn",
+          "alert",
+          "Runfold itself needs attention",
+          problems.map((problem) => h("p", prose(problem))),
+        ),
       tiles(status),
       h("div.pair", kafka && [membersCard(kafka), partitionsCard(kafka), gapsCard(kafka)], subscribersCard(feed)),
       rejectsCard(rejects, cursor),

@@ -17,14 +17,22 @@ const tally = (datasets) => h("span", { title: datasets.map((one) => one.name).j
 function versionsCard({ versions, version }) {
   if (!versions.length) return null;
   const newest = versions.toSorted((a, b) => Date.parse(b.last_at) - Date.parse(a.last_at)).slice(0, VERSIONS_SHOWN);
-  return card("Versions", { note: versions.length > newest.length && `newest ${newest.length} of ${versions.length}` }, table([
-    ["Version", (one) => [hash(one.version), one.version === version && h("span.muted", " current")]],
-    ["Code", (one) => hash(one.code_version), "wide"],
-    ["Inputs", (one) => tally(one.inputs), "figure optional"],
-    ["Outputs", (one) => tally(one.outputs), "figure optional"],
-    ["First seen", (one) => moment(one.first_at), "figure optional"],
-    ["Last seen", (one) => moment(one.last_at), "figure"],
-  ], newest, (one) => ({ key: one.version })));
+  return card(
+    "Versions",
+    { note: versions.length > newest.length && `newest ${newest.length} of ${versions.length}` },
+    table(
+      [
+        ["Version", (one) => [hash(one.version), one.version === version && h("span.muted", " current")]],
+        ["Code", (one) => hash(one.code_version), "wide"],
+        ["Inputs", (one) => tally(one.inputs), "figure optional"],
+        ["Outputs", (one) => tally(one.outputs), "figure optional"],
+        ["First seen", (one) => moment(one.first_at), "figure optional"],
+        ["Last seen", (one) => moment(one.last_at), "figure optional"],
+      ],
+      newest,
+      (one) => ({ key: one.version }),
+    ),
+  );
 }
 
 export async function job(params) {
@@ -38,10 +46,16 @@ export async function job(params) {
     title: view.name,
     content: [
       heading({
-        kind: "job", namespace: view.namespace, title: view.name, about: view.description,
+        kind: "job",
+        namespace: view.namespace,
+        title: view.name,
+        about: view.description,
         badges: [latest && badge(runLook(latest)), view.type === "STREAMING" && badge(jobKind(view))],
-        actions: latest && (latest.parent_id ? button(toRun(latest.parent_id), "Open the parent run", "run")
-          : button(toNamed("workflow", view), "Open the workflow", "workflow")),
+        actions:
+          latest &&
+          (latest.parent_id
+            ? button(toRun(latest.parent_id), "Open the parent run", "run")
+            : button(toNamed("workflow", view), "Open the workflow", "workflow")),
       }),
       facts([
         ["Latest run", latest && h("a", { href: toRun(latest.id) }, ago(latest.first_seen_at))],
@@ -51,9 +65,16 @@ export async function job(params) {
         ["Code version", hash(view.code_version)],
         ["Owners", view.owners.join(", ")],
       ]),
-      view.renamed_to && notice("calm", "info", "This job was renamed", h("p", "It is now ", link("job", view.renamed_to), ".")),
-      latest?.state === "FAILED" && notice(runLook(latest).tone, "cross", "The latest run failed",
-        errorText(latest.error), h("p.cause", h("a", { href: toRun(latest.id) }, "Open the run"), logLink(latest.log_url))),
+      view.renamed_to &&
+        notice("calm", "info", "This job was renamed", h("p", "It is now ", link("job", view.renamed_to), ".")),
+      latest?.state === "FAILED" &&
+        notice(
+          runLook(latest).tone,
+          "cross",
+          "The latest run failed",
+          errorText(latest.error),
+          h("p.cause", h("a", { href: toRun(latest.id) }, "Open the run"), logLink(latest.log_url)),
+        ),
       lineage,
       history,
       versionsCard(view),

@@ -11,38 +11,58 @@ import { datasetLooks, runLook, status, statuses } from "../parts/states.js";
 const PAGE = 50;
 
 /** `filters` maps the address's `show` to [label, the API's parameters]. */
-const listScreen = (path, about, draw, filters) => async ({ namespace, cursor, show }) => {
-  const { items, next } = await get(path, { namespace, cursor, limit: PAGE, ...filters?.[show]?.[1] });
-  const title = capital(path);
-  const choices = filters && [[null, "All"], ...Object.entries(filters).map(([value, [label]]) => [value, label])];
-  const within = namespace != null && h("a.badge.plain", { href: here({ namespace: null, cursor: null }), title: "Show every namespace" },
-    h("bdi", namespace), "×");
-  const none = show || within ? empty(`No ${path} match`, "Try another filter.")
-    : empty(`No ${path} yet`, "They appear here as soon as an event names them.");
-  return {
-    title,
-    content: [
-      heading({ title, about, badges: within, actions: choices && tabs("Filter", "show", show, choices) }),
-      h("section.card", items.length ? draw(items) : none, pager(cursor, next)),
-    ],
+const listScreen =
+  (path, about, draw, filters) =>
+  async ({ namespace, cursor, show }) => {
+    const { items, next } = await get(path, { namespace, cursor, limit: PAGE, ...filters?.[show]?.[1] });
+    const title = capital(path);
+    const choices = filters && [[null, "All"], ...Object.entries(filters).map(([value, [label]]) => [value, label])];
+    const within =
+      namespace != null &&
+      h(
+        "a.badge.plain",
+        { href: here({ namespace: null, cursor: null }), title: "Show every namespace" },
+        h("bdi", namespace),
+        "×",
+      );
+    const none =
+      show || within
+        ? empty(`No ${path} match`, "Try another filter.")
+        : empty(`No ${path} yet`, "They appear here as soon as an event names them.");
+    return {
+      title,
+      content: [
+        heading({ title, about, badges: within, actions: choices && tabs("Filter", "show", show, choices) }),
+        h("section.card", items.length ? draw(items) : none, pager(cursor, next)),
+      ],
+    };
   };
-};
 
-const jobTable = (items) => table([
-  ["Job", (job) => titled(toNamed("job", job), job), "wide"],
-  ["Latest run", (job) => job.latest_run && status(runLook(job.latest_run))],
-  ["Type", (job) => capital(job.type), "optional"],
-  ["Inputs", (job) => job.inputs.length, "figure optional"],
-  ["Outputs", (job) => job.outputs.length, "figure optional"],
-  ["Started", (job) => ago(job.latest_run?.first_seen_at), "figure"],
-], items, (job) => ({ key: keyOf(job) }));
+const jobTable = (items) =>
+  table(
+    [
+      ["Job", (job) => titled(toNamed("job", job), job), "wide"],
+      ["Latest run", (job) => job.latest_run && status(runLook(job.latest_run))],
+      ["Type", (job) => capital(job.type), "optional"],
+      ["Inputs", (job) => job.inputs.length, "figure optional"],
+      ["Outputs", (job) => job.outputs.length, "figure optional"],
+      ["Started", (job) => ago(job.latest_run?.first_seen_at), "figure"],
+    ],
+    items,
+    (job) => ({ key: keyOf(job) }),
+  );
 
-const datasetTable = (items) => table([
-  ["Dataset", (dataset) => titled(toNamed("dataset", dataset), dataset), "wide"],
-  ["State", (dataset) => statuses(datasetLooks(dataset))],
-  ["Rows written", (dataset) => number(dataset.last_write?.row_count), "figure optional"],
-  ["Last write", (dataset) => ago(dataset.last_write?.at), "figure"],
-], items, (dataset) => ({ key: keyOf(dataset) }));
+const datasetTable = (items) =>
+  table(
+    [
+      ["Dataset", (dataset) => titled(toNamed("dataset", dataset), dataset), "wide"],
+      ["State", (dataset) => statuses(datasetLooks(dataset))],
+      ["Rows written", (dataset) => number(dataset.last_write?.row_count), "figure optional"],
+      ["Last write", (dataset) => ago(dataset.last_write?.at), "figure optional"],
+    ],
+    items,
+    (dataset) => ({ key: keyOf(dataset) }),
+  );
 
 export const workflows = listScreen("workflows", "Jobs whose runs have no parent, by name.", workflowTable);
 
@@ -59,5 +79,5 @@ export const runs = listScreen("runs", "Newest first.", (items) => runTable(item
 export const datasets = listScreen("datasets", "Everything that is read or written, by name.", datasetTable, {
   late: ["Late", { late: "any" }],
   failing: ["Failing quality", { failing: true }],
-  changed: ["Changed upstream or in code", { change: "any" }],
+  changed: ["With changes", { change: "any" }],
 });

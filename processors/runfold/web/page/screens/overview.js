@@ -20,7 +20,10 @@ function ownProblems() {
   if (performance.now() - own.askedAt > STATUS_EVERY_MS) {
     own.askedAt = Infinity;
     get("status")
-      .then(({ problems }) => problems, (error) => [`Its health is unknown: ${error.message}`])
+      .then(
+        ({ problems }) => problems,
+        (error) => [`Its health is unknown: ${error.message}`],
+      )
       .then((problems) => {
         if (String(problems) !== String(own.problems)) dispatchEvent(new Event("stale"));
         Object.assign(own, { problems, askedAt: performance.now() });
@@ -50,47 +53,82 @@ async function causeOfFailure(workflow) {
 /** By the name that the overview gives each kind: its tile's label and icon, its phrase, and one of its rows. */
 const TROUBLES = {
   failed_workflows: {
-    label: "Workflow failures", glyph: "cross", tone: "bad", phrase: (n) => `${count(n, "workflow")} ${n > 1 ? "have failures" : "has a failure"}`,
+    label: "Workflow failures",
+    glyph: "cross",
+    tone: "bad",
+    phrase: (n) => `${count(n, "workflow")} ${n > 1 ? "have failures" : "has a failure"}`,
     row: async ({ task, ...one }) => ({
-      state: STATES.FAILED, thing: one, href: toNamed("workflow", one), when: ago((task ?? one.snapshot.run).ended_at),
+      state: STATES.FAILED,
+      thing: one,
+      href: toNamed("workflow", one),
+      when: ago((task ?? one.snapshot.run).ended_at),
       why: task ? `Completed, but a task failed. ${describeFailure(one, task, task.error)}` : await causeOfFailure(one),
     }),
   },
   silent_runs: {
-    label: "Silent runs", glyph: "silent", tone: "warn", phrase: (n) => `${count(n, "run")} went silent`,
+    label: "Silent runs",
+    glyph: "silent",
+    tone: "warn",
+    phrase: (n) => `${count(n, "run")} went silent`,
     row: (run) => ({
-      state: look("Silent", "silent", "warn"), thing: run.job, href: toRun(run.id),
-      why: `Still running, but it has sent no event for ${duration(since(run.updated_at))}.`, when: ago(run.updated_at),
+      state: look("Silent", "silent", "warn"),
+      thing: run.job,
+      href: toRun(run.id),
+      why: `Still running, but it has sent no event for ${duration(since(run.updated_at))}.`,
+      when: ago(run.updated_at),
     }),
   },
   late_datasets: {
-    label: "Late datasets", glyph: "clock", tone: "bad", phrase: (n) => `${count(n, "dataset")} ${n > 1 ? "are" : "is"} late`,
+    label: "Late datasets",
+    glyph: "clock",
+    tone: "bad",
+    phrase: (n) => `${count(n, "dataset")} ${n > 1 ? "are" : "is"} late`,
     row: (one) => ({
-      state: { ...lateLook(one.late.level), label: "Late" }, thing: one, href: toNamed("dataset", one),
-      why: [`${duration(since(one.late.due_at), 1)} overdue (${one.late.level})`, one.late.message].filter(Boolean).join(": "),
+      state: { ...lateLook(one.late.level), label: "Late" },
+      thing: one,
+      href: toNamed("dataset", one),
+      why: [`${duration(since(one.late.due_at), 1)} overdue (${one.late.level})`, one.late.message]
+        .filter(Boolean)
+        .join(": "),
       when: ago(one.late.due_at),
     }),
   },
   failing_datasets: {
-    label: "Failing quality", glyph: "flask", tone: "bad",
+    label: "Failing quality",
+    glyph: "flask",
+    tone: "bad",
     phrase: (n) => `${count(n, "dataset")} ${n > 1 ? "fail" : "fails"} quality checks`,
     row: (one) => ({
-      state: look("Quality", "flask", "bad"), thing: one, href: toNamed("dataset", one),
-      why: `Fails ${failingChecks(one).slice(0, MANY).join(", ")}`, when: ago(one.quality.find((result) => result.success === false)?.at),
+      state: look("Quality", "flask", "bad"),
+      thing: one,
+      href: toNamed("dataset", one),
+      why: `Fails ${failingChecks(one).slice(0, MANY).join(", ")}`,
+      when: ago(one.quality.find((result) => result.success === false)?.at),
     }),
   },
 };
 
-const troubleRow = ({ state, thing, href, why, when }) => h("li.row.trouble", { key: state.glyph + href }, badge(state),
-  h("div.titled",
-    h("p.clip", h("a.strong", { href }, h("bdi", thing.name)), " ", h("bdi.muted.small", thing.namespace)),
-    h("p.why.clip", { title: why }, why)),
-  h("span.muted.small.end", when));
+const troubleRow = ({ state, thing, href, why, when }) =>
+  h(
+    "li.row.trouble",
+    { key: state.glyph + href },
+    badge(state),
+    h(
+      "div.titled",
+      h("p.clip", h("a.strong", { href }, h("bdi", thing.name)), " ", h("bdi.muted.small", thing.namespace)),
+      h("p.why.clip", { title: why }, why),
+    ),
+    h("span.muted.small.end", when),
+  );
 
 function tile([kind, { label, glyph, tone }], totals, chosen) {
   const href = here({ show: kind === chosen ? null : kind });
-  return h("a.tile", { href, class: totals[kind] > 0 && `is-${tone}`, "aria-current": kind === chosen && "true" },
-    h("span.tile-label", icon(glyph), label), h("span.tile-figure", number(totals[kind])));
+  return h(
+    "a.tile",
+    { href, class: totals[kind] > 0 && `is-${tone}`, "aria-current": kind === chosen && "true" },
+    h("span.tile-label", icon(glyph), label),
+    h("span.tile-figure", number(totals[kind])),
+  );
 }
 
 async function attention(view, chosen) {
@@ -100,17 +138,27 @@ async function attention(view, chosen) {
   const rows = await Promise.all(kinds.flatMap((kind) => gravest(kind).map(TROUBLES[kind].row)));
   const total = kinds.reduce((sum, kind) => sum + view.totals[kind], 0);
   if (!chosen && !total) return null;
-  const note = total > rows.length && `${rows.length} of ${number(total)}${chosen ? "" : " · choose a count above for more"}`;
+  const note =
+    total > rows.length && `${rows.length} of ${number(total)}${chosen ? "" : " · choose a count above for more"}`;
   const tools = chosen && h("a.small", { href: here({ show: null }) }, "Show every kind");
-  return card(chosen ? TROUBLES[chosen].label : "Needs attention", { key: "attention", note, tools },
-    total ? h("ul.rows", rows.map(troubleRow)) : empty("None right now"));
+  return card(
+    chosen ? TROUBLES[chosen].label : "Needs attention",
+    { key: "attention", note, tools },
+    total ? h("ul.rows", rows.map(troubleRow)) : empty("None right now"),
+  );
 }
 
-const welcome = () => h("div.panel.roomy", icon("workflow"), h("h1", "Waiting for the first event"),
-  h("p", "Point an OpenLineage producer here, and this page fills in by itself."),
-  h("pre", `export OPENLINEAGE_URL=${new URL(".", location).href.slice(0, -1)}`),
-  h("p", "Or publish a file of events:"), h("pre", "runfold publish events.jsonl"),
-  h("p", "To look around a made-up platform first, run ", h("code", "runfold demo"), "."));
+const welcome = () =>
+  h(
+    "div.panel.roomy",
+    icon("workflow"),
+    h("h1", "Waiting for the first event"),
+    h("p", "Point an OpenLineage producer here, and this page fills in by itself."),
+    h("pre", `export OPENLINEAGE_URL=${new URL(".", location).href.slice(0, -1)}`),
+    h("p", "Or publish a file of events:"),
+    h("pre", "runfold publish events.jsonl"),
+    h("p", "To look around a made-up platform first, run ", h("code", "runfold demo"), "."),
+  );
 
 export async function overview(params) {
   const chosen = Object.hasOwn(TROUBLES, params.show ?? "") ? params.show : null;
@@ -123,8 +171,15 @@ export async function overview(params) {
   view.failed_workflows.push(...hidden.items);
   totals.failed_workflows += hidden.items.length;
   const problems = ownProblems();
-  const caveat = problems.length > 0 && notice("warn", "alert", "Runfold itself needs attention, so this may be out of date",
-    problems.map((problem) => h("p", prose(problem))), h("p", h("a", { href: to("health") }, "See Health")));
+  const caveat =
+    problems.length > 0 &&
+    notice(
+      "warn",
+      "alert",
+      "Runfold itself needs attention, so this may be out of date",
+      problems.map((problem) => h("p", prose(problem))),
+      h("p", h("a", { href: to("health") }, "See Health")),
+    );
   if (!totals.jobs && !totals.datasets) return { title: "Overview", content: [caveat, welcome()], refreshMs: 3_000 };
   const present = Object.keys(TROUBLES).filter((kind) => totals[kind]);
   const wrong = present.reduce((sum, kind) => sum + totals[kind], 0);
@@ -133,19 +188,44 @@ export async function overview(params) {
   return {
     title: wrong ? `(${number(wrong)}) Overview` : "Overview",
     content: [
-      h("header.heading",
-        h("div",
-          h("h1", wrong ? `${count(wrong, "thing")} ${wrong > 1 ? "need" : "needs"} attention` : "Nothing needs attention"),
-          h("p.about", wrong ? `${list(present.map((kind) => TROUBLES[kind].phrase(totals[kind])))}.`
-            : "No workflow has failed, no run is silent, and no dataset is late or failing its checks.")),
-        h("p.muted.small", scale)),
+      h(
+        "header.heading",
+        h(
+          "div",
+          h(
+            "h1",
+            wrong ? `${count(wrong, "thing")} ${wrong > 1 ? "need" : "needs"} attention` : "Nothing needs attention",
+          ),
+          h(
+            "p.about",
+            wrong
+              ? `${list(present.map((kind) => TROUBLES[kind].phrase(totals[kind])))}.`
+              : "No workflow has failed, no run is silent, and no dataset is late or failing its checks.",
+          ),
+        ),
+        h("p.muted.small", scale),
+      ),
       caveat,
-      h("nav.tiles", { "aria-label": "Kinds of trouble" }, Object.entries(TROUBLES).map((one) => tile(one, totals, chosen))),
-      h("div.split",
-        h("div.stack", await attention(view, chosen), card("Workflows", { tools: all }, workflows.items.length
-          ? workflowTable(workflows.items)
-          : empty("No workflows yet", "A job becomes a workflow when it has a run with no parent."))),
-        liveChanges()),
+      h(
+        "nav.tiles",
+        { "aria-label": "Kinds of trouble" },
+        Object.entries(TROUBLES).map((one) => tile(one, totals, chosen)),
+      ),
+      h(
+        "div.split",
+        h(
+          "div.stack",
+          await attention(view, chosen),
+          card(
+            "Workflows",
+            { tools: all },
+            workflows.items.length
+              ? workflowTable(workflows.items)
+              : empty("No workflows yet", "A job becomes a workflow when it has a run with no parent."),
+          ),
+        ),
+        liveChanges(),
+      ),
     ],
   };
 }

@@ -4,14 +4,34 @@ import { get, unlessGone } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { duration, list, since } from "../core/format.js";
 import { toNamed, toRun } from "../core/routes.js";
-import { button, card, datasetCards, empty, errorText, facts, heading, logLink, moment, notice, pager, table } from "../parts/blocks.js";
+import {
+  button,
+  card,
+  datasetCards,
+  empty,
+  errorText,
+  facts,
+  heading,
+  logLink,
+  moment,
+  notice,
+  pager,
+  table,
+} from "../parts/blocks.js";
 import { divergenceNotice, journalCard } from "../parts/journal.js";
 import { elapsed } from "../parts/runs.js";
 import { STATES, badge, look, runLook, status } from "../parts/states.js";
 import { TASK_PAGE, timeline } from "../parts/timeline.js";
 
 const JOURNALS_SHOWN = 10;
-const STATE_OF_EVENT = { OTHER: "NEW", START: "RUNNING", RUNNING: "RUNNING", COMPLETE: "COMPLETED", ABORT: "ABORTED", FAIL: "FAILED" };
+const STATE_OF_EVENT = {
+  OTHER: "NEW",
+  START: "RUNNING",
+  RUNNING: "RUNNING",
+  COMPLETE: "COMPLETED",
+  ABORT: "ABORTED",
+  FAIL: "FAILED",
+};
 
 const endings = (view) => view.history.filter((entry) => ["COMPLETE", "ABORT", "FAIL"].includes(entry.event_type));
 
@@ -19,37 +39,79 @@ function notices(view) {
   const { tone, glyph } = runLook(view);
   const failed = view.state === "FAILED";
   return [
-    (failed || view.error) && notice(failed ? tone : "plain", failed ? glyph : "alert",
-      view.will_retry ? "This attempt failed, and had retries left" : failed ? "This run failed" : "This run reported an error",
-      errorText(view.error) ?? h("p", "It reported no error message of its own.")),
-    view.conflict && notice("calm", "info", "It reported more than one ending",
-      h("p", `Its producer sent ${list(endings(view).map((entry) => entry.event_type))}. Whatever their order, FAIL outranks `,
-        `ABORT, which outranks COMPLETE, so that a failure is never hidden. The run counts as ${view.state.toLowerCase()}.`)),
-    view.silent && notice("warn", "silent", "This run has gone silent",
-      h("p", `Its last event was ${duration(since(view.updated_at))} ago. It may have died without saying so, `,
-        "but it counts as running until it reports an ending.")),
+    (failed || view.error) &&
+      notice(
+        failed ? tone : "plain",
+        failed ? glyph : "alert",
+        view.will_retry
+          ? "This attempt failed, and had retries left"
+          : failed
+            ? "This run failed"
+            : "This run reported an error",
+        errorText(view.error) ?? h("p", "It reported no error message of its own."),
+      ),
+    view.conflict &&
+      notice(
+        "calm",
+        "info",
+        "It reported more than one ending",
+        h(
+          "p",
+          `Its producer sent ${list(endings(view).map((entry) => entry.event_type))}. Whatever their order, FAIL outranks `,
+          `ABORT, which outranks COMPLETE, so that a failure is never hidden. The run counts as ${view.state.toLowerCase()}.`,
+        ),
+      ),
+    view.silent &&
+      notice(
+        "warn",
+        "silent",
+        "This run has gone silent",
+        h(
+          "p",
+          `Its last event was ${duration(since(view.updated_at))} ago. It may have died without saying so, `,
+          "but it counts as running until it reports an ending.",
+        ),
+      ),
     view.skipped && notice("plain", "skip", "This task was skipped", h("p", "It sent COMPLETE, but it wrote nothing.")),
-    view.warnings.length > 0 && notice("plain", "code", "Some facets had the wrong shape and were ignored",
-      view.warnings.map((warning) => h("p.mono", warning))),
+    view.warnings.length > 0 &&
+      notice(
+        "plain",
+        "code",
+        "Some facets had the wrong shape and were ignored",
+        view.warnings.map((warning) => h("p.mono", warning)),
+      ),
   ];
 }
 
 function historyCard(view) {
   if (!view.history.length) {
-    return card("History", {}, empty("No events of its own yet", "It is known only because another run names it as its parent."));
+    return card(
+      "History",
+      {},
+      empty("No events of its own yet", "It is known only because another run names it as its parent."),
+    );
   }
   const stateOf = (entry) => STATE_OF_EVENT[entry.event_type];
-  const verdict = (entry) => (view.conflict && endings(view).includes(entry)
-    ? h("span.muted", stateOf(entry) === view.state ? "Decides the state" : "Outranked") : "");
+  const verdict = (entry) =>
+    view.conflict && endings(view).includes(entry)
+      ? h("span.muted", stateOf(entry) === view.state ? "Decides the state" : "Outranked")
+      : "";
   const offset = (entry) =>
-    (entry === view.history[0] ? "" : `+${duration(Date.parse(entry.first_at) - Date.parse(view.first_seen_at))}`);
-  return card("History", {}, table([
-    ["Event", (entry) => status({ ...STATES[stateOf(entry)], label: entry.event_type })],
-    ["First at", (entry) => moment(entry.first_at)],
-    ["Last at", (entry) => (entry.last_at === entry.first_at ? null : moment(entry.last_at)), "optional"],
-    ["", verdict, "wide"],
-    ["Since the first", offset, "figure optional"],
-  ], view.history));
+    entry === view.history[0] ? "" : `+${duration(Date.parse(entry.first_at) - Date.parse(view.first_seen_at))}`;
+  return card(
+    "History",
+    {},
+    table(
+      [
+        ["Event", (entry) => status({ ...STATES[stateOf(entry)], label: entry.event_type })],
+        ["First at", (entry) => moment(entry.first_at)],
+        ["Last at", (entry) => (entry.last_at === entry.first_at ? null : moment(entry.last_at)), "optional"],
+        ["", verdict, "wide prose"],
+        ["Since the first", offset, "figure optional"],
+      ],
+      view.history,
+    ),
+  );
 }
 
 export async function run(params) {
@@ -67,7 +129,10 @@ export async function run(params) {
     title: `Run of ${view.job.name}`,
     content: [
       heading({
-        kind: "run", namespace: view.job.namespace, title: view.job.name, about: h("bdi.mono", view.id),
+        kind: "run",
+        namespace: view.job.namespace,
+        title: view.job.name,
+        about: h("bdi.mono", view.id),
         badges: [badge(runLook(view)), view.conflict && badge(look("Conflict", "info", "calm"))],
         actions: button(toNamed(owner, view.job), `Open the ${owner}`, owner),
       }),
@@ -79,14 +144,21 @@ export async function run(params) {
         ["Attempt", view.attempt],
         ["Map index", view.map_index >= 0 && view.map_index],
         ["Run as", view.run_as],
-        ["Scheduled for", view.nominal_start && [moment(view.nominal_start), view.nominal_end && [" – ", moment(view.nominal_end)]]],
+        [
+          "Scheduled for",
+          view.nominal_start && [moment(view.nominal_start), view.nominal_end && [" – ", moment(view.nominal_end)]],
+        ],
         ["External id", view.external_id],
-        ["Code version", view.code_version && h("span.mono", { title: view.code_version }, view.code_version.slice(0, 12))],
+        [
+          "Code version",
+          view.code_version && h("span.mono", { title: view.code_version }, view.code_version.slice(0, 12)),
+        ],
         ["Log", logLink(view.log_url)],
       ]),
       notices(view),
       journals.map(divergenceNotice),
-      tasks.items.length > 0 && card("Tasks", {}, timeline(view, tasks.items), pager(params.tasks, tasks.next, "tasks")),
+      tasks.items.length > 0 &&
+        card("Tasks", {}, timeline(view, tasks.items), pager(params.tasks, tasks.next, "tasks")),
       journals.map(journalCard),
       historyCard(view),
       datasetCards(view.inputs, view.outputs),
@@ -98,7 +170,10 @@ export async function journal({ execution }) {
   const view = await get("journal", { execution });
   return {
     title: view.execution,
-    content: [heading({ title: view.execution, about: "The steps that every attempt of this execution must replay in order." }),
-      divergenceNotice(view), journalCard(view)],
+    content: [
+      heading({ title: view.execution, about: "The steps that every attempt of this execution must replay in order." }),
+      divergenceNotice(view),
+      journalCard(view),
+    ],
   };
 }

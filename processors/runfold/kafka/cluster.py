@@ -24,7 +24,10 @@ _CONNECTION_TROUBLE = {
     KafkaError._SSL: "failed the TLS handshake (RUNFOLD_KAFKA_SSL_*, RUNFOLD_KAFKA_SECURITY_PROTOCOL)",
     KafkaError._RESOLVE: "cannot be reached",
     KafkaError._TRANSPORT: "cannot be reached",
+    KafkaError._BAD_MSG: "does not speak this protocol (RUNFOLD_KAFKA_SECURITY_PROTOCOL)",
 }
+# A broker that expects another protocol just hangs up. The state of the connection then tells why.
+_CUT_SHORT = {"SSL_HANDSHAKE": KafkaError._SSL, "APIVERSION_QUERY": KafkaError._BAD_MSG}
 
 
 class TopicMissing(Unavailable):
@@ -136,7 +139,8 @@ class Cluster:
         self._admin.poll(0)
         if code in _NO_ANSWER and self._last_failure:
             error = self._last_failure[-1]
-            trouble = f"{_CONNECTION_TROUBLE[error.code()]}: {error.str()}"
+            cut_short = (code for state, code in _CUT_SHORT.items() if f"in state {state}" in error.str())
+            trouble = f"{_CONNECTION_TROUBLE[next(cut_short, error.code())]}: {error.str()}"
         elif code in _NO_ANSWER or topic is None:
             trouble = f"{'did not answer' if code in _NO_ANSWER else 'gave an error'}: {error.str()}"
         else:

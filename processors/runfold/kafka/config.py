@@ -14,10 +14,24 @@ from runfold.settings import KAFKA_PREFIX, Settings
 Client = TypeVar("Client")
 Config = dict[str, Any]
 
+
+class _Noise(logging.Filter):
+    """Every client gets all the user's properties and would warn of some, and logs each failed reconnection."""
+
+    _failed_at = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        message = record.getMessage()
+        if message.startswith("FAIL "):
+            if record.created - self._failed_at < 10:
+                return False
+            self._failed_at = record.created
+        return not re.search("will be ignored by this|gapless.guarantee is experimental", message)
+
+
 _log = logging.getLogger("librdkafka")
 _log.addHandler(logging.NullHandler())
-# Every client gets all the user's properties, so each would warn of those that are meant for another kind.
-_log.addFilter(lambda record: "will be ignored by this" not in record.getMessage())
+_log.addFilter(_Noise())
 
 _COMMON = {"client.id": "runfold", "socket.keepalive.enable": True, "reconnect.backoff.max.ms": 2_000}
 _PRODUCER = {
@@ -36,7 +50,7 @@ _CONSUMER = {
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 32 * 1024,
     "fetch.max.bytes": 8 * 1024 * 1024,
-    "receive.max.message.bytes": 16 * MAX_EVENT_BYTES,  # An oversized event must arrive to be rejected.
+    "receive.message.max.bytes": 16 * MAX_EVENT_BYTES,  # An oversized event must arrive to be rejected.
     "topic.metadata.refresh.interval.ms": 5_000,  # How soon a new partition is read.
 }
 _CLASSIC_GROUP = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 500}
@@ -63,7 +77,9 @@ def variable_of(name: str) -> str:
 
 
 def admin_config(settings: Settings) -> Config:
-    return _COMMON | _users(settings)
+    """It logs only for debugging, since its failures are raised."""
+    users = _users(settings)
+    return _COMMON | ({} if "debug" in users else {"log_level": 0}) | users
 
 
 def producer_config(settings: Settings) -> Config:

@@ -1,0 +1,10 @@
+import pytest
+
+from runfold.store.store import Store
+from tests.kafka.deployment import Deployment
+
+
+@pytest.fixture
+def deployment(kafka_settings, runfold):
+    with Store.open(kafka_settings) as store:
+        yield Deployment(store, runfold)

@@ -1,0 +1,136 @@
+"""What an operator meets: errors, logins, the health port, metrics and logs."""
+
+import json
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+from confluent_kafka import Consumer
+from prometheus_client.parser import text_string_to_metric_families
+from pydantic import SecretStr
+
+from runfold.errors import InvalidInput
+from runfold.kafka.config import consumer_config, create
+from runfold.ops.health import check_exposure
+from runfold.ops.logs import configure_logging
+from runfold.ops.metrics import METRICS
+from runfold.ops.status import status
+from runfold.store.store import Store
+from tests.kafka.deployment import run_event
+from tests.support import eventually, free_port
+from tests.support.kafka_server import KafkaServer
+
+
+def error_line(result):
+    assert result.returncode != 0
+    [line] = result.stderr.splitlines()
+    return line
+
+
+def test_a_worker_that_cannot_start_names_the_setting_in_one_line(kafka_settings, runfold):
+    closed = f"127.0.0.1:{free_port()}"
+    cases = {
+        "RUNFOLD_KAFKA_BOOTSTRAP_SERVERS) cannot be reached": {"RUNFOLD_KAFKA_BOOTSTRAP_SERVERS": closed},
+        "RUNFOLD_KAFKA_SECURITY_PROTOCOL": {"RUNFOLD_KAFKA_SECURITY_PROTOCOL": "ssl"},
+        "RUNFOLD_REDIS_URL": {"RUNFOLD_REDIS_URL": f"redis://{closed}"},
+    }
+    with ThreadPoolExecutor(3) as pool:
+        results = {cause: pool.submit(runfold.run, "worker", env=env, check=False) for cause, env in cases.items()}
+        with Store.open(kafka_settings.model_copy(update={"kafka_bootstrap_servers": closed})) as store:
+            assert "cannot be reached" in status(store).problems[0]
+    for cause, result in results.items():
+        assert cause in error_line(result.result())
+
+
+def test_the_workers_port_needs_a_token_off_loopback(settings):
+    check_exposure(settings, "::1")
+    check_exposure(settings.model_copy(update={"read_token": SecretStr("reader-token")}), "0.0.0.0")
+    for host in ("0.0.0.0", "::", ""):
+        with pytest.raises(InvalidInput, match="RUNFOLD_READ_TOKEN"):
+            check_exposure(settings, host)
+
+
+@pytest.mark.parametrize(
+    ("variable", "named"),
+    [
+        ("RUNFOLD_KAFKA_SASL_PASWORD", "RUNFOLD_KAFKA_SASL_PASWORD"),
+        ("RUNFOLD_KAFKA_ENABLE_AUTO_COMMIT", "RUNFOLD_KAFKA_ENABLE_AUTO_COMMIT"),
+        ("RUNFOLD_KAFKA_ACKS", "RUNFOLD_KAFKA_ACKS"),
+        ("RUNFOLD_KAFKA_GROUP_ID", "RUNFOLD_GROUP_ID"),
+        ("RUNFOLD_KAFKA_SECURITY_PROTOCOL", "security.protocol"),
+    ],
+)
+def test_a_wrong_property_is_named_without_its_value(settings, monkeypatch, variable, named):
+    monkeypatch.setenv(variable, "hunter2")
+    with pytest.raises(InvalidInput, match=named) as caught:
+        create(Consumer, consumer_config(settings))
+    assert "hunter2" not in str(caught.value)
+
+
+def test_sasl_works_and_its_password_is_never_shown(settings, runfold):
+    password = "correct-horse-battery"
+    with KafkaServer(sasl_users={"runfold": password}) as broker:
+        env = {
+            "RUNFOLD_KAFKA_BOOTSTRAP_SERVERS": broker.sasl_address,
+            "RUNFOLD_KAFKA_SECURITY_PROTOCOL": "sasl_plaintext",
+            "RUNFOLD_KAFKA_SASL_MECHANISM": "PLAIN",
+            "RUNFOLD_KAFKA_SASL_USERNAME": "runfold",
+            "RUNFOLD_KAFKA_SASL_PASSWORD": password,
+        }
+        worker = runfold.spawn("worker", env=env | {"RUNFOLD_KAFKA_DEBUG": "conf,security"})
+        runfold.run("publish", "-", input=run_event("signed-in").decode(), env=env)
+        with Store.open(settings) as store:
+            worker.wait_until(lambda: status(store).runs["RUNNING"])
+        shown = runfold.run("status", "--json", env=env)
+        refused = runfold.run("worker", env=env | {"RUNFOLD_KAFKA_SASL_PASSWORD": password + "-no"}, check=False)
+        assert worker.stop() == 0
+
+    assert len(json.loads(shown.stdout)["kafka"]["members"]) == 1
+    assert "refused the SASL login" in error_line(refused)
+    assert "librdkafka" in worker.log
+    assert password not in worker.log + shown.stdout + shown.stderr + refused.stderr
+
+
+def test_the_workers_port_has_open_health_checks_and_guarded_metrics(deployment):
+    port = free_port()
+    worker = deployment.worker("--port", port, RUNFOLD_READ_TOKEN="reader-token", RUNFOLD_LOG_FORMAT="json")
+    deployment.produce([run_event("a"), run_event("b", "FAIL"), b"{"])
+    deployment.settle()
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30) as http:
+        eventually(lambda: http.get("/readyz").status_code == 200)
+        assert http.get("/healthz").status_code == 200
+        assert http.get("/metrics").status_code == 401
+        assert http.get("/metrics", headers={"Authorization": "Bearer wrong"}).status_code == 401
+        text = http.get("/metrics", headers={"Authorization": "Bearer reader-token"}).text
+
+    families = list(text_string_to_metric_families(text))
+    values = {(one.name, *one.labels.values()): one.value for family in families for one in family.samples}
+    assert values["runfold_events_total",] == 3
+    assert values["runfold_rejects_total",] == values["runfold_workers",] == values["runfold_runs", "FAILED"] == 1
+    assert values["runfold_lag", "0"] == values["runfold_problems",] == 0
+    assert {metric.name.removesuffix("_total") for metric in METRICS} <= {family.name for family in families}
+    assert worker.stop() == 0
+    assert json.loads(worker.log.splitlines()[-1])["message"] == "Stopped"
+
+
+def test_the_manual_lists_exactly_the_metrics():
+    page = (Path(__file__).parents[2] / "docs" / "operating.md").read_text()
+    assert [line for line in page.splitlines() if line.startswith("| `runfold_")] == [
+        f"| `{metric.name}{f'{{{metric.label}}}' if metric.label else ''}` | {metric.kind} | {metric.meaning} |"
+        for metric in METRICS
+    ]
+
+
+@pytest.mark.parametrize("log_format", ["text", "json"])
+def test_a_log_record_is_one_line_with_no_escapes_or_secrets(settings, capsys, monkeypatch, log_format):
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])
+    secrets = {"redis_url": SecretStr("redis://:p%40ss-word@127.0.0.1"), "write_token": SecretStr("writer-token")}
+    configure_logging(settings.model_copy(update=secrets | {"log_format": log_format}))
+    logging.getLogger("runfold.test").error("job %s", "a\nb\x1b[2J\x9b p@ss-word", exc_info=ValueError("writer-token"))
+
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.isprintable()
+    assert "job a\\nb" in line
+    assert line.count("***") == 2

@@ -11,6 +11,7 @@ import pytest
 
 from tests.cli.events import json_lines, run_event
 from tests.support import free_port
+from tests.support.redis_server import RedisServer
 
 
 def run_ids(text):
@@ -35,6 +36,8 @@ def test_a_stopped_watcher_resumes_with_nothing_missed(cli, runfold, ending):
     repeated = ["live"] if ending == signal.SIGKILL and "live" in resumed else []
     assert sorted(resumed) == sorted(repeated + missed)
     assert cli(*watch, "--no-follow").stdout == ""
+    cli(*watch, "--forget")
+    assert "no subscriber" in cli(*watch, "--forget", code=3).stderr
 
 
 def test_watch_filters_and_resumes_from_a_cursor(cli):
@@ -57,6 +60,17 @@ def test_a_live_stream_is_not_held_back(cli, runfold):
         publisher.wait_until(lambda count=count: len(cli.json("runs")["items"]) == count)
     publisher.stdin.close()
     assert (publisher.wait(20), publisher.log) == (0, "Published 2 events.\n")
+
+
+def test_publish_names_the_first_line_that_was_not_delivered(runfold):
+    with RedisServer() as redis:
+        publisher = runfold.spawn("publish", "--redis-url", redis.url, stdin=subprocess.PIPE)
+        publisher.stdin.write(json_lines([run_event("a")]) + b"oops\n")
+        publisher.stdin.flush()
+        publisher.wait_until(lambda: "stdin:2: not JSON" in publisher.log)
+    publisher.communicate(json_lines([run_event("b")]), 30)
+    assert publisher.returncode == 4
+    assert "from stdin:3 on were not delivered" in publisher.log
 
 
 @pytest.mark.parametrize("command", ["export", "runs"])

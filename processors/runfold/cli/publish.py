@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -88,7 +88,9 @@ class _Publisher:
 
     def catch_up(self) -> None:
         self._flush()
-        self._settle()
+        # The events are safe, and the next reader derives what is left.
+        with suppress(Unavailable):
+            self._settle()
 
     def _add(self, event: "Incoming") -> None:
         if not self._batch:

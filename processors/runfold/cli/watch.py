@@ -13,7 +13,7 @@ from runfold.cli.output import Cell, Styled, joined
 from runfold.cli.reading import open_store
 from runfold.cli.stopping import stop_on_signal
 from runfold.cli.text import say
-from runfold.errors import InvalidInput, Unavailable
+from runfold.errors import InvalidInput, NotFound, Unavailable
 
 if TYPE_CHECKING:
     from runfold.store.store import Store
@@ -38,6 +38,7 @@ def watch(
     subscriber: Annotated[
         str | None, typer.Option(metavar="NAME", help="Resume where this name stopped; the store remembers.")
     ] = None,
+    forget: Annotated[bool, typer.Option("--forget", help="Drop the --subscriber's position, and exit.")] = False,
     follow: Annotated[bool, typer.Option(help="Wait for more at the end of the feed, or exit there.")] = True,
     json: Annotated[bool, typer.Option("--json", help="Print each change as a line of JSON.")] = False,
 ) -> None:
@@ -52,6 +53,9 @@ def watch(
         raise InvalidInput(f"--type: expected one of {', '.join(get_args(ChangeType))}")
     if from_start and after is not None:
         raise InvalidInput("Give --after or --from-start, not both")
+    if forget:
+        _forget(ctx, subscriber)
+        return
     wanted = ChangeFilter.model_validate(
         {"type": types or [], "namespace": namespace, "name": name, "state": states or []}
     )
@@ -71,6 +75,17 @@ def watch(
                 else:
                     show_change(change)
             sys.stdout.flush()
+
+
+def _forget(ctx: typer.Context, subscriber: str | None) -> None:
+    from runfold.store import subscribers
+
+    if subscriber is None:
+        raise InvalidInput("--forget needs --subscriber NAME")
+    with open_store(ctx) as store:
+        if subscriber not in subscribers.positions(store):
+            raise NotFound(f"There is no subscriber {subscriber!r}: `runfold status` lists them")
+        subscribers.forget(store, subscriber)
 
 
 def _pages(

@@ -47,7 +47,8 @@ def quality(mentions):
         for assertion in dig(facet, "assertions") or []:
             name = assertion.get("name") or assertion["assertion"]
             key = (name, "" if assertion.get("name") else assertion.get("column") or "")
-            never_ran = mention.by_dbt and not assertion["success"] and assertion.get("actual") is None
+            no_result = mention.aborted or assertion.get("actual") is None
+            never_ran = mention.by_dbt and not assertion["success"] and no_result
             if not never_ran or dig(results, key, "success") is None:
                 results[key] = {
                     "name": name,

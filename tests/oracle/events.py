@@ -39,6 +39,7 @@ class Mention:
     name: tuple
     facets: dict
     by_dbt: bool
+    aborted: bool
 
 
 @dataclass(frozen=True)
@@ -79,12 +80,13 @@ def read(wire):
     run, job = wire.get("run"), wire.get("job")
     facets = read_facets(run, ignored) | read_facets(job, ignored)
     by_dbt = dig(facets, "jobType", "integration") == "DBT"
+    aborted = (wire.get("eventType") or "").upper() == "ABORT"
     if not by_dbt:
         facets.pop("sql", None)
 
     listed = [(side, entry) for side in ("inputs", "outputs") for entry in wire.get(side) or []]
     mentions = [
-        Mention(at, side, read_name(entry), read_facets(entry, ignored), by_dbt)
+        Mention(at, side, read_name(entry), read_facets(entry, ignored), by_dbt, aborted)
         for side, entry in (listed if job else [("dataset", wire["dataset"])])
     ]
     mentions = [each for each in mentions if not (each.side == "outputs" and materialized([each]) == "test")]

@@ -38,7 +38,7 @@ def follow(edges, start, depth):
 
 
 def failing(quality):
-    return sorted({result["name"] for result in quality if result["success"] is False})
+    return sorted(result["name"] for result in quality if result["success"] is False)
 
 
 def node(key):

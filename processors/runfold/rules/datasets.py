@@ -48,7 +48,7 @@ class DatasetFact(Stored):
     def failing(self) -> tuple[str, ...]:
         if not self.assertions:
             return ()
-        return tuple(sorted({assertion.name for _, assertion in self.quality() if assertion.failed}))
+        return tuple(sorted(assertion.name for _, assertion in self.quality() if assertion.failed))
 
 
 def merge_assertions(a: tuple[int, Assertion], b: tuple[int, Assertion]) -> tuple[int, Assertion]:

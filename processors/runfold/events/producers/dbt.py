@@ -42,11 +42,12 @@ def _drop_build_suffix(job: Named) -> None:
         job.name = job.name.removesuffix(".build.run")
 
 
-def _forget_tests_that_never_ran(dataset: Dataset) -> None:
+def _forget_tests_that_never_ran(dataset: Dataset, aborted: bool) -> None:
+    """One is a failure with no `actual`; or, with structured logs, a failure on an ABORT event."""
     for facets in (dataset.facets, dataset.inputFacets, dataset.outputFacets):
         if facets is not None and facets.dataQualityAssertions is not None:
             for assertion in facets.dataQualityAssertions.assertions or ():
-                if assertion.success is False and assertion.actual is None:
+                if assertion.success is False and (aborted or assertion.actual is None):
                     assertion.success = None
 
 
@@ -81,7 +82,7 @@ def _interpret(event: Event, meaning: Meaning) -> None:
     if sql is not None:
         meaning.query_hash = (meaning.at, None if sql.deleted or sql.query is None else digest(sql.query))
     for dataset in (*(event.inputs or ()), *(event.outputs or ())):
-        _forget_tests_that_never_ran(dataset)
+        _forget_tests_that_never_ran(dataset, str(event.eventType).upper() == "ABORT")
 
 
 DIALECT = Dialect(_interpret, {"dbt_run": RunFacet}, {"sql": Sql}, {"dbt_model": ModelFacet})

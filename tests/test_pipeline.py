@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from runfold.errors import InvalidInput
+from runfold.pipeline import committing, wall_clock
 from runfold.pipeline import derive as deriving
-from runfold.pipeline import fold as folding
-from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, derive, settle
 from runfold.pipeline.fold import fold
 from runfold.queries import Queries
@@ -25,7 +24,7 @@ def announced(store, kind):
 
 
 def test_a_fact_that_changes_under_a_batch_is_merged_again(store, monkeypatch):
-    read = folding.fetch_stored
+    read = committing.fetch_stored
 
     def read_then_lose_the_race(*arguments):
         stale = read(*arguments)
@@ -33,7 +32,7 @@ def test_a_fact_that_changes_under_a_batch_is_merged_again(store, monkeypatch):
         deliver(store, run_event("r", "FAIL", 2))
         return stale
 
-    monkeypatch.setattr(folding, "fetch_stored", read_then_lose_the_race)
+    monkeypatch.setattr(committing, "fetch_stored", read_then_lose_the_race)
     assert fold(store, incoming([run_event("r", "START", 1)])).conflicts > 0
     run = Queries(store).run("r")
     assert (run.state, run.started_at) == ("FAILED", minute(1))

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from runfold.errors import InvalidInput, Unavailable
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.replay import replay
-from runfold.pipeline import wall_clock
-from runfold.pipeline.batch import Batch, Incoming
+from runfold.pipeline.batch import Incoming
+from runfold.pipeline.committing import commit_facts
 from runfold.pipeline.derive import derive, settle
-from runfold.pipeline.fold import commit_batch, fold
+from runfold.pipeline.fold import fold
 from runfold.rules import indexes, marks
 from runfold.rules.dataset_status import DATASET_STATUS
 from runfold.rules.datasets import DATASET_FACTS, DatasetFact
@@ -116,9 +116,7 @@ class _Rebuild:
 
     def _keep_expired_runs_expired(self) -> None:
         for page in generations.scan(self._live, RUNS):
-            batch = Batch(wall_clock.now())
-            batch.merge([(RUNS, run_id, run) for run_id, run in page.items() if run.expired])
-            commit_batch(self._staged, batch)
+            commit_facts(self._staged, {RUNS: {run_id: run for run_id, run in page.items() if run.expired}})
             self._keep_going()
 
     def _catch_up(self) -> int:

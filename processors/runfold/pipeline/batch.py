@@ -3,12 +3,13 @@
 import logging
 import secrets
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from runfold.errors import InvalidEvent
 from runfold.events.facts import facts_of
 from runfold.rules.names import digest
-from runfold.rules.tables import Facts, FactTable
+from runfold.rules.tables import FactTable
 from runfold.store.rejects import Rejected, RejectRecord
 
 log = logging.getLogger(__name__)
@@ -34,16 +35,20 @@ def rejected(incoming: Incoming, error: Exception, now: int) -> Rejected:
 
 
 class Batch:
-    def __init__(self, now: int) -> None:
-        self.now = now
+    def __init__(self) -> None:
         self.facts: defaultdict[FactTable[Any], dict[str, Any]] = defaultdict(dict)
 
-    def add(self, payload: bytes | None) -> None:
-        """Raises `InvalidEvent` having added nothing. After any other error the batch must be discarded."""
-        self.merge(facts_of(payload, self.now))
-
-    def merge(self, facts: Facts) -> None:
-        tables = self.facts
-        for table, key, fact in facts:
-            merged = tables[table]
-            merged[key] = table.merge(merged[key], fact) if key in merged else fact
+    def add_all(self, events: Iterable[Incoming], now: int) -> list[Rejected]:
+        """Return the invalid ones, which add nothing. After an error the batch must be discarded."""
+        tables, invalid = self.facts, []
+        for event in events:
+            try:
+                facts = facts_of(event.payload, now)
+            except InvalidEvent as error:
+                invalid.append(rejected(event, error, now))
+                continue
+            for table, key, fact in facts:
+                merged = tables[table]
+                if (earlier := merged.setdefault(key, fact)) is not fact:
+                    merged[key] = table.merge(earlier, fact)
+        return invalid

@@ -1,0 +1,76 @@
+"""Merging a batch's facts into the store: read those that it touches, merge, and compare-and-set."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import repeat
+from typing import Any, TypeAlias
+
+from runfold.errors import RunfoldError
+from runfold.rules.tables import FactTable
+from runfold.store.commits import Commit, Receipt
+from runfold.store.reads import decoder, fetch_stored
+from runfold.store.store import Store
+
+_LARGEST_COMMIT = 8_000
+"""Redis serves nobody else during a script. This keeps one to some tens of milliseconds."""
+
+Merged: TypeAlias = Mapping[Any, Mapping[str, Any]]
+"""Facts by table and key."""
+
+
+class RuleCrashed(Exception):
+    """Some event of the batch caused the error that is this one's only argument."""
+
+
+@contextmanager
+def blaming_the_events() -> Iterator[None]:
+    try:
+        yield
+    except (RunfoldError, MemoryError):
+        raise
+    except Exception as error:
+        raise RuleCrashed(error) from error
+
+
+def commit_facts(store: Store, facts: Merged, receipt: Receipt | None = None) -> int:
+    """Return the number of conflicts."""
+    return send_commits(store, facts, prepare_commits(store, facts), receipt)
+
+
+def prepare_commits(store: Store, facts: Merged) -> list[Commit]:
+    """Every rule runs here, before the first write, so an event that crashes one is not partly applied."""
+    wanted = {table: list(of_table) for table, of_table in facts.items() if of_table}
+    found = fetch_stored(store, wanted)[0] if wanted else []
+    rows = (zip(repeat(table), keys, page) for (table, keys), page in zip(wanted.items(), found, strict=True))
+    return _merge(facts, [row for of_table in rows for row in of_table])
+
+
+def send_commits(store: Store, facts: Merged, commits: list[Commit], receipt: Receipt | None) -> int:
+    """Merge again whatever another writer changed first, until all is in. Return the number of conflicts."""
+    count = 0
+    while commits:
+        conflicts = [conflict for commit in commits for conflict in commit.send(store, receipt)]
+        commits = _merge(facts, conflicts)
+        count += len(conflicts)
+    return count
+
+
+def _merge(facts: Merged, rows: Iterable[tuple[Any, str, bytes | None]]) -> list[Commit]:
+    """A row is a table, a key, and the fact as last seen in the store."""
+    commits = [commit := Commit()]
+    table: FactTable[Any]
+    with blaming_the_events():
+        for table, key, stored in rows:
+            old, new = None, facts[table][key]
+            if stored:
+                old = decoder(table)(stored)
+                new = table.merge(old, new)
+                if new == old:
+                    continue
+            if commit.size > _LARGEST_COMMIT:
+                commits.append(commit := Commit())
+            commit.write(table, key, old, new, stored or b"")
+            commit.marks.update(table.marks(key, old, new))
+            if (change := table.change(key, old, new)) is not None:
+                commit.announce(change)
+    return commits if commit.size else []

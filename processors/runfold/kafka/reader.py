@@ -21,7 +21,7 @@ from runfold.store.store import Store
 log = logging.getLogger(__name__)
 
 _BATCH_EVENTS = 10_000
-_BATCH_BYTES = 48 * 1024 * 1024
+_BATCH_BYTES = 24 * 1024 * 1024
 _A_CALL = 500
 _COMMITTED_SECONDS = 5
 

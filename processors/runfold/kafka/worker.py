@@ -120,7 +120,9 @@ class _Worker:
         taken = reader.take(self._rounds.due_in() if reader.placed else _PLACING_SECONDS)
         if taken.spans:
             self._fold(reader, taken)
-        self._rounds.run_if_due(bool(taken.events), taken.full)
+        folded, full = bool(taken.events), taken.full
+        del taken  # A round needs memory of its own.
+        self._rounds.run_if_due(folded, full)
         if time.monotonic() - self._checked_at > _CHECK_SECONDS:
             self._checked_at = time.monotonic()
             reader.check()

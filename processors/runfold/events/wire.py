@@ -1,5 +1,6 @@
 """The parts of an OpenLineage event that Runfold keeps. Decoding skips everything else unread."""
 
+from functools import lru_cache
 from typing import Annotated, Any, Generic, TypeAlias, TypeVar
 
 from msgspec import Meta, Struct, field
@@ -41,6 +42,10 @@ class ErrorMessage(Wire):
     message: str | None = None
 
 
+# Every task of a workflow's run repeats these.
+_nominal_time = lru_cache(maxsize=4_096, typed=True)(parse_time)
+
+
 class NominalTime(Wire):
     """Once decoded, both times are microseconds."""
 
@@ -49,8 +54,8 @@ class NominalTime(Wire):
 
     def __post_init__(self) -> None:
         start, end = self.nominalStartTime, self.nominalEndTime
-        self.nominalStartTime = None if start is None else parse_time(start)
-        self.nominalEndTime = None if end is None else parse_time(end)
+        self.nominalStartTime = None if start is None else _nominal_time(start)
+        self.nominalEndTime = None if end is None else _nominal_time(end)
 
 
 class Tag(Wire):

@@ -51,6 +51,9 @@ class DatasetFact(Stored):
         return tuple(sorted(assertion.name for _, assertion in self.quality() if assertion.failed))
 
 
+NOTHING_KNOWN = DatasetFact()
+
+
 def merge_assertions(a: tuple[int, Assertion], b: tuple[int, Assertion]) -> tuple[int, Assertion]:
     """A test that never ran does not replace a result."""
     if (a[1].failed is None) != (b[1].failed is None):
@@ -59,6 +62,8 @@ def merge_assertions(a: tuple[int, Assertion], b: tuple[int, Assertion]) -> tupl
 
 
 def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
+    if b == NOTHING_KNOWN:
+        return a
     return DatasetFact(
         latest(a.fields, b.fields),
         (a.owners or b.owners) and latest(a.owners, b.owners),
@@ -94,7 +99,6 @@ def _marks(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:
 
 
 DATASET_FACTS = FactTable("dataset", DatasetFact, _entries, merge=merge_datasets, marks=_marks)
-NOTHING_KNOWN = DatasetFact()
 
 
 async def combined_fact(read: Reader, names: Iterable[str]) -> DatasetFact:

@@ -5,8 +5,9 @@ each that does leaves a mark for the next round.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
@@ -15,18 +16,21 @@ from runfold.rules.aliases import ALIASES, all_names, canonical_names, regroup
 from runfold.rules.changes import Change, named_change
 from runfold.rules.clock import Clock
 from runfold.rules.dataset_status import DATASET_STATUS, DatasetStatus, changes_of
-from runfold.rules.datasets import combined_fact, is_view
+from runfold.rules.datasets import DATASET_FACTS, combined_fact, is_view
 from runfold.rules.family import children
 from runfold.rules.freshness import Inquiry
 from runfold.rules.job_status import JOB_STATUS, current_status, job_changes
-from runfold.rules.journals import derive_journal
+from runfold.rules.jobs import JOB_FACTS
+from runfold.rules.journals import JOURNAL_PAGES, derive_journal
 from runfold.rules.lateness import levels_to_announce
 from runfold.rules.policies import Policies
-from runfold.rules.reading import Reader, together
+from runfold.rules.reading import Reader, Result, Rule, together
 from runfold.rules.run_status import derive_run
+from runfold.rules.run_table import RUNS
 from runfold.rules.spread import spread_flags
 from runfold.rules.writes import Input, last_write
 
+_GROUP = 500
 _NEW_DATASET = DatasetStatus()
 
 
@@ -51,14 +55,21 @@ class Round:
         await self._follow_links()
 
         read = self.read
-        for changes in await together(
-            [
-                *(derive_run(read, run_id, self.policies, self.clock) for run_id in self._dirty[marks.RUN]),
-                *(derive_journal(read, execution, self.clock.now) for execution in self._dirty[marks.JOURNAL]),
-            ]
-        ):
+        runs = (derive_run(read, run_id, self.policies, self.clock) for run_id in self._dirty[marks.RUN])
+        journals = (derive_journal(read, execution, self.clock.now) for execution in self._dirty[marks.JOURNAL])
+        for changes in await self._in_groups(chain(runs, journals)):
             self.changes += changes
         await self._derive_datasets(recoded_jobs=await self._derive_jobs())
+
+    async def _in_groups(self, rules: Iterator[Rule[Result]]) -> list[Result]:
+        """Run rules a group at a time, so that a large round holds its statuses in memory but not their facts."""
+        results: list[Result] = []
+        while group := list(islice(rules, _GROUP)):
+            results += await together(group)
+            if len(group) == _GROUP:
+                for table in (RUNS, JOB_FACTS, DATASET_FACTS, JOURNAL_PAGES):
+                    self.read.forget(table)
+        return results
 
     def _mark(self, dirty: Iterable[str]) -> None:
         for mark in dirty:
@@ -99,7 +110,8 @@ class Round:
         jobs = list(self._dirty[marks.JOB])
         stored = await self.read.many(JOB_STATUS, jobs)
         recoded = []
-        for job, new in zip(jobs, await together(current_status(self.read, job) for job in jobs), strict=True):
+        statuses = await self._in_groups(current_status(self.read, job) for job in jobs)
+        for job, new in zip(jobs, statuses, strict=True):
             old = stored.get(job)
             self.read.put(JOB_STATUS, job, new)
             self.changes += job_changes(job, old, new, self.clock.now)
@@ -110,11 +122,11 @@ class Round:
     async def _derive_datasets(self, recoded_jobs: list[str]) -> None:
         read = self.read
         marked = await canonical_names(read, self._dirty[marks.DATASET])
-        await together(map(self._read_facts, marked))
+        await self._in_groups(map(self._read_facts, marked))
 
         affected = await self._dependents(marks.DATASET, marked) | await self._dependents(marks.JOB, recoded_jobs)
         statuses = await read.many(DATASET_STATUS, {*marked, *(mark[1:] for mark in affected)})
-        await together(self._judge(name, status) for name, status in statuses.items())
+        await self._in_groups(self._judge(name, status) for name, status in statuses.items())
         await spread_flags(read)
 
         for name, stored in read.replaced.get(DATASET_STATUS, {}).items():

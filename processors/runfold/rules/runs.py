@@ -2,6 +2,8 @@
 
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from runfold.rules.code import Code, merge_code
 from runfold.rules.merging import Latest, Span, Stored, later, latest, union, unite, widen
 
@@ -160,6 +162,14 @@ def _greatest(a: int | None, b: int | None) -> int | None:
 def merge_runs(a: RunFact, b: RunFact) -> RunFact:
     if a.expired or b.expired:
         return EXPIRED
+    if not b.history:  # Only named, by a child: the commonest merge, and it has few fields.
+        return replace(
+            a,
+            job=a.job if a.job > b.job else b.job,
+            named=widen(a.named, b.named) if a.named and b.named else a.named or b.named,
+            child_at=_greatest(a.child_at, b.child_at),
+            root=(a.root or b.root) and latest(a.root, b.root),
+        )
     return RunFact(
         a.job if a.job > b.job else b.job,
         unite(a.history, b.history, widen),

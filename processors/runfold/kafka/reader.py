@@ -20,9 +20,9 @@ from runfold.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_BATCH_EVENTS = 10_000
-_BATCH_BYTES = 24 * 1024 * 1024
-_A_CALL = 500
+_BATCH_EVENTS = 1_000
+_BATCH_BYTES = 8 * 1024 * 1024
+_A_CALL = 250
 _COMMITTED_SECONDS = 5
 
 
@@ -47,11 +47,15 @@ class Delivery(Struct, gc=False):
         return f"{self.topic.id}[{self.partition}]@{self.offset}"
 
 
+Spans = dict[int, tuple[int, int]]
+"""For each partition that moved: the offset that the batch is read from, and the one to read next."""
+
+
 class Taken(NamedTuple):
     events: list[Delivery]
-    spans: dict[int, tuple[int, int]]
-    """For each partition that moved: the offset it was read from, and the one to read next."""
-    full: bool
+    spans: Spans
+    size: int = 0
+    full: bool = False
 
 
 class GroupReader:
@@ -67,7 +71,7 @@ class GroupReader:
         self._consumer.subscribe([topic.name], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
 
     def take(self, wait: float) -> Taken:
-        """What is at hand, having waited only for the first message."""
+        """What is at hand, having waited only for the first message. Until `done`, each take extends the batch."""
         events: list[Delivery] = []
         ends: dict[int, int] = {}
         topic, size, full, broken = self.topic, 0, False, False
@@ -89,11 +93,11 @@ class GroupReader:
             full = len(events) >= _BATCH_EVENTS or size >= _BATCH_BYTES
             messages = [] if full else self._consumer.consume(_A_CALL, 0)
         if not self.placed:
-            return Taken([], {}, False)
+            return Taken([], {})
         self.placed = not broken
         starts = ((partition, self._positions.get(partition)) for partition in ends)
         spans = {number: (start, ends[number]) for number, start in starts if start not in (None, ends[number])}
-        return Taken(events, spans, full)
+        return Taken(events, spans, size, full)
 
     def _breaks_reading(self, error: KafkaError, message: Message) -> bool:
         if error.fatal() or error.code() == KafkaError._FATAL:
@@ -104,9 +108,11 @@ class GroupReader:
             log.warning("%s", self._cluster.unavailable(error, self.topic.name))
         return True
 
-    def done(self, taken: Taken) -> None:
-        """The store holds this batch, and its offsets."""
-        self._positions.update((partition, end) for partition, (_, end) in taken.spans.items())
+    def done(self, spans: Spans) -> None:
+        """The store holds this batch, and its offsets. A rebalance may have come in the middle of it."""
+        for partition, (_, end) in spans.items():
+            if self._positions.get(partition) is not None:
+                self._positions[partition] = end
 
     def check(self) -> None:
         """Notice a store that has gone back, as nothing else would while the topic is quiet."""

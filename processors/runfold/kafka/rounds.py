@@ -10,7 +10,8 @@ _BACKLOG = 2_000
 """A group this many records behind would soon derive the same views again."""
 _SHORTEST_REST = 0.1
 _QUIET_REST = 0.25
-_BACKLOG_REST = (1.0, 5.0)
+_BACKLOG_REST = 15.0
+_LONGEST_BUSY_REST = 5.0
 
 
 class Rounds:
@@ -34,11 +35,11 @@ class Rounds:
         """Call after each batch, even an empty one."""
         self._folded |= folded
         rested = time.monotonic() - self._ended_at
-        if self.due_in() > 0 or (folded and rested < min(2 * self._took, _BACKLOG_REST[1])):
+        if self.due_in() > 0 or (folded and rested < min(2 * self._took, _LONGEST_BUSY_REST)):
             return
         progress = self._horizon.progress()
         behind = full or progress.lag > _BACKLOG
-        if behind and rested < min(max(9 * self._took, _BACKLOG_REST[0]), _BACKLOG_REST[1]):
+        if behind and rested < max(9 * self._took, _BACKLOG_REST):
             self._looked_at = time.monotonic()
             return
         started_at = time.monotonic()

@@ -14,15 +14,14 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from typing import cast
+from typing import NamedTuple
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.horizon import Horizon
 from runfold.kafka.publisher import Publisher
-from runfold.kafka.reader import GroupReader, StartOver, Taken
+from runfold.kafka.reader import GroupReader, Spans, StartOver, Taken
 from runfold.kafka.relay import Relay
 from runfold.kafka.rounds import Rounds
 from runfold.kafka.topics import ensure_topics
@@ -30,10 +29,12 @@ from runfold.ops import counters
 from runfold.ops.health import check_exposure, health_port
 from runfold.ops.upkeep import tidy
 from runfold.pipeline.background import RETRY_SECONDS, Background, Outage
-from runfold.pipeline.batch import Incoming
-from runfold.pipeline.fold import fold
+from runfold.pipeline.committing import RuleCrashed
+from runfold.pipeline.fold import Folded, fold
+from runfold.pipeline.stretch import Stretch
 from runfold.settings import Settings
 from runfold.store import offsets
+from runfold.store.commits import Receipt
 from runfold.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -73,9 +74,15 @@ def run_worker(
 def _tune_interpreter() -> None:
     # A batch is a great many objects that die together with no cycles, so frequent collections find nothing.
     gc.freeze()
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
     # The relay waits this long for the interpreter after each reply.
     sys.setswitchinterval(0.001)
+
+
+class _Batch(NamedTuple):
+    spans: Spans
+    events: int
+    left_more: bool
 
 
 class _Worker:
@@ -85,6 +92,8 @@ class _Worker:
         self._publisher = Publisher(cluster)
         self._rounds = Rounds(store, horizon)
         self._turned_at = self._checked_at = time.monotonic()
+        self._events_to_sift = 0
+        """How many to fold a take at a time, because one of them crashes a rule."""
 
     def is_alive(self) -> bool:
         return time.monotonic() - self._turned_at < _STUCK_SECONDS
@@ -118,27 +127,48 @@ class _Worker:
         if not reader.placed:
             reader.place()
         taken = reader.take(self._rounds.due_in() if reader.placed else _PLACING_SECONDS)
-        if taken.spans:
-            self._fold(reader, taken)
-        folded, full = bool(taken.events), taken.full
+        batch = self._fold(reader, taken) if taken.spans else _Batch({}, 0, False)
         del taken  # A round needs memory of its own.
-        self._rounds.run_if_due(folded, full)
+        self._rounds.run_if_due(batch.events > 0, batch.left_more)
         if time.monotonic() - self._checked_at > _CHECK_SECONDS:
             self._checked_at = time.monotonic()
             reader.check()
             if reader.placed:
                 reader.commit()
 
-    def _fold(self, reader: GroupReader, taken: Taken) -> None:
+    def _fold(self, reader: GroupReader, taken: Taken) -> _Batch:
         receipt = offsets.open_receipt(self._store)
-        folded = fold(self._store, cast(Sequence[Incoming], taken.events), receipt)
+        if taken.full and self._events_to_sift <= 0:
+            batch, folded = self._fold_stretch(reader, taken, receipt)
+        else:
+            batch, folded = _Batch(taken.spans, len(taken.events), taken.full), fold(self._store, taken.events, receipt)
+            self._events_to_sift -= batch.events
         if folded.rejects:
             self._publisher.send_rejects(folded.rejects)
             first = folded.rejects[0].record
             log.warning("Rejected %d events, the first at %s: %s", len(folded.rejects), first.origin, first.reason)
-        if offsets.advance(self._store, receipt, reader.topic.id, taken.spans):
-            reader.done(taken)
-            counters.add(len(taken.events), len(folded.rejects), folded.conflicts)
+        if offsets.advance(self._store, receipt, reader.topic.id, batch.spans):
+            reader.done(batch.spans)
+            counters.add(batch.events, len(folded.rejects), folded.conflicts)
         else:
             log.warning("The store has gone back, so the topic is read again from the store's offsets")
             reader.placed = False
+        return batch
+
+    def _fold_stretch(self, reader: GroupReader, taken: Taken, receipt: Receipt) -> tuple[_Batch, Folded]:
+        spans: Spans = {}
+        events = 0
+        try:
+            with Stretch(self._store, receipt) as stretch:
+                while True:
+                    spans |= taken.spans
+                    events += len(taken.events)
+                    stretch.add(taken.events, taken.size)
+                    more = taken.full and reader.placed
+                    if not more or not stretch.has_room or self._stop.is_set():
+                        return _Batch(spans, events, more), stretch.finish()
+                    taken = reader.take(0)
+        except RuleCrashed:
+            log.warning("An event crashed a rule, so the last %d are read again to find it", events)
+            self._events_to_sift, reader.placed = events, False
+            return _Batch({}, 0, True), Folded()

@@ -4,7 +4,7 @@ import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from runfold.errors import InvalidEvent
 from runfold.events.facts import facts_of
@@ -22,7 +22,18 @@ class Incoming(NamedTuple):
     """Names this very delivery, so that one which is made again is still a single reject."""
 
 
-def rejected(incoming: Incoming, error: Exception, now: int) -> Rejected:
+class Delivered(Protocol):
+    """An `Incoming`, or anything with its fields."""
+
+    @property
+    def payload(self) -> bytes | None: ...
+    @property
+    def origin(self) -> str: ...
+    @property
+    def identity(self) -> str | None: ...
+
+
+def rejected(incoming: Delivered, error: Exception, now: int) -> Rejected:
     if isinstance(error, InvalidEvent):
         reason = str(error)
     else:
@@ -38,7 +49,7 @@ class Batch:
     def __init__(self) -> None:
         self.facts: defaultdict[FactTable[Any], dict[str, Any]] = defaultdict(dict)
 
-    def add_all(self, events: Iterable[Incoming], now: int) -> list[Rejected]:
+    def add_all(self, events: Iterable[Delivered], now: int) -> list[Rejected]:
         """Return the invalid ones, which add nothing. After an error the batch must be discarded."""
         tables, invalid = self.facts, []
         for event in events:

@@ -97,9 +97,10 @@ class _ClaimedRound:
         commit = Commit()
         for table, replaced in read.replaced.items():
             current = read.known(table)
-            for key, old in replaced.items():
-                if current[key] != old:
-                    commit.write(table, key, old, current[key])
+            while replaced:  # Emptied on the way, to make room for the commit.
+                key, old = replaced.popitem()
+                if (new := current.pop(key)) != old:
+                    commit.write(table, key, old, new)
         for change in derivation.changes:
             commit.announce(change)
         commit.marks.update(derivation.follow_ups)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from runfold.pipeline import wall_clock
-from runfold.pipeline.batch import Batch, Incoming, rejected
+from runfold.pipeline.batch import Batch, Delivered, rejected
 from runfold.pipeline.committing import RuleCrashed, blaming_the_events, commit_facts
 from runfold.store.commits import Receipt
 from runfold.store.rejects import Rejected, keep
@@ -18,16 +18,16 @@ class Folded:
     """Facts that another writer changed first, and that were merged again."""
 
 
-def fold(store: Store, events: Sequence[Incoming], receipt: Receipt | None = None) -> Folded:
+def fold(store: Store, events: Sequence[Delivered], receipt: Receipt | None = None) -> Folded:
     """Once this returns, each event is in the store, as facts or as a reject. After an error, fold them all again."""
     folded = Folded()
     _fold_around_crashes(store, events, receipt, folded)
     if not store.generation:  # A rebuild meets only rejects that were kept before.
-        keep(store, folded.rejects)
+        keep(store, folded.rejects, receipt)
     return folded
 
 
-def _fold_around_crashes(store: Store, events: Sequence[Incoming], receipt: Receipt | None, folded: Folded) -> None:
+def _fold_around_crashes(store: Store, events: Sequence[Delivered], receipt: Receipt | None, folded: Folded) -> None:
     """Halve a batch that crashes a rule until the event is found, so that it cannot hold up the rest."""
     batch, now = Batch(), wall_clock.now()
     try:

@@ -13,7 +13,7 @@ from typing import Self
 from msgspec import msgpack
 
 from runfold.pipeline import wall_clock
-from runfold.pipeline.batch import Batch, Incoming
+from runfold.pipeline.batch import Batch, Delivered
 from runfold.pipeline.committing import Merged, blaming_the_events, prepare_commits, send_commits
 from runfold.pipeline.fold import Folded
 from runfold.rules.datasets import DATASET_FACTS
@@ -56,7 +56,7 @@ class Stretch:
             not self._holds_enough and self._rejected_bytes < _MOST_REJECTED_BYTES and time.monotonic() < self._ends_at
         )
 
-    def add(self, events: Sequence[Incoming], size: int) -> None:
+    def add(self, events: Sequence[Delivered], size: int) -> None:
         with blaming_the_events():
             invalid = self._batch.add_all(events, wall_clock.now())
         self._folded.rejects += invalid
@@ -76,7 +76,7 @@ class Stretch:
             while piece := dict(islice(held, _EVENTS_A_COMMIT // 2)):
                 self._commit({table: piece}, may_overlap=True)
         self._wait()
-        keep(self._store, self._folded.rejects)
+        keep(self._store, self._folded.rejects, self._receipt)
         return self._folded
 
     def _commit_all_but_held(self) -> None:

@@ -4,10 +4,10 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import json, msgpack
+from msgspec import Raw, json, msgpack
 
 from runfold.rules.changes import Change
-from runfold.rules.tables import Entries, Record, Table
+from runfold.rules.tables import Record, Table
 from runfold.store.store import FORMAT, Store
 
 _pack = msgpack.Encoder().encode
@@ -29,8 +29,8 @@ class Commit:
         self.marks: set[str] = set()
         self.size = 0
         """Records and index entries."""
-        self._tables: list[Table[Any]] = []
-        self._records: list[tuple[str, str, int, int, Any, Entries]] = []
+        self._keys: list[tuple[Table[Any], str]] = []
+        self._records: list[Raw] = []
         self._contents: list[bytes] = []
         self._changes: list[tuple[int, str]] = []
 
@@ -43,8 +43,8 @@ class Commit:
         if old is not None and (before := table.entries(key, old)):
             removed = before.keys() - entries.keys()
             entries = dict(entries.items() - before.items())
-        self._tables.append(table)
-        self._records.append((table.name, key, len(expected), len(content), removed, entries))
+        self._keys.append((table, key))
+        self._records.append(Raw(_pack((table.name, key, len(expected), len(content), removed, entries))))
         self._contents += (expected, content)
         self.size += 1 + len(entries)
 
@@ -61,7 +61,4 @@ class Commit:
         reply = store.call("commit", *header, plan, b"".join(self._contents))
         if receipt is not None:
             receipt.calls += 1
-        return [
-            (self._tables[number - 1], self._records[number - 1][1], stored)
-            for number, stored in zip(reply[::2], reply[1::2], strict=True)
-        ]
+        return [(*self._keys[number - 1], stored) for number, stored in zip(reply[::2], reply[1::2], strict=True)]

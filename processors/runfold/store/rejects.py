@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct, msgpack
 
 from runfold.rules.merging import Stored
+from runfold.store.commits import Receipt
 from runfold.store.store import Store
 
 KEPT = 10_000
@@ -28,7 +29,7 @@ class Rejected(Struct):
 _decode = msgpack.Decoder(RejectRecord).decode
 
 
-def keep(store: Store, rejects: Sequence[Rejected]) -> None:
+def keep(store: Store, rejects: Sequence[Rejected], receipt: Receipt | None = None) -> None:
     """Keeping one twice changes nothing. A payload over `LARGEST_PAYLOAD_KEPT` is left out."""
     for first in range(0, len(rejects), _A_CALL):
         words: list[object] = []
@@ -36,7 +37,9 @@ def keep(store: Store, rejects: Sequence[Rejected]) -> None:
             record, payload = reject.record, reject.payload or b""
             kept = payload if len(payload) <= LARGEST_PAYLOAD_KEPT else b""
             words += (record.id, record.at + order, msgpack.encode(record), kept)
-        store.call("rejects", KEPT, *words)
+        store.call("rejects", KEPT, receipt.id if receipt else "", *words)
+        if receipt is not None:
+            receipt.calls += 1
 
 
 def newest(store: Store, limit: int, offset: int = 0) -> list[RejectRecord]:

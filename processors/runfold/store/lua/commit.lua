@@ -83,8 +83,5 @@ end
 if ARGV[4] == '1' then
   call('DEL', prefix .. 'round', prefix .. 'lease', prefix .. 'claimed')
 end
-if ARGV[5] ~= '' then
-  call('INCR', prefix .. 'receipt:' .. ARGV[5])
-  call('EXPIRE', prefix .. 'receipt:' .. ARGV[5], 3600)
-end
+count_on_receipt(ARGV[5])
 return conflicts

@@ -12,3 +12,10 @@ local function call_with_all(command, key, list, first, last)
     redis.call(command, key, unpack(list, start, math.min(start + 1999, last)))
   end
 end
+
+local function count_on_receipt(receipt)
+  if receipt ~= '' then
+    redis.call('INCR', prefix .. 'receipt:' .. receipt)
+    redis.call('EXPIRE', prefix .. 'receipt:' .. receipt, 3600)
+  end
+end

@@ -11,8 +11,8 @@ from runfold.store.commits import Commit, Receipt
 from runfold.store.reads import decoder, fetch_stored
 from runfold.store.store import Store
 
-_LARGEST_COMMIT = 8_000
-"""Redis serves nobody else during a script. This keeps one to some tens of milliseconds."""
+_LARGEST_COMMIT = 2_500
+"""Redis serves nobody else during a script. This keeps one to about ten milliseconds."""
 
 Merged: TypeAlias = Mapping[Any, Mapping[str, Any]]
 """Facts by table and key."""

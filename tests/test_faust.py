@@ -131,4 +131,4 @@ def test_the_example_keeps_failure_rates_across_a_restart(kafka_settings, runfol
 def test_without_the_extra_the_error_says_what_to_install():
     code = "import sys; sys.modules['faust'] = None; import runfold.faust"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
-    assert result.stderr.splitlines()[-1].endswith("needs the faust extra: pip install 'runfold[faust]'")
+    assert result.stderr.splitlines()[-1].endswith("needs the faust extra: pip install '.[faust]'")

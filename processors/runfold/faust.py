@@ -22,7 +22,7 @@ from runfold.views.changes import Change, ChangeFilter, ChangeType
 try:
     from faust import App, EventT, Stream, TopicT
 except ModuleNotFoundError as error:
-    raise ImportError("runfold.faust needs the faust extra: pip install 'runfold[faust]'") from error
+    raise ImportError("runfold.faust needs the faust extra: pip install '.[faust]'") from error
 
 __all__ = ["Change", "changes_topic", "each_change"]
 

@@ -1,5 +1,6 @@
 """A running worker, while the store or the topic changes under it."""
 
+import signal
 from datetime import UTC, datetime, timedelta
 
 from confluent_kafka import Producer, TopicPartition
@@ -114,3 +115,21 @@ def test_only_committed_transactions_count_and_their_markers_hold_nothing_up(dep
     deployment.settle()
     assert run_ids(deployment) == {"kept"}
     eventually(lambda: deployment.changes("run.silent"))
+
+
+def test_a_worker_reads_on_after_records_expire_under_it(deployment):
+    worker = deployment.worker()
+    deployment.produce([run_event("first")], partition=2)
+    deployment.settle()
+
+    worker.send_signal(signal.SIGSTOP)
+    for number in range(5):  # A fetch that was already waiting gets only the first of them.
+        deployment.produce([run_event(f"doomed-{number}")], partition=2)
+    [deletion] = deployment.admin.delete_records([TopicPartition(deployment.settings.events_topic, 2, 6)]).values()
+    deletion.result()
+    deployment.produce([run_event("last")], partition=2)
+    worker.send_signal(signal.SIGCONT)
+
+    deployment.settle()
+    assert {"first", "last"} <= run_ids(deployment)
+    assert [gap.end for gap in deployment.status().kafka.gaps] == [6]

@@ -67,6 +67,8 @@ class GroupReader:
         """Of the assigned partitions. The store has held everything before one. None until first placed."""
         self._committed: dict[int, int] = {}
         self._truncated: set[int] = set()
+        self._halted = False
+        """librdkafka stops fetching a partition whose offset is gone, and from then on refuses to seek in it."""
         self._consumer = create(Consumer, consumer_config(cluster.settings))
         self._consumer.subscribe([topic.name], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
 
@@ -104,7 +106,9 @@ class GroupReader:
             raise StartOver(error.str())
         if error.code() == KafkaError._LOG_TRUNCATION:
             self._truncated.add(message.partition() or 0)
-        elif error.code() != KafkaError._AUTO_OFFSET_RESET:
+        if error.code() in (KafkaError._LOG_TRUNCATION, KafkaError._AUTO_OFFSET_RESET):
+            self._halted = True
+        else:
             log.warning("%s", self._cluster.unavailable(error, self.topic.name))
         return True
 
@@ -145,6 +149,8 @@ class GroupReader:
             if offset is None:
                 return
             self._positions[partition] = offset if position is None else max(starts[partition], min(offset, position))
+        if self._halted:
+            raise StartOver(f"an offset that was being read is gone from topic {topic.name}")
         try:
             # Resuming moves the fetch position too, so the seek comes last.
             self._consumer.resume(self._partitions())

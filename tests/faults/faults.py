@@ -1,0 +1,278 @@
+"""Every fault. Each is called with events in flight, undoes itself, and returns whether it took effect."""
+
+import json
+import signal
+from contextlib import suppress
+from functools import partial
+
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import NewPartitions
+from redis import RedisError
+
+from runfold.ops.metrics import render
+from runfold.store.store import _script
+from tests.faults.stage import WORKERS, Anomaly
+from tests.oracle import POLICIES
+
+_EFFECT_SECONDS = 20
+
+
+def kill_worker(stage):
+    worker = stage.random.choice([one for one in stage.workers if "Reading partitions" in one.log] or [None])
+    if worker is not None:
+        stage.replace(worker)
+    return worker is not None
+
+
+def _trap(stage, step, number):
+    """The worker that reached the step and sent itself the signal, if any did."""
+    (stage.folder / "laying").write_text(str(int(number)))
+    trap = (stage.folder / "laying").rename(stage.folder / step)
+    stage.wait(lambda: not trap.exists(), _EFFECT_SECONDS)
+    trap.unlink(missing_ok=True)
+    return next((one for one in stage.workers if (stage.folder / f"sprung-{one.pid}").exists()), None)
+
+
+def kill_at(step, stage):
+    if worker := _trap(stage, step, signal.SIGKILL):
+        stage.replace(worker)
+    return worker is not None
+
+
+def freeze_at(step, stage):
+    """It wakes about to write, after others have taken its partitions and any lease that it held."""
+    stage.until("all have joined", lambda: len(stage.members()) == WORKERS)
+    members = stage.members()
+    if (worker := _trap(stage, step, signal.SIGSTOP)) is None:
+        return False
+    lease = stage.store.command("GET", stage.store.key("relay-lease"))
+    claim = stage.store.read(("GET", "round"))
+    stage.until("the frozen worker is expelled", lambda: not members <= stage.members())
+    if step == "before-relay":
+        stage.until("the relay moves", lambda: stage.store.command("GET", stage.store.key("relay-lease")) != lease)
+    if step == "before-round":
+        stage.until("the round is taken over", lambda: stage.store.read(("GET", "round")) != claim or claim == [None])
+    stage.catch_up()
+    (stage.folder / f"sprung-{worker.pid}").unlink()
+    worker.send_signal(signal.SIGCONT)
+    return True
+
+
+def join(stage):
+    """A fourth joins, and the oldest then makes room."""
+    worker = stage.add_worker()
+    joined = stage.wait(lambda: "Reading partitions" in worker.log, _EFFECT_SECONDS)
+    stage.dismiss(stage.workers[0])
+    return joined
+
+
+def leave(stage):
+    stage.dismiss(stage.random.choice(stage.workers))
+    stage.make_progress()
+    stage.add_worker()
+    return True
+
+
+def _start_redis(stage):
+    stage.redis.start()
+    stage.store.client.connection_pool.disconnect()
+
+
+def _save(stage):
+    stage.store.command("SAVE")
+    stage.has_snapshot = True
+
+
+def _restore(stage):
+    """Nobody may write between the start and the look at what is left, so the proxy is closed meanwhile."""
+    before = stage.folded(), stage.feed_sequence()
+    with stage.proxy.closed():
+        stage.redis.kill()
+        _start_redis(stage)
+        after = stage.folded(), stage.feed_sequence()
+    stage.feed_cuts.append(after[1])
+    return after != before
+
+
+def restart_redis(stage):
+    with suppress(RedisError):
+        stage.redis.client().shutdown(save=True)
+    stage.redis.process.wait(60)
+    stage.has_snapshot = True
+    stage.hold(stage.random.uniform(0, 0.5))
+    _start_redis(stage)
+    return True
+
+
+def restore_busy(stage):
+    if not stage.has_snapshot or stage.random.random() < 0.7:
+        _save(stage)
+    stage.catch_up()
+    stage.make_progress()
+    stage.get_busy()
+    return _restore(stage)
+
+
+def restore_idle(stage):
+    """No new event tells the workers, before or after."""
+    _save(stage)
+    stage.get_busy()
+    stage.settle()
+    went_back = _restore(stage)
+    stage.catch_up(trickle=False)
+    return went_back
+
+
+def wipe(stage):
+    held = stage.folded()
+    stage.store.command("FLUSHALL")
+    stage.has_snapshot = False
+    stage.feed_cuts.append(0)
+    stage.hold(stage.random.uniform(0, 1))
+    stage.store.save_policies(POLICIES)  # As an operator must: they are in no topic.
+    return held > 0
+
+
+def _errors(stage, code):
+    return stage.store.client.info("errorstats").get(f"errorstat_{code}", {}).get("count", 0)
+
+
+def flush_scripts(stage):
+    before = _errors(stage, "NOSCRIPT")
+    stage.store.command("SCRIPT", "FLUSH")
+    return stage.wait(lambda: _errors(stage, "NOSCRIPT") > before, _EFFECT_SECONDS)
+
+
+def fill(stage):
+    """The limit comes down by steps, so that Redis fills in the middle of things."""
+    client, before = stage.store.client, _errors(stage, "OOM")
+    limits = (int(client.info("memory")["used_memory"] * 0.99**step) for step in range(10_000))
+    refused = stage.wait(
+        lambda: client.config_set("maxmemory", max(1, next(limits))) and _errors(stage, "OOM") > before, _EFFECT_SECONDS
+    )
+    stage.hold(stage.random.uniform(0.2, 1))
+    client.config_set("maxmemory", 0)
+    return refused
+
+
+def lose_reply(script, stage):
+    stage.proxy.doomed = _script(script)[0].encode()
+    lost = stage.wait(lambda: stage.proxy.doomed is None, _EFFECT_SECONDS)
+    stage.proxy.doomed = None
+    return lost
+
+
+def restart_kafka(ending, stage):
+    getattr(stage.kafka, ending)()
+    stage.traffic.send(200)
+    stage.kafka.start()
+    stage.catch_up()
+    return True
+
+
+def add_partitions(stage):
+    name, wanted = stage.topic.name, stage.topic.partitions + stage.random.randint(1, 2)
+    stage.admin.create_partitions([NewPartitions(name, wanted)])[name].result(60)
+    stage.until("the partitions exist", lambda: stage.cluster.topic(name).partitions == wanted)
+    _follow_topic(stage)
+    return True
+
+
+def _follow_topic(stage):
+    stage.topic = stage.cluster.topic(stage.topic.name)
+    stage.until("the partitions have leaders", stage.ends, trickle=False)
+    stage.traffic.connect(stage.topic.partitions)
+
+
+def remake_topic(stage):
+    """What may have gone unread with the old topic is published again, as nothing else can bring it back."""
+    old = stage.topic
+    stage.catch_up(trickle=False)
+    doubtful = stage.traffic.send(500)
+    stage.traffic.flush()
+    stage.admin.delete_topics([old.name])[old.name].result(60)
+    stage.until("the topic is made again", lambda: stage.cluster.ensure(old.name).id != old.id, trickle=False)
+    _follow_topic(stage)
+    stage.traffic.publish(doubtful)
+    return True
+
+
+def expire_unread(stage):
+    partition, traffic = stage.random.randrange(stage.topic.partitions), stage.traffic
+    stage.catch_up(trickle=False)
+    logged, counted = stage.logs().count("expired before they were read"), _expired_metric(stage)
+    with stage.frozen():
+        # A fetch that was already waiting must be answered with something else.
+        traffic.publish(traffic.sent[-1:], partition)
+        traffic.flush()
+        stage.wait(lambda: False, 0.5, trickle=False)
+        traffic.publish(doomed := traffic.take(stage.random.randint(20, 200)), partition)
+        traffic.flush()
+        end = stage.ends()[partition]
+        [deletion] = stage.admin.delete_records([TopicPartition(stage.topic.name, partition, end)]).values()
+        deletion.result(60)
+        traffic.send(200)
+    stage.catch_up()
+
+    command = stage.run("runfold", "status", "--json")
+    stage.until("`runfold status` ends", lambda: command.poll() is not None)
+    shown = {
+        "status": any("expired before they were read" in line for line in json.loads(command.log)["problems"]),
+        "the log": stage.wait(lambda: stage.logs().count("expired before they were read") > logged, _EFFECT_SECONDS),
+        "the metric": _expired_metric(stage) - counted in (len(doomed), len(doomed) + 1),
+    }
+    if doomed and (silent := [place for place, loud in shown.items() if not loud]):
+        raise Anomaly("silent gap", f"{len(doomed)} expired records do not show in {' or '.join(silent)}")
+    return bool(doomed)
+
+
+def _expired_metric(stage):
+    [line] = [one for one in render(stage.store).splitlines() if one.startswith(b"runfold_expired_records_total")]
+    return float(line.split()[1])
+
+
+def rebuild(stage):
+    stage.catch_up()
+    command = stage.run("runfold", "rebuild")
+    stage.until("`runfold rebuild` ends", lambda: command.poll() is not None)
+    if command.returncode:
+        raise Anomaly("rebuild failed", command.log[-3000:])
+    return True
+
+
+# Each with its share of a full run.
+FAULTS = {
+    "worker killed": (kill_worker, 12),
+    "worker killed before a commit": (partial(kill_at, "before-commit"), 8),
+    "worker killed between commit and offset": (partial(kill_at, "before-offset"), 12),
+    "worker killed between offset and derivation": (partial(kill_at, "after-offset"), 8),
+    "worker killed in a derivation round": (partial(kill_at, "before-round"), 8),
+    "worker killed after a derivation round": (partial(kill_at, "after-round"), 4),
+    "worker killed in a backlog's stretch": (partial(kill_at, "after-stretch"), 6),
+    "worker frozen before a commit": (partial(freeze_at, "before-commit"), 4),
+    "worker frozen before an offset": (partial(freeze_at, "before-offset"), 3),
+    "worker frozen in a derivation round": (partial(freeze_at, "before-round"), 3),
+    "worker joined": (join, 8),
+    "worker left": (leave, 10),
+    "relay's holder killed": (partial(kill_at, "before-relay"), 6),
+    "relay's holder frozen": (partial(freeze_at, "before-relay"), 2),
+    "Redis restarted": (restart_redis, 14),
+    "Redis restored while busy": (restore_busy, 12),
+    "Redis restored while idle": (restore_idle, 3),
+    "Redis wiped": (wipe, 5),
+    "Redis's scripts flushed": (flush_scripts, 14),
+    "Redis full": (fill, 14),
+    "reply lost after a commit": (partial(lose_reply, "commit"), 20),
+    "reply lost after an offset": (partial(lose_reply, "offsets_advance"), 10),
+    "reply lost after a claim": (partial(lose_reply, "claim"), 6),
+    "reply lost after the relay's lease": (partial(lose_reply, "relay"), 6),
+    "Kafka restarted": (partial(restart_kafka, "stop"), 2),
+    "Kafka killed": (partial(restart_kafka, "kill"), 1),
+    "partitions added": (add_partitions, 6),
+    "topic made again": (remake_topic, 4),
+    "unread records expired": (expire_unread, 4),
+    "rebuild under load": (rebuild, 3),
+}
+NEED_THE_WHOLE_TOPIC = {"Redis restored while busy", "Redis restored while idle", "Redis wiped", "rebuild under load"}
+SHORTEN_THE_TOPIC = {"topic made again", "unread records expired"}
+NEEDS_A_BACKLOG = "worker killed in a backlog's stretch"

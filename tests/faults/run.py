@@ -1,0 +1,150 @@
+"""Runs the epochs on a Kafka of its own. While one is verified, in another process, the next is played."""
+
+import argparse
+import gc
+import multiprocessing
+import os
+import secrets
+import signal
+import sys
+import time
+from collections import Counter, defaultdict
+from contextlib import ExitStack
+
+from tests.faults import plans
+from tests.faults.epochs import play
+from tests.faults.faults import FAULTS
+from tests.faults.launcher import BUGS
+from tests.faults.stage import Anomaly, fresh_settings
+from tests.faults.traffic import generate
+from tests.faults.verifier import verify
+from tests.support.kafka_server import KafkaServer
+from tests.support.redis_server import RedisServer
+
+_EXAMPLES = 3
+_VERDICT_SECONDS = 900
+
+
+class Run:
+    def __init__(self):
+        self.began = time.monotonic()
+        self.landed, self.anomalies = Counter(), Counter()
+        self.events = self.backlogs = self.stretches = 0
+
+    def say(self, line):
+        print(f"{time.monotonic() - self.began:5.0f} s  {line}", flush=True)
+
+    def play_all(self, epochs):
+        with ExitStack() as stack:
+            pool = stack.enter_context(multiprocessing.get_context("spawn").Pool(2, _prepare_helper))
+            coming = pool.apply_async(generate, epochs[0][:2])
+            kafka, verifying = stack.enter_context(KafkaServer(heap="1g")), None
+            for epoch, following in zip(epochs, [*epochs[1:], None], strict=True):
+                histories = coming.get()
+                coming = following and pool.apply_async(generate, following[:2])
+                own = stack.enter_context(ExitStack())
+                evidence = self._play(epoch, histories, kafka, own.enter_context(RedisServer()))
+                started = evidence and (epoch, evidence, pool.apply_async(verify, [evidence]), own)
+                self._conclude(verifying, kafka)
+                verifying = started
+                if self.anomalies:
+                    break
+            self._conclude(verifying, kafka)
+
+    def _play(self, epoch, histories, kafka, redis):
+        self.say(f"Epoch {epoch.seed}: {sum(map(len, histories)):,} events, {len(epoch.strikes)} faults")
+        try:
+            evidence, landed, stretches = play(
+                epoch, histories, fresh_settings(kafka, redis), kafka, redis, lambda line: self.say(f"  {line}")
+            )
+        except Anomaly as anomaly:
+            self._name(epoch, [anomaly.args])
+            return None
+        self.landed += landed
+        self.stretches += stretches
+        self.backlogs += sum(strike.in_backlog for strike in epoch.strikes)
+        return evidence
+
+    def _conclude(self, verifying, kafka):
+        if verifying is None:
+            return
+        epoch, (settings, histories, _), verdict, own = verifying
+        self._name(epoch, verdict.get(_VERDICT_SECONDS))
+        self.events += len({payload for history in histories for payload in history})
+        own.close()
+        admin = kafka.admin()
+        topics = [settings.events_topic, settings.changes_topic, settings.rejects_topic]
+        for deletion in admin.delete_topics(topics).values():
+            deletion.result(60)
+
+    def _name(self, epoch, anomalies):
+        self.say(f"Epoch {epoch.seed}: {f'{len(anomalies):,} ANOMALIES' if anomalies else 'verified, no anomaly'}")
+        by_name = defaultdict(list)
+        for name, details in anomalies:
+            by_name[name].append(details)
+        for name, found in by_name.items():
+            self.anomalies[name] += len(found)
+            print(f"{name} ({len(found):,}):", *found[:_EXAMPLES], sep="\n    ", flush=True)
+
+    def summarise(self):
+        print("\nFaults that took effect:")
+        for name in filter(self.landed.get, FAULTS):
+            print(f"{self.landed[name]:6}  {name}")
+        named = ", ".join(f"{name} ({count:,})" for name, count in self.anomalies.items())
+        print(
+            f"\n{self.landed.total()} faults over {self.events:,} distinct events in "
+            f"{time.monotonic() - self.began:.0f} s; backlogs: {self.backlogs}, stretches folded: {self.stretches}\n"
+            f"Anomalies: {named or 'none'}"
+        )
+
+    def shortfalls(self):
+        wanted = {f"{plans.LEAST_FAULTS} faults": self.landed.total() >= plans.LEAST_FAULTS}
+        wanted[f"{plans.LEAST_EVENTS:,} events"] = self.events >= plans.LEAST_EVENTS
+        return [what for what, met in (wanted | {name: self.landed[name] for name in FAULTS}).items() if not met]
+
+
+def _prepare_helper():
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that an export under way is ended too.
+    os.nice(5)
+    gc.set_threshold(500_000, 10, 10)
+
+
+def _leave(number, _frame):
+    signal.signal(number, signal.SIG_IGN)  # A second one must not cut the cleaning up short.
+    sys.exit(128 + number)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        prog="scripts/faults", description="Fold events under faults, on loopback, and check every view and change."
+    )
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument("--quick", action="store_true", help="one short epoch")
+    length.add_argument("--plant", choices=BUGS, help="give the workers a bug, which must be found")
+    length.add_argument("--epoch", type=int, choices=range(1, plans.EPOCHS + 1), metavar="N", help="only this epoch")
+    parser.add_argument("--seed", type=int, help="default: 1 for a short run, else any")
+    options = parser.parse_args()
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, _leave)
+    for name in [name for name in os.environ if name.startswith("RUNFOLD_")]:
+        del os.environ[name]
+
+    is_short = options.quick or options.plant
+    seed = options.seed if options.seed is not None else 1 if is_short else secrets.randbelow(1_000_000)
+    if is_short:
+        epochs = plans.planted(seed, options.plant) if options.plant else plans.quick(seed)
+    else:
+        epochs = [plans.full(seed)[options.epoch - 1]] if options.epoch else plans.full(seed)
+    print(f"Seed {seed}" + ("" if is_short else f". To repeat epoch {seed}.N: --seed {seed} --epoch N"), flush=True)
+    run = Run()
+    run.play_all(epochs)
+    run.summarise()
+    if run.anomalies:
+        sys.exit(1)
+    if len(epochs) > 1 and (shortfalls := run.shortfalls()):
+        sys.exit(f"The run fell short of: {', '.join(shortfalls)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,202 @@
+"""One epoch's deployment: three workers, their Redis and topics, and the means to wait on them under traffic."""
+
+import random
+import shutil
+import signal
+import sys
+import time
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+from confluent_kafka.admin import AdminClient
+from pydantic import SecretStr
+
+from runfold.errors import Unavailable
+from runfold.kafka.topics import ensure_topics
+from runfold.pipeline import wall_clock
+from runfold.rules import indexes
+from runfold.settings import Settings
+from runfold.store import feed, offsets, relay
+from runfold.store.store import Store
+from tests.faults.proxy import Proxy
+from tests.faults.traffic import QUIET, Traffic
+from tests.oracle import POLICIES
+from tests.support import Process, environment
+from tests.support.processes import temporary_folder
+
+WORKERS = 3
+ROOT = Path(__file__).resolve().parents[2]
+_PATIENCE_SECONDS = 120
+_TICK_SECONDS = 0.03
+_QUICK_GROUP = {
+    "RUNFOLD_KAFKA_SESSION_TIMEOUT_MS": "2000",
+    "RUNFOLD_KAFKA_HEARTBEAT_INTERVAL_MS": "200",
+    "RUNFOLD_KAFKA_TOPIC_METADATA_REFRESH_INTERVAL_MS": "1000",
+}
+
+
+class Anomaly(Exception):
+    """Its arguments are a name and the details."""
+
+
+def fresh_settings(kafka, redis):
+    name = f"faults-{uuid.uuid4().hex[:8]}"
+    topics = {f"{kind}_topic": f"{name}.{kind}" for kind in ("events", "changes", "rejects")}
+    return Settings(
+        redis_url=redis.url, redis_prefix=name, kafka_bootstrap_servers=kafka.address, group_id=name, **topics
+    )
+
+
+class Stage:
+    def __init__(self, stack, settings, kafka, redis, histories, seed, bug=None):
+        """`stack` ends all that this starts."""
+        self.settings, self.kafka, self.redis, self.random = settings, kafka, redis, random.Random(seed)
+        self._bug = [bug] if bug else []
+        self.store = stack.enter_context(Store.open(settings))
+        self.store.save_policies(POLICIES)
+        self.cluster = ensure_topics(settings)
+        self.admin = AdminClient({"bootstrap.servers": kafka.address}, logger=QUIET)
+        self.topic = self.cluster.topic(settings.events_topic)
+        self.traffic = Traffic(histories, settings, self.topic.partitions, seed)
+        self.proxy = stack.enter_context(Proxy(redis.port))
+        self.folder = temporary_folder("traps")
+        stack.callback(shutil.rmtree, self.folder)
+        self.workers, self.started = [], []
+        stack.callback(lambda: [process.kill() for process in self.started])
+        self.reserve = len(self.traffic.unsent)
+        """The trickle dwindles as it nears this many unsent events, which are for later faults."""
+        self.feed_cuts = []
+        """The sequence number that the feed went back to, each time that Redis lost its tail."""
+        self.has_snapshot = False
+        for _ in range(WORKERS):
+            self.add_worker()
+
+    def run(self, *arguments, settings=None):
+        variables = environment(settings or self.settings) | _QUICK_GROUP
+        self.started.append(Process([sys.executable, "-m", *arguments], env=variables, cwd=ROOT))
+        return self.started[-1]
+
+    def add_worker(self):
+        behind_proxy = self.settings.model_copy(update={"redis_url": SecretStr(self.proxy.url)})
+        self.workers.append(self.run("tests.faults.launcher", self.folder, *self._bug, settings=behind_proxy))
+        return self.workers[-1]
+
+    def replace(self, worker):
+        self.workers.remove(worker)
+        worker.kill()
+        self.add_worker()
+
+    def dismiss(self, *workers):
+        for worker in workers:
+            self.until(f"worker {worker.pid} starts", lambda worker=worker: _has_started(worker), trickle=False)
+        for worker in workers:
+            self.workers.remove(worker)
+            worker.terminate()
+        self.until("the workers stop", lambda: all(worker.poll() is not None for worker in workers))
+        for worker in workers:
+            if worker.returncode:
+                raise Anomaly("worker crashed", f"SIGTERM gave {worker.returncode}:\n{worker.log[-3000:]}")
+
+    @contextmanager
+    def frozen(self):
+        for worker in self.workers:
+            worker.send_signal(signal.SIGSTOP)
+        yield
+        for worker in self.workers:
+            worker.send_signal(signal.SIGCONT)
+
+    def _supervise(self):
+        """A worker that starts in an outage ends at once, by design. No other may end unasked."""
+        for worker in [worker for worker in self.workers if worker.poll() is not None]:
+            if (self.folder / f"sprung-{worker.pid}").exists():
+                continue
+            if _has_started(worker) or "Traceback" in worker.log:
+                raise Anomaly("worker crashed", f"it ended with {worker.returncode}:\n{worker.log[-3000:]}")
+            self.replace(worker)
+
+    def logs(self):
+        return "".join(process.log for process in self.started)
+
+    def wait(self, condition, seconds, trickle=True):
+        """Return what the condition gave, or None if it stayed false."""
+        give_up_at, self._outage = time.monotonic() + seconds, None
+        while time.monotonic() < give_up_at:
+            try:
+                if result := condition():
+                    return result
+            except Unavailable as error:
+                self._outage = error
+            self._supervise()
+            if trickle:
+                self.traffic.send(max(1, (len(self.traffic.unsent) - self.reserve) // 80))
+            time.sleep(_TICK_SECONDS)
+        return None
+
+    def until(self, what, condition, trickle=True):
+        if result := self.wait(condition, _PATIENCE_SECONDS, trickle):
+            return result
+        logs = "".join(f"--- worker {worker.pid}\n{worker.log[-1500:]}" for worker in self.workers)
+        raise Anomaly("not settling", f"waited {_PATIENCE_SECONDS} s until {what}; last outage: {self._outage}\n{logs}")
+
+    def hold(self, seconds):
+        self.wait(lambda: False, seconds)
+
+    def members(self):
+        """Those that have partitions, by id."""
+        members = self.cluster.members(self.settings.group_id)
+        return {member.member_id for member in members if member.assignment.topic_partitions}
+
+    def folded(self):
+        return sum(offsets.stored(self.store, self.topic.id).values())
+
+    def ends(self):
+        return self.cluster.ends(self.cluster.topic(self.topic.name))
+
+    def lag(self):
+        return sum(self.ends().values()) - self.folded()
+
+    def feed_sequence(self):
+        return feed.sequence_of(feed.head(self.store))
+
+    def get_busy(self):
+        """Return once events are on the topic and not yet folded."""
+
+        def in_flight():
+            if not self.traffic.send(150):
+                self.traffic.publish(self.traffic.sent[-150:])
+            self.traffic.flush()
+            return self.lag() > 0
+
+        self.until("events are in flight", in_flight)
+
+    def make_progress(self):
+        before = self.until("Redis answers", lambda: [self.folded()])
+        self.get_busy()
+        self.until("the workers fold", lambda: [self.folded()] != before)
+
+    def catch_up(self, trickle=True):
+        """Return once all that has been sent so far is folded."""
+        self.traffic.flush()
+        ends = self.until("Kafka answers", self.ends, trickle)
+
+        def reached():
+            stored = offsets.stored(self.store, self.topic.id)
+            return all(stored[number] >= end for number, end in ends.items())
+
+        self.until("the workers catch up", reached, trickle)
+
+    def settle(self):
+        """With no more traffic, wait until all is folded, derived, rung and relayed."""
+
+        def nothing_waits():
+            overdue = "ZCOUNT", indexes.DEADLINES, "-inf", str(wall_clock.now())
+            return not any(self.store.read(("SCARD", "dirty"), ("SCARD", "claimed"), overdue))
+
+        self.catch_up(trickle=False)
+        self.until("derivation and alarms are done", nothing_waits, trickle=False)
+        self.until("the relay catches up", lambda: relay.position(self.store) == feed.head(self.store), trickle=False)
+
+
+def _has_started(worker):
+    return "Joining group" in worker.log

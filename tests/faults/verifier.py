@@ -1,0 +1,135 @@
+"""Judges an epoch that has come to rest, from `runfold export`, the feed and the changes topic."""
+
+import json
+import subprocess
+import uuid
+from collections import defaultdict
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
+from runfold.errors import Unavailable
+from runfold.kafka.cluster import Cluster
+from runfold.pipeline.derive import settle
+from runfold.rules import marks
+from runfold.rules.datasets import DATASET_FACTS
+from runfold.rules.jobs import JOB_FACTS
+from runfold.rules.run_table import RUNS
+from runfold.settings import Settings
+from runfold.store import feed, generations, rejects
+from runfold.store.commits import Commit
+from runfold.store.store import Store
+from tests.faults.traffic import QUIET
+from tests.oracle import compare, expected
+from tests.oracle.feed import feed_problems
+from tests.support import environment, eventually
+from tests.support.processes import RUNFOLD
+
+
+class Evidence(NamedTuple):
+    settings: Settings
+    histories: list[list[bytes]]
+    """All that was published, but for what expired unread."""
+    feed_cut: int | None
+    """The lowest sequence number that the feed went back to, if Redis ever lost its tail."""
+
+
+def verify(evidence):
+    """Every anomaly, as a name and the details."""
+    settings, now, views = evidence.settings, datetime.now(UTC), {}
+    for history in evidence.histories:
+        views |= expected(list(map(json.loads, history)), now)
+    lines = _export(settings, now)
+    with Store.open(settings) as store:
+        announced = [line for _, line in feed.read(store, feed.START, 10_000_000).changes]
+        anomalies = feed_anomalies(announced, lines)
+        anomalies += topic_anomalies(announced, _messages(settings), evidence.feed_cut)
+        if count := rejects.total(store):
+            anomalies.append(("lost event", f"{count} valid events were rejected"))
+        if problems := compare(lines, views):
+            _derive_everything_again(store)
+            anomalies += view_anomalies(problems, lasting=set(compare(_export(settings, now), views)))
+    return anomalies
+
+
+def view_anomalies(problems, lasting):
+    """A view that deriving again puts right was stale. A run's history shows which of its events were folded."""
+
+    def name(problem):
+        if problem not in lasting:
+            return "stale derived view"
+        lacks_event = problem.startswith("('run',") and (problem.endswith(": missing") or ") .history" in problem)
+        return "lost event" if lacks_event else "wrong view"
+
+    return [(name(problem), problem) for problem in problems]
+
+
+def feed_anomalies(announced, export_lines):
+    """A lost tail takes its changes with it, so the feed that is left may hold no repeat at all."""
+    changes = list(map(json.loads, announced))
+    anomalies, told, once = [], {}, []
+    for change in changes:
+        subject = change["subject"]
+        key = change["type"], subject.get("run_id") or json.dumps(subject, sort_keys=True)
+        if told.get(key) == (step := (change["from"], change["to"])):
+            anomalies.append(("change announced twice", f"{key}: {step}, again as {change['id']}"))
+        else:
+            once.append(change)
+        told[key] = step
+    for problem in feed_problems(once, export_lines):
+        name = "run going backwards" if "does not rise above" in problem else "feed at odds with the views"
+        anomalies.append((name, problem))
+    return anomalies
+
+
+def topic_anomalies(announced, messages, feed_cut):
+    """`messages` are (key, value), in order within each partition. The relay may repeat one under the same id."""
+    anomalies, unseen, seen, newest = [], set(announced), set(), defaultdict(int)
+    for key, line in messages:
+        if line in seen:
+            continue
+        seen.add(line)
+        sequence = feed.sequence_of(json.loads(line)["id"])
+        if line in unseen:
+            unseen.remove(line)
+            if sequence < newest[key]:
+                anomalies.append(("change out of order on the topic", f"after number {newest[key]}: {line.decode()}"))
+            newest[key] = max(newest[key], sequence)
+        elif feed_cut is None or sequence <= feed_cut:
+            anomalies.append(("change announced twice", f"on the topic, and in no lost tail: {line.decode()}"))
+    return anomalies + [("change missing from the topic", line.decode()) for line in sorted(unseen)]
+
+
+def _export(settings, at):
+    command = [*RUNFOLD, "export", "--at", at.isoformat()]
+    done = subprocess.run(command, env=environment(settings), stdout=subprocess.PIPE, check=True, timeout=600)
+    return done.stdout.splitlines()
+
+
+def _messages(settings):
+    """The next epoch may be restarting Kafka meanwhile."""
+
+    def ends():
+        cluster = Cluster(settings)
+        return cluster.ends(cluster.topic(settings.changes_topic))
+
+    def read_on():
+        found.extend((one.key(), one.value()) for one in consumer.consume(50_000, 0.1) if not one.error())
+        return len(found) >= sum(wanted.values())
+
+    wanted, found = eventually(ends, 180, interval=0.5, ignoring=(Unavailable,)), []
+    config = {"bootstrap.servers": settings.kafka_bootstrap_servers, "group.id": uuid.uuid4().hex}
+    with closing(Consumer(config | {"enable.auto.commit": False}, logger=QUIET)) as consumer:
+        consumer.assign([TopicPartition(settings.changes_topic, number, OFFSET_BEGINNING) for number in wanted])
+        eventually(read_on, 180)
+    return found
+
+
+def _derive_everything_again(store):
+    commit = Commit()
+    for table, mark in ((RUNS, marks.RUN), (JOB_FACTS, marks.JOB), (DATASET_FACTS, marks.DATASET)):
+        commit.marks.update(mark + key for page in generations.scan(store, table) for key in page)
+    commit.send(store)
+    settle(store, patience=120)

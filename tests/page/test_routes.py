@@ -76,5 +76,7 @@ def test_a_failed_task_shows_only_under_a_completed_snapshot_and_unless_it_was_r
             event("FAIL", "query", "query", parent=("deep1", "task")),
         ],
     )
-    found = {one["name"]: one["task"]["id"] for one in read(server, "overview/failed-tasks")["items"]}
+    found = {one["name"]: one["task"]["id"] for one in read(server, "overview")["hidden_failures"]}
     assert found == {"hides": "hides2", "deep": "query"}
+    first = read(server, "overview", limit=1)
+    assert (len(first["hidden_failures"]), first["totals"]["hidden_failures"]) == (1, 2)

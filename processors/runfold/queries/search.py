@@ -7,6 +7,7 @@ from typing import Any
 from runfold.events.identifiers import MAX_NAME_LENGTH, normal_run_id
 from runfold.queries.context import EVERYTHING, Context, name_fields, names_of
 from runfold.queries.datasets import DatasetFilter, dataset_brief, matching_datasets
+from runfold.queries.hidden_failures import hidden_failures
 from runfold.queries.runs import RunFilter, matching_runs, run_fields
 from runfold.queries.workflows import workflow_brief
 from runfold.rules import indexes
@@ -91,6 +92,7 @@ async def overview(context: Context, limit: int) -> Overview:
     newest_failures = sorted(
         failed, key=lambda job: (outcome.ended_at if (outcome := failed[job].snapshot) else 0, job)
     )
+    hidden = await hidden_failures(context)
     runs = await read.counts(indexes.RUNS_IN_STATE + state for state in STATES)
     workflows, jobs, datasets, failing_count = await read.counts([*_LISTS.values(), indexes.DATASETS_FAILING])
     return Overview(
@@ -100,11 +102,13 @@ async def overview(context: Context, limit: int) -> Overview:
             jobs=jobs,
             datasets=datasets,
             failed_workflows=len(failed),
+            hidden_failures=len(hidden),
             silent_runs=len(silent),
             late_datasets=len(late),
             failing_datasets=failing_count,
         ),
         failed_workflows=await together(workflow_brief(context, job) for job in newest_failures[::-1][:limit]),
+        hidden_failures=hidden[:limit],
         silent_runs=[
             Run(**one) for one in await together(run_fields(context, at[1], run) for at, run in silent[:limit])
         ],

@@ -15,6 +15,7 @@ START = "0"
 
 _CURSOR = re.compile(r"0|[1-9]\d{0,15}-\d{1,19}", re.ASCII)
 _LONGEST_WAIT_SECONDS = 5
+_READ_AT_ONCE = 10_000
 
 
 class FeedPage(NamedTuple):
@@ -58,6 +59,19 @@ def read(store: Store, after: str | None, limit: int) -> FeedPage:
             f"The feed {cause}, so it does not continue from {cursor}: read the views, then subscribe anew"
         )
     return FeedPage(changes, changes[-1][0] if changes else cursor, newest)
+
+
+def newest(store: Store, limit: int) -> FeedPage:
+    """The last changes, oldest first."""
+    end = sequence_of(head(store))
+    # A stream entry's id is the cursor of its last change.
+    before = store.command("XREVRANGE", store.key("feed"), max(end - limit, 0), "-", "COUNT", 1)
+    page = read(store, before[0][0].decode() if before else None, _READ_AT_ONCE)
+    changes = page.changes[-limit:]
+    while page.changes and sequence_of(page.next) < end:
+        page = read(store, page.next, _READ_AT_ONCE)
+        changes = (changes + page.changes)[-limit:]
+    return page._replace(changes=changes)
 
 
 def wait(store: Store, cursor: str, seconds: float) -> None:

@@ -21,7 +21,7 @@ from runfold.views.runs import Run, RunState
 from runfold.views.search import Match, Overview
 from runfold.views.status import Status
 from runfold.web.backend import Served
-from runfold.web.parameters import At, Cursor, Limit
+from runfold.web.parameters import At, Cursor, Depth, Limit
 from runfold.web.problems import UnknownName
 
 router = APIRouter(tags=["Views"])
@@ -136,7 +136,7 @@ def lineage(
     namespace: str,
     name: str,
     direction: Direction = "both",
-    depth: Annotated[int, Query(ge=0, description="In job hops.")] = 20,
+    depth: Depth = 20,
     at: At = None,
 ) -> Lineage:
     with _suggesting(backend.queries(at), type, namespace, name) as queries:

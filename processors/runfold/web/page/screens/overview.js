@@ -162,14 +162,13 @@ const welcome = () =>
 
 export async function overview(params) {
   const chosen = Object.hasOwn(TROUBLES, params.show ?? "") ? params.show : null;
-  const [view, hidden, workflows] = await Promise.all([
+  const [view, workflows] = await Promise.all([
     get("overview", { limit: chosen ? MANY : SOME }),
-    get("overview/failed-tasks"),
     get("workflows", { limit: WORKFLOWS }),
   ]);
   const { totals } = view;
-  view.failed_workflows.push(...hidden.items);
-  totals.failed_workflows += hidden.items.length;
+  view.failed_workflows.push(...view.hidden_failures);
+  totals.failed_workflows += totals.hidden_failures;
   const problems = ownProblems();
   const caveat =
     problems.length > 0 &&

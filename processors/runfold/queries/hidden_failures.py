@@ -8,16 +8,10 @@ from runfold.rules.job_status import JOB_STATUS
 from runfold.rules.names import short_digest
 from runfold.rules.reading import Reader, together
 from runfold.rules.runs import HIDDEN, RunFact
-from runfold.views.common import Name
 from runfold.views.runs import Run
+from runfold.views.search import HiddenFailure
 
-FAILURES_SEARCHED = 500
-
-
-class HiddenFailure(Name):
-    """A workflow whose snapshot run is `COMPLETED`, and the newest of its `failed_tasks`."""
-
-    task: Run
+_FAILURES_SEARCHED = 500
 
 
 async def _workflow_hiding(read: Reader, task_id: str, task: RunFact) -> str | None:
@@ -38,7 +32,7 @@ async def _workflow_hiding(read: Reader, task_id: str, task: RunFact) -> str | N
 
 async def hidden_failures(context: Context) -> list[HiddenFailure]:
     read = context.read
-    newest = await read.newest(indexes.RUNS_IN_STATE + "FAILED", FAILURES_SEARCHED)
+    newest = await read.newest(indexes.RUNS_IN_STATE + "FAILED", _FAILURES_SEARCHED)
     failed = await load_runs(read, [run_id for _, run_id in newest])
     workflows = await together(_workflow_hiding(read, *task) for task in failed.items())
     found: dict[str, str] = {}

@@ -4,13 +4,13 @@ import os
 import re
 from dataclasses import dataclass, field
 from datetime import datetime
-from ipaddress import ip_address
 from typing import Any, Generic, TypeVar
 
 import httpx
 from pydantic import BaseModel, ValidationError
 
 from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable
+from runfold.loopback import is_loopback
 from runfold.views.replies import Problem
 
 Reply = TypeVar("Reply")
@@ -42,7 +42,7 @@ class Server:
 
     def options(self) -> dict[str, Any]:
         """For httpx's clients. A proxy cannot reach our loopback, and would see the tokens."""
-        return {"base_url": self._url, "trust_env": not _is_loopback(self._url.host)}
+        return {"base_url": self._url, "trust_env": not is_loopback(self._url.host)}
 
     def request(self, call: Call[Any]) -> dict[str, Any]:
         query = {name: value for name, value in call.query.items() if value is not None}
@@ -91,13 +91,6 @@ def _parsed(url: str) -> httpx.URL:
     if parsed.scheme not in ("http", "https") or not parsed.host:
         raise InvalidInput(f"The server's address (RUNFOLD_URL) must be a URL such as {DEFAULT_URL}")
     return parsed
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _authorization(variable: str, given: str | None) -> dict[str, str]:

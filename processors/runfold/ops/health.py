@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from ipaddress import ip_address
 from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import urlsplit
 
 from runfold.errors import InvalidInput
+from runfold.loopback import is_loopback
 from runfold.ops import metrics
 from runfold.settings import Settings
 from runfold.store.store import Store
@@ -21,15 +21,8 @@ from runfold.store.store import Store
 log = logging.getLogger(__name__)
 
 
-def _is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ip_address(host or "").is_loopback
-    except ValueError:
-        return False
-
-
 def check_exposure(settings: Settings, host: str) -> None:
-    if settings.read_token is None and not _is_loopback(host):
+    if settings.read_token is None and not is_loopback(host):
         raise InvalidInput(f"Listening on {host!r} would show the metrics to the network: set RUNFOLD_READ_TOKEN")
 
 
@@ -57,7 +50,7 @@ def health_port(
 
         def _may_read(self) -> bool:
             if token is None:  # A web page could reach loopback through a name of its own.
-                return _is_loopback(urlsplit("//" + self.headers.get("Host", "localhost")).hostname)
+                return is_loopback(urlsplit("//" + self.headers.get("Host", "localhost")).hostname or "")
             scheme, _, given = self.headers.get("Authorization", "").partition(" ")
             return scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.get_secret_value().encode())
 

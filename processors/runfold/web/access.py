@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field
 from hmac import compare_digest
-from ipaddress import ip_address
 from typing import Self
 
 from pydantic import SecretStr
@@ -12,6 +11,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runfold.errors import InvalidInput
+from runfold.loopback import is_loopback
 from runfold.settings import Settings
 from runfold.web.problems import problem
 
@@ -25,13 +25,6 @@ _PROTECTIVE_HEADERS = [
     (b"referrer-policy", b"no-referrer"),
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def token_for(method: str, path: str) -> str | None:

@@ -8,6 +8,7 @@ import httpx
 import pytest
 from confluent_kafka.admin import AdminClient
 
+from runfold import Client
 from runfold.demo import day
 from runfold.events.decoding import MAX_EVENT_BYTES
 from runfold.store.store import Store
@@ -35,7 +36,7 @@ def test_the_demo_serves_its_day_until_ctrl_c_and_leaves_the_users_store_alone(r
     meant_for_another_broker = {"RUNFOLD_KAFKA_SECURITY_PROTOCOL": "SSL"}
     demo = runfold.spawn("demo", "--serve", env=scratch | meant_for_another_broker)
     url = demo.wait_until(lambda: re.search(r"page is at (\S+)\. ", demo.log))[1]
-    assert "3 failed workflows, 1 silent run, 2 late datasets, 1 failing dataset, 2 rejects" in demo.log
+    assert "4 failed workflows, 1 silent run, 2 late datasets, 1 failing dataset, 2 rejects" in demo.log
     for kind in ("run.state", "run.silent", "workflow.snapshot", "dataset.late", "dataset.quality", "journal.verdict"):
         assert kind in demo.log
     assert "librdkafka" not in demo.log
@@ -58,6 +59,18 @@ def test_no_event_is_dropped_however_much_goes_to_one_partition(runfold, scratch
     shown = runfold.run("demo", file.name, env=scratch, timeout=150).stdout
     assert "20,000 events gave 20,000 runs" in shown
     assert len(re.findall(r"run\.state .* COMPLETED", shown)) == 20_000
+
+
+def test_no_event_is_dropped_however_much_is_posted_to_a_running_demo(runfold, scratch, tmp_path):
+    (tmp_path / "one.jsonl").write_bytes(json_lines([run_event("first")]))
+    demo = runfold.spawn("demo", "--serve", tmp_path / "one.jsonl", env=scratch)
+    url = demo.wait_until(lambda: re.search(r"page is at (\S+)\. ", demo.log))[1]
+    events = [run_event(f"run-{number}", padding="x" * (40_000 if number else 6_000_000)) for number in range(1_000)]
+    with Client(url) as client:
+        assert client.publish(events) == 1_000
+        eventually(lambda: client.overview().totals.runs["COMPLETED"] == 1_001, interval=0.2)
+    demo.send_signal(signal.SIGINT)
+    assert demo.wait(30) == 0
 
 
 def test_on_apache_kafka_it_uses_topics_of_its_own_and_deletes_them(runfold, kafka_settings, scratch, tmp_path):

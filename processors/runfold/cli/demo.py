@@ -25,6 +25,7 @@ from runfold.cli.workflows import show_workflows
 from runfold.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from runfold.demo.pacing import PacedIntake
     from runfold.demo.sandbox import Sandbox
     from runfold.pipeline.batch import Incoming
 
@@ -48,6 +49,7 @@ def demo(
 
     Example: runfold demo
     """
+    from runfold.demo.pacing import open_paced_intake
     from runfold.demo.sandbox import open_sandbox
     from runfold.ops.logs import configure_logging
 
@@ -60,13 +62,14 @@ def demo(
     broker = "topics of its own" if settings.kafka_bootstrap_servers else "an in-process broker"
     say(f"Starting a throwaway store, {broker} and two workers...")
     with stop_on_signal(signal.SIGHUP) as stop, open_sandbox(settings) as sandbox, ExitStack() as stack:
+        intake = stack.enter_context(open_paced_intake(sandbox, stop))
         url = None
         if sys.stdout.isatty() if serve is None else serve:
             from runfold.web.server import serving
 
-            url = stack.enter_context(serving(sandbox.store.settings, "127.0.0.1", port))
+            url = stack.enter_context(serving(sandbox.store.settings, "127.0.0.1", port, intake))
         show = _Show(sandbox, stop)
-        show.play(paths)
+        show.play(paths, intake)
         if url:
             output.line()
             output.line("The page is at ", Styled(url, "bold underline"), ". Press Ctrl-C to stop.")
@@ -84,14 +87,14 @@ class _Show:
         self._after: str | None = None
         self._events = 0
 
-    def play(self, paths: list[str]) -> None:
+    def play(self, paths: list[str], intake: "PacedIntake") -> None:
         from runfold.demo import day
         from runfold.demo.delivery import deliver, disordered
         from runfold.pipeline import wall_clock
         from runfold.pipeline.derive import settle
 
         say(f"Publishing {', '.join(paths) or 'a day of pipelines'}, shuffled and with duplicates...")
-        deliver(self._sandbox, disordered(self._incoming(paths), Random()), self.print_changes)
+        deliver(intake, disordered(self._incoming(paths), Random()), self.print_changes)
         if not paths:
             self._sandbox.store.save_policies(day.POLICIES)
         settle(self._sandbox.store)  # This sets the alarms, and only a later horizon rings them.
@@ -139,7 +142,7 @@ class _Show:
             counted(totals.datasets, "dataset"),
         ]
         trouble = {
-            "failed workflow": totals.failed_workflows,
+            "failed workflow": totals.failed_workflows + totals.hidden_failures,
             "silent run": totals.silent_runs,
             "late dataset": totals.late_datasets,
             "failing dataset": totals.failing_datasets,

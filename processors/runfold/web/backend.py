@@ -37,8 +37,9 @@ class Backend:
 
     @classmethod
     @contextmanager
-    def open(cls, settings: Settings) -> Iterator[Self]:
-        with Store.open(settings) as store, open_intake(settings, store) as intake, ExitStack() as stack:
+    def open(cls, settings: Settings, intake: Intake | None = None) -> Iterator[Self]:
+        with Store.open(settings) as store, ExitStack() as stack:
+            intake = intake or stack.enter_context(open_intake(settings, store))
             yield cls(store, intake, None if settings.kafka_bootstrap_servers else stack.enter_context(Upkeep(store)))
 
     def submit(self, payloads: list[bytes]) -> Reasons:

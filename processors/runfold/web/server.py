@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 
 from runfold.errors import InvalidInput
+from runfold.intake import Intake
 from runfold.settings import Settings
 from runfold.web.access import Tokens
 from runfold.web.app import create_app
@@ -25,9 +26,8 @@ _FINISHING_SECONDS = 3
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for connection in list(self.server_state.connections):
-            if (
-                connection.transport.get_write_buffer_size()
-            ):  # A subscriber that has stopped reading would never finish.
+            # A subscriber that has stopped reading would never finish.
+            if connection.transport.get_write_buffer_size():
                 connection.transport.abort()
         await super().shutdown(sockets)
 
@@ -47,16 +47,22 @@ def serve(settings: Settings, host: str, port: int) -> None:
 
 
 @contextmanager
-def serving(settings: Settings, host: str = "127.0.0.1", port: int = 0) -> Iterator[str]:
+def serving(settings: Settings, host: str = "127.0.0.1", port: int = 0, intake: Intake | None = None) -> Iterator[str]:
     """Run the server in a thread, and yield its address. Port 0 picks a free one."""
-    with _running(settings, host, port) as (url, _):
+    with _running(settings, host, port, intake) as (url, _):
         yield url
 
 
 @contextmanager
-def _running(settings: Settings, host: str, port: int) -> Iterator[tuple[str, Future[None]]]:
+def _running(
+    settings: Settings, host: str, port: int, intake: Intake | None = None
+) -> Iterator[tuple[str, Future[None]]]:
     tokens = Tokens.for_serving(settings, host)
-    with _listen(host, port) as listener, Backend.open(settings) as backend, ThreadPoolExecutor(1, "http") as thread:
+    with (
+        _listen(host, port) as listener,
+        Backend.open(settings, intake) as backend,
+        ThreadPoolExecutor(1, "http") as thread,
+    ):
         config = uvicorn.Config(
             create_app(backend, tokens),
             ws="none",

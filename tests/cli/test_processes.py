@@ -5,7 +5,9 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -114,3 +116,23 @@ def test_publish_status_worker_and_rebuild_on_kafka(cli, runfold, kafka_settings
     worker.wait_until(lambda: len(cli.json("runs")["items"]) == 2)
     assert runfold.run("rebuild").stdout == "Rebuilt the views from 2 events.\n"
     assert worker.stop() == 0
+
+
+def in_shell(cli, words):
+    command = ["sh", "-c", f'"$0" -m runfold {words}', sys.executable]
+    return subprocess.run(command, env=os.environ | cli.env, cwd=cli.folder, capture_output=True, text=True)
+
+
+def test_closed_standard_streams_do_not_stop_a_command(cli):
+    cli.file(json_lines([run_event("a")]))
+    assert in_shell(cli, "publish events.jsonl <&- >&- 2>&-").returncode == 0
+    assert cli.json("run", "a")["state"] == "COMPLETED"
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_output_to_a_full_disk_fails_in_one_line(cli):
+    cli.publish(run_event("a"))
+    result = in_shell(cli, "export >/dev/full")
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert "No space left" in line

@@ -81,6 +81,10 @@ def test_a_wrong_setting_is_named_without_its_value(cli, name):
         ("runs --at yesterday", "RFC 3339"),
         ("runs --limit 0", "limit"),
         ("runs --cursor nonsense", "cursor"),
+        ("run caf\udce9", "not UTF-8"),
+        ("runs --namespace caf\udce9", "not UTF-8"),
+        ("policies apply /dev/zero", "limit of 1 MiB"),
+        ("notify /dev/zero", "limit of 1 MiB"),
         ("runs -X secret", "-X takes"),
         ("datasets --change late", "code_changed"),
         ("watch --type run", "run.state"),
@@ -95,6 +99,11 @@ def test_a_wrong_setting_is_named_without_its_value(cli, name):
 def test_a_mistake_is_explained(cli, monkeypatch, words, said):
     monkeypatch.setattr("runfold.ops.logs.configure_logging", lambda _: None)  # It would outlive the test.
     assert said in cli(*words.split(), code=2).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS refuses such a file name")
+def test_a_files_name_need_not_be_utf8(cli):
+    assert cli("policies", "apply", cli.file(b"# none", "caf\udce9.toml")).stdout.startswith("Applied")
 
 
 def test_an_unreachable_store_is_one_line(cli):

@@ -10,7 +10,7 @@ import httpx
 from apprise import Apprise
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
-from runfold.errors import InvalidInput
+from runfold.config_files import read_config
 from runfold.rules.toml_files import Strict, parse_toml
 from runfold.views.changes import ChangeFilter, ChangeType
 from runfold.views.datasets import DatasetChange
@@ -121,10 +121,4 @@ class AlertRules(Strict):
 
 
 def read_rules(path: Path) -> AlertRules:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{path} is not UTF-8 text: save it as UTF-8") from None
-    return parse_toml(text, AlertRules, f"the rules in {path}")
+    return parse_toml(read_config(path), AlertRules, f"the rules in {path}")

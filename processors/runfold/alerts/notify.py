@@ -48,7 +48,8 @@ def _run_all(couriers: dict[str, Courier], stop: threading.Event) -> None:
     for thread in threads:
         thread.start()
     try:
-        stop.wait()
+        while not stop.wait(0.5):  # A signal that another thread took cannot end a plain wait.
+            pass
     finally:
         stop.set()
         deadline = time.monotonic() + _LAST_SENDS_SECONDS

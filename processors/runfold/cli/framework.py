@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections import defaultdict
 from enum import IntEnum
@@ -50,6 +51,13 @@ class Command(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         _write_options(self, ctx, formatter)
 
+    def invoke(self, ctx: Any) -> Any:
+        for value in ctx.params.values():
+            # Python reads such bytes as lone surrogates. A file's name may have them, and is a `Path` by now.
+            if isinstance(value, str) and re.search(r"[\ud800-\udfff]", value):
+                raise InvalidInput(f"The argument {value!r} is not UTF-8 text: check the terminal's encoding")
+        return super().invoke(ctx)
+
 
 class Group(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -80,7 +88,10 @@ class Group(TyperGroup):
             say(f"error: {error}", "red")
             codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
             raise typer.Exit(int(next(codes, ExitCode.PROBLEMS))) from None
-        except BrokenPipeError:
+        except OSError as error:
             # Python flushes again as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise typer.Exit(int(ExitCode.CLOSED_PIPE)) from None
+            if isinstance(error, BrokenPipeError):
+                raise typer.Exit(int(ExitCode.CLOSED_PIPE)) from None
+            say(f"error: {error}", "red")
+            raise typer.Exit(int(ExitCode.PROBLEMS)) from None

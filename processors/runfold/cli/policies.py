@@ -8,6 +8,7 @@ import typer
 from runfold.cli import output
 from runfold.cli.reading import PATIENCE_SECONDS, open_store
 from runfold.cli.text import say, visible
+from runfold.config_files import read_config
 from runfold.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -29,13 +30,9 @@ def apply(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE
     from runfold.pipeline.derive import settle
     from runfold.rules.policies import parse_policies
 
+    text = read_config(file)
     try:
-        text = file.read_text("utf-8-sig")
         parse_policies(text)
-    except UnicodeDecodeError:
-        raise InvalidInput(f"{file} is not UTF-8 text: save it as UTF-8") from None
-    except OSError as error:
-        raise InvalidInput(f"{file} cannot be read: {error.strerror}") from None
     except InvalidInput as error:
         raise InvalidInput(f"{file}: {error}") from None
     with open_store(ctx) as store:

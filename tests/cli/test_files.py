@@ -7,7 +7,7 @@ import pytest
 
 from runfold.errors import InvalidInput
 from runfold.events import files
-from runfold.events.files import read_events
+from runfold.events.files import MOST_STRAYS, read_events
 from tests.cli.events import json_lines, named, run_event
 
 EVENTS = [
@@ -125,3 +125,11 @@ def test_a_gzip_bomb_is_given_up_in_bounded_memory(split, start, filling):
         assert tracemalloc.get_traced_memory()[1] < 200 << 20
     finally:
         tracemalloc.stop()
+
+
+def test_a_file_is_given_up_only_after_a_long_stretch_with_no_event(cli):
+    scraps = b"1\n" * MOST_STRAYS
+    first, second = (json_lines([run_event(run_id)]) for run_id in "ab")
+    file = cli.file(gzip.compress(scraps + first + scraps + second + scraps * 100))
+    assert f":{3 * MOST_STRAYS + 3}: 10,000 items in a row" in cli("publish", file, code=2).stderr
+    assert {run["id"] for run in cli.json("runs")["items"]} == {"a", "b"}

@@ -20,6 +20,7 @@ from runfold.events.decoding import MAX_EVENT_BYTES
 STANDARD_INPUT = "-"
 LONGEST_GAP = 4 * MAX_EVENT_BYTES
 """A file that goes this far without finishing an event is given up, which is what stops a gzip bomb."""
+MOST_STRAYS = 10_000
 
 _DEEPEST = 10_000
 _PAUSE_SECONDS = 0.02
@@ -61,11 +62,24 @@ def read_events(
                 stream = gzip.GzipFile(fileobj=stream)
             if not (encoding := json.detect_encoding(stream.peek(4)[:4])).startswith("utf-8"):
                 raise InvalidInput(f"{name} looks like {encoding.upper()} text: save it as UTF-8")
-            yield from _Splitter(name).split(stream)
+            yield from _while_plausible(_Splitter(name).split(stream))
     except (EOFError, zlib.error, gzip.BadGzipFile):
         raise InvalidInput(f"{name} is a gzip file that is damaged or cut short") from None
     except OSError as error:
         raise InvalidInput(f"{name} cannot be read: {error.strerror}") from None
+
+
+def _while_plausible(pieces: Iterator[Found]) -> Iterator[Found]:
+    """A file of something else, or a small gzip of endless scraps, would otherwise become millions of rejects."""
+    strays = 0
+    for found in pieces:
+        strays = 0 if b"eventTime" in found.payload else strays + 1
+        if strays > MOST_STRAYS:
+            raise InvalidInput(
+                f"{found.origin}: {MOST_STRAYS:,} items in a row have no eventTime, so these are not OpenLineage "
+                "events; the rest of the file was not read"
+            )
+        yield found
 
 
 class _Watched(io.RawIOBase):

@@ -1,11 +1,11 @@
 """From a request's body to payloads, within limits on bytes, before and after decompression, and on events."""
 
-import gzip
 import re
 import zlib
 from codecs import BOM_UTF8
+from contextlib import suppress
 from functools import cache
-from io import BytesIO
+from io import SEEK_CUR, BytesIO
 from itertools import islice, takewhile
 from typing import Any
 
@@ -20,6 +20,8 @@ MAX_BATCH_BYTES = 64 * 1024 * 1024
 MAX_BATCH_EVENTS = 10_000
 JSON_LINES = "application/x-ndjson"
 
+_MOST_GZIP_MEMBERS = MAX_BATCH_EVENTS
+_GZIP_PIECE_BYTES = 1 << 14
 _LINE = re.compile(rb"\S[^\n]*")
 _ARRAY_START = re.compile(rb"\s*\[")
 
@@ -50,13 +52,20 @@ def is_gzip(body: bytes) -> bool:
 
 
 def unpacked(body: bytes, limit: int) -> bytes:
-    try:
-        body = gzip.GzipFile(fileobj=BytesIO(body)).read(limit + 1)
-    except (OSError, EOFError, zlib.error):
-        raise InvalidEvent("the body's gzip is damaged or cut short") from None
-    if len(body) > limit:
-        raise BodyTooLarge(limit, len(body))
-    return body
+    """The `gzip` module would spend minutes on a body of empty members or of padding, which no limit on bytes stops."""
+    source, text, end = BytesIO(body), BytesIO(), len(body.rstrip(b"\0"))
+    for _ in range(_MOST_GZIP_MEMBERS):
+        member = zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
+        with suppress(zlib.error):
+            while not member.eof and (piece := source.read(_GZIP_PIECE_BYTES)):
+                text.write(member.decompress(piece, limit + 1 - text.tell()))
+                if text.tell() > limit:
+                    raise BodyTooLarge(limit, text.tell())
+        if not member.eof:
+            raise InvalidEvent("the body's gzip is damaged or cut short")
+        if source.seek(-len(member.unused_data), SEEK_CUR) >= end:
+            return text.getvalue()
+    raise TooLarge(f"the body's gzip has more than the limit of {_MOST_GZIP_MEMBERS:,} members")
 
 
 def split_batch(body: bytes, content_type: str) -> list[bytes]:

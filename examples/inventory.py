@@ -1,4 +1,4 @@
-"""Report the tables that a crawler found, through Kafka, with openlineage-python.
+"""Report the tables that a crawler found, through Kafka, with openlineage-python. A `runfold worker` folds them.
 
 RUNFOLD_KAFKA_BOOTSTRAP_SERVERS=localhost:9092 python examples/inventory.py 50000
 runfold inventory catalog crawler tables
@@ -22,6 +22,8 @@ def crawl(count):
 
 def main(count):
     settings = Settings()
+    if not settings.kafka_bootstrap_servers:
+        sys.exit("This example publishes to Kafka: set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS")
     transport = {"type": "kafka", "topic": settings.events_topic, "config": settings.kafka_config()}
     client = OpenLineageClient(config={"transport": transport})
     run, job = Run(runId=str(uuid.uuid4())), Job(namespace="catalog", name="crawler")

@@ -1,9 +1,10 @@
 """A job: its current datasets, its versions and its rename."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from tests.oracle.compare import Opaque
-from tests.oracle.events import dig, latest, named, named_all, owners, read_name
+from tests.oracle.events import DELETED, dig, latest, named, named_all, owners, read_name
 from tests.oracle.runs import code_version, is_streaming, newest
 
 
@@ -51,7 +52,15 @@ class Job:
         return {name for each in sources for name in each.inputs}, {name for each in sources for name in each.outputs}
 
     def find_code_version(self):
-        given = [(run.first_seen_at, run.id, run.code_version) for run in self.runs]
+        given = []
+        if run := newest(run for run in self.runs if run.code_version):
+            since = [event for event in self.job_events if event.at > run.first_seen_at]
+            gone = {name for event in since for name in event.facets if latest(since, name) is None}
+            kept = [
+                replace(event, facets={name: facet for name, facet in event.facets.items() if name not in gone})
+                for event in run.events
+            ]
+            given.append((run.first_seen_at, run.id, code_version(kept)))
         deciding = "sourceCodeLocation" if latest(self.job_events, "sourceCodeLocation") else "sourceCode"
         given += [
             (event.at, "", code_version(self.job_events)) for event in self.job_events if deciding in event.facets
@@ -66,9 +75,14 @@ class Job:
             and (old := dig(event.facets, "runfold_rename", "from"))
             and read_name(old) == self.name != event.job
         ]
-        if renames and not any(event.at > renames[-1].at for event in self.events):
-            return renames[-1].job
-        return None
+        if not renames:
+            return None
+        undoing = self.events + [
+            event
+            for event in self.world.events
+            if event.run_id is None and event.job == renames[-1].job and event.facets.get("runfold_rename") is DELETED
+        ]
+        return None if any(event.at > renames[-1].at for event in undoing) else renames[-1].job
 
     def view(self):
         times = {}

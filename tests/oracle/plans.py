@@ -22,6 +22,8 @@ def describe(world, dataset, write):
     """The job that rebuilds a unit, its own reasons, and the units that it reads."""
     if write:
         job = write.run and write.run.job
+        while job and world.jobs[job].renamed_to:
+            job = world.jobs[job].renamed_to
         reasons = [*write.causes, *(["partial"] if write.partial else [])]
         reads = {name: partitions_of(mentions) for name, mentions in write.inputs.items()}
     else:

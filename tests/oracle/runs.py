@@ -160,11 +160,12 @@ class Run:
     def silent(self):
         if self.state != "RUNNING":
             return False
+        typed = any("jobType" in event.facets for event in self.events)
         if policy := policy_for("job", [self.job]):
             patience = duration(policy["silent_after"])
         elif window := self.facet("jobType", "emissionPattern", "windowDuration"):
             patience = timedelta(seconds=3 * window)
-        elif self.streaming:
+        elif is_streaming(self.events if typed else self.world.jobs[self.job].events):
             return False
         else:
             patience = timedelta(hours=24)

@@ -73,7 +73,7 @@ def declarations(script):
     jobs = [*script.jobs, name(f"{script.prefix}-jobs", "declared")]
     for _ in range(script.randint(1, 3)):
         facets = script.job_facets() | script.code()
-        facets |= script.pick(0.3, runfold_rename=lambda: {"from": script.choice(jobs)})
+        facets |= script.pick(0.3, "job", runfold_rename=lambda: {"from": script.choice(jobs)})
         facets |= script.pick(0.2, "job", jobType=lambda: {"processingType": script.choice(["STREAMING", "BATCH"])})
         datasets = script.dress(*script.wiring()) if script.chance(0.7) else {}
         script.emit(job=script.choice(jobs) | {"facets": facets}, **datasets)

@@ -138,8 +138,11 @@ def _add_job_event(
         facts.append(
             (DECLARATIONS, job + SEPARATOR + version_of(*edges, version), Declaration(edges, version, (at, at)))
         )
-    former = facets.runfold_rename and facets.runfold_rename.former
-    if former and (old_job := ref_of(former.namespace, former.name)) != job:
+    rename = facets.runfold_rename
+    if rename and rename.deleted:
+        fact.rename_deleted = (at, None)
+    elif rename and rename.former and (old_job := ref_of(rename.former.namespace, rename.former.name)) != job:
+        fact.former_names = (old_job,)
         facts.append((JOB_FACTS, old_job, JobFact(rename=(at, job))))
 
 

@@ -63,3 +63,4 @@ class RenameFacet(Struct):
     """The `runfold_rename` job facet, on a job event."""
 
     former: FormerName | None = field(default=None, name="from")
+    deleted: bool | None = field(default=None, name="_deleted")

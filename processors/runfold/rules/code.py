@@ -24,6 +24,22 @@ def merge_code(a: Code | None, b: Code | None) -> Code | None:
     )
 
 
+def without_withdrawn(code: Code | None, since: int, declared: Code | None) -> Code | None:
+    """A run's code, less the facets that a job event after `since` deleted or left without a version."""
+    if code is None or declared is None:
+        return code
+
+    def kept(own: Latest[str | None], other: Latest[str | None]) -> Latest[str | None]:
+        return None if other is not None and other[1] is None and other[0] > since else own
+
+    return Code(
+        kept(code.revision, declared.revision),
+        kept(code.source_hash, declared.source_hash),
+        kept(code.query_hash, declared.query_hash),
+        code.query_varies,
+    )
+
+
 def dated_code_version(code: Code | None) -> tuple[int, str] | None:
     if code is not None:
         for report in (code.revision, code.source_hash, None if code.query_varies else code.query_hash):

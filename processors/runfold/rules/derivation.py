@@ -52,6 +52,7 @@ class Round:
             await self._follow_policies()
         await self._follow_families()
         self._mark(await self._dependents(marks.RUN, self._dirty[marks.RUN]))
+        self._mark(await self._dependents(marks.TYPE, self._dirty[marks.TYPE]))
         await self._follow_links()
 
         read = self.read

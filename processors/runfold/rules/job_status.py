@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from runfold.rules import indexes
 from runfold.rules.aliases import canonical_names
 from runfold.rules.changes import Change, named_change
-from runfold.rules.code import code_version, dated_code_version
+from runfold.rules.code import code_version, dated_code_version, without_withdrawn
 from runfold.rules.family import defining_siblings, load_run, load_runs
 from runfold.rules.jobs import JOB_FACTS, JobFact
 from runfold.rules.merging import Stored
@@ -86,8 +86,9 @@ async def current_status(read: Reader, job: str) -> JobStatus | None:
     canonical = await canonical_names(read, inputs), await canonical_names(read, outputs)
 
     codes = [dated_code_version(fact.code)]
-    if coded and coded[1] in runs and (of_run := code_version(runs[coded[1]].code)) is not None:
-        codes.append((coded[0], of_run))
+    if coded and coded[1] in runs:
+        of_run = code_version(without_withdrawn(runs[coded[1]].code, coded[0], fact.code))
+        codes.append(None if of_run is None else (coded[0], of_run))
     code = (newest_of(*codes) or (0, None))[1]
     return JobStatus(
         version_of(*canonical, code),
@@ -98,8 +99,24 @@ async def current_status(read: Reader, job: str) -> JobStatus | None:
         is_workflow=workflow_run is not None,
         hidden=not (fact.declared or workflow_run)
         and (newest is not None and newest[1] in runs and runs[newest[1]].traits.role == HIDDEN),
-        renamed_to=fact.renamed_to,
+        renamed_to=await _renamed_to(read, fact),
     )
+
+
+async def _renamed_to(read: Reader, fact: JobFact) -> str | None:
+    if fact.rename is None or fact.renamed_to is None:
+        return None
+    deleted = (await read.get(JOB_FACTS, fact.renamed_to) or _UNDECLARED).rename_deleted
+    return None if deleted and deleted[0] > fact.rename[0] else fact.renamed_to
+
+
+async def present_name(read: Reader, job: str) -> str:
+    """What a job is called after all its renames. Renames at one instant may form a cycle."""
+    seen = set()
+    while job not in seen and (status := await read.get(JOB_STATUS, job)) and status.renamed_to:
+        seen.add(job)
+        job = status.renamed_to
+    return job
 
 
 async def _evidence(

@@ -2,7 +2,7 @@
 
 from runfold.rules import indexes, marks
 from runfold.rules.code import Code, merge_code
-from runfold.rules.merging import Latest, Span, Stored, latest, widen
+from runfold.rules.merging import Latest, Span, Stored, latest, union, value_of, widen
 from runfold.rules.names import SEPARATOR
 from runfold.rules.tables import Entries, FactTable
 
@@ -20,6 +20,9 @@ class JobFact(Stored):
     edges: Latest[Edges] = None
     code: Code | None = None
     rename: Latest[str] = None
+    former_names: tuple[str, ...] = ()
+    """The jobs that it was renamed from."""
+    rename_deleted: Latest[None] = None
 
     @property
     def renamed_to(self) -> str | None:
@@ -39,15 +42,24 @@ def merge_jobs(a: JobFact, b: JobFact) -> JobFact:
         latest(a.edges, b.edges),
         merge_code(a.code, b.code),
         latest(a.rename, b.rename),
+        (a.former_names or b.former_names) and union(a.former_names, b.former_names),
+        (a.rename_deleted or b.rename_deleted) and latest(a.rename_deleted, b.rename_deleted),
     )
 
 
+def _what_status_reads(fact: JobFact) -> tuple[object, ...]:
+    return fact.declared, fact.edges, fact.code, fact.renamed_to and fact.rename
+
+
 def _marks(job: str, old: JobFact | None, new: JobFact) -> list[str]:
-    if not new.declared and new.rename is None:
-        return []
-    if old and (old.declared, old.edges, old.code, old.renamed_to) == (True, new.edges, new.code, new.renamed_to):
-        return []
-    return [marks.JOB + job]
+    found = []
+    if bool(old and value_of(old.streaming)) != bool(value_of(new.streaming)):
+        found.append(marks.TYPE + job)
+    if (new.declared or new.rename) and (old is None or _what_status_reads(old) != _what_status_reads(new)):
+        found.append(marks.JOB + job)
+    if new.rename_deleted and new.rename_deleted != (old and old.rename_deleted):
+        found += [marks.JOB + former for former in new.former_names]
+    return found
 
 
 JOB_FACTS = FactTable("job", JobFact, merge=merge_jobs, marks=_marks)

@@ -11,3 +11,4 @@ JOURNAL = "n"
 LINKS = "l"  # the symlinks that touch this dataset name changed
 POLICIES = "p"
 RUN = "r"
+TYPE = "t"  # this job turned from batch to streaming, or back

@@ -7,7 +7,7 @@ from runfold.rules.aliases import all_names
 from runfold.rules.dataset_status import DATASET_STATUS, DatasetStatus
 from runfold.rules.family import load_run, sibling_failed_for_good
 from runfold.rules.freshness import Inquiry
-from runfold.rules.job_status import JOB_STATUS
+from runfold.rules.job_status import JOB_STATUS, present_name
 from runfold.rules.reading import Reader, together
 from runfold.rules.writes import Write, last_write, partition_ids
 
@@ -80,7 +80,7 @@ async def _written_piece(read: Reader, dataset: str, status: DatasetStatus, id_:
     if await is_partial(read, dataset, write):
         reasons = sorted([*reasons, "partial"])
     needs = [(source.name, source.partitions) for source in write.inputs if source.name != dataset]
-    return Piece(dataset, id_, write.job, reasons, needs)
+    return Piece(dataset, id_, write.job and await present_name(read, write.job), reasons, needs)
 
 
 def _upstream_first(targets: list[Piece]) -> list[Piece]:

@@ -19,11 +19,15 @@ class RunStatus(Stored):
     """(job, member) in the index of that job's captures."""
     ancestors: tuple[str, ...] = ()
     """The runs that `captures` was read from."""
+    typed_by: str | None = None
+    """The job whose type decides whether it is silent, where its own events give none."""
 
 
 def _entries(run_id: str, status: RunStatus) -> Entries:
     entries = {(indexes.CAPTURES_OF_JOB + job, member): 0 for job, member in status.captures}
     entries |= {(indexes.DEPENDENTS + marks.RUN + above, marks.RUN + run_id): 0 for above in status.ancestors}
+    if status.typed_by is not None:
+        entries[indexes.DEPENDENTS + marks.TYPE + status.typed_by, marks.RUN + run_id] = 0
     if status.alarm is not None:
         entries[indexes.DEADLINES, marks.RUN + run_id] = status.alarm.wake_at
     return entries
@@ -44,6 +48,8 @@ async def derive_run(read: Reader, run_id: str, policies: Policies, clock: Clock
     if deadline is not None:
         new.silent = deadline <= clock.now and (old.silent or clock.rings(old.alarm, deadline))
         new.alarm = None if new.silent else clock.set(old.alarm, deadline)
+    if run.manner is None and run.state == "RUNNING" and (deadline is None or deadline <= clock.now):
+        new.typed_by = run.job_ref
     if run.inventory_kinds:
         new.captures, new.ancestors = await placements(read, run_id, run)
     read.put(RUN_STATUS, run_id, None if new == _NOTHING else new)

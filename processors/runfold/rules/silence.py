@@ -1,6 +1,8 @@
 """Silent runs: RUNNING, with no sign of life for too long."""
 
 from runfold.rules.family import children
+from runfold.rules.jobs import JOB_FACTS
+from runfold.rules.merging import value_of
 from runfold.rules.policies import Policies
 from runfold.rules.reading import Reader
 from runfold.rules.runs import RunFact
@@ -22,6 +24,10 @@ async def silent_from(read: Reader, run_id: str, run: RunFact, policies: Policie
     if run.state != "RUNNING" or (patience := _patience(run, policies)) is None:
         return None
     heard_at = run.updated_at if run.child_at is None else max(run.updated_at, run.child_at)
+    if run.manner is None and heard_at + patience <= now and policies.for_job(run.job_ref) is None:
+        job = await read.get(JOB_FACTS, run.job_ref)
+        if job is not None and value_of(job.streaming):
+            return None
     if run.named and heard_at + patience <= now:
         # A child's event need not repeat its parent facet.
         tasks = (await children(read, [run_id])).values()

@@ -50,6 +50,11 @@ def test_no_cell_is_a_formula(cli, text, cell):
     assert rows_of(cli("inventory", "ns", "job", "tables", "--csv")) == [["id", "data"], [cell, cell]]
 
 
+def test_a_pipe_gets_line_breaks_but_no_terminal_escapes(cli):
+    cli.publish(capture("a", [{"id": "one\ntwo\x1b[2J"}]))
+    assert rows_of(cli("inventory", "ns", "job", "tables", "--csv")) == [["id"], ["one\ntwo\\x1b[2J"]]
+
+
 def test_empty_earlier_and_never_captured_inventories_differ(cli):
     cli.publish(capture("a", [{"id": "old"}]), capture("b", [], at="2026-01-02T00:00:00Z"))
     assert rows_of(cli("inventory", "ns", "job", "tables", "--csv")) == [["id"]]

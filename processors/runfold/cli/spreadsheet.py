@@ -19,6 +19,8 @@ Item = TypeVar("Item")
 MOST_COLUMNS = 200
 # Where the list separator is a semicolon, a spreadsheet starts a cell after one, and after a line break, quoted or not.
 _FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;\r\n]))(?=[ \t"]{0,99}[-=+@\uff1d\uff0b\uff0d\uff20])')
+# A pipe often ends at a terminal too. Tabs and line breaks belong in a cell.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def all_items(page_after: "Callable[[str | None], Page[Item]]", cursor: str | None = None) -> Iterator[Item]:
@@ -40,7 +42,8 @@ def _cell(value: object, on_terminal: bool) -> object:
     if value is None or type(value) in (int, float):
         return value
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return _FORMULA_START.sub("'", visible(text) if on_terminal else text)
+    shown = visible(text) if on_terminal else _CONTROLS.sub(lambda found: visible(found[0]), text)
+    return _FORMULA_START.sub("'", shown)
 
 
 def write_records(read_all: "Callable[[], Iterator[Record]]") -> None:

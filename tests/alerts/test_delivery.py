@@ -1,5 +1,9 @@
+import json
 import logging
+from datetime import UTC, datetime
 
+from runfold.pipeline.batch import Incoming
+from runfold.pipeline.fold import fold
 from runfold.settings import Settings
 from runfold.store import feed, subscribers
 from runfold.store.store import Store
@@ -29,6 +33,15 @@ def test_a_receiver_that_fails_three_times_gets_a_signed_alert(store, runfold, r
     assert "HTTP 503" in notifier.log
     assert "s3cr3t" not in notifier.log
     assert SECRET not in notifier.log
+
+
+def test_with_no_other_process_a_deadline_still_alerts(store, notifying, receiver):
+    hook = receiver()
+    store.save_policies('[[dataset]]\nmax_age = "1s"')
+    with notifying(ALL, hook=hook):
+        written = {"eventTime": datetime.now(UTC).isoformat(), "outputs": [{"namespace": "db", "name": "orders"}]}
+        fold(store, [Incoming(json.dumps(event("w", "COMPLETE") | written).encode(), "test")])
+        assert eventually(hook.alerts)[0]["type"] == "dataset.late"
 
 
 def test_it_skips_history_and_resumes_after_1000_changes_with_none_missed(store, notifying, receiver):

@@ -62,10 +62,10 @@ def watch(
     with stop_on_signal() as stop, open_store(ctx) as store, ExitStack() as stack:
         if after is None and not from_start:
             after = feed.head(store) if subscriber is None else subscribers.position(store, subscriber)
-        if follow and not store.settings.kafka_bootstrap_servers:
-            from runfold.ops.upkeep import Upkeep
+        if follow:
+            from runfold.following import upkeep_unless_workers
 
-            stack.enter_context(Upkeep(store))
+            stack.enter_context(upkeep_unless_workers(store))
         if follow and sys.stdout.isatty():
             say("Watching for changes. Press Ctrl-C to stop.")
         for page in _pages(store, wanted, after, subscriber, follow, stop):

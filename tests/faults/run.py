@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 
 from tests.faults import plans
@@ -36,15 +37,16 @@ class Run:
 
     def play_all(self, epochs):
         with ExitStack() as stack:
-            pool = stack.enter_context(multiprocessing.get_context("spawn").Pool(2, _prepare_helper))
-            coming = pool.apply_async(generate, epochs[0][:2])
+            pool = stack.enter_context(ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), _prepare_helper))
+            stack.callback(lambda: [helper.terminate() for helper in multiprocessing.active_children()])
+            coming = pool.submit(generate, *epochs[0][:2])
             kafka, verifying = stack.enter_context(KafkaServer(heap="1g")), None
             for epoch, following in zip(epochs, [*epochs[1:], None], strict=True):
-                histories = coming.get()
-                coming = following and pool.apply_async(generate, following[:2])
+                histories = coming.result()
+                coming = following and pool.submit(generate, *following[:2])
                 own = stack.enter_context(ExitStack())
                 evidence = self._play(epoch, histories, kafka, own.enter_context(RedisServer()))
-                started = evidence and (epoch, evidence, pool.apply_async(verify, [evidence]), own)
+                started = evidence and (epoch, evidence, pool.submit(verify, evidence), own)
                 self._conclude(verifying, kafka)
                 verifying = started
                 if self.anomalies:
@@ -69,7 +71,7 @@ class Run:
         if verifying is None:
             return
         epoch, (settings, histories, _), verdict, own = verifying
-        self._name(epoch, verdict.get(_VERDICT_SECONDS))
+        self._name(epoch, verdict.result(_VERDICT_SECONDS))
         self.events += len({payload for history in histories for payload in history})
         own.close()
         admin = kafka.admin()
@@ -106,7 +108,6 @@ class Run:
 def _prepare_helper():
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that an export under way is ended too.
-    os.nice(5)
     gc.set_threshold(500_000, 10, 10)
 
 

@@ -46,6 +46,8 @@ _PRODUCER_FIXED = {
     "message.max.bytes": str(2 * MAX_EVENT_BYTES),  # So that the topic's own limit decides.
 }
 _CONSUMER = {
+    # Also how long a rebalance waits for a member that never rejoins. Five minutes, the default, would be an outage.
+    "max.poll.interval.ms": 60_000,
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 16 * 1024,

@@ -70,7 +70,7 @@ class GroupReader:
         self._halted = False
         """librdkafka stops fetching a partition whose offset is gone, and from then on refuses to seek in it."""
         self._consumer = create(Consumer, consumer_config(cluster.settings))
-        self._consumer.subscribe([topic.name], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost)
+        self._consumer.subscribe([topic.name], on_assign=self._assigned, on_revoke=self._lost, on_lost=self._lost)
 
     def take(self, wait: float) -> Taken:
         """What is at hand, having waited only for the first message. Until `done`, each take extends the batch."""
@@ -197,13 +197,15 @@ class GroupReader:
 
     def close(self) -> None:
         """Leave the group, so that the others take over at once."""
+        self.commit()
         with suppress(KafkaException):
             self._consumer.close()
 
     def _partitions(self) -> list[TopicPartition]:
         return [TopicPartition(self.topic.name, partition) for partition in self._positions]
 
-    # These three do nothing that can fail: an exception in one of them would silently lose messages.
+    # These do nothing that can fail, since an exception in one would silently lose messages. Nor do they commit,
+    # which would hold up the rebalance.
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self.placed = False
@@ -214,10 +216,6 @@ class GroupReader:
         consumer.incremental_assign(partitions)
         if partitions:
             log.info("Reading partitions %s of %s", sorted(self._positions), self.topic.name)
-
-    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        self.commit()
-        self._lost(consumer, partitions)
 
     def _lost(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self.placed = False

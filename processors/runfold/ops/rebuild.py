@@ -32,7 +32,6 @@ from runfold.store.reads import decoder, fetch_stored, reader
 from runfold.store.store import Store
 
 _NEAR_ENOUGH = 5_000
-_OPEN_BATCH_SECONDS = 15
 
 
 # These compare times alone, since a rebuild is for when the rules that make the rest of a fact have changed.
@@ -93,7 +92,7 @@ class _Rebuild:
         for table, keys in suspects.items():
             read = reader(self._live)
             if missing := self._uncovered(table, read.run(read.many(table, keys))):
-                raise _refusal(f"it lacks events of {len(missing):,} {table.name}s")
+                raise _refusal(f"up to the workers' offsets, it lacks events of {len(missing):,} {table.name}s")
         settle(self._live, patience=2)
         generations.pause(self._live, derivation_too=True)
         self._derive()
@@ -146,10 +145,8 @@ class _Rebuild:
         ]
 
     def _pause_workers(self) -> None:
-        """A batch that stays open is a dead worker's."""
         self._paused = True
-        give_up_at = time.monotonic() + _OPEN_BATCH_SECONDS
-        while generations.pause(self._live) and time.monotonic() < give_up_at:
+        while generations.pause(self._live):
             time.sleep(0.02)
 
     def _keep_alarms_as_announced(self) -> None:

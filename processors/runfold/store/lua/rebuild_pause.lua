@@ -12,4 +12,10 @@ if ARGV[3] == '1' then
   redis.call('DEL', prefix .. 'round')
   redis.call('SET', prefix .. 'lease', '', 'PX', ARGV[2])
 end
+-- Each commit renews its receipt for an hour. A batch that has been still for 15 seconds is a dead worker's.
+for _, batch in ipairs(redis.call('SMEMBERS', prefix .. 'open-batches')) do
+  if redis.call('TTL', prefix .. 'receipt:' .. batch) < 3600 - 15 then
+    redis.call('SREM', prefix .. 'open-batches', batch)
+  end
+end
 return redis.call('SCARD', prefix .. 'open-batches')

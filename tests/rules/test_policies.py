@@ -67,6 +67,7 @@ def test_the_first_match_wins_and_only_a_star_is_wild():
         ('[dataset]\nmax_age = "1h"', "double brackets"),
         ('[[job]]\nname = "a"', "job[1].silent_after: is missing"),
         ("[[job]\n", "line 1"),
+        pytest.param("a=" + "[" * 100_000, "nested too deep", id="nested"),
     ],
 )
 def test_a_wrong_file_is_refused_naming_the_key(text, naming):

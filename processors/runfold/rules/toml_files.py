@@ -30,6 +30,8 @@ def parse_toml(text: str, model: type[Model], what: str) -> Model:
         return model.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise InvalidInput(f"{what} are not valid TOML: {error}") from error
+    except RecursionError:
+        raise InvalidInput(f"{what} are nested too deep to read") from None
     except ValidationError as error:
         problems = (
             _key(problem["loc"]) + _WORDING.get(problem["type"], problem["msg"].removeprefix("Value error, "))

@@ -7,7 +7,7 @@ import sys
 import confluent_kafka
 
 from benchmarks.marks import mark
-from runfold.ops.counters import totals
+from runfold.pipeline.counters import totals
 
 
 class MarkingConsumer(confluent_kafka.Consumer):

@@ -8,8 +8,7 @@ from typing import Protocol
 from runfold.errors import InvalidEvent
 from runfold.events.facts import facts_of
 from runfold.events.keys import key_of
-from runfold.ops import counters
-from runfold.pipeline import wall_clock
+from runfold.pipeline import counters, wall_clock
 from runfold.pipeline.batch import Incoming, rejected
 from runfold.pipeline.fold import fold
 from runfold.settings import Settings

@@ -9,7 +9,7 @@ from pathlib import Path
 from runfold.alerts.config import read_rules
 from runfold.alerts.courier import Courier
 from runfold.alerts.senders import sender, silence_libraries
-from runfold.following import upkeep_unless_workers
+from runfold.ops.upkeep import upkeep_for_a_follower
 from runfold.settings import Settings
 from runfold.store.store import Store
 
@@ -30,7 +30,7 @@ def run_notify(settings: Settings, rules_path: Path, stop: threading.Event) -> N
                 name = f"notify:{rule_name}:{destination}"
                 send = stack.enter_context(sender(rule_name, rules.destination[destination]))
                 couriers[name] = Courier(store, name, rule, send, stop)
-        stack.enter_context(upkeep_unless_workers(store))
+        stack.enter_context(upkeep_for_a_follower(store))
         log.info("Following the feed as %s", ", ".join(couriers))
         _run_all(couriers, stop)
 

@@ -50,7 +50,7 @@ def worker(
     Example: runfold worker --kafka-bootstrap-servers localhost:9092
     """
     with stop_on_signal() as stop:
-        from runfold.kafka.worker import run_worker
+        from runfold.worker import run_worker
 
         run_worker(_start(ctx), stop, None if port is None else (host, port))
 

@@ -63,9 +63,9 @@ def watch(
         if after is None and not from_start:
             after = feed.head(store) if subscriber is None else subscribers.position(store, subscriber)
         if follow:
-            from runfold.following import upkeep_unless_workers
+            from runfold.ops.upkeep import upkeep_for_a_follower
 
-            stack.enter_context(upkeep_unless_workers(store))
+            stack.enter_context(upkeep_for_a_follower(store))
         if follow and sys.stdout.isatty():
             say("Watching for changes. Press Ctrl-C to stop.")
         for page in _pages(store, wanted, after, subscriber, follow, stop):

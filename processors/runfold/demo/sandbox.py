@@ -17,11 +17,11 @@ from confluent_kafka.admin import AdminClient
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.config import admin_config, create
 from runfold.kafka.topics import ensure_topics
-from runfold.kafka.worker import run_worker
 from runfold.settings import Settings
 from runfold.store import keeper
 from runfold.store.embedded import store_folder
 from runfold.store.store import Store
+from runfold.worker import run_worker
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
 
 from runfold.errors import Unavailable
-from runfold.ops.counters import totals
 from runfold.ops.status import status
+from runfold.pipeline.counters import totals
 from runfold.store.store import Store
 from runfold.views.status import KafkaStatus, Status
 

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from runfold.intake import Intake
-
 from runfold.errors import InvalidEvent
 from runfold.events.facts import facts_of
+from runfold.intake import Intake
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Incoming
 from runfold.store import rejects

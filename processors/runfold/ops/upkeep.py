@@ -1,6 +1,8 @@
 """What must go on between events: derivation, alarms, trimming the feed, and retention."""
 
+import math
 import time
+from contextlib import AbstractContextManager, nullcontext
 
 from runfold.ops.retention import sweep
 from runfold.pipeline import wall_clock
@@ -22,12 +24,15 @@ def tidy(store: Store) -> float:
 
 
 class Upkeep(Background):
-    """Does for a store with no broker what workers do otherwise. Call `wake` after new events."""
+    """Does for a store with no broker what workers do otherwise. Call `wake` after new events.
 
-    def __init__(self, store: Store) -> None:
+    A command that only follows the feed need not have the server's settings, so it must not trim or expire by its own.
+    """
+
+    def __init__(self, store: Store, tidies: bool = True) -> None:
         super().__init__("Upkeep", self._round)
         self._store = store
-        self._tidy_at = 0.0
+        self._tidy_at = 0.0 if tidies else math.inf
 
     def _round(self) -> float:
         if time.monotonic() >= self._tidy_at:
@@ -37,3 +42,9 @@ class Upkeep(Background):
         if derive(self._store, horizon):
             return 0
         return min(_ROUND_REST_SECONDS, max(0, self._tidy_at - time.monotonic()))
+
+
+def upkeep_for_a_follower(store: Store) -> AbstractContextManager[object]:
+    """Keep the clock's changes coming for a command that may be the only process running."""
+    has_workers = store.settings.kafka_bootstrap_servers or relay.has_workers(store)
+    return nullcontext() if has_workers else Upkeep(store, tidies=False)

@@ -25,9 +25,9 @@ from runfold.kafka.reader import GroupReader, Spans, StartOver, Taken
 from runfold.kafka.relay import Relay
 from runfold.kafka.rounds import Rounds
 from runfold.kafka.topics import ensure_topics
-from runfold.ops import counters
 from runfold.ops.health import check_exposure, health_port
 from runfold.ops.upkeep import tidy
+from runfold.pipeline import counters
 from runfold.pipeline.background import RETRY_SECONDS, Background, Outage
 from runfold.pipeline.committing import RuleCrashed
 from runfold.pipeline.fold import Folded, fold

@@ -148,3 +148,13 @@ def test_a_worker_that_starts_on_an_hours_backlog_raises_no_false_alarm(deployme
     deployment.settle()
     assert alarms() == ["abandoned"]
     assert deployment.changes("run.silent") == []
+
+
+def test_workers_share_a_topic_under_the_newer_group_protocol(deployment, runfold):
+    workers = [runfold.spawn("worker", env={"RUNFOLD_KAFKA_GROUP_PROTOCOL": "consumer"}) for _ in range(2)]
+    eventually(lambda: deployment.is_shared_by(2), interval=0.1)
+    payloads = histories(range(5))
+    deployment.produce(payloads)
+    deployment.settle()
+    assert deployment.export() == deployment.clean_export(payloads)
+    assert [worker.stop() for worker in workers] == [0, 0]

@@ -63,8 +63,10 @@ _CONSUMER_FIXED = {
     "auto.offset.reset": "error",  # A silent jump would hide expired records.
     "enable.partition.eof": "true",  # It gives the offset past transaction markers.
 }
-_COOPERATIVE = {"partition.assignment.strategy": "cooperative-sticky"}
-_FIXED = _PRODUCER_FIXED | _CONSUMER_FIXED | _COOPERATIVE
+# Not cooperative-sticky: if partitions are added during its revoke, librdkafka 2.16 ignores every later rebalance. A
+# worker keeps nothing for a partition, so it loses little by giving them all up.
+_EAGER = {"partition.assignment.strategy": "roundrobin"}
+_FIXED = _PRODUCER_FIXED | _CONSUMER_FIXED | _EAGER
 _NOT_FOR_USERS = {
     "request.required.acks",
     "auto.commit.enable",
@@ -88,10 +90,14 @@ def producer_config(settings: Settings) -> Config:
     return _COMMON | _PRODUCER | _users(settings) | _PRODUCER_FIXED
 
 
+def broker_assigns(config: Config) -> bool:
+    """Under the newer group protocol the broker sets the timing, and assignment is incremental."""
+    return config.get("group.protocol") == "consumer"
+
+
 def consumer_config(settings: Settings) -> Config:
     users = _users(settings)
-    # Under the newer group protocol the broker chooses these, and assignment is always incremental.
-    group = {} if users.get("group.protocol") == "consumer" else _CLASSIC_GROUP | _COOPERATIVE
+    group = {} if broker_assigns(users) else _CLASSIC_GROUP | _EAGER
     return _COMMON | _CONSUMER | group | users | _CONSUMER_FIXED | {"group.id": settings.group_id}
 
 

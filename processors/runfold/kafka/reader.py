@@ -13,7 +13,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaExcepti
 from msgspec import Struct
 
 from runfold.kafka.cluster import Cluster, Topic
-from runfold.kafka.config import consumer_config, create
+from runfold.kafka.config import broker_assigns, consumer_config, create
 from runfold.pipeline import wall_clock
 from runfold.store import offsets
 from runfold.store.store import Store
@@ -69,7 +69,9 @@ class GroupReader:
         self._truncated: set[int] = set()
         self._halted = False
         """librdkafka stops fetching a partition whose offset is gone, and from then on refuses to seek in it."""
-        self._consumer = create(Consumer, consumer_config(cluster.settings))
+        config = consumer_config(cluster.settings)
+        self._incremental = broker_assigns(config)
+        self._consumer = create(Consumer, config)
         self._consumer.subscribe([topic.name], on_assign=self._assigned, on_revoke=self._lost, on_lost=self._lost)
 
     def take(self, wait: float) -> Taken:
@@ -213,7 +215,7 @@ class GroupReader:
         for one in partitions:
             one.offset = OFFSET_BEGINNING
             self._positions[one.partition] = None
-        consumer.incremental_assign(partitions)
+        (consumer.incremental_assign if self._incremental else consumer.assign)(partitions)
         if partitions:
             log.info("Reading partitions %s of %s", sorted(self._positions), self.topic.name)
 

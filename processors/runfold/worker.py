@@ -40,6 +40,7 @@ from runfold.store.store import Store
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 1.0
+_WAIT_SECONDS = 0.25
 _PLACING_SECONDS = 0.05
 _STUCK_SECONDS = 300
 
@@ -56,7 +57,8 @@ def run_worker(
         store = stack.enter_context(Store.open(settings))
         cluster = ensure_topics(settings)
         horizon = Horizon(cluster, store)
-        worker = _Worker(cluster, store, horizon, stop)
+        rounds = stack.enter_context(Rounds(store, horizon))
+        worker = _Worker(cluster, store, horizon, rounds, stop)
         watch = stack.enter_context(Background("Watching the topic", horizon.sample))
         if listen:
             stack.enter_context(
@@ -75,22 +77,21 @@ def _tune_interpreter() -> None:
     # A batch is a great many objects that die together with no cycles, so frequent collections find nothing.
     gc.freeze()
     gc.set_threshold(1_000_000, 20, 20)
-    # The relay waits this long for the interpreter after each reply.
-    sys.setswitchinterval(0.001)
+    # While a round runs, folding and the relay wait this long for the interpreter after each reply.
+    sys.setswitchinterval(0.0002)
 
 
 class _Batch(NamedTuple):
     spans: Spans
     events: int
-    left_more: bool
 
 
 class _Worker:
-    def __init__(self, cluster: Cluster, store: Store, horizon: Horizon, stop: threading.Event) -> None:
+    def __init__(self, cluster: Cluster, store: Store, horizon: Horizon, rounds: Rounds, stop: threading.Event) -> None:
         self.outage = Outage("Folding")
         self._cluster, self._store, self._horizon, self._stop = cluster, store, horizon, stop
         self._publisher = Publisher(cluster)
-        self._rounds = Rounds(store, horizon)
+        self._rounds = rounds
         self._turned_at = self._checked_at = time.monotonic()
         self._events_to_sift = 0
         """How many to fold a take at a time, because one of them crashes a rule."""
@@ -126,22 +127,22 @@ class _Worker:
             offsets.advance(self._store, offsets.open_receipt(self._store), reader.topic.id, {})
         if not reader.placed:
             reader.place()
-        taken = reader.take(self._rounds.due_in() if reader.placed else _PLACING_SECONDS)
-        batch = self._fold(reader, taken) if taken.spans else _Batch({}, 0, False)
-        del taken  # A round needs memory of its own.
-        self._rounds.run_if_due(batch.events > 0, batch.left_more)
+        taken = reader.take(_WAIT_SECONDS if reader.placed else _PLACING_SECONDS)
+        if taken.spans:
+            self._fold(reader, taken)
+            self._rounds.has_folded = True
         if time.monotonic() - self._checked_at > _CHECK_SECONDS:
             self._checked_at = time.monotonic()
             reader.check()
             if reader.placed:
                 reader.commit()
 
-    def _fold(self, reader: GroupReader, taken: Taken) -> _Batch:
+    def _fold(self, reader: GroupReader, taken: Taken) -> None:
         receipt = offsets.open_receipt(self._store)
         if taken.full and self._events_to_sift <= 0:
             batch, folded = self._fold_stretch(reader, taken, receipt)
         else:
-            batch, folded = _Batch(taken.spans, len(taken.events), taken.full), fold(self._store, taken.events, receipt)
+            batch, folded = _Batch(taken.spans, len(taken.events)), fold(self._store, taken.events, receipt)
             self._events_to_sift -= batch.events
         if folded.rejects:
             self._publisher.send_rejects(folded.rejects)
@@ -153,22 +154,20 @@ class _Worker:
         else:
             log.warning("The store has gone back, so the topic is read again from the store's offsets")
             reader.placed = False
-        return batch
 
     def _fold_stretch(self, reader: GroupReader, taken: Taken, receipt: Receipt) -> tuple[_Batch, Folded]:
         spans: Spans = {}
         events = 0
         try:
-            with Stretch(self._store, receipt) as stretch:
+            with self._rounds.memory, Stretch(self._store, receipt) as stretch:
                 while True:
                     spans |= taken.spans
                     events += len(taken.events)
                     stretch.add(taken.events, taken.size)
-                    more = taken.full and reader.placed
-                    if not more or not stretch.has_room or self._stop.is_set():
-                        return _Batch(spans, events, more), stretch.finish()
+                    if not (taken.full and reader.placed and stretch.has_room) or self._stop.is_set():
+                        return _Batch(spans, events), stretch.finish()
                     taken = reader.take(0)
         except RuleCrashed:
             log.warning("An event crashed a rule, so the last %d are read again to find it", events)
             self._events_to_sift, reader.placed = events, False
-            return _Batch({}, 0, True), Folded()
+            return _Batch({}, 0), Folded()

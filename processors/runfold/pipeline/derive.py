@@ -20,7 +20,7 @@ from runfold.store.store import Store, Superseded
 
 log = logging.getLogger(__name__)
 
-MARKS_A_ROUND = 20_000
+MARKS_A_ROUND = 12_000
 _LEASE_MS = 3_000
 _RENEW_AFTER_SECONDS = 0.5
 _BUSY_PAUSE_SECONDS = 0.005

@@ -120,7 +120,7 @@ def test_a_gzip_bomb_is_given_up_in_bounded_memory(split, start, filling):
     ten_gigabytes = gzip.compress(start + b"    ") + gzip.compress(filling * 1_000_000) * 10_000
     tracemalloc.start()
     try:
-        with pytest.raises(InvalidInput, match="no event ends within 64 MiB"):
+        with pytest.raises(InvalidInput, match="no event ends within 128 MiB"):
             split(ten_gigabytes)
         assert tracemalloc.get_traced_memory()[1] < 200 << 20
     finally:

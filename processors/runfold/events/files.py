@@ -18,7 +18,7 @@ from runfold.errors import InvalidInput
 from runfold.events.decoding import MAX_EVENT_BYTES
 
 STANDARD_INPUT = "-"
-LONGEST_GAP = 2 * MAX_EVENT_BYTES
+LONGEST_GAP = 4 * MAX_EVENT_BYTES
 """A file that goes this far without finishing an event is given up, which is what stops a gzip bomb."""
 MOST_STRAYS = 10_000
 

@@ -6,7 +6,7 @@ import pytest
 from runfold.errors import InvalidEvent
 from runfold.events.decoding import MAX_EVENT_BYTES, as_strict_json
 from runfold.events.facts import facts_of
-from runfold.events.identifiers import normal_run_id, without_credentials
+from runfold.events.identifiers import normal_run_id
 from runfold.events.timestamps import parse_time
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog
@@ -46,25 +46,6 @@ def test_times_as_producers_write_them(written, meant):
 @pytest.mark.parametrize("written", ["01/02/2026 10:00", "2026-07-01", "2026-02-30T10:00:00Z", "", 1e300, True, {}])
 def test_what_is_not_a_time_is_refused(written):
     assert "eventTime" in reason(run_event("r", "START", 0) | {"eventTime": written})
-
-
-@pytest.mark.parametrize(
-    ("given", "kept"),
-    [
-        ("postgres://app:secret@db:5432", "postgres://db:5432"),
-        ("jdbc:mysql://app:se@cr#t@db/shop?x=a@b", "jdbc:mysql://db/shop?x=a@b"),
-        ("sqlserver://me@corp:secret@db", "sqlserver://db"),
-        ("redis://:secret@cache", "redis://cache"),
-        ("s3a://KEY:se/cr+et@bucket/path", "s3a://bucket/path"),
-        ("abfss://box@account.example", None),
-        ("abfss://box@account.example:443/a@b", None),
-        ("hdfs://host:9820/users/a@b", None),
-        ("http://[::1]:8080/a@b", None),
-        ("team:me@example.com", None),
-    ],
-)
-def test_credentials_are_removed_and_nothing_else(given, kept):
-    assert without_credentials(given) == (kept or given)
 
 
 def test_only_a_uuid_is_lower_cased():

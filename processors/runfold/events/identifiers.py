@@ -4,24 +4,18 @@ import re
 from functools import lru_cache
 
 from runfold.errors import InvalidEvent
+from runfold.events.secrets import without_secrets
 from runfold.rules.names import join
 
 MAX_NAME_LENGTH = 4_096
 
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
-# A password may hold any character, even a slash, so one that does is told from a port by its first characters.
-_CREDENTIALS = re.compile(r"(?<=://)[^/?#:\[]*+:(?:[^/?;]*@|(?!\d*+[/?#;,])[^@]*+@(?:[^/?;]*@)?)")
 
 
 def within_limit(text: str, what: str) -> str:
     if len(text) > MAX_NAME_LENGTH:
         raise InvalidEvent(f"{what} is longer than the limit of {MAX_NAME_LENGTH:,} characters")
     return text
-
-
-def without_credentials(text: str) -> str:
-    """Remove `user:password@` from a URL. `container@account` stays."""
-    return _CREDENTIALS.sub("", text[: 4 * MAX_NAME_LENGTH]) if "@" in text else text
 
 
 def normal_run_id(run_id: str) -> str:
@@ -34,4 +28,4 @@ def normal_run_id(run_id: str) -> str:
 @lru_cache(maxsize=65_536)
 def ref_of(namespace: str, name: str) -> str:
     namespace, name = within_limit(namespace, "a namespace"), within_limit(name, "a name")
-    return join(without_credentials(namespace), without_credentials(name))
+    return join(without_secrets(namespace), without_secrets(name))

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from runfold.events.identifiers import without_credentials
 from runfold.events.producers.dialect import Dialect, Meaning
+from runfold.events.secrets import without_secrets
 from runfold.events.wire import Event, Int64, Wire
 from runfold.rules.runs import WORKFLOW, Report
 
@@ -48,7 +48,7 @@ def _task_report(facet: TaskFacet) -> Report:
         instance.map_index,
         task.retries,
         task.task_id,
-        instance.log_url and without_credentials(instance.log_url),
+        instance.log_url and without_secrets(instance.log_url),
     )
 
 

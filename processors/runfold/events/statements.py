@@ -1,0 +1,141 @@
+"""Tells SQL that delivers or changes rows from upkeep, in any dialect. What is not known to be upkeep is a write."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from hashlib import blake2b
+from typing import TYPE_CHECKING
+
+from runfold.rules.sql_effects import TRUNCATES, UPKEEP, WRITES
+
+if TYPE_CHECKING:
+    from sqlglot import Tokenizer
+    from sqlglot.tokenizer_core import Token
+
+# A longer text counts as a write, unread.
+MAX_SQL_LENGTH = 131_072
+_CACHE_SIZE = 16_384
+
+_UPKEEP_VERBS = "OPTIMIZE|VACUUM|ANALY[SZ]E|REINDEX|GRANT|REVOKE|COMMENT|TRUNCATE|DROP|CREATE|ALTER"
+# Most SQL fails this, and is never tokenized: it starts with another verb, or is plainly CREATE … AS SELECT.
+_MAY_BE_UPKEEP = re.compile(
+    rf"""(?:[\s;]|--.*+|/\*(?s:.*?)\*/)*+
+    (?!CREATE\s[\w\s."`]*?\sAS[\s(]++(?:SELECT|WITH)\b) (?:{_UPKEEP_VERBS}|BEGIN|START|COMMIT|END|SET|USE)\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+# The patterns below read outlines: see `_outlines`.
+_BEGIN = re.compile(r"BEGIN(?: (?:TRAN|TRANSACTION|WORK|ISOLATION|READ|DEFERRED|IMMEDIATE|EXCLUSIVE)\b.*| |$)")
+_NEUTRAL = re.compile(r"(?:START TRANSACTION|COMMIT|END|SET|USE|ALTER SESSION)\b|$")
+_UPKEEP = re.compile(rf"(?:{_UPKEEP_VERBS})\b")
+# SQL Server needs no semicolon between statements, so a write may start anywhere.
+_WRITE_WITHIN = re.compile(
+    r"""\ (?:SELECT|INSERT|EXEC|MERGE\ (?:INTO|\S+\ (?:AS|USING))|DELETE\ (?:FROM|WHERE|IN))\b
+    | (?<!\ ON)\ UPDATE\ \S+\ (?:SET\ |=)""",
+    re.VERBOSE,
+)
+_PRIVILEGES = re.compile(r"(?:GRANT|REVOKE) .*? (?:TO|FROM) ")
+_DELIVERS = {
+    "CREATE": re.compile(
+        r""" (?<!STORED)\ AS\ (?!') | \ (?:CLONE|COPY)\ (?!GRANTS|TAGS)[\w.] | \ LOCATION\ ['=@]
+        | ^CREATE\ (?:OR\ \w+\ )?(?:EXTERNAL|FOREIGN)\ TABLE | \ :PATH\b""",
+        re.VERBOSE,
+    ),
+    "ALTER": re.compile(
+        r"""\ (?:ADD(?:\ IF\ NOT\ EXISTS)?|ATTACH|EXCHANGE|REPLACE|MOVE|FETCH|IMPORT)
+            \ (?:(?:SUB)?PARTITION(?!\ FIELD)|PART\ '|FILES\ \(|TABLESPACE$)
+        | \ (?:SWAP\ WITH|APPEND\ FROM|SET\ LOCATION|RECOVER\ PARTITIONS|SWITCH\ (?:TO|PARTITION))\b
+        | \ RENAME\ (?:TO\ |AS\ |\S+$) | \ EXECUTE\ (?:ROLLBACK|ADD_FILES)
+        | \ REFRESH(?:\ ['(]|$) | ^ALTER\ (?:MATERIALIZED\ )?VIEW\ .*\ (?:AS\ |REBUILD$)""",
+        re.VERBOSE,
+    ),
+}
+_OPTIONS_THAT_ATTACH = frozenset({"PATH", "URIS", "URL", "EXTERNAL_LOCATION", "LOCATION"})
+
+_effects: dict[bytes, int] = {}
+
+
+def effect_of(sql: str) -> int:
+    if len(sql) > MAX_SQL_LENGTH or not _MAY_BE_UPKEEP.match(sql):
+        return WRITES
+    digest = blake2b(sql.encode(errors="surrogatepass"), digest_size=16).digest()
+    effect = _effects.get(digest)
+    if effect is None:
+        if len(_effects) >= _CACHE_SIZE:
+            _effects.clear()
+        effect = _effects[digest] = _read(sql)
+    return effect
+
+
+def _read(sql: str) -> int:
+    from sqlglot.errors import TokenError
+
+    # Dialects differ on whether a backslash escapes a quote. Each reading that makes sense must find upkeep.
+    effects = []
+    for backslash_escapes in {False, "\\" in sql}:
+        try:
+            effects.append(_effect_of_tokens(_tokenizer(backslash_escapes)().tokenize(sql)))
+        except TokenError:
+            continue
+    return min(effects, default=WRITES)
+
+
+@cache
+def _tokenizer(backslash_escapes: bool) -> "type[Tokenizer]":
+    # Importing sqlglot takes longer than most commands run.
+    from sqlglot import Tokenizer, TokenType
+
+    class AnyDialect(Tokenizer):
+        IDENTIFIERS = ['"', "`"]  # noqa: RUF012
+        STRING_ESCAPES = ["'", "\\"] if backslash_escapes else ["'"]
+        HEREDOC_STRINGS = ["$"]  # noqa: RUF012
+        HEREDOC_TAG_IS_IDENTIFIER = True
+        SINGLE_TOKENS = Tokenizer.SINGLE_TOKENS | {"$": TokenType.HEREDOC_STRING}
+        VAR_SINGLE_TOKENS = {"$"}  # noqa: RUF012
+        KEYWORDS = {}  # noqa: RUF012
+
+    return AnyDialect
+
+
+def _effect_of_tokens(tokens: "list[Token]") -> int:
+    effect = WRITES
+    for outline in _outlines(tokens):
+        privileges = _PRIVILEGES.match(outline)
+        if _WRITE_WITHIN.search(outline, privileges.end() if privileges else 0):
+            return WRITES
+        statement = outline[begin.end() :] if (begin := _BEGIN.match(outline)) else outline
+        if _NEUTRAL.match(statement):
+            continue
+        verb = _UPKEEP.match(statement)
+        if not verb or (verb[0] in _DELIVERS and _DELIVERS[verb[0]].search(statement)):
+            return WRITES
+        effect = max(effect, TRUNCATES if verb[0] == "TRUNCATE" else UPKEEP)
+    return effect
+
+
+def _outlines(tokens: "list[Token]") -> Iterator[str]:
+    """Each statement as upper-case words, with `'` for a string, `.` for a quoted or dotted name, and `(` for all
+    that is in brackets. Only an option that is given a path shows through them, as `:PATH`."""
+    words: list[str] = []
+    depth, previous, listed_in = 0, "", ""
+    for token in tokens:
+        kind = token.token_type.name
+        word = "'" if kind.endswith("STRING") else "." if kind == "IDENTIFIER" else token.text.upper()
+        if kind == "SEMICOLON":
+            yield " ".join(words)
+            words, depth = [], 0
+        elif kind == "R_PAREN":
+            depth = max(depth - 1, 0)
+        elif depth:
+            depth += kind == "L_PAREN"
+            if previous in _OPTIONS_THAT_ATTACH and word in ("'", "=", ".") and listed_in in ("OPTIONS", "WITH"):
+                words.append(":PATH")
+        elif kind == "L_PAREN":
+            depth, listed_in = 1, words[-1] if words else ""
+            words.append("(")
+        elif words and (kind == "DOT" or previous == "."):
+            words[-1] = "."
+        else:
+            words.append(word)
+        previous = token.text.upper()
+    yield " ".join(words)

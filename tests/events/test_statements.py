@@ -1,0 +1,124 @@
+import subprocess
+import sys
+
+import pytest
+
+from runfold.events import statements
+from runfold.events.statements import MAX_SQL_LENGTH, effect_of
+from runfold.rules.sql_effects import TRUNCATES, UPKEEP, WRITES
+
+ONLY_UPKEEP = r"""
+OPTIMIZE shop.orders WHERE day > '2026-01-01' ZORDER BY (id)
+vacuum (full, analyze) orders;
+ANALYZE TABLE orders COMPUTE STATISTICS FOR ALL COLUMNS
+REINDEX TABLE orders
+GRANT SELECT, INSERT, UPDATE ON orders TO bi; REVOKE SELECT ON orders FROM intern
+COMMENT ON TABLE orders IS 'it''s loaded; INSERT INTO it'
+COMMENT ON TABLE orders IS 'it\'s loaded'
+COMMENT ON TABLE orders IS 'C:\'
+COMMENT ON TABLE orders IS $$it's; INSERT$$
+COMMENT ON TABLE orders IS $note$ $$; INSERT $note$
+/* INSERT; */ DROP TABLE IF EXISTS `a;select`, "insert", v$log -- ; DELETE FROM t
+BEGIN; SET search_path = shop; USE shop; ANALYZE orders; COMMIT;
+START TRANSACTION; DROP TABLE t; END
+BEGIN TRANSACTION; ALTER SESSION SET x = 1; DROP TABLE t
+CREATE TABLE IF NOT EXISTS t (a int, b int GENERATED ALWAYS AS (a + 1) STORED, location text, path text)
+CREATE TABLE t (a int) STORED AS PARQUET
+CREATE TABLE t (a int) USING parquet OPTIONS (compression 'zstd')
+CREATE TABLE t LIKE u COPY GRANTS
+CREATE TABLE shop.clone (LIKE u INCLUDING ALL)
+CREATE INDEX i ON t (a)
+CREATE FUNCTION f() RETURNS void AS $$ INSERT INTO t SELECT 1; $$ LANGUAGE sql
+ALTER TABLE t ADD COLUMN location string
+ALTER TABLE t ADD COLUMN b int GENERATED ALWAYS AS (a + 1)
+ALTER TABLE t RENAME COLUMN a TO b
+ALTER TABLE t RENAME a TO b
+ALTER TABLE t SET TBLPROPERTIES ('note' = 'RENAME TO')
+ALTER TABLE t DROP IF EXISTS PARTITION (day = '1')
+ALTER TABLE t ADD PARTITION FIELD day
+ALTER TABLE t ADD FOREIGN KEY (a) REFERENCES u (a) ON UPDATE SET NULL ON DELETE CASCADE
+ALTER TABLE t EXECUTE optimize
+ALTER VIEW v OWNER TO bi
+"""
+TRUNCATING = """
+TRUNCATE orders
+BEGIN; truncate table a; ANALYZE a; COMMIT
+BEGIN TRUNCATE TABLE a; END;
+"""
+WRITING = r"""
+SELECT 1
+/* VACUUM */ INSERT INTO t VALUES (1)
+CALL refresh()
+BEGIN; SET a = 1; COMMIT
+BEGIN load_orders(); ANALYZE t; END;
+COMMENT ON TABLE t IS 'never closed
+COMMENT ON TABLE t IS 'C:\'; DELETE FROM t; -- '
+TRUNCATE t; INSERT INTO t SELECT * FROM u
+TRUNCATE t; COPY t FROM 's3://lake/t'
+TRUNCATE TABLE t INSERT INTO t VALUES (1)
+SET NOCOUNT ON UPDATE t SET a = 1; DELETE FROM t; DROP TABLE u
+DROP TABLE t; RENAME TABLE u TO t
+CREATE TABLE t AS SELECT 1
+CREATE TABLE t (a) AS (SELECT 1)
+CREATE TABLE t STORED AS ORC AS WITH u AS (SELECT 1) SELECT * FROM u
+CREATE TABLE t AS VALUES (1)
+CREATE TABLE "t" AS TABLE u
+CREATE TABLE t (a int) SELECT 1
+CREATE OR REPLACE VIEW v AS /* all */ FROM u
+CREATE TABLE t SHALLOW CLONE shop.u
+CREATE TABLE t COPY `shop.u`
+CREATE TABLE t (a int) LOCATION 's3://lake/t'
+CREATE EXTERNAL TABLE t WITH LOCATION = @stage
+CREATE TABLE t USING parquet OPTIONS (path '/lake/t')
+CREATE TABLE t (a int) WITH (external_location = 's3://lake/t')
+ALTER TABLE t ADD IF NOT EXISTS PARTITION (day = '1')
+ALTER TABLE t ATTACH PARTITION u FOR VALUES IN (1)
+ALTER TABLE t EXCHANGE PARTITION (day = '1') WITH TABLE u
+ALTER TABLE t SWAP WITH u
+ALTER TABLE u SWITCH TO t
+ALTER TABLE shop.u RENAME TO shop.t
+ALTER TABLE u RENAME shop.t
+ALTER TABLE t APPEND FROM u
+ALTER TABLE t PARTITION (day = '1') SET LOCATION '/lake/t'
+ALTER TABLE t RECOVER PARTITIONS
+ALTER TABLE t REPLACE PARTITION 1 FROM u
+ALTER EXTERNAL TABLE t REFRESH
+ALTER TABLE t UPDATE a = 1 WHERE b
+ALTER TABLE t ON CLUSTER c DELETE WHERE b
+ALTER VIEW v AS (SELECT 1)
+ALTER MATERIALIZED VIEW v REBUILD
+"""
+
+
+@pytest.mark.parametrize(
+    ("sql", "effect"),
+    [
+        (sql, effect)
+        for lines, effect in ((ONLY_UPKEEP, UPKEEP), (TRUNCATING, TRUNCATES), (WRITING, WRITES))
+        for sql in lines.strip().splitlines()
+    ]
+    + [("", WRITES), ("-- VACUUM", WRITES), ("-- it's nightly\nVACUUM t", UPKEEP)],
+)
+def test_the_effect_of_sql(sql, effect):
+    assert effect_of(sql) == effect
+
+
+def test_a_text_past_the_limit_is_a_write():
+    assert effect_of("VACUUM t".ljust(MAX_SQL_LENGTH)) == UPKEEP
+    assert effect_of("VACUUM t".ljust(MAX_SQL_LENGTH + 1)) == WRITES
+
+
+def test_the_cache_is_bounded(monkeypatch):
+    monkeypatch.setattr(statements, "_CACHE_SIZE", 10)
+    assert {effect_of(f"VACUUM t{number}") for number in range(50)} == {UPKEEP}
+    assert len(statements._effects) <= 10
+
+
+def test_plain_writes_do_not_load_the_tokenizer():
+    program = """
+import sys
+from runfold.events.statements import effect_of
+effect_of('/* dbt */ create table "shop"."t" as (select 1)'), effect_of("INSERT INTO t VALUES (1)")
+sys.exit("sqlglot" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -8,10 +8,10 @@ import pytest
 from runfold.errors import InvalidInput
 from runfold.pipeline import committing, wall_clock
 from runfold.pipeline import derive as deriving
-from runfold.pipeline.derive import backlog, derive, settle
+from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
 from runfold.queries import Queries
-from runfold.rules import derivation, run_table
+from runfold.rules import run_table
 from runfold.store import rejects
 from runfold.store.store import FORMAT, Store
 from runfold.views.changes import ChangeFilter
@@ -59,18 +59,6 @@ def test_an_event_that_crashes_a_rule_is_set_aside_whole(store, monkeypatch):
     queries = Queries(store)
     assert [reject.origin for reject in queries.rejects().items] == ["test:14"]
     assert len(queries.runs().items) == len(queries.datasets().items) == 39
-
-
-def test_a_mark_that_crashes_a_rule_holds_up_no_other(store, monkeypatch):
-    status_of = derivation.current_status
-
-    async def crash_on_one(read, job):
-        return 1 / 0 if "poison" in job else await status_of(read, job)
-
-    monkeypatch.setattr(derivation, "current_status", crash_on_one)
-    deliver(store, *(run_event(job, "COMPLETE", 1, job) for job in ("a", "poison", "z")))
-    assert [job.name for job in Queries(store).jobs().items] == ["a", "z"]
-    assert backlog(store) == (0, 1)
 
 
 def test_a_round_that_was_overtaken_writes_nothing(store, monkeypatch):

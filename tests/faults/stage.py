@@ -15,6 +15,7 @@ from pydantic import SecretStr
 from runfold.errors import Unavailable
 from runfold.kafka.topics import ensure_topics
 from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import backlog
 from runfold.rules import indexes
 from runfold.settings import Settings
 from runfold.store import feed, offsets, relay
@@ -191,7 +192,7 @@ class Stage:
 
         def nothing_waits():
             overdue = "ZCOUNT", indexes.DEADLINES, "-inf", str(wall_clock.now())
-            return not any(self.store.read(("SCARD", "dirty"), ("SCARD", "claimed"), overdue))
+            return not any((*backlog(self.store), *self.store.read(overdue)))
 
         self.catch_up(trickle=False)
         self.until("derivation and alarms are done", nothing_waits, trickle=False)

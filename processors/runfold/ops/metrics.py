@@ -61,7 +61,7 @@ METRICS = (
            _store(lambda found: found.late_datasets), "level"),
     Metric("runfold_derivation_backlog", "gauge", "Views that wait to be brought up to date",
            _store(lambda found: found.derivation.backlog)),
-    Metric("runfold_derivation_set_aside", "gauge", "Views that are out of date because deriving them crashed",
+    Metric("runfold_derivation_set_aside", "gauge", "Views that are out of date because deriving them keeps failing",
            _store(lambda found: found.derivation.set_aside)),
     Metric("runfold_subscriber_lag", "gauge", "Changes that each named subscriber has yet to read",
            _store(lambda found: {one.name: one.lag for one in found.feed.subscribers}), "subscriber"),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from runfold.errors import Unavailable
 from runfold.pipeline import wall_clock
-from runfold.pipeline.derive import backlog
+from runfold.pipeline.derive import backlog, trouble
 from runfold.rules import indexes
 from runfold.rules.dataset_status import DATASET_STATUS
 from runfold.rules.lateness import CALM_LEVELS
@@ -34,6 +34,8 @@ _STATES = ("NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED")
 _KAFKA_PATIENCE_SECONDS = 3
 _NEARLY_FULL = 0.9
 _GAP_IS_NEWS_FOR = 3 * DAY
+_STALLED_SECONDS = 120
+_VIEWS_NAMED = 10
 
 
 def status(store: Store) -> Status:
@@ -51,7 +53,7 @@ def status(store: Store) -> Status:
         rejects=rejects.total(store),
         kafka=_kafka_status(store, problems) if store.settings.kafka_bootstrap_servers else None,
     )
-    found.problems = [*problems, *_store_problems(found)]
+    found.problems = [*problems, *_derivation_problems(store, found), *_store_problems(found)]
     return found
 
 
@@ -153,13 +155,25 @@ def _kafka_problems(kafka: KafkaStatus) -> Iterator[str]:
         yield f"No worker is in group {kafka.group}, so nothing is folded: start `runfold worker`"
 
 
+def _derivation_problems(store: Store, found: Status) -> Iterator[str]:
+    rounds, waiting, set_aside = trouble(store, _VIEWS_NAMED), found.derivation.backlog, found.derivation.set_aside
+    # With no broker, no process need be running: the next one to open the store derives what waits.
+    should_progress = rounds.has_round or found.kafka is not None
+    if waiting and should_progress and rounds.waited_seconds > _STALLED_SECONDS:
+        yield f"No view has been derived for {rounds.waited_seconds:,} seconds, though {waiting:,} wait: see the log"
+    if rounds.failing:
+        yield f"Derivation keeps failing, and is looking for the cause among {rounds.failing:,} views: see the log"
+    if rounds.set_aside:
+        more = f" and {set_aside - _VIEWS_NAMED:,} more" if set_aside > _VIEWS_NAMED else ""
+        names = ", ".join(rounds.set_aside) + more
+        yield f"Deriving {names} keeps failing, so the views that depend on it are out of date: see the log"
+
+
 def _store_problems(found: Status) -> Iterator[str]:
     limit = found.store.max_memory_bytes
     if limit and found.store.memory_bytes > _NEARLY_FULL * limit:
         share = found.store.memory_bytes / limit
         yield f"Redis uses {share:.0%} of its maxmemory, where folding pauses: raise it, or set RUNFOLD_RETENTION"
-    if found.derivation.set_aside:
-        yield f"{found.derivation.set_aside:,} views are out of date because deriving them crashed: see the log"
     for subscriber in found.feed.subscribers:
         if subscriber.lag > found.feed.length:
             yield f"Subscriber {subscriber.name!r} fell behind the feed's start, and has missed changes"

@@ -2,15 +2,19 @@
 
 import logging
 import secrets
+import threading
 import time
+import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from runfold.errors import RunfoldError, Unavailable
 from runfold.pipeline import wall_clock
 from runfold.rules.clock import Clock
 from runfold.rules.derivation import Round
+from runfold.rules.names import split
 from runfold.rules.policies import Policies, parse_policies
 from runfold.rules.reading import Query, Reader
 from runfold.rules.tables import Table
@@ -22,42 +26,74 @@ log = logging.getLogger(__name__)
 
 MARKS_A_ROUND = 12_000
 _LEASE_MS = 3_000
-_RENEW_AFTER_SECONDS = 0.5
+_RENEWALS_A_LEASE = 6
+_LEASES_A_ROUND = 10
+_RETRY_SECONDS = 60
 _BUSY_PAUSE_SECONDS = 0.005
+
+_cut_short: WeakKeyDictionary[Store, str] = WeakKeyDictionary()
+"""The try that an outage ended. The next takes its name, so that the outage does not count against the marks."""
 
 
 class Backlog(NamedTuple):
     marks: int
     """Waiting, or in a round now."""
     set_aside: int
-    """Marks whose derivation crashed."""
+    """Marks that failed alone, time after time."""
 
 
 def backlog(store: Store) -> Backlog:
-    waiting, claimed, set_aside = store.read(("SCARD", "dirty"), ("SCARD", "claimed"), ("HLEN", "set-aside"))
-    return Backlog(waiting + claimed, set_aside)
+    *waiting, set_aside = store.read(
+        ("SCARD", "dirty"), ("SCARD", "pass"), ("SCARD", "claimed"), ("ZCARD", "suspects"), ("ZCARD", "aside")
+    )
+    return Backlog(sum(waiting), set_aside)
+
+
+class Trouble(NamedTuple):
+    failing: int
+    """Marks among which one keeps failing."""
+    waited_seconds: int
+    """Since the last round committed, or since the first mark after it."""
+    has_round: bool
+    set_aside: list[str]
+    """What the first few such marks stand for."""
+
+
+def trouble(store: Store, most_named: int) -> Trouble:
+    failing, waited, has_round, set_aside = store.call("rounds", most_named)
+    return Trouble(failing, waited, bool(has_round), [_named(mark.decode()) for mark in set_aside])
+
+
+def _named(mark: str) -> str:
+    """The run id, or the namespace and name, that a mark is about."""
+    return repr(" ".join(split(mark[1:])) or "policies")
 
 
 def derive(store: Store, horizon: int | None = None, most: int = MARKS_A_ROUND) -> int | None:
     """Run one round. Return how many marks it took, or None if another round is under way or took over.
 
     Pass as `horizon` a time such that every event published before it has been folded. Alarms ring only up to it.
+    The marks of a round that fails stay in the store, which narrows them down (`lua/claim.lua`).
     """
     token = secrets.token_hex(8)
-    claim = store.call("claim", token, _LEASE_MS, most, "" if horizon is None else horizon)
-    if claim is None:
-        return None
-    drained, policies, marks = claim
-    if marks:
-        clock = Clock(wall_clock.now(), horizon if drained else None)
-        try:
-            _ClaimedRound(store, token, parse_policies(policies.decode()), clock).run([mark.decode() for mark in marks])
-        except Superseded:
+    attempt = _cut_short.pop(store, token)
+    try:
+        claim = store.call("claim", token, attempt, _LEASE_MS, most, "" if horizon is None else horizon, _RETRY_SECONDS)
+        if claim is None:
             return None
-        except BaseException:
-            with suppress(Unavailable):
-                store.call("lease", token, 0)
-            raise
+        marks, lease_ms, derived_to, policies, set_aside = claim
+        if set_aside:
+            log.error("Deriving %s keeps failing, so it is set aside", _named(set_aside.decode()))
+        if marks:
+            claimed = _ClaimedRound(store, token, lease_ms, parse_policies(policies.decode()), derived_to)
+            claimed.run([mark.decode() for mark in marks])
+    except Superseded:
+        return None
+    except BaseException:
+        _cut_short[store] = attempt
+        with suppress(Unavailable):
+            store.call("lease", token, 0, attempt)
+        raise
     return len(marks)
 
 
@@ -70,25 +106,35 @@ def settle(store: Store, horizon: int | None = None, patience: float | None = No
 
 
 class _ClaimedRound:
-    def __init__(self, store: Store, token: str, policies: Policies, clock: Clock) -> None:
-        self._store, self._token, self._policies, self._clock = store, token, policies, clock
-        self._renewed_at = time.monotonic()
+    def __init__(self, store: Store, token: str, lease_ms: int, policies: Policies, horizon: int | None) -> None:
+        self._store, self._token, self._lease_ms = store, token, lease_ms
+        self._policies, self._clock = policies, Clock(wall_clock.now(), horizon)
+        self._give_up_at = time.monotonic() + _LEASES_A_ROUND * lease_ms / 1000
+        self._ended = threading.Event()
 
-    def run(self, marks: list[str], ends_round: bool = True) -> None:
-        """Halve marks that crash a rule until the one is found, and set it aside."""
+    def run(self, marks: list[str]) -> None:
         try:
-            commit = self._derive(marks)
-        except (RunfoldError, MemoryError):
+            threading.Thread(target=self._keep_lease, name="Lease", daemon=True).start()
+            self._derive(marks).send(self._store, round_token=self._token, ends_round=True)
+        except RunfoldError:
             raise
         except Exception as error:
-            if len(marks) > 1:
-                self.run(marks[: len(marks) // 2], ends_round=False)
-                self.run(marks[len(marks) // 2 :], ends_round)
-                return
-            log.exception("Deriving %r crashed a rule, so its view is out of date", marks[0])
-            self._store.call("set_aside", marks[0], type(error).__name__)
-            commit = Commit()
-        commit.send(self._store, round_token=self._token, ends_round=ends_round)
+            traceback.clear_frames(error.__traceback__)  # They may hold all the memory that there is.
+            if len(marks) == 1:
+                log.exception("Deriving %s failed", _named(marks[0]))
+            else:
+                log.warning("Deriving %d views failed with %s", len(marks), type(error).__name__)
+            self._ended.set()
+            self._store.call("lease", self._token, 0)
+        finally:
+            self._ended.set()
+
+    def _keep_lease(self) -> None:
+        """On a thread, so that a dead round loses its lease soon and a slow one does not."""
+        while not self._ended.wait(self._lease_ms / 1000 / _RENEWALS_A_LEASE) and time.monotonic() < self._give_up_at:
+            with suppress(RunfoldError):
+                if not self._store.call("lease", self._token, self._lease_ms):
+                    self._ended.set()
 
     def _derive(self, marks: list[str]) -> Commit:
         read = Reader(self._fetch)
@@ -109,8 +155,8 @@ class _ClaimedRound:
     def _fetch(
         self, wanted: Mapping[Table[Any], Sequence[str]], queries: Sequence[Query]
     ) -> tuple[list[list[Any]], list[Any]]:
-        if time.monotonic() - self._renewed_at > _RENEW_AFTER_SECONDS:
-            if not self._store.call("lease", self._token, _LEASE_MS):
-                raise Superseded
-            self._renewed_at = time.monotonic()
+        if self._ended.is_set():
+            raise Superseded
+        if time.monotonic() > self._give_up_at:
+            raise TimeoutError("The round ran out of time")
         return fetch(self._store, wanted, queries)

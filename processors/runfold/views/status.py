@@ -18,7 +18,7 @@ class DerivationStatus(View):
     backlog: int
     """Views that wait to be brought up to date."""
     set_aside: int
-    """Views that are out of date because deriving them crashed."""
+    """Views that are out of date because deriving them keeps failing."""
 
 
 class Subscriber(View):

@@ -1,34 +1,115 @@
 #!lua
 -- Start a derivation round. `round` fences out any earlier one; `lease` only keeps others from wasting work.
--- Claimed marks stay in Redis until the round commits, so the next round inherits those of one that crashed.
+-- Marks go from `dirty` to `pass`, a whole set at a time, and from there to `claimed`, where they stay until a round
+-- commits. `tries` names the rounds that have had them. Marks that fail too often go on to
+--   `suspects`  each scored with the most that may share its next round, which halves at each failure; then, alone, to
+--   `aside`     scored with when it got there, and `retries`, scored with when it is tried again.
 -- ARGV[2]  a new token
--- ARGV[3]  the lease, in milliseconds
--- ARGV[4]  the most marks to claim
--- ARGV[5]  the horizon, or '': deadlines up to it are claimed too, once no other mark is left waiting
--- Returns  nil if another round is under way; else {1 if no mark was left waiting, the policies, the marks}
-local dirty, claimed, most = prefix .. 'dirty', prefix .. 'claimed', tonumber(ARGV[4])
-if redis.call('EXISTS', prefix .. 'lease') == 1 then
+-- ARGV[3]  the name of this try. An earlier try of the same name does not count as a failure
+-- ARGV[4]  the lease, in milliseconds. Each failure adds as much again
+-- ARGV[5]  the most marks to claim
+-- ARGV[6]  a time such that every event published before it has been folded, or ''
+-- ARGV[7]  the shortest wait of a mark that is set aside, in seconds
+-- Returns  nil if another round is under way; else {the marks, the lease, the horizon for alarms or nil, the policies,
+--          a mark that has just been set aside or nil}
+local TRIES_TOGETHER, TRIES_ALONE, LONGEST_WAIT = 2, 4, 3600
+local call = redis.call
+local dirty, pass, claimed, tries = prefix .. 'dirty', prefix .. 'pass', prefix .. 'claimed', prefix .. 'tries'
+local suspects, aside, retries = prefix .. 'suspects', prefix .. 'aside', prefix .. 'retries'
+if call('EXISTS', prefix .. 'lease') == 1 then
   return nil
 end
+local most, folded_to, now = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(call('TIME')[1])
+local state = call('HMGET', prefix .. 'rounds', 'pass_folded_to', 'derived_to', 'turn')
+local pass_folded_to, derived_to, turn = tonumber(state[1]), tonumber(state[2]), state[3]
 
-if redis.call('EXISTS', claimed) == 0 then
-  local waiting = redis.call('SCARD', dirty)
-  if waiting > most then
-    local taken = redis.call('SPOP', dirty, most)
-    call_with_all('SADD', claimed, taken, 1, #taken)
-  elseif waiting > 0 then
-    redis.call('RENAME', dirty, claimed)
+local function claim(marks)
+  call_with_all('SADD', claimed, marks, 1, #marks)
+  return #marks > 0
+end
+
+-- Take away a claim that has failed too often. Return the mark if it is newly set aside.
+local function give_up_failing()
+  call('SREM', tries, ARGV[3])
+  local failures, marks = call('SCARD', tries), call('SMEMBERS', claimed)
+  if #marks == 0 then
+    return false
   end
-end
-local drained = 1 - redis.call('EXISTS', dirty)
-if drained == 1 and ARGV[5] ~= '' then
-  local due = redis.call('ZRANGE', prefix .. 'deadlines', '-inf', ARGV[5], 'BYSCORE', 'LIMIT', 0, most)
-  call_with_all('SADD', claimed, due, 1, #due)
+  local aside_since = tonumber(call('ZSCORE', aside, marks[1]))
+  local is_known = aside_since or #marks > 1 and call('ZSCORE', suspects, marks[1])
+  if failures < (is_known and 1 or #marks > 1 and TRIES_TOGETHER or TRIES_ALONE) then
+    return false
+  end
+  call('DEL', claimed, tries, prefix .. 'round')
+  if #marks > 1 then
+    for _, mark in ipairs(marks) do
+      call('ZADD', suspects, math.ceil(#marks / 2), mark)
+    end
+    return false
+  end
+  local wait = math.min(math.max(now - (aside_since or now), tonumber(ARGV[7])), LONGEST_WAIT)
+  call('ZREM', suspects, marks[1])
+  call('ZADD', aside, 'NX', now, marks[1])
+  call('ZADD', retries, now + wait, marks[1])
+  return not aside_since and marks[1]
 end
 
-local marks = redis.call('SMEMBERS', claimed)
-if #marks > 0 then
-  redis.call('SET', prefix .. 'round', ARGV[2])
-  redis.call('SET', prefix .. 'lease', ARGV[2], 'PX', ARGV[3])
+-- The largest group goes first, since it frees the most marks.
+local function claim_failed()
+  local size = call('ZRANGE', suspects, -1, -1, 'WITHSCORES')[2]
+  return size and claim(call('ZRANGE', suspects, size, size, 'BYSCORE', 'LIMIT', 0, size))
+    or claim(call('ZRANGE', retries, '-inf', now, 'BYSCORE', 'LIMIT', 0, 1))
 end
-return {drained, redis.call('HGET', meta, 'policies') or '', marks}
+
+-- A mark that has failed will be derived from the newest facts anyway, so it must not spoil another round.
+local function claim_fresh()
+  local failed = call('ZUNION', 2, suspects, aside)
+  call_with_all('SREM', dirty, failed, 1, #failed)
+  call_with_all('SREM', pass, failed, 1, #failed)
+  if call('EXISTS', pass) == 0 then
+    local has_new = call('EXISTS', dirty) == 1
+    if call('EXISTS', suspects) == 0 then
+      derived_to = not has_new and folded_to or pass_folded_to or derived_to
+    end
+    if has_new then
+      call('RENAME', dirty, pass)
+      pass_folded_to = folded_to
+    end
+  end
+  if call('SCARD', pass) > most then
+    claim(call('SPOP', pass, most))
+  elseif call('EXISTS', pass) == 1 then
+    call('RENAME', pass, claimed)
+  end
+  if folded_to and derived_to then
+    local horizon = string.format('%d', math.min(folded_to, derived_to))
+    claim(call('ZRANGE', prefix .. 'deadlines', '-inf', horizon, 'BYSCORE', 'LIMIT', 0, most + #failed))
+    call_with_all('SREM', claimed, failed, 1, #failed)
+  end
+  return call('EXISTS', claimed) == 1
+end
+
+local set_aside = give_up_failing()
+if call('EXISTS', claimed) == 0 then
+  -- Fresh marks and failed ones take turns.
+  turn = turn == 'fresh' and claim_failed() and 'failed' or claim_fresh() and 'fresh' or claim_failed() and 'failed'
+end
+
+-- An idle store is not written to.
+local marks, lease = call('SMEMBERS', claimed), 0
+if #marks > 0 then
+  local function text(time)
+    return time and string.format('%d', time) or ''
+  end
+  call('SADD', tries, ARGV[3])
+  lease = ARGV[4] * call('SCARD', tries)
+  call('SET', prefix .. 'round', ARGV[2])
+  call('SET', prefix .. 'lease', ARGV[2], 'PX', lease)
+  call('SET', prefix .. 'waiting-since', now, 'NX')
+  call('HSET', prefix .. 'rounds', 'pass_folded_to', text(pass_folded_to), 'derived_to', text(derived_to),
+    'turn', turn or '')
+else
+  call('DEL', prefix .. 'waiting-since')
+end
+local horizon = folded_to and derived_to and math.min(folded_to, derived_to) or false
+return {marks, lease, horizon, call('HGET', meta, 'policies') or '', set_aside}

@@ -81,7 +81,13 @@ if #lines > 0 then
 end
 
 if ARGV[4] == '1' then
-  call('DEL', prefix .. 'round', prefix .. 'lease', prefix .. 'claimed')
+  for _, failed in ipairs({'suspects', 'aside', 'retries'}) do
+    call('ZDIFFSTORE', prefix .. failed, 2, prefix .. failed, prefix .. 'claimed')
+  end
+  call('DEL', prefix .. 'round', prefix .. 'lease', prefix .. 'claimed', prefix .. 'tries')
+  call('SET', prefix .. 'waiting-since', call('TIME')[1])
+elseif #marks > 0 then
+  call('SET', prefix .. 'waiting-since', call('TIME')[1], 'NX')
 end
 count_on_receipt(ARGV[5])
 return conflicts

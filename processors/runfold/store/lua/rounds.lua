@@ -1,0 +1,17 @@
+#!lua flags=no-writes
+-- How derivation is doing. claim.lua explains the keys.
+-- ARGV[2]  the most marks to name
+-- Returns  {how many marks keep failing, the seconds for which marks have waited with no round committed,
+--          1 if a round is under way, the marks that have been set aside longest}
+local call = redis.call
+local failing = call('ZCARD', prefix .. 'suspects')
+if failing == 0 and call('SCARD', prefix .. 'tries') > 2 then
+  failing = call('SCARD', prefix .. 'claimed')
+end
+local now = call('TIME')[1]
+return {
+  failing,
+  now - (call('GET', prefix .. 'waiting-since') or now),
+  call('EXISTS', prefix .. 'lease'),
+  call('ZRANGE', prefix .. 'aside', 0, ARGV[2] - 1),
+}

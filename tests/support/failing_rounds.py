@@ -1,0 +1,56 @@
+"""Derives until nothing waits, with short leases, and with a fault in deriving any job whose name holds "poison".
+
+python -m tests.support.failing_rounds FAULT
+"""
+
+import os
+import resource
+import signal
+import sys
+import time
+
+from runfold.pipeline import derive
+from runfold.rules.derivation import Round
+from runfold.settings import Settings
+from runfold.store.store import Store
+
+LEASE_MS = 100
+
+
+def exhaust_memory():
+    resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
+    hoard = []
+    while True:
+        hoard.append(bytes(1 << 20))
+
+
+def compute_for_three_leases():
+    end = time.monotonic() + 3 * LEASE_MS / 1000
+    while time.monotonic() < end:
+        pass
+
+
+FAULTS = {
+    "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "memory": exhaust_memory,
+    "slow": compute_for_three_leases,
+}
+
+
+def poisoned(fault):
+    """A stand-in for `Round.derive`."""
+    healthy = Round.derive
+
+    async def derive_with_fault(self, marks):
+        if any(mark.startswith("j") and "poison" in mark for mark in marks):
+            fault()
+        await healthy(self, marks)
+
+    return derive_with_fault
+
+
+if __name__ == "__main__":
+    derive._LEASE_MS = LEASE_MS
+    Round.derive = poisoned(FAULTS[sys.argv[1]])
+    with Store.open(Settings()) as store:
+        derive.settle(store, patience=30)

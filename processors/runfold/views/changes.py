@@ -10,8 +10,10 @@ from runfold.views.common import View
 
 ChangeType = Literal[
     "run.state",
+    "run.outcome",
     "run.silent",
     "workflow.snapshot",
+    "job.failure",
     "job.version",
     "dataset.changes",
     "dataset.quality",
@@ -32,13 +34,15 @@ class Subject(View):
 class Outcome(View):
     run_id: str
     state: str
+    outcome: str | None = None
+    """Null in a change that was announced in format 1."""
 
 
 ChangeValue = str | bool | list[str] | Outcome | None
 
 
 class Change(View):
-    """`from` and `to` hold a state, a flag, an outcome, a version, a list, a level or a verdict, by `type`."""
+    """`from` and `to` hold a state, a flag, an outcome, a run, a version, a list, a level or a verdict."""
 
     id: str
     cursor: str
@@ -66,12 +70,12 @@ class ChangeFilter(View):
     name: str | None = None
     """`*` stands for any text. A journal's name is its execution."""
     state: list[str] = Field(default_factory=list)
-    """What it changed to, in any letter case: a run's or a snapshot's state, a level, a verdict or a dataset change."""
+    """What it changed to, in any letter case: a state, an outcome, a level, a verdict or a dataset change."""
 
     def matches(self, change: Change) -> bool:
         subject, to = change.subject, change.to
         name = subject.execution if subject.name is None else subject.name
-        values = to if isinstance(to, list) else [to.state if isinstance(to, Outcome) else str(to)]
+        values = to if isinstance(to, list) else [to.state, to.outcome or ""] if isinstance(to, Outcome) else [str(to)]
         return (
             (not self.type or change.type in self.type)
             and _fits(subject.namespace, self.namespace)

@@ -6,10 +6,10 @@ from typing import Literal
 from pydantic import Field
 
 from runfold.views.common import Name, Node, View
-from runfold.views.runs import RunState
+from runfold.views.runs import OpenFailure, RunOutcome, RunState
 
 DatasetChange = Literal["code_changed", "upstream_behind", "upstream_code_changed", "upstream_data_changed"]
-Reason = Literal[DatasetChange, "never_written", "partial", "upstream_planned"]
+Reason = Literal[DatasetChange, "failed", "late", "never_written", "partial", "truncated", "upstream_planned"]
 Direction = Literal["upstream", "downstream", "both"]
 
 
@@ -20,10 +20,15 @@ class SchemaField(View):
 
 class QualityResult(View):
     name: str
+    job: Name | None
+    """The job that reported it."""
     column: str | None
     severity: str | None
     success: bool | None
     """Null for a test that never ran."""
+    expected: str | None
+    actual: str | None
+    """Both are kept only for a failure."""
     at: datetime
 
 
@@ -38,7 +43,7 @@ class LastWrite(View):
 
 class Late(View):
     level: str
-    """`ok`, the last level reached, or `unknown` if the dataset was never written."""
+    """`ok`, the last level reached, or `unknown` if there has been no delivery."""
     due_at: datetime | None
     message: str | None
 
@@ -56,16 +61,32 @@ class DatasetBrief(Name):
     owners: list[str]
     description: str | None
     dropped: bool
+    truncated: bool
+    """It was emptied after its last write."""
     quality: list[QualityResult]
     last_write: LastWrite | None
     changes: list[DatasetChange]
+    stale_partitions: int
     late: Late | None
+
+
+class Cause(Node):
+    """The job whose code changed, the source that changed, or the dataset upstream that has such a change."""
+
+    job: Name | None
+    """The job that must run again."""
+    input: Name | None
+    """The source that it has not read since it changed."""
+    partition: str | None
+    """The partition that is behind, if only some are."""
+    at: datetime | None
+    """When that source was written, or the job's present code last reported."""
 
 
 class Dataset(DatasetBrief):
     fields: list[SchemaField]
-    causes: dict[DatasetChange, list[Node]]
-    """For each change, the first 100 jobs or datasets behind it."""
+    causes: dict[DatasetChange, list[Cause]]
+    """For each change, its first 100 causes."""
     partitions: list[Partition]
     """The first page."""
     partitions_next: str | None
@@ -73,7 +94,14 @@ class Dataset(DatasetBrief):
 
 class LineageNode(Node):
     state: RunState | None = None
-    """A job's latest run's."""
+    outcome: RunOutcome | None = None
+    """Both are those of a job's latest run."""
+    open_failure: OpenFailure | None = None
+    past: bool = False
+    """A job that is shown only for a write that it once made."""
+    dropped: bool = False
+    truncated: bool = False
+    partial: bool = False
     last_write_at: datetime | None = None
     changes: list[DatasetChange] = Field(default_factory=list)
     late: Late | None = None
@@ -84,6 +112,8 @@ class LineageNode(Node):
 class Edge(View):
     from_: Node = Field(alias="from")
     to: Node
+    past: bool = False
+    """It comes from a dataset's last write, since no current job produces the dataset."""
 
 
 class Lineage(View):

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from runfold.views.common import Name, View
-from runfold.views.runs import Run, RunBrief, RunState
+from runfold.views.runs import OpenFailure, Run, RunBrief, RunState
 
 
 class JobVersion(View):
@@ -21,12 +21,15 @@ class Job(Name):
     owners: list[str]
     description: str | None
     latest_run: Run | None
+    open_failure: OpenFailure | None
     inputs: list[Name]
     outputs: list[Name]
     made_current_at: datetime | None
     code_version: str | None
     version: str
     renamed_to: Name | None
+    retired: bool
+    """Its workflow no longer has it."""
     versions: list[JobVersion] | None = None
     """Oldest first; null unless asked for."""
 
@@ -52,8 +55,14 @@ class Snapshot(SnapshotBrief):
     outputs: list[Name]
 
 
+class FailedPeriod(View):
+    period: datetime
+    run_id: str
+
+
 class WorkflowBase(Name):
     latest_run: Run | None
+    open_failure: OpenFailure | None
     last_success: Run | None
     recent_runs: list[RunBrief]
     """The newest 20."""
@@ -67,4 +76,7 @@ class WorkflowBrief(WorkflowBase):
 
 class Workflow(WorkflowBase):
     snapshot: Snapshot | None
+    failed_periods: list[FailedPeriod]
+    """The first page, newest first."""
+    failed_periods_next: str | None
     inventory_kinds: list[str]

@@ -6,6 +6,19 @@ from typing import Literal
 from runfold.views.common import Name, View
 
 RunState = Literal["NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED"]
+RunOutcome = Literal[
+    "new",
+    "running",
+    "silent",
+    "succeeded",
+    "partly_failed",
+    "failed",
+    "retrying",
+    "retried",
+    "overridden",
+    "skipped",
+    "aborted",
+]
 
 
 class HistoryEntry(View):
@@ -21,6 +34,9 @@ class Output(Name):
 class Run(View):
     id: str
     state: RunState
+    """What its events said."""
+    outcome: RunOutcome
+    """What a person should take from them."""
     conflict: bool
     """It has terminal events of more than one type."""
     job: Name
@@ -39,6 +55,8 @@ class Run(View):
     run_as: str | None
     nominal_start: datetime | None
     nominal_end: datetime | None
+    period: datetime | None
+    """Its nominal end, else its nominal start, else that of a run above it."""
     silent: bool
     skipped: bool
     will_retry: bool
@@ -48,7 +66,7 @@ class Run(View):
     journals: list[str]
     """The executions whose journals this run reported to."""
     warnings: list[str]
-    """One for each facet that was ignored because of its shape."""
+    """What may make this view incomplete: an ignored facet, missing lineage, or a clock that is ahead."""
 
 
 class RunBrief(View):
@@ -56,5 +74,13 @@ class RunBrief(View):
 
     id: str
     state: RunState
+    outcome: RunOutcome
     first_seen_at: datetime
     duration_ms: int | None
+
+
+class OpenFailure(View):
+    run_id: str
+    """The newest failure that nothing has mended."""
+    since: datetime
+    """When the oldest was first seen."""

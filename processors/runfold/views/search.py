@@ -4,7 +4,7 @@ from typing import Literal
 
 from runfold.views.common import Name, View
 from runfold.views.datasets import DatasetBrief
-from runfold.views.jobs import WorkflowBrief
+from runfold.views.jobs import Job, WorkflowBrief
 from runfold.views.runs import Run
 
 
@@ -16,7 +16,7 @@ class Match(View):
 
 
 class HiddenFailure(Name):
-    """A workflow whose snapshot run is `COMPLETED`, and the newest of its `failed_tasks`."""
+    """A workflow whose open failure is a `partly_failed` run, and the newest of its failed tasks."""
 
     task: Run
 
@@ -28,8 +28,11 @@ class Totals(View):
     jobs: int
     datasets: int
     failed_workflows: int
+    """Those with an open failure."""
     hidden_failures: int
-    """Workflows that completed with a failed task, as far as the 500 newest failed runs show."""
+    """Those of them whose run completed, with a failed task."""
+    failed_jobs: int
+    """The jobs with an open failure that are not workflows."""
     silent_runs: int
     late_datasets: int
     failing_datasets: int
@@ -41,6 +44,7 @@ class Overview(View):
     totals: Totals
     failed_workflows: list[WorkflowBrief]
     hidden_failures: list[HiddenFailure]
+    failed_jobs: list[Job]
     silent_runs: list[Run]
     late_datasets: list[DatasetBrief]
     failing_datasets: list[DatasetBrief]

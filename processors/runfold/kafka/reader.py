@@ -37,6 +37,7 @@ class Delivery(Struct, gc=False):
     topic: Topic
     partition: int
     offset: int
+    received_at: int | None
 
     @property
     def origin(self) -> str:
@@ -45,6 +46,11 @@ class Delivery(Struct, gc=False):
     @property
     def identity(self) -> str:
         return f"{self.topic.id}[{self.partition}]@{self.offset}"
+
+
+def timestamp_of(message: Message) -> int | None:
+    milliseconds = message.timestamp()[1]
+    return milliseconds * 1_000 if milliseconds > 0 else None
 
 
 Spans = dict[int, tuple[int, int]]
@@ -87,7 +93,7 @@ class GroupReader:
                 offset: int = message.offset()  # type: ignore[assignment]
                 if (error := message.error()) is None:
                     payload = message.value()
-                    events.append(Delivery(payload, topic, partition, offset))
+                    events.append(Delivery(payload, topic, partition, offset, timestamp_of(message)))
                     ends[partition] = offset + 1
                     size += len(payload) if payload else 0
                 elif error.code() == KafkaError._PARTITION_EOF:

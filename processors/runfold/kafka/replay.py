@@ -8,20 +8,22 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 
 from runfold.kafka.cluster import Cluster, Topic
 from runfold.kafka.config import consumer_config, create
+from runfold.kafka.reader import timestamp_of
+from runfold.pipeline.batch import Incoming
 
 _BATCH_EVENTS = 5_000
 _BATCH_BYTES = 32 * 1024 * 1024
 _PATIENCE_SECONDS = 30
 
 
-def replay(cluster: Cluster, topic: Topic, spans: Mapping[int, tuple[int, int]]) -> Iterator[list[bytes | None]]:
-    """Batches of the payloads from each partition's start up to its end."""
+def replay(cluster: Cluster, topic: Topic, spans: Mapping[int, tuple[int, int]]) -> Iterator[list[Incoming]]:
+    """Batches of the events from each partition's start up to its end."""
     ends = {partition: end for partition, (start, end) in spans.items() if start < end}
     if not ends:
         return
     with closing(create(Consumer, consumer_config(cluster.settings))) as consumer:
         consumer.assign([TopicPartition(topic.name, partition, spans[partition][0]) for partition in ends])
-        batch: list[bytes | None] = []
+        batch: list[Incoming] = []
         size, heard_at = 0, time.monotonic()
         while ends:
             messages = consumer.consume(500, 0.05)
@@ -32,7 +34,7 @@ def replay(cluster: Cluster, topic: Topic, spans: Mapping[int, tuple[int, int]])
                 if error is not None and error.code() != KafkaError._PARTITION_EOF:
                     raise cluster.unavailable(error, topic.name)
                 if error is None and offset < ends.get(partition, 0):
-                    batch.append(message.value())
+                    batch.append(Incoming(message.value(), topic.name, received_at=timestamp_of(message)))
                     size += len(message)
                 if partition in ends and offset + (error is None) >= ends[partition]:
                     consumer.pause([TopicPartition(topic.name, partition)])

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from runfold.errors import InvalidInput, Unavailable
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.replay import replay
-from runfold.pipeline.batch import Incoming
 from runfold.pipeline.committing import commit_facts
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
@@ -44,7 +43,7 @@ def _job_is_covered(live: JobFact, rebuilt: JobFact) -> bool:
 
 
 def _dataset_is_covered(live: DatasetFact, rebuilt: DatasetFact) -> bool:
-    return live.write is None or (rebuilt.write is not None and live.write[0] <= rebuilt.write[0])
+    return not live.claims or (bool(rebuilt.claims) and live.claims[0][0] <= rebuilt.claims[0][0])
 
 
 _COVERED: dict[Table[Any], Callable[[Any, Any], bool]] = {
@@ -124,9 +123,9 @@ class _Rebuild:
         spans = {number: (max(done[number], self._starts.get(number, 0)), end) for number, end in wanted.items()}
         distance = sum(max(0, end - start) for start, end in spans.values())
         total, receipt = self._folded + distance, offsets.open_receipt(self._staged)
-        for payloads in replay(self._cluster, self._topic, spans):
-            fold(self._staged, [Incoming(payload, self._topic.name) for payload in payloads], receipt)
-            self._folded += len(payloads)
+        for events in replay(self._cluster, self._topic, spans):
+            fold(self._staged, events, receipt)
+            self._folded += len(events)
             self._progress(self._folded, total)
             self._keep_going()
         moves = {number: (done[number], end) for number, end in wanted.items()}

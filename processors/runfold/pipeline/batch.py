@@ -20,6 +20,8 @@ class Incoming(NamedTuple):
     origin: str
     identity: str | None = None
     """Names this very delivery, so that one which is made again is still a single reject."""
+    received_at: int | None = None
+    """Its Kafka timestamp."""
 
 
 class Delivered(Protocol):
@@ -31,6 +33,8 @@ class Delivered(Protocol):
     def origin(self) -> str: ...
     @property
     def identity(self) -> str | None: ...
+    @property
+    def received_at(self) -> int | None: ...
 
 
 def rejected(incoming: Delivered, error: Exception, now: int) -> Rejected:
@@ -54,7 +58,7 @@ class Batch:
         tables, invalid = self.facts, []
         for event in events:
             try:
-                facts = facts_of(event.payload, now)
+                facts = facts_of(event.payload, min(event.received_at or now, now))
             except InvalidEvent as error:
                 invalid.append(rejected(event, error, now))
                 continue

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import repeat
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from runfold.errors import RunfoldError
 from runfold.rules.tables import FactTable
@@ -32,12 +32,18 @@ def blaming_the_events() -> Iterator[None]:
         raise RuleCrashed(error) from error
 
 
+class Prepared(NamedTuple):
+    commits: list[Commit]
+    shed: Merged
+    """What the facts in `commits` no longer hold. It goes first, so that a crash in between loses nothing."""
+
+
 def commit_facts(store: Store, facts: Merged, receipt: Receipt | None = None) -> int:
     """Return the number of conflicts."""
     return send_commits(store, facts, prepare_commits(store, facts), receipt)
 
 
-def prepare_commits(store: Store, facts: Merged) -> list[Commit]:
+def prepare_commits(store: Store, facts: Merged) -> Prepared:
     """Every rule runs here, before the first write, so an event that crashes one is not partly applied."""
     wanted = {table: list(of_table) for table, of_table in facts.items() if of_table}
     found = fetch_stored(store, wanted)[0] if wanted else []
@@ -45,19 +51,21 @@ def prepare_commits(store: Store, facts: Merged) -> list[Commit]:
     return _merge(facts, [row for of_table in rows for row in of_table])
 
 
-def send_commits(store: Store, facts: Merged, commits: list[Commit], receipt: Receipt | None) -> int:
+def send_commits(store: Store, facts: Merged, prepared: Prepared, receipt: Receipt | None) -> int:
     """Merge again whatever another writer changed first, until all is in. Return the number of conflicts."""
     count = 0
-    while commits:
-        conflicts = [conflict for commit in commits for conflict in commit.send(store, receipt)]
-        commits = _merge(facts, conflicts)
+    while prepared.commits or prepared.shed:
+        count += commit_facts(store, prepared.shed, receipt)
+        conflicts = [conflict for commit in prepared.commits for conflict in commit.send(store, receipt)]
+        prepared = _merge(facts, conflicts)
         count += len(conflicts)
     return count
 
 
-def _merge(facts: Merged, rows: Iterable[tuple[Any, str, bytes | None]]) -> list[Commit]:
+def _merge(facts: Merged, rows: Iterable[tuple[Any, str, bytes | None]]) -> Prepared:
     """A row is a table, a key, and the fact as last seen in the store."""
     commits = [commit := Commit()]
+    shed: dict[Any, dict[str, Any]] = {}
     table: FactTable[Any]
     with blaming_the_events():
         for table, key, stored in rows:
@@ -65,12 +73,16 @@ def _merge(facts: Merged, rows: Iterable[tuple[Any, str, bytes | None]]) -> list
             if stored:
                 old = decoder(table)(stored)
                 new = table.merge(old, new)
-                if new == old:
-                    continue
+            if table.shed is not None:
+                new, parts = table.shed(key, new)
+                for other_table, other_key, part in parts:
+                    shed.setdefault(other_table, {})[other_key] = part
+            if new == old:
+                continue
             if commit.size > _LARGEST_COMMIT:
                 commits.append(commit := Commit())
             commit.write(table, key, old, new, stored or b"")
             commit.marks.update(table.marks(key, old, new))
             if (change := table.change(key, old, new)) is not None:
                 commit.announce(change)
-    return commits if commit.size else []
+    return Prepared(commits if commit.size else [], shed)

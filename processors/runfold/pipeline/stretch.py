@@ -86,9 +86,9 @@ class Stretch:
     def _commit(self, facts: Merged, may_overlap: bool) -> None:
         if not may_overlap:
             self._wait()  # It shares runs with the commit under way, and would conflict with it.
-        commits = prepare_commits(self._store, facts)
+        prepared = prepare_commits(self._store, facts)
         self._wait()
-        self._sent = self._sender.submit(send_commits, self._store, facts, commits, self._receipt)
+        self._sent = self._sender.submit(send_commits, self._store, facts, prepared, self._receipt)
 
     def _wait(self) -> None:
         if self._sent is not None:

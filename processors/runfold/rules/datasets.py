@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import reduce
 
 from runfold.rules import indexes, marks
-from runfold.rules.merging import Latest, Stored, later, latest, unite, value_of
+from runfold.rules.merging import Key, Latest, Merge, Stored, Value, later, latest, newest, unite, value_of
 from runfold.rules.names import SEPARATOR
 from runfold.rules.reading import Reader
 from runfold.rules.tables import Entries, FactTable
@@ -13,42 +13,53 @@ from runfold.rules.tables import Entries, FactTable
 TABLE_LINK, LOCATION_LINK, OTHER_LINK = "T", "L", "O"
 
 
+CLAIMS_KEPT = 100
+
+
 class Assertion(Stored):
     failed: bool | None
     """None if it never ran."""
     name: str
     column: str | None
     severity: str | None
+    job: str | None = None
+    """Empty for a dataset event, and None in a result from format 1."""
+    expected: str | None = None
+    actual: str | None = None
+    lapses: bool = False
+    """It is gone once a build ends without reporting it."""
+
+
+def schema_rank(typed: bool, from_writer: bool) -> int:
+    return 2 * typed + from_writer
 
 
 class DatasetFact(Stored):
-    fields: Latest[bytes] = None
-    """The schema's names and types as JSON: most events repeat them, and only a view needs them decoded."""
+    schemas: dict[int, tuple[int, bytes]] | None = None
+    """The latest of each rank, as JSON: most events repeat it, and only a view needs it decoded."""
     owners: Latest[tuple[str, ...]] = None
     description: Latest[str | None] = None
     is_view: Latest[bool] = None
     links: dict[str, int] | None = None
     """When each symlink was last declared."""
     assertions: dict[str, tuple[int, Assertion]] | None = None
-    write: Latest[tuple[str | None, bool]] = None
-    """A dataset event's (version, dropped)."""
+    claims: tuple[tuple[int, str | None, str | None], ...] = ()
+    """The time, version and lifecycle change of the latest dataset events, newest first."""
     partitioned: bool = False
     links_deleted: Latest[None] = None
     assertions_deleted: Latest[None] = None
+    schemas_deleted: Latest[None] = None
+    not_run: dict[str, int] | None = None
+    """When each assertion was last reported as never having run."""
 
     def current_links(self) -> set[str]:
         deleted = self.links_deleted
         return {link for link, at in (self.links or {}).items() if deleted is None or at > deleted[0]}
 
-    def quality(self) -> list[tuple[int, Assertion]]:
-        deleted = self.assertions_deleted
-        results = sorted((self.assertions or {}).items(), key=lambda entry: entry[0])
-        return [result for _, result in results if deleted is None or result[0] > deleted[0]]
-
-    def failing(self) -> tuple[str, ...]:
-        if not self.assertions:
-            return ()
-        return tuple(sorted(assertion.name for _, assertion in self.quality() if assertion.failed))
+    def schema(self) -> bytes:
+        deleted = self.schemas_deleted
+        best_first = sorted((self.schemas or {}).items(), reverse=True)
+        return next((fields for _, (at, fields) in best_first if deleted is None or at > deleted[0]), b"[]")
 
 
 NOTHING_KNOWN = DatasetFact()
@@ -61,22 +72,26 @@ def merge_assertions(a: tuple[int, Assertion], b: tuple[int, Assertion]) -> tupl
     return later(a, b)
 
 
+def _merge_maps(a: dict[Key, Value] | None, b: dict[Key, Value] | None, merge: Merge[Value]) -> dict[Key, Value] | None:
+    return unite(a, b, merge) if a and b else a or b
+
+
 def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
     if b == NOTHING_KNOWN:
         return a
     return DatasetFact(
-        latest(a.fields, b.fields),
+        _merge_maps(a.schemas, b.schemas, later),
         (a.owners or b.owners) and latest(a.owners, b.owners),
         (a.description or b.description) and latest(a.description, b.description),
         (a.is_view or b.is_view) and latest(a.is_view, b.is_view),
-        unite(a.links, b.links, max) if a.links and b.links else a.links or b.links,
-        unite(a.assertions, b.assertions, merge_assertions)
-        if a.assertions and b.assertions
-        else a.assertions or b.assertions,
-        (a.write or b.write) and latest(a.write, b.write),
+        _merge_maps(a.links, b.links, max),
+        _merge_maps(a.assertions, b.assertions, merge_assertions),
+        (a.claims or b.claims) and newest(a.claims, b.claims, CLAIMS_KEPT),
         a.partitioned or b.partitioned,
         (a.links_deleted or b.links_deleted) and latest(a.links_deleted, b.links_deleted),
         (a.assertions_deleted or b.assertions_deleted) and latest(a.assertions_deleted, b.assertions_deleted),
+        (a.schemas_deleted or b.schemas_deleted) and latest(a.schemas_deleted, b.schemas_deleted),
+        _merge_maps(a.not_run, b.not_run, max),
     )
 
 
@@ -86,11 +101,11 @@ def _entries(name: str, fact: DatasetFact) -> Entries:
 
 def _what_status_reads(fact: DatasetFact) -> tuple[object, ...]:
     # With their times, since those decide between the facets of a dataset's several names.
-    return fact.is_view, fact.assertions, fact.assertions_deleted, fact.write, fact.partitioned
+    return fact.is_view, fact.assertions, fact.assertions_deleted, fact.not_run, fact.claims, fact.partitioned
 
 
 def _marks(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:
-    found = []
+    found = [marks.LISTED + name] if old is None else []
     if old is None or _what_status_reads(old) != _what_status_reads(new):
         found.append(marks.DATASET + name)
     if new.links and new.current_links() != (old.current_links() if old else set()):

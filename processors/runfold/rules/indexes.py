@@ -12,21 +12,28 @@ RUNS_OF_JOB = "runs:"  # job
 WORKFLOW_RUNS = "top:"  # job; runs that are nobody's task
 RUNS_WITH_CODE = "code:"  # job; runs with a code version
 STREAMS = "stream:"  # job; streaming runs that name a dataset
-ATTEMPTS = "try:"  # job; batch runs that name a dataset and are not COMPLETED
+ATTEMPTS = "try:"  # job; batch runs that name a dataset and have not completed
 RUNS_OF_EXECUTION = "exec:"  # job and execution
+FAILED_QUERIES = "badq:"  # run id; its FAILED queries
 
-# Run ids by ended_at. Each ended run is in one of the three.
-DEFINING_SUCCESSES = "def:"  # job; COMPLETED batch runs that name a dataset
+# Run ids by their end. Each ended run is in one of the three.
+DEFINING_SUCCESSES = "def:"  # job; completed batch runs that name a dataset
 OTHER_SUCCESSES = "ok:"  # job
 FAILURES = "bad:"  # job; FAILED and ABORTED
 
-# Run ids by the time of the write.
-WHOLE_WRITES = "w:"  # dataset name; writes that name no partition
-PARTITIONED_WRITES = "wp:"  # dataset name; writes that name some
-WRITES_OF_PARTITION = "p:"  # dataset name and partition
+# By the time of the claim; see claim_index.
+CLAIMS = "w:"  # scope and claimant; run ids
+CLAIMANTS = "^w:"  # scope; whoever has ever claimed it
+BUILDS = "built:"  # dataset name; runs whose tests follow
+
+FAST_CLOCKS = "fast-clocks"  # producers, by when an event from the future was last received
 
 # By member.
 CHILDREN = "kids:"  # run id; see run_table
+TRIES = "tries:"  # run id; see run_table
+RUNS_BY_PERIOD = "per:"  # job; see run_table
+EARLIER_USES = "uses:"  # run id; see streams
+FED_BY_PARTITION = "^pp:"  # dataset name; partitions that a run which named input partitions has claimed
 LINKED_FROM = "link:"  # dataset name; the names that declare a symlink to it
 PARTITIONS = "parts:"  # dataset name; partition ids
 DECLARATIONS = "decl:"  # job; keys of its job events' versions
@@ -38,7 +45,7 @@ JOURNAL_PAGES = "jour:"  # execution; keys of its pages
 JOBS = "jobs"
 HIDDEN_JOBS = "jobs-hidden"
 WORKFLOWS = "workflows"
-FAILED_WORKFLOWS = "workflows-failed"
+RETIRED_JOBS = "jobs-retired"
 DATASETS = "datasets"
 DATASETS_WITH_POLICY = "datasets-watched"
 DATASETS_WITH_CHANGES = "datasets-changed"
@@ -48,6 +55,20 @@ CONSUMERS = "in:"  # dataset; the jobs that read it now
 PRODUCERS = "out:"  # dataset; the jobs that write it now
 DEPENDENTS = "dep:"  # mark; the marks whose derivation read it
 CAPTURES_OF_JOB = "caps:"  # job; see inventories.placements
+FAILED_TASKS = "failed-under:"  # task group; each failed descendant's job digest and id
+UNMENDED_TASKS = "open-under:"  # task group; those that keep it open
+WAITING_FAILURES = "wait:"  # job, and perhaps a period; see failures
+STALE_PARTITIONS = "stale:"  # dataset; partition ids
+
+# Derived: run ids by first_seen_at.
+RUNS_WITH_OUTCOME = "outcome:"  # outcome; those whose state alone does not give it
+OPEN_FAILURES = "open:"  # job
+OTHER_MENDERS = "mend:"  # job; runs that may mend a failure though they have not completed
+
+# Derived, by other times.
+FAILED_PERIODS = "periods:"  # job; run ids by period
+FAILED_WORKFLOWS = "workflows-failed"  # by the first_seen_at of the newest open failure
+FAILED_JOBS = "jobs-failed"  # the same, for the other jobs
 
 # Derived: marks by the time to wake them.
 DEADLINES = "deadlines"

@@ -23,6 +23,8 @@ class JobFact(Stored):
     former_names: tuple[str, ...] = ()
     """The jobs that it was renamed from."""
     rename_deleted: Latest[None] = None
+    tasks: Latest[tuple[str, tuple[str, ...]]] = None
+    """A run of this workflow, and the sorted ids of all the tasks that it had then. Any event may give it."""
 
     @property
     def renamed_to(self) -> str | None:
@@ -44,19 +46,16 @@ def merge_jobs(a: JobFact, b: JobFact) -> JobFact:
         latest(a.rename, b.rename),
         (a.former_names or b.former_names) and union(a.former_names, b.former_names),
         (a.rename_deleted or b.rename_deleted) and latest(a.rename_deleted, b.rename_deleted),
+        (a.tasks or b.tasks) and latest(a.tasks, b.tasks),
     )
 
 
-def _what_status_reads(fact: JobFact) -> tuple[object, ...]:
-    return fact.declared, fact.edges, fact.code, fact.renamed_to and fact.rename
-
-
 def _marks(job: str, old: JobFact | None, new: JobFact) -> list[str]:
-    found = []
+    found = [marks.JOB + job]
     if bool(old and value_of(old.streaming)) != bool(value_of(new.streaming)):
         found.append(marks.TYPE + job)
-    if (new.declared or new.rename) and (old is None or _what_status_reads(old) != _what_status_reads(new)):
-        found.append(marks.JOB + job)
+    if new.tasks != (old and old.tasks):
+        found.append(marks.TASKS + job)
     if new.rename_deleted and new.rename_deleted != (old and old.rename_deleted):
         found += [marks.JOB + former for former in new.former_names]
     return found

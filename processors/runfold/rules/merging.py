@@ -12,6 +12,8 @@ Value = TypeVar("Value")
 Latest: TypeAlias = tuple[int, Value] | None
 """A value with the time it was reported, or None if it never was."""
 
+Merge: TypeAlias = Callable[[Value, Value], Value]
+
 Span: TypeAlias = tuple[int, int]
 """A first and a last time."""
 
@@ -44,7 +46,7 @@ def widen(a: Span, b: Span) -> Span:
     return (a[0] if a[0] < b[0] else b[0], a[1] if a[1] > b[1] else b[1])
 
 
-def unite(a: dict[Key, Value], b: dict[Key, Value], merge: Callable[[Value, Value], Value]) -> dict[Key, Value]:
+def unite(a: dict[Key, Value], b: dict[Key, Value], merge: Merge[Value]) -> dict[Key, Value]:
     if not a or not b:
         return a or b
     united = a.copy()
@@ -56,6 +58,11 @@ def unite(a: dict[Key, Value], b: dict[Key, Value], merge: Callable[[Value, Valu
 def union(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
     """Of two sorted sets."""
     return a if a == b else tuple(sorted({*a, *b}))
+
+
+def newest(a: tuple[Value, ...], b: tuple[Value, ...], kept: int) -> tuple[Value, ...]:
+    """The greatest of two sets of reports, greatest first."""
+    return a if a == b else tuple(sorted({*a, *b}, key=_rank, reverse=True)[:kept])
 
 
 def _rank(value: Any) -> tuple[Any, ...]:

@@ -2,14 +2,17 @@
 
 from runfold.rules import indexes, marks
 from runfold.rules.changes import Change, run_change
+from runfold.rules.claim_index import add_claim, claim_marks, claimed_uses
 from runfold.rules.code import code_version
+from runfold.rules.merging import value_of
 from runfold.rules.names import SEPARATOR, short_digest
-from runfold.rules.runs import HIDDEN, WORKFLOW, RunFact, merge_runs
+from runfold.rules.runs import FAIL, HEARTBEAT, RunFact, merge_runs
+from runfold.rules.streams import shed_earlier_uses
 from runfold.rules.tables import Entries, FactTable
 
 # A child's entry is: its job's digest, one of these classes, its datasets' digest, a colon and its id. So the
-# distinct datasets of 10,000 mapped tasks, or the failed ones among them, are found without reading the rest.
-DEFINING_CHILD, FAILED_CHILD, OTHER_CHILD = "D", "F", "O"
+# distinct datasets of 10,000 mapped tasks are found without reading the rest.
+DEFINING_CHILD, OTHER_CHILD = "D", "O"
 CHILD_ID_START = 26
 _NO_DATASETS = "0" * 12
 
@@ -20,23 +23,36 @@ def execution_of(run: RunFact) -> str | None:
     return None if execution is None else f"{run.job_ref}{SEPARATOR}{execution}"
 
 
+def tries_prefix(run: RunFact) -> str:
+    """What the entries of a task's tries start with. Each goes on with its attempt, a colon and its id."""
+    map_index = run.reported("map_index")
+    return f"{short_digest(run.job_ref)}{-1 if map_index is None else map_index}:"
+
+
+def sortable(at: int) -> str:
+    """In the index by period, an entry is the period, then first_seen_at, each in this form, and then the id."""
+    return f"{at + (1 << 58):015x}"
+
+
 def _entries(run_id: str, run: RunFact) -> Entries:
     if run.expired:
         return {}
     job, state, traits = run.job[3], run.state, run.traits
-    first_seen_at, ended_at = run.first_seen_at, run.ended_at
+    first_seen_at, completed, parent = run.first_seen_at, run.completed, run.task_of
     inputs, outputs = run.current(run.inputs), run.current(run.outputs)
-    defining = state == "COMPLETED" and not traits.streaming and bool(inputs or outputs)
-    parent = None if traits.role == WORKFLOW else run.parent_id
+    has_edges = bool(inputs or outputs) and not run.is_auxiliary
+    defining = completed is not None and has_edges and not traits.streaming
 
     entries = {(indexes.RUNS_OF_JOB + job, run_id): first_seen_at}
-    if traits.role == HIDDEN:
+    if run.hidden:
         entries[indexes.HIDDEN_RUNS_IN_STATE + state, run_id] = first_seen_at
     else:
         entries[indexes.RUNS_IN_STATE + state, run_id] = first_seen_at
         entries[indexes.RUNS_IN_NAMESPACE + job.partition(SEPARATOR)[0], run_id] = first_seen_at
         if parent is None:
             entries[indexes.WORKFLOW_RUNS + job, run_id] = first_seen_at
+            if (period := run.own_period) is not None:
+                entries[indexes.RUNS_BY_PERIOD + job, sortable(period) + sortable(first_seen_at) + run_id] = 0
         if (external_id := run.reported("external_id")) is not None:
             entries[indexes.RUNS_WITH_EXTERNAL_ID + external_id, run_id] = first_seen_at
     if (execution := execution_of(run)) is not None:
@@ -44,56 +60,79 @@ def _entries(run_id: str, run: RunFact) -> Entries:
     if run.code is not None and code_version(run.code) is not None:
         entries[indexes.RUNS_WITH_CODE + job, run_id] = first_seen_at
 
-    if ended_at is not None:
-        successes = indexes.DEFINING_SUCCESSES if defining else indexes.OTHER_SUCCESSES
-        entries[(successes if state == "COMPLETED" else indexes.FAILURES) + job, run_id] = ended_at
-    if not defining and (inputs or outputs):
+    if completed is not None:
+        entries[(indexes.DEFINING_SUCCESSES if defining else indexes.OTHER_SUCCESSES) + job, run_id] = completed[1]
+    elif (ended_at := run.ended_at) is not None:
+        entries[indexes.FAILURES + job, run_id] = ended_at
+    if has_edges and not defining:
         entries[(indexes.STREAMS if traits.streaming else indexes.ATTEMPTS) + job, run_id] = first_seen_at
 
     if parent is not None:
         if defining:
             kind = DEFINING_CHILD + short_digest(SEPARATOR.join([str(len(inputs)), *sorted(inputs), *sorted(outputs)]))
         else:
-            kind = (FAILED_CHILD if state == "FAILED" else OTHER_CHILD) + _NO_DATASETS
+            kind = OTHER_CHILD + _NO_DATASETS
         entries[indexes.CHILDREN + parent, f"{short_digest(job)}{kind}:{run_id}"] = 0
-
-    written_at = ended_at if defining else run.written_at
-    if written_at is not None:
-        for name, use in outputs.items():
-            partitions = use.partitions[1] if use.partitions else ()
-            entries[(indexes.PARTITIONED_WRITES if partitions else indexes.WHOLE_WRITES) + name, run_id] = written_at
-            for partition in partitions:
-                entries[f"{indexes.WRITES_OF_PARTITION}{name}{SEPARATOR}{partition}", run_id] = written_at
+        if (attempt := run.reported("attempt")) is not None:
+            entries[indexes.TRIES + parent, f"{tries_prefix(run)}{attempt}:{run_id}"] = 0
+        if _is_failed_query(run):
+            entries[indexes.FAILED_QUERIES + parent, run_id] = 0
+    if outputs and (claimed_at := run.claimed_at) is not None:
+        _add_claims(entries, run_id, run, claimed_at)
     return entries
 
 
-def _what_its_job_reads(run: RunFact) -> tuple[object, ...]:
-    datasets = run.current(run.inputs).keys(), run.current(run.outputs).keys()
-    place = run.job_ref, run.task_of, run.traits, run.state, run.first_seen_at, run.ended_at
-    return *place, *datasets, code_version(run.code)
+def _is_failed_query(run: RunFact) -> bool:
+    return FAIL in run.history and run.traits.is_query and bool(run.outputs)
+
+
+def _add_claims(entries: Entries, run_id: str, run: RunFact, at: int) -> None:
+    claimant, tests_follow = short_digest(run.job_ref), run.reported("tests_follow")
+    for name, use in claimed_uses(run):
+        add_claim(entries, name, use, claimant, run_id, at)
+        if tests_follow:
+            entries[indexes.BUILDS + name, run_id] = at
+    if any(value_of(use.partitions) for use in run.inputs.values()):
+        for name, use in run.outputs.items():
+            entries.update({(indexes.FED_BY_PARTITION + name, id_): 0 for id_ in value_of(use.partitions) or ()})
+
+
+def _place(run: RunFact) -> tuple[object, ...]:
+    """What decides the periods, siblings and workflow of a run and of all below it."""
+    backfill = run.reported("backfill")
+    return run.job[3], run.task_of, run.traits, run.own_period, backfill, execution_of(run), run.named is None
+
+
+def _ending(run: RunFact) -> tuple[object, ...]:
+    """What decides its children's outcomes, and whether their jobs are retired."""
+    states = [report for report in run.reports.values() if report[1].skipped_tasks is not None]
+    return run.ended_at is None, run.first_seen_at, states
+
+
+def _standing(run: RunFact) -> tuple[object, ...]:
+    """With its place, what makes it a later attempt, a mender or the maker of earlier outputs."""
+    progress = run.state, run.first_seen_at, run.completed, run.is_live, HEARTBEAT in run.history, run.hidden
+    return *progress, run.rolling_outputs, run.reported("attempt"), run.reported("map_index"), run.reported("never_ran")
 
 
 def _marks(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
-    found = []
-    moved = old is None or _what_its_job_reads(old) != _what_its_job_reads(new)
-    for run in (new,) if old is None else (old, new):
-        if run.expired:
-            continue
-        if moved:
-            found.append(marks.JOB + run.job[3])
-        if run.outputs and run.written_at is not None:
-            found += [marks.DATASET + name for name in run.outputs]
-        if run.named or run.inventory_kinds or run.state == "RUNNING":
-            found.append(marks.RUN + run_id)
+    found = [marks.RUN + run_id]
+    versions = [run for run in (old, new) if run is not None and not run.expired]
+    for run in versions:
+        found.append(marks.JOB + run.job[3])
         if (parent := run.parent_id) is not None:
             found.append(marks.RUN + parent)
-    if new.reports:
-        was, now = old and execution_of(old), execution_of(new)
-        if now is not None and now != was:
-            found.append(marks.EXECUTION + now)
-        skipped = (old and old.reported("skipped_tasks")) or ()
-        if (was is not None and now != was) or skipped != (new.reported("skipped_tasks") or ()):
-            found.append(marks.FAMILY + run_id)
+        if run.outputs:
+            found += claim_marks(run)
+            if parent is not None and _is_failed_query(run):
+                found.append(marks.FAMILY + parent)
+    moved = old is None or _place(old) != _place(new)
+    if new.rolling_outputs if old is None else moved or _standing(old) != _standing(new):
+        found.append(marks.STANDING + run_id)
+    executions = {execution for run in versions if (execution := execution_of(run)) is not None}
+    if (executions or any(run.named for run in versions)) and (moved or (old and _ending(old) != _ending(new))):
+        found.append((marks.FAMILY if moved else marks.CHILDREN) + run_id)
+        found += [marks.EXECUTION + execution for execution in executions]
     return found
 
 
@@ -105,4 +144,6 @@ def _state_change(run_id: str, old: RunFact | None, new: RunFact) -> Change | No
     return run_change("run.state", run_id, new.job[3], before, state, new.first_seen_at if at is None else at)
 
 
-RUNS = FactTable("run", RunFact, _entries, merge=merge_runs, marks=_marks, change=_state_change)
+RUNS = FactTable(
+    "run", RunFact, _entries, merge=merge_runs, marks=_marks, change=_state_change, shed=shed_earlier_uses
+)

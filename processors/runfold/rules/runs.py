@@ -12,16 +12,31 @@ OTHER, START, HEARTBEAT, COMPLETE, ABORT, FAIL = range(6)
 STATES: Final = ("NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED")
 _STATE_AFTER: Final = ("NEW", "RUNNING", "RUNNING", "COMPLETED", "ABORTED", "FAILED")
 
-# A run's role: a task of its parent if it has one; a workflow's run whoever started it; or left out of lists.
-ORDINARY, WORKFLOW, HIDDEN = range(3)
+ORDINARY, WORKFLOW, HIDDEN, ECHO, SCAN = range(5)
+"""A run's role. An ordinary run is a task of its parent, if it has one; a workflow's run is nobody's. A hidden one is
+left out of lists. So is an echo of another run unless it fails, and a scan that writes nothing but its inputs."""
+
+PLACEHOLDER_NAME, REAL_NAME, REFINED_NAME = range(3)
+
+RENAMED_AWAY: Final = "RENAMED"
+"""The `lifecycle` of an input that the run renamed, and so dropped."""
+
+_STARTS_KEPT = 8
 
 
 class Manner(Stored):
-    """What the `jobType` facet says."""
+    """What the `jobType` facet says, and what follows from the producer that it names."""
 
     streaming: bool = False
     role: int = ORDINARY
     window: int | None = None
+    single_attempt: bool = False
+    """No later event undoes its failure, and it has then written nothing."""
+    is_query: bool = False
+    """It cannot outlive its parent."""
+    selective: bool = False
+    """Its parent may succeed without running it."""
+    upkeep: bool = False
 
 
 class Use(Stored):
@@ -30,8 +45,10 @@ class Use(Stored):
     at: int
     rows: Latest[int | None] = None
     version: Latest[str | None] = None
-    dropped: Latest[bool] = None
+    lifecycle: Latest[str | None] = None
     partitions: Latest[tuple[str, ...]] = None
+    implied: bool = False
+    """Only column lineage names this input, so it may be no dataset at all."""
 
 
 class Report(Stored):
@@ -48,14 +65,22 @@ class Report(Stored):
     """Runs of one job with the same execution share their tasks."""
     skipped_tasks: tuple[str, ...] | None = None
     unstarted_tasks: tuple[str, ...] | None = None
+    succeeded_tasks: tuple[str, ...] | None = None
+    failed_tasks: tuple[str, ...] | None = None
+    cleared: bool | None = None
+    backfill: bool | None = None
+    never_ran: bool | None = None
+    tests_follow: bool | None = None
+    """Its parent goes on to report every test of its outputs."""
+    error: str | None = None
 
 
 _BATCH = Manner()
 
 
 class RunFact(Stored):
-    job: tuple[bool, bool, int, str]
-    """(has a real name, from its own event, time, ref): the greatest wins."""
+    job: tuple[int, bool, int, str]
+    """(how good the name is, from its own event, time, ref): the greatest wins."""
     history: dict[int, Span]
     """By event type."""
     inputs: dict[str, Use]
@@ -78,6 +103,17 @@ class RunFact(Stored):
     inventory_kinds: tuple[str, ...] = ()
     journals: tuple[str, ...] = ()
     expired: bool = False
+    restarts: tuple[int, ...] = ()
+    """The latest few STARTs between the first and the last."""
+    sql: Latest[int | None] = None
+    """Its effect; see sql_effects."""
+    sources: Latest[tuple[tuple[str, tuple[str, ...]], ...]] = None
+    """Outputs, each with the inputs that the `lineage` facet gives it."""
+    streamed: bool = False
+    """Some event said that it is a stream."""
+    rolling_inputs: bool = False
+    rolling_outputs: bool = False
+    """See streams.py."""
 
     @property
     def state(self) -> str:
@@ -119,14 +155,61 @@ class RunFact(Stored):
         return None if self.traits.role == WORKFLOW else self.parent_id
 
     @property
-    def written_at(self) -> int | None:
-        """When it wrote its outputs, if it did. Whether it was skipped is for its parent to say."""
-        state = self.state
-        if not self.traits.streaming:
-            return self.ended_at if state == "COMPLETED" else None
-        if state == "NEW":
+    def completed(self) -> Span | None:
+        """When its successful attempt started and ended. With no known start, both are the end."""
+        history = self.history
+        if COMPLETE not in history:
             return None
-        return self.updated_at if state == "RUNNING" else self.ended_at
+        end, started_at = history[COMPLETE][1], self.started_at
+        if FAIL not in history and ABORT not in history:
+            return end if started_at is None else started_at, end
+        if self.traits.single_attempt:
+            return None
+        failed_at = max(history[kind][1] for kind in (ABORT, FAIL) if kind in history)
+        starts = [at for at in _starts(self) if failed_at < at <= end]
+        if not starts and self.traits.streaming and HEARTBEAT in history:
+            starts = [at for at in history[HEARTBEAT][1:] if failed_at < at <= end]
+        return (min(starts), end) if starts else None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether its own events leave it running: it has not ended, or it is a stream that has recovered."""
+        history, state = self.history, self.state
+        if state not in ("FAILED", "ABORTED"):
+            return state == "RUNNING"
+        if not self.traits.streaming or self.traits.single_attempt or HEARTBEAT not in history:
+            return False
+        ended_at = max(last for kind, (_, last) in history.items() if kind >= COMPLETE)
+        return history[HEARTBEAT][1] > ended_at and self.completed is None
+
+    @property
+    def claimed_at(self) -> int | None:
+        """When it claims its outputs, by its own events. Other runs may tell that it wrote nothing."""
+        if self.is_auxiliary:
+            return None
+        if (completed := self.completed) is not None:
+            return completed[1]
+        traits = self.traits
+        if not traits.streaming or HEARTBEAT not in self.history or (traits.single_attempt and FAIL in self.history):
+            return None
+        return self.history[HEARTBEAT][1]
+
+    @property
+    def is_auxiliary(self) -> bool:
+        """It has no writes and no edges."""
+        role = self.traits.role
+        if role == SCAN:
+            return all(name in self.inputs for name in self.outputs)
+        return role == ECHO
+
+    @property
+    def hidden(self) -> bool:
+        return self.traits.role == HIDDEN or (self.is_auxiliary and FAIL not in self.history)
+
+    @property
+    def own_period(self) -> int | None:
+        start, end = (None, None) if self.nominal is None else self.nominal[1]
+        return start if end is None else end
 
     def current(self, uses: dict[str, Use]) -> dict[str, Use]:
         """Its inputs or its outputs, less those that a complete snapshot dropped."""
@@ -135,13 +218,18 @@ class RunFact(Stored):
 
     def reported(self, field: str) -> Any:
         """A field of `Report`, from the first facet that gives it."""
-        for rank in sorted(self.reports):
-            if (value := getattr(self.reports[rank][1], field)) is not None:
+        reports = self.reports
+        for rank in sorted(reports) if len(reports) > 1 else reports:
+            if (value := getattr(reports[rank][1], field)) is not None:
                 return value
         return None
 
+    def reported_at(self, field: str) -> int | None:
+        given = (self.reports[rank] for rank in sorted(self.reports))
+        return next((at for at, report in given if getattr(report, field) is not None), None)
 
-EXPIRED: Final = RunFact((False, False, 0, ""), {}, {}, {}, {}, expired=True)
+
+EXPIRED: Final = RunFact((PLACEHOLDER_NAME, False, 0, ""), {}, {}, {}, {}, expired=True)
 """What retention leaves of a run. It absorbs every later fact, so a late event cannot bring the run back."""
 
 
@@ -150,13 +238,24 @@ def merge_uses(a: Use, b: Use) -> Use:
         a.at if a.at > b.at else b.at,
         latest(a.rows, b.rows),
         (a.version or b.version) and latest(a.version, b.version),
-        (a.dropped or b.dropped) and latest(a.dropped, b.dropped),
+        (a.lifecycle or b.lifecycle) and latest(a.lifecycle, b.lifecycle),
         (a.partitions or b.partitions) and latest(a.partitions, b.partitions),
+        a.implied and b.implied,
     )
 
 
 def _greatest(a: int | None, b: int | None) -> int | None:
     return b if a is None or (b is not None and b > a) else a
+
+
+def _starts(run: RunFact) -> tuple[int, ...]:
+    return (*run.history.get(START, ()), *run.restarts)
+
+
+def _merge_restarts(a: RunFact, b: RunFact) -> tuple[int, ...]:
+    if START not in a.history or START not in b.history:
+        return a.restarts or b.restarts
+    return tuple(sorted({*_starts(a), *_starts(b)})[1:-1][-_STARTS_KEPT:])
 
 
 def merge_runs(a: RunFact, b: RunFact) -> RunFact:
@@ -188,4 +287,11 @@ def merge_runs(a: RunFact, b: RunFact) -> RunFact:
         union(a.warnings, b.warnings),
         union(a.inventory_kinds, b.inventory_kinds),
         union(a.journals, b.journals),
+        False,
+        _merge_restarts(a, b),
+        latest(a.sql, b.sql),
+        (a.sources or b.sources) and latest(a.sources, b.sources),
+        a.streamed or b.streamed,
+        a.rolling_inputs or b.rolling_inputs,
+        a.rolling_outputs or b.rolling_outputs,
     )

@@ -11,6 +11,9 @@ Record = TypeVar("Record")
 Entries: TypeAlias = dict[tuple[str, str], int]
 """(index, member) to score. Entries are a function of one record, so the store writes only their difference."""
 
+SHARED = "^"
+"""Starts the name of an index whose entries several records may give. None is ever removed, and a score only rises."""
+
 
 def _no_entries(key: str, record: object) -> Entries:
     return {}
@@ -42,6 +45,8 @@ class FactTable(Table[Record]):
     """What must be derived again when a fact changes."""
     change: Callable[[str, Record | None, Record], Change | None] = _no_change
     """What the feed announces when a fact changes."""
+    shed: Callable[[str, Record], tuple[Record, "Facts"]] | None = None
+    """Splits a fact that has outgrown its record. The facts that it sheds are stored before what is left."""
 
 
 Facts: TypeAlias = list[tuple[FactTable[Any], str, Any]]

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Raw, json, msgpack
 
 from runfold.rules.changes import Change
-from runfold.rules.tables import Record, Table
+from runfold.rules.tables import SHARED, Record, Table
 from runfold.store.store import FORMAT, Store
 
 _pack = msgpack.Encoder().encode
@@ -41,7 +41,7 @@ class Commit:
         content, entries = (b"", {}) if new is None else (_pack(new), table.entries(key, new))
         removed: Any = ()
         if old is not None and (before := table.entries(key, old)):
-            removed = before.keys() - entries.keys()
+            removed = [entry for entry in before.keys() - entries.keys() if entry[0][0] != SHARED]
             entries = dict(entries.items() - before.items())
         self._keys.append((table, key))
         self._records.append(Raw(_pack((table.name, key, len(expected), len(content), removed, entries))))

@@ -13,6 +13,7 @@
 -- ARGV[8]  each record's expected content and its new content, end to end
 -- Returns  (number, stored content) for each record that was not as expected, and so not written
 local CHANGES_PER_ENTRY = 200
+local SHARED = '^' -- starts the name of an index whose scores only rise
 local call = redis.call
 local round = ARGV[3]
 
@@ -49,7 +50,11 @@ for number, record in ipairs(records) do
       if score ~= last_score then
         last_score, score_text = score, string.format('%d', score)
       end
-      call('ZADD', prefix .. entry[1], score_text, entry[2])
+      if sub(entry[1], 1, 1) == SHARED then
+        call('ZADD', prefix .. entry[1], 'GT', score_text, entry[2])
+      else
+        call('ZADD', prefix .. entry[1], score_text, entry[2])
+      end
     end
     if following == new_at then
       call('HDEL', hash, key)

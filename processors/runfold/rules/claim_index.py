@@ -1,0 +1,50 @@
+"""Where claims are indexed: by scope, which is a part of a dataset name, and within that by claimant.
+
+So each job's latest claims are found without reading those of the others.
+"""
+
+from collections.abc import Iterator
+
+from runfold.rules import indexes, marks
+from runfold.rules.merging import value_of
+from runfold.rules.names import SEPARATOR
+from runfold.rules.runs import RENAMED_AWAY, RunFact, Use
+from runfold.rules.tables import Entries
+
+WHOLE, ANY_PARTITION, ONE_PARTITION = "w", "a", "p"
+
+EARLIER_OUTPUTS = "-"
+"""The claimant of what rolling streams have shed. Every other is a job's digest."""
+
+
+def scope(name: str, part: str) -> str:
+    return f"{name}{SEPARATOR}{part}"
+
+
+def claims_index(scope: str, claimant: str) -> str:
+    return f"{indexes.CLAIMS}{scope}{SEPARATOR}{claimant}"
+
+
+def claimed_uses(run: RunFact) -> Iterator[tuple[str, Use]]:
+    """Its outputs, and the inputs that it renamed."""
+    yield from run.current(run.outputs).items()
+    for name, use in run.current(run.inputs).items():
+        if use.lifecycle is not None and use.lifecycle[1] == RENAMED_AWAY:
+            yield name, Use(use.at)
+
+
+def add_claim(entries: Entries, name: str, use: Use, claimant: str, run_id: str, at: int) -> None:
+    partitions = value_of(use.partitions)
+    for part in (ANY_PARTITION, *(ONE_PARTITION + id_ for id_ in partitions)) if partitions else (WHOLE,):
+        claimed = scope(name, part)
+        entries[claims_index(claimed, claimant), run_id] = at
+        entries[indexes.CLAIMANTS + claimed, claimant] = at
+
+
+def use_marks(name: str, use: Use) -> list[str]:
+    partitions = value_of(use.partitions)
+    return [f"{marks.PARTITION}{name}{SEPARATOR}{id_}" for id_ in partitions] if partitions else [marks.DATASET + name]
+
+
+def claim_marks(run: RunFact) -> list[str]:
+    return [] if run.claimed_at is None else [mark for claimed in claimed_uses(run) for mark in use_marks(*claimed)]

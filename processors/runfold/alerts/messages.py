@@ -79,6 +79,10 @@ def _headline(change: Change) -> str:
             return f"Run {to.lower()}"
         case "workflow.snapshot":
             return f"Workflow {to.lower()}" if change.to else "Workflow has no ended run"
+        case "run.outcome":
+            return f"Run {to}"
+        case "job.failure":
+            return "Job failing" if change.to else "Job mended"
         case "run.silent":
             return "Run silent" if change.to else "Run no longer silent"
         case "job.version":

@@ -7,7 +7,6 @@ from runfold.alerts.messages import Alert, describe, is_trouble
 from runfold.errors import NotFound
 from runfold.queries import Queries
 from runfold.rules.family import load_run
-from runfold.rules.runs import HIDDEN
 from runfold.store.reads import reader
 from runfold.store.store import Store
 from runfold.views.changes import Change, Outcome
@@ -33,4 +32,4 @@ def alert_for(store: Store, rule: Rule, change: Change) -> Alert | None:
 def _is_hidden(store: Store, run_id: str) -> bool:
     read = reader(store)
     run = read.run(load_run(read, run_id))
-    return run is not None and run.traits.role == HIDDEN
+    return run is not None and run.hidden

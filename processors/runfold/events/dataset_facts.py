@@ -3,8 +3,9 @@
 from msgspec import json
 
 from runfold.events import wire
-from runfold.events.identifiers import ref_of, within_limit
+from runfold.events.identifiers import MAX_NAME_LENGTH, ref_of, safe_excerpt, within_limit
 from runfold.events.producers.dialect import Meaning
+from runfold.events.secrets import without_secrets
 from runfold.rules.datasets import (
     DATASET_FACTS,
     LOCATION_LINK,
@@ -15,13 +16,16 @@ from runfold.rules.datasets import (
     Assertion,
     DatasetFact,
     merge_assertions,
+    schema_rank,
 )
 from runfold.rules.merging import value_of
-from runfold.rules.names import SEPARATOR, join
+from runfold.rules.names import SEPARATOR, join, short_digest
 from runfold.rules.runs import Use
 from runfold.rules.tables import Facts
 
 _LINK_TYPES = {"TABLE": TABLE_LINK, "LOCATION": LOCATION_LINK}
+_LIFECYCLE_CHANGES = {"ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE"}
+_VALUE_LENGTH = 200
 _encode = json.Encoder().encode
 
 
@@ -29,15 +33,35 @@ def owners_of(facet: wire.Ownership) -> tuple[str, ...]:
     return () if facet.deleted else tuple([owner.name for owner in facet.owners or ()])
 
 
-def add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, may_write: bool = False) -> tuple[str, Use]:
-    """Return its name, and how a run that mentions it uses it. `may_write` is for a dataset event."""
+def facet_groups(dataset: wire.Dataset) -> list[wire.DatasetFacets]:
+    return [facets for facets in (dataset.facets, dataset.inputFacets, dataset.outputFacets) if facets is not None]
+
+
+def add_dataset_event(facts: Facts, dataset: wire.Dataset, meaning: Meaning) -> None:
+    name, use = add_dataset(facts, dataset, meaning, job="", is_written=True)
+    given = (facet for facets in facet_groups(dataset) for facet in (facets.version, facets.lifecycleStateChange))
+    if any(facet is not None and not facet.deleted for facet in given):
+        claim = meaning.at, value_of(use.version), value_of(use.lifecycle)
+        facts.append((DATASET_FACTS, name, DatasetFact(claims=(claim,))))
+    if (previous := renamed_from(dataset)) not in (None, name):
+        facts.append((DATASET_FACTS, previous or "", DatasetFact(claims=((meaning.at, None, "DROP"),))))
+
+
+def renamed_from(dataset: wire.Dataset) -> str | None:
+    for facets in facet_groups(dataset):
+        change = facets.lifecycleStateChange
+        if change is not None and _lifecycle(change) == "RENAME" and change.previousIdentifier is not None:
+            return ref_of(change.previousIdentifier.namespace, change.previousIdentifier.name)
+    return None
+
+
+def add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str, is_written: bool) -> tuple[str, Use]:
+    """Return its name, and how a run that mentions it uses it."""
     name, at = ref_of(dataset.namespace, dataset.name), meaning.at
     fact, use = DatasetFact(), Use(at)
-    for facets in (dataset.facets, dataset.inputFacets, dataset.outputFacets):
-        if facets is None:
-            continue
-        if (schema := facets.schema) is not None:
-            fact.fields = (at, b"[]" if schema.deleted else _encode(schema.fields or ()))
+    for facets in facet_groups(dataset):
+        if facets.schema is not None:
+            _add_schema(fact, facets.schema, at, is_written)
         if facets.ownership is not None:
             fact.owners = (at, owners_of(facets.ownership))
         if (documentation := facets.documentation) is not None:
@@ -45,24 +69,57 @@ def add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, may_write
         if facets.symlinks is not None:
             _add_links(facts, fact, facets.symlinks, at)
         if facets.dataQualityAssertions is not None:
-            _add_assertions(fact, facets.dataQualityAssertions, at)
+            _add_assertions(fact, facets.dataQualityAssertions, meaning, job)
+        if facets.greatExpectations_assertions is not None:
+            _add_assertions(fact, facets.greatExpectations_assertions, meaning, job)
+        # Readers often call a view a table, and that must not stop it being looked through.
+        if facets.datasetType is not None and ((is_view := _is_view(facets.datasetType)) or is_written):
+            fact.is_view = (at, is_view)
         if (statistics := facets.outputStatistics) is not None:
             use.rows = (at, None if statistics.deleted else statistics.rowCount)
         if (version := facets.version) is not None:
             number = None if version.deleted else version.datasetVersion
             use.version = (at, None if number is None else str(number))
-        if (lifecycle := facets.lifecycleStateChange) is not None:
-            use.dropped = (at, not lifecycle.deleted and (lifecycle.lifecycleStateChange or "").upper() == "DROP")
+        if facets.lifecycleStateChange is not None and is_written:
+            use.lifecycle = (at, _lifecycle(facets.lifecycleStateChange))
         if facets.subset is not None:
-            partitions = _partitions(facets.subset)
+            partitions = _partitions(facets.subset, dataset.name)
             use.partitions, fact.partitioned = (at, partitions), fact.partitioned or bool(partitions)
             facts += [(PARTITION_FACTS, name + SEPARATOR + partition, True) for partition in partitions]
-        if may_write and ((version and not version.deleted) or (lifecycle and not lifecycle.deleted)):
-            fact.write = (at, (value_of(use.version), bool(value_of(use.dropped))))
-    if meaning.views and (is_view := meaning.views.get((dataset.namespace, dataset.name))) is not None:
-        fact.is_view = (at, is_view)
+    if meaning.views and (by_dialect := meaning.views.get((dataset.namespace, dataset.name))) is not None:
+        fact.is_view = (at, by_dialect)
     facts.append((DATASET_FACTS, name, fact))
     return name, use
+
+
+def _lifecycle(facet: wire.LifecycleStateChange) -> str | None:
+    change = (facet.lifecycleStateChange or "").upper()
+    return change if change in _LIFECYCLE_CHANGES and not facet.deleted else None
+
+
+def _is_view(facet: wire.DatasetType) -> bool:
+    is_view = not facet.deleted and (facet.datasetType or "").upper() == "VIEW"
+    return is_view and "MATERIALIZED" not in (facet.subType or "").upper()
+
+
+def _add_schema(fact: DatasetFact, facet: wire.Schema, at: int, is_written: bool) -> None:
+    if facet.deleted:
+        fact.schemas_deleted = (at, None)
+        return
+    fields = facet.fields or []
+    if any(field.fields for field in fields):
+        fields = _flattened(fields)
+    rank = schema_rank(any(field.type for field in fields), is_written)
+    fact.schemas = {rank: (at, _encode([(field.name, field.type) for field in fields]))}
+
+
+def _flattened(fields: list[wire.SchemaField]) -> list[wire.SchemaField]:
+    flat, pending = [], [("", field) for field in reversed(fields)]
+    while pending:
+        prefix, field = pending.pop()
+        flat.append(wire.SchemaField(name := (prefix + field.name)[:MAX_NAME_LENGTH], field.type))
+        pending += [(name + ".", inner) for inner in reversed(field.fields or ())]
+    return flat
 
 
 def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, at: int) -> None:
@@ -76,28 +133,51 @@ def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, at: int) -
         facts.append((DATASET_FACTS, other, NOTHING_KNOWN))
 
 
-def _add_assertions(fact: DatasetFact, facet: wire.Assertions, at: int) -> None:
+def _add_assertions(fact: DatasetFact, facet: wire.Assertions, meaning: Meaning, job: str) -> None:
+    at, by_name_alone = meaning.at, meaning.owns_every_test
     if facet.deleted:
         fact.assertions_deleted = (at, None)
         return
     for given in facet.assertions or ():
         name = within_limit(given.name or given.assertion or "", "an assertion's name")
         # Without a name, one kind of test on two columns is still two results.
-        key = join(name) if given.name else join(name, given.column or "")
+        column = () if given.name else (given.column or "",)
+        key = join(name, *column) if by_name_alone else join(name, *column or ("",), short_digest(job))
         failed = None if given.success is None else not given.success
-        result = (at, Assertion(failed, name, given.column, given.severity))
+        expected, actual = (_shown(value) if failed else None for value in (given.expected, given.actual))
+        result = (at, Assertion(failed, name, given.column, given.severity, job, expected, actual, by_name_alone))
         fact.assertions = fact.assertions or {}
         fact.assertions[key] = merge_assertions(fact.assertions.get(key, result), result)
+        if failed is None:
+            fact.not_run = fact.not_run or {}
+            fact.not_run[key] = at
 
 
-def _partitions(facet: wire.Subset) -> tuple[str, ...]:
-    found = {
-        _partition_id(partition)
-        for condition in (facet.outputCondition, facet.inputCondition)
-        if not facet.deleted and condition is not None and condition.type == "partition"
-        for partition in condition.partitions or ()
-    }
-    return tuple(sorted(within_limit(id_, "a partition's id") for id_ in found if id_))
+def _shown(value: object) -> str | None:
+    if value is None:
+        return None
+    return safe_excerpt(value if isinstance(value, str) else _encode(value).decode(), _VALUE_LENGTH)
+
+
+def _partitions(facet: wire.Subset, dataset: str) -> tuple[str, ...]:
+    found: set[str] = set()
+    for condition in () if facet.deleted else filter(None, (facet.outputCondition, facet.inputCondition)):
+        if condition.type == "partition":
+            found.update(filter(None, map(_partition_id, condition.partitions or ())))
+        elif condition.type == "location":
+            found.update(_below(dataset, location) for location in condition.locations or ())
+    return (
+        () if "" in found else tuple(sorted({without_secrets(within_limit(id_, "a partition's id")) for id_ in found}))
+    )
+
+
+def _below(dataset: str, location: str) -> str:
+    """Empty unless the location is below the dataset. It may start with a scheme and a host, which the name lacks."""
+    path, top = location.strip("/"), dataset.strip("/") + "/"
+    for candidate in (path, path.partition(":")[2].lstrip("/"), path.partition("://")[2].partition("/")[2]):
+        if candidate.startswith(top):
+            return candidate.removeprefix(top)
+    return ""
 
 
 def _partition_id(partition: wire.Partition) -> str:

@@ -5,7 +5,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from msgspec import DecodeError, Raw, ValidationError, defstruct, json, structs
+from msgspec import DecodeError, Raw, ValidationError, defstruct, field, json, structs
 
 from runfold.errors import InvalidEvent
 from runfold.events import wire
@@ -22,10 +22,16 @@ class _Facets:
     """One kind of facet object: the standard facets, and those that the dialects add."""
 
     def __init__(self, standard: type[wire.Wire], additions: Iterable[Mapping[str, type]]) -> None:
-        added = [(name, facet | None, None) for facets in additions for name, facet in facets.items()]
+        added = [
+            (name.replace(".", "_"), facet | None, field(default=None, name=name))
+            for facets in additions
+            for name, facet in facets.items()
+        ]
         self.type: Any = defstruct(standard.__name__, added, bases=(standard,))
         fields = structs.fields(self.type)
-        self._split = json.Decoder(defstruct("Undecoded", [(one.name, Raw, None) for one in fields]) | None)
+        self._wire_names = {one.name: one.encode_name for one in fields}
+        undecoded = defstruct("Undecoded", [(one.name, Raw, None) for one in fields], rename=self._wire_names)
+        self._split = json.Decoder(undecoded | None)
         self._decoders = {one.name: json.Decoder(one.type) for one in fields}
 
     def salvage(self, raw: Raw | None, owner: str, warnings: set[str]) -> Any:
@@ -41,7 +47,7 @@ class _Facets:
                 try:
                     setattr(facets, name, decoder.decode(facet))
                 except (ValidationError, UnicodeDecodeError):
-                    warnings.add(f"the {owner} facet {name} was ignored: it has the wrong shape")
+                    warnings.add(f"the {owner} facet {self._wire_names[name]} was ignored: it has the wrong shape")
         return facets
 
 

@@ -1,53 +1,60 @@
 """An event to the facts that it gives. This is also the whole of validation."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from runfold.errors import InvalidEvent
 from runfold.events import wire
-from runfold.events.dataset_facts import add_dataset, owners_of
+from runfold.events.dataset_facts import add_dataset_event, owners_of
 from runfold.events.decoding import decode
-from runfold.events.identifiers import normal_run_id, ref_of
+from runfold.events.identifiers import ERROR_LENGTH, normal_run_id, ref_of, safe_excerpt
 from runfold.events.own_facts import add_inventory, add_journal
 from runfold.events.producers import DIALECTS
 from runfold.events.producers.dialect import Meaning
+from runfold.events.statements import effect_of
 from runfold.events.timestamps import parse_time
+from runfold.events.uses import Uses, add_uses
 from runfold.rules.code import Code, code_version
+from runfold.rules.fast_clocks import FAST_CLOCKS
 from runfold.rules.job_status import version_of
 from runfold.rules.jobs import DECLARATIONS, JOB_FACTS, Declaration, JobFact
-from runfold.rules.names import SEPARATOR, digest
+from runfold.rules.merging import union
+from runfold.rules.names import SEPARATOR, digest, join
 from runfold.rules.run_table import RUNS
-from runfold.rules.runs import EVENT_TYPES, OTHER, Manner, Report, RunFact, Use, merge_uses
+from runfold.rules.runs import EVENT_TYPES, OTHER, PLACEHOLDER_NAME, REAL_NAME, REFINED_NAME, Manner, Report, RunFact
 from runfold.rules.tables import Facts
 from runfold.rules.times import DAY, SECOND
 
-_ERROR_LENGTH = 2_000
+_CLOCK_TOLERANCE = 300 * SECOND
+_PRODUCER_LENGTH = 200
+_FAST_CLOCK = "an eventTime was ahead of the clock, so the time that the event was received was used instead"
+_MISSING_LINEAGE = "its producer reported an extractionError, so some of its lineage is missing"
 _TAGS_REPORT = 0
-_PLACEHOLDER_NAME = "unknown"
 _EVENT_TYPES: dict[Any, int] = {None: OTHER} | {name: number for number, name in enumerate(EVENT_TYPES)}
 _INTERPRETERS = tuple(dialect.interpret for dialect in DIALECTS)
 _NO_JOB_FACETS = wire.JobFacets()
 
-Uses: TypeAlias = dict[str, Use]
 
-
-def facts_of(payload: bytes | None, now: int) -> Facts:
+def facts_of(payload: bytes | None, received_at: int) -> Facts:
     """All of an event's facts, or `InvalidEvent` and none."""
     event, warnings = decode(payload)
-    at = _event_time(event, now)
-    meaning = Meaning(at, {})
+    facts: Facts = []
+    at = _event_time(event, received_at)
+    if at > received_at + _CLOCK_TOLERANCE:
+        facts.append((FAST_CLOCKS, _producer_of(event), (received_at, at - received_at)))
+        at, warnings = received_at, union(warnings, (_FAST_CLOCK,))
+    meaning = Meaning(at, {}, Manner())
     for interpret in _INTERPRETERS:
         interpret(event, meaning)
 
-    facts: Facts = []
     job = event.job
     if job is None:
         if event.run is not None or event.dataset is None:
             raise InvalidEvent("a run event needs a `job`" if event.run else "an event needs a run, job or dataset")
-        add_dataset(facts, event.dataset, meaning, may_write=True)
+        add_dataset_event(facts, event.dataset, meaning)
         return facts
 
     ref, facets = ref_of(job.namespace, job.name), job.facets or _NO_JOB_FACETS
-    inputs, outputs = _add_datasets(facts, event.inputs, meaning), _add_datasets(facts, event.outputs, meaning)
+    inputs, outputs, sources = add_uses(facts, event, ref, meaning)
     manner = _manner(facets.jobType, meaning) if facets.jobType else None
     job_fact = JobFact(at, (at, manner.streaming) if manner else None)
     if facets.ownership is not None:
@@ -60,8 +67,9 @@ def facts_of(payload: bytes | None, now: int) -> Facts:
         _add_job_event(facts, ref, job_fact, facets, code, inputs, outputs)
         return facts
 
+    run_id = normal_run_id(event.run.runId)
     run = RunFact(
-        (job.name != _PLACEHOLDER_NAME, True, at, ref),
+        (REFINED_NAME if meaning.has_refined_name else _name_rank(job), True, at, ref),
         {_event_type(event.eventType): (at, at)},
         inputs,
         outputs,
@@ -70,25 +78,37 @@ def facts_of(payload: bytes | None, now: int) -> Facts:
         (at, manner) if manner else None,
         code,
     )
-    run.warnings = warnings
+    run.warnings, run.sources, run.streamed = warnings, sources, manner is not None and manner.streaming
+    if (sql := facets.sql) is not None:
+        run.sql = (at, None if sql.deleted or not sql.query else effect_of(sql.query))
+    if meaning.task_ids is not None:
+        job_fact.tasks = (at, (run_id, meaning.task_ids))
     pattern = facets.jobType and not facets.jobType.deleted and facets.jobType.emissionPattern
     if pattern and pattern.eventContentMode == "COMPLETE_SNAPSHOT" and (inputs or outputs):
         run.snapshot_at = at
-    run_id = normal_run_id(event.run.runId)
     if event.run.facets is not None:
         _read_run_facets(facts, run_id, run, event.run.facets, at)
     facts.append((RUNS, run_id, run))
     return facts
 
 
-def _event_time(event: wire.Event, now: int) -> int:
+def _event_time(event: wire.Event, received_at: int) -> int:
     try:
         at = parse_time(event.eventTime)
     except ValueError:
         raise InvalidEvent("eventTime is not a time: expected RFC 3339, such as 2026-03-01T06:30:00Z") from None
-    if at > now + DAY:
+    if at > received_at + DAY:
         raise InvalidEvent("eventTime is more than 24 hours ahead of the clock")
     return at
+
+
+def _producer_of(event: wire.Event) -> str:
+    subject, producer = event.job or event.dataset, event.producer if isinstance(event.producer, str) else ""
+    return join(*(safe_excerpt(text, _PRODUCER_LENGTH) for text in (subject.namespace if subject else "", producer)))
+
+
+def _name_rank(job: wire.Named) -> int:
+    return PLACEHOLDER_NAME if job.name == "unknown" else REAL_NAME
 
 
 def _event_type(word: object) -> int:
@@ -99,20 +119,12 @@ def _event_type(word: object) -> int:
     raise InvalidEvent("eventType must be one of START, RUNNING, COMPLETE, ABORT, FAIL and OTHER")
 
 
-def _add_datasets(facts: Facts, datasets: list[wire.Dataset] | None, meaning: Meaning) -> Uses:
-    uses: Uses = {}
-    for dataset in datasets or ():
-        name, use = add_dataset(facts, dataset, meaning)
-        uses[name] = merge_uses(uses[name], use) if name in uses else use
-    return uses
-
-
 def _manner(job_type: wire.JobType, meaning: Meaning) -> Manner:
     if job_type.deleted:
         return Manner()
-    window = job_type.emissionPattern and job_type.emissionPattern.windowDuration
-    streaming = (job_type.processingType or "").upper() in ("STREAMING", "SERVICE")
-    return Manner(streaming, meaning.role, int(window * SECOND) if window else None)
+    manner, window = meaning.manner, job_type.emissionPattern and job_type.emissionPattern.windowDuration
+    manner.streaming, manner.window = job_type.is_streaming, int(window * SECOND) if window else None
+    return manner
 
 
 def _code(facets: wire.JobFacets, meaning: Meaning) -> Code | None:
@@ -133,7 +145,8 @@ def _add_job_event(
     at = fact.last_event_at or 0
     fact.declared, fact.code = True, code
     if inputs or outputs:
-        edges, version = (tuple(sorted(inputs)), tuple(sorted(outputs))), code_version(code)
+        listed = (name for name, use in inputs.items() if not use.implied)
+        edges, version = (tuple(sorted(listed)), tuple(sorted(outputs))), code_version(code)
         fact.edges = (at, edges)
         facts.append(
             (DECLARATIONS, job + SEPARATOR + version_of(*edges, version), Declaration(edges, version, (at, at)))
@@ -151,7 +164,9 @@ def _read_run_facets(facts: Facts, run_id: str, run: RunFact, facets: wire.RunFa
         _add_ancestors(facts, run_id, run, parent, at)
     if facets.errorMessage is not None:
         message = facets.errorMessage.message
-        run.error = (at, message and message[:_ERROR_LENGTH])
+        run.error = (at, message and safe_excerpt(message, ERROR_LENGTH))
+    if (failure := facets.extractionError) is not None and (failure.errors or failure.failedTasks != 0):
+        run.warnings = union(run.warnings, (_MISSING_LINEAGE,))
     if facets.nominalTime is not None:
         run.nominal = (at, (facets.nominalTime.nominalStartTime, facets.nominalTime.nominalEndTime))
     if facets.tags is not None:
@@ -177,5 +192,5 @@ def _add_ancestors(facts: Facts, run_id: str, run: RunFact, parent: wire.Parent,
 
 
 def _named_run(job: wire.Named, at: int) -> RunFact:
-    name = (job.name != _PLACEHOLDER_NAME, False, at, ref_of(job.namespace, job.name))
+    name = (_name_rank(job), False, at, ref_of(job.namespace, job.name))
     return RunFact(name, {}, {}, {}, {}, named=(at, at))

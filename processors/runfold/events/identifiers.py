@@ -8,7 +8,9 @@ from runfold.events.secrets import without_secrets
 from runfold.rules.names import join
 
 MAX_NAME_LENGTH = 4_096
+ERROR_LENGTH = 2_000
 
+_LONGEST_SECRET = 16_384
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
 
 
@@ -16,6 +18,11 @@ def within_limit(text: str, what: str) -> str:
     if len(text) > MAX_NAME_LENGTH:
         raise InvalidEvent(f"{what} is longer than the limit of {MAX_NAME_LENGTH:,} characters")
     return text
+
+
+def safe_excerpt(text: str, length: int) -> str:
+    """Secrets go before the cut, which could otherwise leave half of one that no longer looks like a secret."""
+    return without_secrets(text[: length + _LONGEST_SECRET])[:length]
 
 
 def normal_run_id(run_id: str) -> str:

@@ -11,6 +11,7 @@ _RFC_3339 = re.compile(
     r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)(:\d\d(?:[.,]\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?(?:\[([\w/+:-]{1,64})\])?",
     re.IGNORECASE | re.ASCII,
 )
+_DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
 _FIRST_MILLISECONDS = 10**11  # As seconds, that would be the year 5138.
 _EARLIEST = micros(datetime.min.replace(tzinfo=UTC)) + 2 * DAY
 _LATEST = micros(datetime.max.replace(tzinfo=UTC)) - 2 * DAY
@@ -30,6 +31,11 @@ def parse_time(value: object) -> int:
     if not _EARLIEST <= at <= _LATEST:
         raise ValueError("out of range")
     return at
+
+
+def parse_time_or_date(value: object) -> int:
+    """A date alone is midnight UTC."""
+    return parse_time(f"{value}T00:00:00Z" if isinstance(value, str) and _DATE.fullmatch(value) else value)
 
 
 def _parse_other_spellings(text: str) -> int:

@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import Annotated, Any, Generic, TypeAlias, TypeVar
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Raw, Struct, convert, field
 
 from runfold.events.own_facets import InventoryFacet, JournalFacet, RenameFacet
-from runfold.events.timestamps import parse_time
+from runfold.events.timestamps import parse_time_or_date
 
 Int64 = Annotated[int, Meta(gt=-(2**63), le=2**63 - 1)]
 RunId = Annotated[str, Meta(min_length=1)]
@@ -43,7 +43,7 @@ class ErrorMessage(Wire):
 
 
 # Every task of a workflow's run repeats these.
-_nominal_time = lru_cache(maxsize=4_096, typed=True)(parse_time)
+_nominal_time = lru_cache(maxsize=4_096, typed=True)(parse_time_or_date)
 
 
 class NominalTime(Wire):
@@ -56,6 +56,11 @@ class NominalTime(Wire):
         start, end = self.nominalStartTime, self.nominalEndTime
         self.nominalStartTime = None if start is None else _nominal_time(start)
         self.nominalEndTime = None if end is None else _nominal_time(end)
+
+
+class ExtractionError(Wire):
+    failedTasks: float | None = None
+    errors: list[Raw] | None = None
 
 
 class Tag(Wire):
@@ -71,6 +76,7 @@ class RunFacets(Wire):
     parent: Parent | None = None
     parentRun: Parent | None = None
     errorMessage: ErrorMessage | None = None
+    extractionError: ExtractionError | None = None
     nominalTime: NominalTime | None = None
     tags: Tags | None = None
     runfold_inventory: InventoryFacet | None = None
@@ -87,6 +93,10 @@ class JobType(Deletable):
     integration: str | None = None
     jobType: str | None = None
     emissionPattern: EmissionPattern | None = None
+
+    @property
+    def is_streaming(self) -> bool:
+        return (self.processingType or "").upper() in ("STREAMING", "SERVICE")
 
 
 class Owner(Wire):
@@ -109,7 +119,34 @@ class SourceCode(Deletable):
     sourceCode: str | None = None
 
 
+class Sql(Deletable):
+    query: str | None = None
+
+
+class LineageEntity(Wire):
+    """A dataset, or a job. With no name it is the event's own job."""
+
+    type: str | None = None
+    namespace: str | None = None
+    name: str | None = None
+
+
+class LineageField(Wire):
+    inputs: list[LineageEntity] | None = None
+
+
+class LineageEntry(LineageEntity):
+    inputs: list[LineageEntity] | None = None
+    fields: dict[str, LineageField] | None = None
+
+
+class Lineage(Deletable):
+    entries: list[LineageEntry] | None = None
+
+
 class JobFacets(Wire):
+    sql: Sql | None = None
+    lineage: Lineage | None = None
     jobType: JobType | None = None
     ownership: Ownership | None = None
     documentation: Documentation | None = None
@@ -121,6 +158,7 @@ class JobFacets(Wire):
 class SchemaField(Wire):
     name: str
     type: str | None = None
+    fields: "list[SchemaField] | None" = None
 
 
 class Schema(Deletable):
@@ -141,6 +179,26 @@ class Version(Deletable):
 
 class LifecycleStateChange(Deletable):
     lifecycleStateChange: str | None = None
+    previousIdentifier: Named | None = None
+
+
+class DatasetType(Deletable):
+    datasetType: str | None = None
+    subType: str | None = None
+
+
+class InputField(Struct, frozen=True, gc=False):
+    namespace: str | None = None
+    name: str | None = None
+
+
+class ColumnInputs(Wire):
+    inputFields: list[InputField] | None = None
+
+
+class ColumnLineage(Deletable):
+    fields: dict[str, ColumnInputs] | None = None
+    dataset: list[InputField] | None = None
 
 
 class Assertion(Wire):
@@ -149,9 +207,13 @@ class Assertion(Wire):
     assertion: str | None = None
     column: str | None = None
     severity: str | None = None
+    expected: Any = None
     actual: Any = None
+    expectationType: str | None = None
+    """What Great Expectations calls `assertion`."""
 
     def __post_init__(self) -> None:
+        self.assertion = self.expectationType if self.assertion is None else self.assertion
         if self.name is None and self.assertion is None:
             raise ValueError("an assertion needs a `name` or an `assertion`")
 
@@ -161,7 +223,12 @@ class Assertions(Deletable):
 
 
 class OutputStatistics(Deletable):
-    rowCount: Int64 | None = None
+    rowCount: Any = None
+    """Once decoded, a whole number or None."""
+
+    def __post_init__(self) -> None:
+        if self.rowCount is not None:
+            self.rowCount = convert(self.rowCount, Int64, strict=False)
 
 
 class Partition(Wire):
@@ -172,6 +239,7 @@ class Partition(Wire):
 class Condition(Wire):
     type: str | None = None
     partitions: list[Partition] | None = None
+    locations: list[str] | None = None
 
 
 class Subset(Deletable):
@@ -189,6 +257,9 @@ class DatasetFacets(Wire):
     version: Version | None = None
     lifecycleStateChange: LifecycleStateChange | None = None
     dataQualityAssertions: Assertions | None = None
+    greatExpectations_assertions: Assertions | None = None
+    datasetType: DatasetType | None = None
+    columnLineage: ColumnLineage | None = None
     outputStatistics: OutputStatistics | None = None
     subset: Subset | None = None
 
@@ -217,6 +288,7 @@ class DatasetOf(Named, Generic[OfDataset]):
 class EventOf(Wire, Generic[OfRun, OfJob, OfDataset]):
     eventTime: str | int | float
     eventType: Any = None
+    producer: Any = None
     run: RunOf[OfRun] | None = None
     job: JobOf[OfJob] | None = None
     dataset: DatasetOf[OfDataset] | None = None

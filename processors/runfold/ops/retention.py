@@ -1,16 +1,23 @@
 """Expiring old runs, a page at a time, from whichever process gets there first."""
 
+from collections.abc import Iterable
+from typing import Any
+
 from msgspec import json
 
 from runfold.pipeline import wall_clock
 from runfold.rules import indexes
 from runfold.rules.citations import Citations
 from runfold.rules.family import load_runs
+from runfold.rules.index_queries import Scored
 from runfold.rules.inventories import PARTS
 from runfold.rules.names import join, split
-from runfold.rules.reading import Reader, Scored, pages_newest_first
+from runfold.rules.policies import Policies
+from runfold.rules.reading import Reader, pages_newest_first
 from runfold.rules.run_table import RUNS
 from runfold.rules.runs import EXPIRED, RunFact
+from runfold.rules.streams import EARLIER_USES, earlier_key
+from runfold.rules.tables import Table
 from runfold.rules.times import MICROSECOND
 from runfold.store.commits import Commit
 from runfold.store.reads import decoder, fetch_stored, reader
@@ -47,10 +54,14 @@ def sweep(store: Store) -> bool:
 def expire_page(store: Store, cutoff: int, below: Scored | None) -> Scored | None:
     """Expire what may go among the runs that follow `below`. Return where to go on, or None at the end."""
     read, below = reader(store), below or (cutoff, "")
-    page, runs = read.run(_expirable(read, cutoff, below))
+    page, runs = read.run(_expirable(read, store.policies(), cutoff, below))
     for run_id, run in runs.items():
         if run.inventory_kinds:
-            _drop_captures(store, read, run_id)
+            parts = read.run(read.members(indexes.CAPTURE_PARTS + run_id))
+            _delete(store, PARTS, (join(run_id, *split(entry)[:3]) for entry in parts))
+        if run.rolling_inputs or run.rolling_outputs:
+            uses = read.run(read.members(indexes.EARLIER_USES + run_id))
+            _delete(store, EARLIER_USES, (earlier_key(run_id, entry[0], entry[1:]) for entry in uses))
     commit = Commit()
     [stored], _ = fetch_stored(store, {RUNS: list(runs)})
     for (run_id, run), content in zip(runs.items(), stored, strict=True):
@@ -64,18 +75,19 @@ def expire_page(store: Store, cutoff: int, below: Scored | None) -> Scored | Non
     return page[-1] if len(page) == _PAGE else None
 
 
-async def _expirable(read: Reader, cutoff: int, below: Scored) -> tuple[list[Scored], dict[str, RunFact]]:
+async def _expirable(
+    read: Reader, policies: Policies, cutoff: int, below: Scored
+) -> tuple[list[Scored], dict[str, RunFact]]:
     page: list[Scored] = await anext(pages_newest_first(read, _ENDED, below, _PAGE), [])
     runs = await load_runs(read, [run_id for _, run_id in page])
     old = {run_id: run for run_id, run in runs.items() if run.ended_at is not None and run.updated_at < cutoff}
-    return page, {run_id: old[run_id] for run_id in await Citations(read).uncited(old)}
+    return page, {run_id: old[run_id] for run_id in await Citations(read, policies).uncited(old)}
 
 
-def _drop_captures(store: Store, read: Reader, run_id: str) -> None:
-    for entry in read.run(read.members(indexes.CAPTURE_PARTS + run_id)):
-        key = join(run_id, *split(entry)[:3])
-        [[content]], _ = fetch_stored(store, {PARTS: [key]})
+def _delete(store: Store, table: Table[Any], keys: Iterable[str]) -> None:
+    for key in keys:
+        [[content]], _ = fetch_stored(store, {table: [key]})
         if content is not None:
             commit = Commit()
-            commit.write(PARTS, key, decoder(PARTS)(content), None, content)
+            commit.write(table, key, decoder(table)(content), None, content)
             commit.send(store)

@@ -13,10 +13,12 @@ from weakref import WeakKeyDictionary
 from runfold.errors import RunfoldError, Unavailable
 from runfold.pipeline import wall_clock
 from runfold.rules.clock import Clock
-from runfold.rules.derivation import Round
+from runfold.rules.derivation import derive_marks
+from runfold.rules.index_queries import Query
 from runfold.rules.names import split
 from runfold.rules.policies import Policies, parse_policies
-from runfold.rules.reading import Query, Reader
+from runfold.rules.reading import Reader
+from runfold.rules.rounds import Round
 from runfold.rules.tables import Table
 from runfold.store.commits import Commit
 from runfold.store.reads import fetch
@@ -139,7 +141,7 @@ class _ClaimedRound:
     def _derive(self, marks: list[str]) -> Commit:
         read = Reader(self._fetch)
         derivation = Round(read, self._policies, self._clock)
-        read.run(derivation.derive(marks))
+        read.run(derive_marks(derivation, marks))
         commit = Commit()
         for table, replaced in read.replaced.items():
             current = read.known(table)

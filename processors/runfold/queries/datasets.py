@@ -6,21 +6,24 @@ from typing import Any
 from msgspec import json
 
 from runfold.errors import NotFound
-from runfold.queries.context import PAGE, Context, cut_page, name_fields, name_of, names_of, shown, start_after
+from runfold.queries.causes import causes_of
+from runfold.queries.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
 from runfold.rules import indexes
 from runfold.rules.aliases import ALIASES, all_names, canonical_name
-from runfold.rules.dataset_status import DATASET_STATUS, INHERITED_CHANGE, DatasetStatus, changes_of
+from runfold.rules.claims import Write
+from runfold.rules.dataset_status import DATASET_STATUS, DatasetStatus, changes_of
 from runfold.rules.datasets import combined_fact
-from runfold.rules.freshness import Inquiry, flags_upstream
-from runfold.rules.lateness import CALM_LEVELS, lateness
+from runfold.rules.failures import is_partial
+from runfold.rules.freshness import Freshness
+from runfold.rules.lateness import CALM_LEVELS, lateness_at
 from runfold.rules.merging import value_of
 from runfold.rules.names import within
-from runfold.rules.plans import is_partial
+from runfold.rules.quality import current_results
 from runfold.rules.reading import Reader, together
 from runfold.rules.times import moment, optional_moment
-from runfold.rules.writes import Write, last_write, partition_ids
-from runfold.views.common import Node, Page
-from runfold.views.datasets import Dataset, DatasetBrief, LastWrite, Late, Partition, QualityResult
+from runfold.rules.writes import partition_ids
+from runfold.views.common import Page
+from runfold.views.datasets import Dataset, DatasetBrief, LastWrite, Late, Partition, QualityResult, SchemaField
 
 
 async def existing_dataset(read: Reader, name: str) -> tuple[str, DatasetStatus]:
@@ -32,9 +35,7 @@ async def existing_dataset(read: Reader, name: str) -> tuple[str, DatasetStatus]
 
 
 async def late_view(context: Context, dataset: str, status: DatasetStatus) -> Late | None:
-    if not context.policies.dataset:
-        return None
-    late = lateness(context.policies.for_dataset(await all_names(context.read, dataset)), status, context.at)
+    late = await lateness_at(context.read, context.policies, dataset, status, context.at)
     return None if late is None else Late(level=late.level, due_at=optional_moment(late.due_at), message=late.message)
 
 
@@ -47,7 +48,7 @@ async def _write_view(read: Reader, dataset: str, write: Write | None) -> LastWr
         job=None if write.job is None else name_of(write.job),
         row_count=write.row_count,
         version=write.version,
-        partial=await is_partial(read, dataset, write),
+        partial=await is_partial(read, write.run_id, await all_names(read, dataset)),
     )
 
 
@@ -58,19 +59,24 @@ async def _brief_fields(context: Context, dataset: str, status: DatasetStatus) -
         "aliases": names_of(name for name in names if name != dataset),
         "owners": value_of(fact.owners) or (),
         "description": value_of(fact.description),
-        "dropped": status.last_write is not None and status.last_write.dropped,
+        "dropped": status.dropped,
+        "truncated": status.truncated,
         "quality": [
             QualityResult(
                 name=result.name,
+                job=name_of(result.job) if result.job else None,
                 column=result.column,
                 severity=result.severity,
                 success=None if result.failed is None else not result.failed,
+                expected=result.expected,
+                actual=result.actual,
                 at=moment(at),
             )
-            for at, result in fact.quality()
+            for at, result in current_results(fact, status.built_at)
         ],
         "last_write": await _write_view(context.read, dataset, status.last_write),
         "changes": changes_of(dataset, status.raised, status.witnesses),
+        "stale_partitions": status.stale_partitions,
         "late": await late_view(context, dataset, status),
     }
 
@@ -84,33 +90,14 @@ async def dataset_view(context: Context, name: str, limit: int, cursor: str | No
     dataset, status = await existing_dataset(read, name)
     fields = await _brief_fields(context, dataset, status)
     partitions = await partition_list(context, dataset, limit, cursor)
-    schema = value_of((await combined_fact(read, await all_names(read, dataset))).fields)
+    schema = (await combined_fact(read, await all_names(read, dataset))).schema()
     return Dataset(
         **fields,
-        fields=json.decode(schema or b"[]"),
-        causes=await _causes(read, dataset, status, fields["changes"]),
+        fields=[SchemaField(name=field, type=type_) for field, type_ in json.decode(schema)],
+        causes=await causes_of(context, dataset, status),
         partitions=partitions.items,
         partitions_next=partitions.next,
     )
-
-
-async def _causes(read: Reader, dataset: str, status: DatasetStatus, changes: list[str]) -> dict[Any, list[Node]]:
-    write = status.last_write
-    if write is None or not changes:
-        return {}
-    behind: dict[str, list[str]] = {change: [] for change in changes}
-    if "code_changed" in behind and write.job is not None:
-        behind["code_changed"] = [write.job]
-    if "upstream_data_changed" in behind:
-        behind["upstream_data_changed"] = await Inquiry(read).changed_inputs(write)
-    if not behind.keys().isdisjoint(INHERITED_CHANGE.values()):
-        for flag in sorted(await flags_upstream(read, status)):
-            if flag[1:] != dataset and INHERITED_CHANGE[flag[0]] in behind:
-                behind[INHERITED_CHANGE[flag[0]]].append(flag[1:])
-    return {
-        change: [Node(type="job" if change == "code_changed" else "dataset", **name_fields(ref)) for ref in refs[:PAGE]]
-        for change, refs in behind.items()
-    }
 
 
 async def partition_list(context: Context, name: str, limit: int, cursor: str | None) -> Page[Partition]:
@@ -118,9 +105,11 @@ async def partition_list(context: Context, name: str, limit: int, cursor: str | 
     dataset, status = await existing_dataset(read, name)
 
     async def partition(id_: str) -> Partition:
-        write = await last_write(read, dataset, [id_])
-        changes: Any = await Inquiry(read).changes(dataset, status, write)
-        return Partition(id=id_, last_write=await _write_view(read, dataset, write), changes=changes)
+        freshness = Freshness(read, context.policies)
+        standing = await freshness.standing((dataset, id_))
+        changes: Any = await freshness.changes(dataset, status.is_view, standing)
+        write = await _write_view(read, dataset, standing[0] if standing else None)
+        return Partition(id=id_, last_write=write, changes=changes)
 
     ids, following = cut_page(await partition_ids(read, dataset, start_after(cursor), limit + 1), limit, str)
     return Page[Partition](items=await together(map(partition, ids)), next=following)

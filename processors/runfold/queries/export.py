@@ -15,7 +15,8 @@ from runfold.queries.lineage import plan_view
 from runfold.queries.runs import optional_run
 from runfold.queries.workflows import workflow_view
 from runfold.rules import indexes
-from runfold.rules.reading import Reader, Rule, Scored, pages_newest_first, together
+from runfold.rules.index_queries import Scored
+from runfold.rules.reading import Reader, Rule, pages_newest_first, together
 from runfold.rules.runs import STATES
 from runfold.views.common import View
 
@@ -42,6 +43,7 @@ def export_lines(new_context: Callable[[], Context]) -> Iterator[bytes]:
         below = page[-1]
     for index, views_of in (
         (indexes.JOBS, _job),
+        (indexes.RETIRED_JOBS, _job),
         (indexes.HIDDEN_JOBS, _job),
         (indexes.WORKFLOWS, _workflow),
         (indexes.DATASETS, _dataset),

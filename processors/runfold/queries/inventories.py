@@ -27,15 +27,15 @@ async def _source(read: Reader, job: str, kind: str, run_id: str | None) -> Sour
     run = await load_run(read, run_id)
     if run is None or run.job_ref != job:
         raise NotFound(f"The workflow {shown(job)} has no run {run_id!r}")
-    capture = await capture_of(read, run_id, run, kind) if run.state == "COMPLETED" else None
+    capture = await capture_of(read, run_id, run, kind) if run.completed else None
     return capture and (run_id, capture)
 
 
 async def _source_before(read: Reader, job: str, source: Source) -> Source | None:
     run = await load_run(read, source[0])
-    if run is None or run.ended_at is None:
+    if run is None or run.completed is None:
         return None
-    return await anext(captures_newest_first(read, job, source[1].kind, below=(run.ended_at, source[0])), None)
+    return await anext(captures_newest_first(read, job, source[1].kind, below=(run.completed[1], source[0])), None)
 
 
 def _resume(run_id: str | None, cursor: str | None) -> tuple[str | None, str]:

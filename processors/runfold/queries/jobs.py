@@ -6,6 +6,7 @@ from runfold.queries.runs import optional_run
 from runfold.rules import indexes
 from runfold.rules.aliases import canonical_names
 from runfold.rules.code import code_version
+from runfold.rules.datasets import listed_inputs
 from runfold.rules.family import load_runs
 from runfold.rules.job_status import JOB_STATUS, JobStatus, version_of
 from runfold.rules.jobs import DECLARATIONS, JOB_FACTS, Edges, JobFact
@@ -15,12 +16,18 @@ from runfold.rules.reading import Reader, pages_newest_first, together
 from runfold.rules.times import moment, optional_moment
 from runfold.views.common import Page
 from runfold.views.jobs import Job, JobVersion
+from runfold.views.runs import OpenFailure
 
 
 async def existing_job(read: Reader, job: str) -> JobStatus:
     if (status := await read.get(JOB_STATUS, job)) is None:
         raise NotFound(f"No job is named {shown(job)}")
     return status
+
+
+def open_failure_view(status: JobStatus | None) -> OpenFailure | None:
+    failure = status.open_failure if status else None
+    return OpenFailure(run_id=failure.run_id, since=moment(failure.since)) if failure else None
 
 
 async def job_view(context: Context, job: str, versions: bool = False) -> Job:
@@ -34,12 +41,14 @@ async def job_view(context: Context, job: str, versions: bool = False) -> Job:
         owners=list(value_of(fact.owners) or ()),
         description=value_of(fact.description),
         latest_run=await optional_run(context, newest and newest[1]),
+        open_failure=open_failure_view(status),
         inputs=names_of(status.inputs),
         outputs=names_of(status.outputs),
         made_current_at=optional_moment(status.made_current_at),
         code_version=status.code_version,
         version=status.version,
         renamed_to=None if status.renamed_to is None else name_of(status.renamed_to),
+        retired=status.retired,
         versions=await _versions(read, job) if versions else None,
     )
 
@@ -56,7 +65,8 @@ async def _versions(read: Reader, job: str) -> list[JobVersion]:
         runs = await load_runs(read, [run_id for _, run_id in page])
         for at, run_id in page:
             if (run := runs.get(run_id)) is not None:
-                edges = tuple(sorted(run.current(run.inputs))), tuple(sorted(run.current(run.outputs)))
+                listed, _ = await listed_inputs(read, run.current(run.inputs))
+                edges = tuple(sorted(listed)), tuple(sorted(run.current(run.outputs)))
                 note(given, edges, code_version(run.code), (at, at))
 
     distinct: dict[tuple[Edges, str | None], Span] = {}
@@ -85,6 +95,7 @@ async def page_of_names(
     return list(await read.many(JOB_STATUS, refs)), following
 
 
-async def job_list(context: Context, namespace: str | None, limit: int, cursor: str | None) -> Page[Job]:
-    jobs, following = await page_of_names(context.read, indexes.JOBS, namespace, limit, cursor)
+async def job_list(context: Context, namespace: str | None, limit: int, cursor: str | None, retired: bool) -> Page[Job]:
+    index = indexes.RETIRED_JOBS if retired else indexes.JOBS
+    jobs, following = await page_of_names(context.read, index, namespace, limit, cursor)
     return Page[Job](items=await together(job_view(context, job) for job in jobs), next=following)

@@ -22,7 +22,7 @@ from runfold.views.changes import ChangeFilter, ChangePage
 from runfold.views.common import Name, Page
 from runfold.views.datasets import Dataset, DatasetBrief, Direction, Lineage, Partition, Plan
 from runfold.views.inventories import Difference, Inventory, Record
-from runfold.views.jobs import Job, Task, Workflow, WorkflowBrief
+from runfold.views.jobs import FailedPeriod, Job, Task, Workflow, WorkflowBrief
 from runfold.views.journals import Journal
 from runfold.views.rejects import Reject
 from runfold.views.runs import Run
@@ -95,8 +95,17 @@ class Queries:
     def job(self, namespace: str, name: str, versions: bool = False) -> Job:
         return self._answer(jobs.job_view, _ref(namespace, name), versions)
 
-    def jobs(self, namespace: str | None = None, limit: int = PAGE, cursor: str | None = None) -> Page[Job]:
-        return self._answer(jobs.job_list, namespace, _checked(limit), cursor)
+    def jobs(
+        self, namespace: str | None = None, limit: int = PAGE, cursor: str | None = None, retired: bool = False
+    ) -> Page[Job]:
+        """The current jobs, or else the retired ones."""
+        return self._answer(jobs.job_list, namespace, _checked(limit), cursor, retired)
+
+    def failed_periods(
+        self, namespace: str, name: str, limit: int = PAGE, cursor: str | None = None
+    ) -> Page[FailedPeriod]:
+        """Newest first."""
+        return self._answer(workflows.failed_period_list, _ref(namespace, name), _checked(limit), cursor)
 
     def dataset(self, namespace: str, name: str, limit: int = PAGE, cursor: str | None = None) -> Dataset:
         return self._answer(datasets.dataset_view, _ref(namespace, name), _checked(limit), cursor)

@@ -8,13 +8,17 @@ from runfold.queries.context import Context, cut_page, name_of, read_cursor
 from runfold.rules import indexes
 from runfold.rules.aliases import canonical_names, canonical_uses
 from runfold.rules.code import code_version
-from runfold.rules.family import is_skipped, load_run, load_runs
+from runfold.rules.datasets import listed_inputs
+from runfold.rules.family import Try, load_run, load_runs, period_of, tries
+from runfold.rules.index_queries import Scored
 from runfold.rules.merging import value_of
 from runfold.rules.names import SEPARATOR, escape, join, split
-from runfold.rules.reading import Reader, Scored, pages_newest_first, together
+from runfold.rules.outcomes import PLAIN_OUTCOMES, outcome_of, will_retry
+from runfold.rules.reading import Reader, pages_newest_first, together
 from runfold.rules.run_table import RUNS
-from runfold.rules.runs import COMPLETE, EVENT_TYPES, HIDDEN, STATES, RunFact
+from runfold.rules.runs import COMPLETE, EVENT_TYPES, STATES, RunFact
 from runfold.rules.silence import silent_from
+from runfold.rules.streams import INPUT, OUTPUT, all_uses
 from runfold.rules.times import moment, optional_moment
 from runfold.views.common import Page
 from runfold.views.runs import Run, RunBrief
@@ -25,18 +29,25 @@ def _duration_ms(run: RunFact) -> int | None:
     return None if start is None or end is None or end < start else (end - start) // 1_000
 
 
-async def is_silent(context: Context, run_id: str, run: RunFact) -> bool:
-    deadline = await silent_from(context.read, run_id, run, context.policies, context.at)
-    return deadline is not None and deadline <= context.at
+async def shown_outcome(context: Context, run_id: str, run: RunFact, siblings: list[Try] | None = None) -> Any:
+    outcome = await outcome_of(context.read, run_id, run, siblings)
+    deadline = (
+        await silent_from(context.read, run_id, run, context.policies, context.at) if outcome == "running" else None
+    )
+    return "silent" if deadline is not None and deadline <= context.at else outcome
 
 
 async def run_fields(context: Context, run_id: str, run: RunFact) -> dict[str, Any]:
     read = context.read
-    attempt, retries = run.reported("attempt"), run.reported("retries")
+    siblings = await tries(read, run)
+    outcome = await shown_outcome(context, run_id, run, siblings)
+    inputs, _ = await listed_inputs(read, await all_uses(read, run_id, run, INPUT))
+    outputs = await canonical_uses(read, await all_uses(read, run_id, run, OUTPUT))
     nominal = value_of(run.nominal) or (None, None)
     return {
         "id": run_id,
         "state": run.state,
+        "outcome": outcome,
         "conflict": sum(kind >= COMPLETE for kind in run.history) > 1,
         "job": name_of(run.job_ref),
         "parent_id": run.parent_id,
@@ -49,20 +60,21 @@ async def run_fields(context: Context, run_id: str, run: RunFact) -> dict[str, A
             {"event_type": EVENT_TYPES[kind], "first_at": moment(first), "last_at": moment(last)}
             for first, kind, last in sorted((first, kind, last) for kind, (first, last) in run.history.items())
         ],
-        "inputs": [name_of(name) for name in await canonical_names(read, run.current(run.inputs))],
+        "inputs": [name_of(name) for name in await canonical_names(read, inputs)],
         "outputs": [
             {"namespace": split(name)[0], "name": split(name)[1], "row_count": value_of(use.rows)}
-            for name, use in await canonical_uses(read, run.current(run.outputs))
+            for name, use in outputs.items()
         ],
-        "error": value_of(run.error),
-        "attempt": attempt,
+        "error": value_of(run.error) or run.reported("error"),
+        "attempt": run.reported("attempt"),
         "map_index": run.reported("map_index"),
         "run_as": run.reported("run_as"),
         "nominal_start": optional_moment(nominal[0]),
         "nominal_end": optional_moment(nominal[1]),
-        "silent": await is_silent(context, run_id, run),
-        "skipped": await is_skipped(read, run),
-        "will_retry": run.state == "FAILED" and attempt is not None and retries is not None and attempt <= retries,
+        "period": optional_moment(await period_of(read, run_id, run)),
+        "silent": outcome == "silent",
+        "skipped": outcome == "skipped",
+        "will_retry": await will_retry(read, run, siblings),
         "log_url": run.reported("log_url"),
         "external_id": run.reported("external_id"),
         "code_version": code_version(run.code),
@@ -83,9 +95,11 @@ async def run_view(context: Context, run_id: str) -> Run:
     return view
 
 
-def run_brief(run_id: str, run: RunFact) -> RunBrief:
-    fields = {"id": run_id, "state": run.state, "first_seen_at": moment(run.first_seen_at)}
-    return RunBrief.model_validate(fields | {"duration_ms": _duration_ms(run)})
+async def run_brief(context: Context, run_id: str, run: RunFact) -> RunBrief:
+    fields = {"id": run_id, "state": run.state, "outcome": await shown_outcome(context, run_id, run)}
+    return RunBrief.model_validate(
+        fields | {"first_seen_at": moment(run.first_seen_at), "duration_ms": _duration_ms(run)}
+    )
 
 
 @dataclass(frozen=True)
@@ -97,11 +111,14 @@ class RunFilter:
     top_level: bool = False
     """Only workflows' runs."""
     silent: bool | None = None
+    outcome: str | None = None
 
     async def indexes(self, read: Reader) -> list[str]:
         """The smallest set of indexes that holds every run that matches."""
-        states = [self.state] if self.state else ["RUNNING"] if self.silent else STATES
-        choices = [[indexes.RUNS_IN_STATE + state for state in states]]
+        choices = [[indexes.RUNS_IN_STATE + state for state in ([self.state] if self.state else STATES)]]
+        if outcome := "running" if self.silent or self.outcome == "silent" else self.outcome:
+            plain = [indexes.RUNS_IN_STATE + state for state, its in PLAIN_OUTCOMES.items() if its == outcome]
+            choices.append([indexes.RUNS_WITH_OUTCOME + outcome, *plain])
         of_job = indexes.WORKFLOW_RUNS if self.top_level else indexes.RUNS_OF_JOB
         if self.namespace is not None and self.name is not None:
             choices.append([of_job + join(self.namespace, self.name)])
@@ -109,7 +126,8 @@ class RunFilter:
             choices.append([indexes.RUNS_IN_NAMESPACE + escape(self.namespace)])
         elif self.name is not None:
             suffix = SEPARATOR + escape(self.name)
-            choices.append([of_job + job async for job in read.ascending(indexes.JOBS) if job.endswith(suffix)])
+            lists = (indexes.JOBS, indexes.RETIRED_JOBS, indexes.HIDDEN_JOBS)
+            choices.append([of_job + job for one in lists async for job in read.ascending(one) if job.endswith(suffix)])
         if self.external_id is not None:
             choices.append([indexes.RUNS_WITH_EXTERNAL_ID + self.external_id])
         if len(choices) == 1:
@@ -119,15 +137,19 @@ class RunFilter:
 
     async def matches(self, context: Context, run_id: str, run: RunFact) -> bool:
         namespace, name = split(run.job_ref)
-        return (
-            run.traits.role != HIDDEN
+        if not (
+            not run.hidden
             and self.namespace in (None, namespace)
             and self.name in (None, name)
             and self.state in (None, run.state)
             and self.external_id in (None, run.reported("external_id"))
             and not (self.top_level and run.task_of is not None)
-            and (self.silent is None or self.silent == await is_silent(context, run_id, run))
-        )
+        ):
+            return False
+        if self.silent is None and self.outcome is None:
+            return True
+        outcome = await shown_outcome(context, run_id, run)
+        return self.silent in (None, outcome == "silent") and self.outcome in (None, outcome)
 
 
 async def matching_runs(
@@ -142,7 +164,7 @@ async def matching_runs(
         found += [candidate for candidate, matches in zip(candidates, verdicts, strict=True) if matches]
         if len(found) >= limit:
             break
-        read.forget(RUNS)
+        read.forget_facts()
     return found
 
 

@@ -7,20 +7,21 @@ from typing import Any
 from runfold.events.identifiers import MAX_NAME_LENGTH, normal_run_id
 from runfold.queries.context import EVERYTHING, Context, name_fields, names_of
 from runfold.queries.datasets import DatasetFilter, dataset_brief, matching_datasets
-from runfold.queries.hidden_failures import hidden_failures
+from runfold.queries.jobs import job_view
 from runfold.queries.runs import RunFilter, matching_runs, run_fields
 from runfold.queries.workflows import workflow_brief
 from runfold.rules import indexes
 from runfold.rules.aliases import all_names
-from runfold.rules.family import load_run
+from runfold.rules.failures import failed_task_ids
+from runfold.rules.family import load_run, load_runs, task_group
 from runfold.rules.job_status import JOB_STATUS
 from runfold.rules.names import SEPARATOR, split
 from runfold.rules.policies import Pattern, Policies
 from runfold.rules.reading import Reader, together
-from runfold.rules.runs import STATES
+from runfold.rules.runs import STATES, RunFact
 from runfold.views.common import Name
 from runfold.views.runs import Run
-from runfold.views.search import Match, Overview, Totals
+from runfold.views.search import HiddenFailure, Match, Overview, Totals
 
 _LISTS = {"workflow": indexes.WORKFLOWS, "job": indexes.JOBS, "dataset": indexes.DATASETS}
 
@@ -83,16 +84,24 @@ def _why_unused(kind: str, pattern: Pattern, names: list[Any]) -> str:
     return f"(namespace {pattern.namespace!r}, name {pattern.name!r}) {cause}"
 
 
+async def _task_hidden_by(read: Reader, job: str) -> tuple[str, tuple[str, RunFact]] | None:
+    """The workflow and its newest failed task, if its open failure is a run that completed."""
+    status = await read.get(JOB_STATUS, job)
+    run_id = status.open_failure.run_id if status and status.open_failure else None
+    if run_id is None or (run := await load_run(read, run_id)) is None or run.completed is None:
+        return None
+    tasks = await load_runs(read, await failed_task_ids(read, task_group(run_id, run)))
+    return (job, max(tasks.items(), key=lambda task: (task[1].first_seen_at, task[0]))) if tasks else None
+
+
 async def overview(context: Context, limit: int) -> Overview:
     read = context.read
     silent = await matching_runs(context, RunFilter(silent=True), None, EVERYTHING)
     late = await matching_datasets(context, DatasetFilter(late="any"), "", EVERYTHING)
     failing = await matching_datasets(context, DatasetFilter(failing=True), "", limit)
-    failed = await read.many(JOB_STATUS, await read.members(indexes.FAILED_WORKFLOWS))
-    newest_failures = sorted(
-        failed, key=lambda job: (outcome.ended_at if (outcome := failed[job].snapshot) else 0, job)
-    )
-    hidden = await hidden_failures(context)
+    failed = [job for _, job in await read.newest(indexes.FAILED_WORKFLOWS, -1)]
+    failed_jobs = [job for _, job in await read.newest(indexes.FAILED_JOBS, -1)]
+    hidden = list(filter(None, await together(_task_hidden_by(read, job) for job in failed)))
     runs = await read.counts(indexes.RUNS_IN_STATE + state for state in STATES)
     workflows, jobs, datasets, failing_count = await read.counts([*_LISTS.values(), indexes.DATASETS_FAILING])
     return Overview(
@@ -103,12 +112,17 @@ async def overview(context: Context, limit: int) -> Overview:
             datasets=datasets,
             failed_workflows=len(failed),
             hidden_failures=len(hidden),
+            failed_jobs=len(failed_jobs),
             silent_runs=len(silent),
             late_datasets=len(late),
             failing_datasets=failing_count,
         ),
-        failed_workflows=await together(workflow_brief(context, job) for job in newest_failures[::-1][:limit]),
-        hidden_failures=hidden[:limit],
+        failed_workflows=await together(workflow_brief(context, job) for job in failed[:limit]),
+        hidden_failures=[
+            HiddenFailure(**name_fields(job), task=Run(**await run_fields(context, *task)))
+            for job, task in hidden[:limit]
+        ],
+        failed_jobs=await together(job_view(context, job) for job in failed_jobs[:limit]),
         silent_runs=[
             Run(**one) for one in await together(run_fields(context, at[1], run) for at, run in silent[:limit])
         ],

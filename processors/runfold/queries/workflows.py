@@ -1,34 +1,57 @@
 """Workflow views. A snapshot's counts and unions are worked out when it is read, so a task's event costs none."""
 
 from collections import Counter
+from itertools import compress
 from typing import Any
 
 from runfold.queries.context import Context, cut_page, name_fields, names_of, read_cursor
-from runfold.queries.jobs import existing_job, page_of_names
+from runfold.queries.jobs import existing_job, open_failure_view, page_of_names
 from runfold.queries.runs import optional_run, run_brief, run_fields, run_view
 from runfold.rules import indexes
 from runfold.rules.aliases import canonical_names
-from runfold.rules.family import is_skipped, load_run, load_runs, retried, tasks
+from runfold.rules.claims import claims_outputs
+from runfold.rules.datasets import listed_inputs
+from runfold.rules.family import is_retried, load_run, load_runs, tasks, tries
+from runfold.rules.index_queries import Scored
 from runfold.rules.inventories import kinds_of
-from runfold.rules.job_status import newest_of
-from runfold.rules.reading import together
+from runfold.rules.outcomes import is_skipped, outcome_of
+from runfold.rules.reading import Reader, pages_newest_first, together
 from runfold.rules.runs import STATES, RunFact
+from runfold.rules.times import moment
 from runfold.views.common import Page
-from runfold.views.jobs import Snapshot, SnapshotBrief, Task, Workflow, WorkflowBrief
+from runfold.views.jobs import FailedPeriod, Snapshot, SnapshotBrief, Task, Workflow, WorkflowBrief
 from runfold.views.runs import Run
 
 _RECENT_RUNS = 20
 
 
+async def _last_success(read: Reader, job: str) -> str | None:
+    successes = [indexes.DEFINING_SUCCESSES + job, indexes.OTHER_SUCCESSES + job]
+    async for page in pages_newest_first(read, successes, None, 1):
+        for run_id, run in (await load_runs(read, [run_id for _, run_id in page])).items():
+            if not await is_skipped(read, run):
+                return run_id
+    return None
+
+
 async def _shared_fields(context: Context, job: str) -> dict[str, Any]:
     read = context.read
     recent = await load_runs(read, [run_id for _, run_id in await read.newest(indexes.RUNS_OF_JOB + job, _RECENT_RUNS)])
-    success = newest_of(*await read.tops([indexes.DEFINING_SUCCESSES + job, indexes.OTHER_SUCCESSES + job]))
     return name_fields(job) | {
         "latest_run": await optional_run(context, next(iter(recent), None)),
-        "last_success": await optional_run(context, success and success[1]),
-        "recent_runs": [run_brief(run_id, run) for run_id, run in recent.items()],
+        "open_failure": open_failure_view(await existing_job(read, job)),
+        "last_success": await optional_run(context, await _last_success(read, job)),
+        "recent_runs": await together(run_brief(context, *run) for run in recent.items()),
     }
+
+
+async def failed_period_list(context: Context, job: str, limit: int, cursor: str | None) -> Page[FailedPeriod]:
+    await existing_job(context.read, job)
+    pages = pages_newest_first(
+        context.read, [indexes.FAILED_PERIODS + job], read_cursor(cursor, tuple[int, str]), limit + 1
+    )
+    page, following = cut_page(await anext(pages, list[Scored]()), limit, tuple)
+    return Page[FailedPeriod](items=[FailedPeriod(period=moment(at), run_id=key) for at, key in page], next=following)
 
 
 async def _snapshot_run(context: Context, job: str) -> Run | None:
@@ -42,10 +65,12 @@ async def workflow_brief(context: Context, job: str) -> WorkflowBrief:
 
 
 async def workflow_view(context: Context, job: str, limit: int, cursor: str | None = None) -> Workflow:
-    run = await _snapshot_run(context, job)
+    run, periods = await _snapshot_run(context, job), await failed_period_list(context, job, limit, None)
     return Workflow(
         **await _shared_fields(context, job),
         snapshot=run and await _snapshot(context, run, limit, cursor),
+        failed_periods=periods.items,
+        failed_periods_next=periods.next,
         inventory_kinds=await kinds_of(context.read, job),
     )
 
@@ -57,48 +82,50 @@ async def workflow_list(context: Context, namespace: str | None, limit: int, cur
 
 async def task_list(context: Context, run_id: str, limit: int, cursor: str | None) -> Page[Task]:
     await run_view(context, run_id)
-    found = await tasks(context.read, run_id)
-    return await _task_page(context, found, await retried(context.read, found), limit, cursor)
+    return await _task_page(context, await tasks(context.read, run_id), limit, cursor)
 
 
-async def _task_page(
-    context: Context, found: dict[str, RunFact], superseded: set[str], limit: int, cursor: str | None
-) -> Page[Task]:
+async def _is_retried(read: Reader, task: RunFact) -> bool:
+    return is_retried(task, await tries(read, task))
+
+
+async def _task_page(context: Context, found: dict[str, RunFact], limit: int, cursor: str | None) -> Page[Task]:
+    async def task_view(task_id: str) -> Task:
+        task = found[task_id]
+        return Task(**await run_fields(context, task_id, task), retried=await _is_retried(context.read, task))
+
     after = read_cursor(cursor, tuple[str, int, str])
     order = sorted((task.job_ref, task.first_seen_at, task_id) for task_id, task in found.items())
     page, following = cut_page([place for place in order if after is None or place > after], limit, tuple)
-    fields = await together(run_fields(context, task_id, found[task_id]) for _, _, task_id in page)
-    return Page[Task](items=[Task(**one, retried=one["id"] in superseded) for one in fields], next=following)
+    return Page[Task](items=await together(task_view(task_id) for _, _, task_id in page), next=following)
 
 
 async def _snapshot(context: Context, view: Run, limit: int, cursor: str | None) -> Snapshot:
     read = context.read
     found = await tasks(read, view.id)
-    superseded = await retried(read, found)
-    states = {task_id: task.state for task_id, task in found.items() if task_id not in superseded}
-    counts = Counter(states.values())
+    retried = await together(_is_retried(read, task) for task in found.values())
+    counts = Counter(task.state for task, was_retried in zip(found.values(), retried, strict=True) if not was_retried)
+    unfinished = {task_id: task for task_id, task in found.items() if task.completed is None}
+    outcomes = await together(outcome_of(read, *task) for task in unfinished.items())
     run = await load_run(read, view.id)
     everyone = [*found.values(), *filter(None, [run])]
-    writers = [member for member in everyone if member.outputs and member.written_at is not None]
-    skips = await together(is_skipped(read, writer) for writer in writers)
-    inputs = {name for member in everyone for name in member.current(member.inputs)}
-    outputs = {
-        name
-        for writer, skipped in zip(writers, skips, strict=True)
-        if not skipped
-        for name in writer.current(writer.outputs)
-    }
-    page = await _task_page(context, found, superseded, limit, cursor)
+    writers = [member for member in everyone if member.outputs]
+    claims = await together(claims_outputs(read, writer) for writer in writers)
+    inputs = await together(listed_inputs(read, member.current(member.inputs)) for member in everyone)
+    outputs = (name for writer in compress(writers, claims) for name in writer.current(writer.outputs))
+    page = await _task_page(context, found, limit, cursor)
     return Snapshot.model_validate(
         {
             "run": view,
             "tasks": page.items,
             "tasks_next": page.next,
-            "retried": len(superseded),
+            "retried": sum(retried),
             "counts": {state: counts[state] for state in STATES if state in counts},
-            "failed_tasks": sorted(task_id for task_id, state in states.items() if state == "FAILED"),
+            "failed_tasks": sorted(
+                key for key, outcome in zip(unfinished, outcomes, strict=True) if outcome == "failed"
+            ),
             "not_started": (run and run.reported("unstarted_tasks")) or [],
-            "inputs": names_of(await canonical_names(read, inputs)),
+            "inputs": names_of(await canonical_names(read, (name for listed, _ in inputs for name in listed))),
             "outputs": names_of(await canonical_names(read, outputs)),
         }
     )

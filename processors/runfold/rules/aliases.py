@@ -38,14 +38,14 @@ async def all_names(read: Reader, canonical: str) -> tuple[str, ...]:
     return (alias and alias.names) or (canonical,)
 
 
-async def canonical_uses(read: Reader, uses: Mapping[str, Use]) -> list[tuple[str, Use]]:
-    """A run's inputs or outputs, by canonical name."""
+async def canonical_uses(read: Reader, uses: Mapping[str, Use]) -> dict[str, Use]:
+    """A run's inputs or outputs, by canonical name, in order."""
     aliases = await read.many(ALIASES, uses)
     merged: dict[str, Use] = {}
     for name, use in uses.items():
         canonical = aliases[name].canonical if name in aliases else name
         merged[canonical] = merge_uses(merged[canonical], use) if canonical in merged else use
-    return [(name, merged[name]) for name in sorted(merged)]
+    return {name: merged[name] for name in sorted(merged)}
 
 
 async def regroup(read: Reader, relinked: set[str]) -> set[str]:

@@ -13,8 +13,9 @@ from runfold.rules.tables import Entries
 
 WHOLE, ANY_PARTITION, ONE_PARTITION = "w", "a", "p"
 
-EARLIER_OUTPUTS = "-"
-"""The claimant of what rolling streams have shed. Every other is a job's digest."""
+# A claimant is a job's digest, or one of these.
+EARLIER_OUTPUTS = "-"  # what rolling streams have shed
+RESETS = "!"  # a second entry for each claim that may remove earlier writes
 
 
 def scope(name: str, part: str) -> str:
@@ -30,19 +31,22 @@ def claimed_uses(run: RunFact) -> Iterator[tuple[str, Use]]:
     yield from run.current(run.outputs).items()
     for name, use in run.current(run.inputs).items():
         if use.lifecycle is not None and use.lifecycle[1] == RENAMED_AWAY:
-            yield name, Use(use.at)
+            yield name, Use(use.at, lifecycle=(use.at, "DROP"))
 
 
 def add_claim(entries: Entries, name: str, use: Use, claimant: str, run_id: str, at: int) -> None:
-    partitions = value_of(use.partitions)
+    partitions = use.named_partitions
+    resets = value_of(use.lifecycle) in (("OVERWRITE",) if partitions else ("DROP", "CREATE", "RENAME"))
     for part in (ANY_PARTITION, *(ONE_PARTITION + id_ for id_ in partitions)) if partitions else (WHOLE,):
         claimed = scope(name, part)
         entries[claims_index(claimed, claimant), run_id] = at
         entries[indexes.CLAIMANTS + claimed, claimant] = at
+        if resets:
+            entries[claims_index(claimed, RESETS), run_id] = at
 
 
 def use_marks(name: str, use: Use) -> list[str]:
-    partitions = value_of(use.partitions)
+    partitions = use.named_partitions
     return [f"{marks.PARTITION}{name}{SEPARATOR}{id_}" for id_ in partitions] if partitions else [marks.DATASET + name]
 
 

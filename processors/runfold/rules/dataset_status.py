@@ -1,10 +1,14 @@
-"""What is derived for a dataset. It is kept under the canonical name, and exists while the dataset does."""
+"""What is derived for a dataset. It is kept under the canonical name, and exists while the dataset does.
+
+The sources of a wide run have a status too, which all its outputs inherit from. So they are stored once.
+"""
 
 from runfold.rules import indexes, marks
+from runfold.rules.claims import Write
 from runfold.rules.clock import Alarm
 from runfold.rules.merging import Stored
+from runfold.rules.names import SEPARATOR, escape
 from runfold.rules.tables import Entries, Table
-from runfold.rules.writes import Write
 
 # A flag is one of these and the dataset that has that change of its own.
 CODE_FLAG, DATA_FLAG = "c", "d"
@@ -13,15 +17,25 @@ INHERITED_CHANGE = {CODE_FLAG: "upstream_code_changed", DATA_FLAG: "upstream_beh
 
 
 class DatasetStatus(Stored):
-    # From its facts.
-    last_write: Write | None = None
+    # From its facts and claims.
+    standing: tuple[Write, ...] = ()
+    """Newest first."""
+    dropped: bool = False
+    truncated: bool = False
     is_view: bool = False
     failing: tuple[str, ...] = ()
+    built_at: int | None = None
+    """See quality.py."""
+    common_part: str | None = None
+    """A digest of what all its partitions share. They are judged again when it changes."""
+    cites: tuple[str, ...] = ()
+    """The marks of what else these were read from."""
     # From its neighbours.
     data_at: int | None = None
-    """The time of its data: its last write's, or for a view its inputs'."""
+    """The time of its data: its last write's, or for a view its sources'."""
+    stale_partitions: int = 0
     upstream: tuple[str, ...] = ()
-    """The datasets whose flags it inherits."""
+    """The datasets and shared sources whose flags it inherits."""
     raised: tuple[str, ...] = ()
     """Its own flags, and those of the partitions between it and `upstream`."""
     depends: tuple[str, ...] = ()
@@ -30,9 +44,22 @@ class DatasetStatus(Stored):
     witnesses: tuple[str, ...] = ()
     # From its policy.
     watched: bool = False
+    delivered_at: int | None = None
     level: str | None = None
     """As last announced."""
     alarm: Alarm | None = None
+
+    @property
+    def last_write(self) -> Write | None:
+        return self.standing[0] if self.standing else None
+
+
+def shared_sources_key(run_id: str) -> str:
+    return escape(run_id)
+
+
+def is_shared_sources(key: str) -> bool:
+    return SEPARATOR not in key
 
 
 def changes_of(dataset: str, raised: tuple[str, ...], witnesses: tuple[str, ...]) -> list[str]:
@@ -42,7 +69,9 @@ def changes_of(dataset: str, raised: tuple[str, ...], witnesses: tuple[str, ...]
 
 def _entries(dataset: str, status: DatasetStatus) -> Entries:
     mark = marks.DATASET + dataset
-    entries = {(indexes.DEPENDENTS + dependency, mark): 0 for dependency in status.depends}
+    entries = {(indexes.DEPENDENTS + dependency, mark): 0 for dependency in (*status.cites, *status.depends)}
+    if is_shared_sources(dataset):
+        return entries
     entries[indexes.DATASETS, dataset] = 0
     if status.witnesses:
         entries[indexes.DATASETS_WITH_CHANGES, dataset] = 0
@@ -56,3 +85,30 @@ def _entries(dataset: str, status: DatasetStatus) -> Entries:
 
 
 DATASET_STATUS = Table("dataset-status", DatasetStatus, _entries)
+
+
+class PartitionStatus(Stored):
+    """Kept for a partition that was written from named partitions. Its key is the dataset's name and its id."""
+
+    stale: bool
+    depends: tuple[str, ...]
+
+
+def partition_key(dataset: str, partition: str) -> str:
+    return dataset + SEPARATOR + partition
+
+
+def split_partition_key(key: str) -> tuple[str, str]:
+    namespace, name, partition = key.split(SEPARATOR, 2)
+    return namespace + SEPARATOR + name, partition
+
+
+def _partition_entries(key: str, status: PartitionStatus) -> Entries:
+    entries = {(indexes.DEPENDENTS + dependency, marks.PARTITION + key): 0 for dependency in status.depends}
+    if status.stale:
+        dataset, partition = split_partition_key(key)
+        entries[indexes.STALE_PARTITIONS + dataset, partition] = 0
+    return entries
+
+
+PARTITION_STATUS = Table("partition-status", PartitionStatus, _partition_entries)

@@ -7,6 +7,7 @@ from runfold.rules import indexes, marks
 from runfold.rules.merging import Key, Latest, Merge, Stored, Value, later, latest, newest, unite, value_of
 from runfold.rules.names import SEPARATOR
 from runfold.rules.reading import Reader
+from runfold.rules.runs import Use
 from runfold.rules.tables import Entries, FactTable
 
 # A link's key is one of these types and the name that it points to.
@@ -36,7 +37,7 @@ def schema_rank(typed: bool, from_writer: bool) -> int:
 
 class DatasetFact(Stored):
     schemas: dict[int, tuple[int, bytes]] | None = None
-    """The latest of each rank, as JSON: most events repeat it, and only a view needs it decoded."""
+    """The latest of each rank, as JSON [name, type] pairs: most events repeat it, and only a view needs it decoded."""
     owners: Latest[tuple[str, ...]] = None
     description: Latest[str | None] = None
     is_view: Latest[bool] = None
@@ -120,6 +121,16 @@ async def combined_fact(read: Reader, names: Iterable[str]) -> DatasetFact:
     """What is known of one dataset under all its names."""
     facts = (await read.many(DATASET_FACTS, names)).values()
     return reduce(merge_datasets, facts) if facts else NOTHING_KNOWN
+
+
+async def listed_inputs(read: Reader, inputs: dict[str, Use]) -> tuple[dict[str, Use], list[str]]:
+    """A run's inputs, and apart from them the names in its column lineage that no event lists as a dataset."""
+    implied = [name for name, use in inputs.items() if use.implied]
+    if not implied:
+        return inputs, []
+    listed = await read.many(DATASET_FACTS, implied)
+    kept = {name: use for name, use in inputs.items() if not use.implied or name in listed}
+    return kept, [name for name in implied if name not in listed]
 
 
 def is_view(fact: DatasetFact) -> bool:

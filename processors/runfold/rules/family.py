@@ -1,12 +1,17 @@
-"""Runs in relation to one another: parents, siblings, tasks, retries and skips."""
+"""Runs in relation to one another: parents, siblings, tasks and tries."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
 
 from runfold.rules import indexes
 from runfold.rules.names import short_digest
 from runfold.rules.reading import Reader, together
-from runfold.rules.run_table import CHILD_ID_START, DEFINING_CHILD, FAILED_CHILD, RUNS, execution_of
-from runfold.rules.runs import HIDDEN, RunFact
+from runfold.rules.run_table import CHILD_ID_START, DEFINING_CHILD, RUNS, execution_of, tries_prefix
+from runfold.rules.runs import RunFact
+
+DEEPEST = 100
+"""How many runs above a run are looked at."""
 
 
 async def load_runs(read: Reader, run_ids: Iterable[str]) -> dict[str, RunFact]:
@@ -18,9 +23,13 @@ async def load_run(read: Reader, run_id: str | None) -> RunFact | None:
     return None if run is None or run.expired else run
 
 
+async def child_ids(read: Reader, parents: Iterable[str], prefix: str = "", limit: int = -1) -> list[str]:
+    pages = await read.members_of_each((indexes.CHILDREN + parent for parent in parents), prefix, limit)
+    return [entry[CHILD_ID_START:] for page in pages for entry in page]
+
+
 async def children(read: Reader, parents: Iterable[str], prefix: str = "") -> dict[str, RunFact]:
-    pages = await together(read.members(indexes.CHILDREN + parent, prefix) for parent in parents)
-    return await load_runs(read, (entry[CHILD_ID_START:] for page in pages for entry in page))
+    return await load_runs(read, await child_ids(read, parents, prefix))
 
 
 async def sharing_tasks(read: Reader, run_id: str) -> list[str]:
@@ -29,7 +38,26 @@ async def sharing_tasks(read: Reader, run_id: str) -> list[str]:
     execution = None if run is None else execution_of(run)
     if execution is None:
         return [run_id]
-    return sorted({run_id, *await read.members(indexes.RUNS_OF_EXECUTION + execution)})
+    index = indexes.RUNS_OF_EXECUTION + execution
+    return sorted({run_id, *await read.once(index, partial(read.members, index))})
+
+
+def task_group(run_id: str, run: RunFact) -> str:
+    """The same for all the runs that share their tasks."""
+    execution = execution_of(run)
+    return "r" + run_id if execution is None else "x" + execution
+
+
+async def runs_of_task_group(read: Reader, group: str) -> list[str]:
+    return [group[1:]] if group[0] == "r" else await read.members(indexes.RUNS_OF_EXECUTION + group[1:])
+
+
+async def sibling_group(read: Reader, run: RunFact) -> str | None:
+    """The same for a run and its siblings."""
+    if (parent_id := run.task_of) is None:
+        return None
+    parent = await load_run(read, parent_id)
+    return "r" + parent_id if parent is None else task_group(parent_id, parent)
 
 
 async def tasks(read: Reader, run_id: str) -> dict[str, RunFact]:
@@ -43,45 +71,51 @@ async def tasks(read: Reader, run_id: str) -> dict[str, RunFact]:
         above = [child for child, run in generation.items() if run.named or execution_of(run)]
         peers = {peer for group in await together(sharing_tasks(read, child) for child in above) for peer in group}
         parents = sorted(peers)
-    return {task: run for task, run in found.items() if run.traits.role != HIDDEN}
+    return {task: run for task, run in found.items() if not run.hidden}
 
 
-async def retried(read: Reader, runs: Mapping[str, RunFact]) -> set[str]:
-    """Those of `runs` that have a sibling among them with the same job and map index, and a higher attempt."""
-    attempts = {run_id: attempt for run_id, run in runs.items() if (attempt := run.reported("attempt")) is not None}
-    parents = await load_runs(read, {parent for run_id in attempts if (parent := runs[run_id].task_of)})
-    executions = {parent: execution_of(run) for parent, run in parents.items()}
-    tries: dict[tuple[object, ...], list[str]] = {}
-    for run_id in attempts:
-        run = runs[run_id]
-        execution, map_index = executions.get(run.task_of or ""), run.reported("map_index")
-        under = (execution,) if execution else run.task_of
-        tries.setdefault((under, run.job_ref, -1 if map_index is None else map_index), []).append(run_id)
-    found: set[str] = set()
-    for group in tries.values():
-        last = max(attempts[run_id] for run_id in group)
-        found.update(run_id for run_id in group if attempts[run_id] < last)
-    return found
+class Try(NamedTuple):
+    attempt: int
+    parent_id: str
+    run_id: str
 
 
-async def is_skipped(read: Reader, run: RunFact) -> bool:
-    task_id = run.reported("task_id")
-    parent = None if task_id is None else await load_run(read, run.task_of)
-    return parent is not None and task_id in (parent.reported("skipped_tasks") or ())
+async def tries(read: Reader, run: RunFact) -> list[Try]:
+    """Those of the run and its siblings with the same job and map index that have an attempt, if it has one."""
+    if (parent_id := run.task_of) is None or run.reported("attempt") is None:
+        return []
+    parents, prefix = await sharing_tasks(read, parent_id), tries_prefix(run)
+    pages = await read.members_of_each((indexes.TRIES + parent for parent in parents), prefix)
+    return [
+        Try(int(attempt), parent, run_id)
+        for parent, page in zip(parents, pages, strict=True)
+        for attempt, _, run_id in (entry[len(prefix) :].partition(":") for entry in page)
+    ]
 
 
-async def ancestors(read: Reader, run_id: str) -> list[str]:
-    """The run, its parent, and so on up. Parents may form a cycle."""
-    chain = {run_id: None}
-    run = await load_run(read, run_id)
-    while run is not None and (parent := run.parent_id) is not None and parent not in chain:
-        chain[parent] = None
-        run = await load_run(read, parent)
-    return list(chain)
+def is_retried(run: RunFact, siblings: list[Try]) -> bool:
+    return bool(siblings) and max(siblings).attempt > run.reported("attempt")
+
+
+async def runs_above(read: Reader, run_id: str, run: RunFact, beyond_workflow: bool = False) -> dict[str, RunFact]:
+    """Its parent, and so on up. Parents may form a cycle."""
+    chain: dict[str, RunFact] = {}
+    while (parent_id := run.parent_id if beyond_workflow else run.task_of) is not None and len(chain) < DEEPEST:
+        if parent_id == run_id or parent_id in chain or (parent := await load_run(read, parent_id)) is None:
+            break
+        chain[parent_id] = run = parent
+    return chain
+
+
+async def period_of(read: Reader, run_id: str, run: RunFact) -> int | None:
+    if (own := run.own_period) is not None:
+        return own
+    periods = (ancestor.own_period for ancestor in (await runs_above(read, run_id, run)).values())
+    return next((period for period in periods if period is not None), None)
 
 
 async def defining_siblings(read: Reader, run: RunFact) -> dict[str, RunFact]:
-    """One COMPLETED run of the same job and parent for each distinct set of datasets."""
+    """One completed run of the same job and parent for each distinct set of datasets."""
     if run.task_of is None:
         return {}
     prefix = short_digest(run.job_ref) + DEFINING_CHILD
@@ -97,14 +131,9 @@ async def defining_siblings(read: Reader, run: RunFact) -> dict[str, RunFact]:
     return await load_runs(read, distinct.values())
 
 
-async def sibling_failed_for_good(read: Reader, run: RunFact, names: Iterable[str]) -> bool:
-    """Whether a sibling of the same job that lists one of `names` as output is FAILED and not retried."""
+async def has_defining_sibling(read: Reader, run: RunFact) -> bool:
+    """For a completed batch run that names a dataset: whether another of its job and parent does."""
     if run.task_of is None:
         return False
-    parents, job = await sharing_tasks(read, run.task_of), short_digest(run.job_ref)
-    failed = {
-        sibling_id
-        for sibling_id, sibling in (await children(read, parents, job + FAILED_CHILD)).items()
-        if sibling != run and not sibling.current(sibling.outputs).keys().isdisjoint(names)
-    }
-    return bool(failed) and bool(failed - await retried(read, await children(read, parents, job)))
+    prefix = short_digest(run.job_ref) + DEFINING_CHILD
+    return len(await child_ids(read, await sharing_tasks(read, run.task_of), prefix, limit=2)) > 1

@@ -1,126 +1,204 @@
-"""Has anything changed since a write? Answered from the write's neighbours; spread.py carries it downstream."""
+"""Are a dataset's standing writes behind? Answered from their sources; spread.py carries it downstream."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from runfold.rules import marks
-from runfold.rules.dataset_status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus, changes_of
-from runfold.rules.family import ancestors
+from runfold.rules.claims import Footprint, Write
+from runfold.rules.code import code_version
+from runfold.rules.dataset_status import (
+    CODE_FLAG,
+    DATA_FLAG,
+    DATASET_STATUS,
+    DatasetStatus,
+    changes_of,
+    shared_sources_key,
+)
 from runfold.rules.job_status import JOB_STATUS
-from runfold.rules.reading import Reader
-from runfold.rules.writes import Input, Write, last_write
+from runfold.rules.policies import Policies
+from runfold.rules.reading import Reader, together
+from runfold.rules.runs import Use
+from runfold.rules.sources import Part, Sources, parts_of
+from runfold.rules.spread import few_witnesses
 
 
-class Inquiry:
-    """One dataset's questions. `depends` collects the marks of all that the answers were read from."""
+class Behind(NamedTuple):
+    """A standing write, and a source that has changed for it."""
 
-    def __init__(self, read: Reader) -> None:
-        self._read = read
-        self.depends: set[str] = set()
+    write: Write
+    source: str
+    use: Use
+    newest: Write
 
-    async def code_changed(self, write: Write) -> bool:
-        if write.job is None or write.code_version is None:
-            return False
-        self.depends.add(marks.JOB + write.job)
-        job = await self._read.get(JOB_STATUS, write.job)
-        return job is not None and job.code_version not in (None, write.code_version)
 
-    async def changed_inputs(self, write: Write) -> list[str]:
-        """The inputs that others have written since the run started."""
-        statuses = await self._statuses(write.inputs)
-        if write.run_id is None or write.still_streaming:
-            return []
-        changed = []
-        for source in write.inputs:
-            if source.also_output or (status := statuses.get(source.name)) is None:
-                continue
-            newest = await self.newest_data(source, status)
-            # Only a run with children can be an ancestor, which saves most walks up.
-            if newest and newest.at > write.since and (newest.has_children or newest.run_id == write.run_id):
-                family = await ancestors(self._read, write.run_id)
-                self.depends.update(marks.RUN + run_id for run_id in family[1:])
-                newest = await self.newest_data(source, status, family)
-            if newest is None or newest.at <= write.since:
-                continue
-            if status.is_view or source.version is None or source.version != newest.version:
-                changed.append(source.name)
-        return changed
+class Inheritance(NamedTuple):
+    raised: set[str]
+    """The flags of the partitions that lie between."""
+    upstream: set[str]
 
-    async def newest_data(self, source: Input, status: DatasetStatus, ignoring: Collection[str] = ()) -> Write | None:
-        """The write that the data of `source` dates from. A view is looked through, where its inputs were written."""
-        if not status.is_view:
-            return await self._last_write(source, status, ignoring)
-        writes: list[Write | None] = []
-        seen, views = {(source.name, source.partitions)}, [(source, status)]
-        while views:
-            view, view_status = views.pop()
-            inputs = view_status.last_write.inputs if view_status.last_write else ()
-            statuses = await self._statuses(inputs)
-            written = [inner for inner in inputs if inner.name in statuses and statuses[inner.name].last_write]
-            if not written:
-                writes.append(await self._last_write(view, view_status, ignoring))
-            for inner in written:
-                if (inner.name, inner.partitions) in seen:
-                    continue
-                seen.add((inner.name, inner.partitions))
-                if statuses[inner.name].is_view:
-                    views.append((inner, statuses[inner.name]))
-                else:
-                    writes.append(await self._last_write(inner, statuses[inner.name], ignoring))
-        if not writes:
-            return await self._last_write(source, status, ignoring)
-        return max(filter(None, writes), key=lambda write: (write.at, write.run_id or ""), default=None)
 
-    async def flags(self, dataset: str, status: DatasetStatus, write: Write) -> tuple[set[str], set[str]]:
-        """The flags that a write raises, and the datasets whose flags it inherits.
+class Takeover:
+    """The sources that later standing writes have read, and so answer for."""
 
-        A dataset's stored flags are those of its last write, so named partitions are followed here instead.
-        """
-        raised: set[str] = set()
-        upstream: set[str] = set()
-        seen: set[tuple[str, str]] = set()
-        pending = [(dataset, status, write)]
+    def __init__(self) -> None:
+        self._uses: dict[str, list[Use]] = {}
+        self.wide: list[Footprint] = []
+
+    def add(self, dataset: str, footprint: Footprint) -> None:
+        if footprint.shares_sources(dataset):
+            self.wide.append(footprint)
+        else:
+            for name, use in footprint.sources(dataset).items():
+                self._uses.setdefault(name, []).append(use)
+
+    def by_wide(self, name: str, use: Use) -> bool:
+        return any(name in later.inputs and _covers(later.inputs[name], use) for later in self.wide)
+
+    def has(self, name: str, use: Use) -> bool:
+        return any(_covers(later, use) for later in self._uses.get(name, ())) or self.by_wide(name, use)
+
+    def left_to(self, dataset: str, footprint: Footprint) -> dict[str, Use]:
+        return {name: use for name, use in footprint.sources(dataset).items() if not self.has(name, use)}
+
+
+def _covers(later: Use, earlier: Use) -> bool:
+    read_later, read_earlier = later.named_partitions, earlier.named_partitions
+    return not read_later or bool(read_earlier and set(read_later).issuperset(read_earlier))
+
+
+class Freshness(Sources):
+    def __init__(self, read: Reader, policies: Policies) -> None:
+        super().__init__(read, policies)
+        self.shared: set[str] = set()
+        """The wide runs whose shared sources it depends on."""
+
+    async def standing(self, part: Part) -> list[Write]:
+        return [claim.as_write() for claim in (await self.history(part).contents()).standing]
+
+    async def with_footprints(self, standing: Sequence[Write]) -> list[tuple[Write, Footprint]]:
+        footprints = await together(map(self.footprint, standing))
+        return [(write, footprint) for write, footprint in zip(standing, footprints, strict=True) if footprint]
+
+    async def recoded(self, standing: Sequence[Write]) -> list[str]:
+        """The jobs whose code has changed since they made one of these writes."""
+        made_by = [(one.run.job_ref, code_version(one.run.code)) for _, one in await self.with_footprints(standing)]
+        known = [(job, code) for job, code in made_by if code is not None]
+        self.depends.update(marks.JOB + job for job, _ in known)
+        jobs = await self.read.many(JOB_STATUS, (job for job, _ in known))
+        return sorted({job for job, code in known if job in jobs and jobs[job].code_version not in (None, code)})
+
+    async def behind(self, dataset: str, standing: Sequence[Write]) -> AsyncIterator[Behind]:
+        taken = Takeover()
+        for write, footprint in await self.with_footprints(standing):
+            if footprint.shares_sources(dataset):
+                changed = await self._changed_for_all(footprint, taken)
+            else:
+                changed = await self.changed(footprint, taken.left_to(dataset, footprint))
+            for name, newest in changed.items():
+                if name != dataset and not taken.has(name, footprint.inputs[name]):
+                    yield Behind(write, name, footprint.inputs[name], newest)
+            taken.add(dataset, footprint)
+
+    async def _changed_for_all(self, footprint: Footprint, taken: Takeover) -> dict[str, Write]:
+        async def left() -> dict[str, Write]:
+            changed, _ = await self._shared_changes(footprint)
+            return {name: write for name, write in changed.items() if not taken.by_wide(name, footprint.inputs[name])}
+
+        self._share(footprint)
+        key = "changed and left", footprint.run_id, *(later.run_id for later in taken.wide)
+        self.read.pin(key)
+        return await self.read.once(key, left)
+
+    async def _shared_changes(self, footprint: Footprint) -> tuple[dict[str, Write], set[str]]:
+        async def compare() -> tuple[dict[str, Write], set[str]]:
+            sources = Sources(self.read, self.policies)
+            return await sources.changed(footprint, footprint.inputs), sources.depends
+
+        self.read.pin(key := ("changed", footprint.run_id))
+        return await self.read.once(key, compare)
+
+    def _share(self, footprint: Footprint) -> str:
+        key = shared_sources_key(footprint.run_id)
+        self.shared.add(footprint.run_id)
+        self.depends.add(marks.DATASET + key)
+        return key
+
+    async def shared_sources(self, footprint: Footprint) -> Inheritance:
+        """What the outputs of a wide run have in common."""
+        self.depends |= (await self._shared_changes(footprint))[1]
+        return await self.inheritance(footprint.inputs, footprint.outputs)
+
+    async def behind_by_partition(self, dataset: str, partition: str) -> Behind | None:
+        async for behind in self.behind(dataset, await self.standing((dataset, partition))):
+            if behind.write.partitioned and behind.use.named_partitions:
+                return behind
+        return None
+
+    async def own_flags(self, dataset: str, is_view: bool, standing: Sequence[Write]) -> set[str]:
+        flags = {CODE_FLAG + dataset} if await self.recoded(standing) else set()
+        if not is_view and await anext(self.behind(dataset, standing), None) is not None:
+            flags.add(DATA_FLAG + dataset)
+        return flags
+
+    async def inheritance(self, sources: Mapping[str, Use], own: Collection[str]) -> Inheritance:
+        """A dataset's stored flags speak for all of it, so named partitions are followed here instead."""
+        found, seen, followed = Inheritance(set(), set()), set[Part](), set[tuple[str, str | None]]()
+        pending = [sources]
         while pending:
-            name, status, write = pending.pop()
-            statuses = await self._statuses(write.inputs)
-            if await self.code_changed(write):
-                raised.add(CODE_FLAG + name)
-            if not status.is_view and await self.changed_inputs(write):
-                raised.add(DATA_FLAG + name)
-            for source in write.inputs:
-                if source.name in (dataset, name):
-                    continue
-                if not source.partitions:
-                    upstream.add(source.name)
-                for partition in source.partitions:
-                    if source.name in statuses and (source.name, partition) not in seen:
-                        seen.add((source.name, partition))
-                        if earlier := await last_write(self._read, source.name, [partition]):
-                            pending.append((source.name, statuses[source.name], earlier))
-        return raised, upstream
+            parts: list[Part] = []
+            for uses in pending:
+                statuses = await self.statuses(uses)
+                for name, use in uses.items():
+                    if not use.named_partitions:
+                        if uses is sources or name not in own:
+                            found.upstream.add(name)
+                    elif name in statuses and name not in own:
+                        parts += [part for part in parts_of(name, use) if part not in seen]
+                        seen.update(parts_of(name, use))
+            pending = []
+            for (name, _), standing in zip(parts, await together(map(self.standing, parts)), strict=True):
+                status = await self.read.get(DATASET_STATUS, name)
+                found.raised.update(await self.own_flags(name, bool(status and status.is_view), standing))
+                for write, footprint in await self.with_footprints(standing):
+                    if (name, write.run_id) not in followed:
+                        followed.add((name, write.run_id))
+                        self.depends.update(marks.LISTED + unlisted for unlisted in footprint.unlisted)
+                        pending.append(footprint.sources(name))
+        return found
 
-    async def changes(self, dataset: str, status: DatasetStatus, write: Write | None) -> list[str]:
-        """Those of any write of the dataset, such as a partition's."""
-        if write is None:
-            return []
-        if write == status.last_write:
-            return changes_of(dataset, status.raised, status.witnesses)
-        raised, upstream = await self.flags(dataset, status, write)
-        inherited = (await self._read.many(DATASET_STATUS, upstream)).values()
-        return changes_of(dataset, tuple(raised), tuple(raised.union(*(other.witnesses for other in inherited))))
+    async def flags(self, dataset: str, status: DatasetStatus) -> Inheritance:
+        """The flags that a dataset raises, and the datasets and shared sources whose flags it inherits."""
+        found = Inheritance(await self.own_flags(dataset, status.is_view, status.standing), set())
+        for _, footprint in await self.with_footprints(status.standing):
+            if footprint.shares_sources(dataset):
+                found.upstream.add(self._share(footprint))
+            else:
+                self.depends.update(marks.LISTED + name for name in footprint.unlisted)
+                raised, upstream = await self.inheritance(footprint.sources(dataset), (dataset,))
+                found.raised.update(raised)
+                found.upstream.update(upstream)
+        return found
 
-    async def _statuses(self, inputs: Iterable[Input]) -> dict[str, DatasetStatus]:
-        names = [source.name for source in inputs]
-        self.depends.update([marks.DATASET + name for name in names])
-        return await self._read.many(DATASET_STATUS, names)
+    async def inherited_flags(self, sources: Mapping[str, Use], own: Collection[str]) -> tuple[str, ...]:
+        """Enough of them to tell which kinds another dataset has."""
+        raised, upstream = await self.inheritance(sources, own)
+        statuses = (await self.read.many(DATASET_STATUS, upstream)).values()
+        return few_witnesses(sorted(raised.union(*(status.witnesses for status in statuses))))
 
-    async def _last_write(self, source: Input, status: DatasetStatus, ignoring: Collection[str]) -> Write | None:
-        write = status.last_write
-        if write is None or not (source.partitions or write.run_id in ignoring):
-            return write
-        return await last_write(self._read, source.name, source.partitions, ignoring)
+    async def _inherited_through(self, dataset: str, footprint: Footprint) -> tuple[str, ...]:
+        if not footprint.shares_sources(dataset):
+            return await self.inherited_flags(footprint.sources(dataset), (dataset,))
+        key = "inherited", footprint.run_id
+        return await self.read.once(key, lambda: self.inherited_flags(footprint.inputs, footprint.outputs))
+
+    async def changes(self, dataset: str, is_view: bool, standing: Sequence[Write]) -> list[str]:
+        """Those of any standing writes, such as a partition's."""
+        own = await self.own_flags(dataset, is_view, standing)
+        inherited = [await self._inherited_through(dataset, one) for _, one in await self.with_footprints(standing)]
+        return changes_of(dataset, tuple(own), tuple(flag for flags in inherited for flag in flags))
 
 
-async def flags_upstream(read: Reader, status: DatasetStatus) -> set[str]:
+async def flags_upstream(read: Reader, status: DatasetStatus) -> Iterable[str]:
     """Every flag that reaches a dataset, where its status keeps only enough to know that there are some."""
     flags, seen, frontier = set(status.raised), set(status.upstream), set(status.upstream)
     while frontier:
@@ -128,4 +206,4 @@ async def flags_upstream(read: Reader, status: DatasetStatus) -> set[str]:
         flags.update(*(other.raised for other in flagged))
         frontier = {name for other in flagged for name in other.upstream} - seen
         seen |= frontier
-    return flags
+    return sorted(flags)

@@ -4,13 +4,12 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from runfold.rules import indexes
-from runfold.rules.family import load_run, load_runs
+from runfold.rules.family import load_run, load_runs, runs_above, task_group
 from runfold.rules.job_status import newest_of
 from runfold.rules.merging import Stored
 from runfold.rules.names import SEPARATOR, escape, join, split, unescape, within
 from runfold.rules.reading import Reader
-from runfold.rules.run_table import execution_of
-from runfold.rules.runs import HIDDEN, RunFact
+from runfold.rules.runs import RunFact
 from runfold.rules.tables import Entries, FactTable
 
 
@@ -45,28 +44,11 @@ class Capture(NamedTuple):
     part_times: dict[str, int]
 
 
-def _task_group(run_id: str, run: RunFact) -> str:
-    execution = execution_of(run)
-    return "r" + run_id if execution is None else "x" + execution
-
-
-async def placements(read: Reader, run_id: str, run: RunFact) -> tuple[tuple[tuple[str, str], ...], tuple[str, ...]]:
-    """List a capturing run under its own job and that of each run above it. Also return those runs."""
-    chain = {run_id: run}
-    above: list[str] = []
-    parent = None if run.traits.role == HIDDEN else run.task_of
-    while parent is not None and parent not in chain:
-        above.append(parent)
-        if (ancestor := await load_run(read, parent)) is None:
-            break
-        chain[parent] = ancestor
-        parent = ancestor.task_of
-    entries = {
-        (owner.job_ref, join(kind, "r" + run_id if owner_id == run_id else _task_group(owner_id, owner), run_id))
-        for owner_id, owner in chain.items()
-        for kind in run.inventory_kinds
-    }
-    return tuple(sorted(entries)), tuple(above)
+async def placements(read: Reader, run_id: str, run: RunFact) -> tuple[tuple[str, str], ...]:
+    """List a capturing run under its own job and that of each run above it."""
+    above = {} if run.hidden else await runs_above(read, run_id, run)
+    owners = [(run.job_ref, "r" + run_id), *((owner.job_ref, task_group(key, owner)) for key, owner in above.items())]
+    return tuple(sorted({(job, join(kind, group, run_id)) for job, group in owners for kind in run.inventory_kinds}))
 
 
 async def kinds_of(read: Reader, job: str) -> list[str]:
@@ -96,13 +78,13 @@ async def _whole_captures(read: Reader, run_id: str, kind: str) -> list[Capture]
 async def capture_of(read: Reader, run_id: str, run: RunFact, kind: str) -> Capture | None:
     """The latest whole capture that a run, or a task of it that did not fail, made."""
     makers = []
-    for group in {"r" + run_id, _task_group(run_id, run)}:
+    for group in {"r" + run_id, task_group(run_id, run)}:
         entries = await read.members(indexes.CAPTURES_OF_JOB + run.job_ref, within(kind, group))
         makers += [split(entry)[2] for entry in entries]
     captures = [
         capture
         for maker_id, maker in (await load_runs(read, makers)).items()
-        if maker.state not in ("FAILED", "ABORTED")
+        if maker.ended_at is None or maker.completed is not None
         for capture in await _whole_captures(read, maker_id, kind)
     ]
     return max(captures, key=lambda capture: capture[:3], default=None)
@@ -111,7 +93,7 @@ async def capture_of(read: Reader, run_id: str, run: RunFact, kind: str) -> Capt
 async def captures_newest_first(
     read: Reader, job: str, kind: str, below: tuple[int, str] | None = None
 ) -> AsyncIterator[tuple[str, Capture]]:
-    """Each COMPLETED run of the job that has a whole capture of this kind, with that capture."""
+    """Each completed run of the job that has a whole capture of this kind, with that capture."""
     if not await read.members(indexes.CAPTURES_OF_JOB + job, within(kind), limit=1):
         return
     successes = [read.descending(index + job, below) for index in (indexes.DEFINING_SUCCESSES, indexes.OTHER_SUCCESSES)]

@@ -1,24 +1,32 @@
-"""What is derived for a job: its current edges, its version, and the run that its snapshot shows."""
+"""What is derived for a job: its current edges, its version, its open failure and the run that its snapshot shows."""
 
-from collections.abc import Iterable
-
-from runfold.rules import indexes
+from runfold.rules import indexes, marks
 from runfold.rules.aliases import canonical_names
 from runfold.rules.changes import Change, named_change
 from runfold.rules.code import code_version, dated_code_version, without_withdrawn
+from runfold.rules.datasets import listed_inputs
 from runfold.rules.family import defining_siblings, load_run, load_runs
+from runfold.rules.index_queries import Scored
 from runfold.rules.jobs import JOB_FACTS, JobFact
-from runfold.rules.merging import Stored
-from runfold.rules.names import SEPARATOR, digest
-from runfold.rules.reading import Reader, Scored
-from runfold.rules.runs import HIDDEN, RunFact
+from runfold.rules.merging import Stored, holds
+from runfold.rules.names import SEPARATOR, digest, split
+from runfold.rules.outcomes import outcome_of
+from runfold.rules.reading import Reader
+from runfold.rules.runs import RunFact
 from runfold.rules.tables import Entries, Table
 
 
-class Outcome(Stored):
+class Snapshot(Stored):
     run_id: str
     state: str
+    outcome: str
     ended_at: int
+
+
+class OpenFailure(Stored):
+    run_id: str
+    first_seen_at: int
+    since: int
 
 
 class JobStatus(Stored):
@@ -29,22 +37,30 @@ class JobStatus(Stored):
     outputs: tuple[str, ...] = ()
     made_current_at: int | None = None
     code_version: str | None = None
-    snapshot: Outcome | None = None
+    snapshot: Snapshot | None = None
     is_workflow: bool = False
     hidden: bool = False
     renamed_to: str | None = None
+    retired: bool = False
+    open_failure: OpenFailure | None = None
+    depends: tuple[str, ...] = ()
+
+    @property
+    def is_current(self) -> bool:
+        return self.renamed_to is None and not self.retired
 
 
 def _entries(job: str, status: JobStatus) -> Entries:
-    # A renamed job keeps its edges here, so that a new alias still finds it; walks leave it out.
+    # A job that is not current keeps its edges here, so that a new alias still finds it; walks leave it out.
     entries = {(indexes.CONSUMERS + name, job): 0 for name in status.inputs}
-    for name in status.outputs:
-        entries[indexes.PRODUCERS + name, job] = 0
-    entries[indexes.HIDDEN_JOBS if status.hidden else indexes.JOBS, job] = 0
+    entries |= {(indexes.PRODUCERS + name, job): 0 for name in status.outputs}
+    entries |= {(indexes.DEPENDENTS + dependency, marks.JOB + job): 0 for dependency in status.depends}
+    entries[indexes.HIDDEN_JOBS if status.hidden else indexes.RETIRED_JOBS if status.retired else indexes.JOBS, job] = 0
     if status.is_workflow:
         entries[indexes.WORKFLOWS, job] = 0
-        if status.snapshot is not None and status.snapshot.state == "FAILED" and status.renamed_to is None:
-            entries[indexes.FAILED_WORKFLOWS, job] = 0
+    if status.open_failure is not None and status.is_current:
+        failed = indexes.FAILED_WORKFLOWS if status.is_workflow else indexes.FAILED_JOBS
+        entries[failed, job] = status.open_failure.first_seen_at
     return entries
 
 
@@ -79,28 +95,56 @@ async def current_status(read: Reader, job: str) -> JobStatus | None:
         return None
     ended = newest_of(success, other_success, failure)
     runs = await load_runs(read, {top[1] for top in (newest, coded, stream, attempt, success, ended) if top})
+    newest_run, depends = runs.get(newest[1]) if newest else None, set[str]()
 
-    made_current_at, inputs, outputs = await _evidence(read, fact, success, stream)
+    made_current_at, evidence, (inputs, outputs) = await _evidence(read, fact, success, stream)
     if attempt and attempt[1] in runs and (made_current_at is None or attempt[0] > made_current_at):
-        _add_datasets([runs[attempt[1]]], inputs, outputs)
+        evidence.append(runs[attempt[1]])
+    for run in evidence:
+        listed, unlisted = await listed_inputs(read, run.current(run.inputs))
+        inputs.update(listed)
+        outputs.update(run.current(run.outputs))
+        depends.update(marks.LISTED + name for name in unlisted)
     canonical = await canonical_names(read, inputs), await canonical_names(read, outputs)
 
+    code = (await dated_code(read, fact, coded) or (0, None))[1]
+    status = JobStatus(version_of(*canonical, code), *canonical, made_current_at, code)
+    if ended and (shown := runs.get(ended[1])) is not None:
+        status.snapshot = Snapshot(ended[1], shown.state, await outcome_of(read, ended[1], shown), ended[0])
+    if (failures := await read.ends(indexes.OPEN_FAILURES + job)) is not None:
+        (since, _), (first_seen_at, run_id) = failures
+        status.open_failure = OpenFailure(run_id, first_seen_at, since)
+    status.is_workflow = workflow_run is not None
+    status.hidden = not (fact.declared or workflow_run or failures) and newest_run is not None and newest_run.hidden
+    status.renamed_to = await _renamed_to(read, fact)
+    status.retired = newest_run is not None and await _is_retired(read, fact, newest_run, depends)
+    status.depends = tuple(sorted(depends))
+    return status
+
+
+async def dated_code(read: Reader, fact: JobFact, coded: Scored | None) -> Scored | None:
+    """A job's code version and when it was last reported, given its newest run that has one."""
     codes = [dated_code_version(fact.code)]
-    if coded and coded[1] in runs:
-        of_run = code_version(without_withdrawn(runs[coded[1]].code, coded[0], fact.code))
+    if coded and (run := await load_run(read, coded[1])) is not None:
+        of_run = code_version(without_withdrawn(run.code, coded[0], fact.code))
         codes.append(None if of_run is None else (coded[0], of_run))
-    code = (newest_of(*codes) or (0, None))[1]
-    return JobStatus(
-        version_of(*canonical, code),
-        *canonical,
-        made_current_at,
-        code,
-        snapshot=Outcome(ended[1], runs[ended[1]].state, ended[0]) if ended and ended[1] in runs else None,
-        is_workflow=workflow_run is not None,
-        hidden=not (fact.declared or workflow_run)
-        and (newest is not None and newest[1] in runs and runs[newest[1]].traits.role == HIDDEN),
-        renamed_to=await _renamed_to(read, fact),
-    )
+    return newest_of(*codes)
+
+
+async def _is_retired(read: Reader, fact: JobFact, newest: RunFact, depends: set[str]) -> bool:
+    """Whether its workflow has run since its last event, without it among the tasks."""
+    if (parent := await load_run(read, newest.task_of)) is None:
+        return False
+    (_, name), (_, workflow_name) = split(newest.job_ref), split(parent.job_ref)
+    if (task_id := newest.reported("task_id") or name.removeprefix(workflow_name + ".")) == name:
+        return False
+    depends.add(marks.TASKS + parent.job_ref)
+    listing = (await read.get(JOB_FACTS, parent.job_ref) or _UNDECLARED).tasks
+    if listing is None or holds(listing[1][1], task_id) or holds(listing[1][1], name):
+        return False
+    depends.add(marks.STANDING + listing[1][0])
+    run = await load_run(read, listing[1][0])
+    return (listing[0] if run is None else run.first_seen_at) > (fact.last_event_at or newest.updated_at)
 
 
 async def _renamed_to(read: Reader, fact: JobFact) -> str | None:
@@ -121,30 +165,30 @@ async def present_name(read: Reader, job: str) -> str:
 
 async def _evidence(
     read: Reader, fact: JobFact, success: Scored | None, stream: Scored | None
-) -> tuple[int | None, set[str], set[str]]:
-    """The time, inputs and outputs of the newest defining evidence."""
-    inputs: set[str] = set()
-    outputs: set[str] = set()
+) -> tuple[int | None, list[RunFact], tuple[set[str], set[str]]]:
+    """The time of the newest defining evidence, and either its runs or the inputs and outputs that it declares."""
     newest = newest_of(success, stream)
     if fact.edges is not None and (newest is None or fact.edges[0] > newest[0]):
-        return fact.edges[0], set(fact.edges[1][0]), set(fact.edges[1][1])
+        return fact.edges[0], [], (set(fact.edges[1][0]), set(fact.edges[1][1]))
     if newest is None or (run := await load_run(read, newest[1])) is None:
-        return None, inputs, outputs
+        return None, [], (set(), set())
     siblings = await defining_siblings(read, run) if newest is success else {}
-    _add_datasets([run, *siblings.values()], inputs, outputs)
-    return newest[0], inputs, outputs
+    return newest[0], [run, *(sibling for key, sibling in siblings.items() if key != newest[1])], (set(), set())
 
 
-def _add_datasets(runs: Iterable[RunFact], inputs: set[str], outputs: set[str]) -> None:
-    for run in runs:
-        inputs.update(run.current(run.inputs))
-        outputs.update(run.current(run.outputs))
+async def current_producers(read: Reader, dataset: str) -> dict[str, JobStatus]:
+    jobs = await read.many(JOB_STATUS, await read.members(indexes.PRODUCERS + dataset))
+    return {job: status for job, status in jobs.items() if status.is_current}
 
 
-def _announced_outcome(status: JobStatus | None) -> dict[str, str] | None:
-    if status is None or not status.is_workflow or status.snapshot is None:
+def _announced_snapshot(status: JobStatus | None) -> dict[str, str] | None:
+    if status is None or not status.is_workflow or (snapshot := status.snapshot) is None:
         return None
-    return {"run_id": status.snapshot.run_id, "state": status.snapshot.state}
+    return {"run_id": snapshot.run_id, "state": snapshot.state, "outcome": snapshot.outcome}
+
+
+def _failed_run(status: JobStatus | None) -> str | None:
+    return None if status is None or status.open_failure is None else status.open_failure.run_id
 
 
 def job_changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int) -> list[Change]:
@@ -152,8 +196,10 @@ def job_changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int
     was, version = old and old.version, new and new.version
     if was != version:
         changes.append(named_change("job.version", job, was, version, now))
-    before, outcome = _announced_outcome(old), _announced_outcome(new)
+    before, outcome = _announced_snapshot(old), _announced_snapshot(new)
     if before != outcome:
         at = new.snapshot.ended_at if new and new.snapshot and outcome else now
         changes.append(named_change("workflow.snapshot", job, before, outcome, at))
+    if _failed_run(old) != _failed_run(new):
+        changes.append(named_change("job.failure", job, _failed_run(old), _failed_run(new), now))
     return changes

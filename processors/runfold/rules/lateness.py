@@ -2,9 +2,15 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from runfold.rules.aliases import all_names
 from runfold.rules.clock import Alarm, Clock
 from runfold.rules.dataset_status import DatasetStatus
-from runfold.rules.policies import DatasetPolicy, Level
+from runfold.rules.deliveries import last_delivery
+from runfold.rules.policies import DatasetPolicy, Level, Policies
+from runfold.rules.reading import Reader
+from runfold.rules.sources import Sources
 from runfold.rules.times import MICROSECOND
 
 CALM_LEVELS = (None, "ok", "unknown")
@@ -20,12 +26,24 @@ def _deadlines(policy: DatasetPolicy, due_at: int) -> list[tuple[int, Level]]:
     return [(due_at + level.after // MICROSECOND, level) for level in policy.levels]
 
 
-def lateness(policy: DatasetPolicy | None, status: DatasetStatus, at: int) -> Lateness | None:
-    if policy is None or (status.last_write is not None and status.last_write.dropped):
+async def lateness_at(
+    read: Reader, policies: Policies, dataset: str, status: DatasetStatus, at: int
+) -> Lateness | None:
+    policy = policies.for_dataset(await all_names(read, dataset)) if policies.dataset else None
+    if policy is not None and status.data_at is not None and (at < status.data_at or not status.watched):
+        sources = Sources(read, policies)
+        status = replace(
+            status, delivered_at=await last_delivery(sources, dataset, status, policy, min(at, status.data_at))
+        )
+    return _lateness(policy, status, at)
+
+
+def _lateness(policy: DatasetPolicy | None, status: DatasetStatus, at: int) -> Lateness | None:
+    if policy is None or status.dropped:
         return None
-    if status.data_at is None:
+    if status.delivered_at is None:
         return Lateness("unknown", None, None)
-    due_at = policy.due_after(status.data_at)
+    due_at = policy.due_after(status.delivered_at)
     reached = [level for deadline, level in _deadlines(policy, due_at) if deadline <= at]
     return Lateness(reached[-1].level, due_at, reached[-1].message) if reached else Lateness("ok", due_at, None)
 
@@ -37,7 +55,7 @@ def levels_to_announce(
 
     A level falls at once, but rises only when its alarm rings.
     """
-    late = lateness(policy, status, clock.now)
+    late = _lateness(policy, status, clock.now)
     if policy is None or late is None or late.due_at is None:
         level = late and late.level
         return [] if level == status.level else [(level, clock.now)], None

@@ -1,10 +1,13 @@
-"""Walking the current edges."""
+"""Walking the current edges, and upstream the last write where there are none."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from runfold.rules import indexes
+from runfold.rules.claims import footprint_of
+from runfold.rules.dataset_status import DATASET_STATUS
 from runfold.rules.job_status import JOB_STATUS
-from runfold.rules.reading import Reader
+from runfold.rules.reading import Reader, together
 
 NODE_LIMIT = 5_000
 
@@ -15,47 +18,60 @@ Node = tuple[str, str]
 @dataclass
 class Graph:
     nodes: set[Node]
-    edges: set[tuple[Node, Node]] = field(default_factory=set)
+    edges: dict[tuple[Node, Node], bool] = field(default_factory=dict)
+    """With whether only a past write gives each."""
     truncated: bool = False
 
-    def link(self, near: Node, far: Node, downstream: bool) -> bool:
+    def link(self, near: Node, far: Node, downstream: bool, past: bool = False) -> bool:
         """Add an edge from a known node, unless that would pass the limit."""
         if far not in self.nodes and len(self.nodes) >= NODE_LIMIT:
             self.truncated = True
             return False
         self.nodes.add(far)
-        self.edges.add((near, far) if downstream else (far, near))
+        edge = (near, far) if downstream else (far, near)
+        self.edges[edge] = past and self.edges.get(edge, True)
         return True
 
 
 async def walk(read: Reader, graph: Graph, start: Node, downstream: bool, depth: int) -> None:
-    """Add what lies within `depth` jobs of `start`, in two round trips a hop. Sorted, so a cut is always the same."""
+    """Add what lies within `depth` jobs of `start`, a hop at a time. Sorted, so a cut is always the same."""
     seen = {start}
-    datasets = [start[1]] if start[0] == "dataset" else await _beyond(read, graph, [start[1]], downstream, seen)
+
+    def reach(near: Node, kind: str, names: Iterable[str], past: bool = False) -> list[str]:
+        """Link a node to those on its far side, and return the ones not seen before."""
+        linked = [name for name in names if graph.link(near, (kind, name), downstream, past)]
+        reached = [name for name in linked if (kind, name) not in seen]
+        seen.update((kind, name) for name in reached)
+        return reached
+
+    async def beyond(jobs: list[str]) -> list[str]:
+        statuses = await read.many(JOB_STATUS, sorted(jobs))
+        sides = {job: one.outputs if downstream else one.inputs for job, one in statuses.items() if one.is_current}
+        return [name for job, names in sides.items() for name in reach(("job", job), "dataset", names)]
+
+    datasets = [start[1]] if start[0] == "dataset" else await beyond([start[1]])
     index = indexes.CONSUMERS if downstream else indexes.PRODUCERS
     for _ in range(depth):
-        if not datasets:
+        if not (datasets := sorted(datasets)):
             return
         pages = await read.members_of_each((index + name for name in datasets), limit=2 * NODE_LIMIT)
         statuses = await read.many(JOB_STATUS, {job for page in pages for job in page})
-        jobs = []
+        jobs, orphans = [], []
         for name, page in zip(datasets, pages, strict=True):
-            for job in page:
-                current = job in statuses and statuses[job].renamed_to is None
-                if current and graph.link(("dataset", name), ("job", job), downstream) and ("job", job) not in seen:
-                    seen.add(("job", job))
-                    jobs.append(job)
-        datasets = await _beyond(read, graph, jobs, downstream, seen)
+            current = [job for job in page if job in statuses and statuses[job].is_current]
+            jobs += reach(("dataset", name), "job", current)
+            if not (current or downstream):
+                orphans.append(name)
+        datasets = await beyond(jobs)
+        for name, origin in zip(orphans, await together(_origin(read, name) for name in orphans), strict=True):
+            if origin is not None and graph.link(("dataset", name), ("job", origin[0]), downstream, past=True):
+                datasets += reach(("job", origin[0]), "dataset", origin[1], past=True)
 
 
-async def _beyond(read: Reader, graph: Graph, jobs: list[str], downstream: bool, seen: set[Node]) -> list[str]:
-    """Link jobs to the datasets on their far side, and return those not seen before."""
-    reached = []
-    for job, status in (await read.many(JOB_STATUS, sorted(jobs))).items():
-        if status.renamed_to is not None:
-            continue
-        for name in status.outputs if downstream else status.inputs:
-            if graph.link(("job", job), ("dataset", name), downstream) and ("dataset", name) not in seen:
-                seen.add(("dataset", name))
-                reached.append(name)
-    return sorted(reached)
+async def _origin(read: Reader, dataset: str) -> tuple[str, Iterable[str]] | None:
+    """The job and the sources of its last write."""
+    status = await read.get(DATASET_STATUS, dataset)
+    if status is None or (write := status.last_write) is None or write.job is None or write.run_id is None:
+        return None
+    footprint = await footprint_of(read, write.run_id) if write.has_sources else None
+    return write.job, footprint.sources(dataset) if footprint else ()

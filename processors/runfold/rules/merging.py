@@ -1,5 +1,6 @@
 """The pieces that facts are made of. Each merge here is commutative, associative and idempotent."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -58,6 +59,12 @@ def unite(a: dict[Key, Value], b: dict[Key, Value], merge: Merge[Value]) -> dict
 def union(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
     """Of two sorted sets."""
     return a if a == b else tuple(sorted({*a, *b}))
+
+
+def holds(ordered: tuple[str, ...], member: str) -> bool:
+    """Of a sorted set."""
+    position = bisect_left(ordered, member)
+    return position < len(ordered) and ordered[position] == member
 
 
 def newest(a: tuple[Value, ...], b: tuple[Value, ...], kept: int) -> tuple[Value, ...]:

@@ -1,15 +1,19 @@
 """What to run again to bring a dataset up to date."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from runfold.rules import indexes
 from runfold.rules.aliases import all_names
-from runfold.rules.dataset_status import DATASET_STATUS, DatasetStatus
-from runfold.rules.family import load_run, sibling_failed_for_good
-from runfold.rules.freshness import Inquiry
-from runfold.rules.job_status import JOB_STATUS, present_name
+from runfold.rules.claims import Write
+from runfold.rules.dataset_status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus, changes_of
+from runfold.rules.failures import is_partial
+from runfold.rules.freshness import Freshness, Takeover
+from runfold.rules.job_status import JOB_STATUS, current_producers, present_name
+from runfold.rules.lateness import CALM_LEVELS, lateness_at
+from runfold.rules.policies import Policies
 from runfold.rules.reading import Reader, together
-from runfold.rules.writes import Write, last_write, partition_ids
+from runfold.rules.writes import partition_ids
 
 Need = tuple[str, tuple[str, ...]]
 """A dataset and the partitions of it that are read; none means all."""
@@ -17,70 +21,113 @@ Need = tuple[str, tuple[str, ...]]
 
 @dataclass(eq=False)
 class Piece:
-    """A dataset or a partition, as one run made it or would make it."""
+    """What one job put into a dataset or a partition, or would put there."""
 
     dataset: str
     partition: str | None
     job: str | None
-    reasons: list[str]
-    needs: list[Need]
+    reasons: set[str] = field(default_factory=set)
+    needs: set[Need] = field(default_factory=set)
     upstream: list["Piece"] = field(default_factory=list, repr=False)
 
 
-async def is_partial(read: Reader, dataset: str, write: Write) -> bool:
-    run = await load_run(read, write.run_id)
-    return run is not None and await sibling_failed_for_good(read, run, await all_names(read, dataset))
-
-
-async def plan(read: Reader, dataset: str) -> list[Piece]:
+async def plan(read: Reader, policies: Policies, dataset: str, at: int) -> list[Piece]:
     """The steps, upstream first."""
-    pieces: dict[tuple[str, str | None], Piece] = {}
+    pieces: dict[tuple[str, str | None, str | None], Piece] = {}
     met: dict[Need, list[Piece]] = {}
     frontier: list[Need] = [(dataset, ())]
     while frontier:
-        for need, found in zip(frontier, await together(_pieces(read, *need) for need in frontier), strict=True):
-            met[need] = [pieces.setdefault((piece.dataset, piece.partition), piece) for piece in found]
+        # Plans that are made together, as in an export, share what lies upstream.
+        rules = (partial(_pieces, read, policies, *need, at, need[0] == dataset) for need in frontier)
+        pages = await together(read.once(("pieces", rule.args[2:]), rule) for rule in rules)
+        for need, found in zip(frontier, pages, strict=True):
+            for part in found:
+                piece = pieces.setdefault(key := (part.dataset, part.partition, part.job), Piece(*key))
+                piece.reasons |= part.reasons
+                piece.needs |= part.needs
+            met[need] = [pieces[part.dataset, part.partition, part.job] for part in found]
         frontier = sorted({inner for need in frontier for piece in met[need] for inner in piece.needs} - met.keys())
 
     readers: dict[Piece, list[Piece]] = {piece: [] for piece in pieces.values()}
     for piece in readers:
-        piece.upstream = [source for need in piece.needs for source in met[need]]
+        piece.upstream = [source for need in sorted(piece.needs) for source in met[need]]
         for source in piece.upstream:
             readers[source].append(piece)
     pending = [piece for piece in readers if piece.reasons]
     while pending:
         for reader in readers[pending.pop()]:
             if not reader.reasons:
-                reader.reasons = ["upstream_planned"]
+                reader.reasons = {"upstream_planned"}
                 pending.append(reader)
     return [piece for piece in _upstream_first(met[dataset, ()]) if piece.reasons]
 
 
-async def _pieces(read: Reader, dataset: str, partitions: tuple[str, ...]) -> list[Piece]:
-    status = await read.get(DATASET_STATUS, dataset)
-    if status is None:
+async def _pieces(
+    read: Reader, policies: Policies, dataset: str, partitions: tuple[str, ...], at: int, is_goal: bool
+) -> list[Piece]:
+    """Several may be of one step."""
+    if (status := await read.get(DATASET_STATUS, dataset)) is None:
         return []
-    if status.last_write is None:
-        jobs = await read.many(JOB_STATUS, await read.members(indexes.PRODUCERS + dataset))
-        producers = {job: producer for job, producer in jobs.items() if producer.renamed_to is None}
-        inputs = {name for producer in producers.values() for name in producer.inputs} - {dataset}
-        needs: list[Need] = [(name, ()) for name in sorted(inputs)]
-        return [Piece(dataset, None, min(producers), ["never_written"], needs)] if producers else []
+    freshness = Freshness(read, policies)
 
-    ids = partitions or await partition_ids(read, dataset)
-    writes: dict[str | None, Write] = {} if ids else {None: status.last_write}
-    for id_, write in zip(ids, await together(last_write(read, dataset, [id_]) for id_ in ids), strict=True):
-        if write is not None:
-            writes[id_ if write.partitioned else None] = write
-    return await together(_written_piece(read, dataset, status, *entry) for entry in writes.items())
+    async def of_partition(id_: str) -> list[Piece]:
+        return await _written(freshness, dataset, status, id_, await freshness.standing((dataset, id_)))
+
+    pages = await together(map(of_partition, partitions or await partition_ids(read, dataset)))
+    if not partitions:
+        pages.append(await _written(freshness, dataset, status, None, status.standing))
+    pieces = [piece for page in pages for piece in page]
+
+    written = {piece.job for piece in pieces if piece.partition is None}
+    for job, reason in await _troubles(read, policies, dataset, status, at, is_goal):
+        known = None if job is None or job in written else await read.get(JOB_STATUS, job)
+        needs: set[Need] = {(name, ()) for name in known.inputs if name != dataset} if known else set()
+        pieces.append(Piece(dataset, None, job, {reason}, needs))
+    return sorted(pieces, key=lambda piece: (piece.partition or "", piece.job or ""))
 
 
-async def _written_piece(read: Reader, dataset: str, status: DatasetStatus, id_: str | None, write: Write) -> Piece:
-    reasons = await Inquiry(read).changes(dataset, status, write)
-    if await is_partial(read, dataset, write):
-        reasons = sorted([*reasons, "partial"])
-    needs = [(source.name, source.partitions) for source in write.inputs if source.name != dataset]
-    return Piece(dataset, id_, write.job and await present_name(read, write.job), reasons, needs)
+async def _written(
+    freshness: Freshness, dataset: str, status: DatasetStatus, partition: str | None, standing: Sequence[Write]
+) -> list[Piece]:
+    read, taken, pieces = freshness.read, Takeover(), []
+    for write in standing:
+        footprint = await freshness.footprint(write)
+        if partition is not None or not write.partitioned:
+            job = write.job and await present_name(read, write.job)
+            pieces.append(piece := Piece(dataset, partition if write.partitioned else None, job))
+            if await is_partial(read, write.run_id, await all_names(read, dataset)):
+                piece.reasons.add("partial")
+            if footprint is not None:
+                sources = taken.left_to(dataset, footprint)
+                own = [CODE_FLAG + dataset] if await freshness.recoded([write]) else []
+                if not status.is_view and await freshness.changed(footprint, sources):
+                    own.append(DATA_FLAG + dataset)
+                inherited = await freshness.inherited_flags(sources, (dataset,))
+                piece.reasons.update(changes_of(dataset, tuple(own), inherited))
+                piece.needs = {(name, use.named_partitions) for name, use in sources.items()}
+        if footprint is not None:
+            taken.add(dataset, footprint)
+    return pieces
+
+
+async def _troubles(
+    read: Reader, policies: Policies, dataset: str, status: DatasetStatus, at: int, is_goal: bool
+) -> list[tuple[str | None, str]]:
+    """The jobs that must run for the whole dataset's sake, each with a reason."""
+    producers = await current_producers(read, dataset)
+    writers = [write.job and await present_name(read, write.job) for write in status.standing]
+    jobs = producers | await read.many(JOB_STATUS, filter(None, writers))
+    failed = sorted(job for job, one in jobs.items() if one.open_failure is not None and one.is_current)
+    troubles: list[tuple[str | None, str]] = [(job, "failed") for job in failed]
+    if not writers:
+        never_written = producers and not status.dropped
+        return [*troubles, (min(failed or producers), "never_written")] if never_written else troubles
+    late = await lateness_at(read, policies, dataset, status, at)
+    if late is not None and late.level not in CALM_LEVELS:
+        troubles.append((writers[0], "late"))
+    if is_goal and status.truncated:
+        troubles.append((writers[0], "truncated"))
+    return troubles
 
 
 def _upstream_first(targets: list[Piece]) -> list[Piece]:

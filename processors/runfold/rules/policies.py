@@ -1,5 +1,6 @@
-"""Policies: when a dataset is late, and when a run is silent."""
+"""Policies: when a dataset is late, when a run is silent, and what a job's runs mean."""
 
+from collections import ChainMap
 from collections.abc import Iterable
 from datetime import timedelta
 from functools import lru_cache
@@ -8,7 +9,7 @@ from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
 from runfold.rules.names import matches_wildcard, split
 from runfold.rules.times import EPOCH, MICROSECOND, micros, moment, parse_duration
@@ -43,6 +44,7 @@ class DatasetPolicy(Pattern):
     max_age: Duration | None = None
     cron: str | None = None
     timezone: ZoneInfo | None = None
+    min_rows: StrictInt | None = Field(None, ge=0)
     levels: tuple[Level, ...] = Field(
         default_factory=lambda: (Level(after=timedelta(0), level="critical"),), min_length=1
     )
@@ -82,7 +84,21 @@ class DatasetPolicy(Pattern):
 
 
 class JobPolicy(Pattern):
-    silent_after: Duration
+    silent_after: Duration | None = None
+    upkeep: StrictBool | None = None
+    every_period: StrictBool | None = None
+
+    def given(self) -> dict[str, object]:
+        return {key: getattr(self, key) for key in self.model_fields_set - Pattern.model_fields.keys()}
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.given():
+            raise ValueError("give silent_after, upkeep or every_period")
+        return self
+
+
+_NO_JOB_POLICY = JobPolicy.model_construct()
 
 
 class Policies(Strict):
@@ -92,8 +108,12 @@ class Policies(Strict):
     def for_dataset(self, names: Iterable[str]) -> DatasetPolicy | None:
         return next((policy for policy in self.dataset if any(map(policy.matches, names))), None)
 
-    def for_job(self, job: str) -> JobPolicy | None:
-        return next((policy for policy in self.job if policy.matches(job)), None)
+    def for_job(self, job: str) -> JobPolicy:
+        """Each key from the first match that gives it."""
+        matching = [policy for policy in self.job if policy.matches(job)]
+        if len(matching) < 2:
+            return matching[0] if matching else _NO_JOB_POLICY
+        return _NO_JOB_POLICY.model_copy(update=dict(ChainMap(*(policy.given() for policy in matching))))
 
 
 @lru_cache(maxsize=4)

@@ -5,41 +5,19 @@ all wait, answers them in one round trip, and repeats. So a thousand rules cost 
 """
 
 import types
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
 
-from runfold.rules.tables import Record, Table
+from runfold.rules.index_queries import Count, Members, Newest, Oldest, Overlay, Query, Scored
+from runfold.rules.tables import FactTable, Record, Table
 
 Result = TypeVar("Result")
 Rule: TypeAlias = Coroutine[Any, Any, Result]
-Scored: TypeAlias = tuple[int, str]
 
 _LARGEST_PAGE = 1_000
+_PENDING = object()
 
-
-class Members(NamedTuple):
-    """Members that have a prefix, in order, from `start` on. A negative limit means all."""
-
-    key: str
-    prefix: str = ""
-    start: str = ""
-    limit: int = -1
-
-
-class Newest(NamedTuple):
-    """(score, member) pairs, greatest first."""
-
-    key: str
-    limit: int = 1
-    at_most: int | None = None
-    offset: int = 0
-
-
-class Count(NamedTuple):
-    key: str
-
-
-Query: TypeAlias = Members | Newest | Count
 Fetch: TypeAlias = Callable[
     [Mapping[Table[Any], Sequence[str]], Sequence[Query]], tuple[Sequence[Sequence[Any]], Sequence[Any]]
 ]
@@ -76,7 +54,7 @@ async def together(rules: Iterable[Rule[Result]]) -> list[Result]:
 
 
 class Reader:
-    """Reads each record once, and lets a derivation see its own writes. Indexes are always read from the store."""
+    """Reads each record once, and lets a derivation see its own writes: in indexes, after `reindex`."""
 
     def __init__(self, fetch: Fetch) -> None:
         self._fetch = fetch
@@ -86,11 +64,17 @@ class Reader:
         self._answers: Sequence[Any] = ()
         self.replaced: dict[Table[Any], dict[str, Any]] = {}
         """The stored record behind each one that `put` replaced."""
+        self._indexed_as: dict[Table[Any], dict[str, Any]] = {}
+        self._overlay = Overlay()
+        self._results: dict[Hashable, Any] = {}
+        self._pinned: set[Hashable] = set()
 
     def run(self, rule: Rule[Result]) -> Result:
         try:
             while True:
                 rule.send(None)
+                if not (self._wanted or self._queries):
+                    continue  # All wait for a result that `once` has just got.
                 wanted = {table: list(keys) for table, keys in self._wanted.items()}
                 found, self._answers = self._fetch(wanted, self._queries)
                 for (table, keys), records in zip(wanted.items(), found, strict=True):
@@ -110,14 +94,43 @@ class Reader:
             self._records[table] = {}
         return self._records[table]
 
-    def forget(self, table: Table[Any]) -> None:
+    def forget_facts(self) -> None:
         """Keep a long scan's memory flat. Only for a rule that runs alone."""
-        self.known(table).clear()
+        for table, known in self._records.items():
+            if isinstance(table, FactTable):
+                known.clear()
+        self._results = {key: result for key, result in self._results.items() if key in self._pinned}
+
+    async def once(self, key: Hashable, rule: Callable[[], Rule[Result]]) -> Result:
+        """Share a rule's result among all who ask with this key, until facts are forgotten or indexes change."""
+        while self._results.get(key) is _PENDING:
+            await _next_round_trip()
+        if key not in self._results:
+            self._results[key] = _PENDING
+            try:
+                self._results[key] = await rule()
+            except BaseException:
+                self._results.pop(key, None)
+                raise
+        result: Result = self._results[key]
+        return result
+
+    def pin(self, key: Hashable) -> None:
+        """Keep a result of `once` that is too dear to work out again after `forget_facts`."""
+        self._pinned.add(key)
+
+    def reindex(self, table: Table[Any]) -> None:
+        """Show the records put so far in their indexes too. Only for a rule that runs alone."""
+        for key, old in self._indexed_as.pop(table, {}).items():
+            if (new := self._records[table][key]) != old:
+                self._overlay.replace(*({} if one is None else table.entries(key, one) for one in (old, new)))
+                self._results = {}
 
     def put(self, table: Table[Record], key: str, record: Record | None) -> None:
         """Replace a record that has been read; None deletes it."""
         known = self.known(table)
         self.replaced.setdefault(table, {}).setdefault(key, known[key])
+        self._indexed_as.setdefault(table, {}).setdefault(key, known[key])
         known[key] = record
 
     async def get(self, table: Table[Record], key: str) -> Record | None:
@@ -140,24 +153,34 @@ class Reader:
         if not queries:
             return ()
         first = len(self._queries)
-        self._queries += queries
+        overlay = self._overlay if self._overlay.touches(queries) else None
+        self._queries += map(overlay.widen, queries) if overlay else queries
         await _next_round_trip()
-        return self._answers[first : first + len(queries)]
+        answers = self._answers[first : first + len(queries)]
+        return list(map(overlay.apply, queries, answers)) if overlay else answers
 
     async def members(self, key: str, prefix: str = "", start: str = "", limit: int = -1) -> list[str]:
         answer: list[str] = (await self._ask([Members(key, prefix, start, limit)]))[0]
         return answer
 
-    async def members_of_each(self, keys: Iterable[str], limit: int = -1) -> Sequence[list[str]]:
-        return await self._ask([Members(key, limit=limit) for key in keys])
+    async def members_of_each(self, keys: Iterable[str], prefix: str = "", limit: int = -1) -> Sequence[list[str]]:
+        return await self._ask([Members(key, prefix, limit=limit) for key in keys])
 
     async def newest(self, key: str, limit: int) -> list[Scored]:
         answer: list[Scored] = (await self._ask([Newest(key, limit)]))[0]
         return answer
 
+    async def newest_of_each(self, keys: Iterable[str], limit: int) -> Sequence[list[Scored]]:
+        return await self._ask([Newest(key, limit) for key in keys])
+
     async def tops(self, keys: Iterable[str]) -> list[Scored | None]:
         """The greatest entry of each index."""
-        return [entries[0] if entries else None for entries in await self._ask([Newest(key) for key in keys])]
+        return [entries[0] if entries else None for entries in await self.newest_of_each(keys, 1)]
+
+    async def ends(self, key: str) -> tuple[Scored, Scored] | None:
+        """The least and the greatest entry."""
+        least, greatest = await self._ask([Oldest(key), Newest(key)])
+        return (least[0], greatest[0]) if greatest else None
 
     async def counts(self, keys: Iterable[str]) -> Sequence[int]:
         return await self._ask([Count(key) for key in keys])
@@ -206,3 +229,24 @@ async def pages_newest_first(
         if len(merged) < size:
             return
         below, size = merged[-1], max(size, _LARGEST_PAGE)
+
+
+async def shared_pages(
+    read: Reader, key: Hashable, indexes: list[str], interpret: Callable[[list[Scored]], Rule[Result]]
+) -> AsyncIterator[tuple[Result, int]]:
+    """Several indexes merged, greatest first, in pages that grow from one entry. Each comes with its least score.
+
+    A page is read and interpreted once for all who ask with the same key.
+    """
+
+    async def page(below: Scored | None, size: int) -> tuple[Result, Scored, bool] | None:
+        entries: list[Scored] = await anext(pages_newest_first(read, indexes, below, size + 1), [])
+        return (await interpret(entries[:size]), entries[:size][-1], len(entries) > size) if entries else None
+
+    below, size = None, 1
+    while found := await read.once((key, below, size), partial(page, below, size)):
+        result, below, more = found
+        yield result, below[0]
+        if not more:
+            return
+        size = min(size * 4, _LARGEST_PAGE)

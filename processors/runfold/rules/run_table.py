@@ -1,10 +1,11 @@
 """How a run is indexed, what it marks and what it announces."""
 
+from msgspec.structs import replace
+
 from runfold.rules import indexes, marks
 from runfold.rules.changes import Change, run_change
-from runfold.rules.claim_index import add_claim, claim_marks, claimed_uses
+from runfold.rules.claim_index import add_claim, claim_marks, claimed_uses, use_marks
 from runfold.rules.code import code_version
-from runfold.rules.merging import value_of
 from runfold.rules.names import SEPARATOR, short_digest
 from runfold.rules.runs import FAIL, HEARTBEAT, RunFact, merge_runs
 from runfold.rules.streams import shed_earlier_uses
@@ -92,21 +93,21 @@ def _add_claims(entries: Entries, run_id: str, run: RunFact, at: int) -> None:
         add_claim(entries, name, use, claimant, run_id, at)
         if tests_follow:
             entries[indexes.BUILDS + name, run_id] = at
-    if any(value_of(use.partitions) for use in run.inputs.values()):
+    if any(use.named_partitions for use in run.inputs.values()):
         for name, use in run.outputs.items():
-            entries.update({(indexes.FED_BY_PARTITION + name, id_): 0 for id_ in value_of(use.partitions) or ()})
+            entries.update({(indexes.FED_BY_PARTITION + name, id_): 0 for id_ in use.named_partitions})
 
 
 def _place(run: RunFact) -> tuple[object, ...]:
     """What decides the periods, siblings and workflow of a run and of all below it."""
     backfill = run.reported("backfill")
-    return run.job[3], run.task_of, run.traits, run.own_period, backfill, execution_of(run), run.named is None
+    return run.job[3], run.parent_id, run.traits, run.own_period, backfill, execution_of(run), run.named is None
 
 
 def _ending(run: RunFact) -> tuple[object, ...]:
-    """What decides its children's outcomes, and whether their jobs are retired."""
+    """What decides its children's outcomes."""
     states = [report for report in run.reports.values() if report[1].skipped_tasks is not None]
-    return run.ended_at is None, run.first_seen_at, states
+    return run.ended_at is None, states
 
 
 def _standing(run: RunFact) -> tuple[object, ...]:
@@ -117,6 +118,8 @@ def _standing(run: RunFact) -> tuple[object, ...]:
 
 def _marks(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
     found = [marks.RUN + run_id]
+    if old and old.named and old.history and replace(old, named=new.named, child_at=new.child_at) == new:
+        return found  # A child has named it again, as each of their events does.
     versions = [run for run in (old, new) if run is not None and not run.expired]
     for run in versions:
         found.append(marks.JOB + run.job[3])
@@ -125,9 +128,9 @@ def _marks(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
         if run.outputs:
             found += claim_marks(run)
             if parent is not None and _is_failed_query(run):
-                found.append(marks.FAMILY + parent)
+                found += [mark for output in run.outputs.items() for mark in use_marks(*output)]
     moved = old is None or _place(old) != _place(new)
-    if new.rolling_outputs if old is None else moved or _standing(old) != _standing(new):
+    if (new.named or new.rolling_outputs) if old is None else (moved or _standing(old) != _standing(new)):
         found.append(marks.STANDING + run_id)
     executions = {execution for run in versions if (execution := execution_of(run)) is not None}
     if (executions or any(run.named for run in versions)) and (moved or (old and _ending(old) != _ending(new))):
@@ -144,6 +147,4 @@ def _state_change(run_id: str, old: RunFact | None, new: RunFact) -> Change | No
     return run_change("run.state", run_id, new.job[3], before, state, new.first_seen_at if at is None else at)
 
 
-RUNS = FactTable(
-    "run", RunFact, _entries, merge=merge_runs, marks=_marks, change=_state_change, shed=shed_earlier_uses
-)
+RUNS = FactTable("run", RunFact, _entries, merge=merge_runs, marks=_marks, change=_state_change, shed=shed_earlier_uses)

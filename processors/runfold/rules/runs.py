@@ -50,6 +50,10 @@ class Use(Stored):
     implied: bool = False
     """Only column lineage names this input, so it may be no dataset at all."""
 
+    @property
+    def named_partitions(self) -> tuple[str, ...]:
+        return () if self.partitions is None else self.partitions[1]
+
 
 class Report(Stored):
     """What one producer's facet says about a run, in neutral terms."""

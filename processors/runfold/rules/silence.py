@@ -1,4 +1,4 @@
-"""Silent runs: RUNNING, with no sign of life for too long."""
+"""Silent runs: running, with no sign of life for too long."""
 
 from runfold.rules.family import children
 from runfold.rules.jobs import JOB_FACTS
@@ -12,19 +12,19 @@ _MISSED_WINDOWS = 3
 
 
 def _patience(run: RunFact, policies: Policies) -> int | None:
-    if (policy := policies.for_job(run.job_ref)) is not None:
-        return policy.silent_after // MICROSECOND
+    if (silent_after := policies.for_job(run.job_ref).silent_after) is not None:
+        return silent_after // MICROSECOND
     if run.traits.window is not None:
         return _MISSED_WINDOWS * run.traits.window
     return None if run.traits.streaming else DAY
 
 
 async def silent_from(read: Reader, run_id: str, run: RunFact, policies: Policies, now: int) -> int | None:
-    """When the run turns silent, if ever. A time after `now` may be too early, and should be asked again then."""
-    if run.state != "RUNNING" or (patience := _patience(run, policies)) is None:
+    """When a run whose outcome is `running` turns silent, if ever. A time after `now` may be too early."""
+    if run.hidden or (patience := _patience(run, policies)) is None:
         return None
     heard_at = run.updated_at if run.child_at is None else max(run.updated_at, run.child_at)
-    if run.manner is None and heard_at + patience <= now and policies.for_job(run.job_ref) is None:
+    if run.manner is None and heard_at + patience <= now and policies.for_job(run.job_ref).silent_after is None:
         job = await read.get(JOB_FACTS, run.job_ref)
         if job is not None and value_of(job.streaming):
             return None

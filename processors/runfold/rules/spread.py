@@ -5,15 +5,21 @@ to tell whether *another* dataset has the change. A plain yes or no would keep i
 witness that loses its support is first withdrawn from all who took it, and only then are the gaps filled again.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from runfold.rules import indexes, marks
 from runfold.rules.dataset_status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus
+from runfold.rules.merging import holds
 from runfold.rules.reading import Reader
 
 _WITNESSES = 2
+
+
+def few_witnesses(flags: Sequence[str]) -> tuple[str, ...]:
+    """The first of each kind."""
+    return tuple(flag for kind in (CODE_FLAG, DATA_FLAG) for flag in [f for f in flags if f[0] == kind][:_WITNESSES])
 
 
 class _Readers:
@@ -32,10 +38,15 @@ class _Readers:
         names = list(names)
         unread = [name for name in names if name not in self._stored]
         found = await self._read.members_of_each(indexes.DEPENDENTS + marks.DATASET + name for name in unread)
-        self._stored |= {name: [mark[1:] for mark in page] for name, page in zip(unread, found, strict=True)}
+        self._stored |= {
+            name: [mark[1:] for mark in page if mark[0] == marks.DATASET]
+            for name, page in zip(unread, found, strict=True)
+        }
         pairs = [(name, reader) for name in names for reader in {*self._stored[name], *self._added.get(name, ())}]
         statuses = await self._read.many(DATASET_STATUS, {reader for _, reader in pairs})
-        return [(name, reader) for name, reader in pairs if reader in statuses and name in statuses[reader].upstream]
+        return [
+            (name, reader) for name, reader in pairs if reader in statuses and holds(statuses[reader].upstream, name)
+        ]
 
 
 async def spread_flags(read: Reader) -> None:
@@ -78,12 +89,7 @@ async def _fill(read: Reader, readers: _Readers, frontier: set[str]) -> None:
             offered = set(status.raised).union(*(sources[at].witnesses for at in status.upstream if at in sources))
             if offered.issubset(status.witnesses):
                 continue
-            preferred = [*status.witnesses, *sorted(offered.difference(status.witnesses))]
-            witnesses = tuple(
-                flag
-                for kind in (CODE_FLAG, DATA_FLAG)
-                for flag in [flag for flag in preferred if flag[0] == kind][:_WITNESSES]
-            )
+            witnesses = few_witnesses([*status.witnesses, *sorted(offered.difference(status.witnesses))])
             if len(witnesses) > len(status.witnesses):
                 read.put(DATASET_STATUS, name, replace(status, witnesses=witnesses))
                 grown.append(name)

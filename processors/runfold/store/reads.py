@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import msgpack
 
-from runfold.rules.reading import Members, Newest, Query, Reader
+from runfold.rules.index_queries import Members, Newest, Oldest, Query
+from runfold.rules.reading import Reader
 from runfold.rules.tables import Table
 from runfold.store.store import Store
 
@@ -61,6 +62,8 @@ def _command(query: Query) -> tuple[Any, ...]:
             return "ZREVRANGE", query.key, "0", _last_rank(query.limit), "WITHSCORES"
         page = "LIMIT", str(query.offset), str(query.limit)
         return "ZREVRANGEBYSCORE", query.key, str(query.at_most), "-inf", "WITHSCORES", *page
+    if isinstance(query, Oldest):
+        return "ZRANGE", query.key, "0", _last_rank(query.limit), "WITHSCORES"
     return "ZCARD", query.key
 
 
@@ -71,6 +74,6 @@ def _last_rank(limit: int) -> str:
 def _answer(query: Query, reply: Any) -> Any:
     if isinstance(query, Members):
         return [member.decode() for member in reply]
-    if isinstance(query, Newest):
+    if isinstance(query, Newest | Oldest):
         return [(int(float(reply[at + 1])), reply[at].decode()) for at in range(0, len(reply), 2)]
     return reply

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from msgspec import Raw
+
 from runfold.events.producers.dialect import Dialect, Meaning
 from runfold.events.secrets import without_secrets
-from runfold.events.wire import Event, Int64, Wire
+from runfold.events.wire import Deletable, Event, Int64, Wire
 from runfold.rules.runs import WORKFLOW, Report
 
 _TASK_REPORT, _DAG_RUN_REPORT, _STATE_REPORT = 30, 31, 32
@@ -13,6 +15,13 @@ _TASK_REPORT, _DAG_RUN_REPORT, _STATE_REPORT = 30, 31, 32
 class DagRun(Wire):
     run_id: str | None = None
     triggering_user_name: str | None = None
+    run_type: str | None = None
+    clear_number: Int64 | None = None
+
+    def report(self) -> Report:
+        is_backfill = self.run_type == "backfill" or (self.run_id or "").startswith("backfill__")
+        cleared = (self.clear_number or 0) > 0
+        return Report(self.run_id, self.triggering_user_name, cleared=cleared or None, backfill=is_backfill or None)
 
 
 class Task(Wire):
@@ -39,38 +48,50 @@ class StateFacet(Wire):
     tasksState: dict[str, str | None] | None = None
 
 
+class DagFacet(Deletable):
+    tasks: dict[str, Raw] | None = None
+
+
 def _task_report(facet: TaskFacet) -> Report:
-    dag_run, task, instance = facet.dagRun or DagRun(), facet.task or Task(), facet.taskInstance or TaskInstance()
-    return Report(
-        dag_run.run_id,
-        dag_run.triggering_user_name,
-        instance.try_number,
-        instance.map_index,
-        task.retries,
-        task.task_id,
-        instance.log_url and without_secrets(instance.log_url),
+    report, task, instance = (
+        (facet.dagRun or DagRun()).report(),
+        facet.task or Task(),
+        facet.taskInstance or TaskInstance(),
     )
+    report.attempt, report.map_index = instance.try_number, instance.map_index
+    report.retries, report.task_id = task.retries, task.task_id
+    report.log_url = instance.log_url and without_secrets(instance.log_url)
+    return report
 
 
 def _dag_run_report(facet: DagRunFacet) -> Report:
     """Clearing tasks starts a new run with only those tasks, under the same `run_id`."""
-    dag_run = facet.dagRun or DagRun()
-    return Report(dag_run.run_id, dag_run.triggering_user_name, execution=dag_run.run_id)
+    report = (facet.dagRun or DagRun()).report()
+    report.execution = report.external_id
+    return report
 
 
 def _state_report(facet: StateFacet) -> Report:
-    """A skipped task sends COMPLETE with its outputs. Only its DAG run tells the truth."""
-    states = facet.tasksState or {}
+    """A skipped task sends COMPLETE with its outputs, and a killed one sends nothing. Only its DAG run tells."""
+
+    def tasks_in(wanted: str) -> tuple[str, ...]:
+        return tuple(sorted(task for task, state in (facet.tasksState or {}).items() if state == wanted))
+
     return Report(
-        skipped_tasks=tuple(sorted(task for task, state in states.items() if state == "skipped")),
-        unstarted_tasks=tuple(sorted(task for task, state in states.items() if state == "upstream_failed")),
+        skipped_tasks=tasks_in("skipped"),
+        unstarted_tasks=tasks_in("upstream_failed"),
+        succeeded_tasks=tasks_in("success"),
+        failed_tasks=tasks_in("failed"),
     )
 
 
 def _interpret(event: Event, meaning: Meaning) -> None:
     job_type = event.job and event.job.facets and event.job.facets.jobType
     if job_type and job_type.jobType == "DAG":
-        meaning.role = WORKFLOW
+        meaning.manner.role = WORKFLOW
+    dag: DagFacet | None = getattr(event.job and event.job.facets, "airflow", None)
+    if dag is not None and not dag.deleted and dag.tasks is not None:
+        meaning.task_ids = tuple(sorted(dag.tasks))
     facets: Any = event.run and event.run.facets
     if facets is None:
         return
@@ -82,4 +103,6 @@ def _interpret(event: Event, meaning: Meaning) -> None:
         meaning.reports[_STATE_REPORT] = (meaning.at, _state_report(facets.airflowState))
 
 
-DIALECT = Dialect(_interpret, {"airflow": TaskFacet, "airflowDagRun": DagRunFacet, "airflowState": StateFacet})
+DIALECT = Dialect(
+    _interpret, {"airflow": TaskFacet, "airflowDagRun": DagRunFacet, "airflowState": StateFacet}, {"airflow": DagFacet}
+)

@@ -1,5 +1,6 @@
 """dbt: one name for a model, SQL as its code, views, tests that never ran, and statements that are not tasks."""
 
+import re
 from typing import Any
 
 from runfold.events.producers.dialect import Dialect, Meaning
@@ -7,15 +8,13 @@ from runfold.events.wire import Dataset, Deletable, Event, Named, Wire
 from runfold.rules.names import digest
 from runfold.rules.runs import HIDDEN, Report
 
-_RUN_REPORT = 40
+_RUN_REPORT, _TESTS_REPORT, _BUILD_REPORT = 40, 41, 42
+_RELEASE = re.compile(r"/(\d{1,9})\.(\d{1,9})[^/]*/integration/dbt")
+_FIRST_TO_SEND_ACTUAL = (1, 47)
 
 
 class RunFacet(Wire):
     invocation_id: str | None = None
-
-
-class Sql(Deletable):
-    query: str | None = None
 
 
 class Config(Wire):
@@ -42,13 +41,25 @@ def _drop_build_suffix(job: Named) -> None:
         job.name = job.name.removesuffix(".build.run")
 
 
-def _forget_tests_that_never_ran(dataset: Dataset, aborted: bool) -> None:
-    """One is a failure with no `actual`; or, with structured logs, a failure on an ABORT event."""
-    for facets in (dataset.facets, dataset.inputFacets, dataset.outputFacets):
-        if facets is not None and facets.dataQualityAssertions is not None:
-            for assertion in facets.dataQualityAssertions.assertions or ():
-                if assertion.success is False and (aborted or assertion.actual is None):
-                    assertion.success = None
+def _read_tests(event: Event, meaning: Meaning) -> None:
+    """A test that never ran is a failure with no `actual`; or, with structured logs, a failure on an ABORT event."""
+    assertions = [
+        assertion
+        for dataset in (*(event.inputs or ()), *(event.outputs or ()))
+        for facets in (dataset.facets, dataset.inputFacets, dataset.outputFacets)
+        if facets is not None and facets.dataQualityAssertions is not None
+        for assertion in facets.dataQualityAssertions.assertions or ()
+    ]
+    if not assertions:
+        return
+    release = _RELEASE.search(str(event.producer))
+    sends_actual = release is not None and (int(release[1]), int(release[2])) >= _FIRST_TO_SEND_ACTUAL
+    aborted = str(event.eventType).upper() == "ABORT"
+    for assertion in assertions:
+        if assertion.success is False and (aborted or (sends_actual and assertion.actual is None)):
+            assertion.success = None
+    never_ran = not event.outputs and all(assertion.success is None for assertion in assertions)
+    meaning.reports[_TESTS_REPORT] = (meaning.at, Report(never_ran=never_ran))
 
 
 def _read_models(event: Event, meaning: Meaning) -> None:
@@ -72,17 +83,18 @@ def _interpret(event: Event, meaning: Meaning) -> None:
         return
     integration = (job_type.integration or "").upper()
     if job_type.jobType == "SQL" and integration in ("DBT", ""):
-        meaning.role = HIDDEN
+        meaning.manner.role = HIDDEN
     if integration != "DBT":
         return
+    meaning.manner.selective = meaning.owns_every_test = True
+    if job.name.endswith(".build.run"):
+        meaning.reports[_BUILD_REPORT] = (meaning.at, Report(tests_follow=True))
     _drop_build_suffix(job)
     if run_facets is not None and (parent := run_facets.parent or run_facets.parentRun) is not None:
         _drop_build_suffix(parent.job)
-    sql: Sql | None = getattr(job.facets, "sql", None)
-    if sql is not None:
+    if (sql := job.facets.sql) is not None:
         meaning.query_hash = (meaning.at, None if sql.deleted or sql.query is None else digest(sql.query))
-    for dataset in (*(event.inputs or ()), *(event.outputs or ())):
-        _forget_tests_that_never_ran(dataset, str(event.eventType).upper() == "ABORT")
+    _read_tests(event, meaning)
 
 
-DIALECT = Dialect(_interpret, {"dbt_run": RunFacet}, {"sql": Sql}, {"dbt_model": ModelFacet})
+DIALECT = Dialect(_interpret, {"dbt_run": RunFacet}, {}, {"dbt_model": ModelFacet})

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from runfold.events.wire import Event
 from runfold.rules.merging import Latest
-from runfold.rules.runs import ORDINARY, Report
+from runfold.rules.runs import Manner, Report
 
 
 class Meaning(Struct, gc=False):
@@ -16,7 +16,13 @@ class Meaning(Struct, gc=False):
     at: int
     reports: dict[int, tuple[int, Report]]
     """Under a number that is the facet's own for good: it is stored, and the lower wins where two give one field."""
-    role: int = ORDINARY
+    manner: Manner
+    """It counts only if the event has a `jobType`."""
+    has_refined_name: bool = False
+    task_ids: tuple[str, ...] | None = None
+    """All the tasks that this workflow has, sorted."""
+    owns_every_test: bool = False
+    """An assertion is known by its name alone, and lapses when a build no longer reports it."""
     query_hash: Latest[str | None] = None
     query_varies: bool = False
     views: dict[tuple[str, str], bool] | None = None

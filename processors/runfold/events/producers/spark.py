@@ -1,20 +1,70 @@
-"""Spark names the user in a facet of its own."""
+"""Spark: errors in a facet of its own, runs that only echo others, upkeep, and streams that share a job."""
 
+import re
+from typing import Any
+
+from runfold.events.identifiers import ERROR_LENGTH, safe_excerpt
 from runfold.events.producers.dialect import Dialect, Meaning
-from runfold.events.wire import Event, Wire
-from runfold.rules.runs import Report
+from runfold.events.wire import Dataset, Event, Wire
+from runfold.rules.runs import ECHO, ORDINARY, SCAN, Manner, Report
 
-_APPLICATION_REPORT = 10
+_APPLICATION_REPORT, _EXCEPTION_REPORT = 10, 11
+
+_UPKEEP = re.compile(
+    r"(?:^|\.)(?:(?:create_table|execute_create_table_command|execute_create_data_source_table_command)(?:\.|$)"
+    r"|append_data\.default_cache_iceberg_)"
+)
+_DOUBLED_DATABASE = re.compile(r"(/[^/]+\.db)\1(?=/[^/]+$)")
+_NAMED_STREAM = re.compile(r"\s*([^\n]{1,200})\nid = [\w-]+\nrunId = ")
 
 
 class ApplicationDetails(Wire):
     userName: str | None = None
 
 
+class JobDetails(Wire):
+    jobDescription: str | None = None
+
+
+class SparkException(Wire):
+    message: str | None = None
+    stackTrace: str | None = None
+
+
+def read_manner(manner: Manner, job_name: str, job_type: str | None) -> None:
+    manner.single_attempt, manner.is_query = True, job_type != "APPLICATION"
+    if manner.is_query:
+        manner.role = ECHO if job_name.endswith(".command_result") else SCAN if job_type == "RDD_JOB" else ORDINARY
+        manner.upkeep = _UPKEEP.search(job_name) is not None
+
+
+def _mend_dropped_name(dataset: Dataset) -> None:
+    change = dataset.facets and dataset.facets.lifecycleStateChange
+    if change and change.lifecycleStateChange == "DROP":
+        dataset.name = _DOUBLED_DATABASE.sub(r"\1", dataset.name)
+
+
 def _interpret(event: Event, meaning: Meaning) -> None:
-    details: ApplicationDetails | None = getattr(event.run and event.run.facets, "spark_applicationDetails", None)
-    if details is not None:
-        meaning.reports[_APPLICATION_REPORT] = (meaning.at, Report(run_as=details.userName))
+    facets: Any = event.run and event.run.facets
+    if facets is not None and facets.spark_applicationDetails is not None:
+        meaning.reports[_APPLICATION_REPORT] = (meaning.at, Report(run_as=facets.spark_applicationDetails.userName))
+    if facets is not None and (exception := facets.spark_exception) is not None:
+        error = safe_excerpt(exception.message or exception.stackTrace or "", ERROR_LENGTH)
+        meaning.reports[_EXCEPTION_REPORT] = (meaning.at, Report(error=error or None))
+
+    job = event.job
+    job_type = job.facets.jobType if job and job.facets else None
+    if job is None or job_type is None or (job_type.integration or "").upper() != "SPARK":
+        return
+    read_manner(meaning.manner, job.name, job_type.jobType)
+    for dataset in event.outputs or ():
+        _mend_dropped_name(dataset)
+    details: JobDetails | None = facets and facets.spark_jobDetails
+    if details and job_type.is_streaming and (stream := _NAMED_STREAM.match(details.jobDescription or "")):
+        job.name, meaning.has_refined_name = f"{job.name}.{stream[1]}", True
 
 
-DIALECT = Dialect(_interpret, run_facets={"spark_applicationDetails": ApplicationDetails})
+DIALECT = Dialect(
+    _interpret,
+    {"spark_applicationDetails": ApplicationDetails, "spark_jobDetails": JobDetails, "spark.exception": SparkException},
+)

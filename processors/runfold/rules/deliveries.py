@@ -1,0 +1,69 @@
+"""Deliveries: the writes that lateness runs from."""
+
+from typing import NamedTuple
+
+from runfold.rules.claims import WRITE, Claim
+from runfold.rules.dataset_status import DatasetStatus
+from runfold.rules.family import period_of
+from runfold.rules.merging import value_of
+from runfold.rules.policies import DatasetPolicy
+from runfold.rules.reading import Reader, together
+from runfold.rules.sources import Sources
+from runfold.rules.times import MICROSECOND
+from runfold.rules.writes import CLAIMS_READ, History
+
+_LONGEST_BACKFILL = 1_000
+
+
+class _Candidate(NamedTuple):
+    at: int
+    period: int
+    position: int
+
+
+async def _period(read: Reader, claim: Claim) -> int | None:
+    footprint = claim.footprint
+    period = await period_of(read, footprint.run_id, footprint.run) if footprint else None
+    return None if period is None else min(period, claim.at)
+
+
+async def _last_by(history: History, claimant: str, policy: DatasetPolicy, at: int) -> int | None:
+    """No write's period is after its own time, so a write is known to be no backfill once the claims are that old."""
+    candidates: list[_Candidate] = []
+    position, earliest_period = 0, at
+    async for claim in history.claims(claimant, most=None):
+        position += 1
+        if candidates and (candidates[0].period >= claim.at or position - candidates[0].position > _LONGEST_BACKFILL):
+            break
+        if claim.kind != WRITE:
+            continue
+        period, rows = await _period(history.read, claim), value_of(claim.use.rows)
+        if period is not None and period > earliest_period:
+            candidates = [candidate for candidate in candidates if candidate.period >= period]
+            earliest_period = period
+        if claim.at > at:
+            continue
+        is_enough = rows is None or rows >= (policy.min_rows or rows)
+        if is_enough or (position > CLAIMS_READ and _last_deadline(policy, claim.at) <= at):
+            candidates.append(_Candidate(claim.at, claim.at if period is None else period, position))
+            earliest_period = min(earliest_period, candidates[-1].period)
+            if candidates[0].period >= claim.at:
+                break
+    return candidates[0].at if candidates else None
+
+
+def _last_deadline(policy: DatasetPolicy, written_at: int) -> int:
+    return policy.due_after(written_at) + policy.levels[-1].after // MICROSECOND
+
+
+async def last_delivery(
+    sources: Sources, dataset: str, status: DatasetStatus, policy: DatasetPolicy, at: int
+) -> int | None:
+    """When a write up to `at` last brought what the policy asks for."""
+
+    async def of_part(history: History) -> list[int | None]:
+        return await together(_last_by(history, claimant, policy, at) for claimant in await history.claimants())
+
+    parts = await sources.underlying(dataset, [(dataset, None)], status)
+    pages = await together(of_part(sources.history(part)) for part in parts)
+    return max((time for page in pages for time in page if time is not None), default=None)

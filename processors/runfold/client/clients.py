@@ -44,7 +44,7 @@ class Client(Endpoints):
     def each(
         self, listing: Callable[Arguments, Page[Item]], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Iterator[Item]:
-        """The items of every page: `client.each(client.runs, state="FAILED")`."""
+        """The items of every page: `client.each(client.runs, outcome="failed")`."""
         while True:
             page = listing(*args, **kwargs)
             yield from page.items

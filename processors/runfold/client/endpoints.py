@@ -11,11 +11,11 @@ from runfold.views.changes import ChangePage, ChangeType
 from runfold.views.common import Page
 from runfold.views.datasets import Dataset, DatasetBrief, DatasetChange, Direction, Lineage, Partition, Plan
 from runfold.views.inventories import Difference, Inventory, Record
-from runfold.views.jobs import Job, Task, Workflow, WorkflowBrief
+from runfold.views.jobs import FailedPeriod, Job, Task, Workflow, WorkflowBrief
 from runfold.views.journals import Journal
 from runfold.views.rejects import Reject
 from runfold.views.replies import Position
-from runfold.views.runs import Run, RunState
+from runfold.views.runs import Run, RunOutcome, RunState
 from runfold.views.search import Match, Overview
 from runfold.views.status import Status
 
@@ -65,6 +65,7 @@ class Endpoints:
         name: str | None = None,
         *,
         state: RunState | None = None,
+        outcome: RunOutcome | None = None,
         external_id: str | None = None,
         top_level: bool = False,
         silent: bool | None = None,
@@ -100,6 +101,13 @@ class Endpoints:
         return _call(Page[WorkflowBrief], "workflows", locals())
 
     @endpoint
+    def failed_periods(
+        self, namespace: str, name: str, *, limit: int | None = None, cursor: str | None = None
+    ) -> Call[Page[FailedPeriod]]:
+        """A workflow's, newest first."""
+        return _call(Page[FailedPeriod], "failed-periods", locals())
+
+    @endpoint
     def job(self, namespace: str, name: str, *, versions: bool = False, at: datetime | None = None) -> Call[Job]:
         return _call(Job, "job", locals())
 
@@ -108,6 +116,7 @@ class Endpoints:
         self,
         namespace: str | None = None,
         *,
+        retired: bool = False,
         limit: int | None = None,
         cursor: str | None = None,
         at: datetime | None = None,

@@ -14,10 +14,10 @@ from runfold.queries.context import PAGE
 from runfold.views.common import Page
 from runfold.views.datasets import Dataset, DatasetBrief, DatasetChange, Direction, Lineage, Partition, Plan
 from runfold.views.inventories import Difference, Inventory, Record
-from runfold.views.jobs import Job, Task, Workflow, WorkflowBrief
+from runfold.views.jobs import FailedPeriod, Job, Task, Workflow, WorkflowBrief
 from runfold.views.journals import Journal
 from runfold.views.rejects import Reject
-from runfold.views.runs import Run, RunState
+from runfold.views.runs import Run, RunOutcome, RunState
 from runfold.views.search import Match, Overview
 from runfold.views.status import Status
 from runfold.web.backend import Served
@@ -52,6 +52,7 @@ def runs(
     namespace: str | None = None,
     name: str | None = None,
     state: Annotated[RunState | None, BeforeValidator(str.upper)] = None,
+    outcome: Annotated[RunOutcome | None, BeforeValidator(str.lower)] = None,
     external_id: str | None = None,
     top_level: bool = False,
     silent: bool | None = None,
@@ -60,7 +61,8 @@ def runs(
     at: At = None,
 ) -> Page[Run]:
     """Newest first. `top_level` keeps only workflows' runs."""
-    return backend.queries(at).runs(RunFilter(namespace, name, state, external_id, top_level, silent), limit, cursor)
+    wanted = RunFilter(namespace, name, state, external_id, top_level, silent, outcome)
+    return backend.queries(at).runs(wanted, limit, cursor)
 
 
 @router.get("/tasks")
@@ -85,6 +87,15 @@ def workflows(
     return backend.queries(at).workflows(namespace, limit, cursor)
 
 
+@router.get("/failed-periods")
+def failed_periods(
+    backend: Served, namespace: str, name: str, limit: Limit = PAGE, cursor: Cursor = None
+) -> Page[FailedPeriod]:
+    """Newest first. A workflow's `failed_periods_next` continues here."""
+    with _suggesting(backend.queries(), "workflow", namespace, name) as queries:
+        return queries.failed_periods(namespace, name, limit, cursor)
+
+
 @router.get("/job")
 def job(backend: Served, namespace: str, name: str, versions: bool = False, at: At = None) -> Job:
     with _suggesting(backend.queries(at), "job", namespace, name) as queries:
@@ -93,9 +104,14 @@ def job(backend: Served, namespace: str, name: str, versions: bool = False, at: 
 
 @router.get("/jobs")
 def jobs(
-    backend: Served, namespace: str | None = None, limit: Limit = PAGE, cursor: Cursor = None, at: At = None
+    backend: Served,
+    namespace: str | None = None,
+    limit: Limit = PAGE,
+    cursor: Cursor = None,
+    at: At = None,
+    retired: bool = False,
 ) -> Page[Job]:
-    return backend.queries(at).jobs(namespace, limit, cursor)
+    return backend.queries(at).jobs(namespace, limit, cursor, retired)
 
 
 @router.get("/dataset")

@@ -32,9 +32,9 @@ outcomes = app.Table("outcomes", default=dict, partitions=partitions).tumbling(
 async def failure_rate(change: Change):
     workflow = f"{change.subject.namespace}/{change.subject.name}"
     # By run, not a count: a run announced again, or one that turns out to have failed, still counts once.
-    runs = outcomes[workflow].current() | {change.to.run_id: change.to.state}
+    runs = outcomes[workflow].current() | {change.to.run_id: change.to.outcome or change.to.state.lower()}
     outcomes[workflow] = runs
-    failed = sum(state == "FAILED" for state in runs.values())
+    failed = sum(outcome in ("failed", "partly_failed") for outcome in runs.values())
     print(f"{workflow!r}: {failed} of {len(runs)} failed ({failed / len(runs):.0%})")
 
 

@@ -9,6 +9,6 @@ from contextlib import suppress
 from runfold import Client
 
 with Client() as client, suppress(KeyboardInterrupt):
-    for change in client.subscribe(type="run.state", state="FAILED", subscriber="print-failures"):
+    for change in client.subscribe(type="run.outcome", state=["failed", "partly_failed"], subscriber="print-failures"):
         run = client.run(change.subject.run_id)
-        print(f"{run.job.name!r} failed: {run.error!r}", flush=True)
+        print(f"{run.job.name!r} {change.to}: {run.error!r}", flush=True)

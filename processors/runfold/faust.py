@@ -1,7 +1,7 @@
 """Typed changes for a Faust agent.
 
     @app.agent(changes_topic(app))
-    @each_change(type=["run.state"], state=["FAILED"])
+    @each_change(type=["run.outcome"], state=["failed", "partly_failed"])
     async def on_failure(change: Change) -> None: ...
 
 Faust acknowledges an event even when the body of an agent's loop raises. So the loop is here, and calls the handler.

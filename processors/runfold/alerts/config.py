@@ -15,11 +15,23 @@ from runfold.rules.toml_files import Strict, parse_toml
 from runfold.views.changes import ChangeFilter, ChangeType
 from runfold.views.datasets import DatasetChange
 from runfold.views.journals import Verdict
-from runfold.views.runs import RunState
+from runfold.views.runs import RunOutcome, RunState
 
 _SHORTEST_KEY_BYTES = 24
 _USUAL_LEVELS = ("ok", "unknown", "info", "warning", "critical")
-_STATES = (*get_args(RunState), "true", "false", *get_args(Verdict), *get_args(DatasetChange), *_USUAL_LEVELS)
+# Silence is announced by `run.silent`, as `true`.
+_OUTCOMES = [
+    outcome for outcome in get_args(RunOutcome) if outcome != "silent" and outcome.upper() not in get_args(RunState)
+]
+_STATES = (
+    *get_args(RunState),
+    *_OUTCOMES,
+    "true",
+    "false",
+    *get_args(Verdict),
+    *get_args(DatasetChange),
+    *_USUAL_LEVELS,
+)
 _TYPES_WITH_OWN_WORDS = {"dataset.late", "dataset.quality", "job.version"}
 
 

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 300
 _POLL_SECONDS = 1
+_PAGE = 1_000
 
 
 class _Stopped(Exception):
@@ -58,7 +59,7 @@ class Courier:
                 return
 
     def _send_page(self) -> None:
-        page = Queries(self._store).changes(self._rule, self._cursor, wait=_POLL_SECONDS)
+        page = Queries(self._store).changes(None, self._cursor, _PAGE, wait=_POLL_SECONDS)
         for change in page.items:
             if (alert := alert_for(self._store, self._rule, change)) is not None:
                 self._deliver(alert)

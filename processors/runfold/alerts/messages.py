@@ -12,13 +12,18 @@ from runfold.errors import NotFound
 from runfold.queries import Queries
 from runfold.rules.names import digest
 from runfold.views.changes import Change, ChangeValue, Outcome
+from runfold.views.datasets import Dataset
 from runfold.views.jobs import Task
 from runfold.views.runs import Run
+
+FAILURES = ("failed", "partly_failed")
 
 _LONGEST_TITLE = 200
 _LONGEST_LINE = 2_100
 _LONGEST_TASK_ERROR = 300
 _TASKS_SHOWN = 5
+_CAUSES_SHOWN = 5
+_WARNINGS_SHOWN = 3
 _BREAKS_AND_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
 
@@ -38,8 +43,10 @@ class Alert:
 def is_trouble(change: Change) -> bool:
     to = change.to
     match change.type:
-        case "run.state" | "workflow.snapshot":
-            return _shown(to) == "FAILED"
+        case "run.state" | "run.outcome" | "workflow.snapshot":
+            return _shown(to).lower() in (*FAILURES, "retrying")
+        case "job.failure":
+            return to is not None
         case "run.silent":
             return to is True
         case "dataset.late":
@@ -52,19 +59,28 @@ def is_trouble(change: Change) -> bool:
 
 
 def describe(queries: Queries, change: Change, run: Run | None) -> Alert:
-    subject = change.subject
+    subject, told = change.subject, _as_told(change, run)
     name = subject.execution if subject.name is None else f"{subject.name} ({subject.namespace})"
-    title = _line(f"{_headline(change)}: {name}", _LONGEST_TITLE)
+    title = _line(f"{_headline(told)}: {name}", _LONGEST_TITLE)
     lines: list[str] = []
     # What the change speaks of may since have expired or been renamed.
     with suppress(NotFound):
-        lines += _causes(queries, change, run)
+        lines += _causes(queries, told, run)
     if run is not None:
         lines += _log_link(run)
         lines.append(f"Run: {run.id}" + (f", attempt {run.attempt}" if run.attempt else ""))
-    lines.append(f"Was: {_shown(change.from_)}. Now: {_shown(change.to)}. At: {_clock(change.at)}")
+        lines += [f"Period: {_clock(run.period)}"] if run.period else []
+        lines += [f"Warning: {warning}" for warning in run.warnings[:_WARNINGS_SHOWN]]
+    lines.append(f"Was: {_shown(change.from_)}. Now: {_shown(told.to)}. At: {_clock(change.at)}")
     body = "\n".join(_line(line, _LONGEST_LINE) for line in lines)
-    return Alert(change.id, change.type, change.at, title, body, is_trouble(change), change, run)
+    return Alert(change.id, change.type, change.at, title, body, is_trouble(told), change, run)
+
+
+def _as_told(change: Change, run: Run | None) -> Change:
+    """A run that completed with a failed task must not read as good news."""
+    if change.type == "run.state" and change.to == "COMPLETED" and run is not None and run.outcome in FAILURES:
+        return change.model_copy(update={"to": run.outcome})
+    return change
 
 
 def gap_alert(cursor: str, cause: str) -> Alert:
@@ -74,21 +90,20 @@ def gap_alert(cursor: str, cause: str) -> Alert:
 
 def _headline(change: Change) -> str:
     to = _shown(change.to)
+    words = to.lower().replace("_", " ")
     match change.type:
-        case "run.state":
-            return f"Run {to.lower()}"
+        case "run.state" | "run.outcome":
+            return f"Run {words}"
         case "workflow.snapshot":
-            return f"Workflow {to.lower()}" if change.to else "Workflow has no ended run"
-        case "run.outcome":
-            return f"Run {to}"
+            return f"Workflow {words}" if change.to else "Workflow has no ended run"
         case "job.failure":
-            return "Job failing" if change.to else "Job mended"
+            return "Job has an open failure" if change.to else "Job has no open failure"
         case "run.silent":
             return "Run silent" if change.to else "Run no longer silent"
         case "job.version":
             return "Job changed"
         case "dataset.changes":
-            return "Dataset out of date" if change.to else "Dataset up to date"
+            return "Dataset out of date" if change.to else "Dataset no longer behind"
         case "dataset.quality":
             return "Quality checks failing" if change.to else "Quality checks passing"
         case "dataset.late":
@@ -99,14 +114,17 @@ def _headline(change: Change) -> str:
 
 def _causes(queries: Queries, change: Change, run: Run | None) -> Iterator[str]:
     subject = change.subject
-    if not is_trouble(change):
+    if change.type == "dataset.changes":
+        yield from _behind(queries.dataset(subject.namespace or "", subject.name or "", limit=1), _items(change.to))
+    elif not is_trouble(change):
         return
-    if change.type == "run.silent" and run is not None:
+    elif change.type == "run.silent" and run is not None:
         yield f"Its last event was at {_clock(run.updated_at)}"
     elif run is not None:
         yield from _failure(queries, run)
     elif change.type == "dataset.quality":
         yield f"Failing: {_shown(change.to)}"
+        yield from _figures(queries.dataset(subject.namespace or "", subject.name or "", limit=1))
     elif change.type == "dataset.late":
         dataset = queries.dataset(subject.namespace or "", subject.name or "", limit=1)
         if dataset.late is not None and dataset.late.level == change.to and dataset.late.message:
@@ -118,16 +136,37 @@ def _causes(queries: Queries, change: Change, run: Run | None) -> Iterator[str]:
         yield divergence.message
 
 
+def _behind(dataset: Dataset, changes: list[str]) -> Iterator[str]:
+    causes = [cause for change in dataset.changes if change in changes for cause in dataset.causes.get(change, [])]
+    for cause in causes[:_CAUSES_SHOWN]:
+        job, when = (cause.job or cause).name, f" at {_clock(cause.at)}" if cause.at else ""
+        if cause.input is None:
+            yield f"Cause: {job} has new code, reported{when}" if when else f"Cause: {job} has new code"
+        else:
+            yield f"Cause: {cause.input.name} was written{when}" + (
+                f", and {job} has not read it since" if cause.job else ""
+            )
+
+
+def _figures(dataset: Dataset) -> Iterator[str]:
+    for result in [one for one in dataset.quality if one.success is False][:_CAUSES_SHOWN]:
+        parts = {"expected": result.expected, "actual": result.actual, "reported by": result.job and result.job.name}
+        if said := ", ".join(f"{label} {text}" for label, text in parts.items() if text):
+            yield f"Check {result.name}: {said}"
+
+
 def _failure(queries: Queries, run: Run) -> Iterator[str]:
     tasks = list(islice(_failed_tasks(queries, run.id), _TASKS_SHOWN + 1))
-    if run.error or not tasks:
+    if run.outcome == "failed" and run.ended_at is None:
+        yield "It never reported an end, but the run above it is over or says that it failed."
+    if run.error or (run.ended_at and not tasks):
         yield f"Error: {_cut(run.error or 'none was reported', _LONGEST_LINE - 100)}"
     for task in tasks[:_TASKS_SHOWN]:
         yield f"Failed task: {task.job.name}" + (f": {_cut(task.error, _LONGEST_TASK_ERROR)}" if task.error else "")
         yield from _log_link(task)
     if len(tasks) > _TASKS_SHOWN:
         yield "More tasks failed."
-    if run.will_retry:
+    if run.outcome == "retrying":
         yield "It will be retried."
 
 
@@ -135,7 +174,7 @@ def _failed_tasks(queries: Queries, run_id: str) -> Iterator[Task]:
     cursor = None
     while True:
         page = queries.tasks(run_id, 1_000, cursor)
-        yield from (task for task in page.items if task.state == "FAILED" and not task.retried)
+        yield from (task for task in page.items if task.outcome == "failed")
         if (cursor := page.next) is None:
             return
 
@@ -154,7 +193,7 @@ def _shown(value: ChangeValue) -> str:
     if isinstance(value, bool):
         return "silent" if value else "not silent"
     if isinstance(value, Outcome):
-        return value.state
+        return value.outcome or value.state
     return (", ".join(value) if isinstance(value, list) else value) or "none"
 
 

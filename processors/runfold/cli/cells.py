@@ -11,19 +11,22 @@ from runfold.cli.text import counted
 if TYPE_CHECKING:
     from runfold.views.common import Name
     from runfold.views.datasets import Late
-    from runfold.views.runs import Run
+    from runfold.views.runs import OpenFailure, Run
 
+FAILURES = ("failed", "partly_failed")
+# `COMPLETED` has no colour: only an outcome can say that all went well.
 _STYLES = {
-    **dict.fromkeys(["COMPLETED", "ok", "consistent", "added"], "green"),
-    **dict.fromkeys(["FAILED", "diverged", "critical", "removed"], "bold red"),
-    **dict.fromkeys(["ABORTED", "incomplete", "warning", "changed"], "yellow"),
-    **dict.fromkeys(["RUNNING", "info"], "cyan"),
-    **dict.fromkeys(["NEW", "unknown"], "dim"),
+    **dict.fromkeys(["succeeded", "ok", "consistent", "added"], "green"),
+    **dict.fromkeys([*FAILURES, "FAILED", "diverged", "critical", "removed"], "bold red"),
+    **dict.fromkeys(["ABORTED", "aborted", "silent", "retrying", "incomplete", "warning", "changed"], "yellow"),
+    **dict.fromkeys(["late", "partial", "truncated", "dropped"], "yellow"),
+    **dict.fromkeys(["RUNNING", "running", "info"], "cyan"),
+    **dict.fromkeys(["NEW", "new", "retried", "skipped", "retired", "past", "unknown"], "dim"),
 }
 
 
 def word(text: str, otherwise: str = "") -> Styled:
-    """A state, level or verdict, in its colour."""
+    """A state, outcome, level or verdict, in its colour."""
     return Styled(text, _STYLES.get(text, otherwise))
 
 
@@ -56,17 +59,28 @@ def name(thing: "Name | None") -> Cell:
     return None if thing is None else [Styled(thing.namespace, "dim"), " ", thing.name]
 
 
-def state(run: "Run | None", retried: bool = False) -> Cell:
+def outcome(run: "Run | None") -> Cell:
     if run is None:
         return None
-    notes = {
-        "silent": run.silent,
-        "skipped": run.skipped,
-        "retried": retried,
-        "will retry": run.will_retry and not retried,
-        "conflict": run.conflict,
-    }
-    return joined([word(run.state), *(Styled(f"({note})", "yellow") for note, true in notes.items() if true)], " ")
+    notes = {"conflict": run.conflict, counted(len(run.warnings), "warning"): bool(run.warnings)}
+    return joined([word(run.outcome), *(Styled(f"({note})", "yellow") for note, true in notes.items() if true)], " ")
+
+
+def standing(latest: str | None, failure: "OpenFailure | None") -> Cell:
+    """How a job is doing. A failure that is still open outranks the outcome of its latest run."""
+    if failure is None or latest in FAILURES:
+        return latest and word(latest)
+    return [Styled("open failure", "bold red"), Styled(f" (latest run {latest})" if latest else "", "dim")]
+
+
+def open_failure(failure: "OpenFailure | None") -> Cell:
+    if failure is None:
+        return None
+    return [Styled(f"since {time(failure.since)}", "bold red"), "  ", Styled(failure.run_id, "dim")]
+
+
+def flags(**found: bool) -> Cell:
+    return joined(word(flag) for flag, true in found.items() if true)
 
 
 def late(lateness: "Late | None") -> Cell:
@@ -74,7 +88,7 @@ def late(lateness: "Late | None") -> Cell:
 
 
 def changes(found: Iterable[str]) -> Cell:
-    return joined(Styled(change, "blue") for change in found)
+    return joined(word(change, "blue") for change in found)
 
 
 def first_line(text: str | None) -> Cell:

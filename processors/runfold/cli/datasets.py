@@ -14,7 +14,7 @@ from runfold.cli.text import counted, say
 from runfold.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from runfold.views.datasets import Dataset, DatasetBrief, LastWrite
+    from runfold.views.datasets import Cause, Dataset, DatasetBrief, LastWrite, Plan, QualityResult
 
 _RESULTS = {True: Styled("passed", "green"), False: Styled("failed", "bold red"), None: Styled("not run", "dim")}
 
@@ -64,7 +64,9 @@ def _written(write: "LastWrite | None", shown: Callable[[datetime], Cell] = cell
 def _notes(view: "DatasetBrief") -> Cell:
     failing = sum(result.success is False for result in view.quality)
     failures = Styled(counted(failing, "failing test"), "bold red") if failing else None
-    return joined(["dropped" if view.dropped else None, failures, cells.changes(view.changes)])
+    stale = Styled(counted(view.stale_partitions, "stale partition"), "blue") if view.stale_partitions else None
+    emptied = cells.flags(dropped=view.dropped, truncated=view.truncated)
+    return joined([emptied, failures, cells.changes(view.changes), stale])
 
 
 def dataset(
@@ -82,17 +84,20 @@ def dataset(
     """
     with open_queries(ctx, at) as queries, suggesting(queries, "dataset", namespace, name):
         view = queries.dataset(namespace, name, limit, cursor)
-    if json:
-        output.as_json(view)
-    else:
-        _show_dataset(view)
+        if json:
+            output.as_json(view)
+        else:
+            _show_dataset(view, queries.plan(namespace, name))
 
 
-def _show_dataset(view: "Dataset") -> None:
+def _show_dataset(view: "Dataset", plan: "Plan") -> None:
+    failed = dict.fromkeys(
+        (one.job.namespace, one.job.name) for one in plan.steps if one.job and "failed" in one.reasons
+    )
     write, late = view.last_write, view.late
     output.fields(
         {
-            "dataset": [cells.name(view), Styled(" (dropped)" if view.dropped else "", "yellow")],
+            "dataset": joined([cells.name(view), cells.flags(dropped=view.dropped, truncated=view.truncated)], "  "),
             "also named": tuple(map(cells.name, view.aliases)),
             "description": cells.lines(view.description),
             "owners": joined(view.owners),
@@ -103,17 +108,20 @@ def _show_dataset(view: "Dataset") -> None:
             "version": write.version if write else None,
             "late": joined([cells.late(late), late.message], ": ") if late else None,
             "due": cells.time(late.due_at) if late else None,
+            "stale partitions": view.stale_partitions or None,
+            "failed upstream": tuple(Styled(" ".join(job), "bold red") for job in failed),
         }
     )
     if view.changes:
         output.heading("Changes")
-        output.fields({change: tuple(map(cells.name, view.causes.get(change, []))) or "" for change in view.changes})
+        output.fields({change: tuple(map(_cause, view.causes.get(change, []))) or "" for change in view.changes})
     if view.quality:
         output.heading("Quality")
         results = [
-            [one.name, _RESULTS[one.success], one.column, one.severity, cells.time(one.at)] for one in view.quality
+            [one.name, _result(one), one.column, one.severity, cells.time(one.at), cells.name(one.job)]
+            for one in view.quality
         ]
-        output.table(["assertion", "result", "column", "severity", "at"], results)
+        output.table(["assertion", "result", "column", "severity", "at", "job"], results)
     if view.fields:
         output.heading("Fields")
         output.table(["name", "type"], [[one.name, one.type] for one in view.fields])
@@ -122,6 +130,30 @@ def _show_dataset(view: "Dataset") -> None:
         rows = [[one.id, _written(one.last_write), cells.changes(one.changes)] for one in view.partitions]
         output.table(["partition", "last write", "changes"], rows)
     output.more(view.partitions_next)
+
+
+def _cause(cause: "Cause") -> Cell:
+    """Which job, which input, and when."""
+    when: Cell = [" at ", cells.time(cause.at)] if cause.at else ""
+    what: Cell
+    if cause.input is None:
+        what = [
+            "job ",
+            cells.name(cause.job or cause),
+            " has new code, last reported" if cause.at else " has new code",
+            when,
+        ]
+    else:
+        reader: Cell = [", and job ", cells.name(cause.job), " has not read it since"] if cause.job else ""
+        what = [cells.name(cause.input), " was written", when, reader]
+    named_already = cause.type == "job" or cells.name(cause) == cells.name(cause.input)
+    partition = None if cause.partition is None else f"partition {cause.partition}"
+    return joined([None if named_already else cells.name(cause), partition, what], ": ")
+
+
+def _result(result: "QualityResult") -> Cell:
+    figures = {"expected": result.expected, "actual": result.actual}
+    return joined([_RESULTS[result.success], *(f"{label} {text}" for label, text in figures.items() if text)])
 
 
 def lineage(
@@ -158,9 +190,12 @@ def plan(ctx: typer.Context, namespace: Namespace, name: Name, json: Json = Fals
     """
     with open_queries(ctx) as queries, suggesting(queries, "dataset", namespace, name):
         view = queries.plan(namespace, name)
-    if json:
-        output.as_json(view)
-        return
+        if json:
+            output.as_json(view)
+            return
+        if not view.steps:
+            say(_why_no_steps(queries.dataset(namespace, name, 1)))
+            return
     rows: list[list[Cell]] = [
         [
             number,
@@ -170,4 +205,20 @@ def plan(ctx: typer.Context, namespace: Namespace, name: Name, json: Json = Fals
         ]
         for number, step in enumerate(view.steps, 1)
     ]
-    output.page(["step", "run", "to write", "because"], rows, None, "Up to date: nothing needs to run.")
+    output.table(["step", "run", "to write", "because"], rows)
+
+
+def _why_no_steps(view: "Dataset") -> str:
+    """A plan is also empty when something is wrong and no known job would put it right."""
+    write, failing = view.last_write, sum(result.success is False for result in view.quality)
+    faults = {
+        "it was dropped": view.dropped,
+        "no write to it has been seen": write is None and not view.dropped,
+        "it was truncated": view.truncated,
+        "its last write is partial": write is not None and write.partial,
+        "it is late": view.late is not None and view.late.level not in ("ok", "unknown"),
+        f"it has {', '.join(view.changes)}": bool(view.changes),
+        f"it has {counted(failing, 'failing test')}": failing > 0,
+    }
+    found = " and ".join(fault for fault, true in faults.items() if true)
+    return f"There is no job to run, but {found}." if found else "Up to date: nothing needs to run."

@@ -142,7 +142,8 @@ class _Show:
             counted(totals.datasets, "dataset"),
         ]
         trouble = {
-            "failed workflow": totals.failed_workflows + totals.hidden_failures,
+            "failed workflow": totals.failed_workflows,
+            "failed task": totals.failed_jobs,
             "silent run": totals.silent_runs,
             "late dataset": totals.late_datasets,
             "failing dataset": totals.failing_datasets,

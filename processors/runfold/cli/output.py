@@ -38,7 +38,7 @@ def _spans(cell: Cell) -> list[Styled]:
     return [Styled(f"{cell:,}" if isinstance(cell, int) else visible(cell), "")]
 
 
-def _plain(cell: Cell) -> str:
+def plain(cell: Cell) -> str:
     return "".join(span.text for span in _spans(cell))
 
 
@@ -58,7 +58,7 @@ def line(*cells: Cell) -> None:
     if sys.stdout.isatty():
         _console().print(_rich(list(cells)), soft_wrap=True)
     else:
-        print(_plain(list(cells)))
+        print(plain(list(cells)))
 
 
 def heading(title: str) -> None:
@@ -81,7 +81,7 @@ def fields(values: Mapping[str, Cell | tuple[Cell, ...]]) -> None:
 
 
 def _grid(rows: Sequence[Sequence[Cell]]) -> None:
-    columns = [list(map(_plain, column)) for column in zip(*rows, strict=True)]
+    columns = [list(map(plain, column)) for column in zip(*rows, strict=True)]
     if sys.stdout.isatty():
         _grid_on_terminal(rows, columns)
         return
@@ -102,7 +102,7 @@ def _grid_on_terminal(rows: Sequence[Sequence[Cell]], columns: list[list[str]]) 
     if not sum(narrowest) <= room < sum(widths):
         for *first, last in rows:
             padded: list[Cell] = [
-                [cell, " " * (width - cell_len(_plain(cell))), _GAP] for cell, width in zip(first, widths, strict=False)
+                [cell, " " * (width - cell_len(plain(cell))), _GAP] for cell, width in zip(first, widths, strict=False)
             ]
             console.print(_rich([*padded, last]), soft_wrap=True)
         return

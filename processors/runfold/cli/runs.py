@@ -1,6 +1,6 @@
 """`runs`, `run` and `journal`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
@@ -14,11 +14,16 @@ if TYPE_CHECKING:
     from runfold.views.jobs import Task
     from runfold.views.runs import Run
 
+_CSV_TIMES = ("started_at", "ended_at", "period")
+
 
 def runs(
     ctx: typer.Context,
     namespace: InNamespace = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Only of jobs with this name.")] = None,
+    outcome: Annotated[
+        str | None, typer.Option("--outcome", metavar="OUTCOME", help="Such as failed, partly_failed or succeeded.")
+    ] = None,
     state: Annotated[
         str | None, typer.Option("--state", metavar="STATE", help="NEW, RUNNING, COMPLETED, ABORTED or FAILED.")
     ] = None,
@@ -35,34 +40,37 @@ def runs(
 ) -> None:
     """List runs, newest first.
 
-    Example: runfold runs --namespace airflow --state failed
+    Example: runfold runs --namespace airflow --outcome failed
     """
     from runfold.queries import RunFilter
     from runfold.rules.runs import STATES
+    from runfold.views.runs import RunOutcome
 
+    if outcome is not None and (outcome := outcome.lower()) not in get_args(RunOutcome):
+        raise InvalidInput(f"--outcome: expected one of {', '.join(get_args(RunOutcome))}")
     if state is not None and (state := state.upper()) not in STATES:
         raise InvalidInput(f"--state: expected one of {', '.join(STATES)}")
     if csv and json:
         raise InvalidInput("Give --csv or --json, not both")
-    wanted = RunFilter(namespace, name, state, external_id, top_level or csv, silent or None)
+    wanted = RunFilter(namespace, name, state, external_id, top_level or csv, silent or None, outcome)
     with open_queries(ctx, at) as queries:
         if csv:
             every = spreadsheet.all_items(lambda after: queries.runs(wanted, 1_000, after), cursor)
-            header = ["started_at", "ended_at", "namespace", "workflow", "id", "run_as", "state"]
+            header = ["started_at", "ended_at", "namespace", "workflow", "id", "run_as", "state", "outcome", "period"]
             return spreadsheet.write_csv(header, map(_csv_row, every))
         page = queries.runs(wanted, limit, cursor)
     if json:
         return output.as_json(page)
     rows = [
-        [one.id, cells.state(one), cells.age(one.started_at), cells.duration(one.duration_ms), cells.name(one.job)]
+        [one.id, cells.outcome(one), cells.age(one.started_at), cells.duration(one.duration_ms), cells.name(one.job)]
         for one in page.items
     ]
-    return output.page(["id", "state", "started", "took", "job"], rows, page.next, "No runs match.")
+    return output.page(["id", "outcome", "started", "took", "job"], rows, page.next, "No runs match.")
 
 
 def _csv_row(run: "Run") -> list[object]:
-    shown = run.model_dump(mode="json", include={"started_at", "ended_at"})
-    return [shown["started_at"], shown["ended_at"], run.job.namespace, run.job.name, run.id, run.run_as, run.state]
+    start, end, period = map(run.model_dump(mode="json", include=set(_CSV_TIMES)).get, _CSV_TIMES)
+    return [start, end, run.job.namespace, run.job.name, run.id, run.run_as, run.state, run.outcome, period]
 
 
 def run(
@@ -86,12 +94,14 @@ def run(
         {
             "run": Styled(view.id, "bold"),
             "job": cells.name(view.job),
-            "state": cells.state(view),
+            "outcome": cells.outcome(view),
+            "state": Styled(view.state, "dim"),
             "error": cells.lines(view.error),
             "started": cells.time(view.started_at),
             "ended": cells.time(view.ended_at),
             "took": cells.duration(view.duration_ms),
             "nominal": joined([cells.time(view.nominal_start), cells.time(view.nominal_end)], " to "),
+            "period": cells.time(view.period),
             "parent": view.parent_id,
             "attempt": view.attempt,
             "map index": view.map_index if view.map_index != -1 else None,
@@ -115,15 +125,19 @@ def run(
 def show_tasks(tasks: "list[Task]", following: str | None) -> None:
     if tasks:
         output.heading("Tasks")
-        rows = [[_label(one), cells.state(one, one.retried), cells.duration(one.duration_ms), one.id] for one in tasks]
-        output.table(["task", "state", "took", "id"], rows)
-    if failures := [task for task in tasks if task.error and not task.retried]:
+        rows = [[_label(one), cells.outcome(one), cells.duration(one.duration_ms), one.id] for one in tasks]
+        output.table(["task", "outcome", "took", "id"], rows)
+    if failures := [task for task in tasks if task.outcome == "failed" or (task.error and task.outcome != "retried")]:
         output.heading("Errors")
         for task in failures:
-            output.line(_label(task), ": ", cells.first_line(task.error))
+            output.line(_label(task), ": ", cells.first_line(task.error) or Styled(_no_error(task), "dim"))
             if task.log_url:
                 output.line("  ", Styled(task.log_url, "dim"))
     output.more(following)
+
+
+def _no_error(task: "Task") -> str:
+    return "it reported no error" if task.ended_at else "it never reported an end"
 
 
 def _label(task: "Task") -> Cell:

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 def watch(
     ctx: typer.Context,
     types: Annotated[
-        list[str] | None, typer.Option("--type", metavar="TYPE", help="Only this type, such as run.state. Repeatable.")
+        list[str] | None,
+        typer.Option("--type", metavar="TYPE", help="Only this type, such as run.outcome. Repeatable."),
     ] = None,
     namespace: Annotated[
         str | None, typer.Option(metavar="PATTERN", help="Only in this namespace; * stands for any text.")
@@ -31,7 +32,7 @@ def watch(
     name: Annotated[str | None, typer.Option(metavar="PATTERN", help="Only this name; * stands for any text.")] = None,
     states: Annotated[
         list[str] | None,
-        typer.Option("--state", metavar="STATE", help="Only changes to this state, level or verdict. Repeatable."),
+        typer.Option("--state", metavar="STATE", help="Only changes to this outcome, state or level. Repeatable."),
     ] = None,
     after: Annotated[str | None, typer.Option(metavar="CURSOR", help="Start after this change's cursor.")] = None,
     from_start: Annotated[bool, typer.Option("--from-start", help="Start at the oldest change kept.")] = False,
@@ -44,7 +45,7 @@ def watch(
 ) -> None:
     """Print changes as they happen.
 
-    Example: runfold watch --type run.state --state failed --subscriber on-call
+    Example: runfold watch --type run.outcome --state failed --state partly_failed --subscriber on-call
     """
     from runfold.store import feed, subscribers
     from runfold.views.changes import ChangeFilter, ChangeType
@@ -139,4 +140,4 @@ def _value(value: "ChangeValue") -> Cell:
         return cells.changes(value) or "none"
     if value is None:
         return "none"
-    return cells.word(value if isinstance(value, str) else value.state)
+    return cells.word(value if isinstance(value, str) else value.outcome or value.state)

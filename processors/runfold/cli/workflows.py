@@ -15,10 +15,23 @@ from runfold.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:
     from runfold.views.inventories import Inventory
-    from runfold.views.jobs import WorkflowBase, WorkflowBrief
+    from runfold.views.jobs import Job, Workflow, WorkflowBase, WorkflowBrief
     from runfold.views.runs import Run
 
-_MARKS = {"NEW": "?", "RUNNING": ">", "COMPLETED": "+", "ABORTED": "-", "FAILED": "x"}
+_MARKS = {
+    "succeeded": "+",
+    "failed": "x",
+    "partly_failed": "!",
+    "retrying": "r",
+    "retried": "r",
+    "overridden": "o",
+    "skipped": "s",
+    "aborted": "-",
+    "running": ">",
+    "silent": "~",
+    "new": "?",
+}
+_PERIODS_SHOWN = 10
 _DIFF_IDS_SHOWN = 10
 
 
@@ -43,27 +56,34 @@ def workflows(
 
 
 def show_workflows(items: "list[WorkflowBrief]", following: str | None) -> None:
-    rows = [[one.namespace, one.name, *_latest(one.latest_run), _strip(one, 10)] for one in items]
-    headers = ["namespace", "workflow", "latest run", "started", "took", "recent"]
+    rows = [[one.namespace, one.name, *_latest(one), _strip(one, 10)] for one in items]
+    headers = ["namespace", "workflow", "outcome", "started", "took", "recent"]
     output.page(headers, rows, following, "No workflows here. `runfold publish FILE` adds events.")
 
 
-def _latest(run: "Run | None") -> list[Cell]:
-    if run is None:
-        return [None, None, None]
-    return [cells.state(run), cells.age(run.started_at), cells.duration(run.duration_ms)]
+def _latest(view: "Job | WorkflowBase") -> list[Cell]:
+    if (run := view.latest_run) is None:
+        return [cells.standing(None, view.open_failure), None, None]
+    return [cells.standing(run.outcome, view.open_failure), cells.age(run.started_at), cells.duration(run.duration_ms)]
 
 
 def _strip(view: "WorkflowBase", length: int) -> Cell:
     """The newest run is on the right."""
     recent = reversed(view.recent_runs[:length])
-    return joined((Styled(_MARKS[one.state], cells.word(one.state).style) for one in recent), "")
+    return joined((Styled(_MARKS[one.outcome], cells.word(one.outcome).style) for one in recent), "")
 
 
 def _summary(run: "Run | None") -> Cell:
     if run is None:
         return None
-    return joined([cells.state(run), cells.time(run.ended_at or run.first_seen_at), Styled(run.id, "dim")], "  ")
+    return joined([cells.outcome(run), cells.time(run.ended_at or run.first_seen_at), Styled(run.id, "dim")], "  ")
+
+
+def _failed_periods(view: "Workflow") -> tuple[Cell, ...]:
+    shown = view.failed_periods[:_PERIODS_SHOWN]
+    more = view.failed_periods_next is not None or len(view.failed_periods) > len(shown)
+    lines: list[Cell] = [[cells.time(one.period), "  ", Styled(one.run_id, "dim")] for one in shown]
+    return (*lines, "and earlier ones: add --json" if more else None)
 
 
 def workflow(
@@ -87,21 +107,24 @@ def workflow(
     output.fields(
         {
             "workflow": cells.name(view),
+            "open failure": cells.open_failure(view.open_failure),
             "latest run": _summary(view.latest_run),
             "last success": _summary(view.last_success),
             "recent runs": _strip(view, 20),
+            "failed periods": _failed_periods(view),
             "inventories": joined(view.inventory_kinds),
         }
     )
     if (snapshot := view.snapshot) is None:
         return
-    counts: list[Cell] = [[count, " ", cells.word(state)] for state, count in snapshot.counts.items()]
+    notable = {"failed": len(snapshot.failed_tasks), "retried": snapshot.retried}
+    counts: list[Cell] = [[count, " ", cells.word(outcome)] for outcome, count in notable.items() if count]
     output.heading("Snapshot")
     output.fields(
         {
             "run": _summary(snapshot.run),
             "error": cells.lines(snapshot.run.error),
-            "tasks": joined([*counts, f"{snapshot.retried:,} retried" if snapshot.retried else None]),
+            "tasks": joined([sum(snapshot.counts.values()) or None, *counts]),
             "not started": joined(snapshot.not_started),
             "inputs": tuple(map(cells.name, snapshot.inputs)),
             "outputs": tuple(map(cells.name, snapshot.outputs)),
@@ -113,6 +136,7 @@ def workflow(
 def jobs(
     ctx: typer.Context,
     namespace: InNamespace = None,
+    retired: Annotated[bool, typer.Option("--retired", help="Also those that their workflow no longer has.")] = False,
     json: Json = False,
     at: At = None,
     limit: Limit = PAGE,
@@ -123,12 +147,16 @@ def jobs(
     Example: runfold jobs --namespace airflow
     """
     with open_queries(ctx, at) as queries:
-        page = queries.jobs(namespace, limit, cursor)
+        page = queries.jobs(namespace, limit, cursor, retired)
     if json:
         output.as_json(page)
         return
-    rows = [[one.namespace, one.name, one.type.lower(), *_latest(one.latest_run)] for one in page.items]
-    output.page(["namespace", "job", "type", "latest run", "started", "took"], rows, page.next, "No jobs here.")
+    rows = [[one.namespace, one.name, _kind(one), *_latest(one)] for one in page.items]
+    output.page(["namespace", "job", "type", "outcome", "started", "took"], rows, page.next, "No jobs here.")
+
+
+def _kind(view: "Job") -> Cell:
+    return joined([view.type.lower(), cells.flags(retired=view.retired)])
 
 
 def job(
@@ -153,8 +181,9 @@ def job(
             "job": cells.name(view),
             "renamed to": cells.name(view.renamed_to),
             "description": cells.lines(view.description),
-            "type": view.type.lower(),
+            "type": _kind(view),
             "owners": joined(view.owners),
+            "open failure": cells.open_failure(view.open_failure),
             "latest run": _summary(view.latest_run),
             "version": view.version,
             "code": view.code_version,

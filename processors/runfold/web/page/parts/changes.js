@@ -5,26 +5,51 @@ import { feed } from "../core/feed.js";
 import { count } from "../core/format.js";
 import { to, toNamed, toRun } from "../core/routes.js";
 import { ago, card, empty } from "./blocks.js";
-import { REASONS, STATES, VERDICTS, lateLook, look, mark } from "./states.js";
+import { OUTCOMES, PLAIN_OUTCOMES, REASONS, VERDICTS, lateLook, look, mark } from "./states.js";
 
 const SHOWN = 16;
 
-const ofState = (noun, state) => ({
-  ...STATES[state],
-  label: `${noun} ${{ NEW: "seen", RUNNING: "started" }[state] ?? state.toLowerCase()}`,
+const ofOutcome = (noun, outcome) => ({
+  ...OUTCOMES[outcome],
+  label: `${noun} ${{ new: "seen", running: "started" }[outcome] ?? OUTCOMES[outcome].label.toLowerCase()}`,
 });
+
+/** The run that a change speaks of, and the outcome that it gives that run. */
+function verdictOf({ type, subject, to: value }) {
+  if (type === "workflow.snapshot") return value ? [value.run_id, value.outcome ?? PLAIN_OUTCOMES[value.state]] : [];
+  if (type === "run.outcome") return value ? [subject.run_id, value] : [];
+  return type === "run.state" && !["NEW", "RUNNING"].includes(value) ? [subject.run_id, PLAIN_OUTCOMES[value]] : [];
+}
+
+/** One line tells how a run ended: the newest that knows its outcome, and its workflow's where they agree. */
+function withoutOutdated(changes) {
+  const told = new Map();
+  for (const change of changes) {
+    const [run, outcome] = verdictOf(change);
+    const newer = told.get(run);
+    const better =
+      !newer ||
+      (newer.type === "run.state" && change.type !== "run.state") ||
+      (newer.type === "run.outcome" && change.type === "workflow.snapshot" && newer.to === outcome);
+    if (run && better) told.set(run, change);
+  }
+  return changes.filter((change) => (told.get(verdictOf(change)[0]) ?? change) === change);
+}
 
 /** By type, what a change means; or nothing, where it only says that Runfold has met something new. */
 const MEANINGS = {
-  "run.state": ({ to: state }) => state !== "NEW" && ofState("Run", state),
+  "run.state": ({ to: state }) => state !== "NEW" && ofOutcome("Run", PLAIN_OUTCOMES[state]),
+  "run.outcome": ({ to: outcome }) => outcome && ofOutcome("Run", outcome),
   "run.silent": ({ to: silent }) =>
     silent ? look("Run went silent", "silent", "warn") : look("No longer silent", "play", "plain"),
-  "workflow.snapshot": ({ to: outcome }) => outcome && ofState("Workflow", outcome.state),
+  "workflow.snapshot": (change) => change.to && ofOutcome("Workflow", verdictOf(change)[1]),
+  // The run's own line tells of the failure.
+  "job.failure": ({ to: run }) => !run && look("Failure no longer open", "check", "plain"),
   "job.version": ({ from, to: version }) => from && version && look("New job version", "code", "calm"),
   "dataset.changes": ({ to: changes }) =>
     changes?.length
       ? { ...REASONS[changes[0]], label: REASONS[changes[0]].label + (changes.length > 1 ? ", and more" : "") }
-      : look("Up to date again", "check", "good"),
+      : look("No longer behind", "check", "plain"),
   "dataset.quality": ({ to: failing }) =>
     failing?.length
       ? look(`${count(failing.length, "check")} failing`, "flask", "bad")
@@ -40,14 +65,7 @@ function address({ type, subject }) {
 }
 
 export function liveChanges() {
-  // A workflow's ending is also its run's, so one line tells both.
-  const told = new Set(
-    feed.recent
-      .filter(({ type }) => type === "workflow.snapshot")
-      .map(({ to: outcome }) => `${outcome?.run_id} ${outcome?.state}`),
-  );
-  const lines = feed.recent
-    .filter((change) => change.type !== "run.state" || !told.has(`${change.subject.run_id} ${change.to}`))
+  const lines = withoutOutdated(feed.recent)
     .map((change) => ({ change, meaning: MEANINGS[change.type]?.(change) }))
     .filter(({ meaning }) => meaning)
     .slice(0, SHOWN)

@@ -6,7 +6,7 @@ import { relative } from "../core/format.js";
 import { keyOf, nameOf, to } from "../core/routes.js";
 import { card, empty, iconButton, tabs } from "./blocks.js";
 import { icon } from "./icons.js";
-import { STATES, datasetLooks, look, mark, status } from "./states.js";
+import { datasetLooks, jobLooks, look, mark, status } from "./states.js";
 import "./viewport.js";
 
 const DIRECTIONS = [
@@ -31,7 +31,8 @@ const breakable = (name) =>
 const viewportOf = (event) => event.target.closest("pan-zoom");
 
 function nodeLink({ node, x, y, width, height }, index, isStart, params) {
-  const looks = node.type === "job" ? [STATES[node.state] ?? look("No runs", "ring", "plain")] : datasetLooks(node);
+  const looks = node.type === "job" ? jobLooks(node) : datasetLooks(node);
+  if (!looks.length) looks.push(look("No runs", "ring", "plain"));
   const words = looks.map((one) => one.label).join(", ");
   return h(
     "a.node",
@@ -41,7 +42,7 @@ function nodeLink({ node, x, y, width, height }, index, isStart, params) {
       draggable: "false",
       tabindex: isStart ? 0 : -1,
       href: to(node.type, { ...nameOf(node), direction: params.direction, depth: params.depth }),
-      class: [node.type, isStart && "start", `is-${looks[0].tone}`].filter(Boolean).join(" "),
+      class: [node.type, isStart && "start", node.past && "past", `is-${looks[0].tone}`].filter(Boolean).join(" "),
       title: `${node.name}\n${node.namespace}\n${words}`,
       "aria-label": `${node.type} ${node.name}: ${words}`,
       style: { left: px(x), top: px(y), width: px(width), height: px(height) },
@@ -56,10 +57,11 @@ function nodeLink({ node, x, y, width, height }, index, isStart, params) {
   );
 }
 
-function edgePath({ tail, head, curve, tip }) {
+function edgePath({ tail, head, curve, tip, past }, boxes) {
   const [first, ...rest] = curve;
   return svg("path.edge", {
     key: `${tail} ${head}`,
+    class: (past || boxes[tail].node.past || boxes[head].node.past) && "past",
     "data-ends": `${tail} ${head}`,
     d: `M${first}C${rest.join(" ")}L${tip}`,
     "marker-end": "url(#arrow)",
@@ -134,7 +136,12 @@ function drawing(layout, params) {
     h(
       "div.world",
       { style: { width: px(width), height: px(height) } },
-      svg("svg", { width, height, "aria-hidden": "true" }, arrowhead, layout.arrows.map(edgePath)),
+      svg(
+        "svg",
+        { width, height, "aria-hidden": "true" },
+        arrowhead,
+        layout.arrows.map((arrow) => edgePath(arrow, layout.boxes)),
+      ),
       layout.boxes.map((box, index) => nodeLink(box, index, index === layout.start, params)),
     ),
     h(

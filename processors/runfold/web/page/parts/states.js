@@ -6,13 +6,32 @@ import { icon } from "./icons.js";
 
 export const look = (label, glyph, tone) => ({ label, glyph, tone });
 
-export const STATES = {
-  NEW: look("New", "ring", "plain"),
-  RUNNING: look("Running", "play", "busy"),
-  COMPLETED: look("Completed", "check", "good"),
-  ABORTED: look("Aborted", "stop", "plain"),
-  FAILED: look("Failed", "cross", "bad"),
+export const OUTCOMES = {
+  new: look("New", "ring", "plain"),
+  running: look("Running", "play", "busy"),
+  silent: look("Silent", "silent", "warn"),
+  succeeded: look("Succeeded", "check", "good"),
+  partly_failed: look("Partly failed", "alert", "bad"),
+  failed: look("Failed", "cross", "bad"),
+  retrying: look("Retrying", "retry", "warn"),
+  retried: look("Retried", "retry", "plain"),
+  overridden: look("Overridden", "info", "plain"),
+  skipped: look("Skipped", "skip", "plain"),
+  aborted: look("Aborted", "stop", "plain"),
 };
+
+/** What a state means when nothing else is known. */
+export const PLAIN_OUTCOMES = {
+  NEW: "new",
+  RUNNING: "running",
+  COMPLETED: "succeeded",
+  ABORTED: "aborted",
+  FAILED: "failed",
+};
+
+export const isFailure = (outcome) => ["failed", "partly_failed"].includes(outcome);
+
+export const isUnderWay = (run) => ["running", "silent"].includes(run.outcome);
 
 export const REASONS = {
   code_changed: look("Code changed", "code", "calm"),
@@ -22,6 +41,9 @@ export const REASONS = {
   upstream_planned: look("Follows an earlier step", "upstream", "plain"),
   never_written: look("Never written", "ring", "plain"),
   partial: look("Partly written", "alert", "warn"),
+  truncated: look("Truncated", "alert", "warn"),
+  failed: look("Job failed", "cross", "bad"),
+  late: look("Late", "clock", "warn"),
 };
 
 export const VERDICTS = {
@@ -30,12 +52,18 @@ export const VERDICTS = {
   diverged: look("Diverged", "alert", "bad"),
 };
 
-export function runLook(run) {
-  if (run.silent) return look("Silent", "silent", "warn");
-  if (run.skipped) return look("Skipped", "skip", "plain");
-  if (run.retried && run.state === "FAILED") return look("Failed, retried", "retry", "plain");
-  if (run.will_retry) return look("Failed, retries left", "retry", "warn");
-  return STATES[run.state];
+export const runLook = (run) => OUTCOMES[run.outcome];
+
+/** For a job, a workflow or a job's node, gravest first. A failure that is still open outranks the latest run. */
+export function jobLooks(job) {
+  const outcome = job.latest_run?.outcome ?? job.outcome;
+  const open = job.open_failure && !isFailure(outcome);
+  return [
+    open && look("Open failure", "cross", "bad"),
+    job.retired && look("Retired", "stop", "plain"),
+    job.past && look("No longer writes this", "stop", "plain"),
+    outcome && !(open && outcome === "succeeded") && OUTCOMES[outcome],
+  ].filter(Boolean);
 }
 
 export const isLate = (late) => Boolean(late) && !["ok", "unknown"].includes(late.level);
@@ -43,27 +71,35 @@ export const isLate = (late) => Boolean(late) && !["ok", "unknown"].includes(lat
 /** Policies name their own levels. Any but the two mild ones counts as critical. */
 export function lateLook(level) {
   if (level === "ok") return look("On time", "check", "good");
-  if (level === "unknown") return REASONS.never_written;
+  if (level === "unknown") return look("No delivery yet", "ring", "plain");
   return look(`Late: ${level}`, "clock", ["info", "warning"].includes(level) ? "warn" : "bad");
 }
 
 export const failingChecks = (dataset) =>
   dataset.failing ?? dataset.quality.filter((result) => result.success === false).map((result) => result.name);
 
-/** All that holds for a dataset or a lineage node, gravest first. */
-export function datasetLooks(dataset) {
+/**
+ * All that holds for a dataset or a lineage node, gravest first. Only its plan knows whether a job behind it has
+ * failed, so without one it is never called up to date.
+ */
+export function datasetLooks(dataset, plan) {
   const failing = failingChecks(dataset).length;
   const looks = [
+    plan?.steps.some((step) => step.reasons.includes("failed")) && look("Failure upstream", "cross", "bad"),
     isLate(dataset.late) && lateLook(dataset.late.level),
     failing > 0 && look(`${count(failing, "check")} failing`, "flask", "bad"),
-    dataset.last_write?.partial && REASONS.partial,
     dataset.dropped && look("Dropped", "stop", "plain"),
+    dataset.truncated && REASONS.truncated,
+    (dataset.partial ?? dataset.last_write?.partial) && REASONS.partial,
     ...dataset.changes.map((change) => REASONS[change]),
-    dataset.late?.level === "ok" && lateLook("ok"),
+    dataset.stale_partitions > 0 && look(count(dataset.stale_partitions, "stale partition"), "upstream", "calm"),
   ].filter(Boolean);
   if (looks.length) return looks;
-  const written = dataset.last_write ?? dataset.last_write_at;
-  return [written ? look("Up to date", "check", "good") : look("No write seen", "ring", "plain")];
+  if (!(dataset.last_write ?? dataset.last_write_at)) return [look("No write seen", "ring", "plain")];
+  if (plan?.steps.length) return [look("Needs a run", "upstream", "calm")];
+  if (dataset.late?.level === "unknown") return [lateLook("unknown")];
+  if (plan) return [look("Up to date", "check", "good"), dataset.late && lateLook("ok")].filter(Boolean);
+  return [look(dataset.late ? "On time" : "Written", "check", "plain")];
 }
 
 export const jobKind = (job) => look(capital(job.type), "job", "plain");

@@ -5,8 +5,8 @@ import { clockTime, duration, firstLine } from "../core/format.js";
 import { toRun } from "../core/routes.js";
 import { logLink } from "./blocks.js";
 import { icon } from "./icons.js";
-import { elapsed } from "./runs.js";
-import { look, mark, runLook } from "./states.js";
+import { elapsed, noError } from "./runs.js";
+import { isUnderWay, look, mark, runLook } from "./states.js";
 
 export const TASK_PAGE = 100;
 const TICKS_MS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200].map((s) => s * 1_000);
@@ -15,9 +15,10 @@ const DAY_MS = 86_400_000;
 const startOf = (run) => Date.parse(run.started_at ?? run.first_seen_at);
 // A task that never reported its end would stretch the axis to today, so it stops where its run did.
 const endOf = (task, run) =>
-  task.state === "RUNNING"
+  isUnderWay(task)
     ? Math.max(Date.parse(task.updated_at), run.ended_at ? Date.parse(run.ended_at) : Date.now())
     : Date.parse(task.ended_at ?? task.updated_at);
+const isRetried = (task) => task.outcome === "retried";
 const percent = (part, whole) => `${(100 * part) / whole}%`;
 
 function attemptsByTask(tasks) {
@@ -53,6 +54,8 @@ function axis(span) {
   );
 }
 
+const withoutError = (task) => (task.outcome === "failed" ? noError(task) : runLook(task).label);
+
 function row(attempts, run, from, span) {
   const last = attempts.at(-1);
   const bar = (task) =>
@@ -60,7 +63,7 @@ function row(attempts, run, from, span) {
       href: toRun(task.id),
       tabindex: -1,
       "aria-hidden": "true",
-      class: `${runLook(task).tone} ${task.retried ? "retried" : ""}`,
+      class: `${runLook(task).tone} ${isRetried(task) ? "retried" : ""}`,
       title: `${runLook(task).label} · ${clockTime(startOf(task))} · ${duration(elapsed(task)) ?? "no duration"}`,
       style: {
         left: percent(startOf(task) - from, span),
@@ -70,9 +73,9 @@ function row(attempts, run, from, span) {
   const failure = (task) =>
     h(
       "p.task-error",
-      { class: task.retried ? "muted" : runLook(task).tone },
+      { class: isRetried(task) ? "muted" : runLook(task).tone },
       attempts.length > 1 && h("a", { href: toRun(task.id) }, `Attempt ${task.attempt}`),
-      h("span.clip", { title: task.error }, task.error ? firstLine(task.error) : runLook(task).label),
+      h("span.clip", { title: task.error }, task.error ? firstLine(task.error) : withoutError(task)),
       task !== last && logLink(task.log_url),
     );
   return h(
@@ -87,7 +90,7 @@ function row(attempts, run, from, span) {
     h("div.track", attempts.map(bar)),
     h("span.figure", last.skipped ? "skipped" : duration(elapsed(last))),
     h("div.task-log", logLink(last.log_url)),
-    attempts.filter((task) => task.error || task.retried).map(failure),
+    attempts.filter((task) => task.error || ["failed", "retried", "overridden"].includes(task.outcome)).map(failure),
   );
 }
 

@@ -3,7 +3,7 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, duration, number, since } from "../core/format.js";
-import { nameOf, toRun } from "../core/routes.js";
+import { keyOf, nameOf, toRun } from "../core/routes.js";
 import {
   ago,
   card,
@@ -31,40 +31,53 @@ import {
   statuses,
 } from "../parts/states.js";
 
-const [PARTITION_PAGE, MOST_ROWS, SUSPECT_HOPS] = [15, 200, 3];
-
-const CAUSES = {
-  code_changed: "The code of its job has changed since the last write: ",
-  upstream_data_changed: "Newer data has arrived since the last write, in ",
-  upstream_code_changed: "Further upstream, the code has changed behind ",
-  upstream_behind: "Further upstream, newer data has not yet reached ",
-};
+const [PARTITION_PAGE, MOST_ROWS, CAUSES_SHOWN] = [15, 200, 5];
 
 const firstOf = (items) => items.length > MOST_ROWS && `first ${MOST_ROWS} of ${number(items.length)}`;
 
-/** The likeliest reason for lateness. */
-async function failedUpstream(view) {
-  const { nodes } = await get("lineage", {
-    type: "dataset",
-    ...nameOf(view),
-    direction: "upstream",
-    depth: SUSPECT_HOPS,
-  });
-  const failed = nodes.filter((node) => node.state === "FAILED");
-  return failed.length > 0 && h("p", "Upstream, the latest run of ", fewLinks(failed), " failed.");
+/** Which job, which input, and when. */
+function causeLine(cause) {
+  const when = cause.at && [" at ", moment(cause.at)];
+  const further = cause.type === "dataset" && keyOf(nameOf(cause)) !== keyOf(nameOf(cause.input ?? {}));
+  return h(
+    "p",
+    further && ["Behind ", link("dataset", cause), ": "],
+    cause.partition && ["Partition ", h("bdi.mono", cause.partition), ": "],
+    cause.input
+      ? [
+          [link("dataset", cause.input), " was written", when],
+          cause.job && [", and ", link("job", cause.job), " has not read it since"],
+        ]
+      : [link("job", cause.job ?? cause), " has new code", when && [", last reported", when]],
+    ".",
+  );
 }
 
-async function notices(view) {
+function causeLines(causes = []) {
+  const rest = more(causes.length, CAUSES_SHOWN);
+  return [causes.slice(0, CAUSES_SHOWN).map(causeLine), rest && h("p", rest)];
+}
+
+function failureUpstream({ steps }) {
+  const failed = steps.filter((step) => step.job && step.reasons.includes("failed"));
+  const jobs = [...new Map(failed.map(({ job }) => [keyOf(job), job])).values()];
+  return (
+    jobs.length > 0 &&
+    notice("bad", "cross", "A job that it depends on has failed", h("p", "Not yet mended: ", fewLinks(jobs, "job"), "."))
+  );
+}
+
+function notices(view, plan) {
   const { late, changes, causes } = view;
   const failing = failingChecks(view);
   return [
+    failureUpstream(plan),
     isLate(late) &&
       notice(
         lateLook(late.level).tone,
         "clock",
         `${duration(since(late.due_at))} late`,
         h("p", late.message && `${late.message.replace(/\.$/, "")}. `, "A write was due by ", moment(late.due_at), "."),
-        await failedUpstream(view),
       ),
     failing.length > 0 &&
       notice(
@@ -73,6 +86,8 @@ async function notices(view) {
         `${count(failing.length, "quality check")} failing`,
         h("p", failing.slice(0, 5).join(", "), more(failing.length, 5)),
       ),
+    view.dropped && notice("plain", "stop", "It was dropped", h("p", "Nothing has written it since.")),
+    view.truncated && notice("warn", "minus", "It was emptied after its last write"),
     view.last_write?.partial &&
       notice(
         "warn",
@@ -85,7 +100,7 @@ async function notices(view) {
         "calm",
         "upstream",
         "Something that it depends on has changed",
-        changes.map((change) => h("p", CAUSES[change], fewLinks(causes[change] ?? []), ".")),
+        changes.map((change) => causeLines(causes[change])),
       ),
   ];
 }
@@ -119,13 +134,22 @@ function qualityCard({ quality }) {
       : success
         ? look("Passed", "check", "good")
         : look("Failed", "cross", "bad");
+  const check = ({ name, job, expected, actual }) => {
+    const figures = [expected && `Expected ${expected}`, actual && `Actual ${actual}`].filter(Boolean).join(" · ");
+    return h(
+      "div.titled",
+      h("bdi.clip", { title: name }, name),
+      figures && h("bdi.small.clip", { title: figures }, figures),
+      job && h("span.muted.small.clip", "by ", link("job", job)),
+    );
+  };
   const failedFirst = quality.toSorted((a, b) => (b.success === false) - (a.success === false));
   return card(
     "Quality",
     { note: firstOf(quality) },
     table(
       [
-        ["Check", (result) => h("bdi.clip", { title: result.name }, result.name), "wide"],
+        ["Check", check, "wide"],
         ["Column", (result) => result.column && h("bdi.mono", result.column), "optional"],
         [
           "Result",
@@ -190,7 +214,7 @@ export async function dataset(params) {
         namespace: view.namespace,
         title: view.name,
         about: view.description,
-        badges: datasetLooks(view).map(badge),
+        badges: datasetLooks(view, plan).map(badge),
       }),
       facts([
         [
@@ -210,7 +234,7 @@ export async function dataset(params) {
             ),
         ],
       ]),
-      h("div.notices", await notices(view)),
+      h("div.notices", notices(view, plan)),
       lineage,
       planCard(plan),
       h("div.pair", qualityCard(view), partitionsCard(view, params.partitions), fieldsCard(view)),

@@ -4,10 +4,10 @@ import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { nameOf, toNamed, toRun } from "../core/routes.js";
-import { ago, button, card, errorText, facts, heading, link, logLink, moment, notice, table } from "../parts/blocks.js";
+import { ago, button, card, facts, heading, link, moment, notice, table } from "../parts/blocks.js";
 import { lineageCard } from "../parts/graph.js";
-import { runHistory } from "../parts/runs.js";
-import { badge, jobKind, runLook } from "../parts/states.js";
+import { failureNotice, runHistory } from "../parts/runs.js";
+import { badge, jobKind, jobLooks } from "../parts/states.js";
 
 const VERSIONS_SHOWN = 20;
 
@@ -50,7 +50,7 @@ export async function job(params) {
         namespace: view.namespace,
         title: view.name,
         about: view.description,
-        badges: [latest && badge(runLook(latest)), view.type === "STREAMING" && badge(jobKind(view))],
+        badges: [jobLooks(view).map(badge), view.type === "STREAMING" && badge(jobKind(view))],
         actions:
           latest &&
           (latest.parent_id
@@ -67,14 +67,8 @@ export async function job(params) {
       ]),
       view.renamed_to &&
         notice("calm", "info", "This job was renamed", h("p", "It is now ", link("job", view.renamed_to), ".")),
-      latest?.state === "FAILED" &&
-        notice(
-          runLook(latest).tone,
-          "cross",
-          "The latest run failed",
-          errorText(latest.error),
-          h("p.cause", h("a", { href: toRun(latest.id) }, "Open the run"), logLink(latest.log_url)),
-        ),
+      view.retired && notice("plain", "stop", "This job is retired", h("p", "Its workflow no longer has it.")),
+      await failureNotice(view),
       lineage,
       history,
       versionsCard(view),

@@ -6,7 +6,7 @@ import { capital, number } from "../core/format.js";
 import { here, keyOf, toNamed } from "../core/routes.js";
 import { ago, empty, heading, pager, table, tabs, titled } from "../parts/blocks.js";
 import { runTable, workflowTable } from "../parts/runs.js";
-import { datasetLooks, runLook, status, statuses } from "../parts/states.js";
+import { datasetLooks, jobLooks, statuses } from "../parts/states.js";
 
 const PAGE = 50;
 
@@ -42,7 +42,7 @@ const jobTable = (items) =>
   table(
     [
       ["Job", (job) => titled(toNamed("job", job), job), "wide"],
-      ["Latest run", (job) => job.latest_run && status(runLook(job.latest_run))],
+      ["Outcome", (job) => statuses(jobLooks(job))],
       ["Type", (job) => capital(job.type), "optional"],
       ["Inputs", (job) => job.inputs.length, "figure optional"],
       ["Outputs", (job) => job.outputs.length, "figure optional"],
@@ -66,14 +66,17 @@ const datasetTable = (items) =>
 
 export const workflows = listScreen("workflows", "Jobs whose runs have no parent, by name.", workflowTable);
 
-export const jobs = listScreen("jobs", "Every workflow, task and query, by name.", jobTable);
+export const jobs = listScreen("jobs", "Every workflow, task and query, by name.", jobTable, {
+  retired: ["With retired", { retired: true }],
+});
 
 export const runs = listScreen("runs", "Newest first.", (items) => runTable(items, true), {
-  running: ["Running", { state: "RUNNING" }],
-  silent: ["Silent", { silent: true }],
-  failed: ["Failed", { state: "FAILED" }],
-  aborted: ["Aborted", { state: "ABORTED" }],
-  completed: ["Completed", { state: "COMPLETED" }],
+  running: ["Running", { outcome: "running" }],
+  silent: ["Silent", { outcome: "silent" }],
+  failed: ["Failed", { outcome: "failed" }],
+  partly_failed: ["Partly failed", { outcome: "partly_failed" }],
+  aborted: ["Aborted", { outcome: "aborted" }],
+  completed: ["Succeeded", { outcome: "succeeded" }],
 });
 
 export const datasets = listScreen("datasets", "Everything that is read or written, by name.", datasetTable, {

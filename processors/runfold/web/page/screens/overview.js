@@ -3,16 +3,16 @@
 import { get, unlessGone } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, duration, firstLine, list, number, since } from "../core/format.js";
-import { here, nameOf, to, toNamed, toRun } from "../core/routes.js";
+import { here, keyOf, nameOf, to, toNamed, toRun } from "../core/routes.js";
 import { ago, card, empty, notice, prose } from "../parts/blocks.js";
 import { liveChanges } from "../parts/changes.js";
 import { icon } from "../parts/icons.js";
-import { failedTasks, workflowTable } from "../parts/runs.js";
-import { STATES, badge, failingChecks, isLate, lateLook, look } from "../parts/states.js";
+import { failureOf, noError, workflowTable } from "../parts/runs.js";
+import { OUTCOMES, badge, failingChecks, isLate, lateLook, look } from "../parts/states.js";
 
 const [FEW, SOME, MANY, WORKFLOWS] = [5, 12, 50, 20];
 const STATUS_EVERY_MS = 10_000;
-const causes = new Map();
+const [causes, workflowsOfRuns] = [new Map(), new Map()];
 const own = { problems: [], askedAt: -Infinity };
 
 /** Runfold's own problems, as last heard. The answer waits on Kafka, so the overview does not wait on it. */
@@ -32,22 +32,43 @@ function ownProblems() {
   return own.problems;
 }
 
-function describeFailure(workflow, task, error) {
-  const name = task?.job.name.replace(`${workflow.name}.`, "");
-  return [name, error && firstLine(error)].filter(Boolean).join(": ") || "It reported no error.";
+/** An orchestrator's own run seldom has an error: it is on the task that failed. Finding that reads every task. */
+async function causeOfFailure(job) {
+  const id = job.open_failure.run_id;
+  if (causes.has(id)) return causes.get(id);
+  const whole = job.snapshot?.run.id === id && (await get("workflow", { ...nameOf(job), limit: 1 }).catch(unlessGone));
+  const { run, tasks } = await failureOf(id, 1, whole?.snapshot);
+  if (!run) return "";
+  const [task] = tasks;
+  const error = task?.error ?? run.error;
+  const why = [task?.job.name.replace(`${job.name}.`, ""), error ? firstLine(error) : noError(task ?? run)];
+  const cause = (run.outcome === "partly_failed" ? "A task failed. " : "") + why.filter(Boolean).join(": ");
+  if (task?.error) causes.set(id, cause);
+  return cause;
 }
 
-/** An orchestrator's own run seldom has an error: it is on the task that failed. Finding that reads every task. */
-async function causeOfFailure(workflow) {
-  const { run } = workflow.snapshot;
-  if (!causes.has(run.id)) {
-    const whole = await get("workflow", { ...nameOf(workflow), limit: 1 }).catch(unlessGone);
-    const [task] = whole?.snapshot?.run.id === run.id ? await failedTasks(whole.snapshot, 1) : [];
-    const cause = describeFailure(workflow, task, task?.error ?? run.error);
-    if (!task?.error) return cause;
-    causes.set(run.id, cause);
+const failureRow = (screen) => async (job) => ({
+  state: OUTCOMES.failed,
+  thing: job,
+  href: toNamed(screen, job),
+  when: ["since ", ago(job.open_failure.since)],
+  why: await causeOfFailure(job),
+});
+
+/** The job at the top of a run's family. */
+async function workflowOfRun(id, seen = new Set()) {
+  if (!workflowsOfRuns.has(id) && !seen.has(id)) {
+    const run = await get("run", { id }).catch(unlessGone);
+    workflowsOfRuns.set(id, run?.parent_id ? await workflowOfRun(run.parent_id, seen.add(id)) : run?.job);
   }
-  return causes.get(run.id);
+  return workflowsOfRuns.get(id);
+}
+
+/** A task can fail while its workflow has not: that may be running still, or have been aborted. */
+async function unexplainedJobs({ failed_jobs: jobs, failed_workflows: workflows }) {
+  const listed = new Set(workflows.map((one) => keyOf(nameOf(one))));
+  const above = await Promise.all(jobs.map((job) => workflowOfRun(job.open_failure.run_id)));
+  return jobs.filter((_, index) => !above[index] || !listed.has(keyOf(above[index])));
 }
 
 /** By the name that the overview gives each kind: its tile's label and icon, its phrase, and one of its rows. */
@@ -57,13 +78,14 @@ const TROUBLES = {
     glyph: "cross",
     tone: "bad",
     phrase: (n) => `${count(n, "workflow")} ${n > 1 ? "have failures" : "has a failure"}`,
-    row: async ({ task, ...one }) => ({
-      state: STATES.FAILED,
-      thing: one,
-      href: toNamed("workflow", one),
-      when: ago((task ?? one.snapshot.run).ended_at),
-      why: task ? `Completed, but a task failed. ${describeFailure(one, task, task.error)}` : await causeOfFailure(one),
-    }),
+    row: failureRow("workflow"),
+  },
+  failed_jobs: {
+    label: "Other failed tasks",
+    glyph: "job",
+    tone: "bad",
+    phrase: (n) => `${count(n, "task")} ${n > 1 ? "have" : "has"} failed`,
+    row: failureRow("job"),
   },
   silent_runs: {
     label: "Silent runs",
@@ -71,7 +93,7 @@ const TROUBLES = {
     tone: "warn",
     phrase: (n) => `${count(n, "run")} went silent`,
     row: (run) => ({
-      state: look("Silent", "silent", "warn"),
+      state: OUTCOMES.silent,
       thing: run.job,
       href: toRun(run.id),
       why: `Still running, but it has sent no event for ${duration(since(run.updated_at))}.`,
@@ -167,8 +189,8 @@ export async function overview(params) {
     get("workflows", { limit: WORKFLOWS }),
   ]);
   const { totals } = view;
-  view.failed_workflows.push(...view.hidden_failures);
-  totals.failed_workflows += totals.hidden_failures;
+  view.failed_jobs = await unexplainedJobs(view);
+  totals.failed_jobs = view.failed_jobs.length;
   const problems = ownProblems();
   const caveat =
     problems.length > 0 &&
@@ -182,7 +204,7 @@ export async function overview(params) {
   if (!totals.jobs && !totals.datasets) return { title: "Overview", content: [caveat, welcome()], refreshMs: 3_000 };
   const present = Object.keys(TROUBLES).filter((kind) => totals[kind]);
   const wrong = present.reduce((sum, kind) => sum + totals[kind], 0);
-  const scale = `${count(totals.workflows, "workflow")} · ${count(totals.jobs, "job")} · ${count(totals.datasets, "dataset")} · ${number(totals.runs.RUNNING)} running`;
+  const scale = `${count(totals.workflows, "workflow")} · ${count(totals.jobs, "job")} · ${count(totals.datasets, "dataset")}`;
   const all = workflows.next && h("a.small", { href: to("workflows") }, `All ${number(totals.workflows)}`);
   return {
     title: wrong ? `(${number(wrong)}) Overview` : "Overview",
@@ -199,7 +221,7 @@ export async function overview(params) {
             "p.about",
             wrong
               ? `${list(present.map((kind) => TROUBLES[kind].phrase(totals[kind])))}.`
-              : "No workflow has failed, no run is silent, and no dataset is late or failing its checks.",
+              : "No failure is open, no run is silent, and no dataset is late or failing its checks.",
           ),
         ),
         h("p.muted.small", scale),
@@ -208,7 +230,9 @@ export async function overview(params) {
       h(
         "nav.tiles",
         { "aria-label": "Kinds of trouble" },
-        Object.entries(TROUBLES).map((one) => tile(one, totals, chosen)),
+        Object.entries(TROUBLES)
+          .filter(([kind]) => kind !== "failed_jobs" || totals[kind] > 0 || kind === chosen)
+          .map((one) => tile(one, totals, chosen)),
       ),
       h(
         "div.split",

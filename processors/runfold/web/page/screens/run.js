@@ -20,7 +20,7 @@ import {
 } from "../parts/blocks.js";
 import { divergenceNotice, journalCard } from "../parts/journal.js";
 import { elapsed } from "../parts/runs.js";
-import { STATES, badge, look, runLook, status } from "../parts/states.js";
+import { OUTCOMES, PLAIN_OUTCOMES, badge, look, runLook, status } from "../parts/states.js";
 import { TASK_PAGE, timeline } from "../parts/timeline.js";
 
 const JOURNALS_SHOWN = 10;
@@ -35,21 +35,28 @@ const STATE_OF_EVENT = {
 
 const endings = (view) => view.history.filter((entry) => ["COMPLETE", "ABORT", "FAIL"].includes(entry.event_type));
 
+/** By outcome, a title and what it means, where that is not plain. */
+const EXPLANATIONS = {
+  failed: (view) => [
+    "This run failed",
+    view.ended_at
+      ? !view.error && "It reported no error message of its own."
+      : "It never reported an end, but the run above it is over or says that it failed.",
+  ],
+  partly_failed: () => ["This run ended, but a task failed", "What that task should have written may be missing."],
+  retrying: () => ["This attempt failed, and a retry is due", "It counts as failed if the retry never comes."],
+  retried: () => ["A later attempt took over from this one"],
+  overridden: () => ["This run was marked as a success", "Its events do not say so, and it wrote nothing."],
+  skipped: () => ["This task was skipped", "It wrote nothing."],
+};
+
 function notices(view) {
   const { tone, glyph } = runLook(view);
-  const failed = view.state === "FAILED";
+  const [title, meaning] = EXPLANATIONS[view.outcome]?.(view) ?? [];
   return [
-    (failed || view.error) &&
-      notice(
-        failed ? tone : "plain",
-        failed ? glyph : "alert",
-        view.will_retry
-          ? "This attempt failed, and had retries left"
-          : failed
-            ? "This run failed"
-            : "This run reported an error",
-        errorText(view.error) ?? h("p", "It reported no error message of its own."),
-      ),
+    title
+      ? notice(tone, glyph, title, meaning && h("p", meaning), errorText(view.error))
+      : view.error && notice("plain", "alert", "This run reported an error", errorText(view.error)),
     view.conflict &&
       notice(
         "calm",
@@ -58,10 +65,10 @@ function notices(view) {
         h(
           "p",
           `Its producer sent ${list(endings(view).map((entry) => entry.event_type))}. Whatever their order, FAIL outranks `,
-          `ABORT, which outranks COMPLETE, so that a failure is never hidden. The run counts as ${view.state.toLowerCase()}.`,
+          `ABORT, which outranks COMPLETE, so that a failure is never hidden. Its state is ${view.state}.`,
         ),
       ),
-    view.silent &&
+    view.outcome === "silent" &&
       notice(
         "warn",
         "silent",
@@ -72,12 +79,11 @@ function notices(view) {
           "but it counts as running until it reports an ending.",
         ),
       ),
-    view.skipped && notice("plain", "skip", "This task was skipped", h("p", "It sent COMPLETE, but it wrote nothing.")),
     view.warnings.length > 0 &&
       notice(
-        "plain",
+        "warn",
         "code",
-        "Some facets had the wrong shape and were ignored",
+        "What is shown of this run may be incomplete",
         view.warnings.map((warning) => h("p.mono", warning)),
       ),
   ];
@@ -92,6 +98,10 @@ function historyCard(view) {
     );
   }
   const stateOf = (entry) => STATE_OF_EVENT[entry.event_type];
+  const eventLook = (entry) => {
+    const { glyph, tone } = OUTCOMES[PLAIN_OUTCOMES[stateOf(entry)]];
+    return look(entry.event_type, glyph, tone === "good" && view.outcome !== "succeeded" ? "plain" : tone);
+  };
   const verdict = (entry) =>
     view.conflict && endings(view).includes(entry)
       ? h("span.muted", stateOf(entry) === view.state ? "Decides the state" : "Outranked")
@@ -103,7 +113,7 @@ function historyCard(view) {
     {},
     table(
       [
-        ["Event", (entry) => status({ ...STATES[stateOf(entry)], label: entry.event_type })],
+        ["Event", (entry) => status(eventLook(entry))],
         ["First at", (entry) => moment(entry.first_at)],
         ["Last at", (entry) => (entry.last_at === entry.first_at ? null : moment(entry.last_at)), "optional"],
         ["", verdict, "wide prose"],
@@ -148,6 +158,7 @@ export async function run(params) {
           "Scheduled for",
           view.nominal_start && [moment(view.nominal_start), view.nominal_end && [" – ", moment(view.nominal_end)]],
         ],
+        ["Period", moment(view.period)],
         ["External id", view.external_id],
         [
           "Code version",

@@ -2,56 +2,36 @@
 
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { count, duration, number } from "../core/format.js";
+import { count, duration, number, shortId } from "../core/format.js";
 import { nameOf, toNamed, toRun } from "../core/routes.js";
-import {
-  ago,
-  button,
-  card,
-  datasetCards,
-  empty,
-  errorText,
-  facts,
-  heading,
-  logLink,
-  notice,
-  pager,
-} from "../parts/blocks.js";
+import { ago, button, card, datasetCards, empty, facts, heading, moment, notice, pager, table } from "../parts/blocks.js";
 import { inventoryCard } from "../parts/inventory.js";
-import { elapsed, failedTasks, runHistory } from "../parts/runs.js";
-import { STATES, badge, look, runLook, statuses } from "../parts/states.js";
+import { elapsed, failureNotice, runHistory } from "../parts/runs.js";
+import { OUTCOMES, badge, isUnderWay, jobLooks, runLook, statuses } from "../parts/states.js";
 import { TASK_PAGE, timeline } from "../parts/timeline.js";
 
-const FAILURES_SHOWN = 3;
+const PERIOD_PAGE = 10;
 
-async function failureNotice(snapshot) {
-  const { run, failed_tasks: failed } = snapshot;
-  if (run.state !== "FAILED" && !failed.length) return null;
-  const tasks = await failedTasks(snapshot, FAILURES_SHOWN);
-  const title =
-    run.state === "FAILED"
-      ? "The last finished run failed"
-      : `The last finished run ${run.state === "ABORTED" ? "was aborted" : "completed"}, but ${count(failed.length, "task")} failed`;
-  const cause = (one) => [
-    h(
-      "p.cause",
-      h("a.strong", { href: toRun(one.id) }, h("bdi", one.job.name)),
-      one.attempt > 1 && h("span.muted", `attempt ${one.attempt}`),
-      logLink(one.log_url),
+async function failedPeriodsCard(view, cursor) {
+  if (!view.failed_periods.length) return null;
+  const { items, next } = await get("failed-periods", { ...nameOf(view), limit: PERIOD_PAGE, cursor });
+  return card(
+    "Failed periods",
+    { note: "No run for these has succeeded since, so their data may be missing" },
+    table(
+      [
+        ["Period", (one) => moment(one.period), "wide"],
+        ["Run", (one) => h("a.mono", { href: toRun(one.run_id) }, shortId(one.run_id))],
+      ],
+      items,
+      (one) => ({ key: one.period }),
     ),
-    errorText(one.error) ?? h("p.muted", "It reported no error."),
-  ];
-  return notice(
-    "bad",
-    "cross",
-    title,
-    (tasks.length ? tasks : [run]).map(cause),
-    failed.length > tasks.length && h("p", `${count(failed.length - tasks.length, "more task")} failed.`),
+    pager(cursor, next, "periods"),
   );
 }
 
 function newerRunNotice({ latest_run: run }) {
-  if (run?.state !== "RUNNING") return null;
+  if (!run || !isUnderWay(run)) return null;
   const { tone, glyph } = runLook(run);
   return notice(
     tone,
@@ -65,14 +45,15 @@ function snapshotCard(snapshot, cursor) {
   if (!snapshot) return card("Tasks", {}, empty("No run has ended yet", "Its tasks appear here when one does."));
   const { run, tasks, counts, retried } = snapshot;
   if (!tasks.length && !snapshot.not_started.length) return null;
-  const tally = [
-    ...Object.entries(counts).map(([state, n]) => ({ ...STATES[state], label: `${number(n)} ${state.toLowerCase()}` })),
-    retried > 0 && look(`${number(retried)} retried`, "retry", "plain"),
-  ];
-  const note = ["of ", h("a", { href: toRun(run.id) }, "the run"), " that ended ", ago(run.ended_at)];
+  const tally = Object.entries({ failed: snapshot.failed_tasks.length, retried })
+    .filter(([, n]) => n > 0)
+    .map(([outcome, n]) => ({ ...OUTCOMES[outcome], label: `${number(n)} ${outcome}` }));
+  const total = Object.values(counts).reduce((sum, n) => sum + n, 0);
+  const link = h("a", { href: toRun(run.id) }, "the run");
+  const note = [`${count(total, "task")} of `, link, " that ended ", ago(run.ended_at ?? run.updated_at)];
   return card(
     "Tasks",
-    { note, tools: statuses(tally.filter(Boolean)) },
+    { note, tools: statuses(tally) },
     timeline(run, tasks, snapshot.tasks_next ? [] : snapshot.not_started),
     pager(cursor, snapshot.tasks_next, "tasks"),
   );
@@ -84,9 +65,9 @@ export async function workflow(params) {
     runHistory(params),
   ]);
   const { snapshot, latest_run: latest, last_success: success } = view;
-  const ended = view.recent_runs.filter((run) => !["NEW", "RUNNING"].includes(run.state));
-  const completed = ended.filter((run) => run.state === "COMPLETED");
-  const durations = completed
+  const ended = view.recent_runs.filter((run) => run.outcome !== "new" && !isUnderWay(run));
+  const succeeded = ended.filter((run) => run.outcome === "succeeded");
+  const durations = succeeded
     .map((run) => run.duration_ms)
     .filter((ms) => ms != null)
     .sort((a, b) => a - b);
@@ -97,7 +78,7 @@ export async function workflow(params) {
         kind: "workflow",
         namespace: view.namespace,
         title: view.name,
-        badges: latest && badge(runLook(latest)),
+        badges: jobLooks(view).map(badge),
         actions: button(toNamed("job", view), "Job details", "job"),
       }),
       facts([
@@ -105,12 +86,13 @@ export async function workflow(params) {
         ["Duration", latest && duration(elapsed(latest))],
         ["Median duration", duration(durations[durations.length >> 1])],
         ["Last success", success ? h("a", { href: toRun(success.id) }, ago(success.ended_at)) : "Never"],
-        ["Recent runs", ended.length > 0 && `${completed.length} of ${ended.length} completed`],
+        ["Recent runs", ended.length > 0 && `${succeeded.length} of ${ended.length} succeeded`],
         ["Run as", latest?.run_as],
       ]),
-      snapshot && (await failureNotice(snapshot)),
+      await failureNotice(view),
       newerRunNotice(view),
       snapshotCard(snapshot, params.tasks),
+      await failedPeriodsCard(view, params.periods),
       await inventoryCard(params, view.inventory_kinds),
       snapshot && datasetCards(snapshot.inputs, snapshot.outputs),
       history,

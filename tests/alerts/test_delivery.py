@@ -25,7 +25,7 @@ def test_a_receiver_that_fails_three_times_gets_a_signed_alert(store, runfold, r
 
     assert [request.status for request in hook.requests] == [500, 503, 429, 204]
     assert len({request.headers["webhook-id"] for request in hook.requests}) == 1
-    assert (alert["type"], alert["data"]["change"]["to"]) == ("run.state", "FAILED")
+    assert (alert["type"], alert["data"]["change"]["to"]) == ("run.outcome", "failed")
     assert alert["data"]["title"] == "Run failed: load (etl)"
     assert "Error: disk full" in alert["data"]["body"]
     assert notifier.stop() == 0

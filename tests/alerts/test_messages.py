@@ -43,7 +43,7 @@ def test_filters_choose_changes_that_are_no_trouble(store, notifying, receiver):
     rules = '[rule.done]\nto = "hook"\ntype = "workflow.snapshot"\nname = "l*"\nstate = ["completed", "failed"]'
     with notifying(rules, hook=hook):
         publish(store, event("a", "COMPLETE"), event("b", "COMPLETE", name="other"), event("c", "ABORT", name="list"))
-        assert [alert["title"] for alert in until_last(store, hook)] == ["Workflow completed: load (etl)"]
+        assert [alert["title"] for alert in until_last(store, hook)] == ["Workflow succeeded: load (etl)"]
 
 
 def test_lateness_quality_silence_and_divergence_say_why(store, notifying, receiver):

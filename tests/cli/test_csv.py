@@ -20,9 +20,10 @@ def test_runs_gives_a_row_for_every_workflow_run_and_none_for_tasks(cli):
     user = {"tags": {"tags": [{"key": "run_as", "value": "@etl"}]}}
     cli.publish(*(run_event(f"run-{n}", facets=user) for n in range(1_100)), run_event("task", "task", facets=parent))
     header, *rows = rows_of(cli("runs", "--csv"))
-    assert header == ["started_at", "ended_at", "namespace", "workflow", "id", "run_as", "state"]
+    assert header == ["started_at", "ended_at", "namespace", "workflow", "id", "run_as", "state", "outcome", "period"]
     assert sorted(rows) == sorted(
-        ["", "2026-01-01T00:00:00Z", "ns", "job", f"run-{n}", "'@etl", "COMPLETED"] for n in range(1_100)
+        ["", "2026-01-01T00:00:00Z", "ns", "job", f"run-{n}", "'@etl", "COMPLETED", "succeeded", ""]
+        for n in range(1_100)
     )
 
 

@@ -10,18 +10,18 @@ from runfold.store.store import Store
 from tests.cli.events import job_event, run_event
 
 SHOWN = {
-    ("workflows",): [r"fx_rates +FAILED .* \+\+\+\+xx", r"train_churn_model +RUNNING \(silent\)"],
+    ("workflows",): [r"fx_rates +failed .* \+\+\+\+xx", r"train_churn_model +silent"],
     ("workflow", "airflow", "fx_rates"): [
-        r"FAILED \(retried\)",
+        " retried ",
         "not started +load",
         "API key has expired",
         "https://",
     ],
-    ("workflow", "airflow", "sync_customers"): [r"sync_region\[2\] try 2 +COMPLETED", r"COMPLETED \(skipped\)"],
-    ("workflow", "spark", "sessionize"): [r"insert_sessions +FAILED \(conflict\)"],
+    ("workflow", "airflow", "sync_customers"): [r"sync_region\[2\] try 2 +succeeded", " skipped "],
+    ("workflow", "spark", "sessionize"): [r"insert_sessions +failed \(conflict\)"],
     ("runs", "--silent"): [r"\A.*\n.*train_churn_model\n\Z"],
-    ("runs", "--external-id", "build-150"): [r"FAILED .* dbt shop_analytics"],
-    ("jobs", "--namespace", "flink"): [r"\A.*\nflink +clickstream +streaming +RUNNING.*\n\Z"],
+    ("runs", "--external-id", "build-150"): [r"failed .* dbt shop_analytics"],
+    ("jobs", "--namespace", "flink"): [r"\A.*\nflink +clickstream +streaming +running.*\n\Z"],
     ("job", "airflow", "revenue_report.render", "--versions"): ["(?s)Version .*4f2a91c.*Version .*b7e03d8"],
     ("inventory", "airflow", "catalog_crawler", "tables"): ["1 added: us.gift_cards", "1 removed: eu.refunds"],
     ("journal", "order-17"): ["diverged", "2 +requested +charge_card .*<- attempt 2 requested ship"],

@@ -15,6 +15,7 @@ from runfold.web.app import API, create_api
 from runfold.web.server import serving
 from tests.support import eventually, free_port
 from tests.support.folding import minute, run_event
+from tests.support.troubles import TROUBLES
 from tests.web.support import NAMES, estate, run_ids, tasks_starting
 
 
@@ -40,6 +41,23 @@ def test_every_view(client):
     assert [one.id for one in client.each(client.differences, "shop", "a", "tables", limit=2)] == NAMES
     assert len(list(client.each(client.tasks, "flow-a", limit=2))) == 5
     assert (len(client.jobs().items), len(client.datasets().items), client.rejects().items) == (6, 5, [])
+
+
+def test_outcomes_failed_periods_and_retired_jobs(client):
+    def dag_run(run_id, at, *tasks):
+        job = {"namespace": "etl", "name": "dag", "facets": {"airflow": {"tasks": {task: {} for task in tasks}}}}
+        return run_event(run_id, "COMPLETE", at) | {"job": job}
+
+    facets = {
+        "parent": {"run": {"runId": "first"}, "job": {"namespace": "etl", "name": "dag"}},
+        "airflow": {"task": {"task_id": "old"}},
+    }
+    task = run_event("task", "COMPLETE", 1, facets=facets) | {"job": {"namespace": "etl", "name": "dag.old"}}
+    client.publish([*TROUBLES, dag_run("first", 2, "old"), task, dag_run("second", 3, "new")])
+    assert [run.id for run in client.runs(outcome="partly_failed").items] == ["app"]
+    assert [one.run_id for one in client.each(client.failed_periods, "etl", "daily", limit=1)] == ["day3"]
+    assert [job.name for job in client.jobs(retired=True).items if job.retired] == ["dag.old"]
+    assert "dag.old" not in [job.name for job in client.jobs().items]
 
 
 def test_every_parameter_is_one_that_its_route_has():

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.page.driving import address, event, publish
 from tests.page.tour import screens, serve_demo
+from tests.support.troubles import TROUBLES
 
 CHAIN = [
     event("COMPLETE", "c", "clean", seconds_ago=60, reads=["raw"], writes=["tidy"]),
@@ -47,6 +48,48 @@ def test_a_published_failure_appears_with_its_cause_and_no_reload(page, server):
     publish(server, [event("COMPLETE", "dag", "nightly")])
     page.goto(address(server, "run", id="dag"))
     expect(page.locator("main")).to_contain_text("Its producer sent FAIL and COMPLETE")
+
+
+def test_nothing_in_trouble_looks_well(page, server):
+    publish(server, TROUBLES)
+    page.goto(server.url)
+    expect(title(page)).to_have_text("4 things need attention")
+    attention = card(page, "Needs attention")
+    expect(attention.get_by_role("link")).to_contain_text(["app", "daily", "stopped.step", "checked"])
+    for cause in ("A task failed. query: bad cast", "no such file", "out of memory"):
+        expect(attention).to_contain_text(cause)
+    expect(card(page, "Workflows").locator("tr", has_text="daily")).to_contain_text("Open failure")
+
+    for screen, params, texts in [
+        ("workflow", {"namespace": "etl", "name": "daily"}, ["no run since has mended it", "Failed periods"]),
+        ("workflow", {"namespace": "etl", "name": "app"}, ["Partly failed", "bad cast"]),
+        ("job", {"namespace": "etl", "name": "daily"}, ["Open failure", "no such file"]),
+        ("run", {"id": "app"}, ["Partly failed", "may be incomplete"]),
+        ("dataset", {"namespace": "db", "name": "orders"}, ["Failure upstream", "Job failed"]),
+        ("dataset", {"namespace": "db", "name": "emptied"}, ["Truncated"]),
+        ("dataset", {"namespace": "db", "name": "gone"}, ["Dropped"]),
+        ("dataset", {"namespace": "db", "name": "checked"}, ["Expected 10 · Actual 7", "by check"]),
+        ("dataset", {"namespace": "db", "name": "tidy"}, ["raw was written at", "clean has not read it since"]),
+    ]:
+        page.goto(address(server, screen, **params))
+        for text in texts:
+            expect(page.locator("main")).to_contain_text(text)
+        expect(page.locator("header.heading .good")).to_have_count(0)
+
+    page.goto(address(server, "dataset", namespace="db", name="orders"))
+    expect(node(page, "job", "daily")).to_have_accessible_name("job daily: Open failure")
+    page.goto(address(server, "dataset", namespace="db", name="old"))
+    expect(page.locator(".edge.past")).to_have_count(2)
+    expect(page.locator("header.heading .good")).to_have_text("Up to date")
+
+
+def test_a_live_change_does_not_call_a_partly_failed_run_a_success(page, server):
+    publish(server, [event("COMPLETE", "app", "app")])
+    page.goto(server.url)
+    expect(card(page, "Live changes")).to_contain_text("Workflow succeeded")
+    publish(server, [event("FAIL", "query", "app.query", parent=("app", "app"))])
+    expect(card(page, "Live changes")).to_contain_text("Workflow partly failed")
+    expect(card(page, "Live changes")).not_to_contain_text("succeeded")
 
 
 def test_the_graph_can_be_walked_and_keeps_its_view_through_a_refresh(page, server):

@@ -31,9 +31,9 @@ def screens(server):
         return address(server, "workflow", namespace=namespace, name=name)
 
     return {
-        "overview": (address(server), "Completed, but a task failed"),
+        "overview": (address(server), "A task failed"),
         "workflow": (workflow("airflow", "sync_customers"), "Run history"),
-        "workflow-failed": (workflow("airflow", "fx_rates"), "The last finished run failed"),
+        "workflow-failed": (workflow("airflow", "fx_rates"), "Failing since"),
         "workflow-retried": (workflow("airflow", "ingest_orders"), "Tasks"),
         "workflow-inventory": (workflow("airflow", "catalog_crawler"), "Compared with"),
         "workflow-spark": (workflow("spark", "sessionize"), "but 1 task failed"),

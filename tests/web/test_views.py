@@ -12,6 +12,7 @@ LISTS = {
     "/runs": {},
     "/tasks": {"id": "flow-a"},
     "/workflows": {},
+    "/failed-periods": named("daily"),
     "/jobs": {},
     "/datasets": {},
     "/partitions": named("table"),
@@ -34,6 +35,8 @@ def test_every_list_pages_to_the_same_items(filled):
         if "'name': 'cursor'" in str(methods.get("get")) and "/Page_" in str(methods)
     }
     assert paged == set(LISTS)
+    days = {day: {"nominalTime": {"nominalStartTime": f"2020-01-0{day}"}} for day in range(1, 6)}
+    publish(filled, (run_event(f"day-{day}", "FAIL", day, job="daily", facets=facets) for day, facets in days.items()))
     for path, query in LISTS.items():
         whole = filled.get(path, params=query).json()
         assert (len(whole["items"]) >= 5, whole["next"]) == (True, None), path

@@ -66,7 +66,7 @@ def _wants_outcome(rule: Rule, change: Change, outcome: ChangeValue) -> bool:
 
 
 def _names(rule: Rule, outcome: ChangeValue) -> bool:
-    return outcome in map(str.casefold, rule.state)
+    return any(state.casefold() == outcome for state in rule.state)
 
 
 def _goes_by_state(rule: Rule, change: Change) -> bool:

@@ -14,7 +14,7 @@ from statistics import median
 
 from benchmarks import chart, report
 from benchmarks.lab import ROOT, Lab, say
-from benchmarks.parts import footprint, graph, group, growth, ingestion, latency, mapped, start_up, throughput
+from benchmarks.parts import footprint, graph, group, growth, ingestion, latency, mapped, size, start_up, throughput
 
 CONTENDERS = ("floor", "faust", "rentgen")
 PARTS = {
@@ -27,6 +27,7 @@ PARTS = {
     "lineage": graph.lineage,
     "fan-out": graph.fan_out,
     "mapped": mapped.mapped,
+    "size": size.size,
     "growth": growth.growth,
 }
 NAMES = (*CONTENDERS, *PARTS)

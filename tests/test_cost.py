@@ -1,0 +1,44 @@
+"""Cost follows size. Work is counted as Redis counts it, so that no clock is involved."""
+
+import pytest
+
+from benchmarks.shapes import STREAMS, WIDE_RUNS, play
+from runfold.settings import Settings
+from runfold.store.store import Store
+from tests.support.redis_server import RedisServer
+
+COUNTERS = ("total_commands_processed", "total_net_input_bytes", "total_net_output_bytes")
+
+
+@pytest.fixture(scope="module")
+def store():
+    with RedisServer() as server, Store.open(Settings(redis_url=server.url)) as opened:
+        yield opened
+
+
+def work(store, payloads):
+    before = store.client.info("stats")
+    play(store, payloads)
+    after = store.client.info("stats")
+    return {name: after[name] - before[name] for name in COUNTERS}
+
+
+@pytest.mark.parametrize("shape", WIDE_RUNS.values(), ids=WIDE_RUNS)
+def test_a_run_ten_times_as_wide_takes_at_most_15_times_the_work(store, shape):
+    def cost(size):
+        store.client.flushall()
+        counted = work(store, shape.payloads(size))
+        shape.check(store, size)
+        return counted
+
+    narrow, wide = cost(50), cost(500)
+    assert all(wide[name] <= 15 * narrow[name] for name in COUNTERS), (narrow, wide)
+
+
+@pytest.mark.parametrize("shape", STREAMS.values(), ids=STREAMS)
+def test_a_heartbeat_takes_no_more_work_as_a_stream_names_more_paths(store, shape):
+    store.client.flushall()
+    beats = shape.payloads(330)
+    _, early, _, late = (work(store, part) for part in (beats[:110], beats[110:130], beats[130:310], beats[310:]))
+    shape.check(store, len(beats))
+    assert all(late[name] <= 1.2 * early[name] for name in COUNTERS), (early, late)

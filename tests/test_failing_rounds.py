@@ -13,7 +13,6 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, derive, settle
 from runfold.pipeline.fold import fold
 from runfold.queries import Queries
-from runfold.rules.derivation import Round
 from runfold.store.store import Store
 from runfold.views.changes import ChangeFilter
 from tests.support import Process, environment
@@ -53,7 +52,7 @@ def crashes(monkeypatch):
         seen.append(True)
         raise ZeroDivisionError
 
-    monkeypatch.setattr(Round, "derive", poisoned(crash))
+    monkeypatch.setattr(deriving, "derive_marks", poisoned(crash))
     return seen
 
 
@@ -78,12 +77,12 @@ def test_two_processes_finish_a_round_that_computes_past_its_lease(store, settin
 
 
 def test_a_round_that_reads_without_end_is_stopped(store, monkeypatch):
-    async def read_for_ever(self, marks):
+    async def read_for_ever(round_, marks):
         while True:
-            await self.read.members("nothing")
+            await round_.read.members("nothing")
 
     monkeypatch.setattr(deriving, "_LEASE_MS", 5)
-    monkeypatch.setattr(Round, "derive", read_for_ever)
+    monkeypatch.setattr(deriving, "derive_marks", read_for_ever)
     store.save_policies("")
     settle(store, patience=30)
     assert backlog(store) == (0, 1)

@@ -10,7 +10,7 @@ import sys
 import time
 
 from runfold.pipeline import derive
-from runfold.rules.derivation import Round
+from runfold.rules.derivation import derive_marks
 from runfold.settings import Settings
 from runfold.store.store import Store
 
@@ -38,19 +38,18 @@ FAULTS = {
 
 
 def poisoned(fault):
-    """A stand-in for `Round.derive`."""
-    healthy = Round.derive
+    """A stand-in for `derive_marks`."""
 
-    async def derive_with_fault(self, marks):
+    async def derive_with_fault(round_, marks):
         if any(mark.startswith("j") and "poison" in mark for mark in marks):
             fault()
-        await healthy(self, marks)
+        await derive_marks(round_, marks)
 
     return derive_with_fault
 
 
 if __name__ == "__main__":
     derive._LEASE_MS = LEASE_MS
-    Round.derive = poisoned(FAULTS[sys.argv[1]])
+    derive.derive_marks = poisoned(FAULTS[sys.argv[1]])
     with Store.open(Settings()) as store:
         derive.settle(store, patience=30)

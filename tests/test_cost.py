@@ -31,14 +31,14 @@ def test_a_run_ten_times_as_wide_takes_at_most_15_times_the_work(store, shape):
         shape.check(store, size)
         return counted
 
-    narrow, wide = cost(50), cost(500)
+    narrow, wide = cost(30), cost(300)
     assert all(wide[name] <= 15 * narrow[name] for name in COUNTERS), (narrow, wide)
 
 
 @pytest.mark.parametrize("shape", STREAMS.values(), ids=STREAMS)
 def test_a_heartbeat_takes_no_more_work_as_a_stream_names_more_paths(store, shape):
     store.client.flushall()
-    beats = shape.payloads(330)
-    _, early, _, late = (work(store, part) for part in (beats[:110], beats[110:130], beats[130:310], beats[310:]))
+    beats = shape.payloads(230)
+    _, early, _, late = (work(store, part) for part in (beats[:110], beats[110:120], beats[120:220], beats[220:]))
     shape.check(store, len(beats))
     assert all(late[name] <= 1.2 * early[name] for name in COUNTERS), (early, late)

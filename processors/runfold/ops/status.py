@@ -9,8 +9,10 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, trouble
 from runfold.rules import indexes
 from runfold.rules.dataset_status import DATASET_STATUS
+from runfold.rules.fast_clocks import FAST_CLOCKS
 from runfold.rules.lateness import CALM_LEVELS
-from runfold.rules.times import DAY, micros, moment
+from runfold.rules.names import split
+from runfold.rules.times import DAY, SECOND, micros, moment
 from runfold.store import feed, offsets, rejects, relay, subscribers
 from runfold.store.connection import describe, server_info, translated_errors
 from runfold.store.reads import fetch, reader
@@ -53,7 +55,7 @@ def status(store: Store) -> Status:
         rejects=rejects.total(store),
         kafka=_kafka_status(store, problems) if store.settings.kafka_bootstrap_servers else None,
     )
-    found.problems = [*problems, *_derivation_problems(store, found), *_store_problems(found)]
+    found.problems = [*problems, *_derivation_problems(store, found), *_store_problems(found), *_clock_problems(store)]
     return found
 
 
@@ -167,6 +169,18 @@ def _derivation_problems(store: Store, found: Status) -> Iterator[str]:
         more = f" and {set_aside - _VIEWS_NAMED:,} more" if set_aside > _VIEWS_NAMED else ""
         names = ", ".join(rounds.set_aside) + more
         yield f"Deriving {names} keeps failing, so the views that depend on it are out of date: see the log"
+
+
+def _clock_problems(store: Store) -> Iterator[str]:
+    read = reader(store)
+    newest = read.run(read.newest(indexes.FAST_CLOCKS, _VIEWS_NAMED))
+    recent = [producer for at, producer in newest if at > wall_clock.now() - DAY]
+    for key, (_, ahead) in read.run(read.many(FAST_CLOCKS, recent)).items():
+        namespace, producer = split(key)
+        yield (
+            f"The producer {producer or 'with no name'!r} in namespace {namespace!r} stamps events "
+            f"{ahead // (60 * SECOND):,} minutes ahead, so the time received is used: set its clock or time zone"
+        )
 
 
 def _store_problems(found: Status) -> Iterator[str]:

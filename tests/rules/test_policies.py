@@ -65,7 +65,7 @@ def test_the_first_match_wins_and_only_a_star_is_wild():
         ('[[dataset]]\nmax_age = "1h"\nlevels = [{after = "1m", level = "ok"}]', "dataset[1].levels[1].level"),
         ('[[dataset]]\nmax_age = "1h"\nlevels = [{after="2m", level="a"}, {after="1m", level="b"}]', "levels"),
         ('[dataset]\nmax_age = "1h"', "double brackets"),
-        ('[[job]]\nname = "a"', "job[1].silent_after: is missing"),
+        ('[[job]]\nname = "a"', "job[1]: give silent_after"),
         ("[[job]\n", "line 1"),
         pytest.param("a=" + "[" * 100_000, "nested too deep", id="nested"),
     ],

@@ -81,7 +81,7 @@ async def _expirable(
     page: list[Scored] = await anext(pages_newest_first(read, _ENDED, below, _PAGE), [])
     runs = await load_runs(read, [run_id for _, run_id in page])
     old = {run_id: run for run_id, run in runs.items() if run.ended_at is not None and run.updated_at < cutoff}
-    return page, {run_id: old[run_id] for run_id in await Citations(read, policies).uncited(old)}
+    return page, await Citations(read, policies).expirable(old, cutoff)
 
 
 def _delete(store: Store, table: Table[Any], keys: Iterable[str]) -> None:

@@ -14,7 +14,8 @@ from runfold.rules.datasets import listed_inputs
 from runfold.rules.family import is_retried, load_run, load_runs, tasks, tries
 from runfold.rules.index_queries import Scored
 from runfold.rules.inventories import kinds_of
-from runfold.rules.outcomes import is_skipped, outcome_of
+from runfold.rules.job_status import last_success
+from runfold.rules.outcomes import outcome_of
 from runfold.rules.reading import Reader, pages_newest_first, together
 from runfold.rules.runs import STATES, RunFact
 from runfold.rules.times import moment
@@ -25,22 +26,13 @@ from runfold.views.runs import Run
 _RECENT_RUNS = 20
 
 
-async def _last_success(read: Reader, job: str) -> str | None:
-    successes = [indexes.DEFINING_SUCCESSES + job, indexes.OTHER_SUCCESSES + job]
-    async for page in pages_newest_first(read, successes, None, 1):
-        for run_id, run in (await load_runs(read, [run_id for _, run_id in page])).items():
-            if not await is_skipped(read, run):
-                return run_id
-    return None
-
-
 async def _shared_fields(context: Context, job: str) -> dict[str, Any]:
     read = context.read
     recent = await load_runs(read, [run_id for _, run_id in await read.newest(indexes.RUNS_OF_JOB + job, _RECENT_RUNS)])
     return name_fields(job) | {
         "latest_run": await optional_run(context, next(iter(recent), None)),
         "open_failure": open_failure_view(await existing_job(read, job)),
-        "last_success": await optional_run(context, await _last_success(read, job)),
+        "last_success": await optional_run(context, await last_success(read, job)),
         "recent_runs": await together(run_brief(context, *run) for run in recent.items()),
     }
 

@@ -1,20 +1,30 @@
 """Which ended runs a view still cites, and so must outlive retention."""
 
 from functools import partial
+from itertools import starmap
 
 from runfold.rules import indexes, marks
 from runfold.rules.aliases import all_names, canonical_uses
 from runfold.rules.claim_index import claimed_uses
 from runfold.rules.claims import WRAPPER, WRITE
 from runfold.rules.dataset_status import DATASET_STATUS
-from runfold.rules.family import defining_siblings, load_run, load_runs, runs_above, sharing_tasks, sibling_group, tries
+from runfold.rules.family import (
+    defining_siblings,
+    load_run,
+    load_runs,
+    runs_above,
+    sharing_tasks,
+    sibling_group,
+    tries,
+    with_descendants,
+)
 from runfold.rules.inventories import captures_newest_first, kinds_of
-from runfold.rules.job_status import INDEXES_READ, newest_of
+from runfold.rules.job_status import INDEXES_READ, last_success
 from runfold.rules.policies import Policies
 from runfold.rules.reading import Reader, together
 from runfold.rules.run_status import RUN_STATUS
 from runfold.rules.runs import RunFact
-from runfold.rules.sources import Part, Sources, parts_of
+from runfold.rules.sources import Part, Sources
 
 
 class Citations:
@@ -22,30 +32,46 @@ class Citations:
 
     def __init__(self, read: Reader, policies: Policies) -> None:
         self._read, self._policies = read, policies
-        self._own: dict[str, set[str]] = {}
-        self._with_tasks: dict[str, set[str]] = {}
 
-    async def uncited(self, runs: dict[str, RunFact]) -> list[str]:
+    async def expirable(self, runs: dict[str, RunFact], cutoff: int) -> dict[str, RunFact]:
+        """Those of `runs` that may go now, with the runs that must go at the same time."""
         read = self._read
         parents = await read.counts(indexes.CHILDREN + run_id for run_id in runs)
         leaves = {run_id: run for (run_id, run), count in zip(runs.items(), parents, strict=True) if not count}
-        chains = await together(runs_above(read, *leaf, beyond_workflow=True) for leaf in leaves.items())
-        families = [{run_id: run} | above for (run_id, run), above in zip(leaves.items(), chains, strict=True)]
-        await together(map(self._study, {member.job_ref for family in families for member in family.values()}))
-        cited = await together(map(self._is_cited, leaves, families))
-        return [run_id for run_id, is_cited in zip(leaves, cited, strict=True) if not is_cited]
+        groups = await together(self._group_to_expire(*leaf, cutoff) for leaf in leaves.items())
+        return {run_id: run for group in groups for run_id, run in group.items()}
 
-    async def _is_cited(self, run_id: str, family: dict[str, RunFact]) -> bool:
-        run = family[run_id]
-        if run_id in self._own[run.job_ref] or any(key in self._with_tasks[one.job_ref] for key, one in family.items()):
-            return True
+    async def _group_to_expire(self, run_id: str, run: RunFact, cutoff: int) -> dict[str, RunFact]:
+        """Without its task, a run that partly failed would turn into a success, and a wrapper into a write."""
+        read, status = self._read, await self._read.get(RUN_STATUS, run_id)
+        has_failed = status is not None and status.verdict is not None and status.verdict.failure is not None
+        above = (await runs_above(read, run_id, run)).items()
+        tops = [key for key, one in above if one.completed and (has_failed or (one.outputs and run.outputs))]
+
+        async def check(members: dict[str, RunFact]) -> dict[str, RunFact]:
+            is_old = all(one.updated_at < cutoff for one in members.values())
+            return members if is_old and not any(await together(starmap(self._is_cited, members.items()))) else {}
+
+        async def whole_workflow() -> dict[str, RunFact]:
+            members = await load_runs(read, await with_descendants(read, set(await sharing_tasks(read, tops[-1]))))
+            return await check(members)
+
+        return await read.once(("expirable", tops[-1]), whole_workflow) if tops else await check({run_id: run})
+
+    async def _is_cited(self, run_id: str, run: RunFact) -> bool:
+        read = self._read
+        family = {run_id: run} | await runs_above(read, run_id, run, beyond_workflow=True)
+        for key, member in family.items():
+            if key in await read.once(("shown", member.job_ref), partial(self._shown_for, member.job_ref)):
+                return True
         return await self._decides_an_outcome(run_id, family) or await self._speaks_for_a_dataset(run_id, run)
 
     async def _decides_an_outcome(self, run_id: str, family: dict[str, RunFact]) -> bool:
-        """An open failure stays with its tasks, and what mends or retries a run goes only after that run."""
+        """An open failure or missing period stays with its tasks, and what settles a run goes only after it."""
         read, run = self._read, family[run_id]
         verdicts = (status.verdict for status in (await read.many(RUN_STATUS, family)).values())
-        if any(verdict and verdict.failure and verdict.failure.is_open for verdict in verdicts):
+        failures = (verdict.failure for verdict in verdicts if verdict and verdict.failure)
+        if any(failure.is_open or failure.missing_period is not None for failure in failures):
             return True
         siblings = await tries(read, run)
         if siblings and min(siblings).attempt < run.reported("attempt"):
@@ -58,7 +84,7 @@ class Citations:
         read = self._read
         group = None if run.completed else await sibling_group(read, run)
         for name, use in (await canonical_uses(read, dict(claimed_uses(run)))).items():
-            for part in {(name, None), *parts_of(name, use)}:
+            for part in {(name, None), *((name, id_) for id_ in use.named_partitions or ("",))}:
                 cited = await read.once(("cited", part), partial(self._cited_for, part))
                 if run_id in cited:
                     return True
@@ -85,19 +111,16 @@ class Citations:
         builds = await read.tops(indexes.BUILDS + name for name in await all_names(read, part[0]))
         return cited | await load_runs(read, (build[1] for build in builds if build))
 
-    async def _study(self, job: str) -> None:
-        """Find the runs that a job's views cite, and those whose tasks they cite too."""
+    async def _shown_for(self, job: str) -> set[str]:
+        """The runs that a job's views cite. Their tasks stay with them."""
         read = self._read
         tops = dict(zip(INDEXES_READ, await read.tops(index + job for index in INDEXES_READ), strict=True))
-        own = {top[1] for top in tops.values() if top}
+        shown = {top[1] for top in tops.values() if top} | set(filter(None, [await last_success(read, job)]))
         success = tops[indexes.DEFINING_SUCCESSES]
         if success and (run := await load_run(read, success[1])):
-            own.update(await defining_siblings(read, run))
-        ended = newest_of(success, tops[indexes.OTHER_SUCCESSES], tops[indexes.FAILURES])
-        shown = [ended[1]] if ended else []
+            shown.update(await defining_siblings(read, run))
         for kind in await kinds_of(read, job):
             captures = captures_newest_first(read, job, kind)
             current_and_previous = await anext(captures, None), await anext(captures, None)
-            shown += [source[0] for source in current_and_previous if source]
-        self._own[job] = own
-        self._with_tasks[job] = {peer for run_id in shown for peer in await sharing_tasks(read, run_id)}
+            shown.update(source[0] for source in current_and_previous if source)
+        return {peer for run_id in shown for peer in await sharing_tasks(read, run_id)}

@@ -91,7 +91,7 @@ class DatasetDerivation:
             old,
             standing=tuple(claim.as_write() for claim in contents.standing),
             dropped=contents.dropped,
-            truncated=contents.truncated,
+            truncated_at=contents.truncated_at,
             is_view=is_view(fact),
             failing=failing_names(fact, built_at),
             built_at=built_at,

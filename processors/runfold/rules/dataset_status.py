@@ -21,7 +21,7 @@ class DatasetStatus(Stored):
     standing: tuple[Write, ...] = ()
     """Newest first."""
     dropped: bool = False
-    truncated: bool = False
+    truncated_at: int | None = None
     is_view: bool = False
     failing: tuple[str, ...] = ()
     built_at: int | None = None
@@ -48,6 +48,10 @@ class DatasetStatus(Stored):
     level: str | None = None
     """As last announced."""
     alarm: Alarm | None = None
+
+    @property
+    def truncated(self) -> bool:
+        return self.truncated_at is not None
 
     @property
     def last_write(self) -> Write | None:

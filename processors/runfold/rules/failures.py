@@ -67,6 +67,7 @@ class _Peer(NamedTuple):
     period: int | None
     siblings: str
     completed: bool
+    tasks_not_run: tuple[str, ...]
 
     def mends(self, failed: "_Peer", same_period: bool) -> bool:
         if self.first_seen_at <= failed.first_seen_at or _NO_SIBLINGS != self.siblings == failed.siblings:
@@ -77,11 +78,16 @@ class _Peer(NamedTuple):
             return self.period == failed.period
         return min(self.period, self.first_seen_at) >= min(failed.period, failed.first_seen_at)
 
+    def mends_task(self, task: RunFact) -> bool:
+        return self.completed and task.reported("task_id") not in self.tasks_not_run
+
 
 async def _peer(read: Reader, run_id: str, run: RunFact) -> _Peer:
     group = None if run.job[0] == REFINED_NAME else await sibling_group(read, run)
     siblings = _NO_SIBLINGS if group is None else short_digest(group)
-    return _Peer(run.first_seen_at, run_id, await period_of(read, run_id, run), siblings, run.completed is not None)
+    not_run = (*(run.reported("skipped_tasks") or ()), *(run.reported("unstarted_tasks") or ()))
+    period = await period_of(read, run_id, run)
+    return _Peer(run.first_seen_at, run_id, period, siblings, run.completed is not None, not_run)
 
 
 def _waiting_key(job: str, period: int | None) -> str:
@@ -96,7 +102,9 @@ async def _as_mender(read: Reader, run_id: str, run: RunFact) -> _Peer | None:
     return await _peer(read, run_id, run)
 
 
-async def _mender(read: Reader, failed: _Peer, job: str, same_period: bool, must_complete: bool) -> str | None:
+async def _mender(read: Reader, failed: _Peer, job: str, same_period: bool, task: RunFact | None) -> str | None:
+    """A run of the job that mends it. `task` is the failed run, if the job is its parent's."""
+
     async def menders(page: list[Scored]) -> list[_Peer]:
         runs = await load_runs(read, [run_id for _, run_id in page])
         peers = sorted(filter(None, await together(_as_mender(read, *run) for run in runs.items())))
@@ -106,7 +114,7 @@ async def _mender(read: Reader, failed: _Peer, job: str, same_period: bool, must
     searched = [index + job for index in (indexes.DEFINING_SUCCESSES, indexes.OTHER_SUCCESSES, indexes.OTHER_MENDERS)]
     async for peers, oldest in shared_pages(read, ("menders", job), searched, menders):
         for peer in peers:
-            if peer.mends(failed, same_period) and (peer.completed or not must_complete):
+            if peer.mends(failed, same_period) and (task is None or peer.mends_task(task)):
                 return peer.run_id
         if oldest <= failed.first_seen_at:
             break
@@ -132,8 +140,9 @@ async def judge_failure(
     job, failed, above = run.job_ref, await _peer(read, run_id, run), await runs_above(read, run_id, run)
     chain = [run, *above.values()]
     same_period = any(one.reported("backfill") for one in chain) or bool(policies.for_job(job).every_period)
-    jobs = {job: False} | ({chain[1].job_ref: chain[1].job_ref != job} if above and not run.traits.selective else {})
-    menders = await together(_mender(read, failed, other, same_period, strict) for other, strict in jobs.items())
+    jobs: dict[str, RunFact | None] = {chain[1].job_ref: run} if above and not run.traits.selective else {}
+    jobs[job] = None
+    menders = await together(_mender(read, failed, other, same_period, task) for other, task in jobs.items())
     mender = next(filter(None, menders), None)
     waits_for = set() if mender else {_waiting_key(other, failed.period if same_period else None) for other in jobs}
     failure = Failure(mender is None, siblings=failed.siblings)

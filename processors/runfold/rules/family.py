@@ -32,6 +32,14 @@ async def children(read: Reader, parents: Iterable[str], prefix: str = "") -> di
     return await load_runs(read, await child_ids(read, parents, prefix))
 
 
+async def with_descendants(read: Reader, generation: set[str]) -> set[str]:
+    found: set[str] = set()
+    while generation:
+        found |= generation
+        generation = set(await child_ids(read, generation)) - found
+    return found
+
+
 async def sharing_tasks(read: Reader, run_id: str) -> list[str]:
     """The run, and the other runs of its execution."""
     run = await load_run(read, run_id)

@@ -41,28 +41,31 @@ class Takeover:
     """The sources that later standing writes have read, and so answer for."""
 
     def __init__(self) -> None:
-        self._uses: dict[str, list[Use]] = {}
+        self._narrow: dict[str, list[Footprint]] = {}
         self.wide: list[Footprint] = []
 
     def add(self, dataset: str, footprint: Footprint) -> None:
         if footprint.shares_sources(dataset):
             self.wide.append(footprint)
         else:
-            for name, use in footprint.sources(dataset).items():
-                self._uses.setdefault(name, []).append(use)
+            for name in footprint.sources(dataset):
+                self._narrow.setdefault(name, []).append(footprint)
 
-    def by_wide(self, name: str, use: Use) -> bool:
-        return any(name in later.inputs and _covers(later.inputs[name], use) for later in self.wide)
+    def by_wide(self, name: str, earlier: Footprint) -> bool:
+        return any(name in later.inputs and _covers(later, earlier, name) for later in self.wide)
 
-    def has(self, name: str, use: Use) -> bool:
-        return any(_covers(later, use) for later in self._uses.get(name, ())) or self.by_wide(name, use)
+    def has(self, name: str, earlier: Footprint) -> bool:
+        return any(_covers(later, earlier, name) for later in self._narrow.get(name, ())) or self.by_wide(name, earlier)
 
     def left_to(self, dataset: str, footprint: Footprint) -> dict[str, Use]:
-        return {name: use for name, use in footprint.sources(dataset).items() if not self.has(name, use)}
+        return {name: use for name, use in footprint.sources(dataset).items() if not self.has(name, footprint)}
 
 
-def _covers(later: Use, earlier: Use) -> bool:
-    read_later, read_earlier = later.named_partitions, earlier.named_partitions
+def _covers(later: Footprint, earlier: Footprint, source: str) -> bool:
+    """Each run of a mapped task writes rows of its own, so none answers for another."""
+    if later.run.job_ref == earlier.run.job_ref and later.run.map_index != earlier.run.map_index:
+        return False
+    read_later, read_earlier = later.inputs[source].named_partitions, earlier.inputs[source].named_partitions
     return not read_later or bool(read_earlier and set(read_later).issuperset(read_earlier))
 
 
@@ -95,14 +98,14 @@ class Freshness(Sources):
             else:
                 changed = await self.changed(footprint, taken.left_to(dataset, footprint))
             for name, newest in changed.items():
-                if name != dataset and not taken.has(name, footprint.inputs[name]):
+                if name != dataset and not taken.has(name, footprint):
                     yield Behind(write, name, footprint.inputs[name], newest)
             taken.add(dataset, footprint)
 
     async def _changed_for_all(self, footprint: Footprint, taken: Takeover) -> dict[str, Write]:
         async def left() -> dict[str, Write]:
             changed, _ = await self._shared_changes(footprint)
-            return {name: write for name, write in changed.items() if not taken.by_wide(name, footprint.inputs[name])}
+            return {name: write for name, write in changed.items() if not taken.by_wide(name, footprint)}
 
         self._share(footprint)
         key = "changed and left", footprint.run_id, *(later.run_id for later in taken.wide)

@@ -10,8 +10,8 @@ from runfold.rules.index_queries import Scored
 from runfold.rules.jobs import JOB_FACTS, JobFact
 from runfold.rules.merging import Stored, holds
 from runfold.rules.names import SEPARATOR, digest, split
-from runfold.rules.outcomes import outcome_of
-from runfold.rules.reading import Reader
+from runfold.rules.outcomes import is_skipped, outcome_of
+from runfold.rules.reading import Reader, pages_newest_first
 from runfold.rules.runs import RunFact
 from runfold.rules.tables import Entries, Table
 
@@ -174,6 +174,15 @@ async def _evidence(
         return None, [], (set(), set())
     siblings = await defining_siblings(read, run) if newest is success else {}
     return newest[0], [run, *(sibling for key, sibling in siblings.items() if key != newest[1])], (set(), set())
+
+
+async def last_success(read: Reader, job: str) -> str | None:
+    successes = [indexes.DEFINING_SUCCESSES + job, indexes.OTHER_SUCCESSES + job]
+    async for page in pages_newest_first(read, successes, None, 1):
+        for run_id, run in (await load_runs(read, [run_id for _, run_id in page])).items():
+            if not await is_skipped(read, run):
+                return run_id
+    return None
 
 
 async def current_producers(read: Reader, dataset: str) -> dict[str, JobStatus]:

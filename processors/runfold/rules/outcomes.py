@@ -30,8 +30,7 @@ def _lists(run: RunFact, field: str, task_id: str) -> bool:
 
 def _unmapped_task_id(run: RunFact) -> str | None:
     """A workflow reports one state for all of a mapped task's runs, which decides nothing for any of them."""
-    map_index = run.reported("map_index")
-    task_id: str | None = run.reported("task_id") if map_index is None or map_index < 0 else None
+    task_id: str | None = run.reported("task_id") if run.map_index < 0 else None
     return task_id
 
 

@@ -28,6 +28,9 @@ class Piece:
     job: str | None
     reasons: set[str] = field(default_factory=set)
     needs: set[Need] = field(default_factory=set)
+    written_at: int | None = None
+    truncated_at: int | None = None
+    """It refills an emptied dataset. That is a reason only if something needs the rows: staging tables are left so."""
     upstream: list["Piece"] = field(default_factory=list, repr=False)
 
 
@@ -38,13 +41,15 @@ async def plan(read: Reader, policies: Policies, dataset: str, at: int) -> list[
     frontier: list[Need] = [(dataset, ())]
     while frontier:
         # Plans that are made together, as in an export, share what lies upstream.
-        rules = (partial(_pieces, read, policies, *need, at, need[0] == dataset) for need in frontier)
+        rules = (partial(_pieces, read, policies, *need, at) for need in frontier)
         pages = await together(read.once(("pieces", rule.args[2:]), rule) for rule in rules)
         for need, found in zip(frontier, pages, strict=True):
             for part in found:
                 piece = pieces.setdefault(key := (part.dataset, part.partition, part.job), Piece(*key))
                 piece.reasons |= part.reasons
                 piece.needs |= part.needs
+                piece.written_at = piece.written_at or part.written_at
+                piece.truncated_at = piece.truncated_at or part.truncated_at
             met[need] = [pieces[part.dataset, part.partition, part.job] for part in found]
         frontier = sorted({inner for need in frontier for piece in met[need] for inner in piece.needs} - met.keys())
 
@@ -53,18 +58,26 @@ async def plan(read: Reader, policies: Policies, dataset: str, at: int) -> list[
         piece.upstream = [source for need in sorted(piece.needs) for source in met[need]]
         for source in piece.upstream:
             readers[source].append(piece)
+    for piece in readers:
+        if piece.truncated_at is not None and (
+            piece.dataset == dataset or any((one.written_at or 0) > piece.truncated_at for one in readers[piece])
+        ):
+            piece.reasons.add("truncated")
     pending = [piece for piece in readers if piece.reasons]
     while pending:
-        for reader in readers[pending.pop()]:
+        piece = pending.pop()
+        for source in piece.upstream:
+            if source.truncated_at is not None and "truncated" not in source.reasons:
+                source.reasons = source.reasons - {"upstream_planned"} | {"truncated"}
+                pending.append(source)
+        for reader in readers[piece]:
             if not reader.reasons:
                 reader.reasons = {"upstream_planned"}
                 pending.append(reader)
     return [piece for piece in _upstream_first(met[dataset, ()]) if piece.reasons]
 
 
-async def _pieces(
-    read: Reader, policies: Policies, dataset: str, partitions: tuple[str, ...], at: int, is_goal: bool
-) -> list[Piece]:
+async def _pieces(read: Reader, policies: Policies, dataset: str, partitions: tuple[str, ...], at: int) -> list[Piece]:
     """Several may be of one step."""
     if (status := await read.get(DATASET_STATUS, dataset)) is None:
         return []
@@ -79,10 +92,14 @@ async def _pieces(
     pieces = [piece for page in pages for piece in page]
 
     written = {piece.job for piece in pieces if piece.partition is None}
-    for job, reason in await _troubles(read, policies, dataset, status, at, is_goal):
+    for job, reason in await _troubles(read, policies, dataset, status, at):
         known = None if job is None or job in written else await read.get(JOB_STATUS, job)
         needs: set[Need] = {(name, ()) for name in known.inputs if name != dataset} if known else set()
-        pieces.append(Piece(dataset, None, job, {reason}, needs))
+        pieces.append(piece := Piece(dataset, None, job, needs=needs))
+        if reason == "truncated":
+            piece.truncated_at = status.truncated_at
+        else:
+            piece.reasons.add(reason)
     return sorted(pieces, key=lambda piece: (piece.partition or "", piece.job or ""))
 
 
@@ -94,7 +111,7 @@ async def _written(
         footprint = await freshness.footprint(write)
         if partition is not None or not write.partitioned:
             job = write.job and await present_name(read, write.job)
-            pieces.append(piece := Piece(dataset, partition if write.partitioned else None, job))
+            pieces.append(piece := Piece(dataset, partition if write.partitioned else None, job, written_at=write.at))
             if await is_partial(read, write.run_id, await all_names(read, dataset)):
                 piece.reasons.add("partial")
             if footprint is not None:
@@ -111,7 +128,7 @@ async def _written(
 
 
 async def _troubles(
-    read: Reader, policies: Policies, dataset: str, status: DatasetStatus, at: int, is_goal: bool
+    read: Reader, policies: Policies, dataset: str, status: DatasetStatus, at: int
 ) -> list[tuple[str | None, str]]:
     """The jobs that must run for the whole dataset's sake, each with a reason."""
     producers = await current_producers(read, dataset)
@@ -125,7 +142,7 @@ async def _troubles(
     late = await lateness_at(read, policies, dataset, status, at)
     if late is not None and late.level not in CALM_LEVELS:
         troubles.append((writers[0], "late"))
-    if is_goal and status.truncated:
+    if status.truncated:
         troubles.append((writers[0], "truncated"))
     return troubles
 

@@ -4,7 +4,16 @@ from runfold.rules import indexes, marks
 from runfold.rules.changes import run_change
 from runfold.rules.claim_index import claim_marks
 from runfold.rules.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
-from runfold.rules.family import child_ids, load_run, load_runs, runs_above, runs_of_task_group, sharing_tasks, tries
+from runfold.rules.family import (
+    child_ids,
+    load_run,
+    load_runs,
+    runs_above,
+    runs_of_task_group,
+    sharing_tasks,
+    tries,
+    with_descendants,
+)
 from runfold.rules.inventories import placements
 from runfold.rules.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of
 from runfold.rules.reading import together
@@ -53,7 +62,7 @@ class RunDerivation:
 
     async def _pending(self) -> set[str]:
         round_, read = self._round, self._read
-        moved = await self._with_descendants(round_.take(marks.FAMILY))
+        moved = await with_descendants(read, round_.take(marks.FAMILY))
         self._moved |= moved
         for kind in (marks.TYPE, marks.RETIREMENT):
             round_.mark(await round_.dependents(kind, round_.take(kind)))
@@ -67,13 +76,6 @@ class RunDerivation:
         )
         self._related, self._asking, self._asking_again, self._groups = set(), set(), set(), set()
         return pending
-
-    async def _with_descendants(self, generation: set[str]) -> set[str]:
-        found: set[str] = set()
-        while generation:
-            found |= generation
-            generation = set(await child_ids(self._read, generation)) - found
-        return found
 
     async def _derive(self, run_id: str) -> None:
         read, run = self._read, await load_run(self._read, run_id)

@@ -26,8 +26,7 @@ def execution_of(run: RunFact) -> str | None:
 
 def tries_prefix(run: RunFact) -> str:
     """What the entries of a task's tries start with. Each goes on with its attempt, a colon and its id."""
-    map_index = run.reported("map_index")
-    return f"{short_digest(run.job_ref)}{-1 if map_index is None else map_index}:"
+    return f"{short_digest(run.job_ref)}{run.map_index}:"
 
 
 def sortable(at: int) -> str:
@@ -113,7 +112,8 @@ def _ending(run: RunFact) -> tuple[object, ...]:
 def _standing(run: RunFact) -> tuple[object, ...]:
     """With its place, what makes it a later attempt, a mender or the maker of earlier outputs."""
     progress = run.state, run.first_seen_at, run.completed, run.is_live, HEARTBEAT in run.history, run.hidden
-    return *progress, run.rolling_outputs, run.reported("attempt"), run.reported("map_index"), run.reported("never_ran")
+    as_task = run.reported("attempt"), run.map_index, run.reported("never_ran")
+    return progress, as_task, run.rolling_outputs, _ending(run)
 
 
 def _marks(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:

@@ -211,6 +211,12 @@ class RunFact(Stored):
         return self.traits.role == HIDDEN or (self.is_auxiliary and FAIL not in self.history)
 
     @property
+    def map_index(self) -> int:
+        """-1 unless it is one of a mapped task's runs."""
+        index: int | None = self.reported("map_index")
+        return -1 if index is None else index
+
+    @property
     def own_period(self) -> int | None:
         start, end = (None, None) if self.nominal is None else self.nominal[1]
         return start if end is None else end

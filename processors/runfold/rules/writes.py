@@ -42,7 +42,7 @@ class Contents(NamedTuple):
     standing: list[Claim]
     """Newest first, so the last write leads."""
     dropped: bool
-    truncated: bool
+    truncated_at: int | None
 
 
 def _order(claim: Claim) -> tuple[int, str]:
@@ -156,9 +156,10 @@ class History:
         claims = sorted((claim for page in pages for claim in page), key=_order, reverse=True)
         since_last_write = next((number for number, claim in enumerate(claims) if claim.kind == WRITE), len(claims))
         dropped = bool(claims) and claims[0].kind == DROP
-        emptied = any(claim.kind in (DROP, TRUNCATION) for claim in claims[:since_last_write])
+        emptied_at = min((one.at for one in claims[:since_last_write] if one.kind in (DROP, TRUNCATION)), default=None)
         writes = [claim for claim in claims if claim.kind == WRITE]
-        return Contents(await self._standing(writes) if len(writes) > 1 else writes, dropped, emptied and not dropped)
+        standing = await self._standing(writes) if len(writes) > 1 else writes
+        return Contents(standing, dropped, None if dropped else emptied_at)
 
     async def _siblings(self, claimant: str, write: Claim) -> list[Claim]:
         read, footprint = self.read, write.footprint

@@ -1,0 +1,107 @@
+"""Rules that the generated histories leave out: clocks, secrets and rolling streams."""
+
+import json
+import random
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from runfold.ops.status import status
+from runfold.pipeline.batch import Incoming
+from runfold.pipeline.fold import fold
+from runfold.queries import Queries
+from runfold.rules.times import micros
+from runfold.store.store import Store
+from tests.support.folding import NAMESPACE, deliver, minute, named, run_event
+
+STREAM = {"jobType": {"processingType": "STREAMING", "integration": "FLINK"}}
+
+
+def test_a_run_from_the_future_hides_no_later_failure_or_lateness(store):
+    store.save_policies('[[dataset]]\nmax_age = "1h"')
+    now = datetime.now(UTC)
+    deliver(store, run_event("ahead", "COMPLETE", now + timedelta(hours=20), outputs=["t"]) | {"producer": "cron-7"})
+    deliver(store, run_event("next", "FAIL", datetime.now(UTC) + timedelta(seconds=1)))
+    queries = Queries(store, now + timedelta(hours=2))
+    assert queries.job(NAMESPACE, "job").open_failure.run_id == "next"
+    assert queries.dataset(NAMESPACE, "t").late.level == "critical"
+    assert "ahead of the clock" in queries.run("ahead").warnings[0]
+    [problem] = status(store).problems
+    assert "'cron-7'" in problem
+    assert "minutes ahead" in problem
+
+
+def test_an_event_is_judged_by_when_the_topic_received_it(store):
+    def received_at_midnight(run_id, at):
+        return Incoming(json.dumps(run_event(run_id, "START", at)).encode(), "test", received_at=micros(minute(0)))
+
+    folded = fold(store, [received_at_midnight(*event) for event in (("near", 5), ("ahead", 6), ("far", 24 * 60 + 1))])
+    assert [Queries(store).run(run_id).started_at for run_id in ("near", "ahead")] == [minute(5), minute(0)]
+    assert ["24 hours ahead" in reject.record.reason for reject in folded.rejects] == [True]
+
+
+def test_no_secret_is_stored(store):
+    url = "https://bucket.example.com/x?X-Amz-Signature=hunter2"
+    results = {"assertions": [{"name": "n", "success": False, "actual": url}]}
+    partition = {"outputCondition": {"type": "partition", "partitions": [{"identifier": url}]}}
+    outputs = [
+        {"namespace": "jdbc:sqlserver://db;user=etl;password=hunter2", "name": "t"},
+        {"namespace": "jdbc:oracle:thin:scott/hunter2@db:1521", "name": "t"},
+        named(url, facets={"dataQualityAssertions": results, "subset": partition}),
+    ]
+    error = {"message": "x" * 1_980 + " postgres://etl:hunter2@db/x"}
+    deliver(
+        store,
+        run_event("a", "FAIL", 1, outputs=outputs, facets={"errorMessage": error}),
+        run_event("b", "FAIL", 1, facets={"spark.exception": error, "airflow": {"taskInstance": {"log_url": url}}}),
+    )
+    exported = b"".join(Queries(store).export())
+    assert exported.count(b'"type":"dataset","view"') == 3
+    assert b"hunt" not in exported
+
+
+def test_a_date_is_a_period_and_missing_lineage_is_a_warning(store):
+    facets = {"nominalTime": {"nominalStartTime": "2026-03-01"}, "extractionError": {"failedTasks": 1, "errors": [{}]}}
+    deliver(store, run_event("r", "COMPLETE", 90, facets=facets))
+    run = Queries(store).run("r")
+    assert run.period == minute(0)
+    assert ["lineage is missing" in warning for warning in run.warnings] == [True]
+
+
+def heartbeats(count):
+    return [
+        run_event("s", "RUNNING", n, inputs=[f"in/{n}"], outputs=[f"out/{n}"], job_facets=STREAM) for n in range(count)
+    ]
+
+
+def test_a_rolling_stream_lists_every_path_and_wrote_each_when_it_named_it(store):
+    deliver(store, *heartbeats(120))
+    queries = Queries(store)
+    assert (len(queries.run("s").inputs), len(queries.run("s").outputs)) == (120, 120)
+    assert [output.name for output in queries.job(NAMESPACE, "job").outputs] == ["out/119"]
+    assert [queries.dataset(NAMESPACE, f"out/{n}").last_write.at for n in (7, 119)] == [minute(7), minute(119)]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_rolling_stream_gives_the_same_views_in_any_order(store, settings, seed):
+    counted = named("out/3", outputFacets={"outputStatistics": {"rowCount": 5}})
+    events = [*heartbeats(104), run_event("s", "RUNNING", 2, outputs=[counted]), run_event("s", "FAIL", 200)]
+    deliver(store, *events)
+    shuffled = random.Random(seed).sample(events * 2, 2 * len(events))
+    with Store.open(settings.model_copy(update={"redis_prefix": settings.redis_prefix + "-other"})) as other:
+        for first in range(0, len(shuffled), 15):
+            deliver(other, *shuffled[first : first + 15])
+        assert list(Queries(other, minute(300)).export()) == list(Queries(store, minute(300)).export())
+
+
+def test_the_captured_spark_streams_have_a_job_each(store, shared_events):
+    deliver(store, *(shared_events / "spark3_07_stream.jsonl").read_bytes().splitlines())
+    failing = {job.name: job.open_failure is not None for job in Queries(store).jobs().items if "project" in job.name}
+    assert failing == {"stream.project.bad": True, "stream.project.copy": False}
+
+
+def test_a_hive_table_created_from_a_query_keeps_the_sources_of_its_insert(store, shared_events):
+    events = [json.loads(line) for line in (shared_events / "spark_hive.jsonl").read_text().splitlines()]
+    source, table = next((one["inputs"][0], one["outputs"][0]) for one in events if one.get("inputs"))
+    deliver(store, *events, run_event("again", "COMPLETE", minute(0), outputs=[source]))
+    assert Queries(store).dataset(table["namespace"], table["name"]).changes == ["upstream_data_changed"]

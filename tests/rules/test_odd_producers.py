@@ -12,7 +12,7 @@ from runfold.pipeline.fold import fold
 from runfold.queries import Queries
 from runfold.rules.times import micros
 from runfold.store.store import Store
-from tests.support.folding import NAMESPACE, deliver, minute, named, run_event
+from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
 
 STREAM = {"jobType": {"processingType": "STREAMING", "integration": "FLINK"}}
 
@@ -105,3 +105,17 @@ def test_a_hive_table_created_from_a_query_keeps_the_sources_of_its_insert(store
     source, table = next((one["inputs"][0], one["outputs"][0]) for one in events if one.get("inputs"))
     deliver(store, *events, run_event("again", "COMPLETE", minute(0), outputs=[source]))
     assert Queries(store).dataset(table["namespace"], table["name"]).changes == ["upstream_data_changed"]
+
+
+@pytest.mark.parametrize("word", ["upstream_failed", "skipped"])
+def test_a_load_that_its_failed_workflow_never_finished_is_in_the_plan(store, word):
+    def load(day, event_type):
+        facets = under(f"dag{day}", "dag") | {"airflow": {"task": {"task_id": "load"}}}
+        return run_event(f"load{day}", event_type, 10 * day + 1, "dag.load", outputs=["t"], facets=facets)
+
+    deliver(store, load(0, "COMPLETE"), run_event("dag0", "COMPLETE", 2, "dag"), run_event("dag1", "START", 10, "dag"))
+    ending = run_event("dag1", "FAIL", 12, "dag", facets={"airflowState": {"tasksState": {"load": word}}})
+    deliver(store, ending, *([load(1, "START")] if word == "skipped" else []))
+    assert [step.reasons for step in Queries(store).plan(NAMESPACE, "t").steps] == [["not_run"]]
+    deliver(store, load(2, "COMPLETE"))
+    assert Queries(store).plan(NAMESPACE, "t").steps == []

@@ -185,6 +185,20 @@ async def last_success(read: Reader, job: str) -> str | None:
     return None
 
 
+async def was_not_run(read: Reader, job: str) -> bool:
+    """Whether its workflow's open failure never started it, or timed out under it, and it has not completed since."""
+    [newest] = await read.tops([indexes.RUNS_OF_JOB + job])
+    if (run := await load_run(read, newest[1] if newest else None)) is None or not (task_id := run.reported("task_id")):
+        return False
+    parent = await load_run(read, run.task_of)
+    workflow = await read.get(JOB_STATUS, parent.job_ref) if parent else None
+    failed = await load_run(read, workflow.open_failure.run_id if workflow and workflow.open_failure else None)
+    if failed is None or (run.completed is not None and run.first_seen_at > failed.first_seen_at):
+        return False
+    timed_out = run.ended_at is None and holds(failed.reported("skipped_tasks") or (), task_id)
+    return timed_out or holds(failed.reported("unstarted_tasks") or (), task_id)
+
+
 async def current_producers(read: Reader, dataset: str) -> dict[str, JobStatus]:
     jobs = await read.many(JOB_STATUS, await read.members(indexes.PRODUCERS + dataset))
     return {job: status for job, status in jobs.items() if status.is_current}

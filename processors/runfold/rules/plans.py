@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 
 from runfold.rules.aliases import all_names
 from runfold.rules.claims import Write
 from runfold.rules.dataset_status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus, changes_of
 from runfold.rules.failures import is_partial
 from runfold.rules.freshness import Freshness, Takeover
-from runfold.rules.job_status import JOB_STATUS, current_producers, present_name
+from runfold.rules.job_status import JOB_STATUS, current_producers, present_name, was_not_run
 from runfold.rules.lateness import CALM_LEVELS, lateness_at
 from runfold.rules.policies import Policies
 from runfold.rules.reading import Reader, together
@@ -31,6 +32,7 @@ class Piece:
     written_at: int | None = None
     truncated_at: int | None = None
     """It refills an emptied dataset. That is a reason only if something needs the rows: staging tables are left so."""
+    not_run: bool = False
     upstream: list["Piece"] = field(default_factory=list, repr=False)
 
 
@@ -48,6 +50,7 @@ async def plan(read: Reader, policies: Policies, dataset: str, at: int) -> list[
                 piece = pieces.setdefault(key := (part.dataset, part.partition, part.job), Piece(*key))
                 piece.reasons |= part.reasons
                 piece.needs |= part.needs
+                piece.not_run |= part.not_run
                 piece.written_at = piece.written_at or part.written_at
                 piece.truncated_at = piece.truncated_at or part.truncated_at
             met[need] = [pieces[part.dataset, part.partition, part.job] for part in found]
@@ -63,18 +66,26 @@ async def plan(read: Reader, policies: Policies, dataset: str, at: int) -> list[
             piece.dataset == dataset or any((one.written_at or 0) > piece.truncated_at for one in readers[piece])
         ):
             piece.reasons.add("truncated")
-    pending = [piece for piece in readers if piece.reasons]
+    _follow([piece for piece in readers if piece.reasons], readers)
+    not_run = [piece for piece in readers if piece.not_run and not piece.reasons]
+    for piece in not_run:
+        piece.reasons = {"not_run"}
+    _follow(not_run, readers)
+    return [piece for piece in _upstream_first(met[dataset, ()]) if piece.reasons]
+
+
+def _follow(pending: list[Piece], readers: dict[Piece, list[Piece]]) -> None:
+    """Plan what depends on these steps, and the emptied datasets that they need."""
     while pending:
         piece = pending.pop()
         for source in piece.upstream:
             if source.truncated_at is not None and "truncated" not in source.reasons:
-                source.reasons = source.reasons - {"upstream_planned"} | {"truncated"}
+                source.reasons = source.reasons - {"upstream_planned", "not_run"} | {"truncated"}
                 pending.append(source)
         for reader in readers[piece]:
             if not reader.reasons:
                 reader.reasons = {"upstream_planned"}
                 pending.append(reader)
-    return [piece for piece in _upstream_first(met[dataset, ()]) if piece.reasons]
 
 
 async def _pieces(read: Reader, policies: Policies, dataset: str, partitions: tuple[str, ...], at: int) -> list[Piece]:
@@ -98,6 +109,8 @@ async def _pieces(read: Reader, policies: Policies, dataset: str, partitions: tu
         pieces.append(piece := Piece(dataset, None, job, needs=needs))
         if reason == "truncated":
             piece.truncated_at = status.truncated_at
+        elif reason == "not_run":
+            piece.not_run = True
         else:
             piece.reasons.add(reason)
     return sorted(pieces, key=lambda piece: (piece.partition or "", piece.job or ""))
@@ -136,6 +149,8 @@ async def _troubles(
     jobs = producers | await read.many(JOB_STATUS, filter(None, writers))
     failed = sorted(job for job, one in jobs.items() if one.open_failure is not None and one.is_current)
     troubles: list[tuple[str | None, str]] = [(job, "failed") for job in failed]
+    held_up = await together(was_not_run(read, job) for job in producers)
+    troubles += [(job, "not_run") for job in compress(producers, held_up)]
     if not writers:
         never_written = producers and not status.dropped
         return [*troubles, (min(failed or producers), "never_written")] if never_written else troubles

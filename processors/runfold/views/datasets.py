@@ -9,7 +9,9 @@ from runfold.views.common import Name, Node, View
 from runfold.views.runs import OpenFailure, RunOutcome, RunState
 
 DatasetChange = Literal["code_changed", "upstream_behind", "upstream_code_changed", "upstream_data_changed"]
-Reason = Literal[DatasetChange, "failed", "late", "never_written", "partial", "truncated", "upstream_planned"]
+Reason = Literal[
+    DatasetChange, "failed", "late", "never_written", "not_run", "partial", "truncated", "upstream_planned"
+]
 Direction = Literal["upstream", "downstream", "both"]
 
 

@@ -40,6 +40,7 @@ export const REASONS = {
   upstream_behind: look("Upstream is behind", "upstream", "calm"),
   upstream_planned: look("Follows an earlier step", "upstream", "plain"),
   never_written: look("Never written", "ring", "plain"),
+  not_run: look("Its workflow failed first", "ring", "plain"),
   partial: look("Partly written", "alert", "warn"),
   truncated: look("Truncated", "alert", "warn"),
   failed: look("Job failed", "cross", "bad"),

@@ -63,8 +63,9 @@ async def footprint_of(read: Reader, run_id: str) -> Footprint | None:
         for name, sources in value_of(run.sources) or ():
             output = await canonical_name(read, name)
             given[output] = await canonical_names(read, (*sources, *given.get(output, ())))
-        if is_wide := min(_parts(inputs), _parts(outputs)) > _WIDE:
+        if has_many_outputs := _parts(outputs) > _WIDE:
             read.pin(key)
+        is_wide = has_many_outputs and _parts(inputs) > _WIDE
         return Footprint(run_id, run, inputs, outputs, given, unlisted, inputs.keys() <= outputs.keys(), is_wide)
 
     return await read.once(key, work_out)

@@ -6,7 +6,7 @@ from functools import partial
 from runfold.rules import indexes
 from runfold.rules.aliases import all_names, canonical_name, canonical_names, canonical_uses
 from runfold.rules.datasets import listed_inputs
-from runfold.rules.family import load_run, load_runs, sharing_tasks, tasks
+from runfold.rules.family import DEEPEST, load_run, load_runs, sharing_tasks, tasks
 from runfold.rules.merging import Stored, value_of
 from runfold.rules.outcomes import is_skipped, own_outcome
 from runfold.rules.policies import Policies
@@ -187,7 +187,8 @@ async def _is_wrapper(read: Reader, footprint: Footprint, dataset: str) -> bool:
 
 async def _outputs_spoken_for(read: Reader, run_id: str, run: RunFact) -> set[str]:
     """Those of its tasks, and of the failed sibling queries that it encloses, as a failed CREATE TABLE AS does."""
-    speakers = list((await tasks(read, run_id)).values()) if run.named or run.reported("execution") else []
+    has_tasks = run.named or run.reported("execution")
+    speakers = list((await tasks(read, run_id, DEEPEST)).values()) if has_tasks else []
     if run.traits.is_query and run.task_of is not None:
         parents = await sharing_tasks(read, run.task_of)
         pages = await read.members_of_each(indexes.FAILED_QUERIES + parent for parent in parents)

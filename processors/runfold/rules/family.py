@@ -1,5 +1,6 @@
 """Runs in relation to one another: parents, siblings, tasks and tries."""
 
+import math
 from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from runfold.rules.run_table import CHILD_ID_START, DEFINING_CHILD, RUNS, execut
 from runfold.rules.runs import RunFact
 
 DEEPEST = 100
-"""How many runs above a run are looked at."""
+"""How many runs above a run are looked at, and so how far below a run its changes can matter."""
 
 
 async def load_runs(read: Reader, run_ids: Iterable[str]) -> dict[str, RunFact]:
@@ -32,11 +33,11 @@ async def children(read: Reader, parents: Iterable[str], prefix: str = "") -> di
     return await load_runs(read, await child_ids(read, parents, prefix))
 
 
-async def with_descendants(read: Reader, generation: set[str]) -> set[str]:
-    found: set[str] = set()
-    while generation:
+async def with_descendants(read: Reader, generation: set[str], depth: float = math.inf) -> set[str]:
+    found = set(generation)
+    while generation and depth:
+        generation, depth = set(await child_ids(read, generation)) - found, depth - 1
         found |= generation
-        generation = set(await child_ids(read, generation)) - found
     return found
 
 
@@ -68,11 +69,12 @@ async def sibling_group(read: Reader, run: RunFact) -> str | None:
     return "r" + parent_id if parent is None else task_group(parent_id, parent)
 
 
-async def tasks(read: Reader, run_id: str) -> dict[str, RunFact]:
+async def tasks(read: Reader, run_id: str, depth: float = math.inf) -> dict[str, RunFact]:
     """A run's descendants, with those of the runs that share their tasks."""
     parents = await sharing_tasks(read, run_id)
     seen, found = set(parents), {}
-    while parents:
+    while parents and depth:
+        depth -= 1
         generation = {child: run for child, run in (await children(read, parents)).items() if child not in seen}
         seen.update(generation)
         found.update(generation)

@@ -5,6 +5,7 @@ from runfold.rules.changes import run_change
 from runfold.rules.claim_index import claim_marks
 from runfold.rules.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
 from runfold.rules.family import (
+    DEEPEST,
     child_ids,
     load_run,
     load_runs,
@@ -62,7 +63,8 @@ class RunDerivation:
 
     async def _pending(self) -> set[str]:
         round_, read = self._round, self._read
-        moved = await with_descendants(read, round_.take(marks.FAMILY))
+        # The furthest run above another has an outcome that depends on its own parent.
+        moved = await with_descendants(read, round_.take(marks.FAMILY), DEEPEST + 1)
         self._moved |= moved
         for kind in (marks.TYPE, marks.RETIREMENT):
             round_.mark(await round_.dependents(kind, round_.take(kind)))

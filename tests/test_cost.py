@@ -3,8 +3,10 @@
 import pytest
 
 from benchmarks.shapes import STREAMS, WIDE_RUNS, play
+from runfold.queries import Queries
 from runfold.settings import Settings
 from runfold.store.store import Store
+from tests.support.folding import NAMESPACE, incoming, named, run_event
 from tests.support.redis_server import RedisServer
 
 COUNTERS = ("total_commands_processed", "total_net_input_bytes", "total_net_output_bytes")
@@ -42,3 +44,16 @@ def test_a_heartbeat_takes_no_more_work_as_a_stream_names_more_paths(store, shap
     _, early, _, late = (work(store, part) for part in (beats[:110], beats[110:120], beats[120:220], beats[220:]))
     shape.check(store, len(beats))
     assert all(late[name] <= 1.2 * early[name] for name in COUNTERS), (early, late)
+
+
+def test_the_views_of_a_very_wide_run_cost_what_tables_do_and_are_flagged(store):
+    def cost(kind):
+        store.client.flushall()
+        inputs = [f"in{n}" for n in range(101)]
+        outputs = [named(f"out{n}", facets={"datasetType": {"datasetType": kind}}) for n in range(101)]
+        events = run_event("w", "COMPLETE", 1, "wide", inputs, outputs), run_event("l", "COMPLETE", 2, outputs=inputs)
+        return work(store, [one.payload for one in incoming(events)])
+
+    tables, views = cost("TABLE"), cost("VIEW")
+    assert all(views[name] <= 1.5 * tables[name] for name in COUNTERS), (tables, views)
+    assert list(Queries(store).dataset(NAMESPACE, "out0").changes) == ["upstream_data_changed"]

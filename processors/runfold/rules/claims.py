@@ -1,7 +1,7 @@
 """A claim is a run's or a dataset event's word that it changed a dataset. This tells which claims are writes."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from runfold.rules import indexes
 from runfold.rules.aliases import all_names, canonical_name, canonical_names, canonical_uses
@@ -19,6 +19,7 @@ WRITE, WRAPPER, DROP, TRUNCATION, UPKEEP, SELF_ONLY = range(6)
 """The kinds of claim. The last read nothing but the dataset; the other claims decide whether it is upkeep."""
 
 _WIDE = 8
+_MOST_PAIRS = 10_000
 
 
 @dataclass
@@ -42,6 +43,12 @@ class Footprint:
 
     def shares_sources(self, dataset: str) -> bool:
         return self.is_wide and dataset not in self.given_sources
+
+    @cached_property
+    def has_too_many_pairs(self) -> bool:
+        """To follow each output to each input, as a view is. By the run's own names, so that no alias bears on it."""
+        inputs, outputs = self.run.current(self.run.inputs), self.run.current(self.run.outputs)
+        return len(outputs) > _WIDE and _parts(inputs) * len(outputs) > _MOST_PAIRS
 
     def reads_other_than(self, dataset: str) -> bool:
         return len(self.inputs) > (dataset in self.inputs)

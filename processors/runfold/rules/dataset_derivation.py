@@ -79,12 +79,14 @@ class DatasetDerivation:
         old, names = await read.get(DATASET_STATUS, name) or _NEW, await all_names(read, name)
         fact, history = await combined_fact(read, names), History(read, self._policies, name, None, cites)
         contents, built_at = await history.contents(), await last_tested_build(read, names, fact)
+        maker = contents.standing[0].footprint if contents.standing else None
+        looked_through = is_view(fact) and not (maker and name not in maker.given_sources and maker.has_too_many_pairs)
         common_part = None
         if fact.partitioned:
             whole = await History(read, self._policies, name, "", cites).contents()
             writes = [(claim.order, claim.footprint and claim.footprint.run) for claim in whole.standing]
             upkeep = [policy for policy in self._policies.job if policy.upkeep is not None]
-            common_part = digest(repr((names, is_view(fact), fact.claims, writes, upkeep, await history.loaders())))
+            common_part = digest(repr((names, looked_through, fact.claims, writes, upkeep, await history.loaders())))
         if common_part != old.common_part:
             self._recast.append(name)
         status = replace(
@@ -92,7 +94,7 @@ class DatasetDerivation:
             standing=tuple(claim.as_write() for claim in contents.standing),
             dropped=contents.dropped,
             truncated_at=contents.truncated_at,
-            is_view=is_view(fact),
+            is_view=looked_through,
             failing=failing_names(fact, built_at),
             built_at=built_at,
             common_part=common_part,

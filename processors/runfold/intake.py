@@ -14,6 +14,7 @@ from runfold.pipeline.fold import fold
 from runfold.settings import Settings
 from runfold.store.rejects import Rejected, keep
 from runfold.store.store import Store
+from runfold.upgrade import upgrade
 
 
 class Intake(Protocol):
@@ -35,7 +36,7 @@ def open_intake(settings: Settings, store: Store | None = None) -> Iterator[Inta
         if settings.kafka_bootstrap_servers:
             yield _ToTopic(settings, store, stack)
         else:
-            yield _ToStore(store or stack.enter_context(Store.open(settings)))
+            yield _ToStore(store or stack.enter_context(Store.open(settings, upgrade)))
 
 
 class _ToStore:
@@ -95,7 +96,7 @@ class _ToTopic:
 
     def _keep(self, rejects: Sequence[Rejected]) -> None:
         with self._opening:
-            self._store = self._store or self._stack.enter_context(Store.open(self._settings))
+            self._store = self._store or self._stack.enter_context(Store.open(self._settings, upgrade))
         keep(self._store, rejects)
         self._cluster.ensure(self._settings.rejects_topic)
         self._publisher.send_rejects(rejects)

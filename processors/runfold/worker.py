@@ -15,6 +15,7 @@ import sys
 import threading
 import time
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import NamedTuple
 
 from runfold.errors import InvalidInput, Unavailable
@@ -36,6 +37,7 @@ from runfold.settings import Settings
 from runfold.store import offsets
 from runfold.store.commits import Receipt
 from runfold.store.store import Store
+from runfold.upgrade import upgrade
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +56,7 @@ def run_worker(
     if listen:
         check_exposure(settings, listen[0])
     with ExitStack() as stack:
-        store = stack.enter_context(Store.open(settings))
+        store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
         cluster = ensure_topics(settings)
         horizon = Horizon(cluster, store)
         rounds = stack.enter_context(Rounds(store, horizon))

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from runfold.alerts.config import read_rules
@@ -12,6 +13,7 @@ from runfold.alerts.senders import sender, silence_libraries
 from runfold.ops.upkeep import upkeep_for_a_follower
 from runfold.settings import Settings
 from runfold.store.store import Store
+from runfold.upgrade import upgrade
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +25,7 @@ def run_notify(settings: Settings, rules_path: Path, stop: threading.Event) -> N
     silence_libraries()
     rules = read_rules(rules_path)
     with ExitStack() as stack:
-        store = stack.enter_context(Store.open(settings))
+        store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
         couriers = {}
         for rule_name, rule in rules.rule.items():
             for destination in dict.fromkeys(rule.to):

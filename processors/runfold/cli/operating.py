@@ -31,8 +31,9 @@ def rebuild(ctx: typer.Context) -> None:
     from runfold.cli.progress import progress_bar
     from runfold.ops.rebuild import rebuild as refold
     from runfold.store.store import Store
+    from runfold.upgrade import upgrade
 
-    with Store.open(settings_of(ctx)) as store, progress_bar() as bar:
+    with Store.open(settings_of(ctx), upgrade) as store, progress_bar() as bar:
         task = bar.add_task("Rebuilding", total=None)
         folded = refold(store, lambda done, total: bar.update(task, completed=done, total=total))
     output.line(f"Rebuilt the views from {counted(folded, 'event')}.")

@@ -42,6 +42,7 @@ def publish(
     from runfold.intake import open_intake
     from runfold.pipeline.derive import settle
     from runfold.store.store import Store
+    from runfold.upgrade import upgrade
 
     if not files and sys.stdin.isatty():
         raise InvalidInput("Name a file of events, or pipe one in: runfold publish events.jsonl")
@@ -49,7 +50,7 @@ def publish(
     settings = settings_of(ctx)
     with ExitStack() as stack:
         try:
-            store = None if settings.kafka_bootstrap_servers else stack.enter_context(Store.open(settings))
+            store = None if settings.kafka_bootstrap_servers else stack.enter_context(Store.open(settings, upgrade))
             intake = stack.enter_context(open_intake(settings, store))
         except Unavailable as error:
             raise Unavailable(f"{error}. Nothing was delivered") from None

@@ -24,9 +24,10 @@ def open_store(ctx: typer.Context, patience: float | None = PATIENCE_SECONDS) ->
     """With no broker there may be no other process to finish deriving, so this one does it first."""
     from runfold.pipeline.derive import backlog, settle
     from runfold.store.store import Store
+    from runfold.upgrade import upgrade
 
     settings = settings_of(ctx)
-    with Store.open(settings) as store:
+    with Store.open(settings, upgrade) as store:
         if not settings.kafka_bootstrap_servers and backlog(store).marks:
             with suppress(Unavailable):  # A store that is full or read-only can still be read.
                 settle(store, patience=patience)

@@ -37,17 +37,17 @@ def sweep(store: Store) -> bool:
     """Take one step of a pass over the old runs, if one is due. Return whether the pass goes on."""
     retention = store.settings.retention
     turn, position = store.key("retention-turn"), store.key("retention-position")
-    if retention is None or not store.command("SET", turn, "", "NX", "PX", _STEP_LEASE_MS):
+    if retention is None or not store.write(("SET", turn, "", "NX", "PX", _STEP_LEASE_MS)):
         return False
     resume = store.command("GET", position)
     below = None if resume is None else json.decode(resume, type=Scored)
     below = expire_page(store, wall_clock.now() - retention // MICROSECOND, below)
     if below is None:
-        store.command("DEL", position)
-        store.command("PEXPIRE", turn, min(max(int(retention.total_seconds() * 100), 1_000), _LONGEST_REST_MS))
+        store.write(("DEL", position))
+        store.write(("PEXPIRE", turn, min(max(int(retention.total_seconds() * 100), 1_000), _LONGEST_REST_MS)))
     else:
-        store.command("SET", position, json.encode(below))
-        store.command("DEL", turn)
+        store.write(("SET", position, json.encode(below)))
+        store.write(("DEL", turn))
     return below is not None
 
 

@@ -8,7 +8,7 @@ from msgspec import Raw, json, msgpack
 
 from runfold.rules.changes import Change
 from runfold.rules.tables import SHARED, Record, Table
-from runfold.store.store import FORMAT, Store
+from runfold.store.store import Store
 
 _pack = msgpack.Encoder().encode
 _to_json = json.Encoder().encode
@@ -56,7 +56,7 @@ class Commit:
         self, store: Store, receipt: Receipt | None = None, round_token: str = "", ends_round: bool = False
     ) -> list[tuple[Table[Any], str, bytes]]:
         """Return the facts that had changed since they were read, each as it is stored now."""
-        header = FORMAT, round_token, int(ends_round), receipt.id if receipt else "", secrets.randbits(48)
+        header = store.access.format, round_token, int(ends_round), receipt.id if receipt else "", secrets.randbits(48)
         plan = _pack((self._records, self._changes, self.marks))
         reply = store.call("commit", *header, plan, b"".join(self._contents))
         if receipt is not None:

@@ -22,7 +22,7 @@ def new_generation(live: Store) -> Iterator[Store]:
     if staged.generation == live.meta("generation"):
         staged.generation += "0"
     _discard_unused(live)
-    if not live.command("SET", live.key("rebuild"), staged.generation, "NX", "PX", _LOCK_MS):
+    if not live.write(("SET", live.key("rebuild"), staged.generation, "NX", "PX", _LOCK_MS)):
         raise InvalidInput("Another rebuild is under way, or ended abruptly less than a minute ago")
     try:
         yield staged
@@ -30,14 +30,14 @@ def new_generation(live: Store) -> Iterator[Store]:
         with suppress(Unavailable):
             if _is_held(staged):
                 live.call("rebuild_pause", 0, "")
-                live.command("DEL", live.key("rebuild"))
+                live.write(("DEL", live.key("rebuild")))
             _discard_unused(live)
 
 
 def keep_alive(staged: Store) -> None:
     if not _is_held(staged):
         raise Unavailable("The rebuild stalled or Redis lost it, so nothing was switched: run it again")
-    staged.command("PEXPIRE", staged.key("rebuild"), _LOCK_MS)
+    staged.write(("PEXPIRE", staged.key("rebuild"), _LOCK_MS))
 
 
 def pause(live: Store, derivation_too: bool = False) -> int:

@@ -55,9 +55,9 @@ def payload_of(store: Store, record: RejectRecord) -> bytes | None:
 
 
 def forget(store: Store, record: RejectRecord) -> None:
-    store.command("ZREM", store.key("rejects"), record.id)
+    store.write(("ZREM", store.key("rejects"), record.id))
     for name in ("reject-records", "reject-payloads"):
-        store.command("HDEL", store.key(name), record.id)
+        store.write(("HDEL", store.key(name), record.id))
 
 
 def total(store: Store) -> int:

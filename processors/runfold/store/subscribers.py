@@ -17,18 +17,18 @@ def position(store: Store, name: str) -> str:
     """A new subscriber starts at the head of the feed, and is remembered from this moment."""
     key = store.key("subscribers")
     if (cursor := store.command("HGET", key, _checked(name))) is None:
-        store.command("HSETNX", key, name, feed.head(store))
+        store.write(("HSETNX", key, name, feed.head(store)))
         cursor = store.command("HGET", key, name) or feed.START.encode()
     return str(cursor.decode())
 
 
 def remember(store: Store, name: str, cursor: str) -> None:
     feed.sequence_of(cursor)
-    store.command("HSET", store.key("subscribers"), _checked(name), cursor)
+    store.write(("HSET", store.key("subscribers"), _checked(name), cursor))
 
 
 def forget(store: Store, name: str) -> None:
-    store.command("HDEL", store.key("subscribers"), name)
+    store.write(("HDEL", store.key("subscribers"), name))
 
 
 def positions(store: Store) -> dict[str, str]:

@@ -16,6 +16,7 @@ from runfold.pipeline.derive import backlog, settle
 from runfold.queries import Queries
 from runfold.settings import Settings
 from runfold.store.store import Store
+from runfold.upgrade import upgrade
 from runfold.web.feed_watch import FeedWatch
 from runfold.web.gathering import Gatherer, Reasons
 
@@ -38,7 +39,7 @@ class Backend:
     @classmethod
     @contextmanager
     def open(cls, settings: Settings, intake: Intake | None = None) -> Iterator[Self]:
-        with Store.open(settings) as store, ExitStack() as stack:
+        with Store.open(settings, upgrade) as store, ExitStack() as stack:
             intake = intake or stack.enter_context(open_intake(settings, store))
             yield cls(store, intake, None if settings.kafka_bootstrap_servers else stack.enter_context(Upkeep(store)))
 

@@ -17,15 +17,11 @@ local SHARED = '^' -- starts the name of an index whose scores only rise
 local call = redis.call
 local round = ARGV[3]
 
-local format = call('HGET', meta, 'format')
-if format and format ~= ARGV[2] then
-  return redis.error_reply('RUNFOLD_FORMAT ' .. format)
-end
 if round ~= '' and call('GET', prefix .. 'round') ~= round then
   return redis.error_reply('RUNFOLD_SUPERSEDED')
 end
-if not format then
-  call('HSET', meta, 'format', ARGV[2])
+if not required[1] then -- Redis was emptied under a running process.
+  call('HSET', format_key, 'format', ARGV[2])
 end
 
 local records, changes, marks = unpack(cmsgpack.unpack(ARGV[7]))

@@ -1,10 +1,21 @@
--- Put before every script, after its first line.
--- KEYS[1]  the meta hash, `{prefix}:meta`. Every other key shares its hash tag.
--- ARGV[1]  the generation to work in, or '' for the live one.
-local meta = KEYS[1]
+-- Put before every script, after its first line. It keeps out other formats, and during an upgrade all but the upgrader.
+-- KEYS[1]  the meta hash, `{prefix}:v2:meta`. Every other key shares its hash tag.
+-- KEYS[2]  the hash that holds the format, `{prefix}:meta`.
+-- ARGV[1]  `format:upgrader:generation`: the caller's format, its token if it is upgrading the store, and the
+--          generation to work in, or nothing for the live one.
+local meta, format_key = KEYS[1], KEYS[2]
+local own_format, own_token, own_generation = string.match(ARGV[1], '^(%d+):(%w*):(%w*)$')
+local required = redis.call('HMGET', format_key, 'format', 'upgrader')
+if (required[1] or own_format) ~= own_format then
+  return redis.error_reply('RUNFOLD_FORMAT ' .. required[1])
+end
+if (required[2] or '') ~= own_token then
+  return redis.error_reply('RUNFOLD_UPGRADING now')
+end
+
 local base = string.sub(meta, 1, -5) -- for keys that outlive a rebuild
-local is_live = ARGV[1] == ''
-local prefix = base .. (is_live and (redis.call('HGET', meta, 'generation') or '0') or ARGV[1]) .. ':'
+local is_live = own_generation == ''
+local prefix = base .. (is_live and (redis.call('HGET', meta, 'generation') or '0') or own_generation) .. ':'
 
 -- Run `command key list[first] ... list[last]` in pieces, since unpack fails at 8,000 items.
 local function call_with_all(command, key, list, first, last)

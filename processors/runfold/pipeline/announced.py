@@ -1,0 +1,32 @@
+"""Telling a new generation what subscribers have already heard, so that it announces only what is news to them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from runfold.rules.tables import Table
+from runfold.store.commits import Commit
+from runfold.store.reads import decoder, fetch_stored
+from runfold.store.store import Store
+
+
+class Announced(NamedTuple):
+    """One field of some statuses, as it was last announced."""
+
+    table: Table[Any]
+    mark: str
+    field: str
+    values: Mapping[str, Any]
+
+
+def keep_as_announced(staged: Store, announced: Announced) -> None:
+    """Each status that this changes is left marked."""
+    table, mark, field, values = announced
+    commit = Commit()
+    [found], _ = fetch_stored(staged, {table: list(values)})
+    for (key, value), stored in zip(values.items(), found, strict=True):
+        if stored is not None and getattr(old := decoder(table)(stored), field) != value:
+            commit.write(table, key, old, replace(old, **{field: value}), stored)
+            commit.marks.add(mark + key)
+    commit.send(staged)

@@ -1,0 +1,7 @@
+#!lua flags=allow-oom
+-- Make the caller's generation the live one and let everyone in, unless Redis has gone back to before it was filled.
+if redis.call('HDEL', format_key, 'filled') == 1 then
+  redis.call('HSET', meta, 'generation', own_generation)
+  redis.call('HDEL', format_key, 'upgrader', 'former_format', 'began_at')
+end
+redis.call('DEL', base .. 'upgrade-lease')

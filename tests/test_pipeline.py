@@ -112,8 +112,8 @@ def test_only_the_newest_rejects_are_kept(store):
 
 def test_a_newer_format_is_refused_at_the_start_and_in_mid_run(store, settings):
     deliver(store, run_event("r", "START", 0))
-    assert store.meta("format") == str(FORMAT)
-    store.command("HSET", store.meta_key, "format", FORMAT + 1)
+    assert store.required_access().format == FORMAT
+    store.command("HSET", store.format_key, "format", FORMAT + 1)
     with pytest.raises(InvalidInput, match="upgrade Runfold"), Store.open(settings):
         pass
     with pytest.raises(InvalidInput, match=f"format {FORMAT + 1}"):

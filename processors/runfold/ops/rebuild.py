@@ -8,11 +8,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from msgspec.structs import replace
-
 from runfold.errors import InvalidInput, Unavailable
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.replay import replay
+from runfold.pipeline.announced import Announced, keep_as_announced
 from runfold.pipeline.committing import commit_facts
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
@@ -26,8 +25,7 @@ from runfold.rules.run_table import RUNS
 from runfold.rules.runs import RunFact
 from runfold.rules.tables import Table
 from runfold.store import generations, offsets
-from runfold.store.commits import Commit
-from runfold.store.reads import decoder, fetch_stored, reader
+from runfold.store.reads import reader
 from runfold.store.store import Store
 
 _NEAR_ENOUGH = 5_000
@@ -151,19 +149,12 @@ class _Rebuild:
     def _keep_alarms_as_announced(self) -> None:
         """No alarm rings during a rebuild, so each would otherwise ring again after it."""
         for page in generations.scan(self._live, RUN_STATUS):
-            self._copy(RUN_STATUS, marks.RUN, "silent", {key: True for key, status in page.items() if status.silent})
+            silent = {key: True for key, status in page.items() if status.silent}
+            keep_as_announced(self._staged, Announced(RUN_STATUS, marks.RUN, "silent", silent))
         read = reader(self._live)
         watched = read.run(read.many(DATASET_STATUS, read.run(read.members(indexes.DATASETS_WITH_POLICY))))
-        self._copy(DATASET_STATUS, marks.DATASET, "level", {key: status.level for key, status in watched.items()})
-
-    def _copy(self, table: Table[Any], mark: str, field: str, values: dict[str, Any]) -> None:
-        commit = Commit()
-        [found], _ = fetch_stored(self._staged, {table: list(values)})
-        for (key, value), stored in zip(values.items(), found, strict=True):
-            if stored is not None and getattr(old := decoder(table)(stored), field) != value:
-                commit.write(table, key, old, replace(old, **{field: value}), stored)
-                commit.marks.add(mark + key)
-        commit.send(self._staged)
+        levels = {key: status.level for key, status in watched.items()}
+        keep_as_announced(self._staged, Announced(DATASET_STATUS, marks.DATASET, "level", levels))
 
     def _derive(self) -> None:
         while derive(self._staged) != 0:

@@ -16,7 +16,8 @@ class Announced(NamedTuple):
 
     table: Table[Any]
     mark: str
-    field: str
+    field: str | None
+    """None for the whole status."""
     values: Mapping[str, Any]
 
 
@@ -26,7 +27,10 @@ def keep_as_announced(staged: Store, announced: Announced) -> None:
     commit = Commit()
     [found], _ = fetch_stored(staged, {table: list(values)})
     for (key, value), stored in zip(values.items(), found, strict=True):
-        if stored is not None and getattr(old := decoder(table)(stored), field) != value:
-            commit.write(table, key, old, replace(old, **{field: value}), stored)
+        if stored is None:
+            continue
+        old = decoder(table)(stored)
+        if (new := value if field is None else replace(old, **{field: value})) != old:
+            commit.write(table, key, old, new, stored)
             commit.marks.add(mark + key)
     commit.send(staged)

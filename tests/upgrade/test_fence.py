@@ -88,11 +88,7 @@ def test_format_1_can_write_nothing(release, own_redis, own_settings, has_facts,
         (upgrade if finished else Store.fence_format_1)(store)
 
         def all_that_counts():
-            return (
-                contents(client, store.key("*")),
-                store.required_access(),
-                client.hgetall("{runfold}:0:offsets:topic"),
-            )
+            return contents(client, store.key("*")), contents(client, "{runfold}:0:*"), store.required_access()
 
         before = all_that_counts()
         results = dict(map(json.loads, old.communicate("\n", timeout=60)[0].splitlines()))

@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+import sys
 import threading
 import uuid
 from contextlib import suppress
@@ -13,7 +14,24 @@ from runfold.store.connection import connect
 from runfold.store.store import Store
 from runfold.upgrade import upgrade
 from tests.oracle import AT
+from tests.support.processes import Process, environment
 from tests.upgrade.stores import upgraded_views
+
+SIGNALLED_EXPORT = """
+import logging, os, sys
+from runfold.cli import main
+
+step, sent = sys.argv.pop(1), int(sys.argv.pop(1))
+
+class Signalling(logging.StreamHandler):
+    def emit(self, record):
+        super().emit(record)
+        if step in record.getMessage():
+            os.kill(os.getpid(), sent)
+
+logging.basicConfig(handlers=[Signalling()])
+main()
+"""
 
 
 class Killed(BaseException):
@@ -103,15 +121,14 @@ def test_commands_that_start_together_outlast_one_that_is_killed_and_one_that_st
 ):
     saved.restore(settings)
 
-    def export_until(step):
-        command = runfold.spawn("export", "--at", AT.isoformat())
-        while step not in command.log:
-            assert command.poll() is None, command.log
-        return command
+    def export_until(step, sent):
+        command = [sys.executable, "-c", SIGNALLED_EXPORT, step, int(sent), "export", "--at", AT.isoformat()]
+        runfold.processes.append(process := Process(command, env=environment(settings)))
+        process.wait_until(lambda: step in process.log)
+        return process
 
-    export_until("moving facts").kill()
-    stalled = export_until("deriving views")
-    stalled.send_signal(signal.SIGSTOP)
+    assert export_until("moving facts", signal.SIGKILL).wait(60) == -signal.SIGKILL
+    stalled = export_until("deriving views", signal.SIGSTOP)
     with pytest.raises(Unavailable, match="being upgraded"), Store.open(settings):
         pass
     others = [runfold.spawn("export", "--at", AT.isoformat()) for _ in range(2)]

@@ -15,6 +15,7 @@ from runfold.rules.inventories import PARTS
 from runfold.rules.jobs import DECLARATIONS, JOB_FACTS
 from runfold.rules.journals import JOURNAL_PAGES
 from runfold.rules.run_table import RUNS
+from runfold.rules.streams import EARLIER_USES
 from runfold.store import feed, offsets, subscribers
 from runfold.store.connection import connect
 from runfold.store.reads import hash_of
@@ -146,7 +147,7 @@ def test_the_next_format_refills_from_todays_facts_and_keeps_today_out(store, mo
     def as_it_is(table):
         return FormerTable(lambda key, content, now: [(table, key, msgpack.decode(content, type=table.type))])
 
-    tables = RUNS, JOB_FACTS, DECLARATIONS, DATASET_FACTS, PARTITION_FACTS, PARTS, JOURNAL_PAGES
+    tables = RUNS, JOB_FACTS, DECLARATIONS, DATASET_FACTS, PARTITION_FACTS, PARTS, JOURNAL_PAGES, EARLIER_USES
     monkeypatch.setitem(FORMER_FORMATS, FORMAT, FormerFormat({hash_of(table): as_it_is(table) for table in tables}))
     store.save_policies(POLICIES)
     deliver(store, *history(1), *history(2))

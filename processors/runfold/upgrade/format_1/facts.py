@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec import json, msgpack
 
+from runfold.events.producers import airflow, spark
 from runfold.events.secrets import without_secrets
 from runfold.rules.code import Code
 from runfold.rules.datasets import DATASET_FACTS, PARTITION_FACTS, Assertion, DatasetFact, schema_rank
@@ -16,10 +17,10 @@ from runfold.rules.inventories import PARTS, Part
 from runfold.rules.job_status import version_of
 from runfold.rules.jobs import DECLARATIONS, JOB_FACTS, Declaration, Edges, JobFact
 from runfold.rules.journals import JOURNAL_PAGES, JournalPage
-from runfold.rules.merging import Latest, Span, Value
-from runfold.rules.names import SEPARATOR
+from runfold.rules.merging import Latest, Span, Value, union
+from runfold.rules.names import SEPARATOR, split
 from runfold.rules.run_table import RUNS
-from runfold.rules.runs import EXPIRED, PLACEHOLDER_NAME, REAL_NAME, Manner, Report, RunFact, Use, merge_uses
+from runfold.rules.runs import COMPLETE, EXPIRED, PLACEHOLDER_NAME, REAL_NAME, Manner, Report, RunFact, Use, merge_uses
 from runfold.rules.tables import Facts
 from runfold.rules.times import SECOND
 from runfold.upgrade.format_1 import records
@@ -29,6 +30,7 @@ Record = TypeVar("Record")
 Converted = TypeVar("Converted")
 
 _CLOCK_TOLERANCE = 300 * SECOND
+_FAST_CLOCK = "an eventTime was ahead of the clock, so the time of the store's upgrade was used instead"
 _DROP = "DROP"
 _SPARK_REPORT, _DBT_REPORT = 10, 40
 
@@ -102,11 +104,19 @@ def _report(old: records.Report) -> Report:
         execution=old.execution,
         skipped_tasks=old.skipped_tasks,
         unstarted_tasks=old.unstarted_tasks,
+        backfill=airflow.DagRun(old.external_id).report().backfill,
     )
 
 
 def _manner(old: records.Manner, run: records.Run) -> Manner:
-    return Manner(old.streaming, old.role, old.window)
+    """Format 1 kept no job's type, but a facet of its own tells the producer."""
+    manner = Manner(old.streaming, old.role, old.window, selective=_DBT_REPORT in run.reports)
+    if _SPARK_REPORT in run.reports:
+        is_application = run.named is not None or not (run.parent or run.inputs or run.outputs)
+        spark.read_manner(manner, split(run.job[3])[1], "APPLICATION" if is_application else None)
+        # One that has not ended may be a file listing, which never does. It must not be taken for a killed query.
+        manner.is_query &= max(run.history) >= COMPLETE
+    return manner
 
 
 def read_run(run_id: str, content: bytes, now: int) -> Facts:
@@ -114,6 +124,7 @@ def read_run(run_id: str, content: bytes, now: int) -> Facts:
     if old.expired:
         return [(RUNS, run_id, EXPIRED)]
     has_real_name, is_own, named_at, job = old.job
+    was_ahead = any(_time(last, now) != last for _, last in old.history.values())
     run = RunFact(
         job=(REAL_NAME if has_real_name else PLACEHOLDER_NAME, is_own, _time(named_at, now), clean_name(job)),
         history={kind: _span(span, now) for kind, span in old.history.items()},
@@ -129,7 +140,7 @@ def read_run(run_id: str, content: bytes, now: int) -> Facts:
         child_at=old.child_at and _time(old.child_at, now),
         root=_dated(old.root, now),
         snapshot_at=old.snapshot_at and _time(old.snapshot_at, now),
-        warnings=old.warnings,
+        warnings=union(old.warnings, (_FAST_CLOCK,)) if was_ahead else old.warnings,
         inventory_kinds=old.inventory_kinds,
         journals=old.journals,
         streamed=old.manner is not None and old.manner[1].streaming,
@@ -174,8 +185,9 @@ def read_dataset(name: str, content: bytes, now: int) -> Facts:
     )
     if (schema := _dated(old.fields, now)) is not None:
         # The lowest rank that it can have had, so that whoever sent it can replace it.
-        typed = any(field.get("type") for field in json.decode(schema[1]))
-        fact.schemas = {schema_rank(typed, from_writer=False): schema}
+        fields = [(field["name"], field["type"]) for field in json.decode(schema[1])]
+        rank = schema_rank(any(type_ for _, type_ in fields), from_writer=False)
+        fact.schemas = {rank: (schema[0], json.encode(fields))}
     if old.links:
         oldest_first = sorted(old.links.items(), key=lambda link: _time(link[1], now))
         fact.links = {link[0] + clean_name(link[1:]): _time(at, now) for link, at in oldest_first}

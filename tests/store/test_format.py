@@ -1,13 +1,12 @@
 """Stores that were saved by released versions still open whole.
 
-Each folder in `saved/` is one format: a Redis snapshot, the events in it, and its export. Never change one. To add the
-current format's, run `python -m tests.store.test_format`.
+Each folder in `saved/` is one released format: a Redis snapshot, the events in it, and its export. Never change one.
+To add the current format's, run `python -m tests.store.test_format`.
 """
 
 import gzip
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -15,15 +14,20 @@ from runfold.queries import Queries
 from runfold.settings import Settings
 from runfold.store import feed, subscribers
 from runfold.store.store import FORMAT, Store
+from runfold.upgrade import upgrade
 from tests.oracle import AT, POLICIES, history
 from tests.support.folding import deliver, run_event
 from tests.support.redis_server import RedisServer
+from tests.upgrade.stores import SAVED, SavedStore
 
-SAVED = Path(__file__).parent / "saved"
-
-
-def lines_of(path):
-    return gzip.decompress(path.read_bytes()).splitlines()
+JUDGED = {
+    "run": {"silent", "skipped", "will_retry"},
+    "job": {"latest_run"},
+    "workflow": {"snapshot"},
+    "dataset": {"causes", "changes", "dropped", "fields", "last_write", "late", "partitions"},
+    "plan": {"steps"},
+}
+"""What later rules conclude differently from the same facts."""
 
 
 def holds(found, saved):
@@ -35,20 +39,26 @@ def holds(found, saved):
     return found == saved
 
 
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_a_saved_store_opens_whole_and_goes_on(number):
-    folder, server = SAVED / f"format-{number}", RedisServer()
-    shutil.copy(folder / "dump.rdb", server.folder)
-    with server, Store.open(Settings(redis_url=server.url)) as store:
+@pytest.mark.parametrize("number", range(1, FORMAT))
+def test_a_saved_store_opens_whole_and_goes_on(number, settings):
+    saved = SavedStore(number)
+    saved.restore(settings)
+    with Store.open(settings, upgrade) as store:
         queries, head = Queries(store, AT), feed.head(store)
-        saved = [json.loads(line) for line in lines_of(folder / "export.jsonl.gz")]
-        assert {line["type"] for line in saved} >= {"run", "job", "workflow", "dataset", "plan", "inventory", "journal"}
-        assert holds([json.loads(line) for line in queries.export()], saved)
+        kinds = {line["type"] for line in saved.export}
+        assert kinds >= {"run", "job", "workflow", "dataset", "plan", "inventory", "journal"}
+        for found, line in zip(map(json.loads, queries.export()), saved.export, strict=True):
+            kept = {field: value for field, value in line["view"].items() if field not in JUDGED.get(line["type"], ())}
+            assert holds(found["view"], kept), (found, line)
+        assert store.policies().dataset
         assert [reject.origin for reject in queries.rejects().items] == ["test:1"]
-        assert queries.changes(after=subscribers.positions(store)["reader"], limit=10_000).next == head
+        changes = queries.changes(after=subscribers.positions(store)["reader"], limit=10_000)
+        assert changes.next == head
+        assert "run.outcome" not in {change.type for change in changes.items}
 
-        assert deliver(store, *lines_of(folder / "events.jsonl.gz")) == []
-        assert feed.head(store) == head
+        assert deliver(store, *saved.events) == []
+        assert "run.state" not in {change.type for change in queries.changes(after=head, limit=10_000).items}
+        head = feed.head(store)
         deliver(store, run_event("new", "FAIL", 0))
         assert queries.changes(after=head).items[0].to == "FAILED"
 

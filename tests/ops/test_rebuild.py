@@ -26,7 +26,7 @@ def deployment(kafka_settings, runfold):
 
 
 def generations_in(store):
-    return {key.split(b":")[1] for key in store.client.scan_iter(store.key("[0-9]*"), count=10_000)}
+    return {key.split(b":")[2] for key in store.client.scan_iter(store.key("[0-9]*"), count=10_000)}
 
 
 def until_the_feed_has_caught_up(deployment):

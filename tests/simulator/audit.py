@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from runfold.queries.queries import Queries
+from tests.simulator.blind_spots import hidden_from_changes, hidden_from_plan
 from tests.simulator.producers import TABLES, path
 from tests.simulator.world import MAX_AGE, World
 from tests.support.folding import deliver
@@ -20,7 +21,9 @@ class Tally:
     """Each false all-clear, and each plan that did not work. A needless flag is only counted."""
 
     def __str__(self):
-        return "\n".join(f"{self.wrong[claim]:5} wrong of {count:5}: {claim}" for claim, count in self.cases.items())
+        return "\n".join(
+            f"{self.wrong[claim]:5} wrong of {count:5}: {claim}" for claim, count in sorted(self.cases.items())
+        )
 
 
 class Audit:
@@ -69,19 +72,19 @@ class Audit:
         self.tally.cases[claim] += 1
         self.tally.wrong[claim] += not holds
 
-    def _require(self, claim, holds, table):
-        self._count(claim, holds)
-        if not holds:
+    def _require(self, claim, holds, table, in_blind_spot=False):
+        self._count(f"{claim}, in a blind spot" if in_blind_spot else claim, holds)
+        if not holds and not in_blind_spot:
             loaders = [loader.name for loader in self.world.loaders if loader.table is table]
             self.tally.faults.append(f"seed {self.seed}, {self.world.wire.now:%d %b}, {loaders}: not so that {claim}")
 
     def _check_table(self, table):
         view, steps = self._view(table), self._steps(table)
         if table.is_stale():
-            self._require("a stale table has changes", bool(view.changes), table)
-            self._require("a stale table has a plan", bool(steps), table)
+            self._require("a stale table has changes", bool(view.changes), table, hidden_from_changes(table))
+            self._require("a stale table has a plan", bool(steps), table, hidden_from_plan(table))
         elif table.lacks_rows():
-            self._require("a table that lacks rows has a plan", bool(steps), table)
+            self._require("a table that lacks rows has a plan", bool(steps), table, hidden_from_plan(table))
         elif not any(one.is_stale() or one.lacks_rows() for one in table.with_upstream()):
             self._count("a fresh table has no changes", not view.changes)
             if not table.has_rewritten_source():
@@ -107,7 +110,7 @@ class Audit:
                 self.world.run_again(step.job.name, step.partition)
         self._deliver()
         is_right = table.holds() == table.should_hold() and not self.world.is_late(table)
-        self._require("following the plan makes a table fresh", is_right, table)
+        self._require("following the plan makes a table fresh", is_right, table, hidden_from_plan(table))
         is_clear = not self._view(table).changes and not self._steps(table)
         self._require("following the plan clears the flags", is_clear, table)
 

@@ -1,0 +1,40 @@
+"""Staleness that events cannot show. The audit counts these cases apart, and excuses nothing else."""
+
+from tests.simulator.warehouse import Table
+
+
+def _outdated_reads(table):
+    """Where the trouble starts: each share, here or upstream, that differs from what a source holds now."""
+    for reader in table.with_upstream():
+        for key, share in reader.shares.items() if not reader.is_view else ():
+            now = share.gather(Table.holds, share.version)
+            differing = {way[0] for way, _ in now.items() ^ share.rows.items() if way}
+            yield from ((reader, key, source) for source in share.sources if source.name in differing)
+
+
+def _read_since(reader, key, source):
+    since = reader.shares[key].read_at
+    return [other for other, share in reader.shares.items() if source in share.sources and share.read_at > since]
+
+
+def _by_another_loader(reader, key, source):
+    """No event says whether the other loader replaced this one's rows or added its own."""
+    return any(other[0] != key[0] for other in _read_since(reader, key, source))
+
+
+def _for_another_partition(reader, key, source):
+    """Last year's partitions were built from last year's customers, and rightly. The plan still lists them."""
+    return reader.is_partitioned and not source.is_partitioned and bool(_read_since(reader, key, source))
+
+
+def _explained(table, *reasons):
+    reads = list(_outdated_reads(table))
+    return bool(reads) and all(any(reason(*read) for reason in reasons) for read in reads)
+
+
+def hidden_from_plan(table):
+    return _explained(table, _by_another_loader)
+
+
+def hidden_from_changes(table):
+    return _explained(table, _by_another_loader, _for_another_partition)

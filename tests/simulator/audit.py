@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from runfold.queries.queries import Queries
-from tests.simulator.blind_spots import hidden_from_changes, hidden_from_plan
+from tests.simulator.blind_spots import hidden_from_changes, hidden_from_plan, looks_mended
 from tests.simulator.producers import TABLES, path
 from tests.simulator.world import MAX_AGE, World
 from tests.support.folding import deliver
@@ -98,11 +98,12 @@ class Audit:
 
     def _check_failures(self, loader):
         for job in dict.fromkeys(loader.failures.values()):
+            hidden = looks_mended(loader, job)
             # Release 0.1 has no such field, and can be audited too.
             is_open = getattr(self._queries.job(*job), "open_failure", None) is not None
-            self._require("a loader that failed for good has an open failure", is_open, loader.table)
+            self._require("a loader that failed for good has an open failure", is_open, loader.table, hidden)
             planned = [self.world.loader_of(step.job.name) for step in self._steps(loader.table) if step.job]
-            self._require("a loader that failed for good is in the plan", loader in planned, loader.table)
+            self._require("a loader that failed for good is in the plan", loader in planned, loader.table, hidden)
 
     def _follow_plan(self, table):
         for step in self._steps(table):

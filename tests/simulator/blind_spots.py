@@ -1,4 +1,4 @@
-"""Staleness that events cannot show. The audit counts these cases apart, and excuses nothing else."""
+"""What the rules are known to miss. The audit counts these cases apart, and excuses nothing else."""
 
 from tests.simulator.warehouse import Table
 
@@ -27,6 +27,11 @@ def _for_another_partition(reader, key, source):
     return reader.is_partitioned and not source.is_partitioned and bool(_read_since(reader, key, source))
 
 
+def _by_the_other_shards(reader, key, source):
+    """A shard that failed keeps its old rows. The table is `partial` and in the plan, but has no changes."""
+    return reader.shares[key].is_failed_shard and bool(_read_since(reader, key, source))
+
+
 def _explained(table, *reasons):
     reads = list(_outdated_reads(table))
     return bool(reads) and all(any(reason(*read) for reason in reasons) for read in reads)
@@ -37,4 +42,9 @@ def hidden_from_plan(table):
 
 
 def hidden_from_changes(table):
-    return _explained(table, _by_another_loader, _for_another_partition)
+    return _explained(table, _by_another_loader, _for_another_partition, _by_the_other_shards)
+
+
+def looks_mended(loader, job):
+    """A later application died before it came to the query, and Spark ended it with COMPLETE."""
+    return job[0] == "spark" and loader.driver_lost_at is not None and loader.driver_lost_at > loader.failed_run_began

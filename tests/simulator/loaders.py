@@ -19,6 +19,7 @@ class Loader:
         """Nothing goes wrong, but for a source that is missing."""
         self.failures = {}
         """The job that failed for good, by the period of a backfill, or None for ordinary runs."""
+        self.failed_run_began = self.driver_lost_at = None
         self._succeeded_at = {}
 
     def parts(self):
@@ -56,7 +57,7 @@ class Loader:
             self._succeeded_at[period] = self.wire.now
             self.failures.pop(period, None)
         elif self._succeeded_at.get(period, began) <= began:
-            self.failures[period] = failed_job
+            self.failures[period], self.failed_run_began = failed_job, began
 
 
 class AirflowLoader(Loader):
@@ -199,6 +200,7 @@ class MappedTask(AirflowLoader):
         states = []
         for shard in self.shares:
             states.append((yield from self.task(dag, "load", self.insert(shard), map_index=shard, **self.described())))
+            self.shares[shard].is_failed_shard = states[-1] == "failed"
         dag.states["load"] = "failed" if "failed" in states else "success"
         if "failed" not in states:
             self.conclude(began, None)
@@ -233,7 +235,10 @@ class SparkJob(Loader):
             node = f"execute_create_data_source_table_command.shop_{self.table.name}"
             sql = f"CREATE TABLE IF NOT EXISTS {self.table.name} (id int) USING parquet"
             app.command(node, [dataset(self.table.name, "CREATE")], sql=sql)
-        failed_job = None if mishap == "loses its driver" else (yield from self.queries(app, mishap, partition))
+        if mishap == "loses its driver":
+            self.driver_lost_at, failed_job = self.wire.now, None
+        else:
+            failed_job = yield from self.queries(app, mishap, partition)
         app.send("COMPLETE")
         return failed_job
 

@@ -20,6 +20,7 @@ class Share:
     version: int = 0
     """The last version of the feed that was loaded."""
     read_at: datetime | None = None
+    is_failed_shard: bool = False
 
     def gather(self, rows_of, version) -> Rows:
         if not self.sources:

@@ -1,13 +1,16 @@
 """What the rules are known to miss. The audit counts these cases apart, and excuses nothing else."""
 
-from tests.simulator.warehouse import Table
+
+def _rows_to_read(source, partition):
+    """A reader is not behind merely because its source has been emptied since."""
+    return source.holds(partition) or source.should_hold(partition)
 
 
 def _outdated_reads(table):
     """Where the trouble starts: each share, here or upstream, that differs from what a source holds now."""
     for reader in table.with_upstream():
         for key, share in reader.shares.items() if not reader.is_view else ():
-            now = share.gather(Table.holds, share.version)
+            now = share.gather(_rows_to_read, share.version)
             differing = {way[0] for way, _ in now.items() ^ share.rows.items() if way}
             yield from ((reader, key, source) for source in share.sources if source.name in differing)
 

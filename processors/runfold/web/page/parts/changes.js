@@ -3,7 +3,7 @@
 import { h } from "../core/dom.js";
 import { feed } from "../core/feed.js";
 import { count } from "../core/format.js";
-import { to, toNamed, toRun } from "../core/routes.js";
+import { keyOf, nameOf, to, toNamed, toRun } from "../core/routes.js";
 import { ago, card, empty } from "./blocks.js";
 import { OUTCOMES, PLAIN_OUTCOMES, REASONS, VERDICTS, lateLook, look, mark } from "./states.js";
 
@@ -64,9 +64,15 @@ function address({ type, subject }) {
   return kind === "journal" ? to(kind, { execution: subject.execution }) : toNamed(kind, subject);
 }
 
-export function liveChanges() {
+/** `failing` are workflows with an open failure, whose successes are no all-clear. */
+export function liveChanges(failing) {
+  const open = new Set(failing.map((one) => keyOf(nameOf(one))));
+  const meaningOf = (change) =>
+    verdictOf(change)[1] === "succeeded" && open.has(keyOf(nameOf(change.subject)))
+      ? look("Succeeded, but a failure is open", "alert", "warn")
+      : MEANINGS[change.type]?.(change);
   const lines = withoutOutdated(feed.recent)
-    .map((change) => ({ change, meaning: MEANINGS[change.type]?.(change) }))
+    .map((change) => ({ change, meaning: meaningOf(change) }))
     .filter(({ meaning }) => meaning)
     .slice(0, SHOWN)
     .sort((a, b) => Date.parse(b.change.at) - Date.parse(a.change.at));

@@ -57,11 +57,11 @@ function nodeLink({ node, x, y, width, height }, index, isStart, params) {
   );
 }
 
-function edgePath({ tail, head, curve, tip, past }, boxes) {
+function edgePath({ tail, head, curve, tip }, boxes) {
   const [first, ...rest] = curve;
   return svg("path.edge", {
     key: `${tail} ${head}`,
-    class: (past || boxes[tail].node.past || boxes[head].node.past) && "past",
+    class: (boxes[tail].node.past || boxes[head].node.past) && "past",
     "data-ends": `${tail} ${head}`,
     d: `M${first}C${rest.join(" ")}L${tip}`,
     "marker-end": "url(#arrow)",

@@ -40,7 +40,7 @@ async function causeOfFailure(job) {
   const { run, tasks } = await failureOf(id, 1, whole?.snapshot);
   if (!run) return "";
   const [task] = tasks;
-  const error = task?.error ?? run.error;
+  const error = task?.error ?? ((!task || task.ended_at) && run.error);
   const why = [task?.job.name.replace(`${job.name}.`, ""), error ? firstLine(error) : noError(task ?? run)];
   const cause = (run.outcome === "partly_failed" ? "A task failed. " : "") + why.filter(Boolean).join(": ");
   if (task?.error) causes.set(id, cause);
@@ -51,7 +51,7 @@ const failureRow = (screen) => async (job) => ({
   state: OUTCOMES.failed,
   thing: job,
   href: toNamed(screen, job),
-  when: ["since ", ago(job.open_failure.since)],
+  when: ago(job.open_failure.since),
   why: await causeOfFailure(job),
 });
 
@@ -247,7 +247,7 @@ export async function overview(params) {
               : empty("No workflows yet", "A job becomes a workflow when it has a run with no parent."),
           ),
         ),
-        liveChanges(),
+        liveChanges([...view.failed_workflows, ...workflows.items.filter((one) => one.open_failure)]),
       ),
     ],
   };

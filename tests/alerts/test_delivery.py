@@ -4,9 +4,11 @@ from datetime import UTC, datetime
 
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.fold import fold
+from runfold.queries import Queries
 from runfold.settings import Settings
 from runfold.store import feed, subscribers
 from runfold.store.store import Store
+from runfold.views.changes import ChangeFilter
 from tests.alerts.receivers import SECRET, event, publish
 from tests.support import eventually, free_port
 from tests.support.redis_server import RedisServer
@@ -53,7 +55,9 @@ def test_it_skips_history_and_resumes_after_1000_changes_with_none_missed(store,
     publish(store, *map(event, missed))
     with notifying(ALL, hook=hook):
         eventually(lambda: len(hook.requests) > len(missed), timeout=90)
-    assert hook.run_ids() == ["first", *missed]
+    announced = Queries(store).changes(ChangeFilter(type=["run.outcome"]), limit=2_000).items
+    assert hook.run_ids() == [change.subject.run_id for change in announced[1:]]
+    assert sorted(hook.run_ids()) == ["first", *missed]
 
 
 def test_dead_destinations_hold_up_no_other_and_catch_up(store, notifying, receiver, caplog):
@@ -67,7 +71,8 @@ def test_dead_destinations_hold_up_no_other_and_catch_up(store, notifying, recei
         to = ["closed", "hanging", "failing", "good"]
     """
     with notifying(rules, good=good, failing=failing, hanging=hanging):
-        publish(store, event("a"), event("b"))
+        publish(store, event("a"))
+        publish(store, event("b"))
         eventually(lambda: good.run_ids() == ["a", "b"] and failing.requests and "closed did not" in caplog.text)
         assert len(hanging.requests) <= 1
         hanging.open.set()

@@ -29,7 +29,8 @@ def test_by_default_only_trouble_that_will_last_alerts(store, notifying, receive
     statement = event("sql", job_facets={"jobType": {"jobType": "SQL", "integration": "DBT"}})
     with notifying(rules, hook=hook, eager=eager):
         publish(store, event("fine", "COMPLETE"), event("stopped", "ABORT"), statement)
-        publish(store, task("try1", 1), task("try2", 2), task("try3", 3))
+        for attempt in (1, 2, 3):
+            publish(store, task(f"try{attempt}", attempt))
         publish(store, event("dag", name="nightly"))
         final, dag = until_last(store, hook)
         eventually(lambda: eager.run_ids() == ["try1", "try2", "try3", "dag", "last"])

@@ -95,7 +95,7 @@ def test_a_terminal_gets_colour_and_names_as_text(cli, runfold):
         while piece := reader.read(4_096):
             shown += piece
     assert process.wait(30) == 0
-    assert b"\x1b[32mCOMPLETED" in shown
+    assert b"\x1b[32msucceeded" in shown
     assert rb"[blink]:smile:\x1b[2J" in shown
 
 

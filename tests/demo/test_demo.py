@@ -36,7 +36,7 @@ def test_the_demo_serves_its_day_until_ctrl_c_and_leaves_the_users_store_alone(r
     meant_for_another_broker = {"RUNFOLD_KAFKA_SECURITY_PROTOCOL": "SSL"}
     demo = runfold.spawn("demo", "--serve", env=scratch | meant_for_another_broker)
     url = demo.wait_until(lambda: re.search(r"page is at (\S+)\. ", demo.log))[1]
-    assert "4 failed workflows, 1 silent run, 2 late datasets, 1 failing dataset, 2 rejects" in demo.log
+    assert "4 failed workflows, 3 failed tasks, 1 silent run, 2 late datasets, 1 failing dataset, 2 rejects" in demo.log
     for kind in ("run.state", "run.silent", "workflow.snapshot", "dataset.late", "dataset.quality", "journal.verdict"):
         assert kind in demo.log
     assert "librdkafka" not in demo.log
@@ -91,7 +91,7 @@ def test_on_apache_kafka_it_uses_topics_of_its_own_and_deletes_them(runfold, kaf
     assert kafka_settings.events_topic not in admin.list_topics(timeout=10).topics
 
 
-def test_the_recorded_airflow_stream_shows_its_three_workflows_completed(runfold, shared_events, scratch):
+def test_the_recorded_airflow_stream_shows_its_three_workflows_succeeded(runfold, shared_events, scratch):
     shown = runfold.run("demo", shared_events / "airflow.jsonl", env=scratch).stdout
     rows = shown.partition("\nWorkflows\n")[2].partition("\n\n")[0].splitlines()[1:]
-    assert [row.split()[2] for row in rows] == ["COMPLETED"] * 3
+    assert [row.split()[2] for row in rows] == ["succeeded"] * 3

@@ -119,3 +119,13 @@ def test_a_load_that_its_failed_workflow_never_finished_is_in_the_plan(store, wo
     assert [step.reasons for step in Queries(store).plan(NAMESPACE, "t").steps] == [["not_run"]]
     deliver(store, load(2, "COMPLETE"))
     assert Queries(store).plan(NAMESPACE, "t").steps == []
+
+
+def test_a_late_view_is_mended_by_loading_its_table(store):
+    store.save_policies('[[dataset]]\nname = "view"\nmax_age = "1h"')
+    view = named("view", facets={"datasetType": {"datasetType": "VIEW"}})
+    deliver(
+        store, run_event("l", "COMPLETE", 1, "load", [], ["t"]), run_event("d", "COMPLETE", 2, "define", ["t"], [view])
+    )
+    steps = Queries(store, minute(90)).plan(NAMESPACE, "view").steps
+    assert [(step.job.name, step.reasons) for step in steps] == [("load", ["late"]), ("define", ["late"])]

@@ -113,7 +113,19 @@ async def _pieces(read: Reader, policies: Policies, dataset: str, partitions: tu
             piece.not_run = True
         else:
             piece.reasons.add(reason)
-    return sorted(pieces, key=lambda piece: (piece.partition or "", piece.job or ""))
+        if reason == "late" and status.is_view:
+            pieces += await _late_under_view(freshness, dataset, status)
+    return sorted(pieces, key=lambda piece: (piece.dataset == dataset, piece.partition or "", piece.job or ""))
+
+
+async def _late_under_view(freshness: Freshness, view: str, status: DatasetStatus) -> list[Piece]:
+    """Defining a view again brings no data. That takes the last writer of the source that its lateness goes by."""
+    names = {name for name, _ in await freshness.underlying(view, [(view, None)], status)} - {view}
+    sources = await freshness.read.many(DATASET_STATUS, names)
+    if (newest := max(((one.data_at or 0, name) for name, one in sources.items()), default=None)) is None:
+        return []
+    job = sources[newest[1]].standing[0].job
+    return [Piece(newest[1], None, job and await present_name(freshness.read, job), {"late"})]
 
 
 async def _written(

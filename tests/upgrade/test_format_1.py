@@ -3,6 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from runfold.alerts.config import Rule
+from runfold.alerts.selection import alert_for
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
 from runfold.queries import Queries
@@ -151,3 +153,11 @@ def test_a_later_event_replaces_a_schema(release, settings):
         assert [field.name for field in Queries(store).dataset(NAMESPACE, "orders").fields] == ["old"]
         deliver(store, run_event("two", "COMPLETE", 1, inputs=[with_schema("new")]))
         assert [field.name for field in Queries(store).dataset(NAMESPACE, "orders").fields] == ["new"]
+
+
+def test_a_failure_that_had_no_alert_before_the_upgrade_gets_one_after(release, settings):
+    release.fill(settings, [run_event("old", "FAIL", 1)], "")
+    with Store.open(settings, upgrade) as store:
+        deliver(store, run_event("new", "FAIL", 2))
+        alerts = (alert_for(store, Rule(to=["hook"]), change) for change in Queries(store).changes().items)
+        assert [alert.run.id for alert in alerts if alert] == ["old", "new"]

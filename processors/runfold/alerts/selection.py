@@ -7,6 +7,7 @@ from runfold.alerts.messages import FAILURES, Alert, describe, is_trouble
 from runfold.errors import NotFound
 from runfold.queries import Queries
 from runfold.rules.family import load_run
+from runfold.store import feed
 from runfold.store.reads import reader
 from runfold.store.store import Store
 from runfold.views.changes import Change, ChangeValue, Outcome
@@ -18,6 +19,8 @@ _EXCUSES = (*_RETRIES, "overridden", "skipped")
 
 def alert_for(store: Store, rule: Rule, change: Change) -> Alert | None:
     """The alert that a rule sends for a change, if any."""
+    if change.type == "run.state" and change.to == "FAILED" and feed.predates_outcomes(store, change.cursor):
+        change = change.model_copy(update={"type": "run.outcome", "from_": None, "to": "failed"})
     if not (_is_new_outcome(rule, change) if change.type == "run.outcome" else _is_wanted(rule, change)):
         return None
     if change.subject.run_id is not None and _is_hidden(store, change.subject.run_id):

@@ -53,6 +53,7 @@ class RunDerivation:
             read.reindex(RUN_STATUS)
         changed = read.replaced.get(RUN_STATUS, {})
         await round_.in_groups(self._announce(run_id, stored or _NOTHING) for run_id, stored in changed.items())
+        round_.changes.sort(key=lambda change: change.at)
 
     async def _follow_executions(self) -> None:
         dirty = self._round.dirty

@@ -36,6 +36,11 @@ def head(store: Store) -> str:
     return store.meta("feed_head") or START
 
 
+def predates_outcomes(store: Store, cursor: str) -> bool:
+    """Whether format 1 announced this change, so that no `run.outcome` follows it."""
+    return sequence_of(cursor) <= sequence_of(store.meta("outcomes_after") or START)
+
+
 def read(store: Store, after: str | None, limit: int) -> FeedPage:
     """The changes that follow a cursor; with none, the oldest that are kept."""
     position = 0 if after is None else sequence_of(after)

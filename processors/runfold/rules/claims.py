@@ -8,6 +8,7 @@ from runfold.rules.aliases import all_names, canonical_name, canonical_names, ca
 from runfold.rules.datasets import listed_inputs
 from runfold.rules.family import DEEPEST, load_run, load_runs, sharing_tasks, tasks
 from runfold.rules.merging import Stored, value_of
+from runfold.rules.names import digest
 from runfold.rules.outcomes import is_skipped, own_outcome
 from runfold.rules.policies import Policies
 from runfold.rules.reading import Reader
@@ -43,6 +44,10 @@ class Footprint:
 
     def shares_sources(self, dataset: str) -> bool:
         return self.is_wide and dataset not in self.given_sources
+
+    @cached_property
+    def run_digest(self) -> str:
+        return digest(repr(self.run))
 
     @cached_property
     def has_too_many_pairs(self) -> bool:

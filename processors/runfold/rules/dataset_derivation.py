@@ -84,7 +84,7 @@ class DatasetDerivation:
         common_part = None
         if fact.partitioned:
             whole = await History(read, self._policies, name, "", cites).contents()
-            writes = [(claim.order, claim.footprint and claim.footprint.run) for claim in whole.standing]
+            writes = [(claim.order, claim.footprint and claim.footprint.run_digest) for claim in whole.standing]
             upkeep = [policy for policy in self._policies.job if policy.upkeep is not None]
             common_part = digest(repr((names, looked_through, fact.claims, writes, upkeep, await history.loaders())))
         if common_part != old.common_part:

@@ -16,6 +16,7 @@ Result = TypeVar("Result")
 Rule: TypeAlias = Coroutine[Any, Any, Result]
 
 _LARGEST_PAGE = 1_000
+_MOST_AT_ONCE = 1_000
 _PENDING = object()
 
 Fetch: TypeAlias = Callable[
@@ -30,13 +31,16 @@ def _next_round_trip() -> Generator[None, None, None]:
 
 
 async def together(rules: Iterable[Rule[Result]]) -> list[Result]:
-    """Run rules side by side, so that they share round trips."""
+    """Run rules side by side, so that they share round trips. A rule that has not started takes little memory."""
     waiting = list(enumerate(rules))
     results: list[Any] = [None] * len(waiting)
     try:
         while True:
-            paused = []
-            for entry in waiting:
+            paused: list[tuple[int, Rule[Result]]] = []
+            for position, entry in enumerate(waiting):
+                if len(paused) == _MOST_AT_ONCE:
+                    paused += waiting[position:]
+                    break
                 try:
                     entry[1].send(None)
                 except StopIteration as finished:

@@ -52,6 +52,8 @@ def rejected(incoming: Delivered, error: Exception, now: int) -> Rejected:
 class Batch:
     def __init__(self) -> None:
         self.facts: defaultdict[FactTable[Any], dict[str, Any]] = defaultdict(dict)
+        self.added = 0
+        """Facts, counted before they were merged."""
 
     def add_all(self, events: Iterable[Delivered], now: int) -> list[Rejected]:
         """Return the invalid ones, which add nothing. After an error the batch must be discarded."""
@@ -62,6 +64,7 @@ class Batch:
             except InvalidEvent as error:
                 invalid.append(rejected(event, error, now))
                 continue
+            self.added += len(facts)
             for table, key, fact in facts:
                 merged = tables[table]
                 if (earlier := merged.setdefault(key, fact)) is not fact:

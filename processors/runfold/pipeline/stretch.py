@@ -24,6 +24,7 @@ from runfold.store.store import Store
 
 _HELD = (JOB_FACTS, DATASET_FACTS)
 _EVENTS_A_COMMIT = 8_000
+_FACTS_A_COMMIT = 120_000
 _BYTES_A_COMMIT = 48 * 1024 * 1024
 _LONGEST_SECONDS = 5
 _MOST_HELD_FACTS = 50_000
@@ -63,8 +64,8 @@ class Stretch:
         self._rejected_bytes += sum(500 + reject.record.size for reject in invalid)
         self._events += len(events)
         self._bytes += size
-        if self._events >= _EVENTS_A_COMMIT or self._bytes >= _BYTES_A_COMMIT:
-            self._events = self._bytes = 0
+        if self._events >= _EVENTS_A_COMMIT or self._bytes >= _BYTES_A_COMMIT or self._batch.added >= _FACTS_A_COMMIT:
+            self._events = self._bytes = self._batch.added = 0
             self._commit_all_but_held()
             self._weigh_held()
 

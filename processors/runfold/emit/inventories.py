@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from runfold.emit.facets import RUN_FACET
 from runfold.errors import InvalidEvent, InvalidInput
+from runfold.events.limits import Tally
 from runfold.events.own_facets import InventoryCapture, InventoryFacet, InventoryRecord
 from runfold.events.own_facts import add_inventory
 
@@ -48,7 +49,7 @@ def inventory_events(
 def _check(what: str, capture: InventoryCapture) -> None:
     """Apply the workers' limits here, where the caller will hear of a refusal."""
     try:
-        add_inventory([], "", InventoryFacet([capture]), 0)
+        add_inventory([], "", InventoryFacet([capture]), 0, Tally())
     except InvalidEvent as error:
         raise InvalidInput(f"{what} cannot be stored: {error}") from None
 

@@ -4,6 +4,7 @@ from msgspec import json
 
 from runfold.events import wire
 from runfold.events.identifiers import MAX_NAME_LENGTH, ref_of, safe_excerpt, within_limit
+from runfold.events.limits import DATASETS, Tally
 from runfold.events.producers.dialect import Meaning
 from runfold.events.secrets import without_secrets
 from runfold.rules.datasets import (
@@ -58,16 +59,17 @@ def renamed_from(dataset: wire.Dataset) -> str | None:
 def add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str, is_written: bool) -> tuple[str, Use]:
     """Return its name, and how a run that mentions it uses it."""
     name, at = ref_of(dataset.namespace, dataset.name), meaning.at
-    fact, use = DatasetFact(), Use(at)
+    fact, use, tally = DatasetFact(), Use(at), meaning.tally
+    tally.add_datasets(1, len(name))
     for facets in facet_groups(dataset):
         if facets.schema is not None:
-            _add_schema(fact, facets.schema, at, is_written)
+            _add_schema(fact, facets.schema, meaning, is_written)
         if facets.ownership is not None:
             fact.owners = (at, owners_of(facets.ownership))
         if (documentation := facets.documentation) is not None:
             fact.description = (at, None if documentation.deleted else documentation.description)
         if facets.symlinks is not None:
-            _add_links(facts, fact, facets.symlinks, at)
+            _add_links(facts, fact, facets.symlinks, meaning, name)
         if facets.dataQualityAssertions is not None:
             _add_assertions(fact, facets.dataQualityAssertions, meaning, job)
         if facets.greatExpectations_assertions is not None:
@@ -84,6 +86,7 @@ def add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str,
             use.lifecycle = (at, _lifecycle(facets.lifecycleStateChange))
         if facets.subset is not None:
             partitions = _partitions(facets.subset, dataset.name)
+            tally.add_datasets(len(partitions), len(partitions) * len(name) + sum(map(len, partitions)))
             use.partitions, fact.partitioned = (at, partitions), fact.partitioned or bool(partitions)
             facts += [(PARTITION_FACTS, name + SEPARATOR + partition, True) for partition in partitions]
     if meaning.views and (by_dialect := meaning.views.get((dataset.namespace, dataset.name))) is not None:
@@ -102,32 +105,37 @@ def _is_view(facet: wire.DatasetType) -> bool:
     return is_view and "MATERIALIZED" not in (facet.subType or "").upper()
 
 
-def _add_schema(fact: DatasetFact, facet: wire.Schema, at: int, is_written: bool) -> None:
+def _add_schema(fact: DatasetFact, facet: wire.Schema, meaning: Meaning, is_written: bool) -> None:
+    at = meaning.at
     if facet.deleted:
         fact.schemas_deleted = (at, None)
         return
     fields = facet.fields or []
     if any(field.fields for field in fields):
-        fields = _flattened(fields)
+        fields = _flattened(fields, meaning.tally)
     rank = schema_rank(any(field.type for field in fields), is_written)
     fact.schemas = {rank: (at, _encode([(field.name, field.type) for field in fields]))}
 
 
-def _flattened(fields: list[wire.SchemaField]) -> list[wire.SchemaField]:
+def _flattened(fields: list[wire.SchemaField], tally: Tally) -> list[wire.SchemaField]:
     flat, pending = [], [("", field) for field in reversed(fields)]
     while pending:
         prefix, field = pending.pop()
         flat.append(wire.SchemaField(name := (prefix + field.name)[:MAX_NAME_LENGTH], field.type))
-        pending += [(name + ".", inner) for inner in reversed(field.fields or ())]
+        if field.fields:
+            tally.add_details(0, len(field.fields) * len(name))
+            pending += [(name + ".", inner) for inner in reversed(field.fields)]
     return flat
 
 
-def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, at: int) -> None:
+def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, meaning: Meaning, name: str) -> None:
+    at = meaning.at
     if facet.deleted:
         fact.links_deleted = (at, None)
         return
     for identifier in facet.identifiers or ():
         other = ref_of(identifier.namespace, identifier.name)
+        meaning.tally.add_datasets(1, len(name) + len(other))
         fact.links = fact.links or {}
         fact.links[_LINK_TYPES.get((identifier.type or "").upper(), OTHER_LINK) + other] = at
         facts.append((DATASET_FACTS, other, NOTHING_KNOWN))
@@ -138,6 +146,7 @@ def _add_assertions(fact: DatasetFact, facet: wire.Assertions, meaning: Meaning,
     if facet.deleted:
         fact.assertions_deleted = (at, None)
         return
+    meaning.tally.add_details(len(facet.assertions or ()), 0)
     for given in facet.assertions or ():
         name = within_limit(given.name or given.assertion or "", "an assertion's name")
         # Without a name, one kind of test on two columns is still two results.
@@ -166,9 +175,10 @@ def _partitions(facet: wire.Subset, dataset: str) -> tuple[str, ...]:
             found.update(filter(None, map(_partition_id, condition.partitions or ())))
         elif condition.type == "location":
             found.update(_below(dataset, location) for location in condition.locations or ())
-    return (
-        () if "" in found else tuple(sorted({without_secrets(within_limit(id_, "a partition's id")) for id_ in found}))
-    )
+    if "" in found:
+        return ()
+    DATASETS.check(len(found))  # Before the slow part.
+    return tuple(sorted({without_secrets(within_limit(id_, "a partition's id")) for id_ in found}))
 
 
 def _below(dataset: str, location: str) -> str:

@@ -9,6 +9,7 @@ from msgspec import DecodeError, Raw, ValidationError, defstruct, field, json, s
 
 from runfold.errors import InvalidEvent
 from runfold.events import wire
+from runfold.events.limits import check_values
 from runfold.events.producers import DIALECTS
 
 MAX_EVENT_BYTES = 32 * 1024 * 1024
@@ -65,6 +66,7 @@ def decode(payload: bytes | None) -> tuple[wire.Event, tuple[str, ...]]:
         raise InvalidEvent("the message is a tombstone" if payload is None else "the message is empty")
     if len(payload) > MAX_EVENT_BYTES:
         raise InvalidEvent(f"the event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB")
+    check_values(payload)
     try:
         try:
             return _decode_clean(payload), ()

@@ -7,6 +7,7 @@ from runfold.events import wire
 from runfold.events.dataset_facts import add_dataset_event, owners_of
 from runfold.events.decoding import decode
 from runfold.events.identifiers import ERROR_LENGTH, normal_run_id, ref_of, safe_excerpt
+from runfold.events.limits import Tally
 from runfold.events.own_facts import add_inventory, add_journal
 from runfold.events.producers import DIALECTS
 from runfold.events.producers.dialect import Meaning
@@ -42,7 +43,7 @@ def facts_of(payload: bytes | None, received_at: int) -> Facts:
     if at > received_at + _CLOCK_TOLERANCE:
         facts.append((FAST_CLOCKS, _producer_of(event), (received_at, at - received_at)))
         at, warnings = received_at, union(warnings, (_FAST_CLOCK,))
-    meaning = Meaning(at, {}, Manner())
+    meaning = Meaning(at, {}, Manner(), Tally())
     for interpret in _INTERPRETERS:
         interpret(event, meaning)
 
@@ -54,6 +55,7 @@ def facts_of(payload: bytes | None, received_at: int) -> Facts:
         return facts
 
     ref, facets = ref_of(job.namespace, job.name), job.facets or _NO_JOB_FACETS
+    meaning.tally.writer = len(ref) + (len(event.run.runId) if event.run else 0)
     inputs, outputs, sources = add_uses(facts, event, ref, meaning)
     manner = _manner(facets.jobType, meaning) if facets.jobType else None
     job_fact = JobFact(at, (at, manner.streaming) if manner else None)
@@ -87,7 +89,7 @@ def facts_of(payload: bytes | None, received_at: int) -> Facts:
     if pattern and pattern.eventContentMode == "COMPLETE_SNAPSHOT" and (inputs or outputs):
         run.snapshot_at = at
     if event.run.facets is not None:
-        _read_run_facets(facts, run_id, run, event.run.facets, at)
+        _read_run_facets(facts, run_id, run, event.run.facets, meaning)
     facts.append((RUNS, run_id, run))
     return facts
 
@@ -159,7 +161,8 @@ def _add_job_event(
         facts.append((JOB_FACTS, old_job, JobFact(rename=(at, job))))
 
 
-def _read_run_facets(facts: Facts, run_id: str, run: RunFact, facets: wire.RunFacets, at: int) -> None:
+def _read_run_facets(facts: Facts, run_id: str, run: RunFact, facets: wire.RunFacets, meaning: Meaning) -> None:
+    at = meaning.at
     if (parent := facets.parent or facets.parentRun) is not None:
         _add_ancestors(facts, run_id, run, parent, at)
     if facets.errorMessage is not None:
@@ -173,9 +176,9 @@ def _read_run_facets(facts: Facts, run_id: str, run: RunFact, facets: wire.RunFa
         users = [tag.value for tag in facets.tags.tags or () if tag.key == "run_as" and isinstance(tag.value, str)]
         run.reports[_TAGS_REPORT] = (at, Report(None, users[0] if users else None))
     if facets.runfold_inventory is not None:
-        run.inventory_kinds = add_inventory(facts, run_id, facets.runfold_inventory, at)
+        run.inventory_kinds = add_inventory(facts, run_id, facets.runfold_inventory, at, meaning.tally)
     if facets.runfold_journal is not None:
-        run.journals = (add_journal(facts, run_id, facets.runfold_journal, at),)
+        run.journals = (add_journal(facts, run_id, facets.runfold_journal, at, meaning.tally),)
 
 
 def _add_ancestors(facts: Facts, run_id: str, run: RunFact, parent: wire.Parent, at: int) -> None:

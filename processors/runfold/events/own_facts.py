@@ -6,6 +6,7 @@ from msgspec import json
 
 from runfold.errors import InvalidEvent
 from runfold.events.identifiers import normal_run_id, within_limit
+from runfold.events.limits import Tally
 from runfold.events.own_facets import InventoryFacet, JournalFacet
 from runfold.rules.inventories import PARTS, Part
 from runfold.rules.journals import JOURNAL_PAGES, PAGE_SIZE, JournalPage, page_key
@@ -18,8 +19,9 @@ MAX_RECORD_DEPTH = 64
 _canonical = json.Encoder(order="sorted").encode
 
 
-def add_inventory(facts: Facts, run_id: str, facet: InventoryFacet, at: int) -> tuple[str, ...]:
+def add_inventory(facts: Facts, run_id: str, facet: InventoryFacet, at: int, tally: Tally) -> tuple[str, ...]:
     """Return the kinds that it reports."""
+    tally.add_details(len(facet.captures), 0)
     for capture in facet.captures:
         kind = within_limit(capture.kind, "an inventory's kind")
         snapshot_id = within_limit(str(capture.snapshotId), "a snapshotId")
@@ -43,10 +45,12 @@ def _data(data: Any) -> str:
     return text
 
 
-def add_journal(facts: Facts, run_id: str, facet: JournalFacet, at: int) -> str:
+def add_journal(facts: Facts, run_id: str, facet: JournalFacet, at: int, tally: Tally) -> str:
     """Return its execution."""
     execution = normal_run_id(within_limit(facet.execution, "an execution")) if facet.execution else run_id
     version = None if facet.version is None else (at, facet.version)
+    page_count = len({entry.seq // PAGE_SIZE for entry in facet.entries or ()})
+    tally.add_details(page_count, page_count * (len(execution) + len(facet.version or "")))
     pages = {} if facet.entries else {0: JournalPage({}, version)}
     for entry in facet.entries or ():
         page = pages.setdefault(entry.seq - entry.seq % PAGE_SIZE, JournalPage({}, version))

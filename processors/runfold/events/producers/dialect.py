@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
+from runfold.events.limits import Tally
 from runfold.events.wire import Event
 from runfold.rules.merging import Latest
 from runfold.rules.runs import Manner, Report
@@ -18,6 +19,7 @@ class Meaning(Struct, gc=False):
     """Under a number that is the facet's own for good: it is stored, and the lower wins where two give one field."""
     manner: Manner
     """It counts only if the event has a `jobType`."""
+    tally: Tally
     has_refined_name: bool = False
     task_ids: tuple[str, ...] | None = None
     """All the tasks that this workflow has, sorted."""

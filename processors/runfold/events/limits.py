@@ -1,0 +1,47 @@
+"""How much one event may hold, so that a process of 512 MiB can fold and derive it. docs/rules.md states these."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from runfold.errors import InvalidEvent
+
+
+class Limit(NamedTuple):
+    most: int
+    of_what: str
+
+    def check(self, amount: int) -> int:
+        if amount > self.most:
+            raise InvalidEvent(f"the event has more than the limit of {self.most:,} {self.of_what}")
+        return amount
+
+
+VALUES = Limit(2_000_000, "JSON values: it is too wide or too deep")
+DATASETS = Limit(30_000, "datasets, partitions and symlinks")
+DETAILS = Limit(100_000, "assertions, lineage edges, captures and journal pages")
+CHARACTERS = Limit(10_000_000, "characters in its names, written out in full")
+
+
+def check_values(payload: bytes) -> None:
+    """Decoding may take a hundred bytes for a value of three. This counts without decoding, so inside strings too."""
+    if len(payload) > VALUES.most:
+        VALUES.check(sum(map(payload.count, b",[{")))
+
+
+class Tally(Struct, gc=False):
+    """What an event has named so far. Count a thing before making it, since a name can be repeated at no cost."""
+
+    writer: int = 0
+    """The length of the run's id and its job's name, which are kept with each dataset."""
+    datasets: int = 0
+    details: int = 0
+    characters: int = 0
+
+    def add_datasets(self, count: int, characters: int) -> None:
+        self.datasets = DATASETS.check(self.datasets + count)
+        self.characters = CHARACTERS.check(self.characters + characters + count * self.writer)
+
+    def add_details(self, count: int, characters: int) -> None:
+        self.details = DETAILS.check(self.details + count)
+        self.characters = CHARACTERS.check(self.characters + characters + count * self.writer)

@@ -111,7 +111,8 @@ class _ClaimedRound:
     def __init__(self, store: Store, token: str, lease_ms: int, policies: Policies, horizon: int | None) -> None:
         self._store, self._token, self._lease_ms = store, token, lease_ms
         self._policies, self._clock = policies, Clock(wall_clock.now(), horizon)
-        self._give_up_at = time.monotonic() + _LEASES_A_ROUND * lease_ms / 1000
+        self._give_up_at = time.process_time() + _LEASES_A_ROUND * lease_ms / 1000
+        """In CPU time, so that a busy machine does not count against the marks."""
         self._ended = threading.Event()
 
     def run(self, marks: list[str]) -> None:
@@ -133,7 +134,8 @@ class _ClaimedRound:
 
     def _keep_lease(self) -> None:
         """On a thread, so that a dead round loses its lease soon and a slow one does not."""
-        while not self._ended.wait(self._lease_ms / 1000 / _RENEWALS_A_LEASE) and time.monotonic() < self._give_up_at:
+        pause = self._lease_ms / 1000 / _RENEWALS_A_LEASE
+        while not self._ended.wait(pause) and time.process_time() < self._give_up_at:
             with suppress(RunfoldError):
                 if not self._store.call("lease", self._token, self._lease_ms):
                     self._ended.set()
@@ -159,6 +161,6 @@ class _ClaimedRound:
     ) -> tuple[list[list[Any]], list[Any]]:
         if self._ended.is_set():
             raise Superseded
-        if time.monotonic() > self._give_up_at:
+        if time.process_time() > self._give_up_at:
             raise TimeoutError("The round ran out of time")
         return fetch(self._store, wanted, queries)

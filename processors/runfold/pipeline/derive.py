@@ -118,7 +118,7 @@ class _ClaimedRound:
     def run(self, marks: list[str]) -> None:
         try:
             threading.Thread(target=self._keep_lease, name="Lease", daemon=True).start()
-            self._derive(marks).send(self._store, round_token=self._token, ends_round=True)
+            self._derive(marks).send(self._store, round_token=self._token)
         except RunfoldError:
             raise
         except Exception as error:

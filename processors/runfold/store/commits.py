@@ -53,10 +53,10 @@ class Commit:
         self._changes.append((len(self._records), _to_json(change).decode()))
 
     def send(
-        self, store: Store, receipt: Receipt | None = None, round_token: str = "", ends_round: bool = False
+        self, store: Store, receipt: Receipt | None = None, round_token: str = ""
     ) -> list[tuple[Table[Any], str, bytes]]:
         """Return the facts that had changed since they were read, each as it is stored now."""
-        header = store.access.format, round_token, int(ends_round), receipt.id if receipt else "", secrets.randbits(48)
+        header = store.access.format, round_token, receipt.id if receipt else "", secrets.randbits(48)
         plan = _pack((self._records, self._changes, self.marks))
         reply = store.call("commit", *header, plan, b"".join(self._contents))
         if receipt is not None:

@@ -1,16 +1,15 @@
 #!lua
 -- Write records with their index entries, changes and dirty marks. Nothing rolls back, so all checks come first.
 -- ARGV[2]  the storage format of the caller
--- ARGV[3]  a derivation round's token, or ''. A round is checked by its token, and facts by their content
--- ARGV[4]  '1' to end that round
--- ARGV[5]  a receipt to count this call on, or ''
--- ARGV[6]  a random number that tells this call's feed entries from any that a rollback erased
--- ARGV[7]  MessagePack of three lists:
+-- ARGV[3]  the token of the round that this ends, or ''. A round is checked by its token, and facts by their content
+-- ARGV[4]  a receipt to count this call on, or ''
+-- ARGV[5]  a random number that tells this call's feed entries from any that a rollback erased
+-- ARGV[6]  MessagePack of three lists:
 --            records, each {table, key, size expected, new size (0 deletes), entries to remove, entries to add},
 --              where an entry is {index, member}, and those to add map to their scores
 --            changes, each {the number of its record or 0, its JSON}
 --            marks
--- ARGV[8]  each record's expected content and its new content, end to end
+-- ARGV[7]  each record's expected content and its new content, end to end
 -- Returns  (number, stored content) for each record that was not as expected, and so not written
 local CHANGES_PER_ENTRY = 200
 local SHARED = '^' -- starts the name of an index whose scores only rise
@@ -24,8 +23,8 @@ if not required[1] then -- Redis was emptied under a running process.
   call('HSET', format_key, 'format', ARGV[2])
 end
 
-local records, changes, marks = unpack(cmsgpack.unpack(ARGV[7]))
-local tables, contents, at, sub = prefix .. 't:', ARGV[8], 1, string.sub
+local records, changes, marks = unpack(cmsgpack.unpack(ARGV[6]))
+local tables, contents, at, sub = prefix .. 't:', ARGV[7], 1, string.sub
 local conflicts, refused = {}, {}
 local last_score, score_text
 for number, record in ipairs(records) do
@@ -75,13 +74,13 @@ if #lines > 0 then
   local id
   for first = 1, #lines, CHANGES_PER_ENTRY do
     local final = math.min(first + CHANGES_PER_ENTRY - 1, #lines)
-    id = string.format('%d-%s', head + final, ARGV[6])
+    id = string.format('%d-%s', head + final, ARGV[5])
     call('XADD', base .. 'feed', id, 'n', final - first + 1, 'lines', table.concat(lines, '\n', first, final))
   end
   call('HSET', meta, 'feed_head', id)
 end
 
-if ARGV[4] == '1' then
+if round ~= '' then
   for _, failed in ipairs({'suspects', 'aside', 'retries'}) do
     call('ZDIFFSTORE', prefix .. failed, 2, prefix .. failed, prefix .. 'claimed')
   end
@@ -90,5 +89,5 @@ if ARGV[4] == '1' then
 elseif #marks > 0 then
   call('SET', prefix .. 'waiting-since', call('TIME')[1], 'NX')
 end
-count_on_receipt(ARGV[5])
+count_on_receipt(ARGV[4])
 return conflicts

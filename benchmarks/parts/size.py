@@ -1,58 +1,69 @@
 """What ten times the datasets of one run, or the paths of one stream, costs."""
 
+import gc
+import multiprocessing
+import os
 import time
-import tracemalloc
+from concurrent.futures import ProcessPoolExecutor, wait
 from statistics import median
+from typing import NamedTuple
+
+import psutil
 
 from benchmarks.lab import redis_cpu, say
 from benchmarks.report import Row, median_ratio
 from benchmarks.shapes import STREAMS, WIDE_RUNS, play
+from runfold.store.store import Store
 
 _MB = 1_000_000
 _WARM_UP = 10
 
 
-def _stored_bytes(store):
-    return sum(store.command("MEMORY USAGE", key, "SAMPLES", 0) or 0 for key in store.client.scan_iter())
+class _Cost(NamedTuple):
+    cpu: float
+    redis: int
+    process: int
 
 
-def _cpu(lab, shape, size):
-    payloads = shape.payloads(size)
-    with lab.store() as store:
+def _timed(settings, payloads):
+    gc.set_threshold(200_000, 20, 20)
+    with Store.open(settings) as store:
         before = time.process_time() + redis_cpu(store)
         play(store, payloads)
         return time.process_time() + redis_cpu(store) - before
 
 
-def _memory(lab, shape, size):
-    """Redis's bytes at the end, and this process's at their peak. Tracing is slow, so it is not timed."""
-    payloads = shape.payloads(size)
-    with lab.store() as store:
-        tracemalloc.start()
-        try:
-            play(store, payloads)
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-        shape.check(store, size)
-        return _stored_bytes(store), peak
+def _cost(lab, shape, size):
+    """In a new process, which has freed no memory that it could use again."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        meter = psutil.Process(child.submit(os.getpid).result())
+        with lab.store() as store:
+            child.submit(_timed, store.settings, shape.payloads(_WARM_UP)).result()
+        with lab.store() as store:
+            idle = peak = meter.memory_info().rss
+            timing = child.submit(_timed, store.settings, shape.payloads(size))
+            while wait([timing], timeout=0.02).not_done:
+                peak = max(peak, meter.memory_info().rss)
+            cpu = timing.result()
+            shape.check(store, size)
+            stored = sum(store.command("MEMORY USAGE", key, "SAMPLES", 0) or 0 for key in store.client.scan_iter())
+            return _Cost(cpu, stored, max(peak - idle, _MB))
 
 
 def _compare(lab, name, shape, few):
-    sizes = few, 10 * few
     say(f"{shape.title}: {few:,} and {10 * few:,}")
-    _cpu(lab, shape, _WARM_UP)
-    small, large = zip(*([_cpu(lab, shape, size) for size in sizes] for _ in range(lab.repeats)), strict=True)
-    redis, process = zip(*(_memory(lab, shape, size) for size in sizes), strict=True)
-    ratios = {"CPU": median_ratio(large, small), "Redis": redis[1] / redis[0], "process": process[1] / process[0]}
+    pairs = [(_cost(lab, shape, few), _cost(lab, shape, 10 * few)) for _ in range(lab.repeats)]
+    small, large = (_Cost(*zip(*costs, strict=True)) for costs in zip(*pairs, strict=True))
+    cpu, redis, process = map(median, large)
+    ratios = _Cost(*map(median_ratio, large, small))
     return Row(
         f"size_{name}_{few}",
         f"{shape.title}, n = {10 * few:,}",
-        f"{median(large):.2f} s of CPU, {redis[1] / _MB:.1f} MB in Redis, {process[1] / _MB:.1f} MB in the process",
-        ", ".join(f"{what} {ratio:.1f}x" for what, ratio in ratios.items()) + f" that of {few:,}",
-        max(ratios.values()),
+        f"{cpu:.2f} s of CPU, {redis / _MB:.1f} MB in Redis, {process / _MB:.0f} MB in the process",
+        f"{ratios.cpu:.1f}, {ratios.redis:.1f} and {ratios.process:.1f} times those with {few:,}",
+        max(ratios),
         at_most=15,
-        samples={"small": small, "large": large, "redis": redis, "process": process},
+        samples={"small": small._asdict(), "large": large._asdict()},
     )
 
 

@@ -45,9 +45,9 @@ async def _own_causes(context: Context, kind: str, dataset: str, status: Dataset
         found: dict[str, Behind] = {}
         async for behind in freshness.behind(dataset, standing):
             found.setdefault(behind.source, behind)
-            if len(found) == limit:
+            if len(found) == PAGE:
                 break
-        return [await _behind(context, found[source], partition) for source in sorted(found)]
+        return [await _behind(context, found[source], partition) for source in sorted(found)[:limit]]
 
     causes = await of_writes(None)
     if kind != CODE_FLAG and status.stale_partitions and len(causes) < limit:

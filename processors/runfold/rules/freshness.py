@@ -189,10 +189,13 @@ class Freshness(Sources):
         return few_witnesses(sorted(raised.union(*(status.witnesses for status in statuses))))
 
     async def _inherited_through(self, dataset: str, footprint: Footprint) -> tuple[str, ...]:
-        if not footprint.shares_sources(dataset):
-            return await self.inherited_flags(footprint.sources(dataset), (dataset,))
         key = "inherited", footprint.run_id
-        return await self.read.once(key, lambda: self.inherited_flags(footprint.inputs, footprint.outputs))
+        # A partition inherits nothing from the rest of its dataset, which shared sources may hold.
+        if footprint.shares_sources(dataset) and dataset not in footprint.inputs:
+            return await self.read.once(key, lambda: self.inherited_flags(footprint.inputs, footprint.outputs))
+        return await self.read.once(
+            (*key, dataset), lambda: self.inherited_flags(footprint.sources(dataset), [dataset])
+        )
 
     async def changes(self, dataset: str, is_view: bool, standing: Sequence[Write]) -> list[str]:
         """Those of any standing writes, such as a partition's."""

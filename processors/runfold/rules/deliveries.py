@@ -27,7 +27,9 @@ async def _period(read: Reader, claim: Claim) -> int | None:
     return None if period is None else min(period, claim.at)
 
 
-async def _last_by(history: History, claimant: str, policy: DatasetPolicy, at: int) -> int | None:
+async def _last_by(
+    history: History, claimant: str, policy: DatasetPolicy, at: int, wanted: set[str | None]
+) -> int | None:
     """No write's period is after its own time, so a write is known to be no backfill once the claims are that old."""
     candidates: list[_Candidate] = []
     position, earliest_period = 0, at
@@ -44,7 +46,8 @@ async def _last_by(history: History, claimant: str, policy: DatasetPolicy, at: i
         if claim.at > at:
             continue
         is_enough = rows is None or rows >= (policy.min_rows or rows)
-        if is_enough or (position > CLAIMS_READ and _last_deadline(policy, claim.at) <= at):
+        is_wanted = None in wanted or not claim.partitions or not wanted.isdisjoint(claim.partitions)
+        if (is_enough and is_wanted) or (position > CLAIMS_READ and _last_deadline(policy, claim.at) <= at):
             candidates.append(_Candidate(claim.at, claim.at if period is None else period, position))
             earliest_period = min(earliest_period, candidates[-1].period)
             if candidates[0].period >= claim.at:
@@ -61,9 +64,13 @@ async def last_delivery(
 ) -> int | None:
     """When a write up to `at` last brought what the policy asks for."""
 
-    async def of_part(history: History) -> list[int | None]:
-        return await together(_last_by(history, claimant, policy, at) for claimant in await history.claimants())
+    async def of_dataset(name: str, wanted: set[str | None]) -> list[int | None]:
+        # A backfill shows only beside the writes to other partitions, so the whole history is read.
+        history = sources.history((name, None))
+        return await together(_last_by(history, claimant, policy, at, wanted) for claimant in await history.claimants())
 
-    parts = await sources.underlying(dataset, [(dataset, None)], status)
-    pages = await together(of_part(sources.history(part)) for part in parts)
+    partitions: dict[str, set[str | None]] = {}
+    for name, partition in await sources.underlying(dataset, [(dataset, None)], status):
+        partitions.setdefault(name, set()).add(partition)
+    pages = await together(of_dataset(*part) for part in partitions.items())
     return max((time for page in pages for time in page if time is not None), default=None)

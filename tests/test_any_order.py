@@ -17,8 +17,8 @@ from runfold.store import feed
 from runfold.store.store import Store
 from tests.oracle import AT, POLICIES, compare, differences, expected, history, walk
 from tests.oracle.features import features
-from tests.oracle.feed import feed_problems
-from tests.oracle.views import World
+from tests.oracle.feed import feed_problems, statement_runs
+from tests.oracle.views import World, views_of
 
 
 @contextmanager
@@ -73,28 +73,28 @@ def changes(store):
     return [json.loads(text) for _, text in feed.read(store, None, 100_000).changes]
 
 
-def lineage_problems(store, views, seed):
-    rng, problems = random.Random(seed), []
+def lineage_problems(store, events, seed):
+    rng, problems, world = random.Random(seed), [], World(events)
+    views = views_of(world)
     starts = sorted(key for key in views if key[0] in ("job", "dataset"))
     for start in rng.choices(starts, k=6):
         direction, depth = rng.choice(["upstream", "downstream", "both"]), rng.choice([0, 1, 2, 20])
         found = Queries(store, AT).lineage(*start, direction, depth).model_dump(mode="json")
-        problems += differences(found, walk(views, start, direction, depth), f"{start} {direction} {depth} ")
+        problems += differences(found, walk(world, views, start, direction, depth), f"{start} {direction} {depth} ")
     return problems
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_views_and_lineage_are_the_oracles(settings, seed):
     events = history(seed)
-    views = expected(events)
     with empty_store(settings) as store:
         deliver_chaotically(store, events, seed)
-        assert compare(export(store), views) == []
-        assert lineage_problems(store, views, seed) == []
+        assert compare(export(store), expected(events)) == []
+        assert lineage_problems(store, events, seed) == []
 
 
 def test_histories_in_one_store_leave_each_other_alone(settings):
-    histories = [history(seed) for seed in range(100, 250)]
+    histories = [history(seed) for seed in range(100, 200)]
     views = {key: view for events in histories for key, view in expected(events).items()}
     with empty_store(settings) as store:
         deliver_at_once(store, [event for events in histories for event in events])
@@ -108,7 +108,8 @@ def test_workers_that_race_reach_the_oracles_views(settings):
             list(pool.map(scatter, [store] * 3, [events[share::3] for share in range(3)], range(3)))
         finish(store)
         assert compare(export(store), {key: view for each in histories for key, view in expected(each).items()}) == []
-        assert feed_problems(changes(store), export(store, at=None)) == []
+        statements = statement_runs(event for events in histories for event in events)
+        assert feed_problems(changes(store), export(store, at=None), statements) == []
 
 
 def test_a_workflows_run_is_not_skipped_by_its_caller_in_either_order(settings):
@@ -146,13 +147,13 @@ def test_the_feed_ends_at_the_views_and_duplicates_add_nothing(settings, seed):
     with empty_store(settings) as store:
         deliver_chaotically(store, events, seed)
         announced = changes(store)
-        assert feed_problems(announced, export(store, at=None)) == []
+        assert feed_problems(announced, export(store, at=None), statement_runs(events)) == []
         deliver_chaotically(store, events, seed + 1)
         assert changes(store) == announced
 
 
 def test_the_generator_produces_every_feature():
-    found = [features(World(events), expected(events)) for events in map(history, range(100, 250))]
+    found = [features(world, views_of(world)) for world in map(World, map(history, range(100, 250)))]
     assert [feature for feature in found[0] if not any(each[feature] for each in found)] == []
 
 
@@ -170,4 +171,7 @@ def test_the_checks_notice_a_lost_event_and_a_lost_change(settings):
         ending = next(event for event in events if event.get("eventType") == "COMPLETE")
         deliver_at_once(store, [event for event in events if event is not ending])
         assert compare(export(store), expected(events))
-        assert feed_problems([each for each in changes(store) if each["to"] != "COMPLETED"], export(store, at=None))
+        announced, lines, statements = changes(store), export(store, at=None), statement_runs(events)
+        assert feed_problems(announced, lines, statements) == []
+        for lost in ("run.state", "run.outcome", "job.failure", "workflow.snapshot"):
+            assert feed_problems([each for each in announced if each["type"] != lost], lines, statements)

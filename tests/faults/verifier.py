@@ -23,7 +23,7 @@ from runfold.store.commits import Commit
 from runfold.store.store import Store
 from tests.faults.traffic import QUIET
 from tests.oracle import compare, expected
-from tests.oracle.feed import feed_problems
+from tests.oracle.feed import feed_problems, statement_runs
 from tests.support import environment, eventually
 from tests.support.processes import RUNFOLD
 
@@ -38,13 +38,15 @@ class Evidence(NamedTuple):
 
 def verify(evidence):
     """Every anomaly, as a name and the details."""
-    settings, now, views = evidence.settings, datetime.now(UTC), {}
+    settings, now, views, statements = evidence.settings, datetime.now(UTC), {}, set()
     for history in evidence.histories:
-        views |= expected(list(map(json.loads, history)), now)
+        events = list(map(json.loads, history))
+        views |= expected(events, now)
+        statements |= statement_runs(events)
     lines = _export(settings, now)
     with Store.open(settings) as store:
         announced = [line for _, line in feed.read(store, feed.START, 10_000_000).changes]
-        anomalies = feed_anomalies(announced, lines)
+        anomalies = feed_anomalies(announced, lines, statements)
         anomalies += topic_anomalies(announced, _messages(settings), evidence.feed_cut)
         if count := rejects.total(store):
             anomalies.append(("lost event", f"{count} valid events were rejected"))
@@ -66,7 +68,7 @@ def view_anomalies(problems, lasting):
     return [(name(problem), problem) for problem in problems]
 
 
-def feed_anomalies(announced, export_lines):
+def feed_anomalies(announced, export_lines, statements=()):
     """A lost tail takes its changes with it, so the feed that is left may hold no repeat at all."""
     changes = list(map(json.loads, announced))
     anomalies, told, once = [], {}, []
@@ -78,7 +80,7 @@ def feed_anomalies(announced, export_lines):
         else:
             once.append(change)
         told[key] = step
-    for problem in feed_problems(once, export_lines):
+    for problem in feed_problems(once, export_lines, statements):
         name = "run going backwards" if "does not rise above" in problem else "feed at odds with the views"
         anomalies.append((name, problem))
     return anomalies

@@ -1,6 +1,7 @@
 """An independent check on Runfold: nasty histories, and every view recomputed naively from the whole set of events.
 
-Nothing here imports the product. It follows docs/rules.md and prefers being obviously right to being fast.
+Nothing here imports the product. It follows docs/rules.md and the pages that build on it, and prefers being obviously
+right to being fast.
 
     events = history(seed)
     problems = compare(export_lines, expected(events))     # the export taken at AT, under POLICIES

@@ -21,6 +21,13 @@ class Mentions:
 
 
 @dataclass(frozen=True)
+class OneOf:
+    """Any of these, where the rules leave the choice open."""
+
+    options: list
+
+
+@dataclass(frozen=True)
 class Warnings:
     """One text for each of these facets, naming it, in any order."""
 
@@ -29,7 +36,7 @@ class Warnings:
 
 @dataclass(frozen=True)
 class Steps:
-    """A plan's steps by (dataset, partition), in any order that keeps each (earlier, later) pair."""
+    """A plan's steps by (job, dataset, partition), in any order that keeps each (earlier, later) pair."""
 
     steps: dict
     order: list
@@ -65,6 +72,8 @@ def differences(found, wanted, path="", hashes=None):
     if isinstance(wanted, list) and isinstance(found, list) and len(found) == len(wanted):
         pairs = enumerate(zip(found, wanted, strict=True))
         return [line for index, pair in pairs for line in differences(*pair, f"{path}[{index}]", hashes)]
+    if isinstance(wanted, OneOf):
+        return min((differences(found, option, path, hashes) for option in wanted.options), key=len)
     if isinstance(wanted, Steps):
         return step_differences(found, wanted, path)
     return [] if matches(found, wanted, hashes) else [f"{path}: found {brief(found)}, expected {brief(wanted)}"]
@@ -86,7 +95,10 @@ def matches(found, wanted, hashes):
 
 
 def step_differences(found, wanted, path):
-    units = [((step["dataset"]["namespace"], step["dataset"]["name"]), step["partition"]) for step in found]
+    def pair(named):
+        return named and (named["namespace"], named["name"])
+
+    units = [(pair(step["job"]), pair(step["dataset"]), step["partition"]) for step in found]
     if len(units) != len(wanted.steps) or set(units) != wanted.steps.keys():
         extra, missing = set(units) - wanted.steps.keys(), wanted.steps.keys() - set(units)
         return [f"{path}: {len(units)} steps for {len(wanted.steps)}; extra {brief(extra)}, missing {brief(missing)}"]

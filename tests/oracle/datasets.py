@@ -1,60 +1,84 @@
 """The dataset view."""
 
+from tests.oracle.compare import OneOf
 from tests.oracle.events import DELETED, dig, latest, named, named_all, owners
-from tests.oracle.freshness import last_write, partitions_of
-from tests.oracle.policies import late, policy_for
+from tests.oracle.freshness import partition_ids, shown_by
+from tests.oracle.policies import dataset_policy, late
+from tests.oracle.quality import quality
 
 
-def partition_ids(world, name):
-    return sorted({id_ for mention in world.mentions_of[name] for id_ in partitions_of([mention])})
+def names_of(world, name):
+    return {raw for raw, canonical in world.canonical.items() if canonical == name}
 
 
 def dataset_view(world, name):
-    names = {raw for raw, canonical in world.canonical.items() if canonical == name}
-    mentions, write = world.mentions_of[name], last_write(world, name)
-    dropped, policy = bool(write and write.drops), policy_for("dataset", names)
+    mentions, holding = world.mentions_of[name], world.holding(name)
     return named(name) | {
-        "aliases": named_all(names - {name}),
-        "fields": [
-            {"name": field["name"], "type": field.get("type")}
-            for field in dig(latest(mentions, "schema"), "fields") or []
-        ],
+        "aliases": named_all(names_of(world, name) - {name}),
+        "fields": fields(mentions),
         "owners": owners(mentions),
         "description": dig(latest(mentions, "documentation"), "description"),
-        "dropped": dropped,
-        "quality": quality(mentions),
-        **freshness(write),
+        "dropped": is_dropped(world, name),
+        "truncated": bool(truncated_at(world, name)),
+        "quality": quality(world, name),
+        **freshness(holding),
+        "stale_partitions": len(holding.stale_partitions),
         "causes": {
-            change: [each | {"type": "job" if change == "code_changed" else "dataset"} for each in named_all(behind)]
-            for change, behind in (write.causes if write else {}).items()
+            change: [OneOf([cause_view(change, *option) for option in options]) for options in found]
+            for change, found in holding.causes.items()
         },
-        "late": late(policy, write and write.data_time(), world.now) if policy and not dropped else None,
-        "partitions": [{"id": id_, **freshness(last_write(world, name, id_))} for id_ in partition_ids(world, name)],
+        "late": lateness(world, name),
+        "partitions": [{"id": id_, **freshness(world.holding(name, id_))} for id_ in partition_ids(world, name)],
         "partitions_next": None,
     }
 
 
-def freshness(write):
-    return {"last_write": write and write.view(), "changes": sorted(write.causes) if write else []}
+def freshness(holding):
+    return {"last_write": holding.last and holding.last.view(), "changes": sorted(holding.causes)}
 
 
-def quality(mentions):
-    results = {}
+def cause_view(change, name, cause):
+    kind = "job" if change == "code_changed" else "dataset"
+    return named(name) | {"type": kind} | cause._replace(job=named(cause.job), input=named(cause.input))._asdict()
+
+
+def is_dropped(world, name):
+    return [claim.kind for claim in world.claims[name] if claim.kind != "wrapper"][-1:] == ["drop"]
+
+
+def truncated_at(world, name):
+    last = world.holding(name).last
+    times = [claim.at for claim in world.claims[name] if claim.empties and (not last or claim.order > last.order)]
+    return None if is_dropped(world, name) else max(times, default=None)
+
+
+def lateness(world, name):
+    policy, holding = dataset_policy(names_of(world, name)), world.holding(name)
+    if not policy or is_dropped(world, name):
+        return None
+    deliveries = [
+        write.at
+        for each in shown_by(holding) or [holding]
+        for write in each.writes
+        if not write.is_backfill and write.at <= world.now
+        if write.row_count is None or write.row_count >= policy.get("min_rows", 0)
+    ]
+    return late(policy, max(deliveries, default=None), world.now)
+
+
+def fields(mentions):
+    schemas = []
     for mention in mentions:
-        facet = mention.facets.get("dataQualityAssertions")
-        if facet is DELETED:
-            results = {}
-        for assertion in dig(facet, "assertions") or []:
-            name = assertion.get("name") or assertion["assertion"]
-            key = (name, "" if assertion.get("name") else assertion.get("column") or "")
-            no_result = mention.aborted or assertion.get("actual") is None
-            never_ran = mention.by_dbt and not assertion["success"] and no_result
-            if not never_ran or dig(results, key, "success") is None:
-                results[key] = {
-                    "name": name,
-                    "column": assertion.get("column"),
-                    "severity": assertion.get("severity"),
-                    "success": None if never_ran else assertion["success"],
-                    "at": mention.at,
-                }
-    return [results[key] for key in sorted(results)]
+        schema = mention.facets.get("schema")
+        if schema is DELETED:
+            schemas = []
+        elif schema:
+            flat = list(flattened(schema["fields"]))
+            schemas.append(((any(field["type"] for field in flat), mention.side != "inputs", mention.at), flat))
+    return max(schemas, key=lambda each: each[0], default=(None, []))[1]
+
+
+def flattened(nested, prefix=""):
+    for field in nested or []:
+        yield {"name": prefix + field["name"], "type": field.get("type")}
+        yield from flattened(field.get("fields"), f"{prefix}{field['name']}.")

@@ -1,12 +1,13 @@
-"""Reads wire events into plain records, with the spellings and the dbt dialect undone."""
+"""Reads wire events into plain records, with the spellings, the secrets and the producers' dialects undone."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-CREDENTIALS = re.compile(r"(?<=://)[^/@:]*:[^/@]*@")
+LOGINS = re.compile(r"(?<=://)[^/@:\s]*:[^/@\s]*@|(?<=https://)[^/@\s]*@|(?<=jdbc:oracle:thin:)\w+/\w+(?=@)")
+SECRET_VALUES = re.compile(r"([?&;](?:password|token|secret|X-Amz-Signature)=)[^&;\s]*", re.IGNORECASE)
 DELETED = {"_deleted": True}
 
 # The field that carries each facet's meaning, and its type. The generator breaks facets by this table too.
@@ -18,7 +19,6 @@ SHAPES = {
     "errorMessage": ("message", str),
     "jobType": ("processingType", str),
     "nominalTime": ("nominalStartTime", str),
-    "outputStatistics": ("rowCount", int),
     "ownership": ("owners", list),
     "parent": ("run", dict),
     "runfold_inventory": ("captures", list),
@@ -38,8 +38,10 @@ class Mention:
     side: str
     name: tuple
     facets: dict
-    by_dbt: bool
-    aborted: bool
+    job: tuple | None = None
+    by_dbt: bool = False
+    aborted: bool = False
+    sends_actual: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,10 @@ class Event:
     """(run id, job), like `root`."""
     root: tuple | None
     ignored: set
+    feeds: dict
+    """Output -> its inputs, where the `lineage` facet gives them."""
+    names_stream: bool
+    in_build: bool
 
 
 def dig(value, *path):
@@ -78,18 +84,29 @@ def read_all(wire_events):
 def read(wire):
     at, ignored = read_time(wire["eventTime"]), set()
     run, job = wire.get("run"), wire.get("job")
-    facets = read_facets(run, ignored) | read_facets(job, ignored)
-    by_dbt = dig(facets, "jobType", "integration") == "DBT"
-    aborted = (wire.get("eventType") or "").upper() == "ABORT"
-    if not by_dbt:
-        facets.pop("sql", None)
+    job_facets = read_facets(job, ignored)
+    if "airflow" in job_facets:
+        job_facets["airflow_dag"] = job_facets.pop("airflow")
+    facets = read_facets(run, ignored) | job_facets
+    kind, integration = (wire.get("eventType") or "OTHER").upper(), dig(facets, "jobType", "integration")
+    by_dbt = integration == "DBT"
 
+    job_name, stream = job and read_job(job, by_dbt), integration == "SPARK" and query_name(facets)
+    if stream:
+        job_name = (job_name[0], f"{job_name[1]}.{stream}")
+    release = re.search(r"/(\d+)\.(\d+)[^/]*/integration/dbt", wire.get("producer") or "")
+    reporter = (job_name, by_dbt, kind == "ABORT", bool(release) and tuple(map(int, release.groups())) >= (1, 47))
+
+    mentions = []
     listed = [(side, entry) for side in ("inputs", "outputs") for entry in wire.get(side) or []]
-    mentions = [
-        Mention(at, side, read_name(entry), read_facets(entry, ignored), by_dbt, aborted)
-        for side, entry in (listed if job else [("dataset", wire["dataset"])])
-    ]
-    mentions = [each for each in mentions if not (each.side == "outputs" and materialized([each]) == "test")]
+    for side, entry in listed if job else [("dataset", wire["dataset"])]:
+        mention = Mention(at, side, read_name(entry), read_facets(entry, ignored), *reporter)
+        if integration == "SPARK" and lifecycle([mention]) == "DROP":
+            mention = replace(mention, name=(mention.name[0], re.sub(r"(/[^/]+\.db)\1/", r"\1/", mention.name[1])))
+        if not (side == "outputs" and materialized([mention]) == "test"):
+            mentions.append(mention)
+    implied, feeds = read_lineage(facets, job_name)
+    implied += [("inputs", old) for each in mentions if run and each.side == "outputs" and (old := old_name([each]))]
 
     def relative(facet):
         return (read_id(facet["run"]), read_job(facet["job"], by_dbt)) if facet else None
@@ -97,15 +114,53 @@ def read(wire):
     parent = facets.get("parent") or facets.get("parentRun")
     return Event(
         at=at,
-        type=(wire.get("eventType") or "OTHER").upper(),
+        type=kind,
         run_id=run and read_id(run),
-        job=job and read_job(job, by_dbt),
+        job=job_name,
         facets=facets,
-        mentions=mentions,
+        mentions=mentions + [Mention(at, side, name, {}) for side, name in implied],
         parent=relative(parent),
         root=relative(dig(parent, "root")),
         ignored=ignored,
+        feeds=feeds,
+        names_stream=bool(stream),
+        in_build=by_dbt and job["name"].endswith(".build.run"),
     )
+
+
+def query_name(facets):
+    """Spark describes a micro-batch as the query's name, if it has one, and then lines of ids."""
+    name, found, _ = (dig(facets, "spark_jobDetails", "jobDescription") or "").partition("\nid = ")
+    return found and name
+
+
+def read_lineage(facets, job):
+    """The (side, name) pairs that a `lineage` facet adds, and the inputs that it gives each output."""
+    implied, feeds = [], {}
+    for entry in dig(facets, "lineage", "entries") or []:
+        lists = [each.get("inputs") for each in [entry, *(entry.get("fields") or {}).values()]]
+        inputs = [each for found in lists for each in found or []]
+        datasets = {read_name(each) for each in inputs if each["type"] == "DATASET"}
+        if entry["type"] == "DATASET":
+            implied.append(("outputs", read_name(entry)))
+            if any(found is not None for found in lists) and not any(is_job(each, job) for each in inputs):
+                feeds[read_name(entry)] = datasets
+        if entry["type"] == "DATASET" or is_job(entry, job):
+            implied += [("inputs", name) for name in sorted(datasets)]
+    return implied, feeds
+
+
+def is_job(entity, job):
+    return entity["type"] == "JOB" and ("name" not in entity or read_name(entity) == job)
+
+
+def lifecycle(mentions):
+    return dig(latest(mentions, "lifecycleStateChange"), "lifecycleStateChange")
+
+
+def old_name(mentions):
+    previous = dig(latest(mentions, "lifecycleStateChange"), "previousIdentifier")
+    return read_name(previous) if previous and lifecycle(mentions) == "RENAME" else None
 
 
 def materialized(mentions):
@@ -123,8 +178,12 @@ def read_id(run):
     return run["runId"].lower() if UUID.fullmatch(run["runId"]) else run["runId"]
 
 
+def without_secrets(text):
+    return text and SECRET_VALUES.sub(r"\1***", LOGINS.sub("", text))
+
+
 def read_name(named):
-    return CREDENTIALS.sub("", named["namespace"]), CREDENTIALS.sub("", named["name"])
+    return without_secrets(named["namespace"]), without_secrets(named["name"])
 
 
 def read_job(job, by_dbt):
@@ -160,3 +219,7 @@ def named_all(names):
 
 def owners(holders):
     return [owner["name"] for owner in dig(latest(holders, "ownership"), "owners") or []]
+
+
+def is_streaming(events):
+    return dig(latest(events, "jobType"), "processingType") in ("STREAMING", "SERVICE")

@@ -1,146 +1,198 @@
-"""Writes, and what has changed since each."""
+"""What a dataset or a partition holds, and what has changed since."""
 
+from datetime import timedelta
 from functools import cached_property
+from typing import NamedTuple
 
-from tests.oracle.events import EPOCH, dig, latest, materialized, named
-from tests.oracle.runs import row_count
-
-
-def partitions_of(mentions):
-    """Those that the latest `subset` facet names; empty means the whole dataset."""
-    subset = latest(mentions, "subset")
-    condition = dig(subset, "outputCondition") or dig(subset, "inputCondition")
-    return {
-        each.get("identifier") or "/".join(f"{key}={value}" for key, value in sorted(each["dimensions"].items()))
-        for each in dig(condition, "partitions") or []
-    }
+from tests.oracle.events import materialized
+from tests.oracle.writes import partitions_of, version_of
 
 
-def version_of(mentions):
-    return dig(latest(mentions, "version"), "datasetVersion")
+class Cause(NamedTuple):
+    job: tuple
+    input: tuple | None
+    partition: str | None
+    at: object
 
 
-def in_order(writes):
-    return sorted(writes, key=lambda write: (write.at, write.run.id if write.run else ""))
+def partition_ids(world, name):
+    return sorted({id_ for mention in world.mentions_of[name] for id_ in partitions_of([mention])})
 
 
-def all_writes(world):
-    """Canonical name -> its writes, oldest first."""
-    writes = [
-        Write(world, name, run.wrote_at, run, mentions)
-        for run in world.runs.values()
-        if run.wrote_at
-        for name, mentions in run.outputs.items()
-    ]
-    for mention in world.mentions:
-        if mention.side == "dataset" and (latest([mention], "version") or latest([mention], "lifecycleStateChange")):
-            writes.append(Write(world, world.canonical[mention.name], mention.at, None, [mention]))
-    grouped = {name: [] for name in world.canonical.values()}
-    for write in in_order(writes):
-        grouped[write.dataset].append(write)
-    return grouped
+def is_view(world, name):
+    said = []
+    for mention in world.mentions_of[name]:
+        if "dbt_model" in mention.facets:
+            said.append(materialized([mention]) == "view")
+        elif declared := mention.facets.get("datasetType"):
+            view = declared.get("datasetType") == "VIEW" and declared.get("subType") != "MATERIALIZED"
+            said += [view] if view or mention.side != "inputs" else []
+    return said[-1:] == [True]
 
 
-def last_write(world, dataset, partition=None, leaving_out=()):
-    for write in reversed(world.writes[dataset]):
-        covers = partition is None or write.whole or partition in write.partitions
-        if covers and write.run not in leaving_out:
-            return write
-    return None
+def read_by(write, source):
+    """The holdings that a write read of one source."""
+    return [write.world.holding(source, each) for each in sorted(write.sources[source]) or [None]]
 
 
-class Write:
-    def __init__(self, world, dataset, at, run, mentions):
-        self.world, self.dataset, self.at, self.run, self.mentions = world, dataset, at, run, mentions
-        # A run may list the dataset under several aliases, each with a subset of its own.
-        subsets = [partitions_of([each for each in mentions if each.name == alias.name]) for alias in mentions]
-        self.partitions, self.whole = set().union(*subsets), not all(subsets)
-        self.version = version_of(mentions)
-        self.is_view = materialized(world.mentions_of[dataset]) == "view"
-        self.drops = dig(latest(mentions, "lifecycleStateChange"), "lifecycleStateChange") == "DROP"
-        self.inputs = run.inputs if run else {}
+def shown_by(holding, through=()):
+    """The holdings whose data a reader gets. A view has none of its own, unless nothing under it was written."""
+    world, write = holding.world, holding.world.holding(holding.dataset).last
+    written = [name for name in write.sources if world.writes[name]] if write and holding.is_view else []
+    if not written:
+        return [holding]
+    through = {*through, holding.dataset}
+    under = [each for name in written if name not in through for each in read_by(write, name)]
+    return [each for source in under for each in shown_by(source, through)]
 
-    def sources(self, name, leaving_out=()):
-        """The last writes of what its run read of one input."""
-        partitions = partitions_of(self.inputs[name]) or [None]
-        return [write for each in partitions if (write := last_write(self.world, name, each, leaving_out))]
 
-    def data_time(self, leaving_out=()):
-        """When its data was written. A view has none of its own, unless nothing under it was written."""
-        if not self.is_view:
-            return self.at
-        times = [write.at if write else EPOCH for write in self.under(leaving_out, {self.dataset})]
-        return max(times, default=self.at)
+def changed_at(write, source):
+    """When a source was written, if it has changed for this write."""
+    run = write.run
+    if run.streaming and run.own_outcome == "running":
+        return None
 
-    def under(self, leaving_out, through):
-        """The writes that a view shows, with None for one that is left out."""
-        written = [name for name in self.inputs if self.world.writes[name]]
-        if not written:
-            yield self
-        for name in set(written) - through:
-            if (write := last_write(self.world, name)).is_view:
-                yield from write.under(leaving_out, through | {name})
-            else:
-                yield from self.sources(name, leaving_out) or [None]
+    through_view = write.world.holding(source).is_view
+
+    def counts(other):
+        shared = source in run.outputs and source in other.inputs and not through_view
+        return other.run not in run.line and not shared
+
+    holdings = read_by(write, source)
+    shown = [each for holding in holdings for each in shown_by(holding)] or holdings
+    writes = [each for holding in shown for each in holding.writes]
+    last = max(filter(counts, writes), key=lambda each: each.order, default=None)
+    version = None if through_view else version_of(run.inputs.get(source, []))
+    if not last or (version and version == last.version):
+        return None
+    outdated = version and any(each.version == version and each.order < last.order for each in writes)
+    return last.at if outdated or last.at > (run.restarted_at or run.started_at or run.end) else None
+
+
+def upstream(world, dataset, holdings):
+    """The holdings of other datasets that the walk reaches, from those that a write of `dataset` read."""
+    # Each goes with the dataset that its chain of named partitions began at, and may not return to.
+    reached, queue = set(), [(each, dataset) for each in holdings]
+    while queue:
+        holding, origin = queue.pop()
+        step = (holding, holding.dataset if holding.partition is None else origin)
+        if holding.dataset != origin and step not in reached:
+            reached.add(step)
+            queue += [(each, step[1]) for each in holding.just_upstream]
+    return [holding for holding, _ in reached if holding.dataset != dataset]
+
+
+class Holding:
+    """A dataset, or one partition of it."""
+
+    def __init__(self, world, dataset, partition):
+        self.world, self.dataset, self.partition = world, dataset, partition
+        self.writes = [
+            each for each in world.writes[dataset] if partition is None or each.whole or partition in each.partitions
+        ]
+        self.last = self.writes[-1] if self.writes else None
+        self.is_view = is_view(world, dataset)
 
     @cached_property
-    def code_changed(self):
-        if not self.run:
-            return False
-        current = self.world.jobs[self.run.job].code_version
-        return None not in (current, self.run.code_version) and current != self.run.code_version
+    def candidates(self):
+        """Each job's last write, with its siblings'."""
+        lasts = {write.job: write for write in self.writes}
 
-    @cached_property
-    def moved_inputs(self):
-        run = self.run
-        if not run or self.is_view or (run.streaming and run.state == "RUNNING"):
-            return set()
-        return {
-            name
-            for name, mentions in run.inputs.items()
-            if name not in run.outputs
-            for write in in_order(self.sources(name, run.line))[-1:]
-            if write.data_time(run.line) > (run.started_at or run.ended_at)
-            and (write.version is None or write.version != version_of(mentions))
+        def beside(write, last):
+            return write.run and not (write.run.streaming or last.run.streaming) and write.run in last.run.siblings
+
+        return [write for write in self.writes if write is lasts[write.job] or beside(write, lasts[write.job])]
+
+    def fall(self, write):
+        """Why a write no longer stands, if it does not."""
+        if write is self.last:
+            return None
+        between = [each for each in self.world.claims[self.dataset] if write.order < each.order <= self.last.order]
+        later = [each for each in between if each.kind == "write"]
+        overwritten = {id_ for each in later if each.says == "OVERWRITE" for id_ in each.partitions}
+
+        def replaces(other):
+            wraps = other.run and write.run in other.run.siblings and other.run.encloses(write.run)
+            return other.says in ("CREATE", "RENAME") and other.whole and not wraps
+
+        rows = {
+            "dropped": any(each.kind == "drop" for each in between),
+            "replaced": any(map(replaces, later)),
+            "overwritten": self.partition in overwritten or (not write.whole and write.partitions <= overwritten),
+            "job gone": write.job and not self.world.jobs[write.job].current,
+            "too old": self.last.at - write.at > timedelta(days=35),
         }
+        return next((reason for reason, fits in rows.items() if fits), None)
+
+    @cached_property
+    def standing(self):
+        return [write for write in self.candidates if not self.fall(write)]
+
+    def kept_sources(self, write):
+        """Those that no later standing write took over."""
+
+        def takes_over(later, name):
+            wanted, read = write.sources[name], later.sources.get(name)
+            if read is None or (later.job == write.job and later.run.map_index != write.run.map_index):
+                return False
+            return not read or (wanted and wanted <= read)
+
+        later = self.standing[self.standing.index(write) + 1 :]
+        return [name for name in write.sources if not any(takes_over(each, name) for each in later)]
+
+    def moved(self, write):
+        """Source -> when it changed."""
+        sources = [] if self.is_view else self.kept_sources(write)
+        return {name: at for name in sources if (at := changed_at(write, name))}
+
+    @cached_property
+    def stale_partitions(self):
+        """Partition -> why."""
+        found = {}
+        for id_ in partition_ids(self.world, self.dataset) if self.partition is None else []:
+            holding = self.world.holding(self.dataset, id_)
+            for write in holding.standing:
+                for name, at in holding.moved(write).items():
+                    if id_ in write.partitions and write.sources[name]:
+                        found.setdefault(id_, []).append(Cause(self.world.jobs[write.job].present_name, name, id_, at))
+        return found
+
+    @cached_property
+    def data_causes(self):
+        """For each cause, the details that it may show."""
+        latest = {
+            name: Cause(self.world.jobs[write.job].present_name, name, self.partition, at)
+            for write in self.standing
+            for name, at in self.moved(write).items()
+        }
+        return [[latest[name]] for name in sorted(latest)] + list(self.stale_partitions.values())
+
+    @cached_property
+    def code_causes(self):
+        changed = {write.job for write in self.standing if write.code_changed}
+        return [[Cause(job, None, self.partition, self.world.jobs[job].code_at)] for job in sorted(changed)]
 
     @cached_property
     def just_upstream(self):
-        return [write for name in self.inputs if name != self.dataset for write in self.sources(name)]
+        return [each for write in self.standing for name in write.sources for each in read_by(write, name)]
+
+    def inherited(self, kind):
+        """Each dataset upstream shows its own first cause, or with none that of a partition."""
+        world, found = self.world, []
+        others = upstream(world, self.dataset, self.just_upstream)
+        for name in sorted({each.dataset for each in others if getattr(each, kind)}):
+            parts = (world.holding(name, id_) for id_ in [None, *partition_ids(world, name)])
+            first = next(getattr(part, kind)[0] for part in parts if getattr(part, kind))
+            found.append([(name, cause) for cause in first])
+        return found
 
     @cached_property
     def causes(self):
-        # Each write goes with the dataset that its chain of named partitions began at, and may not return to.
-        reached, queue = set(), [(self, self.dataset)]
-        while queue:
-            write, origin = queue.pop()
-            fresh = {
-                (source, origin if partitions_of(write.inputs[source.dataset]) else source.dataset)
-                for source in write.just_upstream
-                if source.dataset != origin
-            } - reached
-            reached |= fresh
-            queue += fresh
-        others = [write for write, _ in reached if write.dataset != self.dataset]
+        """Change -> for each cause, the (name, details) that it may show."""
         causes = {
-            "code_changed": {self.run.job} if self.code_changed else set(),
-            "upstream_behind": {write.dataset for write in others if write.moved_inputs},
-            "upstream_code_changed": {write.dataset for write in others if write.code_changed},
-            "upstream_data_changed": self.moved_inputs,
+            "code_changed": [[(cause.job, cause) for cause in each] for each in self.code_causes],
+            "upstream_behind": self.inherited("data_causes"),
+            "upstream_code_changed": self.inherited("code_causes"),
+            "upstream_data_changed": [[(cause.input, cause) for cause in each] for each in self.data_causes],
         }
-        return {change: names for change, names in causes.items() if names}
-
-    @property
-    def partial(self):
-        siblings = self.run.same_job_siblings if self.run else []
-        return any(run.state == "FAILED" and not run.retried and self.dataset in run.outputs for run in siblings)
-
-    def view(self):
-        return {
-            "at": self.at,
-            "run_id": self.run and self.run.id,
-            "job": self.run and named(self.run.job),
-            "row_count": row_count(self.mentions),
-            "version": self.version,
-            "partial": self.partial,
-        }
+        return {change: found for change, found in causes.items() if found}

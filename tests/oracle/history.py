@@ -1,6 +1,6 @@
 """Seeded histories: a few overlapping stories about the same handful of jobs and datasets."""
 
-from tests.oracle import producers, stories
+from tests.oracle import producers, stories, warehouse
 from tests.oracle.script import Script
 
 WEIGHTS = {
@@ -8,18 +8,30 @@ WEIGHTS = {
     stories.family: 3,
     stories.adoption: 2,
     stories.stream: 2,
-    stories.declarations: 3,
+    stories.declarations: 4,
     stories.catalog: 2,
     stories.relinking: 1,
     stories.photo_finish: 1,
-    stories.crawler: 2,
-    stories.replays: 2,
-    producers.airflow: 3,
-    producers.dbt: 2,
+    stories.crawler: 3,
+    stories.replays: 3,
+    warehouse.loaders: 4,
+    warehouse.upkeep: 3,
+    warehouse.wrappers: 2,
+    warehouse.swap: 2,
+    warehouse.daily: 3,
+    warehouse.versions: 2,
+    warehouse.shared_log: 1,
+    warehouse.explicit_lineage: 2,
+    warehouse.wide_run: 1,
+    warehouse.restart: 3,
+    warehouse.schedule: 2,
+    producers.airflow: 5,
+    producers.dbt: 3,
+    producers.spark: 6,
 }
 
 
-def history(seed, *, prefix=None, ties=False, size=6):
+def history(seed, *, prefix=None, ties=False, size=8):
     """OpenLineage events from late March 2026, all acceptable, about seven for each of `size` stories.
 
     Every namespace, run id and execution depends on `prefix`, which defaults to one of the seed's own.

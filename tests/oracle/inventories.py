@@ -37,8 +37,8 @@ def whole_captures(run):
 
 def inventory_views(job):
     captured = {}
-    for run in by_ending(run for run in job.runs if run.state == "COMPLETED"):
-        makers = [run] + [task for task in run.tasks if task.state not in ("FAILED", "ABORTED")]
+    for run in by_ending(run for run in job.runs if run.completed):
+        makers = [run] + [task for task in run.tasks if task.completed or not task.ended_at]
         captures = sorted((capture for maker in makers for capture in whole_captures(maker)), key=lambda each: each[:4])
         for kind, capture in {capture.kind: capture for capture in captures}.items():
             captured.setdefault(kind, []).append((run, capture))

@@ -1,11 +1,13 @@
-"""A job: its current datasets, its versions and its rename."""
+"""A job: its current datasets, its versions, and whether it is still in use."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from tests.oracle.compare import Opaque
-from tests.oracle.events import DELETED, dig, latest, named, named_all, owners, read_name
-from tests.oracle.runs import code_version, is_streaming, newest
+from tests.oracle.events import DELETED, dig, is_streaming, latest, named, named_all, owners, read_name
+from tests.oracle.failures import open_failure
+from tests.oracle.runs import code_version, newest
 
 
 class Evidence(NamedTuple):
@@ -21,9 +23,11 @@ class Job:
         self.world, self.name, self.runs = world, name, world.runs_of[name]
         self.events = [event for event in world.events if event.job == name]
         self.job_events = [event for event in self.events if event.run_id is None]
+        self.drawn = [run for run in self.runs if not run.is_echo]
         self.evidence = self.find_evidence()
         self.inputs, self.outputs = self.find_datasets()
-        self.code_version, self.renamed_to = self.find_code_version(), self.find_rename()
+        self.code_at, _, self.code_version = self.find_code_version()
+        self.renamed_to = self.find_rename()
 
     def find_evidence(self):
         found = []
@@ -33,9 +37,9 @@ class Job:
                 for side in ("inputs", "outputs")
             )
             found.append(Evidence(event.at, None, inputs, outputs, code_version([event])))
-        for run in self.runs:
-            if run.streaming or run.state == "COMPLETED":
-                at = run.first_seen_at if run.streaming else run.ended_at
+        for run in self.drawn:
+            if run.streaming or run.completed:
+                at = run.first_seen_at if run.streaming else run.end
                 found.append(Evidence(at, run, frozenset(run.inputs), frozenset(run.outputs), run.code_version))
         found = [each for each in found if each.inputs or each.outputs]
         return sorted(found, key=lambda each: (each.at, each.run.id if each.run else ""))
@@ -43,9 +47,9 @@ class Job:
     def find_datasets(self):
         sources = self.evidence[-1:]
         if sources and (defining := sources[0].run) and not defining.streaming:
-            sources += [run for run in defining.same_job_siblings if run.state == "COMPLETED" and not run.streaming]
+            sources += [run for run in self.drawn if run in defining.siblings and run.completed and not run.streaming]
         other = newest(
-            run for run in self.runs if not run.streaming and run.state != "COMPLETED" and (run.inputs or run.outputs)
+            run for run in self.drawn if not run.streaming and not run.completed and (run.inputs or run.outputs)
         )
         if other and (not self.evidence or other.first_seen_at > self.evidence[-1].at):
             sources.append(other)
@@ -65,7 +69,7 @@ class Job:
         given += [
             (event.at, "", code_version(self.job_events)) for event in self.job_events if deciding in event.facets
         ]
-        return max((each for each in given if each[2]), key=lambda each: each[:2], default=[None] * 3)[2]
+        return max((each for each in given if each[2]), key=lambda each: each[:2], default=[None] * 3)
 
     def find_rename(self):
         renames = [
@@ -84,6 +88,45 @@ class Job:
         ]
         return None if any(event.at > renames[-1].at for event in undoing) else renames[-1].job
 
+    @cached_property
+    def retired(self):
+        task = newest(run for run in self.runs if run.task_id and run.parent)
+        dag_runs = self.world.runs_of[task.parent.job] if task else []
+        listings = [
+            (event.at, run.first_seen_at, list(tasks))
+            for run in dag_runs
+            for event in run.events
+            if (tasks := dig(event.facets, "airflow_dag", "tasks")) is not None
+        ]
+        if not listings:
+            return False
+        _, first_seen_at, task_ids = max(listings)
+        return task.task_id not in task_ids and all(event.at < first_seen_at for event in self.events)
+
+    @property
+    def current(self):
+        return not self.renamed_to and not self.retired
+
+    @property
+    def present_name(self):
+        return self.world.jobs[self.renamed_to].present_name if self.renamed_to else self.name
+
+    @cached_property
+    def open_failure(self):
+        return open_failure(self.runs)
+
+    @property
+    def not_run(self):
+        """Its workflow's open failure never finished it."""
+        run = newest(self.runs)
+        failure = run and run.task_id and run.caller and self.world.jobs[run.caller.job].open_failure
+        if not failure:
+            return False
+        failed = self.world.runs[failure["run_id"]]
+        said = failed.facet("airflowState", "tasksState", run.task_id)
+        done_since = run.completed and run.first_seen_at > failed.first_seen_at
+        return not done_since and (said == "upstream_failed" or (said == "skipped" and not run.ended_at))
+
     def view(self):
         times = {}
         for each in self.evidence:
@@ -94,6 +137,8 @@ class Job:
             "owners": owners(self.events),
             "description": dig(latest(self.events, "documentation"), "description"),
             "latest_run": latest_run and latest_run.view,
+            "open_failure": self.open_failure,
+            "retired": self.retired,
             **version(self.inputs, self.outputs, self.code_version),
             "made_current_at": self.evidence[-1].at if self.evidence else None,
             "renamed_to": named(self.renamed_to),

@@ -1,44 +1,68 @@
-"""The lineage query, answered from the expected views. A node is (type, namespace, name)."""
+"""The lineage query. A node is (type, namespace, name)."""
 
 from tests.oracle.events import dig
 
 
-def walk(views, start, direction="both", depth=20):
+def walk(world, views, start, direction="both", depth=20):
     edges = set()
-    for key, view in views.items():
-        if key[0] == "job" and not view["renamed_to"]:
-            edges |= {(("dataset", each["namespace"], each["name"]), key) for each in view["inputs"]}
-            edges |= {(key, ("dataset", each["namespace"], each["name"])) for each in view["outputs"]}
+    for job in world.jobs.values():
+        if job.current:
+            edges |= {(("dataset", *name), ("job", *job.name)) for name in job.inputs}
+            edges |= {(("job", *job.name), ("dataset", *name)) for name in job.outputs}
 
-    walked = set()
+    walked, past = set(), set()
     if direction != "upstream":
-        walked |= follow(edges, start, depth)
+        walked |= follow(edges, start, depth, {})[0]
     if direction != "downstream":
-        walked |= {edge[::-1] for edge in follow({edge[::-1] for edge in edges}, start, depth)}
+        found = follow({edge[::-1] for edge in edges}, start, depth, origins(world, edges))
+        current, past = ({edge[::-1] for edge in each} for each in found)
+        walked |= current
+    drawn = {start}.union(*walked)
     return {
         "start": node(start),
-        "nodes": [described(views, each) for each in sorted({start}.union(*walked))],
-        "edges": [{"from": node(source), "to": node(target)} for source, target in sorted(walked)],
+        "nodes": [
+            described(views, each) | {"past": each[0] == "job" and each not in drawn}
+            for each in sorted(drawn.union(*past))
+        ],
+        "edges": [
+            {"from": node(edge[0]), "to": node(edge[1]), "past": edge not in walked} for edge in sorted(walked | past)
+        ],
         "truncated": False,
     }
 
 
-def follow(edges, start, depth):
+def origins(world, edges):
+    """The job and the sources of the last write of each dataset that no current job produces."""
+    produced = {target for _, target in edges}
+    return {
+        ("dataset", *name): (("job", *writes[-1].job), [("dataset", *source) for source in writes[-1].sources])
+        for name, writes in world.writes.items()
+        if writes and writes[-1].job and ("dataset", *name) not in produced
+    }
+
+
+def follow(edges, start, depth, origin_of):
+    """The current edges that it walks, and the past ones."""
+
     def leaving(kind):
         found = {edge for edge in edges if edge[0][0] == kind and edge[0] in reached}
         reached.update(target for _, target in found)
         return found
 
     reached = {start}
-    walked = leaving("job")
+    walked, past = leaving("job"), set()
     for _ in range(depth):
+        orphans = {dataset: origin for dataset, origin in origin_of.items() if dataset in reached}
         walked |= leaving("dataset")
         walked |= leaving("job")
-    return walked
+        for dataset, (job, sources) in orphans.items():
+            past |= {(dataset, job)} | {(job, source) for source in sources}
+            reached.update(sources)
+    return walked, past
 
 
 def failing(quality):
-    return sorted(result["name"] for result in quality if result["success"] is False)
+    return sorted({result["name"] for result in quality if result["success"] is False})
 
 
 def node(key):
@@ -49,6 +73,11 @@ def described(views, key):
     view = views[key]
     return node(key) | {
         "state": dig(view, "latest_run", "state"),
+        "outcome": dig(view, "latest_run", "outcome"),
+        "open_failure": view.get("open_failure"),
+        "dropped": view.get("dropped", False),
+        "truncated": view.get("truncated", False),
+        "partial": bool(dig(view, "last_write", "partial")),
         "last_write_at": dig(view, "last_write", "at"),
         "changes": view.get("changes", []),
         "late": view.get("late"),

@@ -1,70 +1,118 @@
-"""Plans. A unit is what one step would rebuild: (dataset, partition), with None for the whole dataset."""
+"""Plans. A step is (job, dataset, partition), and a need is the (dataset, partition) that a step reads."""
+
+from collections import defaultdict
 
 from tests.oracle.compare import Steps
-from tests.oracle.datasets import partition_ids
-from tests.oracle.events import named
-from tests.oracle.freshness import last_write, partitions_of
+from tests.oracle.datasets import is_dropped, lateness, truncated_at
+from tests.oracle.events import dig, named
+from tests.oracle.freshness import partition_ids, read_by, upstream
 
 
-def units_of(world, dataset, partitions=()):
-    """Unit -> its last write, for the named partitions, or else for everything."""
-    if not world.writes[dataset]:
-        return {(dataset, None): None}
-    units = {}
-    for partition in partitions or partition_ids(world, dataset) or [None]:
-        write = last_write(world, dataset, partition)
-        if write:
-            units[dataset, partition if partition in write.partitions else None] = write
-    return units
+def present(world, job):
+    return job and world.jobs[job].present_name
 
 
-def describe(world, dataset, write):
-    """The job that rebuilds a unit, its own reasons, and the units that it reads."""
-    if write:
-        job = write.run and write.run.job
-        while job and world.jobs[job].renamed_to:
-            job = world.jobs[job].renamed_to
-        reasons = [*write.causes, *(["partial"] if write.partial else [])]
-        reads = {name: partitions_of(mentions) for name, mentions in write.inputs.items()}
-    else:
-        producers = [job for job in world.jobs.values() if dataset in job.outputs and not job.renamed_to]
-        job = min((job.name for job in producers), default=None)
-        reasons = ["never_written"] if producers else []
-        reads = {name: () for producer in producers for name in producer.inputs}
-    needs = {}
-    for name, partitions in reads.items():
-        if name != dataset:
-            needs |= units_of(world, name, partitions)
-    return job, sorted(reasons), needs
+def written_steps(world, dataset, partition):
+    """The step, reasons, needs and time of each standing write."""
+    for id_ in [None, *partition_ids(world, dataset)] if partition is None else [partition]:
+        holding = world.holding(dataset, id_)
+        for write in holding.standing:
+            if id_ is None and not write.whole:
+                continue
+            read = [each for name in holding.kept_sources(write) for each in read_by(write, name)]
+            others = upstream(world, dataset, read)
+            reasons = {
+                "code_changed": write.code_changed,
+                "partial": write.partial,
+                "upstream_behind": any(each.data_causes for each in others),
+                "upstream_code_changed": any(each.code_causes for each in others),
+                "upstream_data_changed": holding.moved(write),
+            }
+            step = (present(world, write.job), dataset, id_ if id_ in write.partitions else None)
+            needs = {(each.dataset, each.partition) for each in read}
+            yield step, {each for each in reasons if reasons[each]}, needs, [write.at]
+
+
+def troubles(world, dataset):
+    """(job, reason) for each step that is about the dataset as a whole."""
+    holding = world.holding(dataset)
+    producers = [job for job in world.jobs.values() if job.current and dataset in job.outputs]
+    loaders = [world.jobs[present(world, write.job)] for write in holding.standing if write.job]
+    found = [(job.name, "failed") for job in producers + loaders if job.open_failure and job.current]
+    found += [(job.name, "not_run") for job in producers if job.not_run]
+    if holding.last:
+        writer = present(world, holding.last.job)
+        if dig(lateness(world, dataset), "level") not in (None, "ok", "unknown"):
+            found.append((writer, "late"))
+        if truncated_at(world, dataset):
+            found.append((writer, "truncated"))
+    elif producers and not is_dropped(world, dataset):
+        found.append((min(producers, key=lambda job: (not job.open_failure, job.name)).name, "never_written"))
+    return found
+
+
+def steps_for(world, need):
+    dataset, _ = need
+    found = list(written_steps(world, *need))
+    given = {step for step, *_ in found}
+    for job, reason in troubles(world, dataset):
+        step = (job, dataset, None)
+        inputs = world.jobs[job].inputs - {dataset} if job and step not in given else ()
+        found.append((step, {reason}, {(name, None) for name in inputs}, []))
+    return found
 
 
 def plan_view(world, dataset):
-    jobs, reasons, needs = {}, {}, {}
-    waiting = units_of(world, dataset)
+    reasons, needs, times, met_by = defaultdict(set), defaultdict(set), defaultdict(list), {}
+    waiting = {(dataset, None)}
     while waiting:
-        unit, write = waiting.popitem()
-        if unit not in jobs:
-            jobs[unit], reasons[unit], needs[unit] = describe(world, unit[0], write)
-            waiting |= needs[unit]
+        need = waiting.pop()
+        found = steps_for(world, need)
+        met_by[need] = {step for step, *_ in found}
+        for step, its_reasons, its_needs, its_times in found:
+            reasons[step] |= its_reasons
+            needs[step] |= its_needs
+            times[step] += its_times
+            waiting |= its_needs - met_by.keys()
+    after = {step: {other for need in needs[step] for other in met_by[need]} for step in reasons}
 
-    while dependent := [unit for unit in jobs if not reasons[unit] and any(reasons[need] for need in needs[unit])]:
-        reasons |= {unit: ["upstream_planned"] for unit in dependent}
+    # These two reasons are only on offer until something calls for them.
+    emptied, not_run = ({step for step in after if each in reasons[step]} for each in ("truncated", "not_run"))
+    reasons = {step: reasons[step] - {"truncated", "not_run"} for step in after}
 
-    planned = [unit for unit in jobs if reasons[unit]]
+    def is_needed(step):
+        readers = [other for other in after if step in after[other]]
+        read_empty = any(at > truncated_at(world, step[1]) for other in readers for at in times[other])
+        return step[1] == dataset or read_empty or any(reasons[other] for other in readers)
+
+    def follow():
+        while True:
+            if needed := [step for step in emptied if "truncated" not in reasons[step] and is_needed(step)]:
+                reasons.update(
+                    {step: reasons[step] - {"upstream_planned", "not_run"} | {"truncated"} for step in needed}
+                )
+            elif dependent := [step for step in after if not reasons[step] and any(map(reasons.get, after[step]))]:
+                reasons.update({step: {"upstream_planned"} for step in dependent})
+            else:
+                return
+
+    follow()
+    reasons.update({step: {"not_run"} for step in not_run if not reasons[step]})
+    follow()
+
     steps = {
-        unit: {"job": named(jobs[unit]), "dataset": named(unit[0]), "partition": unit[1], "reasons": reasons[unit]}
-        for unit in planned
+        step: {"job": named(step[0]), "dataset": named(step[1]), "partition": step[2], "reasons": sorted(reasons[step])}
+        for step in after
+        if reasons[step]
     }
-    order = [
-        (need, unit) for unit in planned for need in needs[unit] if need in steps and not reaches(needs, need, unit)
-    ]
+    order = [(each, step) for step in steps for each in after[step] if each in steps and not reaches(after, each, step)]
     return {"dataset": named(dataset), "steps": Steps(steps, order)}
 
 
-def reaches(needs, start, goal):
+def reaches(after, start, goal):
     seen, queue = set(), [start]
     while queue:
-        fresh = needs[queue.pop()].keys() - seen
+        fresh = after[queue.pop()] - seen
         seen |= fresh
         queue += fresh
     return goal in seen

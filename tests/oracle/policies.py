@@ -13,6 +13,7 @@ POLICIES = """\
 namespace = "*-lake"
 name = "t1"
 max_age = "12h"
+min_rows = 2
 
 [[dataset]]
 namespace = "*-lake"
@@ -37,6 +38,21 @@ name = "*"
 max_age = "18h"
 
 [[job]]
+namespace = "*-jobs"
+name = "*vacuum"
+upkeep = true
+
+[[job]]
+namespace = "*"
+name = "*loader*"
+upkeep = false
+
+[[job]]
+namespace = "*"
+name = "ledger*"
+every_period = true
+
+[[job]]
 namespace = "*-airflow"
 name = "*"
 silent_after = "12h"
@@ -53,13 +69,16 @@ def duration(text):
     return timedelta(seconds=int(text[:-1]) * {"s": 1, "m": 60, "h": 3600}[text[-1]])
 
 
-def policy_for(kind, names):
-    for rule in RULES[kind]:
-        if any(
-            fnmatchcase(namespace, rule["namespace"]) and fnmatchcase(name, rule["name"]) for namespace, name in names
-        ):
-            return rule
-    return None
+def fits(rule, name):
+    return fnmatchcase(name[0], rule["namespace"]) and fnmatchcase(name[1], rule["name"])
+
+
+def dataset_policy(names):
+    return next((rule for rule in RULES["dataset"] if any(fits(rule, name) for name in names)), None)
+
+
+def job_policy(job, key):
+    return next((rule[key] for rule in RULES["job"] if key in rule and fits(rule, job)), None)
 
 
 def late(rule, written_at, now):

@@ -4,9 +4,20 @@ from datetime import timedelta
 from functools import cached_property
 
 from tests.oracle.compare import Opaque, Warnings
-from tests.oracle.events import dig, latest, materialized, named, named_all, read_time
+from tests.oracle.events import (
+    Mention,
+    dig,
+    is_streaming,
+    latest,
+    materialized,
+    named,
+    named_all,
+    read_name,
+    read_time,
+    without_secrets,
+)
 from tests.oracle.journals import execution_of
-from tests.oracle.policies import duration, policy_for
+from tests.oracle.outcomes import Outcomes
 
 STATES = {
     "OTHER": "NEW",
@@ -22,18 +33,15 @@ TERMINAL = {"COMPLETE", "ABORT", "FAIL"}
 
 def code_version(events):
     outputs = [mention for event in events for mention in event.mentions if mention.side == "outputs"]
-    source, query = dig(latest(events, "sourceCode"), "sourceCode"), dig(latest(events, "sql"), "query")
+    by_dbt = [event for event in events if dig(event.facets, "jobType", "integration") == "DBT"]
+    source, query = dig(latest(events, "sourceCode"), "sourceCode"), dig(latest(by_dbt, "sql"), "query")
     if any(materialized([output]) == "incremental" for output in outputs):
         query = None
     text = source or query
     return dig(latest(events, "sourceCodeLocation"), "version") or (text and Opaque(("code", text)))
 
 
-def is_streaming(events):
-    return dig(latest(events, "jobType"), "processingType") in ("STREAMING", "SERVICE")
-
-
-class Run:
+class Run(Outcomes):
     def __init__(self, world, run_id, events, namings):
         """`events` are its own; `namings` are the others' that name it as parent or root. Both are in time order."""
         self.world, self.id, self.events, self.namings = world, run_id, events, namings
@@ -46,24 +54,28 @@ class Run:
         self.job, self.parent_id = self.find_job(), self.find_parent_id()
         self.streaming, self.code_version = is_streaming(events), code_version(events)
         self.is_dag = self.facet("jobType", "jobType") == "DAG"
-        self.hidden = self.facet("jobType", "jobType") == "SQL" and self.facet("jobType", "integration") in (
-            "DBT",
-            None,
-        )
+        self.integration = self.facet("jobType", "integration")
+        self.is_spark = self.integration == "SPARK"
+        self.is_query = self.is_spark and self.facet("jobType", "jobType") != "APPLICATION"
+        self.task_id = self.facet("airflow", "task", "task_id")
         self.attempt = self.facet("airflow", "taskInstance", "try_number")
         index = self.facet("airflow", "taskInstance", "map_index")
         self.map_index = None if index == -1 else index
         self.inputs, self.outputs = self.datasets("inputs"), self.datasets("outputs")
+        for name in self.column_sources() & world.canonical.keys():
+            self.inputs.setdefault(world.canonical[name], [Mention(self.updated_at, "inputs", name, {})])
+        listing = self.facet("jobType", "jobType") == "RDD_JOB" and self.outputs.keys() <= self.inputs.keys()
+        self.is_echo = self.is_spark and (listing or self.job[1].endswith(".command_result"))
+        is_statement = self.facet("jobType", "jobType") == "SQL" and self.integration in ("DBT", None)
+        self.hidden = is_statement or (self.is_echo and self.state != "FAILED")
 
     def facet(self, name, *path):
         return dig(latest(self.events, name), *path)
 
     def find_job(self):
-        claims = [(True, event.at, event.job) for event in self.events]
+        claims = [(1 + event.names_stream, event.at, event.job) for event in self.events]
         for event in self.namings:
-            claims += [
-                (False, event.at, job) for id_, job in filter(None, (event.parent, event.root)) if id_ == self.id
-            ]
+            claims += [(0, event.at, job) for id_, job in filter(None, (event.parent, event.root)) if id_ == self.id]
         return max(claims, key=lambda claim: (claim[2][1] != "unknown", claim))[2]
 
     def find_parent_id(self):
@@ -91,6 +103,19 @@ class Run:
                 grouped.setdefault(self.world.canonical[mention.name], []).append(mention)
         return grouped
 
+    def column_sources(self):
+        facets = [each.facets.get("columnLineage") for mentions in self.outputs.values() for each in mentions]
+        fields = [field for facet in facets for field in (dig(facet, "fields") or {}).values()]
+        named_inputs = [each for field in fields for each in field["inputFields"]]
+        return set(map(read_name, named_inputs + [each for facet in facets for each in dig(facet, "dataset") or []]))
+
+    def last(self, *types):
+        return max((event.at for event in self.events if event.type in types), default=None)
+
+    def encloses(self, other):
+        ended = self.ended_at and other.ended_at
+        return bool(ended) and self.first_seen_at <= other.first_seen_at and other.ended_at <= self.ended_at
+
     @property
     def parent(self):
         return self.world.runs.get(self.parent_id)
@@ -109,6 +134,21 @@ class Run:
         return found
 
     @cached_property
+    def workflow_line(self):
+        """Its line, as far as the first DAG run."""
+        dags = [index for index, run in enumerate(self.line) if run.is_dag]
+        return self.line[: dags[0] + 1] if dags else self.line
+
+    @cached_property
+    def nominal(self):
+        times = [self.facet("nominalTime", field) for field in ("nominalStartTime", "nominalEndTime")]
+        return [each and read_time(each) for each in times]
+
+    @cached_property
+    def period(self):
+        return next((at for run in self.workflow_line for at in reversed(run.nominal) if at), None)
+
+    @cached_property
     def twins(self):
         """Itself and the other runs of its job that are the same Airflow DAG run."""
         path = ("airflowDagRun", "dagRun", "run_id")
@@ -117,9 +157,13 @@ class Run:
         return [run for run in self.world.runs_of[self.job] if run.facet(*path) == self.facet(*path)]
 
     @cached_property
+    def siblings(self):
+        parents = self.caller.twins if self.caller else []
+        return [run for parent in parents for run in parent.children if run is not self and run.caller]
+
+    @cached_property
     def same_job_siblings(self):
-        parents = self.parent.twins if self.parent else []
-        return [run for parent in parents for run in parent.children if run.job == self.job and run is not self]
+        return [run for run in self.siblings if run.job == self.job]
 
     @cached_property
     def tasks(self):
@@ -132,47 +176,6 @@ class Run:
         tasks = [run for run in seen if run is not self and not run.hidden]
         return sorted(tasks, key=lambda run: (run.job, run.first_seen_at, run.id))
 
-    @property
-    def retried(self):
-        return self.attempt is not None and any(
-            run.map_index == self.map_index and run.attempt is not None and run.attempt > self.attempt
-            for run in self.same_job_siblings
-        )
-
-    @cached_property
-    def skipped(self):
-        task_id = self.facet("airflow", "task", "task_id")
-        return (
-            bool(self.parent)
-            and not self.is_dag
-            and self.parent.facet("airflowState", "tasksState", task_id) == "skipped"
-        )
-
-    @property
-    def wrote_at(self):
-        if self.skipped:
-            return None
-        if self.streaming:
-            return None if self.state == "NEW" else self.ended_at or self.updated_at
-        return self.ended_at if self.state == "COMPLETED" else None
-
-    @property
-    def silent(self):
-        if self.state != "RUNNING":
-            return False
-        typed = any("jobType" in event.facets for event in self.events)
-        if policy := policy_for("job", [self.job]):
-            patience = duration(policy["silent_after"])
-        elif window := self.facet("jobType", "emissionPattern", "windowDuration"):
-            patience = timedelta(seconds=3 * window)
-        elif is_streaming(self.events if typed else self.world.jobs[self.job].events):
-            return False
-        else:
-            patience = timedelta(hours=24)
-        signs = self.events + [event for event in self.namings if event.parent[0] == self.id]
-        signs += [event for child in self.children if not child.is_dag for event in child.events]
-        return self.world.now >= max(event.at for event in signs) + patience
-
     @cached_property
     def view(self):
         known = self.started_at and self.ended_at and self.ended_at >= self.started_at
@@ -180,11 +183,15 @@ class Run:
             kind: [event.at for event in self.events if event.type == kind] for kind in TYPES if kind in self.types
         }
         tags = {tag["key"]: tag["value"] for tag in self.facet("tags", "tags") or []}
-        error, retries = self.facet("errorMessage", "message"), self.facet("airflow", "task", "retries")
-        nominal = [self.facet("nominalTime", field) for field in ("nominalStartTime", "nominalEndTime")]
+        thrown = self.facet("spark.exception", "message") or self.facet("spark.exception", "stackTrace")
+        error = without_secrets(self.facet("errorMessage", "message") or thrown)
+        warnings = {name for event in self.events for name in event.ignored}
+        if any("extractionError" in event.facets for event in self.events):
+            warnings.add("extractionError")
         return {
             "id": self.id,
             "state": self.state,
+            "outcome": self.outcome,
             "conflict": len(self.types & TERMINAL) > 1,
             "job": named(self.job),
             "parent_id": self.parent_id,
@@ -206,16 +213,17 @@ class Run:
             or self.facet("spark_applicationDetails", "userName")
             or self.facet("hive_session", "username")
             or self.dag_run("triggering_user_name"),
-            "nominal_start": nominal[0] and read_time(nominal[0]),
-            "nominal_end": nominal[1] and read_time(nominal[1]),
-            "silent": self.silent,
+            "nominal_start": self.nominal[0],
+            "nominal_end": self.nominal[1],
+            "period": self.period,
+            "silent": self.outcome == "silent",
             "skipped": self.skipped,
-            "will_retry": self.state == "FAILED" and None not in (self.attempt, retries) and self.attempt <= retries,
-            "log_url": self.facet("airflow", "taskInstance", "log_url"),
+            "will_retry": self.will_retry,
+            "log_url": without_secrets(self.facet("airflow", "taskInstance", "log_url")),
             "external_id": self.dag_run("run_id") or self.facet("dbt_run", "invocation_id"),
             "code_version": self.code_version,
             "journals": sorted({execution_of(event) for event in self.events if "runfold_journal" in event.facets}),
-            "warnings": Warnings({name for event in self.events for name in event.ignored}),
+            "warnings": Warnings(warnings),
         }
 
     def dag_run(self, field):
@@ -223,7 +231,8 @@ class Run:
 
 
 def row_count(mentions):
-    return dig(latest(mentions, "outputStatistics"), "rowCount")
+    count = dig(latest(mentions, "outputStatistics"), "rowCount")
+    return None if count is None else int(count)
 
 
 def newest(runs):
@@ -231,4 +240,4 @@ def newest(runs):
 
 
 def by_ending(runs):
-    return sorted((run for run in runs if run.ended_at), key=lambda run: (run.ended_at, run.id))
+    return sorted((run for run in runs if run.ended_at), key=lambda run: (run.end, run.id))

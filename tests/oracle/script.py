@@ -24,6 +24,14 @@ def link(run_id, job, root=None):
     return {"run": {"runId": run_id}, "job": job} | ({"root": root} if root else {})
 
 
+def saying(change, **more):
+    return {"lifecycleStateChange": {"lifecycleStateChange": change, **more}}
+
+
+def partitions(side, ids):
+    return {"subset": {side: {"type": "partition", "partitions": [{"identifier": each} for each in ids]}}}
+
+
 class Script(random.Random):
     def __new__(cls, *_):
         return super().__new__(cls)
@@ -50,6 +58,14 @@ class Script(random.Random):
 
     def some(self, items, most):
         return self.sample(items, self.randint(0, min(most, len(items))))
+
+    def table(self):
+        """One of a few datasets, so that stories meet."""
+        return self.choice(self.datasets[1:4])
+
+    def period(self, day):
+        start = f"2026-03-{day:02}"
+        return {"nominalTime": {"nominalStartTime": self.choice([start, start + "T00:00:00Z"])}}
 
     def run_id(self):
         self.run_count += 1
@@ -136,7 +152,7 @@ class Script(random.Random):
         return self.pick(
             self.richness / 2,
             "run",
-            errorMessage=lambda: {"message": self.choice(["boom", "disk full", "é" * 2100])},
+            errorMessage=lambda: {"message": self.choice(["boom", "no pg://u:pw@db?token=abc", "é" * 2100])},
             tags=lambda: {"tags": [{"key": self.choice(["run_as", "team"]), "value": user()}]},
             spark_applicationDetails=lambda: {"userName": user()},
             hive_session=lambda: {"username": user()},
@@ -144,6 +160,7 @@ class Script(random.Random):
                 "nominalStartTime": f"2026-03-0{self.randint(1, 3)}T00:00:00Z",
                 "nominalEndTime": self.choice([None, "2026-03-04T01:00:00+01:00"]),
             },
+            extractionError=lambda: {"totalTasks": 2, "failedTasks": 1, "errors": [{"errorMessage": "no parser"}]},
             unlisted=lambda: {"secret": "hunter2"},
         )
 
@@ -155,10 +172,18 @@ class Script(random.Random):
                 "column": self.choice(["id", None]),
                 "severity": self.choice(["warn", "error", None]),
                 "success": self.chance(0.5),
-                "actual": self.choice(["0", None]),
+                "expected": self.choice(["0", None]),
+                "actual": self.choice(["1", "9" * 210, None, None]),
             }
 
         return {"assertions": [assertion(text) for text in self.some(["has_id", "unique", None], 2)]}
+
+    def expectations(self):
+        return {"assertions": [{"expectationType": "expect_rows", "column": "id", "success": self.chance(0.5)}]}
+
+    def schema(self):
+        fields = [{"name": text, "type": self.choice(["int", None])} for text in self.some("cba", 3)]
+        return {"fields": fields + self.some([{"name": "home", "type": "struct", "fields": fields}], 1)}
 
     def symlinks(self):
         spare = [name(f"hive://{self.prefix}", f"db.t{number}") for number in range(3)]
@@ -166,21 +191,23 @@ class Script(random.Random):
         return {"identifiers": [target | {"type": self.choice(["TABLE", "LOCATION", "VIEW"])} for target in targets]}
 
     def dataset_facets(self):
-        return self.pick(self.link_rate, "dataset", symlinks=self.symlinks) | self.pick(
+        kinds = [{"datasetType": "VIEW"}, {"datasetType": "VIEW", "subType": "MATERIALIZED"}, {"datasetType": "TABLE"}]
+        rare = self.pick(self.link_rate, "dataset", symlinks=self.symlinks) | self.pick(
+            self.richness / 4, datasetType=lambda: self.choice(kinds), greatExpectations_assertions=self.expectations
+        )
+        return rare | self.pick(
             self.richness,
             "dataset",
-            schema=lambda: {
-                "fields": [{"name": text, "type": self.choice(["int", None])} for text in self.some("cba", 3)]
-            },
+            schema=self.schema,
             ownership=self.ownership,
             documentation=self.documentation,
             dataQualityAssertions=self.assertions,
         )
 
     def write_facets(self, odds):
-        return self.pick(odds, version=lambda: {"datasetVersion": self.choice("12")}) | self.pick(
-            odds / 3, lifecycleStateChange=lambda: {"lifecycleStateChange": self.choice(["DROP", "OVERWRITE"])}
-        )
+        change = self.choice(["DROP", "OVERWRITE", "OVERWRITE", "CREATE", "ALTER", "TRUNCATE"])
+        version = self.pick(odds, version=lambda: {"datasetVersion": self.choice("12")})
+        return version | (saying(change) if self.chance(odds / 2) else {})
 
     def subset(self, field):
         if not self.chance(self.partition_rate):
@@ -194,7 +221,7 @@ class Script(random.Random):
         """One event's datasets. Any two may be aliases, so they never disagree: the winner would be unspecified."""
         read = {"facets": self.write_facets(0.25), "inputFacets": self.subset("inputCondition")}
         read["facets"].pop("lifecycleStateChange", None)
-        statistics = self.pick(0.4, outputStatistics=lambda: {"rowCount": self.randint(0, 3)})
+        statistics = self.pick(0.4, outputStatistics=lambda: {"rowCount": self.choice([0, 1, 2, 3.0, "3"])})
         wrote = {"facets": self.write_facets(0.25), "outputFacets": self.subset("outputCondition") | statistics}
         inputs, outputs = [each | read for each in inputs], [each | wrote for each in outputs]
         for each in inputs + outputs:

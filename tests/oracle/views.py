@@ -6,7 +6,7 @@ from tests.oracle.aliases import canonical_names
 from tests.oracle.compare import key_of
 from tests.oracle.datasets import dataset_view
 from tests.oracle.events import read_all
-from tests.oracle.freshness import all_writes
+from tests.oracle.freshness import Holding
 from tests.oracle.inventories import inventory_views
 from tests.oracle.jobs import Job
 from tests.oracle.journals import journal_views
@@ -14,6 +14,7 @@ from tests.oracle.plans import plan_view
 from tests.oracle.policies import AT
 from tests.oracle.runs import Run
 from tests.oracle.workflows import is_workflow, workflow_view
+from tests.oracle.writes import all_claims
 
 
 class World:
@@ -40,12 +41,22 @@ class World:
 
         declared = {event.job for event in self.events if event.job and not event.run_id}
         self.jobs = {name: Job(self, name) for name in sorted({*self.runs_of, *declared})}
-        self.writes = all_writes(self)
+        self.claims = all_claims(self)
+        self.writes = {name: [each for each in claims if each.kind == "write"] for name, claims in self.claims.items()}
+        self.holdings = {}
+
+    def holding(self, dataset, partition=None):
+        if (dataset, partition) not in self.holdings:
+            self.holdings[dataset, partition] = Holding(self, dataset, partition)
+        return self.holdings[dataset, partition]
 
 
 def expected(wire_events, at=AT):
     """What `export` must hold under POLICIES, keyed like ("run", id) or ("job", namespace, name)."""
-    world = World(wire_events, at)
+    return views_of(World(wire_events, at))
+
+
+def views_of(world):
     views = [("run", run.view) for run in world.runs.values()]
     views += [("journal", view) for view in journal_views(world.events)]
     for job in world.jobs.values():

@@ -8,25 +8,54 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import msgpack
+from msgspec.structs import fields, replace
 
 from runfold.events.facts import facts_of
 from runfold.pipeline import wall_clock
 from runfold.rules.datasets import DATASET_FACTS, PARTITION_FACTS
+from runfold.rules.fast_clocks import FAST_CLOCKS
 from runfold.rules.inventories import PARTS
 from runfold.rules.jobs import DECLARATIONS, JOB_FACTS
 from runfold.rules.journals import JOURNAL_PAGES
 from runfold.rules.run_table import RUNS
 from runfold.rules.runs import EXPIRED
+from runfold.rules.streams import EARLIER_USES, shed_earlier_uses
+from runfold.rules.times import DAY
 from tests.oracle import history
+from tests.oracle.events import read_time
 from tests.support.folding import run_event
 
-TABLES = [RUNS, JOB_FACTS, DECLARATIONS, DATASET_FACTS, PARTITION_FACTS, PARTS, JOURNAL_PAGES]
+TABLES = [
+    RUNS,
+    JOB_FACTS,
+    DECLARATIONS,
+    DATASET_FACTS,
+    PARTITION_FACTS,
+    PARTS,
+    JOURNAL_PAGES,
+    EARLIER_USES,
+    FAST_CLOCKS,
+]
 every_table = pytest.mark.parametrize("table", TABLES, ids=lambda table: table.name)
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 
 
 def facts_in(event):
     return facts_of(json.dumps(event).encode(), wall_clock.now())
+
+
+def unusual_facts(events):
+    """What no history gives: the same events from clocks that are ahead, and their runs as rolling streams."""
+    runs = {}
+    for event in events:
+        received_at = round(read_time(event["eventTime"]).timestamp() * 10**6) - DAY // 2
+        yield from facts_of(json.dumps(event).encode(), received_at)
+        for table, key, fact in facts_in(event):
+            if table is RUNS:
+                runs[key] = RUNS.merge(runs.get(key, fact), fact)
+    rolling = replace(reduce(RUNS.merge, runs.values()), streamed=True, rolling_inputs=True, rolling_outputs=True)
+    kept, shed = shed_earlier_uses("stream", rolling)
+    yield from [(RUNS, "stream", kept), *shed]
 
 
 @cache
@@ -39,6 +68,10 @@ def pools():
                 groups[table][key].append(fact)
                 if table is not DECLARATIONS:  # Its key is a digest of its content.
                     groups[table][seed].append(fact)
+    for seed in range(10):
+        for table, _, fact in unusual_facts(history(seed, ties=True)):
+            if table is not DECLARATIONS:
+                groups[table][seed].append(fact)
     groups[RUNS][0].append(EXPIRED)
     return {table: list(by_key.values()) for table, by_key in groups.items()}
 
@@ -50,6 +83,12 @@ def three_facts(data, table):
 
 def test_every_table_of_facts_is_covered():
     assert set(pools()) == set(TABLES)
+
+
+@pytest.mark.parametrize("table", [RUNS, JOB_FACTS, DATASET_FACTS], ids=lambda table: table.name)
+def test_every_field_is_covered(table):
+    merged = [reduce(table.merge, pool) for pool in pools()[table]]
+    assert [field.name for field in fields(table.type) if not any(getattr(each, field.name) for each in merged)] == []
 
 
 @every_table

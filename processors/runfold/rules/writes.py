@@ -23,7 +23,7 @@ from runfold.rules.datasets import NOTHING_KNOWN, combined_fact
 from runfold.rules.family import has_defining_sibling, sibling_group
 from runfold.rules.index_queries import Scored
 from runfold.rules.job_status import JOB_STATUS
-from runfold.rules.merging import value_of
+from runfold.rules.merging import holds, value_of
 from runfold.rules.policies import Policies
 from runfold.rules.reading import Reader, shared_pages, together
 from runfold.rules.times import DAY
@@ -76,6 +76,10 @@ class History:
                 self._claimants.append(_DATASET_EVENTS)
         return self._claimants
 
+    def _is_touched_by(self, claim: Claim) -> bool:
+        """A run is indexed under each of its names for a dataset, but only its latest `subset` among them counts."""
+        return self._partition is None or not claim.partitions or holds(claim.partitions, self._partition)
+
     async def _unresolved(self, claimant: str, most: int | None) -> AsyncIterator[Claim]:
         if claimant == _DATASET_EVENTS:
             for event in self._fact.claims[:most]:
@@ -95,7 +99,7 @@ class History:
             for run_id, claim in page:
                 if claimant == EARLIER_OUTPUTS:
                     self._depends.add(marks.STANDING + run_id)
-                if claim is None:
+                if claim is None or not self._is_touched_by(claim):
                     continue
                 if claim.footprint and not claim.footprint.reads_other_than(dataset):
                     self._depends.update(marks.LISTED + name for name in claim.footprint.unlisted)

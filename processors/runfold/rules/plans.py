@@ -104,8 +104,7 @@ async def _pieces(read: Reader, policies: Policies, dataset: str, partitions: tu
 
     written = {piece.job for piece in pieces if piece.partition is None}
     for job, reason in await _troubles(read, policies, dataset, status, at):
-        known = None if job is None or job in written else await read.get(JOB_STATUS, job)
-        needs: set[Need] = {(name, ()) for name in known.inputs if name != dataset} if known else set()
+        needs = set() if job in written else await _current_needs(read, job, dataset)
         pieces.append(piece := Piece(dataset, None, job, needs=needs))
         if reason == "truncated":
             piece.truncated_at = status.truncated_at
@@ -124,8 +123,16 @@ async def _late_under_view(freshness: Freshness, view: str, status: DatasetStatu
     sources = await freshness.read.many(DATASET_STATUS, names)
     if (newest := max(((one.data_at or 0, name) for name, one in sources.items()), default=None)) is None:
         return []
-    job = sources[newest[1]].standing[0].job
-    return [Piece(newest[1], None, job and await present_name(freshness.read, job), {"late"})]
+    table, standing = newest[1], sources[newest[1]].standing
+    job = standing[0].job and await present_name(freshness.read, standing[0].job)
+    needs = await _current_needs(freshness.read, job, table) if standing[0].partitioned else set()
+    return [Piece(table, None, job, {"late"}, needs)]
+
+
+async def _current_needs(read: Reader, job: str | None, dataset: str) -> set[Need]:
+    """Those of a step that no standing write gave."""
+    known = None if job is None else await read.get(JOB_STATUS, job)
+    return {(name, ()) for name in known.inputs if name != dataset} if known else set()
 
 
 async def _written(

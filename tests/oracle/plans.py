@@ -5,7 +5,7 @@ from collections import defaultdict
 from tests.oracle.compare import Steps
 from tests.oracle.datasets import is_dropped, lateness, truncated_at
 from tests.oracle.events import dig, named
-from tests.oracle.freshness import partition_ids, read_by, upstream
+from tests.oracle.freshness import partition_ids, read_by, shown_by, upstream
 
 
 def present(world, job):
@@ -51,6 +51,16 @@ def troubles(world, dataset):
     return found
 
 
+def step_under_view(world, dataset):
+    tables = {each.dataset for each in shown_by(world.holding(dataset))} - {dataset}
+    write = max((world.holding(name).last for name in tables), key=lambda each: (each.at, each.dataset), default=None)
+    if not write:
+        return []
+    job = present(world, write.job)
+    inputs = () if write.whole else world.jobs[job].inputs - {write.dataset}
+    return [((job, write.dataset, None), {"late"}, {(name, None) for name in inputs}, [])]
+
+
 def steps_for(world, need):
     dataset, _ = need
     found = list(written_steps(world, *need))
@@ -59,6 +69,8 @@ def steps_for(world, need):
         step = (job, dataset, None)
         inputs = world.jobs[job].inputs - {dataset} if job and step not in given else ()
         found.append((step, {reason}, {(name, None) for name in inputs}, []))
+        if reason == "late":
+            found += step_under_view(world, dataset)
     return found
 
 

@@ -68,9 +68,8 @@ class Claim:
     def __init__(self, world, dataset, at, run, mentions):
         self.world, self.dataset, self.at, self.run, self.mentions = world, dataset, at, run, mentions
         self.job, self.order = run and run.job, (at, run.id if run else "")
-        # A run may list the dataset under several aliases, each with a subset of its own.
-        subsets = [partitions_of([each for each in mentions if each.name == alias.name]) for alias in mentions]
-        self.partitions, self.whole = set().union(*subsets), not all(subsets)
+        self.partitions = partitions_of(mentions)
+        self.whole = not self.partitions
         self.version, self.says = version_of(mentions), lifecycle(mentions)
         self.inputs = run.inputs if run else {}
         self.sql = run and run.facet("sql", "query")

@@ -71,7 +71,7 @@ def _named(mark: str) -> str:
     return repr(" ".join(split(mark[1:])) or "policies")
 
 
-def derive(store: Store, horizon: int | None = None, most: int = MARKS_A_ROUND) -> int | None:
+def derive(store: Store, horizon: int | None = None, most: int = MARKS_A_ROUND, runs_only: bool = False) -> int | None:
     """Run one round. Return how many marks it took, or None if another round is under way or took over.
 
     Pass as `horizon` a time such that every event published before it has been folded. Alarms ring only up to it.
@@ -88,7 +88,7 @@ def derive(store: Store, horizon: int | None = None, most: int = MARKS_A_ROUND) 
             log.error("Deriving %s keeps failing, so it is set aside", _named(set_aside.decode()))
         if marks:
             claimed = _ClaimedRound(store, token, lease_ms, parse_policies(policies.decode()), derived_to)
-            claimed.run([mark.decode() for mark in marks])
+            claimed.run([mark.decode() for mark in marks], runs_only)
     except Superseded:
         return None
     except BaseException:
@@ -115,10 +115,10 @@ class _ClaimedRound:
         """In CPU time, so that a busy machine does not count against the marks."""
         self._ended = threading.Event()
 
-    def run(self, marks: list[str]) -> None:
+    def run(self, marks: list[str], runs_only: bool) -> None:
         try:
             threading.Thread(target=self._keep_lease, name="Lease", daemon=True).start()
-            self._derive(marks).send(self._store, round_token=self._token)
+            self._derive(marks, runs_only).send(self._store, round_token=self._token)
         except RunfoldError:
             raise
         except Exception as error:
@@ -140,9 +140,9 @@ class _ClaimedRound:
                 if not self._store.call("lease", self._token, self._lease_ms):
                     self._ended.set()
 
-    def _derive(self, marks: list[str]) -> Commit:
+    def _derive(self, marks: list[str], runs_only: bool) -> Commit:
         read = Reader(self._fetch)
-        derivation = Round(read, self._policies, self._clock)
+        derivation = Round(read, self._policies, self._clock, runs_only)
         read.run(derive_marks(derivation, marks))
         commit = Commit()
         for table, replaced in read.replaced.items():

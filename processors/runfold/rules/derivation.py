@@ -25,6 +25,9 @@ async def derive_marks(round_: Round, dirty: Iterable[str]) -> None:
     journals = (derive_journal(round_.read, execution, round_.clock.now) for execution in round_.take(marks.JOURNAL))
     for changes in await round_.in_groups(journals):
         round_.changes += changes
+    if round_.runs_only:
+        round_.follow_ups += [kind + key for kind, keys in round_.dirty.items() for key in keys]
+        return
     await _derive_jobs(round_)
     await DatasetDerivation(round_).run()
 

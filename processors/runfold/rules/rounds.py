@@ -25,6 +25,8 @@ class Round:
     read: Reader
     policies: Policies
     clock: Clock
+    runs_only: bool = False
+    """Leave jobs and datasets marked, since the rounds that follow would mark the same ones again."""
     changes: list[Change] = field(default_factory=list)
     follow_ups: list[str] = field(default_factory=list)
     """Marks for later rounds."""

@@ -4,6 +4,7 @@ import threading
 import time
 from contextlib import suppress
 
+from runfold.errors import InvalidInput
 from runfold.store.store import OtherFormat, Store, Upgrading
 
 _WAIT_SECONDS = 0.1
@@ -22,6 +23,8 @@ def upgrade(store: Store, stop: threading.Event | None = None) -> None:
         while (found := store.required_access()) != store.access:
             if found.format > store.access.format:
                 raise OtherFormat(found.format, store.access.format)
+            if found.upgrader and found.format != store.access.format:
+                raise InvalidInput(f"Finish the upgrade to format {found.format} with the Runfold that began it")
             if found.format == 1:
                 store.fence_format_1()
             elif turn := Turn.take(store, found, wall_clock.now()):

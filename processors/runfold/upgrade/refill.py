@@ -22,6 +22,8 @@ from runfold.store.store import Upgrading
 from runfold.store.upgrades import LEASE_SECONDS, Turn
 from runfold.upgrade.progress import Progress
 
+_MARKS_A_ROUND = 4_000
+"""Fewer than a worker's, so that the progress moves, and a busy machine ends each round in time."""
 _BUSY_PAUSE_SECONDS = 0.05
 
 
@@ -77,10 +79,11 @@ def _fill(turn: Turn, former: FormerFormat, progress: Progress) -> None:
         progress.report("deleting old indexes", gone)
     former.convert_the_rest(turn, progress)
     _move_facts(turn, former.facts, progress)
-    _derive(turn, progress)
+    _derive(turn, progress, "judging runs", runs_only=True)
+    _derive(turn, progress, "deriving views")
     for announced in former.alarms(turn):
         keep_as_announced(turn.staged, announced)
-    _derive(turn, progress)
+    _derive(turn, progress, "setting alarms")
     for announced in former.overtaken(turn):
         keep_as_announced(turn.staged, announced)
     turn.set_filled(former.facts, former.other_keys)
@@ -103,11 +106,12 @@ def _move_facts(turn: Turn, tables: Mapping[str, FormerTable], progress: Progres
             done += len(page)
 
 
-def _derive(turn: Turn, progress: Progress) -> None:
-    done = 0
-    while waiting := backlog(turn.staged).marks:
-        progress.report("deriving views", done, done + waiting)
-        if taken := derive(turn.staged):
+def _derive(turn: Turn, progress: Progress, step: str, runs_only: bool = False) -> None:
+    """With `runs_only` it takes each mark once, so that a dataset is derived after all its runs, not after each few."""
+    done, at_first = 0, backlog(turn.staged).marks
+    while (waiting := backlog(turn.staged).marks) and not (runs_only and done >= at_first):
+        progress.report(step, done, at_first if runs_only else done + waiting)
+        if taken := derive(turn.staged, most=_MARKS_A_ROUND, runs_only=runs_only):
             done += taken
         else:  # A process that was killed still has the lease of its round.
             time.sleep(_BUSY_PAUSE_SECONDS)

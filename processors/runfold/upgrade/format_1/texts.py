@@ -1,5 +1,6 @@
 """Taking secrets out of format 1's names, feed, policies and rejects."""
 
+import logging
 import re
 from contextlib import suppress
 from functools import lru_cache
@@ -8,12 +9,16 @@ from typing import Any
 from msgspec import DecodeError, json, msgpack
 from msgspec.structs import replace
 
+from runfold.errors import InvalidInput
 from runfold.events.secrets import without_secrets
 from runfold.rules.names import join, split
+from runfold.rules.policies import parse_policies
 from runfold.store.rejects import RejectRecord
 from runfold.store.store import Store
 from runfold.store.upgrades import Turn
 from runfold.upgrade.progress import Progress
+
+log = logging.getLogger(__name__)
 
 _FEED_ENTRIES = 50
 _PAYLOADS = 100
@@ -35,7 +40,12 @@ def _clean_policies(store: Store) -> None:
     """A policy that spelled out a name with its secret must go on matching that name."""
     if text := store.policy_text():
         cleaned = _PATTERN_IN_POLICY.sub(lambda found: found[1] + without_secrets(found[3]), text)
-        store.write(("HSET", store.meta_key, "policies", cleaned))
+        try:
+            parse_policies(cleaned)
+        except InvalidInput:
+            log.warning("A secret could not be taken out of the policies: remove it, and apply them again")
+        else:
+            store.write(("HSET", store.meta_key, "policies", cleaned))
 
 
 def _move_feed(store: Store, progress: Progress) -> None:

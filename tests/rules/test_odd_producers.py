@@ -44,15 +44,17 @@ def test_no_secret_is_stored(store):
     url = "https://bucket.example.com/x?X-Amz-Signature=hunter2"
     results = {"assertions": [{"name": "n", "success": False, "actual": url}]}
     partition = {"outputCondition": {"type": "partition", "partitions": [{"identifier": url}]}}
+    about = {"documentation": {"description": f"See {url}"}, "ownership": {"owners": [{"name": url}]}}
+    described = named("job", facets=about | {"sourceCodeLocation": {"version": url}})
     outputs = [
         {"namespace": "jdbc:sqlserver://db;user=etl;password=hunter2", "name": "t"},
-        {"namespace": "jdbc:oracle:thin:scott/hunter2@db:1521", "name": "t"},
-        named(url, facets={"dataQualityAssertions": results, "subset": partition}),
+        {"namespace": "jdbc:oracle:thin:scott/hunter2@db:1521", "name": "t", "facets": about},
+        named(url, facets={"dataQualityAssertions": results, "subset": partition, "version": {"datasetVersion": url}}),
     ]
     error = {"message": "x" * 1_980 + " postgres://etl:hunter2@db/x"}
     deliver(
         store,
-        run_event("a", "FAIL", 1, outputs=outputs, facets={"errorMessage": error}),
+        run_event("a", "FAIL", 1, outputs=outputs, facets={"errorMessage": error}) | {"job": described},
         run_event("b", "FAIL", 1, facets={"spark.exception": error, "airflow": {"taskInstance": {"log_url": url}}}),
     )
     exported = b"".join(Queries(store).export())

@@ -32,7 +32,10 @@ def test_secrets_go_from_the_store_and_its_file(release, tmp_path):
     first, second = (f"jdbc:db://host/shop?password=hunter{number}" for number in (1, 2))
     partition = {"type": "partition", "partitions": [{"identifier": "https://host/day?sig=hunter3"}]}
     link = {"symlinks": {"identifiers": [{"namespace": second, "name": "alias", "type": "LOCATION"}]}}
-    orders = {"name": "orders", "facets": link, "outputFacets": {"subset": {"outputCondition": partition}}}
+    about = {"documentation": {"description": first}, "ownership": {"owners": [{"name": first}]}}
+    described = link | about | {"version": {"datasetVersion": first}}
+    plan = named("plan", facets=about | {"sourceCodeLocation": {"version": first}})
+    orders = {"name": "orders", "facets": described, "outputFacets": {"subset": {"outputCondition": partition}}}
     facets = {
         "errorMessage": {"message": "cannot reach postgres://app:hunter4@db/shop"},
         "airflow": {"taskInstance": {"log_url": "https://airflow/log?token=hunter5"}},
@@ -42,7 +45,7 @@ def test_secrets_go_from_the_store_and_its_file(release, tmp_path):
         run_event("two", "COMPLETE", 1, "load?token=hunter7", outputs=[orders | {"namespace": second}]),
         run_event("bad", "FAIL", 2, inputs=[{"namespace": one, "name": "orders"} for one in (first, second)]),
         run_event("bad", "FAIL", 2, facets=facets),
-        {"eventTime": "2026-03-01T00:00:00Z", "job": named("plan"), "inputs": [{"namespace": first, "name": "orders"}]},
+        {"eventTime": "2026-03-01T00:00:00Z", "job": plan, "inputs": [{"namespace": first, "name": "orders"}]},
     ]
     refused = [json.dumps(events[0] | {"eventTime": "soon"}), '{"url": "https://app:hunter8@host']
     policy = f'[[dataset]]\nnamespace = "{first}"\nmax_age = "1h"\n'

@@ -31,7 +31,11 @@ _encode = json.Encoder().encode
 
 
 def owners_of(facet: wire.Ownership) -> tuple[str, ...]:
-    return () if facet.deleted else tuple([owner.name for owner in facet.owners or ()])
+    return () if facet.deleted else tuple([without_secrets(owner.name) for owner in facet.owners or ()])
+
+
+def description_of(facet: wire.Documentation) -> str | None:
+    return None if facet.deleted else facet.description and without_secrets(facet.description)
 
 
 def facet_groups(dataset: wire.Dataset) -> list[wire.DatasetFacets]:
@@ -66,8 +70,8 @@ def add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str,
             _add_schema(fact, facets.schema, meaning, is_written)
         if facets.ownership is not None:
             fact.owners = (at, owners_of(facets.ownership))
-        if (documentation := facets.documentation) is not None:
-            fact.description = (at, None if documentation.deleted else documentation.description)
+        if facets.documentation is not None:
+            fact.description = (at, description_of(facets.documentation))
         if facets.symlinks is not None:
             _add_links(facts, fact, facets.symlinks, meaning, name)
         if facets.dataQualityAssertions is not None:
@@ -81,7 +85,7 @@ def add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str,
             use.rows = (at, None if statistics.deleted else statistics.rowCount)
         if (version := facets.version) is not None:
             number = None if version.deleted else version.datasetVersion
-            use.version = (at, None if number is None else str(number))
+            use.version = (at, None if number is None else without_secrets(str(number)))
         if facets.lifecycleStateChange is not None and is_written:
             use.lifecycle = (at, _lifecycle(facets.lifecycleStateChange))
         if facets.subset is not None:

@@ -4,13 +4,14 @@ from typing import Any
 
 from runfold.errors import InvalidEvent
 from runfold.events import wire
-from runfold.events.dataset_facts import add_dataset_event, owners_of
+from runfold.events.dataset_facts import add_dataset_event, description_of, owners_of
 from runfold.events.decoding import decode
 from runfold.events.identifiers import ERROR_LENGTH, normal_run_id, ref_of, safe_excerpt
 from runfold.events.limits import Tally
 from runfold.events.own_facts import add_inventory, add_journal
 from runfold.events.producers import DIALECTS
 from runfold.events.producers.dialect import Meaning
+from runfold.events.secrets import without_secrets
 from runfold.events.statements import effect_of
 from runfold.events.timestamps import parse_time
 from runfold.events.uses import Uses, add_uses
@@ -62,7 +63,7 @@ def facts_of(payload: bytes | None, received_at: int) -> Facts:
     if facets.ownership is not None:
         job_fact.owners = (at, owners_of(facets.ownership))
     if facets.documentation is not None:
-        job_fact.description = (at, None if facets.documentation.deleted else facets.documentation.description)
+        job_fact.description = (at, description_of(facets.documentation))
     facts.append((JOB_FACTS, ref, job_fact))
     code = _code(facets, meaning)
     if event.run is None:
@@ -133,8 +134,9 @@ def _code(facets: wire.JobFacets, meaning: Meaning) -> Code | None:
     location, source, at = facets.sourceCodeLocation, facets.sourceCode, meaning.at
     if not (location or source or meaning.query_hash or meaning.query_varies):
         return None
+    revision = None if location is None or location.deleted else location.version
     return Code(
-        (at, None if location.deleted else location.version) if location else None,
+        (at, revision and without_secrets(revision)) if location else None,
         (at, None if source.deleted or source.sourceCode is None else digest(source.sourceCode)) if source else None,
         meaning.query_hash,
         meaning.query_varies,

@@ -63,6 +63,10 @@ def _text(text: str | None) -> str | None:
     return text and without_secrets(text)
 
 
+def _texts(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(map(without_secrets, texts))
+
+
 def _names(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(map(clean_name, names))))
 
@@ -74,7 +78,8 @@ def _edges(edges: records.Edges) -> Edges:
 def _code(old: records.Code | None, now: int) -> Code | None:
     if old is None:
         return None
-    return Code(_dated(old.revision, now), _dated(old.source_hash, now), _dated(old.query_hash, now), old.query_varies)
+    revision = _converted(old.revision, now, _text)
+    return Code(revision, _dated(old.source_hash, now), _dated(old.query_hash, now), old.query_varies)
 
 
 def _uses(uses: dict[str, records.Use], now: int) -> dict[str, Use]:
@@ -83,7 +88,7 @@ def _uses(uses: dict[str, records.Use], now: int) -> dict[str, Use]:
         use = Use(
             _time(old.at, now),
             _dated(old.rows, now),
-            _dated(old.version, now),
+            _converted(old.version, now, _text),
             _converted(old.dropped, now, lambda dropped: _DROP if dropped else None),
             _converted(old.partitions, now, lambda ids: tuple(sorted(set(map(without_secrets, ids))))),
         )
@@ -154,8 +159,8 @@ def read_job(job: str, content: bytes, now: int) -> Facts:
     fact = JobFact(
         last_event_at=old.last_event_at and _time(old.last_event_at, now),
         streaming=_dated(old.streaming, now),
-        owners=_dated(old.owners, now),
-        description=_dated(old.description, now),
+        owners=_converted(old.owners, now, _texts),
+        description=_converted(old.description, now, _text),
         declared=old.declared,
         edges=_converted(old.edges, now, _edges),
         code=_code(old.code, now),
@@ -168,16 +173,16 @@ def read_job(job: str, content: bytes, now: int) -> Facts:
 
 def read_declaration(key: str, content: bytes, now: int) -> Facts:
     old, job = _decode(content, records.Declaration), clean_name(key.rpartition(SEPARATOR)[0])
-    edges = _edges(old.edges)
-    declaration = Declaration(edges, old.code_version, _span(old.seen, now))
-    return [(DECLARATIONS, job + SEPARATOR + version_of(*edges, old.code_version), declaration)]
+    edges, version = _edges(old.edges), _text(old.code_version)
+    declaration = Declaration(edges, version, _span(old.seen, now))
+    return [(DECLARATIONS, job + SEPARATOR + version_of(*edges, version), declaration)]
 
 
 def read_dataset(name: str, content: bytes, now: int) -> Facts:
     old = _decode(content, records.Dataset)
     fact = DatasetFact(
-        owners=_dated(old.owners, now),
-        description=_dated(old.description, now),
+        owners=_converted(old.owners, now, _texts),
+        description=_converted(old.description, now, _text),
         is_view=_dated(old.is_view, now),
         partitioned=old.partitioned,
         links_deleted=_dated(old.links_deleted, now),
@@ -198,7 +203,7 @@ def read_dataset(name: str, content: bytes, now: int) -> Facts:
         }
     if old.write is not None:
         at, (version, dropped) = old.write
-        fact.claims = ((_time(at, now), version, _DROP if dropped else None),)
+        fact.claims = ((_time(at, now), _text(version), _DROP if dropped else None),)
     return [(DATASET_FACTS, clean_name(name), fact)]
 
 

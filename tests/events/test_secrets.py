@@ -20,6 +20,9 @@ CLEANED = [
     ("oracle://scott/tiger@db:1521", "oracle://db:1521"),
     ("sqlplus -S scott/tiger@shop @load.sql failed", "sqlplus -S @shop @load.sql failed"),
     ("ORA-01017 for 'scott/tiger@db:1521/shop'", "ORA-01017 for '@db:1521/shop'"),
+    ("no listener for scott/tiger@db:1521", "no listener for @db:1521"),
+    ("cannot reach app:secret@db:5432/shop", "cannot reach @db:5432/shop"),
+    ("dial app:secret@tcp(db:3306)/shop", "dial @tcp(db:3306)/shop"),
     (
         "jdbc:postgresql://db/shop?user=a&PassWord=b;c&ssl=true",
         "jdbc:postgresql://db/shop?user=a&PassWord=***&ssl=true",
@@ -51,6 +54,8 @@ INNOCENT = [
     "http://[::1]:8080/a@b",
     "team:me@example.com",
     "s3://bucket/dir/file@v2",
+    "cannot pull app:v2@sha256:0123",
+    "jdbc:oracle:thin:@db:1521:shop",
     "uses actions/checkout@v4",
     "oracle://db:1521/shop.orders@link",
     "http://api: refused, ask me@example.com",

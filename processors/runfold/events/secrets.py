@@ -23,7 +23,8 @@ _LOGIN = re.compile(
   | (?P<driver> oracle:(?:thin|oci8?): ) [^\s/@:]++ / {_ORACLE_PASSWORD} (?=@)
   | (?P<tool> \b(?:sqlplus|sqlldr|expdp|impdp|userid)["',=\ ]++(?:-\w++["',\ ]++){{0,8}}+ )
     [\w$\#]++ / {_ORACLE_PASSWORD} (?=@)
-  | (?P<bare> (?<![^\s"'(=]) ) [\w$\#]++ / [^\s/@"'(=]++ (?=@(?://|\(DESCRIPTION|[\w.-]++:\d++[/:]\w))
+  | (?P<bare> (?<![^\s"'(=]) ) [\w$\#.-]++ (?: / [^\s/@"'(=]++ | : [^\s/:@"'(=]++ )
+    (?=@(?://|\(DESCRIPTION|tcp\(|[\w.-]++(?<!sha256):\d++\b))
     """,
     re.IGNORECASE | re.VERBOSE,
 )

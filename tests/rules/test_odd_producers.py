@@ -40,6 +40,14 @@ def test_an_event_is_judged_by_when_the_topic_received_it(store):
     assert ["24 hours ahead" in reject.record.reason for reject in folded.rejects] == [True]
 
 
+def test_a_spark_application_named_like_upkeep_still_writes(store):
+    query = {"jobType": {"processingType": "BATCH", "integration": "SPARK", "jobType": "SQL_JOB"}}
+    for at, command in enumerate(("append_data", "create_table")):
+        job = named(f"create_table.{command}.shop_t", facets=query)
+        deliver(store, run_event(command, "COMPLETE", at, outputs=["t"]) | {"job": job})
+    assert Queries(store).dataset(NAMESPACE, "t").last_write.run_id == "append_data"
+
+
 def test_no_secret_is_stored(store):
     url = "https://bucket.example.com/x?X-Amz-Signature=hunter2"
     results = {"assertions": [{"name": "n", "success": False, "actual": url}]}

@@ -10,8 +10,10 @@ from runfold.rules.runs import ECHO, ORDINARY, SCAN, Manner, Report
 
 _APPLICATION_REPORT, _EXCEPTION_REPORT = 10, 11
 
+# A job is named application.command.table, and an application may be named like a command.
 _UPKEEP = re.compile(
-    r"(?:^|\.)(?:(?:create_table|execute_create_table_command|execute_create_data_source_table_command)(?:\.|$)"
+    r"(?:\.|^(?![^.]*\.[^.]*\.))"
+    r"(?:(?:create_table|execute_create_table_command|execute_create_data_source_table_command)(?:\.|$)"
     r"|append_data\.default_cache_iceberg_)"
 )
 _DOUBLED_DATABASE = re.compile(r"(/[^/]+\.db)\1(?=/[^/]+$)")

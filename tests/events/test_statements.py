@@ -42,6 +42,7 @@ ALTER VIEW v OWNER TO bi
 """
 TRUNCATING = """
 TRUNCATE orders
+CREATE OR REPLACE TABLE t (id int)
 BEGIN; truncate table a; ANALYZE a; COMMIT
 BEGIN TRUNCATE TABLE a; END;
 """

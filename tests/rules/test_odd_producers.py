@@ -139,3 +139,9 @@ def test_a_late_view_is_mended_by_loading_its_table(store):
     )
     steps = Queries(store, minute(90)).plan(NAMESPACE, "view").steps
     assert [(step.job.name, step.reasons) for step in steps] == [("load", ["late"]), ("define", ["late"])]
+
+
+def test_a_task_with_no_airflow_facet_is_known_by_its_name(store):
+    ending = run_event("dag", "FAIL", 2, "dag", facets={"airflowState": {"tasksState": {"load": "failed"}}})
+    deliver(store, run_event("load", "START", 1, "dag.load", facets=under("dag", "dag")), ending)
+    assert Queries(store).run("load").outcome == "failed"

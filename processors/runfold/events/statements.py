@@ -109,7 +109,7 @@ def _effect_of_tokens(tokens: "list[Token]") -> int:
         verb = _UPKEEP.match(statement)
         if not verb or (verb[0] in _DELIVERS and _DELIVERS[verb[0]].search(statement)):
             return WRITES
-        effect = max(effect, TRUNCATES if verb[0] == "TRUNCATE" else UPKEEP)
+        effect = max(effect, TRUNCATES if statement.startswith(("TRUNCATE", "CREATE OR REPLACE TABLE")) else UPKEEP)
     return effect
 
 

@@ -133,14 +133,11 @@ async def dated_code(read: Reader, fact: JobFact, coded: Scored | None) -> Score
 
 async def _is_retired(read: Reader, fact: JobFact, newest: RunFact, depends: set[str]) -> bool:
     """Whether its workflow has run since its last event, without it among the tasks."""
-    if (parent := await load_run(read, newest.task_of)) is None:
-        return False
-    (_, name), (_, workflow_name) = split(newest.job_ref), split(parent.job_ref)
-    if (task_id := newest.reported("task_id") or name.removeprefix(workflow_name + ".")) == name:
+    if (task_id := newest.reported("task_id")) is None or (parent := await load_run(read, newest.task_of)) is None:
         return False
     depends.add(marks.TASKS + parent.job_ref)
     listing = (await read.get(JOB_FACTS, parent.job_ref) or _UNDECLARED).tasks
-    if listing is None or holds(listing[1][1], task_id) or holds(listing[1][1], name):
+    if listing is None or holds(listing[1][1], task_id) or holds(listing[1][1], split(newest.job_ref)[1]):
         return False
     depends.add(marks.STANDING + listing[1][0])
     run = await load_run(read, listing[1][0])

@@ -9,7 +9,7 @@ from runfold.events.secrets import without_secrets
 from runfold.events.wire import Deletable, Event, Int64, Wire
 from runfold.rules.runs import WORKFLOW, Report
 
-_TASK_REPORT, _DAG_RUN_REPORT, _STATE_REPORT = 30, 31, 32
+_TASK_REPORT, _DAG_RUN_REPORT, _STATE_REPORT, _NAME_REPORT = 30, 31, 32, 33
 
 
 class DagRun(Wire):
@@ -97,6 +97,11 @@ def _interpret(event: Event, meaning: Meaning) -> None:
         return
     if facets.airflow is not None:
         meaning.reports[_TASK_REPORT] = (meaning.at, _task_report(facets.airflow))
+    may_be_a_task = not job_type or (job_type.integration or "AIRFLOW").upper() == "AIRFLOW"
+    if may_be_a_task and event.job and facets.parent and not (facets.airflow and facets.airflow.task):
+        dag_id, name = facets.parent.job.name + ".", event.job.name
+        if name.startswith(dag_id):
+            meaning.reports[_NAME_REPORT] = (meaning.at, Report(task_id=name.removeprefix(dag_id)))
     if facets.airflowDagRun is not None:
         meaning.reports[_DAG_RUN_REPORT] = (meaning.at, _dag_run_report(facets.airflowDagRun))
     if facets.airflowState is not None:

@@ -8,6 +8,7 @@ from runfold.rules.aliases import all_names, canonical_uses
 from runfold.rules.claim_index import claimed_uses
 from runfold.rules.claims import WRAPPER, WRITE
 from runfold.rules.dataset_status import DATASET_STATUS
+from runfold.rules.deliveries import furthest_ahead
 from runfold.rules.family import (
     defining_siblings,
     load_run,
@@ -94,12 +95,13 @@ class Citations:
         return False
 
     async def _cited_for(self, part: Part) -> dict[str, RunFact]:
-        """The standing writes, the last delivery, the last build, and the latest drop and upkeep since."""
+        """What decides the standing writes and the backfills, the last delivery and build, and the upkeep since."""
         read, history = self._read, Sources(self._read, self._policies).history(part)
-        claims, status = (await history.contents()).standing, await read.get(DATASET_STATUS, part[0])
+        claims, status = await history.deciding_claims(), await read.get(DATASET_STATUS, part[0])
         last = claims[0].at if claims else 0
         since = last if status is None or status.delivered_at is None else min(last, status.delivered_at)
         for claimant in await history.claimants():
+            claims += filter(None, [await furthest_ahead(history, claimant)])
             kinds = set()
             async for claim in history.claims(claimant, most=None):
                 if claim.at < since:

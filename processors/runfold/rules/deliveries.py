@@ -27,6 +27,20 @@ async def _period(read: Reader, claim: Claim) -> int | None:
     return None if period is None else min(period, claim.at)
 
 
+async def furthest_ahead(history: History, claimant: str) -> Claim | None:
+    """The claimant's write for the latest period. It is what makes the writes after it backfills."""
+    best: tuple[int, Claim] | None = None
+    async for claim in history.claims(claimant, _LONGEST_BACKFILL):
+        if best is not None and best[0] >= claim.at:
+            break
+        if claim.kind == WRITE:
+            if (period := await _period(history.read, claim)) is None and best is None:
+                break
+            if period is not None and (best is None or period > best[0]):
+                best = period, claim
+    return None if best is None else best[1]
+
+
 async def _last_by(
     history: History, claimant: str, policy: DatasetPolicy, at: int, wanted: set[str | None]
 ) -> int | None:

@@ -146,7 +146,9 @@ class History:
 
         return max(filter(None, await together(map(first, await self.claimants()))), key=_order, default=None)
 
-    async def contents(self) -> Contents:
+    async def _recent(self) -> list[Claim]:
+        """Each claimant's claims back to its last write and that write's siblings, newest first."""
+
         async def back_to_a_write(claimant: str) -> list[Claim]:
             found: list[Claim] = []
             async for claim in self.claims(claimant):
@@ -157,7 +159,17 @@ class History:
             return found
 
         pages = await together(map(back_to_a_write, await self.claimants()))
-        claims = sorted((claim for page in pages for claim in page), key=_order, reverse=True)
+        return sorted((claim for page in pages for claim in page), key=_order, reverse=True)
+
+    async def deciding_claims(self) -> list[Claim]:
+        """Each job's last writes, and the latest of each kind of claim that keeps some of them from standing."""
+        writes = [claim for claim in await self._recent() if claim.kind == WRITE]
+        resets = await self._resets(writes[-1], writes[0]) if len(writes) > 1 else []
+        kinds = {(one.kind, value_of(one.use.lifecycle), one.partitions): one for one in sorted(resets, key=_order)}
+        return [*writes, *kinds.values()]
+
+    async def contents(self) -> Contents:
+        claims = await self._recent()
         since_last_write = next((number for number, claim in enumerate(claims) if claim.kind == WRITE), len(claims))
         dropped = bool(claims) and claims[0].kind == DROP
         emptied_at = min((one.at for one in claims[:since_last_write] if one.kind in (DROP, TRUNCATION)), default=None)
@@ -185,14 +197,18 @@ class History:
         gone = {job for job, status in (await self.read.many(JOB_STATUS, jobs)).items() if not status.is_current}
         if not (others := [write for write in others if write.job not in gone]):
             return [last]
+        resets = await self._resets(others[-1], last)
+        return [last, *[write for write in others if not await self._is_removed(write, resets)]]
+
+    async def _resets(self, first: Claim, last: Claim) -> list[Claim]:
         resets = []
         for claimant in (RESETS, _DATASET_EVENTS):
             async for claim in self.claims(claimant):
-                if claim.order < others[-1].order:
+                if claim.order < first.order:
                     break
                 if claim.kind in (WRITE, DROP) and claim.order <= last.order:
                     resets.append(claim)
-        return [last, *[write for write in others if not await self._is_removed(write, resets)]]
+        return resets
 
     async def _is_removed(self, write: Claim, resets: list[Claim]) -> bool:
         left = set(write.partitions) if self._partition is None else {self._partition}

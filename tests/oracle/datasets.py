@@ -49,7 +49,7 @@ def is_dropped(world, name):
 def truncated_at(world, name):
     last = world.holding(name).last
     times = [claim.at for claim in world.claims[name] if claim.empties and (not last or claim.order > last.order)]
-    return None if is_dropped(world, name) else max(times, default=None)
+    return None if is_dropped(world, name) else min(times, default=None)
 
 
 def lateness(world, name):

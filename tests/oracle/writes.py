@@ -8,7 +8,7 @@ from tests.oracle.policies import job_policy
 from tests.oracle.runs import row_count
 
 SPARK_UPKEEP = re.compile(
-    r"(^|\.)(create_table|execute_create_(data_source_)?table_command|append_data\.default_cache_iceberg_[^.]*)(\.|$)"
+    r"\.(create_table|execute_create_(data_source_)?table_command|append_data\.default_cache_iceberg_[^.]*)(\.|$)"
 )
 FRAMING = {"BEGIN", "COMMIT", "SET", "USE"}
 HARMLESS = {"OPTIMIZE", "VACUUM", "ANALYZE", "REINDEX", "GRANT", "REVOKE", "COMMENT", "TRUNCATE", "DROP"}

@@ -21,6 +21,7 @@ from runfold.rules.family import (
 )
 from runfold.rules.inventories import captures_newest_first, kinds_of
 from runfold.rules.job_status import INDEXES_READ, last_success
+from runfold.rules.merging import value_of
 from runfold.rules.policies import Policies
 from runfold.rules.reading import Reader, together
 from runfold.rules.run_status import RUN_STATUS
@@ -85,6 +86,9 @@ class Citations:
         read = self._read
         group = None if run.completed else await sibling_group(read, run)
         for name, use in (await canonical_uses(read, dict(claimed_uses(run)))).items():
+            version = value_of(use.version)
+            if version and version in await read.once(("versions read", name), partial(self._versions_read, name)):
+                return True
             for part in {(name, None), *((name, id_) for id_ in use.named_partitions or ("",))}:
                 cited = await read.once(("cited", part), partial(self._cited_for, part))
                 if run_id in cited:
@@ -93,6 +97,15 @@ class Citations:
                 if group in await together(sibling_group(read, other) for other in kin):
                     return True
         return False
+
+    async def _versions_read(self, name: str) -> set[str | None]:
+        """By other datasets' standing writes. Only the write of an old version shows that its reader is behind."""
+        read, sources = self._read, Sources(self._read, self._policies)
+        dependents = (indexes.DEPENDENTS + kind + name for kind in (marks.DATASET, marks.WHOLE))
+        pages = await read.members_of_each(dependents, marks.DATASET)
+        readers = await read.many(DATASET_STATUS, {mark[1:] for page in pages for mark in page})
+        footprints = await together(sources.footprint(write) for one in readers.values() for write in one.standing)
+        return {value_of(one.inputs[name].version) for one in footprints if one and name in one.inputs}
 
     async def _cited_for(self, part: Part) -> dict[str, RunFact]:
         """What decides the standing writes and the backfills, the last delivery and build, and the upkeep since."""

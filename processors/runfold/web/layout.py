@@ -1,24 +1,14 @@
 """A lineage graph with a place for each node and a route for each edge."""
 
-import json
-import subprocess
-import sys
-import threading
 from collections import defaultdict
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
 
-from runfold.errors import InvalidInput
 from runfold.views.common import Node, View
 from runfold.views.datasets import Lineage, LineageNode
+from runfold.web.layers import Point, lay_out
 
 MOST_NODES = 200
-_PATIENCE_SECONDS = 10
-_one_at_a_time = threading.Lock()
-
-Point = tuple[float, float]
-Pairs = tuple[tuple[int, int], ...]
+_lay_out = lru_cache(maxsize=32)(lay_out)  # An open page asks again and again.
 
 
 class Box(View):
@@ -75,41 +65,24 @@ def _size(node: Node) -> tuple[int, int]:
     return max(164, min(46 + 8 * length, 220)), 54
 
 
-@lru_cache(maxsize=128)
-def _positions(sizes: Pairs, edges: Pairs) -> dict[str, Any] | None:
-    """None if Graphviz ran out of time. That is remembered too, since an open page asks again and again."""
-    command = [sys.executable, "-P", str(Path(__file__).with_name("dot.py"))]
-    try:
-        with _one_at_a_time:
-            done = subprocess.run(
-                command, input=json.dumps([sizes, edges]), capture_output=True, text=True, timeout=_PATIENCE_SECONDS
-            )
-    except subprocess.TimeoutExpired:
-        return None
-    if done.returncode:
-        raise RuntimeError(f"Graphviz ended with {done.returncode}: {done.stderr[-1000:]}")
-    return dict(json.loads(done.stdout))
-
-
 def layout_of(lineage: Lineage) -> Layout:
     nodes = _nearest(lineage)
     places = {_key(node): place for place, node in enumerate(nodes)}
     ends = [(_key(edge.from_), _key(edge.to)) for edge in lineage.edges]
     edges = tuple((places[tail], places[head]) for tail, head in ends if tail in places and head in places)
     sizes = tuple(map(_size, nodes))
-    if (found := _positions(sizes, edges)) is None:
-        raise InvalidInput("It has too many edges to lay out: ask for one direction, or a smaller depth")
+    size, centres, routes = _lay_out(sizes, edges)
     return Layout(
-        width=found["size"][0],
-        height=found["size"][1],
+        width=size[0],
+        height=size[1],
         start=places[_key(lineage.start)],
         boxes=[
             Box(node=node, x=x - width / 2, y=y - height / 2, width=width, height=height)
-            for node, (x, y), (width, height) in zip(nodes, found["centres"], sizes, strict=True)
+            for node, (x, y), (width, height) in zip(nodes, centres, sizes, strict=True)
         ],
         arrows=[
             Arrow(tail=tail, head=head, curve=curve, tip=tip)
-            for (tail, head), (tip, *curve) in zip(edges, found["routes"], strict=True)
+            for (tail, head), (*curve, tip) in zip(edges, routes, strict=True)
         ],
         truncated=lineage.truncated or len(nodes) < len(lineage.nodes),
     )

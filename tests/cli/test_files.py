@@ -66,6 +66,24 @@ def test_a_line_that_lost_its_start_costs_only_itself(split):
         assert (first, last) == (COMPACT[1], COMPACT[2])
 
 
+@pytest.mark.parametrize("form", ["BOM and CRLF", "objects on one line", "array", "pretty array", "unindented array"])
+def test_where_a_read_ends_makes_no_difference(tmp_path, monkeypatch, form):
+    (tmp_path / "events").write_bytes(SAVED_AS[form])
+    whole = list(read_events(str(tmp_path / "events")))
+    assert len(whole) == 3
+    for size in range(4, 400):
+        monkeypatch.setattr(files, "_CHUNK_BYTES", size)
+        monkeypatch.setattr(files, "_FIRST_LOOK_BYTES", size)
+        assert list(read_events(str(tmp_path / "events"))) == whole
+
+
+@pytest.mark.parametrize("between", [b", ", b",\n"])
+def test_an_event_keeps_its_bytes_and_its_neighbours_whether_or_not_it_is_json(split, between):
+    values = [b"1" * 5_000, b"1.10e2", b"NaN", b"-Infinity", b'"\\ud800"', b'"\xe9"', b"oops", b'"a\tb"', b"1"]
+    events = [b'{"eventType": "START", "eventTime": "", "value": %b}' % value for value in values]
+    assert [payload.rstrip(b",") for payload in split(b"[" + between.join(events) + b"]")] == events
+
+
 def test_bad_lines_are_named_and_the_good_ones_count(cli):
     lines = [COMPACT[0], COMPACT[1][:70], b"", b"[INFO] done", COMPACT[1], b'[null, "a,b", %b, {}]' % COMPACT[2]]
     path = cli.file(b"\n".join(lines))

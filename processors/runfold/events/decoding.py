@@ -92,6 +92,13 @@ def as_strict_json(payload: bytes) -> bytes:
     return payload
 
 
+def masked(text: bytes) -> bytes:
+    """With what Python writes but JSON forbids overwritten in place, so that each event keeps its offset."""
+    for odd, plain in ((b"NaN", b"100"), (b"Infinity", b"10000000"), (b"\\ud", b"\\u0"), (b"\\uD", b"\\u0")):
+        text = text.replace(odd, plain)
+    return text
+
+
 def _decode_with_care(payload: bytes) -> tuple[wire.Event, tuple[str, ...]]:
     event = _decode_envelope(as_strict_json(payload))
     warnings: set[str] = set()

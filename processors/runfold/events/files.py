@@ -9,29 +9,28 @@ import select
 import sys
 import zlib
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
-from typing import IO, Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import msgspec
 
 from runfold.errors import InvalidInput
-from runfold.events.decoding import MAX_EVENT_BYTES
+from runfold.events.decoding import MAX_EVENT_BYTES, masked
 
 STANDARD_INPUT = "-"
 LONGEST_GAP = 4 * MAX_EVENT_BYTES
 """A file that goes this far without finishing an event is given up, which is what stops a gzip bomb."""
 MOST_STRAYS = 10_000
 
-_DEEPEST = 10_000
 _PAUSE_SECONDS = 0.02
-_STRING_TEXT = rb'(?:[^"\\]++|\\.)*+'
-_REST_OF_STRING = re.compile(_STRING_TEXT + rb'"')
-_TO_BRACKETS = re.compile(rb'(?:[^"\[\]{}]++|"' + _STRING_TEXT + rb'")*+(?:([\[{]+)|([\]}])|(")|\Z)')
+_CHUNK_BYTES = 1 << 18
+_FIRST_LOOK_BYTES = 1 << 12
 _BETWEEN_EVENTS = re.compile(rb"(?:[\s,\x1e]++|" + BOM_UTF8 + rb")*+")
 _ARRAY_START = re.compile(rb"\[\s*+(?:[{\]]|null|\Z)")
-_SCALAR = re.compile(rb'(?:"' + _STRING_TEXT + rb'"|.)[^,\]{]*+')
-_NEXT_OBJECT = re.compile(rb"}[\s,]*+{")
-_BLANK_LINES = re.compile(rb"\s*\n")
+_NEXT_EVENT = rb'(?=[{[\]]|%b)|}(?=[ ,]*+{[^{}]*"eventTime")' % BOM_UTF8
+_STOPPED_AT = re.compile(r"(trailing characters )?\(byte (\d+)\)")
+_GZIP_ERRORS = (EOFError, zlib.error, gzip.BadGzipFile)
 _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -57,19 +56,19 @@ def read_events(
     try:
         file = io.FileIO(sys.stdin.fileno(), closefd=False) if path == STANDARD_INPUT else io.FileIO(path)
         with file:
-            stream: Any = io.BufferedReader(_Watched(file, on_pause, on_read), 1 << 18)
+            stream: Any = io.BufferedReader(watched := _Watched(file, on_pause, on_read), _CHUNK_BYTES)
             if stream.peek(2).startswith(b"\x1f\x8b"):
                 stream = gzip.GzipFile(fileobj=stream)
             if not (encoding := json.detect_encoding(stream.peek(4)[:4])).startswith("utf-8"):
                 raise InvalidInput(f"{name} looks like {encoding.upper()} text: save it as UTF-8")
-            yield from _while_plausible(_Splitter(name).split(stream))
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+            yield from _while_plausible(_Splitter(name, stream, watched.is_ready))
+    except _GZIP_ERRORS:
         raise InvalidInput(f"{name} is a gzip file that is damaged or cut short") from None
     except OSError as error:
         raise InvalidInput(f"{name} cannot be read: {error.strerror}") from None
 
 
-def _while_plausible(pieces: Iterator[Found]) -> Iterator[Found]:
+def _while_plausible(pieces: Iterable[Found]) -> Iterator[Found]:
     """A file of something else, or a small gzip of endless scraps, would otherwise become millions of rejects."""
     strays = 0
     for found in pieces:
@@ -89,8 +88,11 @@ class _Watched(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def is_ready(self) -> bool:
+        return bool(select.select([self._file], [], [], _PAUSE_SECONDS)[0])
+
     def readinto(self, buffer: Any) -> int:
-        if not select.select([self._file], [], [], _PAUSE_SECONDS)[0]:
+        if not self.is_ready():
             self._on_pause()
             select.select([self._file], [], [])
         size = self._file.readinto(buffer) or 0
@@ -98,151 +100,106 @@ class _Watched(io.RawIOBase):
         return size
 
 
-class _OpenEvent:
-    """An event whose closing bracket is still to come."""
-
-    def __init__(self, origin: str, indent: int) -> None:
-        self.origin, self._indent = origin, indent
-        self._text = bytearray()
-        self._depth = 0
-        self._in_string = self._unindented = False
-        self.hopeless = False
-        """Not worth following: it ends with its line."""
-
-    def cut_short_by(self, text: bytes, indent: int) -> bool:
-        """Whether a line starts the next event. Inner objects are indented, unless nothing is."""
-        self._in_string = False
-        if indent > self._indent:
-            return False
-        self._unindented |= text.startswith(b'"')
-        return text.startswith((b"{", b"[", BOM_UTF8)) and (not self._unindented or b'"eventTime"' in text)
-
-    def take(self, piece: bytes, start: int) -> int | None:
-        """Return where in the piece the event ends, if it does."""
-        end = None if self.hopeless else self._find_end(piece, start)
-        self._text += memoryview(piece)[start:end][: MAX_EVENT_BYTES + 1 - len(self._text)]
-        return end
-
-    def _find_end(self, piece: bytes, start: int) -> int | None:
-        if self._in_string:
-            if (rest := _REST_OF_STRING.match(piece, start)) is None:
-                return None
-            start, self._in_string = rest.end(), False
-        for token in _TO_BRACKETS.finditer(piece, start):
-            opening, closing, unclosed_string = token.groups()
-            self._depth += len(opening or b"") - len(closing or b"")
-            if self._depth == 0:
-                return token.end()
-            self._in_string, self.hopeless = bool(unclosed_string), self._depth > _DEEPEST
-            if self._in_string or self.hopeless:
-                break
-        return None
-
-    def found(self) -> Found:
-        whole = len(self._text) <= MAX_EVENT_BYTES
-        return Found(bytes(self._text.rstrip() if whole else self._text), self.origin)
-
-
 class _Splitter:
-    """Reads pieces: whole lines, or parts of one that is longer than any event."""
+    """The parser says where an item ends. One that is not JSON ends where the next event seems to start."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._line = self._on_line = self._indent = 0
-        self._open: _OpenEvent | None = None
-        self._in_array = False
+    def __init__(self, name: str, stream: io.BufferedReader, is_ready: Callable[[], bool]) -> None:
+        self._name, self._is_ready = name, is_ready
+        self._chunks = iter(lambda: stream.read1(_CHUNK_BYTES), b"")
+        self._damage: Exception | None = None
+        self._text = bytearray()
+        self._line, self._on_line, self._indent, self._arrays = 1, 0, 0, 0
 
-    def split(self, stream: io.BufferedReader) -> Iterator[Found]:
-        gap, starts_line = 0, True
-        while piece := _read_piece(stream):
-            if starts_line:
-                self._line, self._on_line = self._line + 1, 0
-            gap += len(piece)
-            for found in self._start_line(piece) if starts_line else self._scan(piece):
-                gap = 0
-                yield found
-            starts_line = piece.endswith(b"\n")
-            if starts_line and self._open and self._open.hopeless:
-                gap = 0
-                yield self._close(self._open)
-            if starts_line and piece.isspace() and (blank := _BLANK_LINES.match(stream.peek(1))):
-                self._line += stream.read(blank.end()).count(b"\n")
-                gap += blank.end()
-            if gap > LONGEST_GAP:
-                raise InvalidInput(
-                    f"{self._name}:{self._line}: no event ends within {LONGEST_GAP >> 20} MiB, and the limit is "
-                    f"{MAX_EVENT_BYTES >> 20} MiB an event; the rest of the file was not read"
-                )
-        if self._open:
-            yield self._close(self._open)
-        if self._in_array:
+    def __iter__(self) -> Iterator[Found]:
+        text = self._text
+        while True:
+            yield from self._whole_lines()
+            start = _BETWEEN_EVENTS.match(text).end()  # type: ignore[union-attr]
+            if len(text) - start < len(b"[null") and self._read_on():
+                continue
+            if start == len(text):
+                break
+            if lines := text.count(b"\n", 0, start):
+                self._line, self._on_line = self._line + lines, 0
+                self._indent = start - text.rfind(b"\n", 0, start) - 1
+            del text[:start]
+            if _ARRAY_START.match(text) or (self._arrays and text.startswith(b"]")):
+                self._arrays += 1 if text.startswith(b"[") else -1
+                del text[0]
+                continue
+            length = self._item_length()
+            payload = bytes(memoryview(text)[: min(length, MAX_EVENT_BYTES + 1)])
+            if length <= MAX_EVENT_BYTES:
+                length = len(payload := payload.rstrip() or payload)
+            self._on_line += 1
+            yield Found(payload, f"{self._name}:{self._line}" + (f"#{self._on_line}" if self._on_line > 1 else ""))
+            if lines := text.count(b"\n", 0, length):
+                self._line, self._on_line = self._line + lines, 0
+            del text[:length]
+        if self._damage:
+            raise self._damage
+        if self._arrays:
             raise InvalidInput(f"{self._name}:{self._line}: the array is never closed, so the file may be cut short")
 
-    def _start_line(self, piece: bytes) -> Iterator[Found]:
-        text = piece.lstrip()
-        self._indent = len(piece) - len(text)
-        if self._open and self._open.cut_short_by(text, self._indent):
-            yield self._close(self._open)
-        if self._open is None and text.startswith(b"{"):
-            if _is_one_object(text := text.rstrip(b", \t\r\n")):
-                yield Found(text, self._origin())
-                return
-            if len(text) > MAX_EVENT_BYTES and not self._in_array and not _NEXT_OBJECT.search(text):
-                self._begin().hopeless = True
-        yield from self._scan(piece)
+    def _whole_lines(self) -> Iterator[Found]:
+        """A short cut for JSON Lines."""
+        text, at = self._text, 0
+        with suppress(msgspec.DecodeError, RecursionError), memoryview(text) as view:
+            while text.startswith(b"\n{", at) and (end := text.find(b"\n", at + 1, at + MAX_EVENT_BYTES)) > 0:
+                _check_syntax(payload := view[at + 1 : end].tobytes().rstrip())
+                self._line, at = self._line + 1, end
+                yield Found(payload, f"{self._name}:{self._line}")
+        del text[:at]
 
-    def _scan(self, piece: bytes) -> Iterator[Found]:
-        position = 0
+    def _item_length(self) -> int:
+        """Looks ever further, so that the cost follows the item's size."""
+        text, size, broken = self._text, _FIRST_LOOK_BYTES, False
+        # What is inside an event is indented further than its first line.
+        margin = rb"\n[ \t]{0,%d}+" % self._indent
         while True:
-            if self._open:
-                if (end := self._open.take(piece, position)) is None:
-                    return
-                position = end
-                yield self._close(self._open)
-            position = _end_of(_BETWEEN_EVENTS, piece, position)
-            first = piece[position : position + 1]
-            if not first:
-                return
-            if first == b"]" if self._in_array else _ARRAY_START.match(piece, position):
-                self._in_array = not self._in_array
-                position += 1
-            elif self._in_array and first not in b"{[":
-                start, position = position, _end_of(_SCALAR, piece, position)
-                yield Found(piece[start:position].rstrip(), self._origin())
-            else:
-                self._begin().hopeless = not self._in_array and first != b"{"
+            if not self._arrays and not text.startswith(b"{"):
+                if length := text.find(b"\n", 0, size) + 1:
+                    return length
+            elif not broken:
+                length, broken = _parse(memoryview(text)[:size])
+                if broken:
+                    length, broken = _parse(masked(memoryview(text)[:size].tobytes()))
+                if length:
+                    return length
+                # A line that is cut before a value would swallow the next event.
+                broken = broken or bool(re.compile(margin + rb'{.*"eventTime"').search(text, 0, size))
+            if broken and (found := re.compile(margin + _NEXT_EVENT).search(text, 0, size)):
+                return found.start() + 1
+            if size >= len(text) and not self._read_on():
+                return len(text)
+            size = min(2 * size, len(text))
 
-    def _origin(self) -> str:
-        self._on_line += 1
-        return f"{self._name}:{self._line}" + (f"#{self._on_line}" if self._on_line > 1 else "")
-
-    def _begin(self) -> _OpenEvent:
-        self._open = _OpenEvent(self._origin(), self._indent)
-        return self._open
-
-    def _close(self, event: _OpenEvent) -> Found:
-        self._open = None
-        return event.found()
-
-
-def _read_piece(stream: IO[bytes]) -> bytes:
-    """It never ends in the middle of an escape."""
-    piece = stream.readline(MAX_EVENT_BYTES + 2)
-    if piece.endswith(b"\\") and (len(piece) - len(piece.rstrip(b"\\"))) % 2:
-        piece += stream.read(1)
-    return piece
+    def _read_on(self) -> bool:
+        """Double the text, or take what a live stream has now. False at its end."""
+        if (had := len(self._text)) > LONGEST_GAP:
+            raise InvalidInput(
+                f"{self._name}:{self._line}: no event ends within {LONGEST_GAP >> 20} MiB, and the limit is "
+                f"{MAX_EVENT_BYTES >> 20} MiB an event; the rest of the file was not read"
+            )
+        try:
+            for chunk in self._chunks:
+                self._text += chunk
+                if len(self._text) > min(2 * had, LONGEST_GAP) or not self._is_ready():
+                    break
+        except _GZIP_ERRORS as error:  # The events before the damage still count.
+            self._chunks, self._damage = iter(()), error
+        return len(self._text) > had
 
 
-def _end_of(pattern: re.Pattern[bytes], piece: bytes, start: int) -> int:
-    match = pattern.match(piece, start)
-    return match.end() if match else len(piece)
-
-
-def _is_one_object(text: bytes) -> bool:
-    if len(text) > MAX_EVENT_BYTES or not text.endswith(b"}"):
-        return False
+def _parse(text: bytes | memoryview) -> tuple[int, bool]:
+    """The length of the JSON value that the text starts with; or 0, and whether no more text could complete it."""
     try:
         _check_syntax(text)
-    except (msgspec.DecodeError, RecursionError):
-        return False
-    return True
+    except RecursionError:
+        return 0, True
+    except msgspec.DecodeError as error:
+        if (stop := _STOPPED_AT.search(str(error))) and stop[1]:
+            return int(stop[2]) - 1, False
+        # A word or number that is merely cut short is reported as malformed.
+        return 0, stop is not None and int(stop[2]) < len(text) - len(b"Infinity")
+    return len(text), False

@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from runfold.errors import InvalidEvent
+from runfold.events.decoding import masked
 from runfold.web.problems import TooLarge
 
 MAX_BATCH_BYTES = 64 * 1024 * 1024
@@ -90,25 +91,18 @@ def _first_elements() -> json.Decoder[Any]:
     return json.Decoder(defstruct("Elements", fields, array_like=True))
 
 
-def _masked(body: bytes) -> bytes:
-    """With what Python writes but JSON forbids overwritten in place, so that each event keeps its offset."""
-    for odd, plain in ((b"NaN", b"100"), (b"Infinity", b"10000000"), (b"\\ud", b"\\u0"), (b"\\uD", b"\\u0")):
-        body = body.replace(odd, plain)
-    return body
-
-
 def _elements(body: bytes) -> list[bytes]:
-    masked = _masked(body)
+    plain = masked(body)
     try:
-        elements = structs.astuple(_first_elements().decode(masked))
+        elements = structs.astuple(_first_elements().decode(plain))
     except RecursionError:
         raise InvalidEvent("the batch is nested too deep to decode") from None
     except DecodeError as error:
         raise InvalidEvent(f"the batch is not JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
     payloads = []
-    end = masked.index(b"[") + 1
+    end = plain.index(b"[") + 1
     for element in takewhile(lambda raw: raw is not None, elements):
-        start = masked.index(memoryview(element)[0], end)  # Only a comma and white space come between.
+        start = plain.index(memoryview(element)[0], end)  # Only a comma and white space come between.
         end = start + len(element)
         payloads.append(body[start:end])
     return payloads
@@ -116,7 +110,7 @@ def _elements(body: bytes) -> list[bytes]:
 
 def _is_one_value(body: bytes) -> bool:
     try:
-        json.decode(_masked(body), type=Raw)
+        json.decode(masked(body), type=Raw)
     except (DecodeError, RecursionError):
         return False
     return True

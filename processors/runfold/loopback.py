@@ -1,6 +1,9 @@
 """Telling whether a host is this machine, without asking DNS."""
 
+import re
 from ipaddress import ip_address
+
+_HOST_AND_PORT = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
 
 
 def is_loopback(host: str) -> bool:
@@ -8,3 +11,9 @@ def is_loopback(host: str) -> bool:
         return ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def names_loopback(host_header: str) -> bool:
+    """A web page can point its own DNS name at 127.0.0.1, and so become the origin of a server with no token."""
+    found = _HOST_AND_PORT.fullmatch(host_header)
+    return found is not None and is_loopback(found[1] or found[2] or "")

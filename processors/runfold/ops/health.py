@@ -1,6 +1,5 @@
 """A worker's own port: /healthz, /readyz and /metrics."""
 
-import hmac
 import logging
 import socket
 import threading
@@ -10,13 +9,13 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
-from urllib.parse import urlsplit
 
 from runfold.errors import InvalidInput
-from runfold.loopback import is_loopback
+from runfold.loopback import is_loopback, names_loopback
 from runfold.ops import metrics
 from runfold.settings import Settings
 from runfold.store.store import Store
+from runfold.tokens import bears
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +48,9 @@ def health_port(
                 self._reply(HTTPStatus.UNAUTHORIZED)
 
         def _may_read(self) -> bool:
-            if token is None:  # A web page could reach loopback through a name of its own.
-                return is_loopback(urlsplit("//" + self.headers.get("Host", "localhost")).hostname or "")
-            scheme, _, given = self.headers.get("Authorization", "").partition(" ")
-            return scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), token.get_secret_value().encode())
+            if token is None:
+                return names_loopback(self.headers.get("Host", "localhost"))
+            return bears(self.headers.get("Authorization", ""), token)
 
         def _reply(self, status: HTTPStatus, body: bytes | None = None) -> None:
             body = body or f"{status.phrase}\n".encode()

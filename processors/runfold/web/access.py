@@ -1,8 +1,7 @@
 """Who may ask what. The guard stands before the router, so a new route is closed without anyone remembering to."""
 
 import re
-from dataclasses import dataclass, field
-from hmac import compare_digest
+from dataclasses import dataclass
 from typing import Self
 
 from pydantic import SecretStr
@@ -11,14 +10,14 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from runfold.errors import InvalidInput
-from runfold.loopback import is_loopback
+from runfold.loopback import is_loopback, names_loopback
 from runfold.settings import Settings
+from runfold.tokens import bears
 from runfold.web.problems import problem
 
 READ, WRITE = "RUNFOLD_READ_TOKEN", "RUNFOLD_WRITE_TOKEN"
 
 _WITHOUT_DATA = re.compile(r"/|/healthz|/readyz|/assets/.*")
-_HOST_AND_PORT = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
 _PROTECTIVE_HEADERS = [
     (b"content-security-policy", b"default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"),
     (b"x-content-type-options", b"nosniff"),
@@ -36,7 +35,7 @@ def token_for(method: str, path: str) -> str | None:
 
 @dataclass(frozen=True)
 class Tokens:
-    by_setting: dict[str, bytes] = field(repr=False)
+    by_setting: dict[str, SecretStr]
     """Only those that are set."""
 
     @classmethod
@@ -53,11 +52,11 @@ class Tokens:
         return cls(tokens)
 
 
-def _checked(name: str, token: SecretStr) -> bytes:
-    text = token.get_secret_value().strip()  # A secret made from a file often ends in a newline.
+def _checked(name: str, token: SecretStr) -> SecretStr:
+    text = token.get_secret_value().strip()
     if not re.fullmatch(r"[!-~]+", text):
         raise InvalidInput(f"{name} must be ASCII with no spaces, such as the output of `openssl rand -hex 24`")
-    return text.encode()
+    return SecretStr(text)
 
 
 class Guard:
@@ -81,8 +80,7 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
-        if not self._tokens and not _names_loopback(headers.get("host", "")):
-            # A page can point its own DNS name at 127.0.0.1, and so become this server's origin.
+        if not self._tokens and not names_loopback(headers.get("host", "")):
             return problem(403, f"Without {READ} and {WRITE}, the Host must be localhost or a loopback address")
         if (needed := token_for(scope["method"], scope["path"])) is None:
             return None
@@ -90,19 +88,13 @@ class Guard:
             return problem(403, "A web page from another origin may not use this API")
         if not self._tokens:
             return None
-        scheme, _, offered = headers.get("authorization", "").partition(" ")
         if needed not in self._tokens:
             detail = f"This needs {needed}, which the server was started without"
-        elif scheme.lower() == "bearer" and compare_digest(offered.strip().encode(), self._tokens[needed]):
+        elif bears(headers.get("authorization", ""), self._tokens[needed]):
             return None
         else:
             detail = f"This needs the server's {needed}, as `Authorization: Bearer TOKEN`"
         return problem(401, detail, headers={"WWW-Authenticate": "Bearer"})
-
-
-def _names_loopback(host_header: str) -> bool:
-    found = _HOST_AND_PORT.fullmatch(host_header)
-    return found is not None and is_loopback(found[1] or found[2] or "")
 
 
 def _is_from_another_origin(headers: Headers) -> bool:

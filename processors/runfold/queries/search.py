@@ -1,8 +1,9 @@
 """Finding things by part of a name, and finding what is wrong."""
 
-from difflib import get_close_matches
 from heapq import nsmallest
 from typing import Any
+
+from rapidfuzz import fuzz, process
 
 from runfold.events.identifiers import MAX_NAME_LENGTH, normal_run_id
 from runfold.queries.context import EVERYTHING, Context, name_fields, names_of
@@ -56,7 +57,8 @@ async def near_matches(read: Reader, kind: str, ref: str) -> list[Name]:
     for known in await read.members(_LISTS[kind]):
         by_name.setdefault(split(known)[1], []).append(known)
     wanted = split(ref)[1][:200]
-    close = get_close_matches(wanted, by_name, cutoff=0.7) or [name for name in by_name if wanted in name][:3]
+    alike = process.extract(wanted, list(by_name), scorer=fuzz.ratio, score_cutoff=70, limit=3)
+    close = [name for name, _, _ in alike] or [name for name in by_name if wanted in name][:3]
     return names_of(known for name in close for known in by_name[name])[:5]
 
 

@@ -13,6 +13,7 @@ from confluent_kafka.admin import AdminClient
 
 from tests.support.kafka_runtimes import ContainerRuntime, JarRuntime, docker_answers
 from tests.support.ports import free_port, is_listening
+from tests.support.server import Server
 from tests.support.waiting import eventually
 
 _ONE_QUICK_NODE = {
@@ -38,7 +39,7 @@ _ONE_QUICK_NODE = {
 _QUIET = logging.Logger("kafka-probe", logging.CRITICAL + 1)
 
 
-class KafkaServer:
+class KafkaServer(Server):
     """`with KafkaServer() as kafka:` starts a broker at `kafka.address`, and removes it afterwards.
 
     After `stop` or `kill`, `start` brings it back with its data and its ports. With `sasl_users={"name": "password"}`
@@ -98,22 +99,8 @@ class KafkaServer:
     def kill(self):
         self._runtime.kill()
 
-    def restart(self):
-        self.stop()
-        self.start()
-
     def close(self):
         self._runtime.close()
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_):
-        self.close()
 
 
 def main():

@@ -8,9 +8,10 @@ from redis.retry import Retry
 
 from tests.support.ports import free_port, is_listening
 from tests.support.processes import Process, temporary_folder
+from tests.support.server import Server
 
 
-class RedisServer:
+class RedisServer(Server):
     """`with RedisServer("--appendonly", "yes") as server:` starts it, and removes it with its `folder` afterwards.
 
     It saves nothing unless the arguments say so. A restart keeps the port and the folder.
@@ -41,21 +42,7 @@ class RedisServer:
     def kill(self):
         self.process.kill()
 
-    def restart(self):
-        self.stop()
-        self.start()
-
     def close(self):
         if self.process:
             self.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_):
-        self.close()

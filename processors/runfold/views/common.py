@@ -2,15 +2,13 @@
 
 from typing import Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 Item = TypeVar("Item")
 
 
 class View(BaseModel):
-    model_config = ConfigDict(
-        populate_by_name=True, serialize_by_alias=True, defer_build=True, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(populate_by_name=True, serialize_by_alias=True, defer_build=True)
 
 
 class Name(View):
@@ -26,5 +24,4 @@ class Node(Name):
 
 class Page(View, Generic[Item]):
     items: list[Item]
-    next: str | None
-    """The `cursor` for the next page; null on the last."""
+    next: str | None = Field(description="The `cursor` for the next page; null on the last.")

@@ -12,7 +12,7 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, derive, settle
 from runfold.pipeline.fold import fold
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.store import feed
 from runfold.store.store import Store
 from tests.oracle import AT, POLICIES, compare, differences, expected, history, walk
@@ -79,7 +79,7 @@ def lineage_problems(store, events, seed):
     starts = sorted(key for key in views if key[0] in ("job", "dataset"))
     for start in rng.choices(starts, k=6):
         direction, depth = rng.choice(["upstream", "downstream", "both"]), rng.choice([0, 1, 2, 20])
-        found = Queries(store, AT).lineage(*start, direction, depth).model_dump(mode="json")
+        found = Queries(store, AT).lineage(*start, direction=direction, depth=depth).model_dump(mode="json")
         problems += differences(found, walk(world, views, start, direction, depth), f"{start} {direction} {depth} ")
     return problems
 

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.shapes import STREAMS, WIDE_RUNS, play
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.settings import Settings
 from runfold.store.store import Store
 from tests.support.folding import NAMESPACE, incoming, named, run_event

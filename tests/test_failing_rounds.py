@@ -12,9 +12,8 @@ from runfold.pipeline import derive as deriving
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, derive, settle
 from runfold.pipeline.fold import fold
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.store.store import Store
-from runfold.views.changes import ChangeFilter
 from tests.support import Process, environment
 from tests.support.failing_rounds import poisoned
 from tests.support.folding import deliver, incoming, run_event
@@ -31,7 +30,7 @@ def jobs(store):
 
 
 def late(store):
-    return [change.subject.name for change in Queries(store).changes(ChangeFilter(type=["dataset.late"])).items]
+    return [change.subject.name for change in Queries(store).changes(type=["dataset.late"]).items]
 
 
 def deriver(settings, fault):

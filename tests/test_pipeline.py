@@ -10,17 +10,16 @@ from runfold.pipeline import committing, wall_clock
 from runfold.pipeline import derive as deriving
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.rules import run_table
 from runfold.store import rejects
 from runfold.store.store import FORMAT, Store
-from runfold.views.changes import ChangeFilter
 from tests.oracle import AT, POLICIES, compare, expected, history
 from tests.support.folding import NAMESPACE, deliver, incoming, minute, run_event, under
 
 
 def announced(store, kind):
-    return Queries(store).changes(ChangeFilter(type=[kind]), limit=1_000).items
+    return Queries(store).changes(type=[kind], limit=1_000).items
 
 
 def test_a_fact_that_changes_under_a_batch_is_merged_again(store, monkeypatch):

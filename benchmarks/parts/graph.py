@@ -14,7 +14,6 @@ from benchmarks.report import Row, median_ratio
 from benchmarks.templates import timestamp
 from runfold.pipeline.derive import settle
 from runfold.queries.context import LARGEST_PAGE
-from runfold.queries.datasets import DatasetFilter
 from runfold.queries.queries import Queries
 
 _LAYERS, _WIDTH = 12, 10
@@ -45,7 +44,7 @@ def _fill(store, payloads):
 
 
 def _upstream(store, mesh, depth=_LAYERS):
-    return Queries(store).lineage("dataset", _NAMESPACE, f"{mesh}.{_LAYERS}.0", "upstream", depth)
+    return Queries(store).lineage("dataset", _NAMESPACE, f"{mesh}.{_LAYERS}.0", direction="upstream", depth=depth)
 
 
 def _round_trips(store, depth):
@@ -104,7 +103,7 @@ def _flag_all(lab, size, source_of):
         queries, now = Queries(store), time.time()
 
         def flagged():
-            return len(queries.datasets(DatasetFilter(change="any"), LARGEST_PAGE).items)
+            return len(queries.datasets(change="any", limit=LARGEST_PAGE).items)
 
         readers = (_completed(f"job{n}", [f"t{source_of(n)}"], f"t{n}", now - size - 1 + n) for n in range(1, size + 1))
         _fill(store, [_completed("job0", [], "t0", now - size - 1), *readers])
@@ -112,7 +111,7 @@ def _flag_all(lab, size, source_of):
         began = time.perf_counter()
         _fill(store, [_completed("job0", [], "t0", now)])
         written = time.perf_counter()
-        walk = queries.lineage("dataset", _NAMESPACE, "t0", "downstream", size)
+        walk = queries.lineage("dataset", _NAMESPACE, "t0", direction="downstream", depth=size)
         walked = time.perf_counter()
         expect("datasets with changes after the write", flagged(), size)
         expect("nodes downstream", len(walk.nodes), 2 * size + 1)

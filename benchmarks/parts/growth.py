@@ -13,9 +13,7 @@ from benchmarks.lab import batches, expect, fold_payloads, say, seconds_an_event
 from benchmarks.report import Row, median_ratio
 from benchmarks.templates import dataset_name, job_name, timestamp
 from runfold.pipeline.derive import settle
-from runfold.queries.datasets import DatasetFilter
 from runfold.queries.queries import Queries
-from runfold.queries.runs import RunFilter
 
 _EVENTS_A_RUN = 2.28
 _BATCH = 1000
@@ -23,17 +21,17 @@ _READS_A_SAMPLE = 10
 _READS = {
     "run": lambda queries, run, _: queries.run(run.id),
     "runs": lambda queries, *_: queries.runs(),
-    "failed runs": lambda queries, *_: queries.runs(RunFilter(state="FAILED")),
+    "failed runs": lambda queries, *_: queries.runs(state="FAILED"),
     # A short page is full in both stores.
-    "a job's runs": lambda queries, run, _: queries.runs(RunFilter(*_job(run)), limit=5),
+    "a job's runs": lambda queries, run, _: queries.runs(*_job(run), limit=5),
     "workflow": lambda queries, run, _: queries.workflow(*_job(run.parent)),
     "workflows": lambda queries, *_: queries.workflows(),
     "job": lambda queries, run, _: queries.job(*_job(run)),
     "jobs": lambda queries, *_: queries.jobs(),
     "dataset": lambda queries, _, table: queries.dataset(table.namespace, table.name),
     "datasets": lambda queries, *_: queries.datasets(),
-    "changed datasets": lambda queries, *_: queries.datasets(DatasetFilter(change="any")),
-    "lineage": lambda queries, _, table: queries.lineage("dataset", table.namespace, table.name, "upstream"),
+    "changed datasets": lambda queries, *_: queries.datasets(change="any"),
+    "lineage": lambda queries, _, table: queries.lineage("dataset", table.namespace, table.name, direction="upstream"),
     "plan": lambda queries, _, table: queries.plan(table.namespace, table.name),
     "changes": lambda queries, *_: queries.changes(),
 }

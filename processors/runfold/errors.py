@@ -13,8 +13,24 @@ class InvalidInput(RunfoldError):
     """A wrong argument, setting or file."""
 
 
+class NoStore(InvalidInput):
+    """Reading an empty store in its place would report that nothing is wrong."""
+
+
 class NotFound(RunfoldError):
     """No such run, job, dataset or journal."""
+
+
+class UnknownName(NotFound):
+    """With the namespace and name of each that may have been meant."""
+
+    def __init__(self, detail: str, near: list[tuple[str, str]]) -> None:
+        super().__init__(detail, near)
+        self.detail, self.near = detail, near
+
+    def __str__(self) -> str:
+        near = ", ".join(f"{name!r} in {namespace!r}" for namespace, name in self.near)
+        return f"{self.detail}. Did you mean {near}?" if near else self.detail
 
 
 class CursorGone(RunfoldError):

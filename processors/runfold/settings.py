@@ -24,6 +24,7 @@ def _default_data_dir() -> Path:
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="RUNFOLD_", env_ignore_empty=True, hide_input_in_errors=True)
 
+    url: SecretStr | None = Field(None, description="A server for commands to use in place of a store.")
     redis_url: SecretStr | None = Field(None, description="The store. Without it, Runfold starts a private Redis.")
     redis_prefix: str = Field("runfold", pattern=r"^[\w.-]+$", description="The hash tag that starts every key.")
     data_dir: Path = Field(default_factory=_default_data_dir, description="Where the private Redis keeps its files.")

@@ -4,11 +4,10 @@ from datetime import UTC, datetime
 
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.fold import fold
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.settings import Settings
 from runfold.store import feed, subscribers
 from runfold.store.store import Store
-from runfold.views.changes import ChangeFilter
 from tests.alerts.receivers import SECRET, event, publish
 from tests.support import eventually, free_port
 from tests.support.redis_server import RedisServer
@@ -55,7 +54,7 @@ def test_it_skips_history_and_resumes_after_1000_changes_with_none_missed(store,
     publish(store, *map(event, missed))
     with notifying(ALL, hook=hook):
         eventually(lambda: len(hook.requests) > len(missed), timeout=90)
-    announced = Queries(store).changes(ChangeFilter(type=["run.outcome"]), limit=2_000).items
+    announced = Queries(store).changes(type=["run.outcome"], limit=2_000).items
     assert hook.run_ids() == [change.subject.run_id for change in announced[1:]]
     assert sorted(hook.run_ids()) == ["first", *missed]
 

@@ -4,7 +4,7 @@ import pytest
 
 from runfold.alerts.config import Rule
 from runfold.alerts.selection import alert_for
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from tests.alerts.receivers import event, publish
 
 PARENT = {"run": {"runId": "dag"}, "job": {"namespace": "etl", "name": "nightly"}}

@@ -52,7 +52,7 @@ def test_watch_filters_and_resumes_from_a_cursor(cli):
     assert "does not continue" in cli(*watch, "--after", "2-1", code=5).stderr
 
 
-def test_a_live_stream_is_not_held_back(cli, runfold):
+def test_a_live_stream_is_not_held_back(cli, store, runfold):
     publisher = runfold.spawn("publish", stdin=subprocess.PIPE)
     for count, text in enumerate(
         [json_lines([run_event("a")]), json.dumps(run_event("b"), indent=2).encode() + b"\n"], 1
@@ -106,7 +106,7 @@ def test_publish_names_what_an_unreachable_broker_did_not_get(cli):
     assert "Nothing was delivered" in line
 
 
-def test_publish_status_worker_and_rebuild_on_kafka(cli, runfold, kafka_settings):
+def test_publish_status_worker_and_rebuild_on_kafka(cli, store, runfold, kafka_settings):
     runfold.run("publish", input=json_lines([run_event("a"), run_event("b")]), text=False)
     idle = runfold.run("status", check=False)
     assert idle.returncode == 1

@@ -9,7 +9,7 @@ import pytest
 from typer.main import get_command
 
 from runfold.cli.app import app
-from runfold.cli.flags import flag_of, variable_of
+from runfold.cli.flags import attach, flag_of, variable_of
 from runfold.cli.framework import ExitCode
 from runfold.settings import Settings
 from tests.cli.events import run_event
@@ -40,9 +40,10 @@ def test_help_has_an_example_whose_options_exist(cli, name):
 def test_the_manual_has_each_command_and_option(name):
     [row] = re.findall(rf"^\| `{name}(?:`| [A-Z\[j]).*", MANUAL, re.MULTILINE)
     shared = " ".join(re.findall(r"^\| `--\w+", MANUAL, re.MULTILINE))
+    attach(COMMANDS[name])
     for parameter in COMMANDS[name].params:
         for option in parameter.opts + parameter.secondary_opts:
-            assert not option.startswith("-") or f"`{option}`" in row or option in shared
+            assert not option.startswith("-") or f"`{option}`" in row or option in shared or f"| `{option}` |" in MANUAL
 
 
 def test_the_manual_has_each_setting_and_exit_code():
@@ -63,7 +64,8 @@ def test_a_flag_works_before_and_after_the_command_and_beats_its_variable(cli):
 def test_a_flag_reaches_a_command_in_a_group(cli):
     other = ["--redis-prefix", cli.env["RUNFOLD_REDIS_PREFIX"] + "-other"]
     cli("policies", *other, "apply", cli.file(b"# other"))
-    assert (cli("policies", "show", *other).stdout, cli("policies", "show").stdout) == ("# other\n", "")
+    assert cli("policies", "show", *other).stdout == "# other\n"
+    assert "no store" in cli("policies", "show", code=2).stderr
 
 
 @pytest.mark.parametrize("name", ["redis_url", "feed_length", "retention", "log_format", "kafka_properties"])
@@ -79,6 +81,7 @@ def test_a_wrong_setting_is_named_without_its_value(cli, name):
         ("workflos", "Did you mean 'workflows'"),
         ("runs --state done", "COMPLETED"),
         ("runs --at yesterday", "RFC 3339"),
+        ("datasets --late any --at 2026", "--at: expected an RFC 3339"),
         ("runs --limit 0", "limit"),
         ("runs --cursor nonsense", "cursor"),
         ("run caf\udce9", "not UTF-8"),
@@ -96,7 +99,7 @@ def test_a_wrong_setting_is_named_without_its_value(cli, name):
         ("demo missing.jsonl", "missing.jsonl"),
     ],
 )
-def test_a_mistake_is_explained(cli, monkeypatch, words, said):
+def test_a_mistake_is_explained(cli, store, monkeypatch, words, said):
     monkeypatch.setattr("runfold.ops.logs.configure_logging", lambda _: None)  # It would outlive the test.
     assert said in cli(*words.split(), code=2).stderr
 

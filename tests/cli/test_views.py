@@ -4,7 +4,7 @@ import re
 import pytest
 
 from runfold.demo.estate import LAKE, WAREHOUSE
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.settings import Settings
 from runfold.store.store import Store
 from tests.cli.events import job_event, run_event

@@ -1,4 +1,3 @@
-import inspect
 import json
 import subprocess
 import sys
@@ -10,8 +9,7 @@ from pydantic import SecretStr
 
 from runfold import Client, InvalidInput, NotFound, Unavailable
 from runfold.client import EventsRejected
-from runfold.client.endpoints import Endpoints, endpoint
-from runfold.web.app import API, create_api
+from runfold.queries.queries import Queries
 from runfold.web.server import serving
 from tests.support import eventually, free_port
 from tests.support.folding import minute, run_event
@@ -57,15 +55,17 @@ def test_outcomes_failed_periods_and_retired_jobs(client):
     assert [run.id for run in client.runs(outcome="partly_failed").items] == ["app"]
     assert [one.run_id for one in client.each(client.failed_periods, "etl", "daily", limit=1)] == ["day3"]
     assert [job.name for job in client.jobs(retired=True).items if job.retired] == ["dag.old"]
-    assert "dag.old" not in [job.name for job in client.jobs().items]
+    both = [job.name for job in client.each(client.jobs, retired=True, limit=2)]
+    assert [job.name for job in client.jobs().items] == [name for name in both if name != "dag.old"]
 
 
-def test_every_parameter_is_one_that_its_route_has():
-    paths = create_api().openapi()["paths"]
-    for described in [one._describe for one in vars(Endpoints).values() if isinstance(one, endpoint)]:
-        call = described(**dict.fromkeys(inspect.signature(described).parameters))
-        route = paths[f"{API}/{call.path}"][call.method.lower()]
-        assert set(call.query) <= {parameter["name"] for parameter in route.get("parameters", ())}, call.path
+def test_export_is_the_stores(client, store):
+    client.publish(estate())
+    assert b"".join(client.export(at=minute(20))) == b"".join(Queries(store, minute(20)).export())
+
+
+def test_none_leaves_a_parameter_to_the_server(client):
+    assert client.runs(limit=None).items == []
 
 
 def test_publishes_every_form_of_event(client):

@@ -7,9 +7,8 @@ import pytest
 from runfold import Client
 from runfold.emit import Diverged, JournalRecorder
 from runfold.errors import InvalidInput
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.store.store import Store
-from runfold.views.changes import ChangeFilter
 from tests.support import environment, eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "journal.py"
@@ -26,7 +25,7 @@ def test_the_example_crashes_replays_under_a_guard_and_diverges_without(settings
         queries = Queries(store)
 
         def verdicts():
-            return [change.to for change in queries.changes(ChangeFilter(type=["journal.verdict"])).items]
+            return [change.to for change in queries.changes(type=["journal.verdict"]).items]
 
         crashed = attempt(1, "v1", "--crash")
         assert crashed.returncode == 9, crashed.stderr

@@ -10,7 +10,7 @@ from runfold.events.identifiers import normal_run_id
 from runfold.events.timestamps import parse_time
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.rules.times import moment
 from tests.oracle import POLICIES, history
 from tests.support.folding import deliver, named, run_event

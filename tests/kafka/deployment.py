@@ -13,7 +13,7 @@ from runfold.ops.status import status
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
 from runfold.pipeline.fold import fold
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.store import feed, offsets, relay
 from runfold.store.store import Store
 from tests.oracle import AT, history

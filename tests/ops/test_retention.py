@@ -7,7 +7,7 @@ from runfold.errors import NotFound
 from runfold.ops.retention import expire_page, sweep
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.store import feed
 from runfold.store.store import Store
 from tests.oracle import AT, POLICIES, history

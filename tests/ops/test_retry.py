@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 from runfold.intake import open_intake
 from runfold.ops.retry import retry_rejects
 from runfold.pipeline import wall_clock
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.rules.times import DAY
 from tests.support.folding import deliver, run_event
 

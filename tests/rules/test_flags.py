@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from runfold.queries import DatasetFilter, Queries
+from runfold.queries.queries import Queries
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event
 
 
@@ -54,16 +54,16 @@ def test_a_chain_a_thousand_deep_and_a_table_with_a_thousand_readers(store):
     readers = [run_event(f"r{n}", "COMPLETE", 1, f"r{n}", ["t0"], [f"o{n}"]) for n in range(1_000)]
     queries = Queries(store)
     deliver(store, *chain, *readers)
-    assert queries.datasets(DatasetFilter(change="any")).items == []
+    assert queries.datasets(change="any").items == []
 
     deliver(store, run_event("w", "COMPLETE", 2_000, "w", outputs=["t0"]))
-    assert len(queries.datasets(DatasetFilter(change="any"), limit=5_000).items) == 2_000
+    assert len(queries.datasets(change="any", limit=5_000).items) == 2_000
     assert [node.name for node in queries.dataset(NAMESPACE, "t1000").causes["upstream_behind"]] == ["t1"]
     assert [step.dataset.name for step in queries.plan(NAMESPACE, "t1000").steps] == [f"t{n + 1}" for n in range(1_000)]
-    assert len(queries.lineage("dataset", NAMESPACE, "t1000", "upstream", depth=1_000).nodes) == 2_001
+    assert len(queries.lineage("dataset", NAMESPACE, "t1000", direction="upstream", depth=1_000).nodes) == 2_001
 
     deliver(store, run_event("w", "FAIL", 2_000, "w"))
-    assert queries.datasets(DatasetFilter(change="any")).items == []
+    assert queries.datasets(change="any").items == []
 
 
 def test_a_walk_past_the_node_limit_says_so(store):

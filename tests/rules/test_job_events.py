@@ -6,7 +6,7 @@ import pytest
 
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event
 
 DELETED = {"_deleted": True}

@@ -9,7 +9,7 @@ import pytest
 from runfold.ops.status import status
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.fold import fold
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.rules.times import micros
 from runfold.store.store import Store
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under

@@ -10,7 +10,7 @@ import shutil
 
 import pytest
 
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.settings import Settings
 from runfold.store import feed, subscribers
 from runfold.store.store import FORMAT, Store

@@ -13,7 +13,7 @@ from runfold.errors import Unavailable
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.settings import Settings
 from runfold.store import feed
 from runfold.store.store import Store

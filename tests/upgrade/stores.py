@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from runfold.pipeline.derive import settle
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.store import feed
 from runfold.store.connection import connect
 from runfold.store.store import Store

@@ -9,7 +9,7 @@ from msgspec import msgpack
 from runfold.errors import InvalidInput
 from runfold.kafka.topics import ensure_topics
 from runfold.ops.retention import sweep
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.rules.datasets import DATASET_FACTS, PARTITION_FACTS
 from runfold.rules.inventories import PARTS
 from runfold.rules.jobs import DECLARATIONS, JOB_FACTS
@@ -32,7 +32,7 @@ from tests.upgrade.stores import contents
 EVERY_WRITE = """
 from datetime import timedelta
 from runfold.ops.retention import sweep
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.store import feed, generations, offsets, rejects, relay, subscribers
 
 store.settings.retention, store.settings.feed_length = timedelta(seconds=1), 1

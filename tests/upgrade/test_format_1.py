@@ -7,7 +7,7 @@ from runfold.alerts.config import Rule
 from runfold.alerts.selection import alert_for
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.settings import Settings
 from runfold.store import feed, rejects, subscribers
 from runfold.store.store import Store

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.web.app import API, create_api
 from tests.support.folding import minute, named, run_event
 from tests.web.support import estate, publish, root
@@ -54,12 +54,12 @@ def test_a_route_answers_as_its_query_does(filled, store):
     queries = Queries(store)
     for path, query, view in [
         ("/run", {"id": "flow-a"}, lambda: queries.run("flow-a")),
-        ("/workflow", named("a", limit=2), lambda: queries.workflow("shop", "a", 2)),
-        ("/job", named("a", versions=True), lambda: queries.job("shop", "a", True)),
-        ("/dataset", named("table", limit=2), lambda: queries.dataset("shop", "table", 2)),
-        ("/lineage", named("b", type="dataset", depth=1), lambda: queries.lineage("dataset", "shop", "b", "both", 1)),
+        ("/workflow", named("a", limit=2), lambda: queries.workflow("shop", "a", limit=2)),
+        ("/job", named("a", versions=True), lambda: queries.job("shop", "a", versions=True)),
+        ("/dataset", named("table", limit=2), lambda: queries.dataset("shop", "table", limit=2)),
+        ("/lineage", named("b", type="dataset", depth=1), lambda: queries.lineage("dataset", "shop", "b", depth=1)),
         ("/plan", named("b"), lambda: queries.plan("shop", "b")),
-        ("/inventory", INVENTORY | {"run": "earlier"}, lambda: queries.inventory("shop", "a", "tables", "earlier")),
+        ("/inventory", INVENTORY | {"run": "earlier"}, lambda: queries.inventory("shop", "a", "tables", run="earlier")),
         ("/journal", {"execution": "order"}, lambda: queries.journal("order")),
         ("/overview", {}, queries.overview),
         ("/search", {"q": "tab"}, lambda: queries.search("tab")),

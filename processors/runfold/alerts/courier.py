@@ -11,7 +11,7 @@ from runfold.alerts.messages import Alert, gap_alert
 from runfold.alerts.selection import alert_for
 from runfold.alerts.senders import NotDelivered, Send
 from runfold.errors import CursorGone, Unavailable
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.store import feed, subscribers
 from runfold.store.store import Store
 
@@ -59,7 +59,7 @@ class Courier:
                 return
 
     def _send_page(self) -> None:
-        page = Queries(self._store).changes(None, self._cursor, _PAGE, wait=_POLL_SECONDS)
+        page = Queries(self._store).changes(after=self._cursor, limit=_PAGE, wait=_POLL_SECONDS)
         for change in page.items:
             if (alert := alert_for(self._store, self._rule, change)) is not None:
                 self._deliver(alert)

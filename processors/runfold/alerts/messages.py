@@ -9,7 +9,7 @@ from itertools import islice
 from urllib.parse import quote
 
 from runfold.errors import NotFound
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.rules.names import digest
 from runfold.views.changes import Change, ChangeValue, Outcome
 from runfold.views.datasets import Dataset
@@ -171,12 +171,7 @@ def _failure(queries: Queries, run: Run) -> Iterator[str]:
 
 
 def _failed_tasks(queries: Queries, run_id: str) -> Iterator[Task]:
-    cursor = None
-    while True:
-        page = queries.tasks(run_id, 1_000, cursor)
-        yield from (task for task in page.items if task.outcome == "failed")
-        if (cursor := page.next) is None:
-            return
+    return (task for task in queries.each(queries.tasks, run_id, limit=1_000) if task.outcome == "failed")
 
 
 def _log_link(run: Run) -> list[str]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from runfold.alerts.config import Rule
 from runfold.alerts.messages import FAILURES, Alert, describe, is_trouble
 from runfold.errors import NotFound
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.rules.family import load_run
 from runfold.store import feed
 from runfold.store.reads import reader

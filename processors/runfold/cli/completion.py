@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from runfold.cli.flags import settings_of
+from runfold.cli.reading import store_settings
 from runfold.cli.text import visible
 from runfold.errors import RunfoldError
 
@@ -32,10 +32,10 @@ def _complete(ctx: typer.Context, part: int, prefix: str, past: Callable[[str, s
     from runfold.store.store import Store
 
     by_kind = {"dataset": indexes.DATASETS, "plan": indexes.DATASETS, "job": indexes.JOBS}
-    index = by_kind.get(ctx.params.get("kind") or ctx.info_name or "", indexes.WORKFLOWS)
+    index = by_kind.get(ctx.params.get("type") or ctx.info_name or "", indexes.WORKFLOWS)
     found: list[str] = []
     try:
-        with Store.open(settings_of(ctx)) as store:
+        with Store.open(store_settings(ctx), create=False) as store:
             read, start = reader(store), prefix
             while len(found) < _MOST and (refs := read.run(read.members(index, start=start, limit=1))):
                 if not refs[0].startswith(prefix):

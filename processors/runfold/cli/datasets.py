@@ -2,53 +2,31 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from runfold.cli import cells, graphs, output
-from runfold.cli.options import PAGE, At, Cursor, InNamespace, Json, Limit, Name, Namespace
+from runfold.cli.asking import Json, asks, shows
 from runfold.cli.output import Cell, Styled, joined
-from runfold.cli.reading import open_queries, suggesting
+from runfold.cli.reading import open_source
 from runfold.cli.text import counted, say
-from runfold.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from runfold.queries.datasets import OneDataset
+    from runfold.queries.lineage import OnePlan, Walk
+    from runfold.views.common import Page
     from runfold.views.datasets import Cause, Dataset, DatasetBrief, LastWrite, Plan, QualityResult
 
 _RESULTS = {True: Styled("passed", "green"), False: Styled("failed", "bold red"), None: Styled("not run", "dim")}
 
 
-def datasets(
-    ctx: typer.Context,
-    namespace: InNamespace = None,
-    late: Annotated[
-        str | None, typer.Option("--late", metavar="LEVEL", help="Only at this level, or `any` for all that are late.")
-    ] = None,
-    change: Annotated[
-        str | None,
-        typer.Option("--change", metavar="CHANGE", help="Only with this change, such as code_changed, or `any`."),
-    ] = None,
-    failing: Annotated[bool, typer.Option("--failing", help="Only with a failing quality assertion.")] = False,
-    json: Json = False,
-    at: At = None,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
-) -> None:
+@shows("datasets")
+def datasets(page: "Page[DatasetBrief]") -> None:
     """List datasets, with their lateness, changes and quality.
 
     Example: runfold datasets --late any
     """
-    from runfold.queries import DatasetFilter
-    from runfold.views.datasets import DatasetChange
-
-    if change not in (None, "any", *get_args(DatasetChange)):
-        raise InvalidInput(f"--change: expected any, or one of {', '.join(get_args(DatasetChange))}")
-    with open_queries(ctx, at) as queries:
-        page = queries.datasets(DatasetFilter(namespace, late, change, failing), limit, cursor)
-    if json:
-        output.as_json(page)
-        return
     rows = [
         [one.namespace, one.name, _written(one.last_write), cells.late(one.late), _notes(one)] for one in page.items
     ]
@@ -69,25 +47,18 @@ def _notes(view: "DatasetBrief") -> Cell:
     return joined([emptied, failures, cells.changes(view.changes), stale])
 
 
-def dataset(
-    ctx: typer.Context,
-    namespace: Namespace,
-    name: Name,
-    json: Json = False,
-    at: At = None,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
-) -> None:
+@asks("dataset")
+def dataset(ctx: typer.Context, asked: "OneDataset", json: Json = False) -> None:
     """Show a dataset: its last write, whether it is late, and what has changed.
 
     Example: runfold dataset postgres://db:5432 public.orders
     """
-    with open_queries(ctx, at) as queries, suggesting(queries, "dataset", namespace, name):
-        view = queries.dataset(namespace, name, limit, cursor)
+    with open_source(ctx) as source:
+        view = source.dataset(**vars(asked))
         if json:
             output.as_json(view)
         else:
-            _show_dataset(view, queries.plan(namespace, name))
+            _show_dataset(view, source.plan(asked.namespace, asked.name, at=asked.at))
 
 
 def _show_dataset(view: "Dataset", plan: "Plan") -> None:
@@ -156,45 +127,42 @@ def _result(result: "QualityResult") -> Cell:
     return joined([_RESULTS[result.success], *(f"{label} {text}" for label, text in figures.items() if text)])
 
 
+@asks("lineage")
 def lineage(
     ctx: typer.Context,
-    kind: Annotated[Literal["job", "dataset"], typer.Argument(metavar="job|dataset", help="What to start from.")],
-    namespace: Namespace,
-    name: Name,
-    direction: Annotated[Literal["upstream", "downstream", "both"], typer.Option(help="Which way to walk.")] = "both",
-    depth: Annotated[int, typer.Option(metavar="N", help="How many jobs to walk through.")] = 20,
+    asked: "Walk",
     form: Annotated[Literal["tree", "mermaid", "dot"], typer.Option("--format", help="How to draw it.")] = "tree",
     json: Json = False,
-    at: At = None,
 ) -> None:
     """Draw what feeds a job or dataset, and what it feeds.
 
     Example: runfold lineage dataset postgres://db:5432 public.orders --direction upstream
     """
-    with open_queries(ctx, at) as queries, suggesting(queries, kind, namespace, name):
-        view = queries.lineage(kind, namespace, name, direction, depth)
+    with open_source(ctx) as source:
+        view = source.lineage(**vars(asked))
     if json:
         output.as_json(view)
     elif form == "tree":
-        graphs.show_tree(view, direction)
+        graphs.show_tree(view, asked.direction)
     else:
         print(*(graphs.mermaid if form == "mermaid" else graphs.dot)(view), sep="\n")
     if view.truncated:
         say(f"The graph was cut at {len(view.nodes):,} nodes: lower --depth, or choose a --direction.", "yellow")
 
 
-def plan(ctx: typer.Context, namespace: Namespace, name: Name, json: Json = False) -> None:
+@asks("plan")
+def plan(ctx: typer.Context, asked: "OnePlan", json: Json = False) -> None:
     """List what to run again to bring a dataset up to date, upstream first.
 
     Example: runfold plan postgres://db:5432 public.orders
     """
-    with open_queries(ctx) as queries, suggesting(queries, "dataset", namespace, name):
-        view = queries.plan(namespace, name)
+    with open_source(ctx) as source:
+        view = source.plan(**vars(asked))
         if json:
             output.as_json(view)
             return
         if not view.steps:
-            say(_why_no_steps(queries.dataset(namespace, name, 1)))
+            say(_why_no_steps(source.dataset(**vars(asked), limit=1)))
             return
     rows: list[list[Cell]] = [
         [

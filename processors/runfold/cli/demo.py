@@ -17,7 +17,6 @@ import typer
 from runfold.cli import output
 from runfold.cli.flags import settings_of
 from runfold.cli.output import Styled
-from runfold.cli.spreadsheet import all_items
 from runfold.cli.stopping import stop_on_signal
 from runfold.cli.text import counted, say
 from runfold.cli.watch import show_change
@@ -80,7 +79,7 @@ def demo(
 
 class _Show:
     def __init__(self, sandbox: "Sandbox", stop: threading.Event) -> None:
-        from runfold.queries import Queries
+        from runfold.queries.queries import Queries
 
         self._sandbox, self._stop = sandbox, stop
         self._queries = Queries(sandbox.store)
@@ -131,11 +130,11 @@ class _Show:
 
         if rejected := rejects.total(self._sandbox.store):
             output.heading("Rejects")
-            shown = self._queries.rejects(_REJECTS_SHOWN).items
+            shown = self._queries.rejects(limit=_REJECTS_SHOWN).items
             output.table(["origin", "reason"], [[one.origin, one.reason] for one in shown])
         output.heading("Workflows")
-        show_workflows(list(all_items(lambda after: self._queries.workflows(None, 1_000, after))), None)
-        totals = self._queries.overview(1).totals
+        show_workflows(list(self._queries.each(self._queries.workflows, limit=1_000)), None)
+        totals = self._queries.overview(limit=1).totals
         made = [
             counted(sum(totals.runs.values()), "run"),
             counted(totals.jobs, "job"),

@@ -1,6 +1,7 @@
 """A flag for each field of `Settings`, accepted before and after a command's name."""
 
 import os
+from collections.abc import Iterable
 from functools import cache
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any
@@ -26,20 +27,36 @@ def flag_of(field: str) -> str:
 
 
 def attach(command: Any) -> None:
-    command.params = [*command.params, *(option for option in _options() if option not in command.params)]
+    """Give a command the parameters that are slow to make: those of its query, if it has one, and the settings."""
+    if _options()[0] not in command.params:
+        command.params = [*getattr(command.callback, "query_parsers", list)(), *command.params, *_options()]
+
+
+def parsers_of(parameters: Iterable[Parameter]) -> list[Any]:
+    """What typer makes of a function's parameters."""
+
+    def carrier() -> None: ...
+
+    carrier.__signature__ = Signature(list(parameters))  # type: ignore[attr-defined]
+    holder = typer.Typer(add_completion=False)
+    holder.command()(carrier)
+    return typer.main.get_command(holder).params
+
+
+def flags_given(ctx: typer.Context) -> dict[str, list[str]]:
+    """By setting. `meta` is shared by a command and the groups above it."""
+    given: dict[str, list[str]] = ctx.meta.setdefault(_GIVEN, {})
+    return given
 
 
 def _note(ctx: typer.Context, param: typer.CallbackParam, value: list[str] | None) -> None:
-    # `meta` is shared by a command and the groups above it.
     if value:
-        ctx.meta.setdefault(_GIVEN, {}).setdefault(param.name, []).extend(value)
+        flags_given(ctx).setdefault(str(param.name), []).extend(value)
 
 
 @cache
 def _options() -> list[Any]:
     from runfold.settings import Settings
-
-    def carrier() -> None: ...
 
     parameters = []
     for name, field in Settings.model_fields.items():
@@ -53,10 +70,7 @@ def _options() -> list[Any]:
             rich_help_panel="Settings",
         )
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=option, annotation=list[str] | None))
-    carrier.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    holder = typer.Typer(add_completion=False)
-    holder.command()(carrier)
-    return typer.main.get_command(holder).params
+    return parsers_of(parameters)
 
 
 def settings_of(ctx: typer.Context) -> "Settings":
@@ -66,7 +80,7 @@ def settings_of(ctx: typer.Context) -> "Settings":
 
     from runfold.settings import Settings
 
-    given: dict[str, list[str]] = ctx.meta.get(_GIVEN, {})
+    given = flags_given(ctx)
     values: dict[str, Any] = {name: texts[-1] for name, texts in given.items()}
     if _PROPERTIES in given:
         if not all(text.find("=") > 0 for text in given[_PROPERTIES]):
@@ -97,6 +111,6 @@ def settings(ctx: typer.Context) -> None:
     for name, value in current:
         if name == _PROPERTIES:
             value = ", ".join(sorted(current.kafka_config().keys() - {"bootstrap.servers"}))
-        source = "flag" if name in ctx.meta.get(_GIVEN, {}) else "variable" if os.getenv(variable_of(name)) else None
+        source = "flag" if name in flags_given(ctx) else "variable" if os.getenv(variable_of(name)) else None
         rows.append([variable_of(name), flag_of(name), source, None if value in (None, "") else str(value)])
     output.table(["variable", "flag", "set by", "value"], rows)

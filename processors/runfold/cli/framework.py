@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shlex
 import sys
 from collections import defaultdict
 from enum import IntEnum
@@ -13,7 +14,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from runfold.cli import flags
 from runfold.cli.text import say
-from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable
+from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
 
 
 class ExitCode(IntEnum):
@@ -31,6 +32,13 @@ _CODES = {
     Unavailable: ExitCode.UNAVAILABLE,
     CursorGone: ExitCode.CURSOR_GONE,
 }
+
+
+def _message(error: RunfoldError) -> str:
+    """Near names are given as they would be typed."""
+    if isinstance(error, UnknownName) and error.near:
+        return f"{error.detail}. Did you mean: {', or '.join(map(shlex.join, error.near[:3]))}"
+    return str(error)
 
 
 def _write_options(command: Any, ctx: Any, formatter: Any) -> None:
@@ -62,7 +70,7 @@ class Command(TyperCommand):
 class Group(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         # Making the flags imports pydantic, which `runfold --help` can do without.
-        if ctx.resilient_parsing or (args and args[0] not in ("-h", "--help", "--version")):
+        if ctx.parent or ctx.resilient_parsing or (args and args[0] not in ("-h", "--help", "--version")):
             flags.attach(self)
         return super().parse_args(ctx, args)
 
@@ -85,7 +93,7 @@ class Group(TyperGroup):
             finally:
                 sys.stdout.flush()
         except RunfoldError as error:
-            say(f"error: {error}", "red")
+            say(f"error: {_message(error)}", "red")
             codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
             raise typer.Exit(int(next(codes, ExitCode.PROBLEMS))) from None
         except OSError as error:

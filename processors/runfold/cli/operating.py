@@ -1,26 +1,33 @@
 """`export`, `rebuild` and `rejects`."""
 
 import sys
+from codecs import iterdecode
+from typing import TYPE_CHECKING
 
 import typer
 
 from runfold.cli import cells, output
-from runfold.cli.flags import settings_of
-from runfold.cli.options import PAGE, At, Cursor, Json, Limit
-from runfold.cli.reading import open_queries, open_store
+from runfold.cli.asking import asks, shows
+from runfold.cli.reading import open_source, open_store, store_settings
 from runfold.cli.text import counted, visible_json
 
+if TYPE_CHECKING:
+    from runfold.queries.parameters import Judged
+    from runfold.views.common import Page
+    from runfold.views.rejects import Reject
 
-def export(ctx: typer.Context, at: At = None) -> None:
+
+@asks("export")
+def export(ctx: typer.Context, asked: "Judged") -> None:
     """Print every view as JSON Lines. The same events give the same bytes.
 
     Example: runfold export --at 2026-03-01T06:00:00Z > views.jsonl
     """
-    with open_queries(ctx, at, patience=60) as queries:
-        lines = queries.export()
+    with open_source(ctx, patience=60) as source:
+        pieces = source.export(at=asked.at)
         if sys.stdout.isatty():
-            lines = (visible_json(line.decode()).encode() for line in lines)
-        sys.stdout.buffer.writelines(lines)
+            pieces = (visible_json(text).encode() for text in iterdecode(pieces, "utf-8"))
+        sys.stdout.buffer.writelines(pieces)
 
 
 def rebuild(ctx: typer.Context) -> None:
@@ -33,24 +40,18 @@ def rebuild(ctx: typer.Context) -> None:
     from runfold.store.store import Store
     from runfold.upgrade import upgrade
 
-    with Store.open(settings_of(ctx), upgrade) as store, progress_bar() as bar:
+    with Store.open(store_settings(ctx), upgrade) as store, progress_bar() as bar:
         task = bar.add_task("Rebuilding", total=None)
         folded = refold(store, lambda done, total: bar.update(task, completed=done, total=total))
     output.line(f"Rebuilt the views from {counted(folded, 'event')}.")
 
 
-def rejects(ctx: typer.Context, json: Json = False, limit: Limit = PAGE, cursor: Cursor = None) -> None:
+@shows("rejects")
+def rejects(page: "Page[Reject]") -> None:
     """List the events that were refused, newest first, or retry them.
 
     Example: runfold rejects --limit 10
     """
-    if ctx.invoked_subcommand:
-        return
-    with open_queries(ctx) as queries:
-        page = queries.rejects(limit, cursor)
-    if json:
-        output.as_json(page)
-        return
     rows = [[cells.age(one.at), one.origin, one.size, one.reason] for one in page.items]
     output.page(["when", "origin", "bytes", "reason"], rows, page.next, "Nothing has been rejected.")
 

@@ -35,7 +35,7 @@ def apply(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE
         parse_policies(text)
     except InvalidInput as error:
         raise InvalidInput(f"{file}: {error}") from None
-    with open_store(ctx) as store:
+    with open_store(ctx, create=True) as store:
         if not text.strip() and store.policy_text().strip():
             raise InvalidInput(f"{file} is empty. To remove all the policies, apply a file that holds only a comment")
         applied = store.save_policies(text)
@@ -60,7 +60,7 @@ def show(ctx: typer.Context) -> None:
 
 
 def _point_out_unmatched(store: "Store") -> None:
-    from runfold.queries import Queries
+    from runfold.queries.queries import Queries
 
     for line in Queries(store).unmatched_policies():
         say(f"note: {line}", "yellow")

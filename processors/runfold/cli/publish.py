@@ -12,11 +12,11 @@ import typer
 from runfold.cli import output
 from runfold.cli.flags import settings_of
 from runfold.cli.framework import ExitCode
+from runfold.cli.reading import open_client, uses_server
 from runfold.cli.text import counted, say
 from runfold.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
-    from runfold.intake import Intake
     from runfold.pipeline.batch import Incoming
 
 _BATCH_EVENTS = 2_000
@@ -32,29 +32,22 @@ def publish(
         typer.Argument(metavar="[FILE]...", help="JSON Lines, JSON or gzip. With none, or -, standard input."),
     ] = None,
 ) -> None:
-    """Send files of OpenLineage events to Kafka, or with no broker to the store.
+    """Send files of OpenLineage events to a server, to Kafka, or with neither to the store.
 
     A bad event costs only itself: it is named by file and line, and the exit code is 1.
 
     Example: runfold publish monday.jsonl tuesday.jsonl.gz
     """
     from runfold.events.files import STANDARD_INPUT
-    from runfold.intake import open_intake
-    from runfold.pipeline.derive import settle
-    from runfold.store.store import Store
-    from runfold.upgrade import upgrade
 
     if not files and sys.stdin.isatty():
         raise InvalidInput("Name a file of events, or pipe one in: runfold publish events.jsonl")
     paths = list(map(str, files or ())) or [STANDARD_INPUT]
-    settings = settings_of(ctx)
     with ExitStack() as stack:
         try:
-            store = None if settings.kafka_bootstrap_servers else stack.enter_context(Store.open(settings, upgrade))
-            intake = stack.enter_context(open_intake(settings, store))
+            publisher = _open_publisher(ctx, stack)
         except Unavailable as error:
             raise Unavailable(f"{error}. Nothing was delivered") from None
-        publisher = _Publisher(intake, lambda: settle(store) if store else None)
         with _progress(paths, publisher) as on_read:
             for path in paths:
                 publisher.send_file(path, on_read)
@@ -67,9 +60,26 @@ def publish(
         raise typer.Exit(int(ExitCode.WRONG_INPUT if publisher.unread_files else ExitCode.PROBLEMS))
 
 
+def _open_publisher(ctx: typer.Context, stack: ExitStack) -> "_Publisher":
+    if uses_server(ctx):
+        client = stack.enter_context(open_client(ctx))
+        client.submit([])  # A wrong address or token shows before anything is read.
+        return _Publisher(lambda events: client.submit([event.payload or b"" for event in events]), lambda: None)
+    from runfold.intake import open_intake
+    from runfold.pipeline.derive import settle
+    from runfold.store.store import Store
+    from runfold.upgrade import upgrade
+
+    settings = settings_of(ctx)
+    store = None if settings.kafka_bootstrap_servers else stack.enter_context(Store.open(settings, upgrade))
+    return _Publisher(
+        stack.enter_context(open_intake(settings, store)).submit, lambda: settle(store) if store else None
+    )
+
+
 class _Publisher:
-    def __init__(self, intake: "Intake", settle: Callable[[], None]) -> None:
-        self._intake, self._settle = intake, settle
+    def __init__(self, submit: "Callable[[list[Incoming]], list[str | None]]", settle: Callable[[], None]) -> None:
+        self._submit, self._settle = submit, settle
         self._batch: list[Incoming] = []
         self._size = 0
         self._send_by = 0.0
@@ -106,7 +116,7 @@ class _Publisher:
     def _flush(self) -> None:
         batch, self._batch, self._size = self._batch, [], 0
         try:
-            reasons = self._intake.submit(batch) if batch else []
+            reasons = self._submit(batch) if batch else []
         except (Unavailable, InvalidInput) as error:
             raise Unavailable(
                 f"{error}. The events from {batch[0].origin} on were not delivered; publishing them all again is safe"

@@ -1,33 +1,60 @@
-"""Opening the store for a command that reads."""
+"""Where a command works: on a server, or on the store itself."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, TypeAlias
 
 import typer
 
-from runfold.cli.flags import settings_of
+from runfold.cli.flags import flags_given, settings_of
 from runfold.cli.text import say
-from runfold.errors import InvalidInput, NotFound, Unavailable
+from runfold.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
-    from runfold.queries import Queries
+    from runfold.client import Client
+    from runfold.queries.queries import Queries
+    from runfold.settings import Settings
     from runfold.store.store import Store
+
+Source: TypeAlias = "Queries | Client"
 
 PATIENCE_SECONDS = 3
 
 
+def uses_server(ctx: typer.Context) -> bool:
+    """RUNFOLD_URL may be meant for other programs, so a store that is named too wins, unless the flag is given."""
+    named = settings_of(ctx).model_fields_set
+    return "url" in flags_given(ctx) or ("url" in named and named.isdisjoint({"redis_url", "data_dir"}))
+
+
+def open_client(ctx: typer.Context) -> "Client":
+    from runfold.client import Client
+
+    settings = settings_of(ctx)
+    secrets = (settings.url, settings.read_token, settings.write_token)
+    url, read_token, write_token = (secret.get_secret_value() if secret else None for secret in secrets)
+    return Client(url, read_token=read_token, write_token=write_token)
+
+
+def store_settings(ctx: typer.Context) -> "Settings":
+    """For a command that no server can stand in for."""
+    if uses_server(ctx):
+        raise InvalidInput(
+            f"`{ctx.command_path}` needs the store itself, not a server: set RUNFOLD_REDIS_URL or RUNFOLD_DATA_DIR, "
+            "and leave out --url. For this machine's private store, unset RUNFOLD_URL"
+        )
+    return settings_of(ctx)
+
+
 @contextmanager
-def open_store(ctx: typer.Context, patience: float | None = PATIENCE_SECONDS) -> Iterator["Store"]:
+def open_store(ctx: typer.Context, patience: float = PATIENCE_SECONDS, create: bool = False) -> Iterator["Store"]:
     """With no broker there may be no other process to finish deriving, so this one does it first."""
     from runfold.pipeline.derive import backlog, settle
     from runfold.store.store import Store
     from runfold.upgrade import upgrade
 
-    settings = settings_of(ctx)
-    with Store.open(settings, upgrade) as store:
+    settings = store_settings(ctx)
+    with Store.open(settings, upgrade, create) as store:
         if not settings.kafka_bootstrap_servers and backlog(store).marks:
             with suppress(Unavailable):  # A store that is full or read-only can still be read.
                 settle(store, patience=patience)
@@ -37,35 +64,13 @@ def open_store(ctx: typer.Context, patience: float | None = PATIENCE_SECONDS) ->
 
 
 @contextmanager
-def open_queries(
-    ctx: typer.Context, at: str | None = None, patience: float | None = PATIENCE_SECONDS
-) -> Iterator["Queries"]:
-    from runfold.queries import Queries
+def open_source(ctx: typer.Context, patience: float = PATIENCE_SECONDS) -> Iterator[Source]:
+    """Either has a method for each query."""
+    if uses_server(ctx):
+        with open_client(ctx) as client:
+            yield client
+    else:
+        from runfold.queries.queries import Queries
 
-    moment = None if at is None else _parsed_time(at)
-    with open_store(ctx, patience) as store:
-        yield Queries(store, moment)
-
-
-@contextmanager
-def suggesting(
-    queries: "Queries", kind: Literal["workflow", "job", "dataset"], namespace: str, name: str
-) -> Iterator[None]:
-    """Add near matches to the error for an unknown name."""
-    try:
-        yield
-    except NotFound as error:
-        near = [(match.namespace, match.name) for match in queries.near_matches(kind, namespace, name)]
-        if not near or (namespace, name) in near:
-            raise
-        raise NotFound(f"{error}. Did you mean: {', or '.join(map(shlex.join, near[:3]))}") from None
-
-
-def _parsed_time(text: str) -> datetime:
-    from runfold.events.timestamps import parse_time
-    from runfold.rules.times import moment
-
-    try:
-        return moment(parse_time(text))
-    except ValueError:
-        raise InvalidInput("--at: expected an RFC 3339 time, such as 2026-03-01T06:00:00Z") from None
+        with open_store(ctx, patience) as store:
+            yield Queries(store)

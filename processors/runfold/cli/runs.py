@@ -1,64 +1,45 @@
 """`runs`, `run` and `journal`."""
 
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from runfold.cli import cells, output, spreadsheet
-from runfold.cli.options import PAGE, At, Cursor, InNamespace, Json, Limit
+from runfold.cli.asking import Json, asks, shows
 from runfold.cli.output import Cell, Styled, joined
-from runfold.cli.reading import open_queries
+from runfold.cli.reading import open_source
 from runfold.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from runfold.queries.runs import RunFilter
+    from runfold.queries.workflows import TasksOfRun
     from runfold.views.jobs import Task
+    from runfold.views.journals import Journal
     from runfold.views.runs import Run
 
 _CSV_TIMES = ("started_at", "ended_at", "period")
 
 
+@asks("runs")
 def runs(
     ctx: typer.Context,
-    namespace: InNamespace = None,
-    name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="Only of jobs with this name.")] = None,
-    outcome: Annotated[
-        str | None, typer.Option("--outcome", metavar="OUTCOME", help="Such as failed, partly_failed or succeeded.")
-    ] = None,
-    state: Annotated[
-        str | None, typer.Option("--state", metavar="STATE", help="NEW, RUNNING, COMPLETED, ABORTED or FAILED.")
-    ] = None,
-    external_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="Airflow's DAG run id, or dbt's invocation id.")
-    ] = None,
-    top_level: Annotated[bool, typer.Option("--top-level", help="Only workflows' runs, not their tasks.")] = False,
-    silent: Annotated[bool, typer.Option("--silent", help="Only runs that have gone silent.")] = False,
+    asked: "RunFilter",
     csv: Annotated[bool, typer.Option("--csv", help="Print every matching workflow run as CSV.")] = False,
     json: Json = False,
-    at: At = None,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
 ) -> None:
     """List runs, newest first.
 
     Example: runfold runs --namespace airflow --outcome failed
     """
-    from runfold.queries import RunFilter
-    from runfold.rules.runs import STATES
-    from runfold.views.runs import RunOutcome
-
-    if outcome is not None and (outcome := outcome.lower()) not in get_args(RunOutcome):
-        raise InvalidInput(f"--outcome: expected one of {', '.join(get_args(RunOutcome))}")
-    if state is not None and (state := state.upper()) not in STATES:
-        raise InvalidInput(f"--state: expected one of {', '.join(STATES)}")
     if csv and json:
         raise InvalidInput("Give --csv or --json, not both")
-    wanted = RunFilter(namespace, name, state, external_id, top_level or csv, silent or None, outcome)
-    with open_queries(ctx, at) as queries:
+    with open_source(ctx) as source:
         if csv:
-            every = spreadsheet.all_items(lambda after: queries.runs(wanted, 1_000, after), cursor)
+            asked.top_level, asked.limit = True, 1_000
+            every = source.each(source.runs, **vars(asked))
             header = ["started_at", "ended_at", "namespace", "workflow", "id", "run_as", "state", "outcome", "period"]
             return spreadsheet.write_csv(header, map(_csv_row, every))
-        page = queries.runs(wanted, limit, cursor)
+        page = source.runs(**vars(asked))
     if json:
         return output.as_json(page)
     rows = [
@@ -73,23 +54,17 @@ def _csv_row(run: "Run") -> list[object]:
     return [start, end, run.job.namespace, run.job.name, run.id, run.run_as, run.state, run.outcome, period]
 
 
-def run(
-    ctx: typer.Context,
-    run_id: Annotated[str, typer.Argument(metavar="ID", help="Its runId.")],
-    json: Json = False,
-    at: At = None,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
-) -> None:
+@asks("tasks")
+def run(ctx: typer.Context, asked: "TasksOfRun", json: Json = False) -> None:
     """Show a run, with its history and its tasks.
 
     Example: runfold run 01a2c3d4-5e6f-7081-92a3-b4c5d6e7f809
     """
-    with open_queries(ctx, at) as queries:
-        view = queries.run(run_id)
+    with open_source(ctx) as source:
+        view = source.run(asked.id, at=asked.at)
         if json:
             return output.as_json(view)
-        tasks = queries.tasks(run_id, limit, cursor)
+        tasks = source.tasks(**vars(asked))
     output.fields(
         {
             "run": Styled(view.id, "bold"),
@@ -145,19 +120,12 @@ def _label(task: "Task") -> Cell:
     return [task.job.name, Styled(mapped + (f" try {task.attempt}" if (task.attempt or 0) > 1 else ""), "dim")]
 
 
-def journal(
-    ctx: typer.Context,
-    execution: Annotated[str, typer.Argument(metavar="EXECUTION", help="Its name, or its run's id if it has none.")],
-    json: Json = False,
-) -> None:
+@shows("journal")
+def journal(view: "Journal") -> None:
     """Show a durable workflow's steps, and whether its replays kept to them.
 
     Example: runfold journal order-17
     """
-    with open_queries(ctx) as queries:
-        view = queries.journal(execution)
-    if json:
-        return output.as_json(view)
     divergence = view.divergence
     output.fields(
         {
@@ -173,4 +141,4 @@ def journal(
         marks[divergence.seq] = Styled(f"<- {found}", "bold red")
     output.heading("Steps")
     rows = [[one.seq, one.step, one.activity, one.attempt, one.version, marks.get(one.seq, "")] for one in view.entries]
-    return output.table(["seq", "step", "activity", "attempt", "version", ""], rows)
+    output.table(["seq", "step", "activity", "attempt", "version", ""], rows)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runfold.cli.flags import settings_of
+from runfold.cli.flags import flags_given, settings_of
+from runfold.cli.reading import store_settings
 from runfold.cli.stopping import stop_on_signal
 
 if TYPE_CHECKING:
@@ -14,10 +15,9 @@ if TYPE_CHECKING:
 Host = Annotated[str, typer.Option("--host", metavar="HOST", help="The address to listen on.")]
 
 
-def _start(ctx: typer.Context) -> "Settings":
+def _start(settings: "Settings") -> "Settings":
     from runfold.ops.logs import configure_logging
 
-    settings = settings_of(ctx)
     configure_logging(settings)
     return settings
 
@@ -35,7 +35,8 @@ def serve(
     """
     from runfold.web import server
 
-    server.serve(_start(ctx), host, port)
+    # RUNFOLD_URL may well name this very server.
+    server.serve(_start(store_settings(ctx) if "url" in flags_given(ctx) else settings_of(ctx)), host, port)
 
 
 def worker(
@@ -52,7 +53,7 @@ def worker(
     with stop_on_signal() as stop:
         from runfold.worker import run_worker
 
-        run_worker(_start(ctx), stop, None if port is None else (host, port))
+        run_worker(_start(store_settings(ctx)), stop, None if port is None else (host, port))
 
 
 def notify(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE", help="Rules, in TOML.")]) -> None:
@@ -63,4 +64,4 @@ def notify(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FIL
     with stop_on_signal() as stop:
         from runfold.alerts.notify import run_notify
 
-        run_notify(_start(ctx), file, stop)
+        run_notify(_start(store_settings(ctx)), file, stop)

@@ -6,29 +6,18 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from runfold.cli.text import visible
 
 if TYPE_CHECKING:
-    from runfold.views.common import Page
     from runfold.views.inventories import Record
-
-Item = TypeVar("Item")
 
 MOST_COLUMNS = 200
 # Where the list separator is a semicolon, a spreadsheet starts a cell after one, and after a line break, quoted or not.
 _FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;\r\n]))(?=[ \t"]{0,99}[-=+@\uff1d\uff0b\uff0d\uff20])')
 # A pipe often ends at a terminal too. Tabs and line breaks belong in a cell.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-
-
-def all_items(page_after: "Callable[[str | None], Page[Item]]", cursor: str | None = None) -> Iterator[Item]:
-    while True:
-        page = page_after(cursor)
-        yield from page.items
-        if (cursor := page.next) is None:
-            return
 
 
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -5,27 +5,26 @@ from typing import TYPE_CHECKING
 import typer
 
 from runfold.cli import cells, output
+from runfold.cli.asking import Json, asks
 from runfold.cli.framework import ExitCode
-from runfold.cli.options import Json
 from runfold.cli.output import Cell, Styled, joined
-from runfold.cli.reading import open_store
+from runfold.cli.reading import open_source
 from runfold.cli.text import counted
 
 if TYPE_CHECKING:
     from runfold.views.status import KafkaStatus, Status
 
 
-def status(ctx: typer.Context, json: Json = False) -> None:
+@asks("status")
+def status(ctx: typer.Context, _asked: object, json: Json = False) -> None:
     """Show the workers, their lag and the store.
 
     The exit code is 1 if anything needs attention.
 
     Example: runfold status
     """
-    from runfold.ops.status import status as read_status
-
-    with open_store(ctx) as store:
-        view = read_status(store)
+    with open_source(ctx) as source:
+        view = source.status()
     if json:
         output.as_json(view)
     else:

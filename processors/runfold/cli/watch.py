@@ -3,38 +3,28 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated, get_args
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from runfold.cli import cells, output
+from runfold.cli.asking import asks
 from runfold.cli.output import Cell, Styled, joined
-from runfold.cli.reading import open_store
+from runfold.cli.reading import Source, open_source, open_store, uses_server
 from runfold.cli.stopping import stop_on_signal
 from runfold.cli.text import say
-from runfold.errors import InvalidInput, NotFound, Unavailable
+from runfold.errors import InvalidInput, NoStore, Unavailable
 
 if TYPE_CHECKING:
-    from runfold.store.store import Store
-    from runfold.views.changes import Change, ChangeFilter, ChangePage, ChangeValue
+    from runfold.queries.changes import ChangeListing
+    from runfold.views.changes import Change, ChangePage, ChangeValue
 
 
+@asks("changes", without=("limit", "wait"))
 def watch(
     ctx: typer.Context,
-    types: Annotated[
-        list[str] | None,
-        typer.Option("--type", metavar="TYPE", help="Only this type, such as run.outcome. Repeatable."),
-    ] = None,
-    namespace: Annotated[
-        str | None, typer.Option(metavar="PATTERN", help="Only in this namespace; * stands for any text.")
-    ] = None,
-    name: Annotated[str | None, typer.Option(metavar="PATTERN", help="Only this name; * stands for any text.")] = None,
-    states: Annotated[
-        list[str] | None,
-        typer.Option("--state", metavar="STATE", help="Only changes to this outcome, state or level. Repeatable."),
-    ] = None,
-    after: Annotated[str | None, typer.Option(metavar="CURSOR", help="Start after this change's cursor.")] = None,
+    asked: "ChangeListing",
     from_start: Annotated[bool, typer.Option("--from-start", help="Start at the oldest change kept.")] = False,
     subscriber: Annotated[
         str | None, typer.Option(metavar="NAME", help="Resume where this name stopped; the store remembers.")
@@ -47,29 +37,18 @@ def watch(
 
     Example: runfold watch --type run.outcome --state failed --state partly_failed --subscriber on-call
     """
-    from runfold.store import feed, subscribers
-    from runfold.views.changes import ChangeFilter, ChangeType
-
-    if not set(types or ()) <= set(get_args(ChangeType)):
-        raise InvalidInput(f"--type: expected one of {', '.join(get_args(ChangeType))}")
-    if from_start and after is not None:
+    if from_start and asked.after is not None:
         raise InvalidInput("Give --after or --from-start, not both")
     if forget:
         _forget(ctx, subscriber)
         return
-    wanted = ChangeFilter.model_validate(
-        {"type": types or [], "namespace": namespace, "name": name, "state": states or []}
-    )
-    with stop_on_signal() as stop, open_store(ctx) as store, ExitStack() as stack:
-        if after is None and not from_start:
-            after = feed.head(store) if subscriber is None else subscribers.position(store, subscriber)
-        if follow:
-            from runfold.ops.upkeep import upkeep_for_a_follower
-
-            stack.enter_context(upkeep_for_a_follower(store))
+    asked.limit, asked.wait = 500, 0.5 if follow else 0
+    with stop_on_signal() as stop, (_following if follow and not uses_server(ctx) else open_source)(ctx) as source:
+        if asked.after is None and not from_start:
+            asked.after = (source.head() if subscriber is None else source.remember(subscriber)).cursor
         if follow and sys.stdout.isatty():
             say("Watching for changes. Press Ctrl-C to stop.")
-        for page in _pages(store, wanted, after, subscriber, follow, stop):
+        for page in _pages(source, asked, subscriber, follow, stop):
             for change in page.items:
                 if json:
                     output.as_json(change, one_line=True)
@@ -78,37 +57,43 @@ def watch(
             sys.stdout.flush()
 
 
-def _forget(ctx: typer.Context, subscriber: str | None) -> None:
-    from runfold.store import subscribers
+@contextmanager
+def _following(ctx: typer.Context) -> Iterator[Source]:
+    """A watch may be started before the first event, so it makes the store if it must."""
+    from runfold.ops.upkeep import upkeep_for_a_follower
+    from runfold.queries.queries import Queries
+    from runfold.store.connection import describe
 
+    with ExitStack() as stack:
+        try:
+            store = stack.enter_context(open_store(ctx))
+        except NoStore:
+            store = stack.enter_context(open_store(ctx, create=True))
+            say(f"There was no store, so this watches a new, empty one: {describe(store.settings)}", "yellow")
+        stack.enter_context(upkeep_for_a_follower(store))
+        yield Queries(store)
+
+
+def _forget(ctx: typer.Context, subscriber: str | None) -> None:
     if subscriber is None:
         raise InvalidInput("--forget needs --subscriber NAME")
-    with open_store(ctx) as store:
-        if subscriber not in subscribers.positions(store):
-            raise NotFound(f"There is no subscriber {subscriber!r}: `runfold status` lists them")
-        subscribers.forget(store, subscriber)
+    with open_source(ctx) as source:
+        source.position(subscriber)  # A mistyped name is an error.
+        source.forget(subscriber)
 
 
 def _pages(
-    store: "Store",
-    wanted: "ChangeFilter",
-    after: str | None,
-    subscriber: str | None,
-    follow: bool,
-    stop: threading.Event,
+    source: Source, asked: "ChangeListing", subscriber: str | None, follow: bool, stop: threading.Event
 ) -> Iterator["ChangePage"]:
     """A subscriber's position moves only once the caller is done with a page."""
-    from runfold.queries import Queries
-    from runfold.store import subscribers
-
     away = False
     while not stop.is_set():
         try:
-            page = Queries(store).changes(wanted, after, 500, wait=0.5 if follow else 0)
+            page = source.changes(**vars(asked))
             yield page
-            moved, after, away = page.next != after, page.next, False
+            moved, asked.after, away = page.next != asked.after, page.next, False
             if subscriber is not None and moved:
-                subscribers.remember(store, subscriber, page.next)
+                source.remember(subscriber, cursor=page.next)
             if not follow and not page.more:
                 return
         except Unavailable as error:

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runfold.cli import cells, output, spreadsheet
-from runfold.cli.options import PAGE, At, Cursor, InNamespace, Json, Limit, Name, Namespace
+from runfold.cli.asking import Json, asks, shows
 from runfold.cli.output import Cell, Styled, joined
-from runfold.cli.reading import open_queries, suggesting
+from runfold.cli.reading import open_source
 from runfold.cli.runs import show_tasks
 from runfold.cli.text import say
 from runfold.errors import InvalidInput, NotFound
 
 if TYPE_CHECKING:
+    from runfold.queries.inventories import OneInventory
+    from runfold.views.common import Page
     from runfold.views.inventories import Inventory
     from runfold.views.jobs import Job, Workflow, WorkflowBase, WorkflowBrief
     from runfold.views.runs import Run
@@ -35,24 +37,13 @@ _PERIODS_SHOWN = 10
 _DIFF_IDS_SHOWN = 10
 
 
-def workflows(
-    ctx: typer.Context,
-    namespace: InNamespace = None,
-    json: Json = False,
-    at: At = None,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
-) -> None:
+@shows("workflows")
+def workflows(page: "Page[WorkflowBrief]") -> None:
     """List workflows, each with its latest run.
 
     Example: runfold workflows --namespace airflow
     """
-    with open_queries(ctx, at) as queries:
-        page = queries.workflows(namespace, limit, cursor)
-    if json:
-        output.as_json(page)
-    else:
-        show_workflows(page.items, page.next)
+    show_workflows(page.items, page.next)
 
 
 def show_workflows(items: "list[WorkflowBrief]", following: str | None) -> None:
@@ -86,24 +77,12 @@ def _failed_periods(view: "Workflow") -> tuple[Cell, ...]:
     return (*lines, "and earlier ones: add --json" if more else None)
 
 
-def workflow(
-    ctx: typer.Context,
-    namespace: Namespace,
-    name: Name,
-    json: Json = False,
-    at: At = None,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
-) -> None:
+@shows("workflow")
+def workflow(view: "Workflow") -> None:
     """Show a workflow, and the tasks of the run that ended last.
 
     Example: runfold workflow airflow daily_orders
     """
-    with open_queries(ctx, at) as queries, suggesting(queries, "workflow", namespace, name):
-        view = queries.workflow(namespace, name, limit, cursor)
-    if json:
-        output.as_json(view)
-        return
     output.fields(
         {
             "workflow": cells.name(view),
@@ -133,24 +112,12 @@ def workflow(
     show_tasks(snapshot.tasks, snapshot.tasks_next)
 
 
-def jobs(
-    ctx: typer.Context,
-    namespace: InNamespace = None,
-    retired: Annotated[bool, typer.Option("--retired", help="Also those that their workflow no longer has.")] = False,
-    json: Json = False,
-    at: At = None,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
-) -> None:
+@shows("jobs")
+def jobs(page: "Page[Job]") -> None:
     """List jobs: workflows, their tasks, and jobs that have never run.
 
     Example: runfold jobs --namespace airflow
     """
-    with open_queries(ctx, at) as queries:
-        page = queries.jobs(namespace, limit, cursor, retired)
-    if json:
-        output.as_json(page)
-        return
     rows = [[one.namespace, one.name, _kind(one), *_latest(one)] for one in page.items]
     output.page(["namespace", "job", "type", "outcome", "started", "took"], rows, page.next, "No jobs here.")
 
@@ -159,23 +126,12 @@ def _kind(view: "Job") -> Cell:
     return joined([view.type.lower(), cells.flags(retired=view.retired)])
 
 
-def job(
-    ctx: typer.Context,
-    namespace: Namespace,
-    name: Name,
-    versions: Annotated[bool, typer.Option("--versions", help="List each version that it has had.")] = False,
-    json: Json = False,
-    at: At = None,
-) -> None:
+@shows("job")
+def job(view: "Job") -> None:
     """Show a job, with what it reads and writes now.
 
     Example: runfold job airflow daily_orders.load --versions
     """
-    with open_queries(ctx, at) as queries, suggesting(queries, "job", namespace, name):
-        view = queries.job(namespace, name, versions)
-    if json:
-        output.as_json(view)
-        return
     output.fields(
         {
             "job": cells.name(view),
@@ -204,16 +160,12 @@ def job(
         )
 
 
+@asks("inventory")
 def inventory(
     ctx: typer.Context,
-    namespace: Namespace,
-    name: Name,
-    kind: Annotated[str, typer.Argument(metavar="KIND", help="What was captured, such as tables.")],
-    run: Annotated[str | None, typer.Option("--run", metavar="ID", help="As this earlier run captured it.")] = None,
+    asked: "OneInventory",
     csv: Annotated[bool, typer.Option("--csv", help="Print every record as CSV.")] = False,
     json: Json = False,
-    limit: Limit = PAGE,
-    cursor: Cursor = None,
 ) -> None:
     """Show the records that a workflow last captured, and what changed.
 
@@ -221,25 +173,23 @@ def inventory(
     """
     if csv and json:
         raise InvalidInput("Give --csv or --json, not both")
-    with open_queries(ctx) as queries, suggesting(queries, "workflow", namespace, name):
-        view = queries.inventory(namespace, name, kind, run, limit, cursor)
-        kinds = queries.workflow(namespace, name, 1).inventory_kinds if view.status == "never_captured" else []
+    with open_source(ctx) as source:
+        view = source.inventory(**vars(asked))
+        kind, never = view.kind, view.status == "never_captured"
+        kinds = source.workflow(view.namespace, view.name, limit=1).inventory_kinds if never else []
         hint = f"This workflow captures: {', '.join(kinds) or 'nothing'}"
         if json:
             output.as_json(view)
         elif not csv:
             _show_inventory(view)
-            if view.status == "never_captured" and kind not in kinds:
+            if never and kind not in kinds:
                 say(hint)
-        elif view.status == "never_captured":
+        elif never:
             # An empty file would pass for an empty inventory.
             raise NotFound(f"{kind!r} was never captured. {hint}")
         else:
-            spreadsheet.write_records(
-                lambda: spreadsheet.all_items(
-                    lambda after: queries.records(namespace, name, kind, view.run_id, 10_000, after), cursor
-                )
-            )
+            asked.run, asked.limit = view.run_id, 10_000
+            spreadsheet.write_records(lambda: source.each(source.records, **vars(asked)))
 
 
 def _show_inventory(view: "Inventory") -> None:

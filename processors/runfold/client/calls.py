@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Generic, TypeVar
@@ -9,14 +11,16 @@ from typing import Any, Generic, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable
+from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
 from runfold.loopback import is_loopback
+from runfold.queries.declaring import Query
 from runfold.views.replies import Problem
 
 Reply = TypeVar("Reply")
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 
+_JSON_LINES = "application/x-ndjson"
 _ERRORS = {404: NotFound, 410: CursorGone, 429: Unavailable, 502: Unavailable, 503: Unavailable, 504: Unavailable}
 
 
@@ -30,6 +34,15 @@ class Call(Generic[Reply]):
     """JSON Lines."""
 
 
+def call_of(query: Query[..., Reply], /, **given: Any) -> Call[Reply]:
+    return Call(query.result, query.path, given, query.method)
+
+
+def is_json_lines(response: httpx.Response) -> bool:
+    """A proxy's page for logging in may be a 200 too."""
+    return response.is_success and response.headers.get("content-type") == _JSON_LINES
+
+
 class Server:
     """Where it is, and the tokens for it."""
 
@@ -37,7 +50,7 @@ class Server:
         self._url = _parsed(url or os.environ.get("RUNFOLD_URL") or DEFAULT_URL)
         self._shown = str(self._url.copy_with(userinfo=b"")).rstrip("/")
         self._reading = _authorization("RUNFOLD_READ_TOKEN", read_token)
-        self._writing = _authorization("RUNFOLD_WRITE_TOKEN", write_token) | {"Content-Type": "application/x-ndjson"}
+        self._writing = _authorization("RUNFOLD_WRITE_TOKEN", write_token) | {"Content-Type": _JSON_LINES}
         self._timeout = timeout
 
     def options(self) -> dict[str, Any]:
@@ -64,23 +77,28 @@ class Server:
                 return call.reply.model_validate_json(response.content)
             except ValidationError:
                 pass
-        raise self._error(response)
+        raise self.error(response)
 
-    def unreachable(self, error: httpx.RequestError) -> Unavailable:
-        return Unavailable(
-            f"Runfold at {self._shown} (RUNFOLD_URL) did not answer: {str(error) or type(error).__name__}"
-        )
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx.RequestError as error:
+            cause = str(error) or type(error).__name__
+            raise Unavailable(f"Runfold at {self._shown} (RUNFOLD_URL) did not answer: {cause}") from None
+        except httpx.InvalidURL as error:
+            raise InvalidInput(f"The arguments do not fit in a request: {error}") from None
 
-    def _error(self, response: httpx.Response) -> RunfoldError:
+    def error(self, response: httpx.Response) -> RunfoldError:
         status = response.status_code
         try:
             problem = Problem.model_validate_json(response.content)
         except ValidationError:
             detail = f"{self._shown} (RUNFOLD_URL) did not answer as Runfold does: HTTP {status}"
             return Unavailable(detail) if _ERRORS.get(status) is Unavailable else RunfoldError(detail)
-        near = ", ".join(f"{one.name!r} in {one.namespace!r}" for one in problem.suggestions or ())
-        kind = _ERRORS.get(status, InvalidInput if status < 500 else RunfoldError)
-        return kind(f"{problem.detail}. Did you mean {near}?" if near else problem.detail)
+        if problem.suggestions:
+            return UnknownName(problem.detail, [(one.namespace, one.name) for one in problem.suggestions])
+        return _ERRORS.get(status, InvalidInput if status < 500 else RunfoldError)(problem.detail)
 
 
 def _parsed(url: str) -> httpx.URL:

@@ -3,21 +3,27 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
-from typing import Self, Unpack
+from datetime import datetime
+from typing import Any, Generic, Self, TypeVar, Unpack
 
 import httpx
 
-from runfold.client.calls import Call, Reply, Server
-from runfold.client.endpoints import Arguments, Endpoints
-from runfold.client.publishing import Publication
+from runfold.client.calls import Call, Reply, Server, call_of, is_json_lines
+from runfold.client.publishing import Publication, batch_of, line_of, reasons_of
 from runfold.client.subscribing import Steps, Wanted, follow, starting_point
 from runfold.errors import Unavailable
+from runfold.queries.catalog import Feed, Views
+from runfold.queries.declaring import Arguments, Query, SyncSource
+from runfold.queries.operations import export
 from runfold.views.changes import Change
 from runfold.views.common import Item, Page
 
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
-class Client(Endpoints):
-    """The address and tokens default to RUNFOLD_URL, RUNFOLD_READ_TOKEN and RUNFOLD_WRITE_TOKEN. Thread-safe."""
+
+class _Client(Views, Feed, Generic[Http]):
+    _http_class: type[Http]
+    _send: Callable[..., Any]
 
     def __init__(
         self,
@@ -28,7 +34,16 @@ class Client(Endpoints):
         timeout: float = 60,
     ) -> None:
         self._server = Server(url, read_token, write_token, timeout)
-        self._http = httpx.Client(**self._server.options())
+        self._http: Http = self._http_class(**self._server.options())
+
+    def _ask(self, query: Query[..., Any], asked: object) -> Any:
+        return self._send(call_of(query, **vars(asked)))
+
+
+class Client(_Client[httpx.Client], SyncSource):
+    """The address and tokens default to RUNFOLD_URL, RUNFOLD_READ_TOKEN and RUNFOLD_WRITE_TOKEN. Thread-safe."""
+
+    _http_class = httpx.Client
 
     def publish(self, events: object) -> int:
         """Store one event or any iterable of them, and return how many.
@@ -41,16 +56,9 @@ class Client(Endpoints):
             publication.note(self._send(batch))
         return publication.accepted()
 
-    def each(
-        self, listing: Callable[Arguments, Page[Item]], /, *args: Arguments.args, **kwargs: Arguments.kwargs
-    ) -> Iterator[Item]:
-        """The items of every page: `client.each(client.runs, outcome="failed")`."""
-        while True:
-            page = listing(*args, **kwargs)
-            yield from page.items
-            if page.next is None:
-                return
-            kwargs["cursor"] = page.next
+    def submit(self, events: list[bytes]) -> list[str | None]:
+        """`runfold publish` makes its own batches. This sends one, and gives each event's reason if it is rejected."""
+        return reasons_of(self._send(batch_of(list(map(line_of, events)))))
 
     def subscribe(
         self, *, after: str | None = None, subscriber: str | None = None, **wanted: Unpack[Wanted]
@@ -77,11 +85,18 @@ class Client(Endpoints):
                 case pause:
                     time.sleep(pause)
 
+    def export(self, *, at: datetime | None = None) -> Iterator[bytes]:
+        """Every view as JSON Lines, in pieces that may end anywhere."""
+        request = self._server.request(call_of(export, at=at))
+        with self._server.reaching(), self._http.stream(**request) as response:
+            if not is_json_lines(response):
+                response.read()
+                raise self._server.error(response)
+            yield from response.iter_bytes()
+
     def _send(self, call: Call[Reply]) -> Reply:
-        try:
+        with self._server.reaching():
             return self._server.answer(call, self._http.request(**self._server.request(call)))
-        except httpx.RequestError as error:
-            raise self._server.unreachable(error) from None
 
     def close(self) -> None:
         self._http.close()
@@ -93,19 +108,10 @@ class Client(Endpoints):
         self.close()
 
 
-class AsyncClient(Endpoints):
+class AsyncClient(_Client[httpx.AsyncClient]):
     """`Client` for asyncio."""
 
-    def __init__(
-        self,
-        url: str | None = None,
-        *,
-        read_token: str | None = None,
-        write_token: str | None = None,
-        timeout: float = 60,
-    ) -> None:
-        self._server = Server(url, read_token, write_token, timeout)
-        self._http = httpx.AsyncClient(**self._server.options())
+    _http_class = httpx.AsyncClient
 
     async def publish(self, events: object) -> int:
         """See `Client.publish`."""
@@ -145,11 +151,19 @@ class AsyncClient(Endpoints):
                 case pause:
                     await asyncio.sleep(pause)
 
+    async def export(self, *, at: datetime | None = None) -> AsyncIterator[bytes]:
+        """See `Client.export`."""
+        with self._server.reaching():
+            async with self._http.stream(**self._server.request(call_of(export, at=at))) as response:
+                if not is_json_lines(response):
+                    await response.aread()
+                    raise self._server.error(response)
+                async for piece in response.aiter_bytes():
+                    yield piece
+
     async def _send(self, call: Call[Reply]) -> Reply:
-        try:
+        with self._server.reaching():
             return self._server.answer(call, await self._http.request(**self._server.request(call)))
-        except httpx.RequestError as error:
-            raise self._server.unreachable(error) from None
 
     async def aclose(self) -> None:
         await self._http.aclose()

@@ -37,14 +37,14 @@ class Publication:
     def batches(self) -> Iterator[Call[BatchReply]]:
         lines: list[bytes] = []
         size = 0
-        for line in map(_line, self._events):
+        for line in map(line_of, self._events):
             if lines and (len(lines) == _EVENTS_A_BATCH or size + len(line) > _BYTES_A_BATCH):
-                yield _batch(lines)
+                yield batch_of(lines)
                 lines, size = [], 0
             lines.append(line)
             size += len(line)
         if lines:
-            yield _batch(lines)
+            yield batch_of(lines)
 
     def note(self, reply: BatchReply) -> None:
         self._reasons |= {self._answered + failed.index: failed.reason for failed in reply.failed_events}
@@ -56,11 +56,16 @@ class Publication:
         return self._answered
 
 
-def _batch(lines: list[bytes]) -> Call[BatchReply]:
+def reasons_of(reply: BatchReply) -> list[str | None]:
+    reasons = {failed.index: failed.reason for failed in reply.failed_events}
+    return [reasons.get(index) for index in range(reply.summary.received)]
+
+
+def batch_of(lines: list[bytes]) -> Call[BatchReply]:
     return Call(BatchReply, "lineage/batch", method="POST", events=b"\n".join(lines))
 
 
-def _line(event: object) -> bytes:
+def line_of(event: object) -> bytes:
     """Exactly one line that is not blank, whatever the event holds, so that the reply's indexes are the caller's."""
     if isinstance(event, Mapping):
         event = json.dumps(dict(event), default=str, separators=(",", ":"))

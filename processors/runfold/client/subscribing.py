@@ -4,9 +4,10 @@ import logging
 from collections.abc import Generator, Sequence
 from typing import Any, TypedDict
 
-from runfold.client.calls import Call, Reply
+from runfold.client.calls import Call, Reply, call_of
 from runfold.errors import Unavailable
-from runfold.views.changes import Change, ChangePage, ChangeType
+from runfold.queries.catalog import Feed
+from runfold.views.changes import Change, ChangeType
 from runfold.views.replies import Position
 
 log = logging.getLogger(__name__)
@@ -31,26 +32,23 @@ def starting_point(wanted: Wanted, after: str | None, subscriber: str | None) ->
     if unknown := wanted.keys() - Wanted.__optional_keys__:
         raise TypeError(f"subscribe() has no filter {min(unknown)!r}")
     if subscriber is not None:
-        return _remember(subscriber, after)
-    return Call(Position, "changes/head") if after is None else after
+        return call_of(Feed.remember, name=subscriber, cursor=after)
+    return call_of(Feed.head) if after is None else after
 
 
 def follow(wanted: Wanted, cursor: str, subscriber: str | None) -> Steps[None]:
     while True:
-        query = {**wanted, "after": cursor, "limit": _PAGE, "wait": _WAIT_SECONDS}
-        page = yield from _until_answered(Call(ChangePage, "changes", query))
+        page = yield from _until_answered(
+            call_of(Feed.changes, **wanted, after=cursor, limit=_PAGE, wait=_WAIT_SECONDS)
+        )
         for change in page.items:
             yield change
             cursor = change.cursor
             if subscriber is not None:
-                yield from _until_answered(_remember(subscriber, cursor))
+                yield from _until_answered(call_of(Feed.remember, name=subscriber, cursor=cursor))
         if subscriber is not None and page.next != cursor:
-            yield from _until_answered(_remember(subscriber, page.next))
+            yield from _until_answered(call_of(Feed.remember, name=subscriber, cursor=page.next))
         cursor = page.next
-
-
-def _remember(subscriber: str, cursor: str | None) -> Call[Position]:
-    return Call(Position, "subscriber", {"name": subscriber, "cursor": cursor}, "PUT")
 
 
 def _until_answered(call: Call[Reply]) -> Steps[Reply]:

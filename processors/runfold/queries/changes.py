@@ -1,28 +1,51 @@
-"""Reading the feed through a filter."""
+"""Queries of the feed, and of subscribers' places in it. They need more than views, so `Queries` answers them."""
 
-from runfold.store import feed
-from runfold.store.store import Store
-from runfold.views.changes import Change, ChangeFilter, ChangePage
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from types import NoneType
+from typing import Annotated
 
-_MOST_SCANNED = 10_000
+from runfold.queries.context import PAGE
+from runfold.queries.declaring import Query
+from runfold.queries.parameters import Limit, NoParameters, Parameters, about
+from runfold.views.changes import ChangeFilter, ChangePage, ChangeType
+from runfold.views.replies import Position
 
 
-def change_page(store: Store, wanted: ChangeFilter, after: str | None, limit: int, wait: float = 0) -> ChangePage:
-    """With no `after`, from the oldest change kept. At the head of the feed, wait up to `wait` seconds for more."""
-    page = feed.read(store, after, limit)
-    if wait and not page.changes:
-        feed.wait(store, page.next, wait)
-        page = feed.read(store, page.next, limit)
-    items: list[Change] = []
-    scanned = 0
-    while True:
-        for cursor, text in page.changes:
-            change = Change.model_validate_json(text)
-            if wanted.matches(change):
-                items.append(change)
-            if len(items) == limit:
-                return ChangePage(items=items, next=cursor, more=cursor != page.head)
-        scanned += len(page.changes)
-        if page.next == page.head or not page.changes or scanned >= _MOST_SCANNED:
-            return ChangePage(items=items, next=page.next, more=page.next != page.head)
-        page = feed.read(store, page.next, 1_000)
+class ChangesAfter(Parameters, kw_only=True):
+    type: Annotated[ChangeType | Sequence[ChangeType], about("Only this type, such as run.outcome. Repeatable.")] = ()
+    namespace: Annotated[str | None, about("Only in this namespace; * stands for any text.", "Pattern")] = None
+    name: Annotated[str | None, about("Only this name; * stands for any text.", "Pattern")] = None
+    state: Annotated[str | Sequence[str], about("Only changes to this outcome, state or level. Repeatable.")] = ()
+    after: Annotated[str | None, about("Start after this change's cursor; 0 is the feed's start.", "Cursor")] = None
+
+    def filter(self) -> ChangeFilter:
+        types, states = ([given] if isinstance(given, str) else given for given in (self.type, self.state))
+        return ChangeFilter(type=types, namespace=self.namespace, name=self.name, state=states)
+
+
+class ChangeListing(ChangesAfter, kw_only=True):
+    limit: Limit = PAGE
+    wait: Annotated[float, about("Seconds to wait for a change that matches.", ge=0, le=60)] = 0
+
+
+class OneSubscriber(Parameters):
+    name: str
+
+
+class SubscriberAt(OneSubscriber):
+    _: KW_ONLY
+    cursor: str | None = None
+
+
+change_list = Query("changes", ChangeListing, ChangePage, "One page. With no `after`, from the oldest change kept.")
+head = Query("changes/head", NoParameters, Position, "The place in the feed that stands for now.")
+position = Query("subscriber", OneSubscriber, Position, "Where a named subscriber has got to.")
+remember = Query(
+    "subscriber",
+    SubscriberAt,
+    Position,
+    "With no `cursor`, a known subscriber stays where it is and a new one starts from now.",
+    "PUT",
+)
+forget = Query("subscriber", OneSubscriber, NoneType, "Drop a subscriber's position.", "DELETE")

@@ -1,13 +1,15 @@
 """Dataset views and lists."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal
 
 from msgspec import json
 
 from runfold.errors import NotFound
 from runfold.queries.causes import causes_of
 from runfold.queries.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
+from runfold.queries.declaring import query
+from runfold.queries.parameters import InNamespace, Judged, Named, Paged, about
 from runfold.rules import indexes
 from runfold.rules.aliases import ALIASES, all_names, canonical_name
 from runfold.rules.claims import Write
@@ -23,7 +25,16 @@ from runfold.rules.reading import Reader, together
 from runfold.rules.times import moment, optional_moment
 from runfold.rules.writes import partition_ids
 from runfold.views.common import Page
-from runfold.views.datasets import Dataset, DatasetBrief, LastWrite, Late, Partition, QualityResult, SchemaField
+from runfold.views.datasets import (
+    Dataset,
+    DatasetBrief,
+    DatasetChange,
+    LastWrite,
+    Late,
+    Partition,
+    QualityResult,
+    SchemaField,
+)
 
 
 async def existing_dataset(read: Reader, name: str) -> tuple[str, DatasetStatus]:
@@ -89,7 +100,7 @@ async def dataset_view(context: Context, name: str, limit: int, cursor: str | No
     read = context.read
     dataset, status = await existing_dataset(read, name)
     fields = await _brief_fields(context, dataset, status)
-    partitions = await partition_list(context, dataset, limit, cursor)
+    partitions = await _partition_page(context, dataset, limit, cursor)
     schema = (await combined_fact(read, await all_names(read, dataset))).schema()
     return Dataset(
         **fields,
@@ -100,7 +111,7 @@ async def dataset_view(context: Context, name: str, limit: int, cursor: str | No
     )
 
 
-async def partition_list(context: Context, name: str, limit: int, cursor: str | None) -> Page[Partition]:
+async def _partition_page(context: Context, name: str, limit: int, cursor: str | None) -> Page[Partition]:
     read = context.read
     dataset, status = await existing_dataset(read, name)
 
@@ -115,14 +126,35 @@ async def partition_list(context: Context, name: str, limit: int, cursor: str | 
     return Page[Partition](items=await together(map(partition, ids)), next=following)
 
 
-@dataclass(frozen=True)
-class DatasetFilter:
-    namespace: str | None = None
-    late: str | None = None
-    """A level, or `any` for every level but `ok` and `unknown`."""
-    change: str | None = None
-    """A change, or `any`."""
-    failing: bool = False
+class NamedDataset(Named):
+    among = "dataset"
+
+
+class PagedDataset(NamedDataset, Paged): ...
+
+
+class OneDataset(PagedDataset, Judged): ...
+
+
+@query("dataset", OneDataset)
+async def one_dataset(context: Context, asked: OneDataset) -> Dataset:
+    """`limit` and `cursor` page its partitions."""
+    return await dataset_view(context, asked.ref, asked.limit, asked.cursor)
+
+
+@query("partitions", PagedDataset)
+async def partition_list(context: Context, asked: PagedDataset) -> Page[Partition]:
+    return await _partition_page(context, asked.ref, asked.limit, asked.cursor)
+
+
+class DatasetFilter(Paged, Judged):
+    namespace: InNamespace = None
+    _: KW_ONLY
+    late: Annotated[str | None, about("Only at this level, or `any` for all but ok and unknown.", "Level")] = None
+    change: Annotated[
+        Literal[DatasetChange, "any"] | None, about("Only with this change, such as code_changed, or `any`.")
+    ] = None
+    failing: Annotated[bool, about("Only with a failing quality assertion.")] = False
 
     def index(self) -> str:
         if self.failing:
@@ -159,7 +191,8 @@ async def matching_datasets(
     return found
 
 
-async def dataset_list(context: Context, wanted: DatasetFilter, limit: int, cursor: str | None) -> Page[DatasetBrief]:
-    found = await matching_datasets(context, wanted, start_after(cursor), limit + 1)
-    page, following = cut_page(found, limit, lambda item: item[0])
+@query("datasets", DatasetFilter)
+async def dataset_list(context: Context, asked: DatasetFilter) -> Page[DatasetBrief]:
+    found = await matching_datasets(context, asked, start_after(asked.cursor), asked.limit + 1)
+    page, following = cut_page(found, asked.limit, lambda item: item[0])
     return Page[DatasetBrief](items=await together(dataset_brief(context, *item) for item in page), next=following)

@@ -78,7 +78,7 @@ async def _job(context: Context, job: str) -> Views:
 
 async def _workflow(context: Context, job: str) -> Views:
     workflow = await workflow_view(context, job, EVERYTHING)
-    inventories = [await inventory_view(context, job, kind, None, EVERYTHING) for kind in workflow.inventory_kinds]
+    inventories = [await inventory_view(context, job, kind, EVERYTHING) for kind in workflow.inventory_kinds]
     return [("workflow", workflow), *(("inventory", one) for one in inventories if one.status != "never_captured")]
 
 

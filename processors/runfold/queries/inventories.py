@@ -1,12 +1,15 @@
 """Inventory views. Records stream through in order of id, so memory stays flat."""
 
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Annotated, Any
 
 from msgspec import json
 
 from runfold.errors import NotFound
 from runfold.queries.context import Context, cut_page, name_fields, read_cursor, shown
+from runfold.queries.declaring import query
 from runfold.queries.jobs import existing_job
+from runfold.queries.parameters import Named, Paged, about, stored_id
 from runfold.rules.family import load_run
 from runfold.rules.inventories import Capture, capture_of, captures_newest_first, differences, records_of
 from runfold.rules.reading import Reader
@@ -18,6 +21,18 @@ DIFF_IDS_SHOWN = 1_000
 
 Source = tuple[str, Capture]
 """The workflow's run, and its capture."""
+
+
+class OneInventory(Named, Paged):
+    among = "workflow"
+    kind: Annotated[str, about("What was captured, such as tables.")]
+    _: KW_ONLY
+    run: Annotated[str | None, about("As this earlier run of the workflow captured it.", "Id")] = None
+
+    def resume(self) -> tuple[str | None, str]:
+        """The run and the least id. A cursor holds its run, so paging stays with one capture as newer ones arrive."""
+        position = read_cursor(self.cursor, tuple[str, str])
+        return (self.run and stored_id(self.run), "") if position is None else (position[0], position[1] + "\x00")
 
 
 async def _source(read: Reader, job: str, kind: str, run_id: str | None) -> Source | None:
@@ -38,12 +53,6 @@ async def _source_before(read: Reader, job: str, source: Source) -> Source | Non
     return await anext(captures_newest_first(read, job, source[1].kind, below=(run.completed[1], source[0])), None)
 
 
-def _resume(run_id: str | None, cursor: str | None) -> tuple[str | None, str]:
-    """A cursor holds its run, so that paging stays with one capture while newer ones arrive."""
-    position = read_cursor(cursor, tuple[str, str])
-    return (run_id, "") if position is None else (position[0], position[1] + "\x00")
-
-
 async def _record_page(read: Reader, source: Source, start: str, limit: int) -> Page[Record]:
     found = []
     async for record in records_of(read, source[1], start):
@@ -54,20 +63,20 @@ async def _record_page(read: Reader, source: Source, start: str, limit: int) -> 
     return Page[Record](items=[Record(id=id_, data=json.decode(data)) for id_, data in page], next=following)
 
 
-async def record_list(
-    context: Context, job: str, kind: str, run_id: str | None, limit: int, cursor: str | None
-) -> Page[Record]:
-    run_id, start = _resume(run_id, cursor)
-    source = await _source(context.read, job, kind, run_id)
-    return await _record_page(context.read, source, start, limit) if source else Page[Record](items=[], next=None)
+@query("inventory/records", OneInventory)
+async def record_list(context: Context, asked: OneInventory) -> Page[Record]:
+    """An inventory's records, without the cost of its `count` and `diff`."""
+    run_id, start = asked.resume()
+    source = await _source(context.read, asked.ref, asked.kind, run_id)
+    return await _record_page(context.read, source, start, asked.limit) if source else Page[Record](items=[], next=None)
 
 
-async def difference_list(
-    context: Context, job: str, kind: str, run_id: str | None, limit: int, cursor: str | None
-) -> Page[Difference]:
-    read = context.read
-    run_id, start = _resume(run_id, cursor)
-    source = await _source(read, job, kind, run_id)
+@query("inventory/diff", OneInventory)
+async def difference_list(context: Context, asked: OneInventory) -> Page[Difference]:
+    """How an inventory differs from that of the run before."""
+    read, job, limit = context.read, asked.ref, asked.limit
+    run_id, start = asked.resume()
+    source = await _source(read, job, asked.kind, run_id)
     before = source and await _source_before(read, job, source)
     if source is None or before is None:
         return Page[Difference](items=[], next=None)
@@ -81,11 +90,16 @@ async def difference_list(
     return Page[Difference](items=page, next=following)
 
 
+@query("inventory", OneInventory)
+async def one_inventory(context: Context, asked: OneInventory) -> Inventory:
+    """`limit` and `cursor` page its records."""
+    return await inventory_view(context, asked.ref, asked.kind, asked.limit, *asked.resume())
+
+
 async def inventory_view(
-    context: Context, job: str, kind: str, run_id: str | None, limit: int, cursor: str | None = None
+    context: Context, job: str, kind: str, limit: int, run_id: str | None = None, start: str = ""
 ) -> Inventory:
     read = context.read
-    run_id, start = _resume(run_id, cursor)
     source = await _source(read, job, kind, run_id)
     fields: dict[str, Any] = name_fields(job) | {"kind": kind}
     if source is None:

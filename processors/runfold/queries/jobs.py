@@ -1,7 +1,13 @@
 """Job views, their versions and the job list."""
 
+from dataclasses import KW_ONLY
+from heapq import merge
+from typing import Annotated
+
 from runfold.errors import NotFound
 from runfold.queries.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
+from runfold.queries.declaring import query
+from runfold.queries.parameters import InNamespace, Judged, Named, Paged, about
 from runfold.queries.runs import optional_run
 from runfold.rules import indexes
 from runfold.rules.aliases import canonical_names
@@ -87,15 +93,34 @@ async def _versions(read: Reader, job: str) -> list[JobVersion]:
     return sorted(versions, key=lambda version: (version.first_at, version.last_at, version.version))
 
 
-async def page_of_names(
-    read: Reader, index: str, namespace: str | None, limit: int, cursor: str | None
-) -> tuple[list[str], str | None]:
-    prefix = "" if namespace is None else within(namespace)
-    refs, following = cut_page(await read.members(index, prefix, start_after(cursor), limit + 1), limit, str)
+class OneJob(Named, Judged):
+    among = "job"
+    _: KW_ONLY
+    versions: Annotated[bool, about("List each version that it has had.")] = False
+
+
+@query("job", OneJob)
+async def one_job(context: Context, asked: OneJob) -> Job:
+    return await job_view(context, asked.ref, asked.versions)
+
+
+class JobFilter(Paged, Judged):
+    namespace: InNamespace = None
+
+
+async def page_of_names(read: Reader, lists: list[str], asked: JobFilter) -> tuple[list[str], str | None]:
+    prefix = "" if asked.namespace is None else within(asked.namespace)
+    found = await together(read.members(index, prefix, start_after(asked.cursor), asked.limit + 1) for index in lists)
+    refs, following = cut_page(list(merge(*found)), asked.limit, str)
     return list(await read.many(JOB_STATUS, refs)), following
 
 
-async def job_list(context: Context, namespace: str | None, limit: int, cursor: str | None, retired: bool) -> Page[Job]:
-    index = indexes.RETIRED_JOBS if retired else indexes.JOBS
-    jobs, following = await page_of_names(context.read, index, namespace, limit, cursor)
+class JobListing(JobFilter, kw_only=True):
+    retired: Annotated[bool, about("Also those that their workflow no longer has.")] = False
+
+
+@query("jobs", JobListing)
+async def job_list(context: Context, asked: JobListing) -> Page[Job]:
+    lists = [indexes.JOBS, indexes.RETIRED_JOBS] if asked.retired else [indexes.JOBS]
+    jobs, following = await page_of_names(context.read, lists, asked)
     return Page[Job](items=await together(job_view(context, job) for job in jobs), next=following)

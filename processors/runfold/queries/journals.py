@@ -1,9 +1,22 @@
 """The journal view."""
 
+from typing import Annotated
+
 from runfold.errors import NotFound
 from runfold.queries.context import Context
+from runfold.queries.declaring import query
+from runfold.queries.parameters import Parameters, about, stored_id
 from runfold.rules.journals import Mismatch, Replay, replay
 from runfold.views.journals import Attempt, Divergence, Journal, JournalEntry, JournalStep
+
+
+class OneJournal(Parameters):
+    execution: Annotated[str, about("Its name, or its run's id if it has none.")]
+
+
+@query("journal", OneJournal)
+async def one_journal(context: Context, asked: OneJournal) -> Journal:
+    return await journal_view(context, stored_id(asked.execution))
 
 
 async def journal_view(context: Context, execution: str) -> Journal:

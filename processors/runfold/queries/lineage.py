@@ -1,10 +1,13 @@
 """Lineage and plan views."""
 
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal
 
 from runfold.queries.context import Context, name_fields, name_of
-from runfold.queries.datasets import existing_dataset, late_view
+from runfold.queries.datasets import NamedDataset, existing_dataset, late_view
+from runfold.queries.declaring import query
 from runfold.queries.jobs import existing_job, open_failure_view
+from runfold.queries.parameters import Judged, Named, Parameters, about
 from runfold.queries.runs import shown_outcome
 from runfold.rules import indexes, lineage, plans
 from runfold.rules.aliases import all_names
@@ -18,8 +21,25 @@ from runfold.views.common import Node
 from runfold.views.datasets import Direction, Edge, Lineage, LineageNode, Plan, Step
 
 
-async def lineage_view(context: Context, kind: str, ref: str, direction: Direction, depth: int) -> Lineage:
-    read = context.read
+class _OfType(Parameters):
+    """A base of its own puts `type` before the name."""
+
+    type: Annotated[Literal["job", "dataset"], about("What to start from.")]
+
+
+class Walk(Named, _OfType, Judged):
+    _: KW_ONLY
+    direction: Annotated[Direction, about("Which way to walk.")] = "both"
+    depth: Annotated[int, about("How many jobs to walk through.", ge=0)] = 20
+
+    @property
+    def among(self) -> str:
+        return self.type
+
+
+@query("lineage", Walk)
+async def lineage_view(context: Context, asked: Walk) -> Lineage:
+    read, kind, ref, direction, depth = context.read, asked.type, asked.ref, asked.direction, asked.depth
     if kind == "job":
         await existing_job(read, ref)
     else:
@@ -72,3 +92,12 @@ async def plan_view(context: Context, name: str) -> Plan:
         for piece in await plans.plan(context.read, context.policies, dataset, context.at)
     ]
     return Plan(dataset=name_of(dataset), steps=steps)
+
+
+class OnePlan(NamedDataset, Judged): ...
+
+
+@query("plan", OnePlan)
+async def one_plan(context: Context, asked: OnePlan) -> Plan:
+    """What to run again to bring a dataset up to date."""
+    return await plan_view(context, asked.ref)

@@ -1,10 +1,15 @@
 """Run views and lists."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
 
 from runfold.errors import NotFound
 from runfold.queries.context import Context, cut_page, name_of, read_cursor
+from runfold.queries.declaring import query
+from runfold.queries.parameters import InNamespace, Judged, Paged, about, stored_id
 from runfold.rules import indexes
 from runfold.rules.aliases import canonical_names, canonical_uses
 from runfold.rules.code import code_version
@@ -21,7 +26,7 @@ from runfold.rules.silence import silent_from
 from runfold.rules.streams import INPUT, OUTPUT, all_uses
 from runfold.rules.times import moment, optional_moment
 from runfold.views.common import Page
-from runfold.views.runs import Run, RunBrief
+from runfold.views.runs import Run, RunBrief, RunOutcome, RunState
 
 
 def _duration_ms(run: RunFact) -> int | None:
@@ -95,6 +100,15 @@ async def run_view(context: Context, run_id: str) -> Run:
     return view
 
 
+class OneRun(Judged):
+    id: Annotated[str, about("Its runId.")]
+
+
+@query("run", OneRun)
+async def one_run(context: Context, asked: OneRun) -> Run:
+    return await run_view(context, stored_id(asked.id))
+
+
 async def run_brief(context: Context, run_id: str, run: RunFact) -> RunBrief:
     fields = {"id": run_id, "state": run.state, "outcome": await shown_outcome(context, run_id, run)}
     return RunBrief.model_validate(
@@ -102,16 +116,19 @@ async def run_brief(context: Context, run_id: str, run: RunFact) -> RunBrief:
     )
 
 
-@dataclass(frozen=True)
-class RunFilter:
-    namespace: str | None = None
-    name: str | None = None
-    state: str | None = None
-    external_id: str | None = None
-    top_level: bool = False
-    """Only workflows' runs."""
-    silent: bool | None = None
-    outcome: str | None = None
+def _in_case(change: Callable[[str], str]) -> BeforeValidator:
+    return BeforeValidator(lambda given: change(given) if isinstance(given, str) else given)
+
+
+class RunFilter(Paged, Judged):
+    namespace: InNamespace = None
+    name: Annotated[str | None, about("Only of jobs with this name.")] = None
+    _: KW_ONLY
+    state: Annotated[RunState | None, _in_case(str.upper), about("NEW, RUNNING, COMPLETED, ABORTED or FAILED.")] = None
+    outcome: Annotated[RunOutcome | None, _in_case(str.lower), about("Such as failed or partly_failed.")] = None
+    external_id: Annotated[str | None, about("Airflow's DAG run id, or dbt's invocation id.")] = None
+    top_level: Annotated[bool, about("Only workflows' runs, not their tasks.")] = False
+    silent: Annotated[bool | None, about("Only runs that have gone silent.")] = None
 
     async def indexes(self, read: Reader) -> list[str]:
         """The smallest set of indexes that holds every run that matches."""
@@ -168,8 +185,10 @@ async def matching_runs(
     return found
 
 
-async def run_list(context: Context, wanted: RunFilter, limit: int, cursor: str | None) -> Page[Run]:
-    found = await matching_runs(context, wanted, read_cursor(cursor, tuple[int, str]), limit + 1)
-    page, following = cut_page(found, limit, lambda item: item[0])
+@query("runs", RunFilter)
+async def run_list(context: Context, asked: RunFilter) -> Page[Run]:
+    """Newest first."""
+    found = await matching_runs(context, asked, read_cursor(asked.cursor, tuple[int, str]), asked.limit + 1)
+    page, following = cut_page(found, asked.limit, lambda item: item[0])
     fields = await together(run_fields(context, entry[1], run) for entry, run in page)
     return Page[Run](items=[Run(**one) for one in fields], next=following)

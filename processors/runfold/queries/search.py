@@ -1,14 +1,16 @@
 """Finding things by part of a name, and finding what is wrong."""
 
 from heapq import nsmallest
-from typing import Any
+from typing import Annotated, Any
 
 from rapidfuzz import fuzz, process
 
 from runfold.events.identifiers import MAX_NAME_LENGTH, normal_run_id
 from runfold.queries.context import EVERYTHING, Context, name_fields, names_of
 from runfold.queries.datasets import DatasetFilter, dataset_brief, matching_datasets
+from runfold.queries.declaring import query
 from runfold.queries.jobs import job_view
+from runfold.queries.parameters import Judged, Limit, Parameters, about
 from runfold.queries.runs import RunFilter, matching_runs, run_fields
 from runfold.queries.workflows import workflow_brief
 from runfold.rules import indexes
@@ -20,19 +22,28 @@ from runfold.rules.names import SEPARATOR, split
 from runfold.rules.policies import Pattern, Policies
 from runfold.rules.reading import Reader, together
 from runfold.rules.runs import STATES, RunFact
-from runfold.views.common import Name
+from runfold.views.common import Name, Page
 from runfold.views.runs import Run
 from runfold.views.search import HiddenFailure, Match, Overview, Totals
 
 _LISTS = {"workflow": indexes.WORKFLOWS, "job": indexes.JOBS, "dataset": indexes.DATASETS}
 
 
-async def search(read: Reader, text: str, limit: int) -> list[Match]:
+class FirstFew(Parameters, kw_only=True):
+    limit: Limit = 20
+
+
+class Search(FirstFew):
+    q: Annotated[str, about("Words of a name, or a run's id.")]
+
+
+@query("search", Search)
+async def search(context: Context, asked: Search) -> Page[Match]:
     """Names that hold every word, those that are or start with the text first; or the run with exactly this id."""
-    text = text.strip()[:MAX_NAME_LENGTH]
+    read, text, limit = context.read, asked.q.strip()[:MAX_NAME_LENGTH], asked.limit
     words, folded = text.casefold().split(), text.casefold()
     if not words:
-        return []
+        return Page[Match](items=[], next=None)
     kinds: dict[tuple[bool, str], str] = {}
     for kind, refs in zip(_LISTS, await read.members_of_each(_LISTS.values()), strict=True):
         for ref in refs:
@@ -48,7 +59,7 @@ async def search(read: Reader, text: str, limit: int) -> list[Match]:
     ]
     if (run := await load_run(read, normal_run_id(text))) is not None:
         matches.insert(0, Match(type="run", run_id=normal_run_id(text), **name_fields(run.job_ref)))
-    return matches[:limit]
+    return Page[Match](items=matches[:limit], next=None)
 
 
 async def near_matches(read: Reader, kind: str, ref: str) -> list[Name]:
@@ -96,8 +107,13 @@ async def _task_hidden_by(read: Reader, job: str) -> tuple[str, tuple[str, RunFa
     return (job, max(tasks.items(), key=lambda task: (task[1].first_seen_at, task[0]))) if tasks else None
 
 
-async def overview(context: Context, limit: int) -> Overview:
-    read = context.read
+class OverviewAt(FirstFew, Judged): ...
+
+
+@query("overview", OverviewAt)
+async def overview(context: Context, asked: OverviewAt) -> Overview:
+    """Totals, and the first few of each kind of trouble."""
+    read, limit = context.read, asked.limit
     silent = await matching_runs(context, RunFilter(silent=True), None, EVERYTHING)
     late = await matching_datasets(context, DatasetFilter(late="any"), "", EVERYTHING)
     failing = await matching_datasets(context, DatasetFilter(failing=True), "", limit)

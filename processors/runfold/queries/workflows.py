@@ -5,8 +5,10 @@ from itertools import compress
 from typing import Any
 
 from runfold.queries.context import Context, cut_page, name_fields, names_of, read_cursor
-from runfold.queries.jobs import existing_job, open_failure_view, page_of_names
-from runfold.queries.runs import optional_run, run_brief, run_fields, run_view
+from runfold.queries.declaring import query
+from runfold.queries.jobs import JobFilter, existing_job, open_failure_view, page_of_names
+from runfold.queries.parameters import Judged, Named, Paged, stored_id
+from runfold.queries.runs import OneRun, optional_run, run_brief, run_fields, run_view
 from runfold.rules import indexes
 from runfold.rules.aliases import canonical_names
 from runfold.rules.claims import claims_outputs
@@ -37,7 +39,7 @@ async def _shared_fields(context: Context, job: str) -> dict[str, Any]:
     }
 
 
-async def failed_period_list(context: Context, job: str, limit: int, cursor: str | None) -> Page[FailedPeriod]:
+async def _failed_periods(context: Context, job: str, limit: int, cursor: str | None) -> Page[FailedPeriod]:
     await existing_job(context.read, job)
     pages = pages_newest_first(
         context.read, [indexes.FAILED_PERIODS + job], read_cursor(cursor, tuple[int, str]), limit + 1
@@ -57,7 +59,7 @@ async def workflow_brief(context: Context, job: str) -> WorkflowBrief:
 
 
 async def workflow_view(context: Context, job: str, limit: int, cursor: str | None = None) -> Workflow:
-    run, periods = await _snapshot_run(context, job), await failed_period_list(context, job, limit, None)
+    run, periods = await _snapshot_run(context, job), await _failed_periods(context, job, limit, None)
     return Workflow(
         **await _shared_fields(context, job),
         snapshot=run and await _snapshot(context, run, limit, cursor),
@@ -67,14 +69,40 @@ async def workflow_view(context: Context, job: str, limit: int, cursor: str | No
     )
 
 
-async def workflow_list(context: Context, namespace: str | None, limit: int, cursor: str | None) -> Page[WorkflowBrief]:
-    jobs, following = await page_of_names(context.read, indexes.WORKFLOWS, namespace, limit, cursor)
+class PagedWorkflow(Named, Paged):
+    among = "workflow"
+
+
+@query("failed-periods", PagedWorkflow)
+async def failed_period_list(context: Context, asked: PagedWorkflow) -> Page[FailedPeriod]:
+    """Newest first. A workflow's `failed_periods_next` continues here."""
+    return await _failed_periods(context, asked.ref, asked.limit, asked.cursor)
+
+
+class OneWorkflow(PagedWorkflow, Judged): ...
+
+
+@query("workflow", OneWorkflow)
+async def one_workflow(context: Context, asked: OneWorkflow) -> Workflow:
+    """`limit` and `cursor` page the snapshot's tasks."""
+    return await workflow_view(context, asked.ref, asked.limit, asked.cursor)
+
+
+@query("workflows", JobFilter)
+async def workflow_list(context: Context, asked: JobFilter) -> Page[WorkflowBrief]:
+    jobs, following = await page_of_names(context.read, [indexes.WORKFLOWS], asked)
     return Page[WorkflowBrief](items=await together(workflow_brief(context, job) for job in jobs), next=following)
 
 
-async def task_list(context: Context, run_id: str, limit: int, cursor: str | None) -> Page[Task]:
+class TasksOfRun(OneRun, Paged): ...
+
+
+@query("tasks", TasksOfRun)
+async def task_list(context: Context, asked: TasksOfRun) -> Page[Task]:
+    """A run's descendants. A snapshot's `tasks_next` continues here."""
+    run_id = stored_id(asked.id)
     await run_view(context, run_id)
-    return await _task_page(context, await tasks(context.read, run_id), limit, cursor)
+    return await _task_page(context, await tasks(context.read, run_id), asked.limit, asked.cursor)
 
 
 async def _is_retried(read: Reader, task: RunFact) -> bool:

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, Self
 from msgspec import msgpack
 from redis.exceptions import NoScriptError, ResponseError
 
-from runfold.errors import InvalidInput, Unavailable
+from runfold.errors import InvalidInput, NoStore, Unavailable
 from runfold.rules import marks
 from runfold.rules.policies import Policies, parse_policies
 from runfold.settings import Settings
-from runfold.store.connection import Client, check_server, connect, translated_errors
+from runfold.store.connection import Client, check_server, connect, describe, translated_errors
+from runfold.store.embedded import store_folder
 
 FORMAT = 2
 
@@ -58,6 +59,14 @@ def _script(name: str) -> tuple[str, str]:
     return sha1(source.encode(), usedforsecurity=False).hexdigest(), source
 
 
+def _no_store(settings: Settings) -> NoStore:
+    place = describe(settings) if settings.redis_url else store_folder(settings.data_dir)
+    return NoStore(
+        f"There is no store at {place} (prefix {settings.redis_prefix!r}). Set RUNFOLD_URL to a server, or "
+        "RUNFOLD_REDIS_URL or RUNFOLD_DATA_DIR to a store, or start one with `runfold publish`, `serve` or `worker`"
+    )
+
+
 class Store:
     """Safe to share between threads.
 
@@ -76,12 +85,18 @@ class Store:
 
     @classmethod
     @contextmanager
-    def open(cls, settings: Settings, upgrade: Callable[[Self], None] | None = None) -> Iterator[Self]:
-        """With no `upgrade`, a store of an older format is refused."""
+    def open(
+        cls, settings: Settings, upgrade: Callable[[Self], None] | None = None, create: bool = True
+    ) -> Iterator[Self]:
+        """With no `upgrade`, a store of an older format is refused. With no `create`, so is a place that has none."""
+        if not (create or settings.redis_url or store_folder(settings.data_dir).exists()):
+            raise _no_store(settings)
         with connect(settings) as client:
             store = cls(client, settings)
             with translated_errors(settings):
                 check_server(client, store.meta_key)
+            if not (create or store.command("EXISTS", store.format_key)):
+                raise _no_store(settings)
             if (found := store.required_access()) != store.access:
                 if upgrade is None or found.format > FORMAT:
                     raise Upgrading if found.format == FORMAT else OtherFormat(found.format, FORMAT)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import datetime
 from typing import Annotated, Self
 
 from anyio import CapacityLimiter, to_thread
@@ -13,7 +12,7 @@ from runfold.intake import Intake, open_intake
 from runfold.ops.upkeep import Upkeep
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
-from runfold.queries import Queries
+from runfold.queries.queries import Queries
 from runfold.settings import Settings
 from runfold.store.store import Store
 from runfold.upgrade import upgrade
@@ -57,15 +56,15 @@ class Backend:
             self.store.command("SET", self.store.key("absent"), "", "XX")
         Queries(self.store).jobs(limit=1)
 
-    def catch_up(self) -> None:
+    def catch_up(self, patience: float = _SETTLING_SECONDS) -> None:
         """With no broker, derive what the events acknowledged so far have marked."""
         if self.upkeep and backlog(self.store).marks:
             with suppress(Unavailable):  # A full Redis takes no derivation, but can still be read.
-                settle(self.store, patience=_SETTLING_SECONDS)
+                settle(self.store, patience=patience)
 
-    def queries(self, at: datetime | None = None) -> Queries:
-        self.catch_up()
-        return Queries(self.store, at)
+    def queries(self, patience: float = _SETTLING_SECONDS) -> Queries:
+        self.catch_up(patience)
+        return Queries(self.store)
 
 
 async def backend_of(request: Request) -> Backend:

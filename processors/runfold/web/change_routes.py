@@ -5,60 +5,37 @@ from contextlib import aclosing, suppress
 from typing import Annotated
 
 from anyio import to_thread
-from fastapi import APIRouter, Depends, Header, Query
+from fastapi import APIRouter, Header
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from runfold.errors import NotFound, RunfoldError
-from runfold.queries.context import PAGE
-from runfold.store import feed, subscribers
-from runfold.views.changes import ChangeFilter, ChangePage, ChangeType
+from runfold.errors import RunfoldError
+from runfold.queries.catalog import Feed
+from runfold.queries.changes import ChangeListing, ChangesAfter, SubscriberAt
+from runfold.queries.queries import Queries
+from runfold.views.changes import ChangePage
 from runfold.views.replies import Position
 from runfold.web.backend import Served
-from runfold.web.parameters import Limit
+from runfold.web.parameters import add_route, from_the_url
 
 router = APIRouter(tags=["Changes"])
 
 _STREAMED_PAGE = 100
 _RECONNECT_MS = 1_000
 
-After = Annotated[str | None, Query(description="A change's `cursor`, or 0 for the start of the feed.")]
+add_route(router, Feed.head, name="head")
+add_route(router, Feed.position, name="subscriber")
+add_route(router, Feed.forget, name="forget_subscriber", status_code=204, response_model=None)
 
 
-async def _filter(
-    type: Annotated[list[ChangeType] | None, Query()] = None,
-    namespace: Annotated[str | None, Query(description="`*` stands for any text.")] = None,
-    name: Annotated[str | None, Query(description="`*` stands for any text.")] = None,
-    state: Annotated[list[str] | None, Query(description="What it changed to, in any letter case.")] = None,
-) -> ChangeFilter:
-    return ChangeFilter(type=type or [], namespace=namespace, name=name, state=state or [])
-
-
-Wanted = Annotated[ChangeFilter, Depends(_filter)]
-
-
-@router.get("/changes")
-async def changes(
-    backend: Served,
-    wanted: Wanted,
-    after: After = None,
-    limit: Limit = PAGE,
-    wait: Annotated[float, Query(ge=0, le=60, description="Seconds to wait for a change that matches.")] = 0,
-) -> ChangePage:
-    """With no `after`, from the oldest change kept."""
-    if not wait:
+@router.get("/changes", description=Feed.changes.__doc__)
+async def changes(backend: Served, asked: Annotated[ChangeListing, from_the_url(ChangeListing)]) -> ChangePage:
+    if not asked.wait:
         await to_thread.run_sync(backend.catch_up)
-    async with aclosing(backend.feed.follow(wanted, after, limit, wait)) as pages:
+    async with aclosing(backend.feed.follow(asked.filter(), asked.after, asked.limit, asked.wait)) as pages:
         async for page in pages:
             if page.items:
                 break
     return page
-
-
-@router.get("/changes/head")
-def head(backend: Served) -> Position:
-    """The cursor that stands for now."""
-    backend.catch_up()
-    return Position(cursor=feed.head(backend.store))
 
 
 @router.get(
@@ -68,11 +45,13 @@ def head(backend: Served) -> Position:
     responses={200: {"description": "Each event's `id` is a cursor, and its `data`, if it has any, is a Change."}},
 )
 async def stream(
-    backend: Served, wanted: Wanted, after: After = None, last_event_id: Annotated[str | None, Header()] = None
+    backend: Served,
+    asked: Annotated[ChangesAfter, from_the_url(ChangesAfter)],
+    last_event_id: Annotated[str | None, Header()] = None,
 ) -> EventSourceResponse:
     """From `Last-Event-ID`, else from `after`, else from now."""
-    start = last_event_id or after or (await to_thread.run_sync(head, backend)).cursor
-    pages = backend.feed.follow(wanted, start, _STREAMED_PAGE)
+    start = last_event_id or asked.after or (await to_thread.run_sync(lambda: backend.queries().head())).cursor
+    pages = backend.feed.follow(asked.filter(), start, _STREAMED_PAGE)
     first = await anext(pages)  # While a 410 can still be sent.
 
     async def events(page: ChangePage) -> AsyncIterator[bytes]:
@@ -97,23 +76,8 @@ def _events_of(page: ChangePage, position: str) -> bytes:
     return b"".join(event.encode() for event in events)
 
 
-@router.get("/subscriber")
-def subscriber(backend: Served, name: str) -> Position:
-    if (cursor := subscribers.positions(backend.store).get(name)) is None:
-        raise NotFound(f"No subscriber is named {name!r}")
-    return Position(cursor=cursor)
-
-
-@router.put("/subscriber")
-def remember_subscriber(backend: Served, name: str, cursor: str | None = None) -> Position:
-    """With no `cursor`, a known subscriber stays where it is and a new one starts from now."""
-    if cursor is None:
+@router.put("/subscriber", description=Feed.remember.__doc__)
+def remember_subscriber(backend: Served, asked: Annotated[SubscriberAt, from_the_url(SubscriberAt)]) -> Position:
+    if asked.cursor is None:
         backend.catch_up()
-        return Position(cursor=subscribers.position(backend.store, name))
-    subscribers.remember(backend.store, name, cursor)
-    return Position(cursor=cursor)
-
-
-@router.delete("/subscriber", status_code=204)
-def forget_subscriber(backend: Served, name: str) -> None:
-    subscribers.forget(backend.store, name)
+    return Queries(backend.store).remember(asked.name, cursor=asked.cursor)

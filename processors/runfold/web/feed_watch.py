@@ -7,7 +7,7 @@ from contextlib import suppress
 from anyio import CapacityLimiter, to_thread
 
 from runfold.errors import RunfoldError
-from runfold.queries import Queries
+from runfold.queries.queries import change_page
 from runfold.store import feed
 from runfold.store.store import Store
 from runfold.views.changes import ChangeFilter, ChangePage
@@ -59,7 +59,7 @@ class FeedWatch:
         while True:
             moved = self._moved  # Taken before the read, so that a change just after it is not slept through.
             page = await to_thread.run_sync(
-                Queries(self._store).changes, wanted, after, limit, limiter=self._reading_threads
+                change_page, self._store, wanted, after, limit, limiter=self._reading_threads
             )
             yield page
             after = page.next

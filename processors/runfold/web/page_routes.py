@@ -1,17 +1,17 @@
 """Reads that exist for the page."""
 
-from typing import Literal
+from typing import Annotated
 
 from fastapi import APIRouter
 
 from runfold.queries.context import PAGE
+from runfold.queries.lineage import Walk
+from runfold.queries.parameters import Limit
 from runfold.store import feed
 from runfold.views.changes import Change, ChangePage
-from runfold.views.datasets import Direction
-from runfold.web import view_routes
 from runfold.web.backend import Served
 from runfold.web.layout import Layout, layout_of
-from runfold.web.parameters import Depth, Limit
+from runfold.web.parameters import from_the_url
 
 router = APIRouter(tags=["Page"])
 
@@ -26,13 +26,6 @@ def recent_changes(backend: Served, limit: Limit = PAGE) -> ChangePage:
 
 
 @router.get("/lineage/layout")
-def lineage_layout(
-    backend: Served,
-    type: Literal["job", "dataset"],
-    namespace: str,
-    name: str,
-    direction: Direction = "both",
-    depth: Depth = 20,
-) -> Layout:
+def lineage_layout(backend: Served, asked: Annotated[Walk, from_the_url(Walk)]) -> Layout:
     """The 200 nodes nearest to the start, placed from left to right, in pixels."""
-    return layout_of(view_routes.lineage(backend, type, namespace, name, direction, depth))
+    return layout_of(backend.queries().lineage(**vars(asked)))

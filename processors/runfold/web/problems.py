@@ -7,19 +7,14 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from runfold.errors import CursorGone, InvalidEvent, InvalidInput, NotFound, RunfoldError, Unavailable
+from runfold.errors import CursorGone, InvalidEvent, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
+from runfold.queries.declaring import one_line
 from runfold.views.common import Name
 from runfold.views.replies import Problem
 
 
 class TooLarge(InvalidEvent):
     """A body past one of the limits."""
-
-
-class UnknownName(NotFound):
-    def __init__(self, message: str, suggestions: list[Name]) -> None:
-        super().__init__(message)
-        self.suggestions = suggestions
 
 
 _STATUS = {TooLarge: 413, InvalidEvent: 400, InvalidInput: 400, NotFound: 404, CursorGone: 410, Unavailable: 503}
@@ -36,13 +31,15 @@ async def explain(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return problem(error.status_code, error.detail, headers=error.headers)
     if isinstance(error, RequestValidationError):
-        return problem(400, "; ".join(f"{one['loc'][1]}: {one['msg']}" for one in error.errors()))
+        return problem(400, one_line((one["loc"][1], one["msg"]) for one in error.errors()))
+    if isinstance(error, UnknownName):
+        return problem(404, error.detail, [Name(namespace=namespace, name=name) for namespace, name in error.near])
     if isinstance(error, ClientDisconnect):
         return problem(400, "The body was cut short")
     for kind, status in _STATUS.items():
         if isinstance(error, kind):
             headers = {"Retry-After": "1"} if status == 503 else None
-            return problem(status, str(error), getattr(error, "suggestions", None), headers)
+            return problem(status, str(error), headers=headers)
     return problem(500, "This is a fault in Runfold: the server's log has the details")
 
 

@@ -6,14 +6,14 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import psutil
+from runfold.rules.indexes import DEADLINES
 
 from benchmarks.lab import WrongResult, check_views, expect, redis_cpu, running, say, wait_for
 from benchmarks.marks import read_mark
 from runfold.kafka.cluster import Cluster
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, derive
-from runfold.rules.indexes import DEADLINES
-from runfold.store import feed, offsets, relay
+from runfold.storage.redis import feed, offsets, relay
 
 
 class Drained(NamedTuple):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from runfold.settings import Settings
-from runfold.store.store import Store
+from runfold.storage.redis.store import Store
 from tests.support import Runfold
 from tests.support.kafka_server import KafkaServer
 from tests.support.redis_server import RedisServer

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from runfold import Client
-from runfold.store import subscribers
+from runfold.storage.redis import subscribers
 from tests.support import environment, eventually
 from tests.support.folding import run_event
 from tests.support.ports import free_port

@@ -12,9 +12,9 @@ from msgspec.json import encode
 from benchmarks.lab import batches, expect, fold_payloads, say
 from benchmarks.report import Row, median_ratio
 from benchmarks.templates import timestamp
+from runfold.engine.context import LARGEST_PAGE
+from runfold.operations.queries import Queries
 from runfold.pipeline.derive import settle
-from runfold.queries.context import LARGEST_PAGE
-from runfold.queries.queries import Queries
 
 _LAYERS, _WIDTH = 12, 10
 _NAMESPACE = "graph"

@@ -13,7 +13,7 @@ import psutil
 from benchmarks.lab import redis_cpu, say
 from benchmarks.report import Row, median_ratio
 from benchmarks.shapes import STREAMS, WIDE_RUNS, play
-from runfold.store.store import Store
+from runfold.storage.redis.store import Store
 
 _MB = 1_000_000
 _WARM_UP = 10

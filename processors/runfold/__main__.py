@@ -1,3 +1,3 @@
-from runfold.cli import main
+from runfold.interfaces.cli import main
 
 main()

@@ -16,8 +16,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from runfold.features.feed.models import Change, ChangeFilter, ChangeType
 from runfold.settings import Settings
-from runfold.views.changes import Change, ChangeFilter, ChangeType
 
 try:
     from faust import App, EventT, Stream, TopicT

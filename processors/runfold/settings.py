@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from pydantic import BeforeValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from runfold.rules.times import parse_duration
+from runfold.times import parse_duration
 
 KAFKA_PREFIX = "RUNFOLD_KAFKA_"
 _SECRET_PROPERTY = re.compile(r"password|passphrase|secret|key\.pem|jaas|oauthbearer\.config")

@@ -4,7 +4,7 @@ import inspect
 import pytest
 
 from runfold import AsyncClient, Client
-from runfold.web.server import serving
+from runfold.interfaces.http.server import serving
 
 
 class Awaited:

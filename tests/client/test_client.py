@@ -9,12 +9,12 @@ from pydantic import SecretStr
 
 from runfold import Client, InvalidInput, NotFound, Unavailable
 from runfold.client import EventsRejected
-from runfold.queries.queries import Queries
-from runfold.web.server import serving
+from runfold.interfaces.http.server import serving
+from runfold.operations.queries import Queries
+from tests.interfaces.http.support import NAMES, estate, run_ids, tasks_starting
 from tests.support import eventually, free_port
 from tests.support.folding import minute, run_event
 from tests.support.troubles import TROUBLES
-from tests.web.support import NAMES, estate, run_ids, tasks_starting
 
 
 def test_every_view(client):

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from runfold import AsyncClient, Client
-from runfold.queries.catalog import BY_NAME
-from runfold.queries.declaring import parameters_of
-from runfold.web.app import API, create_api
+from runfold.engine.queries import parameters_of
+from runfold.features.registry import BY_NAME
+from runfold.interfaces.http.app import API, create_api
 
 ROOT = Path(__file__).parents[2]
 PROGRAM = """\

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from runfold import Client, CursorGone, NotFound
-from runfold.web.server import serving
+from runfold.interfaces.http.server import serving
+from tests.interfaces.http.support import run_ids, tasks_starting
 from tests.support import Process, environment, eventually, free_port
 from tests.support.folding import deliver, run_event
-from tests.web.support import run_ids, tasks_starting
 
 
 def runs_of(changes, count):

@@ -7,8 +7,8 @@ import pytest
 from runfold import Client
 from runfold.emit import Diverged, JournalRecorder
 from runfold.errors import InvalidInput
-from runfold.queries.queries import Queries
-from runfold.store.store import Store
+from runfold.operations.queries import Queries
+from runfold.storage.redis.store import Store
 from tests.support import environment, eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "journal.py"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from runfold.errors import InvalidEvent
-from runfold.events.facts import facts_of
+from runfold.features.event_facts import facts_of
 from runfold.pipeline import wall_clock
 from tests.support.folding import named, run_event
 

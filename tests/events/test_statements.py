@@ -4,8 +4,7 @@ import sys
 import pytest
 
 from runfold.events import statements
-from runfold.events.statements import MAX_SQL_LENGTH, effect_of
-from runfold.rules.sql_effects import TRUNCATES, UPKEEP, WRITES
+from runfold.events.statements import MAX_SQL_LENGTH, TRUNCATES, UPKEEP, WRITES, effect_of
 
 ONLY_UPKEEP = r"""
 OPTIMIZE shop.orders WHERE day > '2026-01-01' ZORDER BY (id)

@@ -9,8 +9,8 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 from redis import RedisError
 
-from runfold.ops.metrics import render
-from runfold.store.store import _script
+from runfold.operations.metrics import render
+from runfold.storage.redis.store import _script
 from tests.faults.stage import WORKERS, Anomaly
 from tests.oracle import POLICIES
 

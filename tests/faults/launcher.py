@@ -16,12 +16,12 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException, TopicPartition
 
-from runfold.cli import main
+from runfold.interfaces.cli import main
 from runfold.kafka.reader import GroupReader
-from runfold.pipeline.stretch import Stretch
-from runfold.store import offsets
-from runfold.store import store as store_module
-from runfold.store.store import Store
+from runfold.pipeline.long_batch import Stretch
+from runfold.storage.redis import offsets
+from runfold.storage.redis import store as store_module
+from runfold.storage.redis.store import Store
 
 STRETCH_FOLDED = "Folded a stretch"
 

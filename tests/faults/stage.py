@@ -12,14 +12,14 @@ from pathlib import Path
 from confluent_kafka.admin import AdminClient
 from pydantic import SecretStr
 
+from runfold.engine import keys as engine_keys
 from runfold.errors import Unavailable
 from runfold.kafka.topics import ensure_topics
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog
-from runfold.rules import indexes
 from runfold.settings import Settings
-from runfold.store import feed, offsets, relay
-from runfold.store.store import Store
+from runfold.storage.redis import feed, offsets, relay
+from runfold.storage.redis.store import Store
 from tests.faults.proxy import Proxy
 from tests.faults.traffic import QUIET, Traffic
 from tests.oracle import POLICIES
@@ -191,7 +191,7 @@ class Stage:
         """With no more traffic, wait until all is folded, derived, rung and relayed."""
 
         def nothing_waits():
-            overdue = "ZCOUNT", indexes.DEADLINES, "-inf", str(wall_clock.now())
+            overdue = "ZCOUNT", engine_keys.DEADLINES, "-inf", str(wall_clock.now())
             return not any((*backlog(self.store), *self.store.read(overdue)))
 
         self.catch_up(trickle=False)

@@ -8,8 +8,8 @@ from functools import partial
 
 import pytest
 
+from tests.interfaces.http.support import http_to
 from tests.support.folding import run_event
-from tests.web.support import http_to
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_DATA")
 

@@ -8,7 +8,7 @@ import pytest
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
-from runfold.store.store import Store
+from runfold.storage.redis.store import Store
 from tests.faults import plans
 from tests.faults.epochs import play
 from tests.faults.stage import fresh_settings

@@ -11,16 +11,18 @@ from typing import NamedTuple
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from runfold.errors import Unavailable
+from runfold.features.datasets.facts import DATASET_FACTS
+from runfold.features.freshness import keys as freshness_keys
+from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.facts import JOB_FACTS
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.table import RUNS
 from runfold.kafka.cluster import Cluster
 from runfold.pipeline.derive import settle
-from runfold.rules import marks
-from runfold.rules.datasets import DATASET_FACTS
-from runfold.rules.jobs import JOB_FACTS
-from runfold.rules.run_table import RUNS
 from runfold.settings import Settings
-from runfold.store import feed, generations, rejects
-from runfold.store.commits import Commit
-from runfold.store.store import Store
+from runfold.storage.redis import feed, generations, rejects
+from runfold.storage.redis.commits import Commit
+from runfold.storage.redis.store import Store
 from tests.faults.traffic import QUIET
 from tests.oracle import compare, expected
 from tests.oracle.feed import feed_problems, statement_runs
@@ -131,7 +133,11 @@ def _messages(settings):
 
 def _derive_everything_again(store):
     commit = Commit()
-    for table, mark in ((RUNS, marks.RUN), (JOB_FACTS, marks.JOB), (DATASET_FACTS, marks.DATASET)):
+    for table, mark in (
+        (RUNS, run_keys.DIRTY_RUN),
+        (JOB_FACTS, job_keys.DIRTY_JOB),
+        (DATASET_FACTS, freshness_keys.DIRTY_DATASET),
+    ):
         commit.marks.update(mark + key for page in generations.scan(store, table) for key in page)
     commit.send(store)
     settle(store, patience=120)

@@ -1,6 +1,6 @@
 import pytest
 
-from runfold.store.store import Store
+from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment
 
 

@@ -7,8 +7,8 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 from pydantic import SecretStr
 
-from runfold.ops.metrics import render
-from runfold.store.store import Store
+from runfold.operations.metrics import render
+from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment, histories, run_event
 from tests.support import eventually
 from tests.support.redis_server import RedisServer

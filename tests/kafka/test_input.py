@@ -15,11 +15,11 @@ from openlineage.client.transport.kafka import KafkaConfig, KafkaTransport
 from pydantic import SecretStr
 
 from runfold.events.keys import key_of
-from runfold.intake import open_intake
 from runfold.kafka.topics import ensure_topics
+from runfold.operations.intake import open_intake
+from runfold.operations.worker import run_worker
 from runfold.pipeline.batch import Incoming
-from runfold.store.store import Store
-from runfold.worker import run_worker
+from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment, histories, run_event
 from tests.support import free_port
 

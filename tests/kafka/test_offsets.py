@@ -2,11 +2,11 @@
 
 import pytest
 
-from runfold.ops.upkeep import Upkeep, tidy
+from runfold.operations.upkeep import Upkeep, tidy
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.fold import fold
-from runfold.store import feed, offsets, relay
-from runfold.store.store import Store
+from runfold.storage.redis import feed, offsets, relay
+from runfold.storage.redis.store import Store
 from tests.kafka.deployment import run_event
 from tests.support import eventually
 

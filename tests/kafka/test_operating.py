@@ -13,11 +13,11 @@ from pydantic import SecretStr
 
 from runfold.errors import InvalidInput
 from runfold.kafka.config import consumer_config, create
-from runfold.ops.health import check_exposure
-from runfold.ops.logs import configure_logging
-from runfold.ops.metrics import METRICS
-from runfold.ops.status import status
-from runfold.store.store import Store
+from runfold.operations.health import check_exposure
+from runfold.operations.logs import configure_logging
+from runfold.operations.metrics import METRICS
+from runfold.operations.status import status
+from runfold.storage.redis.store import Store
 from tests.kafka.deployment import run_event
 from tests.support import eventually, free_port
 from tests.support.kafka_server import KafkaServer

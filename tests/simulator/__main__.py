@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from runfold.settings import Settings
-from runfold.store.store import Store
+from runfold.storage.redis.store import Store
 from tests.simulator.audit import Audit, Tally
 from tests.support.redis_server import RedisServer
 

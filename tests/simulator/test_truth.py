@@ -1,4 +1,4 @@
-from runfold.store.store import Store
+from runfold.storage.redis.store import Store
 from tests.simulator.audit import Audit, Tally
 
 SEEDS = range(10)

@@ -9,10 +9,10 @@ import signal
 import sys
 import time
 
+from runfold.features.registry import derive_marks
 from runfold.pipeline import derive
-from runfold.rules.derivation import derive_marks
 from runfold.settings import Settings
-from runfold.store.store import Store
+from runfold.storage.redis.store import Store
 
 LEASE_MS = 100
 

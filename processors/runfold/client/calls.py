@@ -11,10 +11,10 @@ from typing import Any, Generic, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from runfold.engine.queries import Query
 from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
+from runfold.features.deployment.replies import Problem
 from runfold.loopback import is_loopback
-from runfold.queries.declaring import Query
-from runfold.views.replies import Problem
 
 Reply = TypeVar("Reply")
 

@@ -11,12 +11,13 @@ import httpx
 from runfold.client.calls import Call, Reply, Server, call_of, is_json_lines
 from runfold.client.publishing import Publication, batch_of, line_of, reasons_of
 from runfold.client.subscribing import Steps, Wanted, follow, starting_point
+from runfold.engine.models import Item, Page
+from runfold.engine.queries import Arguments, Query, SyncSource
 from runfold.errors import Unavailable
-from runfold.queries.catalog import Feed, Views
-from runfold.queries.declaring import Arguments, Query, SyncSource
-from runfold.queries.operations import export
-from runfold.views.changes import Change
-from runfold.views.common import Item, Page
+from runfold.features.deployment.queries import export
+from runfold.features.feed.models import Change
+from runfold.features.feed.queries import Feed
+from runfold.features.registry import Views
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 

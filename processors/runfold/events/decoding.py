@@ -52,34 +52,51 @@ class _Facets:
         return facets
 
 
-_RUN = _Facets(wire.RunFacets, (dialect.run_facets for dialect in DIALECTS))
 _JOB = _Facets(wire.JobFacets, (dialect.job_facets for dialect in DIALECTS))
 _DATASET = _Facets(wire.DatasetFacets, (dialect.dataset_facets for dialect in DIALECTS))
 _Envelope: Any = wire.EventOf
-_decode_clean = json.Decoder(_Envelope[_RUN.type | None, _JOB.type | None, _DATASET.type | None]).decode
 _decode_envelope = json.Decoder(_Envelope[Raw, Raw, Raw]).decode
 
 
-def decode(payload: bytes | None) -> tuple[wire.Event, tuple[str, ...]]:
-    """The event, and a warning for each facet that was ignored. None is a Kafka tombstone."""
-    if not payload:
-        raise InvalidEvent("the message is a tombstone" if payload is None else "the message is empty")
-    if len(payload) > MAX_EVENT_BYTES:
-        raise InvalidEvent(f"the event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB")
-    check_values(payload)
-    try:
+class Decoder:
+    def __init__(self, own_run_facets: Iterable[Mapping[str, type]]) -> None:
+        self._run = _Facets(wire.RunFacets, (*own_run_facets, *(dialect.run_facets for dialect in DIALECTS)))
+        self._decode_clean = json.Decoder(
+            _Envelope[self._run.type | None, _JOB.type | None, _DATASET.type | None]
+        ).decode
+
+    def decode(self, payload: bytes | None) -> tuple[wire.Event, tuple[str, ...]]:
+        """The event, and a warning for each facet that was ignored. None is a Kafka tombstone."""
+        if not payload:
+            raise InvalidEvent("the message is a tombstone" if payload is None else "the message is empty")
+        if len(payload) > MAX_EVENT_BYTES:
+            raise InvalidEvent(f"the event is larger than the limit of {MAX_EVENT_BYTES >> 20} MiB")
+        check_values(payload)
         try:
-            return _decode_clean(payload), ()
-        except (DecodeError, UnicodeDecodeError):
-            return _decode_with_care(payload)
-    except RecursionError:
-        raise InvalidEvent("the event is nested too deep to decode") from None
-    except ValidationError as error:
-        raise InvalidEvent(f"not an OpenLineage event: {error}") from None
-    except UnicodeDecodeError:
-        raise InvalidEvent("not JSON: the text is not UTF-8") from None
-    except DecodeError as error:
-        raise InvalidEvent(f"not JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
+            try:
+                return self._decode_clean(payload), ()
+            except (DecodeError, UnicodeDecodeError):
+                return self._decode_with_care(payload)
+        except RecursionError:
+            raise InvalidEvent("the event is nested too deep to decode") from None
+        except ValidationError as error:
+            raise InvalidEvent(f"not an OpenLineage event: {error}") from None
+        except UnicodeDecodeError:
+            raise InvalidEvent("not JSON: the text is not UTF-8") from None
+        except DecodeError as error:
+            raise InvalidEvent(f"not JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
+
+    def _decode_with_care(self, payload: bytes) -> tuple[wire.Event, tuple[str, ...]]:
+        event = _decode_envelope(as_strict_json(payload))
+        warnings: set[str] = set()
+        if event.run is not None:
+            event.run.facets = self._run.salvage(event.run.facets, "run", warnings)
+        if event.job is not None:
+            event.job.facets = _JOB.salvage(event.job.facets, "job", warnings)
+        for dataset in filter(None, (event.dataset, *(event.inputs or ()), *(event.outputs or ()))):
+            for group in ("facets", "inputFacets", "outputFacets"):
+                setattr(dataset, group, _DATASET.salvage(getattr(dataset, group), "dataset", warnings))
+        return event, tuple(sorted(warnings))
 
 
 def as_strict_json(payload: bytes) -> bytes:
@@ -97,16 +114,3 @@ def masked(text: bytes) -> bytes:
     for odd, plain in ((b"NaN", b"100"), (b"Infinity", b"10000000"), (b"\\ud", b"\\u0"), (b"\\uD", b"\\u0")):
         text = text.replace(odd, plain)
     return text
-
-
-def _decode_with_care(payload: bytes) -> tuple[wire.Event, tuple[str, ...]]:
-    event = _decode_envelope(as_strict_json(payload))
-    warnings: set[str] = set()
-    if event.run is not None:
-        event.run.facets = _RUN.salvage(event.run.facets, "run", warnings)
-    if event.job is not None:
-        event.job.facets = _JOB.salvage(event.job.facets, "job", warnings)
-    for dataset in filter(None, (event.dataset, *(event.inputs or ()), *(event.outputs or ()))):
-        for group in ("facets", "inputFacets", "outputFacets"):
-            setattr(dataset, group, _DATASET.salvage(getattr(dataset, group), "dataset", warnings))
-    return event, tuple(sorted(warnings))

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from runfold.errors import InvalidEvent
 from runfold.events.secrets import without_secrets
-from runfold.rules.names import join
+from runfold.names import join
 
 MAX_NAME_LENGTH = 4_096
 ERROR_LENGTH = 2_000

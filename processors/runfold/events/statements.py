@@ -6,8 +6,6 @@ from functools import cache
 from hashlib import blake2b
 from typing import TYPE_CHECKING
 
-from runfold.rules.sql_effects import TRUNCATES, UPKEEP, WRITES
-
 if TYPE_CHECKING:
     from sqlglot import Tokenizer
     from sqlglot.tokenizer_core import Token
@@ -139,3 +137,7 @@ def _outlines(tokens: "list[Token]") -> Iterator[str]:
             words.append(word)
         previous = token.text.upper()
     yield " ".join(words)
+
+
+# TRUNCATES is upkeep too, with a TRUNCATE among its statements.
+WRITES, UPKEEP, TRUNCATES = range(3)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
-from runfold.rules.times import DAY, EPOCH, MICROSECOND, SECOND, micros
+from runfold.times import DAY, EPOCH, MICROSECOND, SECOND, micros
 
 _RFC_3339 = re.compile(
     r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)(:\d\d(?:[.,]\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?(?:\[([\w/+:-]{1,64})\])?",

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Generic, TypeAlias, TypeVar
 
 from msgspec import Meta, Raw, Struct, convert, field
 
-from runfold.events.own_facets import InventoryFacet, JournalFacet, RenameFacet
 from runfold.events.timestamps import parse_time_or_date
 
 Int64 = Annotated[int, Meta(gt=-(2**63), le=2**63 - 1)]
@@ -79,8 +78,6 @@ class RunFacets(Wire):
     extractionError: ExtractionError | None = None
     nominalTime: NominalTime | None = None
     tags: Tags | None = None
-    runfold_inventory: InventoryFacet | None = None
-    runfold_journal: JournalFacet | None = None
 
 
 class EmissionPattern(Wire):
@@ -144,6 +141,20 @@ class Lineage(Deletable):
     entries: list[LineageEntry] | None = None
 
 
+class FormerName(Struct):
+    """The job as it was called."""
+
+    namespace: str
+    name: str
+
+
+class RenameFacet(Struct):
+    """The `runfold_rename` job facet, on a job event."""
+
+    former: FormerName | None = field(default=None, name="from")
+    deleted: bool | None = field(default=None, name="_deleted")
+
+
 class JobFacets(Wire):
     sql: Sql | None = None
     lineage: Lineage | None = None
@@ -153,6 +164,9 @@ class JobFacets(Wire):
     sourceCodeLocation: SourceCodeLocation | None = None
     sourceCode: SourceCode | None = None
     runfold_rename: RenameFacet | None = None
+
+
+NO_JOB_FACETS = JobFacets()
 
 
 class SchemaField(Wire):

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from runfold.errors import Unavailable
 from runfold.kafka.cluster import MISSING, Cluster
 from runfold.kafka.config import Config, create, producer_config
-from runfold.store.rejects import Rejected
+from runfold.storage.redis.rejects import Rejected
 
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _POLL_SECONDS = 0.1

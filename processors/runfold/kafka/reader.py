@@ -15,8 +15,8 @@ from msgspec import Struct
 from runfold.kafka.cluster import Cluster, Topic
 from runfold.kafka.config import broker_assigns, consumer_config, create
 from runfold.pipeline import wall_clock
-from runfold.store import offsets
-from runfold.store.store import Store
+from runfold.storage.redis import offsets
+from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
 

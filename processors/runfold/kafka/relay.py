@@ -16,8 +16,8 @@ from runfold.errors import CursorGone, Unavailable
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.config import create, producer_config
 from runfold.pipeline.background import Background
-from runfold.store import feed, relay
-from runfold.store.store import Store
+from runfold.storage.redis import feed, relay
+from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -3,10 +3,10 @@
 import threading
 import time
 
-from runfold.kafka.horizon import Horizon
+from runfold.kafka.watermark import Horizon
 from runfold.pipeline.background import Background
 from runfold.pipeline.derive import MARKS_A_ROUND, derive
-from runfold.store.store import Store
+from runfold.storage.redis.store import Store
 
 _BACKLOG = 2_000
 """A group this many records behind would soon derive the same views again."""

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 
+from runfold.engine.tables import FactTable
 from runfold.errors import InvalidEvent
-from runfold.events.facts import facts_of
-from runfold.rules.names import digest
-from runfold.rules.tables import FactTable
-from runfold.store.rejects import Rejected, RejectRecord
+from runfold.features.event_facts import facts_of
+from runfold.names import digest
+from runfold.storage.redis.rejects import Rejected, RejectRecord
 
 log = logging.getLogger(__name__)
 

@@ -10,19 +10,20 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from runfold.config.policies import Policies, parse_policies
+from runfold.engine.clock import Clock
+from runfold.engine.index_queries import Query
+from runfold.engine.reading import Reader
+from runfold.engine.rounds import Round
+from runfold.engine.tables import Table
 from runfold.errors import RunfoldError, Unavailable
+from runfold.features.feature import Feature
+from runfold.features.registry import FEATURES
+from runfold.names import split
 from runfold.pipeline import wall_clock
-from runfold.rules.clock import Clock
-from runfold.rules.derivation import derive_marks
-from runfold.rules.index_queries import Query
-from runfold.rules.names import split
-from runfold.rules.policies import Policies, parse_policies
-from runfold.rules.reading import Reader
-from runfold.rules.rounds import Round
-from runfold.rules.tables import Table
-from runfold.store.commits import Commit
-from runfold.store.reads import fetch
-from runfold.store.store import Store, Superseded
+from runfold.storage.redis.commits import Commit
+from runfold.storage.redis.reads import fetch
+from runfold.storage.redis.store import Store, Superseded
 
 log = logging.getLogger(__name__)
 
@@ -71,10 +72,13 @@ def _named(mark: str) -> str:
     return repr(" ".join(split(mark[1:])) or "policies")
 
 
-def derive(store: Store, horizon: int | None = None, most: int = MARKS_A_ROUND, runs_only: bool = False) -> int | None:
+def derive(
+    store: Store, horizon: int | None = None, most: int = MARKS_A_ROUND, through: Feature = FEATURES[-1]
+) -> int | None:
     """Run one round. Return how many marks it took, or None if another round is under way or took over.
 
     Pass as `horizon` a time such that every event published before it has been folded. Alarms ring only up to it.
+    The stages after `through` are left for later rounds.
     The marks of a round that fails stay in the store, which narrows them down (`lua/claim.lua`).
     """
     token = secrets.token_hex(8)
@@ -88,7 +92,7 @@ def derive(store: Store, horizon: int | None = None, most: int = MARKS_A_ROUND, 
             log.error("Deriving %s keeps failing, so it is set aside", _named(set_aside.decode()))
         if marks:
             claimed = _ClaimedRound(store, token, lease_ms, parse_policies(policies.decode()), derived_to)
-            claimed.run([mark.decode() for mark in marks], runs_only)
+            claimed.run([mark.decode() for mark in marks], through)
     except Superseded:
         return None
     except BaseException:
@@ -107,6 +111,15 @@ def settle(store: Store, horizon: int | None = None, patience: float | None = No
             time.sleep(_BUSY_PAUSE_SECONDS)
 
 
+async def derive_marks(round_: Round, dirty: Sequence[str], through: Feature) -> None:
+    round_.mark(dirty)
+    for feature in FEATURES[: FEATURES.index(through) + 1]:
+        if feature.derive is not None:
+            await feature.derive(round_)
+    if through is not FEATURES[-1]:
+        round_.follow_ups += [kind + key for kind, keys in round_.dirty.items() for key in keys]
+
+
 class _ClaimedRound:
     def __init__(self, store: Store, token: str, lease_ms: int, policies: Policies, horizon: int | None) -> None:
         self._store, self._token, self._lease_ms = store, token, lease_ms
@@ -115,10 +128,10 @@ class _ClaimedRound:
         """In CPU time, so that a busy machine does not count against the marks."""
         self._ended = threading.Event()
 
-    def run(self, marks: list[str], runs_only: bool) -> None:
+    def run(self, marks: list[str], through: Feature) -> None:
         try:
             threading.Thread(target=self._keep_lease, name="Lease", daemon=True).start()
-            self._derive(marks, runs_only).send(self._store, round_token=self._token)
+            self._derive(marks, through).send(self._store, round_token=self._token)
         except RunfoldError:
             raise
         except Exception as error:
@@ -140,10 +153,10 @@ class _ClaimedRound:
                 if not self._store.call("lease", self._token, self._lease_ms):
                     self._ended.set()
 
-    def _derive(self, marks: list[str], runs_only: bool) -> Commit:
+    def _derive(self, marks: list[str], through: Feature) -> Commit:
         read = Reader(self._fetch)
-        derivation = Round(read, self._policies, self._clock, runs_only)
-        read.run(derive_marks(derivation, marks))
+        derivation = Round(read, self._policies, self._clock)
+        read.run(derive_marks(derivation, marks, through))
         commit = Commit()
         for table, replaced in read.replaced.items():
             current = read.known(table)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Batch, Delivered, rejected
-from runfold.pipeline.committing import RuleCrashed, blaming_the_events, commit_facts
-from runfold.store.commits import Receipt
-from runfold.store.rejects import Rejected, keep
-from runfold.store.store import Store
+from runfold.storage.redis.commits import Receipt
+from runfold.storage.redis.committing import RuleCrashed, blaming_the_events, commit_facts
+from runfold.storage.redis.rejects import Rejected, keep
+from runfold.storage.redis.store import Store
 
 
 @dataclass

@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec import Raw
 
-from runfold.events.producers.dialect import Dialect, Meaning
+from runfold.events.meaning import WORKFLOW, Meaning, Report
+from runfold.events.producers.dialect import Dialect
 from runfold.events.secrets import without_secrets
 from runfold.events.wire import Deletable, Event, Int64, Wire
-from runfold.rules.runs import WORKFLOW, Report
 
 _TASK_REPORT, _DAG_RUN_REPORT, _STATE_REPORT, _NAME_REPORT = 30, 31, 32, 33
 

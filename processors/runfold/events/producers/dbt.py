@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from runfold.events.producers.dialect import Dialect, Meaning
+from runfold.events.meaning import HIDDEN, Meaning, Report
+from runfold.events.producers.dialect import Dialect
 from runfold.events.wire import Dataset, Deletable, Event, Named, Wire
-from runfold.rules.names import digest
-from runfold.rules.runs import HIDDEN, Report
+from runfold.names import digest
 
 _RUN_REPORT, _TESTS_REPORT, _BUILD_REPORT = 40, 41, 42
 _RELEASE = re.compile(r"/(\d{1,9})\.(\d{1,9})[^/]*/integration/dbt")

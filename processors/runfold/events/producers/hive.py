@@ -1,8 +1,8 @@
 """Hive names the user in its session facet."""
 
-from runfold.events.producers.dialect import Dialect, Meaning
+from runfold.events.meaning import Meaning, Report
+from runfold.events.producers.dialect import Dialect
 from runfold.events.wire import Event, Wire
-from runfold.rules.runs import Report
 
 _SESSION_REPORT = 20
 

@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from runfold.events.identifiers import ERROR_LENGTH, safe_excerpt
-from runfold.events.producers.dialect import Dialect, Meaning
+from runfold.events.meaning import ECHO, ORDINARY, SCAN, Manner, Meaning, Report
+from runfold.events.producers.dialect import Dialect
 from runfold.events.wire import Dataset, Event, Wire
-from runfold.rules.runs import ECHO, ORDINARY, SCAN, Manner, Report
 
 _APPLICATION_REPORT, _EXCEPTION_REPORT = 10, 11
 

@@ -1,0 +1,122 @@
+"""Policies: when a dataset is late, when a run is silent, and what a job's runs mean."""
+
+from collections import ChainMap
+from collections.abc import Iterable
+from datetime import timedelta
+from functools import lru_cache
+from itertools import pairwise
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
+
+from runfold.config.toml_files import Strict, parse_toml
+from runfold.names import matches_wildcard, split
+from runfold.times import EPOCH, MICROSECOND, micros, moment, parse_duration
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+
+
+class Pattern(Strict):
+    namespace: str = "*"
+    name: str = "*"
+
+    def matches(self, ref: str) -> bool:
+        namespace, name = split(ref)
+        return matches_wildcard(namespace, self.namespace) and matches_wildcard(name, self.name)
+
+
+class Level(Strict):
+    after: Duration
+    level: str = Field(min_length=1)
+    message: str | None = None
+
+    @field_validator("level")
+    @classmethod
+    def _not_reserved(cls, level: str) -> str:
+        if level in ("ok", "unknown", "any"):
+            raise ValueError("ok, unknown and any have a meaning of their own; choose another name")
+        return level
+
+
+class DatasetPolicy(Pattern):
+    max_age: Duration | None = None
+    cron: str | None = None
+    timezone: ZoneInfo | None = None
+    min_rows: StrictInt | None = Field(None, ge=0)
+    levels: tuple[Level, ...] = Field(
+        default_factory=lambda: (Level(after=timedelta(0), level="critical"),), min_length=1
+    )
+
+    @field_validator("cron")
+    @classmethod
+    def _ticks(cls, cron: str) -> str:
+        try:
+            next(CronSim(cron, EPOCH))
+        except (CronSimError, StopIteration) as error:
+            raise ValueError(f'expected a schedule such as "0 6 * * *" ({str(error) or "it never ticks"})') from error
+        return cron
+
+    @field_validator("levels")
+    @classmethod
+    def _rise(cls, levels: tuple[Level, ...]) -> tuple[Level, ...]:
+        if any(earlier.after >= following.after for earlier, following in pairwise(levels)):
+            raise ValueError("each level's `after` must be longer than the one before")
+        if len({level.level for level in levels}) < len(levels):
+            raise ValueError("each `level` must have a name of its own")
+        return levels
+
+    @model_validator(mode="after")
+    def _one_schedule(self) -> Self:
+        if (self.max_age is None) == (self.cron is None):
+            raise ValueError("give either max_age or cron")
+        if self.timezone is not None and self.cron is None:
+            raise ValueError("timezone goes with cron")
+        return self
+
+    def due_after(self, written_at: int) -> int:
+        if self.max_age is not None:
+            return written_at + self.max_age // MICROSECOND
+        ticks = CronSim(self.cron or "", moment(written_at).astimezone(self.timezone or EPOCH.tzinfo))
+        # In the hour that autumn repeats, the next tick by the wall clock may already be past.
+        return next(at for at in map(micros, ticks) if at > written_at)
+
+
+class JobPolicy(Pattern):
+    silent_after: Duration | None = None
+    upkeep: StrictBool | None = None
+    every_period: StrictBool | None = None
+
+    def given(self) -> dict[str, object]:
+        return {key: getattr(self, key) for key in self.model_fields_set - Pattern.model_fields.keys()}
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.given():
+            raise ValueError("give silent_after, upkeep or every_period")
+        return self
+
+
+_NO_JOB_POLICY = JobPolicy.model_construct()
+
+
+class Policies(Strict):
+    dataset: tuple[DatasetPolicy, ...] = ()
+    job: tuple[JobPolicy, ...] = ()
+
+    def for_dataset(self, names: Iterable[str]) -> DatasetPolicy | None:
+        return next((policy for policy in self.dataset if any(map(policy.matches, names))), None)
+
+    def for_job(self, job: str) -> JobPolicy:
+        """Each key from the first match that gives it."""
+        matching = [policy for policy in self.job if policy.matches(job)]
+        if len(matching) < 2:
+            return matching[0] if matching else _NO_JOB_POLICY
+        return _NO_JOB_POLICY.model_copy(update=dict(ChainMap(*(policy.given() for policy in matching))))
+
+
+@lru_cache(maxsize=4)
+def parse_policies(text: str) -> Policies:
+    """Read a policy file whole, or refuse it, naming each wrong key."""
+    return parse_toml(text, Policies, "the policies")

@@ -1,0 +1,114 @@
+"""A query is declared once: its path, a class of `Parameters`, and the function that gives its result.
+
+The clients' methods, the HTTP route and the command's options all follow from that. Clients import every declaration,
+so nothing here or in one may import Redis.
+"""
+
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from functools import cached_property
+from inspect import Parameter, Signature, signature
+from types import MethodType
+from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, get_type_hints, overload
+
+from pydantic import TypeAdapter, ValidationError
+
+from runfold.engine.context import Context
+from runfold.engine.models import Item, Page
+from runfold.engine.reading import Result, Rule
+from runfold.errors import InvalidInput
+
+Arguments = ParamSpec("Arguments")
+Asked = TypeVar("Asked")
+
+
+class Source(Protocol):
+    """What a query can be a method of: a store, or a client of a server."""
+
+    def _ask(self, query: "Query[..., Any]", asked: Any) -> Any: ...
+
+
+class AsyncSource(Source, Protocol):
+    async def aclose(self) -> None: ...
+
+
+class SyncSource:
+    def each(
+        self, listing: Callable[Arguments, Page[Item]], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Iterator[Item]:
+        """The items of every page: `client.each(client.runs, outcome="failed")`."""
+        while True:
+            page = listing(*args, **kwargs)
+            yield from page.items
+            if page.next is None:
+                return
+            kwargs["cursor"] = page.next
+
+
+class Query(Generic[Arguments, Result]):
+    """In a class, it is a method that takes the arguments of `model`. One with no `rule` needs the store itself."""
+
+    def __init__(
+        self,
+        path: str,
+        model: Callable[Arguments, Any],
+        result: type[Result],
+        doc: str | None = None,
+        method: str = "GET",
+        rule: Callable[[Context, Any], Rule[Result]] | None = None,
+    ) -> None:
+        self.model: Any = model
+        self.path, self.result, self.method, self.rule = path, result, method, rule
+        self.__doc__ = doc
+
+    @cached_property
+    def _validator(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.model)
+
+    def checked(self, given: Mapping[str, Any], spelled: Callable[[str], str] = str) -> Any:
+        """An instance of `model`. Raises `InvalidInput`, with each wrong parameter named as `spelled`."""
+        try:
+            return self._validator.validate_python(given)
+        except ValidationError as error:
+            raise InvalidInput(one_line((spelled(str(one["loc"][0])), one["msg"]) for one in error.errors())) from None
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.__name__ = self.__qualname__ = name
+
+    @property
+    def __signature__(self) -> Signature:
+        types = get_type_hints(self.model)
+        plain = [one.replace(annotation=types[one.name]) for one in parameters_of(self.model)]
+        return Signature([Parameter("self", Parameter.POSITIONAL_ONLY), *plain], return_annotation=self.result)
+
+    def __call__(self, source: Source, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+        return source._ask(self, self.model(*args, **kwargs))
+
+    @overload
+    def __get__(self, source: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, source: AsyncSource, owner: type) -> Callable[Arguments, Coroutine[Any, Any, Result]]: ...
+    @overload
+    def __get__(self, source: Source, owner: type) -> Callable[Arguments, Result]: ...
+    def __get__(self, source: Source | None, owner: type) -> Any:
+        return self if source is None else MethodType(self, source)
+
+
+def query(
+    path: str, model: Callable[Arguments, Asked]
+) -> Callable[[Callable[[Context, Asked], Rule[Result]]], Query[Arguments, Result]]:
+    """Declare the function that answers `GET /api/v1/<path>`. Its annotation names the result's model."""
+    return lambda rule: Query(path, model, rule.__annotations__["return"], rule.__doc__, rule=rule)
+
+
+def parameters_of(model: Callable[..., Any]) -> list[Parameter]:
+    """Annotated with their help and their limits. Those that many queries share come last."""
+    shared = {"limit": 1, "cursor": 2, "at": 3}
+    return sorted(signature(model).parameters.values(), key=lambda one: shared.get(one.name, 0))
+
+
+def one_line(mistakes: Iterable[tuple[str, str]]) -> str:
+    """From each parameter's name and what is wrong with it. A union gives a message for each member: one is enough."""
+    first: dict[str, str] = {}
+    for name, message in mistakes:
+        first.setdefault(name, f"{name}: {message.removeprefix('Value error, ')}")
+    return "; ".join(first.values())

@@ -1,0 +1,256 @@
+"""Batched reads for rules.
+
+A rule is a coroutine that awaits a `Reader`. No event loop is involved: `Reader.run` advances every coroutine until
+all wait, answers them in one round trip, and repeats. So a thousand rules cost the round trips of the deepest one.
+"""
+
+import types
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Hashable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+from runfold.engine.index_queries import Count, Members, Newest, Oldest, Overlay, Query, Scored
+from runfold.engine.tables import FactTable, Record, Table
+
+Result = TypeVar("Result")
+Rule: TypeAlias = Coroutine[Any, Any, Result]
+
+_LARGEST_PAGE = 1_000
+_MOST_AT_ONCE = 1_000
+_PENDING = object()
+
+Fetch: TypeAlias = Callable[
+    [Mapping[Table[Any], Sequence[str]], Sequence[Query]], tuple[Sequence[Sequence[Any]], Sequence[Any]]
+]
+"""One round trip: the records of each table (None where missing), and the answer to each query."""
+
+
+@types.coroutine
+def _next_round_trip() -> Generator[None, None, None]:
+    yield
+
+
+async def together(rules: Iterable[Rule[Result]]) -> list[Result]:
+    """Run rules side by side, so that they share round trips. A rule that has not started takes little memory."""
+    waiting = list(enumerate(rules))
+    results: list[Any] = [None] * len(waiting)
+    try:
+        while True:
+            paused: list[tuple[int, Rule[Result]]] = []
+            for position, entry in enumerate(waiting):
+                if len(paused) == _MOST_AT_ONCE:
+                    paused += waiting[position:]
+                    break
+                try:
+                    entry[1].send(None)
+                except StopIteration as finished:
+                    results[entry[0]] = finished.value
+                else:
+                    paused.append(entry)
+            if not paused:
+                return results
+            waiting = paused
+            await _next_round_trip()
+    except BaseException:
+        for _, rule in waiting:
+            rule.close()
+        raise
+
+
+class Reader:
+    """Reads each record once, and lets a derivation see its own writes: in indexes, after `reindex`."""
+
+    def __init__(self, fetch: Fetch) -> None:
+        self._fetch = fetch
+        self._records: dict[Table[Any], dict[str, Any]] = {}
+        self._wanted: dict[Table[Any], set[str]] = {}
+        self._queries: list[Query] = []
+        self._answers: Sequence[Any] = ()
+        self.replaced: dict[Table[Any], dict[str, Any]] = {}
+        """The stored record behind each one that `put` replaced."""
+        self._indexed_as: dict[Table[Any], dict[str, Any]] = {}
+        self._overlay = Overlay()
+        self._results: dict[Hashable, Any] = {}
+        self._pinned: set[Hashable] = set()
+
+    def run(self, rule: Rule[Result]) -> Result:
+        try:
+            while True:
+                rule.send(None)
+                if not (self._wanted or self._queries):
+                    continue  # All wait for a result that `once` has just got.
+                wanted = {table: list(keys) for table, keys in self._wanted.items()}
+                found, self._answers = self._fetch(wanted, self._queries)
+                for (table, keys), records in zip(wanted.items(), found, strict=True):
+                    known = self._records[table]
+                    for key, record in zip(keys, records, strict=True):
+                        known.setdefault(key, record)
+                self._wanted, self._queries = {}, []
+        except StopIteration as finished:
+            result: Result = finished.value
+            return result
+        finally:
+            rule.close()
+
+    def known(self, table: Table[Record]) -> dict[str, Record | None]:
+        """The records of a table that have been read or put."""
+        if table not in self._records:
+            self._records[table] = {}
+        return self._records[table]
+
+    def forget_facts(self) -> None:
+        """Keep a long scan's memory flat. Only for a rule that runs alone."""
+        for table, known in self._records.items():
+            if isinstance(table, FactTable):
+                known.clear()
+        self._results = {key: result for key, result in self._results.items() if key in self._pinned}
+
+    async def once(self, key: Hashable, rule: Callable[[], Rule[Result]]) -> Result:
+        """Share a rule's result among all who ask with this key, until facts are forgotten or indexes change."""
+        while self._results.get(key) is _PENDING:
+            await _next_round_trip()
+        if key not in self._results:
+            self._results[key] = _PENDING
+            try:
+                self._results[key] = await rule()
+            except BaseException:
+                self._results.pop(key, None)
+                raise
+        result: Result = self._results[key]
+        return result
+
+    def pin(self, key: Hashable) -> None:
+        """Keep a result of `once` that is too dear to work out again after `forget_facts`."""
+        self._pinned.add(key)
+
+    def reindex(self, table: Table[Any]) -> None:
+        """Show the records put so far in their indexes too. Only for a rule that runs alone."""
+        for key, old in self._indexed_as.pop(table, {}).items():
+            if (new := self._records[table][key]) != old:
+                self._overlay.replace(*({} if one is None else table.entries(key, one) for one in (old, new)))
+                self._results = {}
+
+    def put(self, table: Table[Record], key: str, record: Record | None) -> None:
+        """Replace a record that has been read; None deletes it."""
+        known = self.known(table)
+        self.replaced.setdefault(table, {}).setdefault(key, known[key])
+        self._indexed_as.setdefault(table, {}).setdefault(key, known[key])
+        known[key] = record
+
+    async def get(self, table: Table[Record], key: str) -> Record | None:
+        known = self.known(table)
+        if key not in known:
+            self._wanted.setdefault(table, set()).add(key)
+            await _next_round_trip()
+        return known[key]
+
+    async def many(self, table: Table[Record], keys: Iterable[str]) -> dict[str, Record]:
+        """Those that exist, in the order of `keys`."""
+        known = self.known(table)
+        keys = list(keys)
+        if missing := [key for key in keys if key not in known]:
+            self._wanted.setdefault(table, set()).update(missing)
+            await _next_round_trip()
+        return {key: record for key in keys if (record := known[key]) is not None}
+
+    async def _ask(self, queries: Sequence[Query]) -> Sequence[Any]:
+        if not queries:
+            return ()
+        first = len(self._queries)
+        overlay = self._overlay if self._overlay.touches(queries) else None
+        self._queries += map(overlay.widen, queries) if overlay else queries
+        await _next_round_trip()
+        answers = self._answers[first : first + len(queries)]
+        return list(map(overlay.apply, queries, answers)) if overlay else answers
+
+    async def members(self, key: str, prefix: str = "", start: str = "", limit: int = -1) -> list[str]:
+        answer: list[str] = (await self._ask([Members(key, prefix, start, limit)]))[0]
+        return answer
+
+    async def members_of_each(self, keys: Iterable[str], prefix: str = "", limit: int = -1) -> Sequence[list[str]]:
+        return await self._ask([Members(key, prefix, limit=limit) for key in keys])
+
+    async def newest(self, key: str, limit: int) -> list[Scored]:
+        answer: list[Scored] = (await self._ask([Newest(key, limit)]))[0]
+        return answer
+
+    async def newest_of_each(self, keys: Iterable[str], limit: int) -> Sequence[list[Scored]]:
+        return await self._ask([Newest(key, limit) for key in keys])
+
+    async def tops(self, keys: Iterable[str]) -> list[Scored | None]:
+        """The greatest entry of each index."""
+        return [entries[0] if entries else None for entries in await self.newest_of_each(keys, 1)]
+
+    async def ends(self, key: str) -> tuple[Scored, Scored] | None:
+        """The least and the greatest entry."""
+        least, greatest = await self._ask([Oldest(key), Newest(key)])
+        return (least[0], greatest[0]) if greatest else None
+
+    async def counts(self, keys: Iterable[str]) -> Sequence[int]:
+        return await self._ask([Count(key) for key in keys])
+
+    async def ascending(self, key: str, prefix: str = "", start: str = "") -> AsyncIterator[str]:
+        while page := await self.members(key, prefix, start, _LARGEST_PAGE):
+            for member in page:
+                yield member
+            if len(page) < _LARGEST_PAGE:
+                return
+            start = page[-1] + "\x00"
+
+    async def descending(self, key: str, below: Scored | None = None, size: int = 1) -> AsyncIterator[Scored]:
+        """Entries less than `below`, greatest first, in pages that grow from `size`."""
+        at_most, offset = below[0] if below else None, 0
+        while True:
+            page: list[Scored] = (await self._ask([Newest(key, size, at_most, offset)]))[0]
+            for entry in page:
+                offset = offset + 1 if entry[0] == at_most else 1
+                at_most = entry[0]
+                if below is None or entry < below:
+                    below = entry
+                    yield entry
+            if len(page) < size:
+                return
+            size = min(size * 4, _LARGEST_PAGE)
+
+
+async def pages_newest_first(
+    read: Reader, keys: list[str], below: Scored | None, size: int
+) -> AsyncIterator[list[Scored]]:
+    """Several indexes merged, greatest first."""
+
+    async def page_of(key: str) -> list[Scored]:
+        page = []
+        async for entry in read.descending(key, below, size + 1):
+            page.append(entry)
+            if len(page) == size:
+                break
+        return page
+
+    while True:
+        merged = sorted({entry for page in await together(map(page_of, keys)) for entry in page}, reverse=True)[:size]
+        if merged:
+            yield merged
+        if len(merged) < size:
+            return
+        below, size = merged[-1], max(size, _LARGEST_PAGE)
+
+
+async def shared_pages(
+    read: Reader, key: Hashable, indexes: list[str], interpret: Callable[[list[Scored]], Rule[Result]]
+) -> AsyncIterator[tuple[Result, int]]:
+    """Several indexes merged, greatest first, in pages that grow from one entry. Each comes with its least score.
+
+    A page is read and interpreted once for all who ask with the same key.
+    """
+
+    async def page(below: Scored | None, size: int) -> tuple[Result, Scored, bool] | None:
+        entries: list[Scored] = await anext(pages_newest_first(read, indexes, below, size + 1), [])
+        return (await interpret(entries[:size]), entries[:size][-1], len(entries) > size) if entries else None
+
+    below, size = None, 1
+    while found := await read.once((key, below, size), partial(page, below, size)):
+        result, below, more = found
+        yield result, below[0]
+        if not more:
+            return
+        size = min(size * 4, _LARGEST_PAGE)

@@ -1,0 +1,55 @@
+"""How a kind of record is declared to the store, which itself knows no rules."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from runfold.engine.changes import Change
+
+Record = TypeVar("Record")
+
+Entries: TypeAlias = dict[tuple[str, str], int]
+"""(index, member) to score. Entries are a function of one record, so the store writes only their difference."""
+
+SHARED = "^"
+"""Starts the name of an index whose entries several records may give. None is ever removed, and a score only rises."""
+
+
+def _no_entries(key: str, record: object) -> Entries:
+    return {}
+
+
+def _no_marks(key: str, old: object, new: object) -> Iterable[str]:
+    return ()
+
+
+def _no_change(key: str, old: object, new: object) -> Change | None:
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Generic[Record]):
+    """Records of one type, by key. Those of a plain table are derived."""
+
+    name: str
+    type: type[Record]
+    entries: Callable[[str, Record], Entries] = _no_entries
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FactTable(Table[Record]):
+    """Facts: what events say, merged."""
+
+    merge: Callable[[Record, Record], Record]
+    marks: Callable[[str, Record | None, Record], Iterable[str]] = _no_marks
+    """What must be derived again when a fact changes."""
+    change: Callable[[str, Record | None, Record], Change | None] = _no_change
+    """What the feed announces when a fact changes."""
+    recurs: bool = False
+    """Most events give the same few keys, so under a backlog these facts are merged in memory for longer."""
+    shed: Callable[[str, Record], tuple[Record, "Facts"]] | None = None
+    """Splits a fact that has outgrown its record. The facts that it sheds are stored before what is left."""
+
+
+Facts: TypeAlias = list[tuple[FactTable[Any], str, Any]]
+"""(table, key, fact) triples."""

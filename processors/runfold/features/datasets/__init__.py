@@ -1,0 +1,1 @@
+"""Datasets: their names and aliases, schemas and assertions."""

@@ -1,0 +1,178 @@
+"""The dataset fact: what events say about one dataset name. Aliases are resolved later."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import Final
+
+from runfold.engine.merging import Key, Latest, Merge, Stored, Value, later, latest, newest, unite, value_of
+from runfold.engine.reading import Reader
+from runfold.engine.tables import Entries, FactTable
+from runfold.features.datasets import keys as dataset_keys
+from runfold.features.freshness import keys as freshness_keys
+from runfold.names import SEPARATOR
+
+RENAMED_AWAY: Final = "RENAMED"
+"""The `lifecycle` of an input that the run renamed, and so dropped."""
+
+
+class Use(Stored):
+    """A run's use of one dataset name."""
+
+    at: int
+    rows: Latest[int | None] = None
+    version: Latest[str | None] = None
+    lifecycle: Latest[str | None] = None
+    partitions: Latest[tuple[str, ...]] = None
+    implied: bool = False
+    """Only column lineage names this input, so it may be no dataset at all."""
+
+    @property
+    def named_partitions(self) -> tuple[str, ...]:
+        return () if self.partitions is None else self.partitions[1]
+
+
+def merge_uses(a: Use, b: Use) -> Use:
+    return Use(
+        a.at if a.at > b.at else b.at,
+        latest(a.rows, b.rows),
+        (a.version or b.version) and latest(a.version, b.version),
+        (a.lifecycle or b.lifecycle) and latest(a.lifecycle, b.lifecycle),
+        (a.partitions or b.partitions) and latest(a.partitions, b.partitions),
+        a.implied and b.implied,
+    )
+
+
+# A link's key is one of these types and the name that it points to.
+TABLE_LINK, LOCATION_LINK, OTHER_LINK = "T", "L", "O"
+
+
+CLAIMS_KEPT = 100
+
+
+class Assertion(Stored):
+    failed: bool | None
+    """None if it never ran."""
+    name: str
+    column: str | None
+    severity: str | None
+    job: str | None = None
+    """Empty for a dataset event, and None in a result from format 1."""
+    expected: str | None = None
+    actual: str | None = None
+    lapses: bool = False
+    """It is gone once a build ends without reporting it."""
+
+
+def schema_rank(typed: bool, from_writer: bool) -> int:
+    return 2 * typed + from_writer
+
+
+class DatasetFact(Stored):
+    schemas: dict[int, tuple[int, bytes]] | None = None
+    """The latest of each rank, as JSON [name, type] pairs: most events repeat it, and only a view needs it decoded."""
+    owners: Latest[tuple[str, ...]] = None
+    description: Latest[str | None] = None
+    is_view: Latest[bool] = None
+    links: dict[str, int] | None = None
+    """When each symlink was last declared."""
+    assertions: dict[str, tuple[int, Assertion]] | None = None
+    claims: tuple[tuple[int, str | None, str | None], ...] = ()
+    """The time, version and lifecycle change of the latest dataset events, newest first."""
+    partitioned: bool = False
+    links_deleted: Latest[None] = None
+    assertions_deleted: Latest[None] = None
+    schemas_deleted: Latest[None] = None
+    not_run: dict[str, int] | None = None
+    """When each assertion was last reported as never having run."""
+
+    def current_links(self) -> set[str]:
+        deleted = self.links_deleted
+        return {link for link, at in (self.links or {}).items() if deleted is None or at > deleted[0]}
+
+    def schema(self) -> bytes:
+        deleted = self.schemas_deleted
+        best_first = sorted((self.schemas or {}).items(), reverse=True)
+        return next((fields for _, (at, fields) in best_first if deleted is None or at > deleted[0]), b"[]")
+
+
+NOTHING_KNOWN = DatasetFact()
+
+
+def merge_assertions(a: tuple[int, Assertion], b: tuple[int, Assertion]) -> tuple[int, Assertion]:
+    """A test that never ran does not replace a result."""
+    if (a[1].failed is None) != (b[1].failed is None):
+        return b if a[1].failed is None else a
+    return later(a, b)
+
+
+def _merge_maps(a: dict[Key, Value] | None, b: dict[Key, Value] | None, merge: Merge[Value]) -> dict[Key, Value] | None:
+    return unite(a, b, merge) if a and b else a or b
+
+
+def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
+    if b == NOTHING_KNOWN:
+        return a
+    return DatasetFact(
+        _merge_maps(a.schemas, b.schemas, later),
+        (a.owners or b.owners) and latest(a.owners, b.owners),
+        (a.description or b.description) and latest(a.description, b.description),
+        (a.is_view or b.is_view) and latest(a.is_view, b.is_view),
+        _merge_maps(a.links, b.links, max),
+        _merge_maps(a.assertions, b.assertions, merge_assertions),
+        (a.claims or b.claims) and newest(a.claims, b.claims, CLAIMS_KEPT),
+        a.partitioned or b.partitioned,
+        (a.links_deleted or b.links_deleted) and latest(a.links_deleted, b.links_deleted),
+        (a.assertions_deleted or b.assertions_deleted) and latest(a.assertions_deleted, b.assertions_deleted),
+        (a.schemas_deleted or b.schemas_deleted) and latest(a.schemas_deleted, b.schemas_deleted),
+        _merge_maps(a.not_run, b.not_run, max),
+    )
+
+
+def _entries(name: str, fact: DatasetFact) -> Entries:
+    return {(dataset_keys.LINKED_FROM + link[1:], name): 0 for link in fact.current_links()} if fact.links else {}
+
+
+def _what_status_reads(fact: DatasetFact) -> tuple[object, ...]:
+    # With their times, since those decide between the facets of a dataset's several names.
+    return fact.is_view, fact.assertions, fact.assertions_deleted, fact.not_run, fact.claims, fact.partitioned
+
+
+def _marks(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:
+    found = [dataset_keys.DIRTY_LISTED + name] if old is None else []
+    if old is None or _what_status_reads(old) != _what_status_reads(new):
+        found.append(freshness_keys.DIRTY_DATASET + name)
+    if new.links and new.current_links() != (old.current_links() if old else set()):
+        found.append(dataset_keys.DIRTY_LINKS + name)
+    return found
+
+
+DATASET_FACTS = FactTable("dataset", DatasetFact, _entries, merge=merge_datasets, marks=_marks, recurs=True)
+
+
+async def combined_fact(read: Reader, names: Iterable[str]) -> DatasetFact:
+    """What is known of one dataset under all its names."""
+    facts = (await read.many(DATASET_FACTS, names)).values()
+    return reduce(merge_datasets, facts) if facts else NOTHING_KNOWN
+
+
+async def listed_inputs(read: Reader, inputs: dict[str, Use]) -> tuple[dict[str, Use], list[str]]:
+    """A run's inputs, and apart from them the names in its column lineage that no event lists as a dataset."""
+    implied = [name for name, use in inputs.items() if use.implied]
+    if not implied:
+        return inputs, []
+    listed = await read.many(DATASET_FACTS, implied)
+    kept = {name: use for name, use in inputs.items() if not use.implied or name in listed}
+    return kept, [name for name in implied if name not in listed]
+
+
+def is_view(fact: DatasetFact) -> bool:
+    return bool(value_of(fact.is_view))
+
+
+def _partition_entries(key: str, _: bool) -> Entries:
+    namespace, name, partition = key.split(SEPARATOR, 2)
+    return {(f"{dataset_keys.PARTITIONS}{namespace}{SEPARATOR}{name}", partition): 0}
+
+
+PARTITION_FACTS = FactTable("partition", bool, _partition_entries, merge=max)
+"""That a partition exists. The key is the dataset name and the partition's id."""

@@ -1,0 +1,196 @@
+"""Dataset views and lists."""
+
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal
+
+from msgspec import json
+
+from runfold.engine.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
+from runfold.engine.merging import value_of
+from runfold.engine.models import Page
+from runfold.engine.queries import query
+from runfold.engine.reading import Reader, together
+from runfold.errors import NotFound
+from runfold.features.datasets.aliases import ALIASES, all_names, canonical_name
+from runfold.features.datasets.facts import combined_fact
+from runfold.features.datasets.models import Dataset, DatasetBrief, Partition, QualityResult, SchemaField
+from runfold.features.datasets.quality import current_results
+from runfold.features.freshness import keys as freshness_keys
+from runfold.features.freshness.causes import causes_of
+from runfold.features.freshness.claims import Write
+from runfold.features.freshness.flags import Freshness
+from runfold.features.freshness.lateness import CALM_LEVELS, lateness_at
+from runfold.features.freshness.models import DatasetChange, LastWrite, Late
+from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus, changes_of
+from runfold.features.freshness.writes import partition_ids
+from runfold.features.parameters import InNamespace, Judged, Named, Paged, about
+from runfold.features.runs.failures import is_partial
+from runfold.names import within
+from runfold.times import moment, optional_moment
+
+
+async def existing_dataset(read: Reader, name: str) -> tuple[str, DatasetStatus]:
+    """Its canonical name and its status."""
+    dataset = await canonical_name(read, name)
+    if (status := await read.get(DATASET_STATUS, dataset)) is None:
+        raise NotFound(f"No dataset is named {shown(name)}")
+    return dataset, status
+
+
+async def late_view(context: Context, dataset: str, status: DatasetStatus) -> Late | None:
+    late = await lateness_at(context.read, context.policies, dataset, status, context.at)
+    return None if late is None else Late(level=late.level, due_at=optional_moment(late.due_at), message=late.message)
+
+
+async def _write_view(read: Reader, dataset: str, write: Write | None) -> LastWrite | None:
+    if write is None:
+        return None
+    return LastWrite(
+        at=moment(write.at),
+        run_id=write.run_id,
+        job=None if write.job is None else name_of(write.job),
+        row_count=write.row_count,
+        version=write.version,
+        partial=await is_partial(read, write.run_id, await all_names(read, dataset)),
+    )
+
+
+async def _brief_fields(context: Context, dataset: str, status: DatasetStatus) -> dict[str, Any]:
+    names = await all_names(context.read, dataset)
+    fact = await combined_fact(context.read, names)
+    return name_fields(dataset) | {
+        "aliases": names_of(name for name in names if name != dataset),
+        "owners": value_of(fact.owners) or (),
+        "description": value_of(fact.description),
+        "dropped": status.dropped,
+        "truncated": status.truncated,
+        "quality": [
+            QualityResult(
+                name=result.name,
+                job=name_of(result.job) if result.job else None,
+                column=result.column,
+                severity=result.severity,
+                success=None if result.failed is None else not result.failed,
+                expected=result.expected,
+                actual=result.actual,
+                at=moment(at),
+            )
+            for at, result in current_results(fact, status.built_at)
+        ],
+        "last_write": await _write_view(context.read, dataset, status.last_write),
+        "changes": changes_of(dataset, status.raised, status.witnesses),
+        "stale_partitions": status.stale_partitions,
+        "late": await late_view(context, dataset, status),
+    }
+
+
+async def dataset_brief(context: Context, dataset: str, status: DatasetStatus) -> DatasetBrief:
+    return DatasetBrief(**await _brief_fields(context, dataset, status))
+
+
+async def dataset_view(context: Context, name: str, limit: int, cursor: str | None = None) -> Dataset:
+    read = context.read
+    dataset, status = await existing_dataset(read, name)
+    fields = await _brief_fields(context, dataset, status)
+    partitions = await _partition_page(context, dataset, limit, cursor)
+    schema = (await combined_fact(read, await all_names(read, dataset))).schema()
+    return Dataset(
+        **fields,
+        fields=[SchemaField(name=field, type=type_) for field, type_ in json.decode(schema)],
+        causes=await causes_of(context, dataset, status),
+        partitions=partitions.items,
+        partitions_next=partitions.next,
+    )
+
+
+async def _partition_page(context: Context, name: str, limit: int, cursor: str | None) -> Page[Partition]:
+    read = context.read
+    dataset, status = await existing_dataset(read, name)
+
+    async def partition(id_: str) -> Partition:
+        freshness = Freshness(read, context.policies)
+        standing = await freshness.standing((dataset, id_))
+        changes: Any = await freshness.changes(dataset, status.is_view, standing)
+        write = await _write_view(read, dataset, standing[0] if standing else None)
+        return Partition(id=id_, last_write=write, changes=changes)
+
+    ids, following = cut_page(await partition_ids(read, dataset, start_after(cursor), limit + 1), limit, str)
+    return Page[Partition](items=await together(map(partition, ids)), next=following)
+
+
+class NamedDataset(Named):
+    among = "dataset"
+
+
+class PagedDataset(NamedDataset, Paged): ...
+
+
+class OneDataset(PagedDataset, Judged): ...
+
+
+@query("dataset", OneDataset)
+async def one_dataset(context: Context, asked: OneDataset) -> Dataset:
+    """`limit` and `cursor` page its partitions."""
+    return await dataset_view(context, asked.ref, asked.limit, asked.cursor)
+
+
+@query("partitions", PagedDataset)
+async def partition_list(context: Context, asked: PagedDataset) -> Page[Partition]:
+    return await _partition_page(context, asked.ref, asked.limit, asked.cursor)
+
+
+class DatasetFilter(Paged, Judged):
+    namespace: InNamespace = None
+    _: KW_ONLY
+    late: Annotated[str | None, about("Only at this level, or `any` for all but ok and unknown.", "Level")] = None
+    change: Annotated[
+        Literal[DatasetChange, "any"] | None, about("Only with this change, such as code_changed, or `any`.")
+    ] = None
+    failing: Annotated[bool, about("Only with a failing quality assertion.")] = False
+
+    def index(self) -> str:
+        if self.failing:
+            return freshness_keys.DATASETS_FAILING
+        if self.late:
+            return freshness_keys.DATASETS_WITH_POLICY
+        return freshness_keys.DATASETS_WITH_CHANGES if self.change else freshness_keys.DATASETS
+
+    async def matches(self, context: Context, dataset: str, status: DatasetStatus) -> bool:
+        if self.change:
+            changes = changes_of(dataset, status.raised, status.witnesses)
+            if not (changes if self.change == "any" else self.change in changes):
+                return False
+        if self.late:
+            late = await late_view(context, dataset, status)
+            return late is not None and (
+                late.level not in CALM_LEVELS if self.late == "any" else late.level == self.late
+            )
+        return True
+
+
+async def matching_datasets(
+    context: Context, wanted: DatasetFilter, start: str, limit: int
+) -> list[tuple[str, DatasetStatus]]:
+    read = context.read
+    prefix, size = "" if wanted.namespace is None else within(wanted.namespace), min(limit, 1_000)
+    found: list[tuple[str, DatasetStatus]] = []
+    while len(found) < limit and (page := await read.members(wanted.index(), prefix, start, size)):
+        await read.many(ALIASES, page)
+        for dataset, status in (await read.many(DATASET_STATUS, page)).items():
+            if await wanted.matches(context, dataset, status):
+                found.append((dataset, status))
+        start, size = page[-1] + "\x00", 1_000
+    return found
+
+
+@query("datasets", DatasetFilter)
+async def dataset_list(context: Context, asked: DatasetFilter) -> Page[DatasetBrief]:
+    found = await matching_datasets(context, asked, start_after(asked.cursor), asked.limit + 1)
+    page, following = cut_page(found, asked.limit, lambda item: item[0])
+    return Page[DatasetBrief](items=await together(dataset_brief(context, *item) for item in page), next=following)
+
+
+class DatasetQueries:
+    dataset = one_dataset
+    datasets = dataset_list
+    partitions = partition_list

@@ -1,0 +1,1 @@
+"""Runfold's own status, and its rejects."""

@@ -1,0 +1,102 @@
+"""The health of a deployment, and the events that it rejected."""
+
+from datetime import datetime
+
+from runfold.engine.models import View
+
+
+class StoreStatus(View):
+    address: str
+    format: int
+    version: str
+    memory_bytes: int
+    """Used by the whole Redis server."""
+    max_memory_bytes: int | None
+
+
+class DerivationStatus(View):
+    backlog: int
+    """Views that wait to be brought up to date."""
+    set_aside: int
+    """Views that are out of date because deriving them keeps failing."""
+
+
+class Subscriber(View):
+    name: str
+    cursor: str
+    lag: int
+
+
+class FeedStatus(View):
+    head: str
+    """The cursor of the newest change."""
+    length: int
+    subscribers: list[Subscriber]
+
+
+class Member(View):
+    id: str
+    host: str
+    partitions: list[int]
+
+
+class PartitionStatus(View):
+    partition: int
+    start: int
+    end: int
+    offset: int
+    """The next to fold, as the store has it."""
+    lag: int
+
+
+class Gap(View):
+    """Offsets from `start` up to `end` expired before a worker read them."""
+
+    topic: str
+    partition: int
+    start: int
+    end: int
+    at: datetime
+
+
+class KafkaStatus(View):
+    servers: str
+    topic: str
+    group: str
+    members: list[Member] | None
+    """Null when the brokers do not tell."""
+    partitions: list[PartitionStatus]
+    lag: int | None
+    """Null when the brokers do not tell."""
+    gaps: list[Gap]
+    """The newest 100."""
+    expired: int
+    """How many offsets all gaps have spanned."""
+    relay_lag: int
+    """Changes that are not yet on the changes topic."""
+
+
+class Status(View):
+    problems: list[str]
+    """What needs attention, in plain words. Empty when all is well."""
+    store: StoreStatus
+    runs: dict[str, int]
+    """By state."""
+    late_datasets: dict[str, int]
+    """By the level last announced."""
+    derivation: DerivationStatus
+    feed: FeedStatus
+    rejects: int
+    """How many there have ever been."""
+    kafka: KafkaStatus | None
+    """Null with no broker."""
+
+
+class Reject(View):
+    id: str
+    at: datetime
+    reason: str
+    origin: str
+    """`topic[partition]@offset`, `file:line` or `http`."""
+    size: int
+    """Of the payload, in bytes."""

@@ -1,0 +1,59 @@
+"""Where claims are indexed: by scope, which is a part of a dataset name, and within that by claimant.
+
+So each job's latest claims are found without reading those of the others.
+"""
+
+from collections.abc import Iterator
+
+from runfold.engine.merging import value_of
+from runfold.engine.tables import Entries
+from runfold.features.datasets.facts import RENAMED_AWAY, Use
+from runfold.features.freshness import keys as freshness_keys
+from runfold.features.runs.facts import RunFact
+from runfold.names import SEPARATOR
+
+WHOLE, ANY_PARTITION, ONE_PARTITION = "w", "a", "p"
+
+# A claimant is a job's digest, or one of these.
+EARLIER_OUTPUTS = "-"  # what rolling streams have shed
+RESETS = "!"  # a second entry for each claim that may remove earlier writes
+
+
+def scope(name: str, part: str) -> str:
+    return f"{name}{SEPARATOR}{part}"
+
+
+def claims_index(scope: str, claimant: str) -> str:
+    return f"{freshness_keys.CLAIMS}{scope}{SEPARATOR}{claimant}"
+
+
+def claimed_uses(run: RunFact) -> Iterator[tuple[str, Use]]:
+    """Its outputs, and the inputs that it renamed."""
+    yield from run.current(run.outputs).items()
+    for name, use in run.current(run.inputs).items():
+        if use.lifecycle is not None and use.lifecycle[1] == RENAMED_AWAY:
+            yield name, Use(use.at, lifecycle=(use.at, "DROP"))
+
+
+def add_claim(entries: Entries, name: str, use: Use, claimant: str, run_id: str, at: int) -> None:
+    partitions = use.named_partitions
+    resets = value_of(use.lifecycle) in (("OVERWRITE",) if partitions else ("DROP", "CREATE", "RENAME"))
+    for part in (ANY_PARTITION, *(ONE_PARTITION + id_ for id_ in partitions)) if partitions else (WHOLE,):
+        claimed = scope(name, part)
+        entries[claims_index(claimed, claimant), run_id] = at
+        entries[freshness_keys.CLAIMANTS + claimed, claimant] = at
+        if resets:
+            entries[claims_index(claimed, RESETS), run_id] = at
+
+
+def use_marks(name: str, use: Use) -> list[str]:
+    partitions = use.named_partitions
+    return (
+        [f"{freshness_keys.DIRTY_PARTITION}{name}{SEPARATOR}{id_}" for id_ in partitions]
+        if partitions
+        else [freshness_keys.DIRTY_DATASET + name]
+    )
+
+
+def claim_marks(run: RunFact) -> list[str]:
+    return [] if run.claimed_at is None else [mark for claimed in claimed_uses(run) for mark in use_marks(*claimed)]

@@ -1,0 +1,207 @@
+"""The stage of a round that derives datasets: first what each holds, then how it compares with its sources."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from runfold.engine.changes import named_change
+from runfold.engine.rounds import Round
+from runfold.features.datasets import keys as dataset_keys
+from runfold.features.datasets.aliases import ALIASES, all_names, canonical_names
+from runfold.features.datasets.facts import combined_fact, is_view
+from runfold.features.datasets.quality import failing_names, last_tested_build
+from runfold.features.freshness import keys as freshness_keys
+from runfold.features.freshness.claims import footprint_of
+from runfold.features.freshness.deliveries import last_delivery
+from runfold.features.freshness.flags import Freshness
+from runfold.features.freshness.lateness import levels_to_announce
+from runfold.features.freshness.propagation import spread_flags
+from runfold.features.freshness.status import (
+    DATA_FLAG,
+    DATASET_STATUS,
+    PARTITION_STATUS,
+    DatasetStatus,
+    PartitionStatus,
+    changes_of,
+    is_shared_sources,
+    partition_key,
+    shared_sources_key,
+    split_partition_key,
+)
+from runfold.features.freshness.writes import History, partition_ids
+from runfold.names import digest
+
+_NEW = DatasetStatus()
+
+
+class FreshnessDerivation:
+    def __init__(self, round_: Round) -> None:
+        self._round, self._read, self._policies = round_, round_.read, round_.policies
+        self._partitions: set[str] = set()
+        self._recast: list[str] = []
+        """Datasets whose partitions' common part changed."""
+        self._shared: set[str] = set()
+        """Wide runs whose sources something judged in this round depends on."""
+
+    async def run(self) -> None:
+        round_, read = self._round, self._read
+        if round_.has_new_policies:
+            everything = await read.members(freshness_keys.DATASETS)
+            round_.follow_ups += [freshness_keys.DIRTY_DATASET + name for name in everything]
+        await self._follow_aliases(round_.dirty[dataset_keys.DIRTY_GROUP])
+        names, self._partitions = (
+            round_.take(freshness_keys.DIRTY_DATASET),
+            await self._canonical(round_.take(freshness_keys.DIRTY_PARTITION)),
+        )
+        woken = {key for key in names if is_shared_sources(key)}
+        marked = {*await canonical_names(read, names - woken), *(split_partition_key(k)[0] for k in self._partitions)}
+        await round_.in_groups(map(self._read_contents, marked))
+
+        affected = await round_.dependents(freshness_keys.DIRTY_DATASET, marked | woken)
+        affected |= await round_.dependents(freshness_keys.DIRTY_PARTITION, self._partitions)
+        affected |= await round_.dependents(freshness_keys.DIRTY_WHOLE, self._recast)
+        while found := _keys(freshness_keys.DIRTY_DATASET, affected, shared=True) - woken:
+            woken |= found
+            affected |= await round_.dependents(freshness_keys.DIRTY_DATASET, found)
+        await round_.in_groups(map(self._add_partitions, self._recast))
+        recounted = await round_.in_groups(
+            map(self._judge_partition, self._partitions | _keys(freshness_keys.DIRTY_PARTITION, affected))
+        )
+        read.reindex(PARTITION_STATUS)
+
+        judged = await read.many(
+            DATASET_STATUS, marked | _keys(freshness_keys.DIRTY_DATASET, affected) | set(filter(None, recounted))
+        )
+        await round_.in_groups(self._judge(name, status) for name, status in judged.items())
+        await self._keep_shared_sources(woken)
+        await spread_flags(read)
+        for name, stored in read.replaced.get(DATASET_STATUS, {}).items():
+            if not is_shared_sources(name):
+                self._announce(name, stored or _NEW, read.known(DATASET_STATUS)[name] or _NEW)
+
+    async def _follow_aliases(self, regrouped: set[str]) -> None:
+        """Statuses hold canonical names, so all that cite a regrouped dataset are derived afresh."""
+        round_, read = self._round, self._read
+        round_.dirty[freshness_keys.DIRTY_DATASET] |= regrouped
+        for kind in (freshness_keys.DIRTY_DATASET, freshness_keys.DIRTY_WHOLE):
+            round_.mark(await round_.dependents(kind, regrouped))
+        absorbed = [name for name, alias in (await read.many(ALIASES, regrouped)).items() if alias.canonical != name]
+        for name in await read.many(DATASET_STATUS, absorbed):
+            read.put(DATASET_STATUS, name, None)
+
+    async def _canonical(self, partition_keys: set[str]) -> set[str]:
+        parts = list(map(split_partition_key, partition_keys))
+        aliases = await self._read.many(ALIASES, {name for name, _ in parts})
+        return {partition_key(aliases[name].canonical if name in aliases else name, id_) for name, id_ in parts}
+
+    async def _read_contents(self, name: str) -> None:
+        read, cites = self._read, set[str]()
+        old, names = await read.get(DATASET_STATUS, name) or _NEW, await all_names(read, name)
+        fact, history = await combined_fact(read, names), History(read, self._policies, name, None, cites)
+        contents, built_at = await history.contents(), await last_tested_build(read, names, fact)
+        maker = contents.standing[0].footprint if contents.standing else None
+        looked_through = is_view(fact) and not (maker and name not in maker.given_sources and maker.has_too_many_pairs)
+        common_part = None
+        if fact.partitioned:
+            whole = await History(read, self._policies, name, "", cites).contents()
+            writes = [(claim.order, claim.footprint and claim.footprint.run_digest) for claim in whole.standing]
+            upkeep = [policy for policy in self._policies.job if policy.upkeep is not None]
+            common_part = digest(repr((names, looked_through, fact.claims, writes, upkeep, await history.loaders())))
+        if common_part != old.common_part:
+            self._recast.append(name)
+        status = replace(
+            old,
+            standing=tuple(claim.as_write() for claim in contents.standing),
+            dropped=contents.dropped,
+            truncated_at=contents.truncated_at,
+            is_view=looked_through,
+            failing=failing_names(fact, built_at),
+            built_at=built_at,
+            common_part=common_part,
+            cites=tuple(sorted(cites)),
+        )
+        read.put(DATASET_STATUS, name, status)
+
+    async def _add_partitions(self, name: str) -> None:
+        fed = await partition_ids(self._read, name, index=freshness_keys.FED_BY_PARTITION)
+        stale = await self._read.members(freshness_keys.STALE_PARTITIONS + name)
+        self._partitions.update(partition_key(name, partition) for partition in (*fed, *stale))
+
+    async def _judge_partition(self, key: str) -> str | None:
+        """Return its dataset if the count of stale partitions has changed."""
+        read, (name, partition) = self._read, split_partition_key(key)
+        old, dataset = await read.get(PARTITION_STATUS, key), await read.get(DATASET_STATUS, name)
+        new, freshness = None, Freshness(read, self._policies)
+        if dataset and not dataset.is_view:
+            fed = await partition_ids(read, name, partition, 1, freshness_keys.FED_BY_PARTITION)
+            if fed == [partition]:
+                stale = await freshness.behind_by_partition(name, partition) is not None
+                new = PartitionStatus(stale, self._dependencies(freshness, old.depends if old else ()))
+        if new is None and old is not None:
+            self._dependencies(freshness, old.depends)
+        read.put(PARTITION_STATUS, key, new)
+        return name if bool(old and old.stale) != bool(new and new.stale) else None
+
+    def _dependencies(self, freshness: Freshness, before: Iterable[str]) -> tuple[str, ...]:
+        """Shared sources that have lost a dependent are looked at in the next round, to see whether any is left."""
+        self._shared |= freshness.shared
+        left = _keys(freshness_keys.DIRTY_DATASET, set(before) - freshness.depends, shared=True)
+        self._round.follow_ups += [freshness_keys.DIRTY_DATASET + key for key in left]
+        return tuple(sorted(freshness.depends))
+
+    async def _judge(self, name: str, status: DatasetStatus) -> None:
+        """Compare a dataset with its sources and its policy."""
+        read, freshness = self._read, Freshness(self._read, self._policies)
+        raised, upstream = await freshness.flags(name, status)
+        [stale] = await read.counts([freshness_keys.STALE_PARTITIONS + name]) if status.common_part else [0]
+        data = await freshness.last_write(await freshness.underlying(name, [(name, None)], status))
+        policy = self._policies.for_dataset(await all_names(read, name)) if self._policies.dataset else None
+        delivered_at = policy and data and await last_delivery(freshness, name, status, policy, data.at)
+        status = replace(
+            status,
+            data_at=data and data.at,
+            stale_partitions=stale,
+            upstream=tuple(sorted(upstream)),
+            raised=tuple(sorted(raised | {DATA_FLAG + name} if stale else raised)),
+            depends=self._dependencies(freshness, status.depends),
+            watched=policy is not None,
+            delivered_at=delivered_at,
+        )
+        steps, status.alarm = levels_to_announce(policy, status, self._round.clock)
+        for level, at in steps:
+            self._round.changes.append(named_change("dataset.late", name, status.level, level, at))
+            status.level = level
+        read.put(DATASET_STATUS, name, status)
+
+    async def _keep_shared_sources(self, woken: set[str]) -> None:
+        read, kept = self._read, set[str]()
+        while pending := self._shared - kept:
+            kept |= pending
+            await self._round.in_groups(map(self._judge_shared_sources, pending))
+        # Every dependent of these was judged, and none asked for them.
+        for key, status in (await read.many(DATASET_STATUS, woken - set(map(shared_sources_key, kept)))).items():
+            self._dependencies(Freshness(read, self._policies), status.depends)
+            read.put(DATASET_STATUS, key, None)
+
+    async def _judge_shared_sources(self, run_id: str) -> None:
+        read, key, freshness = self._read, shared_sources_key(run_id), Freshness(self._read, self._policies)
+        old, footprint = await read.get(DATASET_STATUS, key) or _NEW, await footprint_of(read, run_id)
+        raised, upstream = await freshness.shared_sources(footprint) if footprint else ((), ())
+        depends = self._dependencies(freshness, old.depends)
+        new = replace(old, upstream=tuple(sorted(upstream)), raised=tuple(sorted(raised)), depends=depends)
+        read.put(DATASET_STATUS, key, new)
+
+    def _announce(self, name: str, old: DatasetStatus, new: DatasetStatus) -> None:
+        changes, now = self._round.changes, self._round.clock.now
+        if (old.raised, old.witnesses) != (new.raised, new.witnesses):
+            before, after = changes_of(name, old.raised, old.witnesses), changes_of(name, new.raised, new.witnesses)
+            if before != after:
+                changes.append(named_change("dataset.changes", name, before, after, now))
+        if old.failing != new.failing:
+            changes.append(named_change("dataset.quality", name, old.failing, new.failing, now))
+        if new is _NEW and old.level is not None:
+            changes.append(named_change("dataset.late", name, old.level, None, now))
+
+
+def _keys(kind: str, found: Iterable[str], shared: bool = False) -> set[str]:
+    return {mark[1:] for mark in found if mark[0] == kind and is_shared_sources(mark) == shared}

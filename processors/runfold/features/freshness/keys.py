@@ -1,0 +1,23 @@
+"""The names of its dirty keys and indexes; see engine/keys.py."""
+
+# Kinds of dirty key.
+DIRTY_DATASET = "d"
+DIRTY_PARTITION = "q"  # the key is a dataset name and a partition's id
+
+# Kinds that have nothing but dependents.
+DIRTY_WHOLE = "w"  # something that all this dataset's partitions share changed
+
+# Indexes: by the time of the claim; see claim_index.
+CLAIMS = "w:"  # scope and claimant; run ids
+CLAIMANTS = "^w:"  # scope; whoever has ever claimed it
+BUILDS = "built:"  # dataset name; runs whose tests follow
+
+# Indexes: by member.
+FED_BY_PARTITION = "^pp:"  # dataset name; partitions that a run which named input partitions has claimed
+
+# Indexes: derived, by member.
+DATASETS = "datasets"
+DATASETS_WITH_POLICY = "datasets-watched"
+DATASETS_WITH_CHANGES = "datasets-changed"
+DATASETS_FAILING = "datasets-failing"
+STALE_PARTITIONS = "stale:"  # dataset; partition ids

@@ -1,0 +1,74 @@
+"""Is a dataset late? Only a policy says so."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from runfold.config.policies import DatasetPolicy, Level, Policies
+from runfold.engine.clock import Alarm, Clock
+from runfold.engine.reading import Reader
+from runfold.features.datasets.aliases import all_names
+from runfold.features.freshness.deliveries import last_delivery
+from runfold.features.freshness.sources import Sources
+from runfold.features.freshness.status import DatasetStatus
+from runfold.times import MICROSECOND
+
+CALM_LEVELS = (None, "ok", "unknown")
+
+
+class Lateness(NamedTuple):
+    level: str
+    due_at: int | None
+    message: str | None
+
+
+def _deadlines(policy: DatasetPolicy, due_at: int) -> list[tuple[int, Level]]:
+    return [(due_at + level.after // MICROSECOND, level) for level in policy.levels]
+
+
+async def lateness_at(
+    read: Reader, policies: Policies, dataset: str, status: DatasetStatus, at: int
+) -> Lateness | None:
+    policy = policies.for_dataset(await all_names(read, dataset)) if policies.dataset else None
+    if policy is not None and status.data_at is not None and (at < status.data_at or not status.watched):
+        sources = Sources(read, policies)
+        status = replace(
+            status, delivered_at=await last_delivery(sources, dataset, status, policy, min(at, status.data_at))
+        )
+    return _lateness(policy, status, at)
+
+
+def _lateness(policy: DatasetPolicy | None, status: DatasetStatus, at: int) -> Lateness | None:
+    if policy is None or status.dropped:
+        return None
+    if status.delivered_at is None:
+        return Lateness("unknown", None, None)
+    due_at = policy.due_after(status.delivered_at)
+    reached = [level for deadline, level in _deadlines(policy, due_at) if deadline <= at]
+    return Lateness(reached[-1].level, due_at, reached[-1].message) if reached else Lateness("ok", due_at, None)
+
+
+def levels_to_announce(
+    policy: DatasetPolicy | None, status: DatasetStatus, clock: Clock
+) -> tuple[list[tuple[str | None, int]], Alarm | None]:
+    """The levels that follow the one last announced, each with its time, and the next alarm.
+
+    A level falls at once, but rises only when its alarm rings.
+    """
+    late = _lateness(policy, status, clock.now)
+    if policy is None or late is None or late.due_at is None:
+        level = late and late.level
+        return [] if level == status.level else [(level, clock.now)], None
+
+    deadlines = _deadlines(policy, late.due_at)
+    ranks = {level.level: rank for rank, level in enumerate(policy.levels, 1)}
+    held, reached = ranks.get(status.level or "", 0), ranks.get(late.level, 0)
+    steps: list[tuple[str | None, int]] = []
+    if reached <= held:
+        held = reached
+        if late.level != status.level:
+            steps.append((late.level, clock.now))
+    elif clock.rings(status.alarm, deadlines[held][0]):
+        steps += [(level.level, at) for at, level in deadlines[held:reached] if clock.has_passed(at)]
+        held += len(steps)
+    return steps, clock.set(status.alarm, deadlines[held][0]) if held < len(deadlines) else None

@@ -1,0 +1,52 @@
+"""Writes, changes and their causes, lateness and plans."""
+
+from datetime import datetime
+from typing import Literal
+
+from runfold.engine.models import Name, Node, View
+
+DatasetChange = Literal["code_changed", "upstream_behind", "upstream_code_changed", "upstream_data_changed"]
+Reason = Literal[
+    DatasetChange, "failed", "late", "never_written", "not_run", "partial", "truncated", "upstream_planned"
+]
+
+
+class LastWrite(View):
+    at: datetime
+    run_id: str | None
+    job: Name | None
+    row_count: int | None
+    version: str | None
+    partial: bool
+
+
+class Late(View):
+    level: str
+    """`ok`, the last level reached, or `unknown` if there has been no delivery."""
+    due_at: datetime | None
+    message: str | None
+
+
+class Cause(Node):
+    """The job whose code changed, the source that changed, or the dataset upstream that has such a change."""
+
+    job: Name | None
+    """The job that must run again."""
+    input: Name | None
+    """The source that it has not read since it changed."""
+    partition: str | None
+    """The partition that is behind, if only some are."""
+    at: datetime | None
+    """When that source was written, or the job's present code last reported."""
+
+
+class Step(View):
+    job: Name | None
+    dataset: Name
+    partition: str | None
+    reasons: list[Reason]
+
+
+class Plan(View):
+    dataset: Name
+    steps: list[Step]

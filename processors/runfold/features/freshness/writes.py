@@ -1,0 +1,254 @@
+"""Reading back through the claims on a dataset, or on one partition, for the writes that it still holds."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import NamedTuple
+
+from runfold.config.policies import Policies
+from runfold.engine.index_queries import Scored
+from runfold.engine.merging import holds, value_of
+from runfold.engine.reading import Reader, shared_pages, together
+from runfold.features.datasets import keys as dataset_keys
+from runfold.features.datasets.aliases import all_names
+from runfold.features.datasets.facts import NOTHING_KNOWN, combined_fact
+from runfold.features.freshness import keys as freshness_keys
+from runfold.features.freshness.claim_index import (
+    ANY_PARTITION,
+    EARLIER_OUTPUTS,
+    ONE_PARTITION,
+    RESETS,
+    WHOLE,
+    claims_index,
+    scope,
+)
+from runfold.features.freshness.claims import (
+    DROP,
+    SELF_ONLY,
+    TRUNCATION,
+    UPKEEP,
+    WRAPPER,
+    WRITE,
+    Claim,
+    earlier_claim,
+    encloses,
+    event_claim,
+    run_claim,
+)
+from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.status import JOB_STATUS
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.family import has_defining_sibling, sibling_group
+from runfold.times import DAY
+
+# How far back the rules look. docs/freshness.md states these.
+CLAIMS_READ, CLAIMS_GLANCED_AT = 100, 10
+_WRAPPERS_READ = 10
+_LOADERS = 1_000
+_STANDS_FOR = 35 * DAY
+
+_DATASET_EVENTS = ""
+"""As a claimant."""
+
+
+class Contents(NamedTuple):
+    standing: list[Claim]
+    """Newest first, so the last write leads."""
+    dropped: bool
+    truncated_at: int | None
+
+
+def _order(claim: Claim) -> tuple[int, str]:
+    return claim.order
+
+
+class History:
+    """`depends` collects the marks of what it read besides the claims, which mark their dataset themselves."""
+
+    def __init__(
+        self, read: Reader, policies: Policies, dataset: str, partition: str | None, depends: set[str]
+    ) -> None:
+        """The empty partition stands for the writes that name none."""
+        self.read, self._policies, self._dataset, self._partition = read, policies, dataset, partition
+        self._depends = depends
+        self._fact = NOTHING_KNOWN
+        self._scopes: list[str] = []
+        self._claimants: list[str] | None = None
+
+    async def claimants(self) -> list[str]:
+        if self._claimants is None:
+            read, partition = self.read, self._partition
+            names = await all_names(read, self._dataset)
+            self._fact, parts = await combined_fact(read, names), [WHOLE]
+            if self._fact.partitioned and partition != "":
+                parts.append(ANY_PARTITION if partition is None else ONE_PARTITION + partition)
+            self._scopes = [scope(name, part) for name in names for part in parts]
+            pages = await read.newest_of_each((freshness_keys.CLAIMANTS + one for one in self._scopes), _LOADERS)
+            self._claimants = sorted({claimant for page in pages for _, claimant in page})
+            if self._fact.claims:
+                self._claimants.append(_DATASET_EVENTS)
+        return self._claimants
+
+    def _is_touched_by(self, claim: Claim) -> bool:
+        """A run is indexed under each of its names for a dataset, but only its latest `subset` among them counts."""
+        return self._partition is None or not claim.partitions or holds(claim.partitions, self._partition)
+
+    async def _unresolved(self, claimant: str, most: int | None) -> AsyncIterator[Claim]:
+        if claimant == _DATASET_EVENTS:
+            for event in self._fact.claims[:most]:
+                yield event_claim(*event)
+            return
+        read, dataset = self.read, self._dataset
+
+        async def claims(page: list[Scored]) -> list[tuple[str, Claim | None]]:
+            if claimant == EARLIER_OUTPUTS:
+                found = await together(earlier_claim(read, dataset, *entry) for entry in page)
+            else:
+                found = await together(run_claim(read, self._policies, dataset, *entry) for entry in page)
+            return [(entry[1], claim) for entry, claim in zip(page, found, strict=True)]
+
+        searched, count, wrappers = [claims_index(one, claimant) for one in self._scopes], 0, 0
+        async for page, _ in shared_pages(read, ("claims", dataset, self._partition, claimant), searched, claims):
+            for run_id, claim in page:
+                if claimant == EARLIER_OUTPUTS:
+                    self._depends.add(run_keys.DIRTY_STANDING + run_id)
+                if claim is None or not self._is_touched_by(claim):
+                    continue
+                if claim.footprint and not claim.footprint.reads_other_than(dataset):
+                    self._depends.update(dataset_keys.DIRTY_LISTED + name for name in claim.footprint.unlisted)
+                yield claim
+                count, wrappers = count + 1, wrappers + (claim.kind == WRAPPER)
+                if count == most or wrappers == _WRAPPERS_READ:
+                    return
+
+    async def claims(self, claimant: str, most: int | None = CLAIMS_READ) -> AsyncIterator[Claim]:
+        """Newest first, each of a known kind."""
+        loaders = None
+        async for claim in self._unresolved(claimant, most):
+            if claim.kind == SELF_ONLY:
+                loaders = await self.loaders() if loaders is None else loaders
+                is_upkeep = any(job != claim.job for job in loaders)
+                claim = Claim(claim.at, UPKEEP if is_upkeep else WRITE, claim.use, claim.footprint)
+            yield claim
+
+    async def loaders(self) -> list[str]:
+        """Up to two of the jobs that have written the dataset from others."""
+        dataset, depends = self._dataset, set[str]()
+        whole = History(self.read, self._policies, dataset, None, depends)
+
+        async def loader(claimant: str) -> str | None:
+            async for claim in whole._unresolved(claimant, CLAIMS_GLANCED_AT):
+                loads = claim.has_sources and claim.footprint and claim.footprint.reads_other_than(dataset)
+                if claim.kind == WRITE and loads:
+                    return claim.job
+            return None
+
+        async def find() -> tuple[list[str], set[str]]:
+            return sorted(filter(None, await together(map(loader, await whole.claimants()))))[:2], depends
+
+        jobs, read_from = await self.read.once(("loaders", dataset), find)
+        self._depends |= read_from
+        return jobs
+
+    async def last_write(self, accept: Callable[[Claim], bool] = bool, most: int = CLAIMS_READ) -> Claim | None:
+        async def first(claimant: str) -> Claim | None:
+            async for claim in self.claims(claimant, most):
+                if claim.kind == WRITE and accept(claim):
+                    return claim
+            return None
+
+        return max(filter(None, await together(map(first, await self.claimants()))), key=_order, default=None)
+
+    async def _recent(self) -> list[Claim]:
+        """Each claimant's claims back to its last write and that write's siblings, newest first."""
+
+        async def back_to_a_write(claimant: str) -> list[Claim]:
+            found: list[Claim] = []
+            async for claim in self.claims(claimant):
+                if claim.kind == WRITE:
+                    return [*found, claim, *await self._siblings(claimant, claim)]
+                if claim.kind != WRAPPER:
+                    found.append(claim)
+            return found
+
+        pages = await together(map(back_to_a_write, await self.claimants()))
+        return sorted((claim for page in pages for claim in page), key=_order, reverse=True)
+
+    async def deciding_claims(self) -> list[Claim]:
+        """Each job's last writes, and the latest of each kind of claim that keeps some of them from standing."""
+        writes = [claim for claim in await self._recent() if claim.kind == WRITE]
+        resets = await self._resets(writes[-1], writes[0]) if len(writes) > 1 else []
+        kinds = {(one.kind, value_of(one.use.lifecycle), one.partitions): one for one in sorted(resets, key=_order)}
+        return [*writes, *kinds.values()]
+
+    async def contents(self) -> Contents:
+        claims = await self._recent()
+        since_last_write = next((number for number, claim in enumerate(claims) if claim.kind == WRITE), len(claims))
+        dropped = bool(claims) and claims[0].kind == DROP
+        emptied_at = min((one.at for one in claims[:since_last_write] if one.kind in (DROP, TRUNCATION)), default=None)
+        writes = [claim for claim in claims if claim.kind == WRITE]
+        standing = await self._standing(writes) if len(writes) > 1 else writes
+        return Contents(standing, dropped, None if dropped else emptied_at)
+
+    async def _siblings(self, claimant: str, write: Claim) -> list[Claim]:
+        read, footprint = self.read, write.footprint
+        if footprint is None or footprint.run.traits.streaming or not await has_defining_sibling(read, footprint.run):
+            return []
+        earlier = [
+            (claim, claim.footprint.run)
+            async for claim in self.claims(claimant)
+            if claim.kind == WRITE and claim.order < write.order and claim.footprint
+        ]
+        group, *groups = await together(sibling_group(read, run) for run in (footprint.run, *(e[1] for e in earlier)))
+        siblings = zip(earlier, groups, strict=True)
+        return [claim for (claim, run), other in siblings if other == group and not run.traits.streaming]
+
+    async def _standing(self, writes: list[Claim]) -> list[Claim]:
+        last, others = writes[0], [write for write in writes[1:] if writes[0].at - write.at <= _STANDS_FOR]
+        jobs = {write.job for write in others if write.job is not None}
+        self._depends.update(job_keys.DIRTY_JOB + job for job in jobs)
+        gone = {job for job, status in (await self.read.many(JOB_STATUS, jobs)).items() if not status.is_current}
+        if not (others := [write for write in others if write.job not in gone]):
+            return [last]
+        resets = await self._resets(others[-1], last)
+        return [last, *[write for write in others if not await self._is_removed(write, resets)]]
+
+    async def _resets(self, first: Claim, last: Claim) -> list[Claim]:
+        resets = []
+        for claimant in (RESETS, _DATASET_EVENTS):
+            async for claim in self.claims(claimant):
+                if claim.order < first.order:
+                    break
+                if claim.kind in (WRITE, DROP) and claim.order <= last.order:
+                    resets.append(claim)
+        return resets
+
+    async def _is_removed(self, write: Claim, resets: list[Claim]) -> bool:
+        left = set(write.partitions) if self._partition is None else {self._partition}
+        for reset in resets:
+            if reset.order <= write.order:
+                continue
+            if reset.kind == DROP:
+                return True
+            lifecycle = value_of(reset.use.lifecycle)
+            if lifecycle == "OVERWRITE" and reset.partitions and left:
+                if self._partition is not None or not (left := left.difference(reset.partitions)):
+                    return True
+            elif lifecycle in ("CREATE", "RENAME") and not reset.partitions and not await self._made(reset, write):
+                return True
+        return False
+
+    async def _made(self, creation: Claim, write: Claim) -> bool:
+        """Whether a write is the insert of a CREATE TABLE AS. Some name their sources nowhere else."""
+        if creation.footprint is None or write.footprint is None:
+            return False
+        outer, inner = creation.footprint.run, write.footprint.run
+        group = await sibling_group(self.read, outer) if encloses(outer, inner) else None
+        return group is not None and group == await sibling_group(self.read, inner)
+
+
+async def partition_ids(
+    read: Reader, dataset: str, start: str = "", limit: int = -1, index: str = dataset_keys.PARTITIONS
+) -> list[str]:
+    found: set[str] = set()
+    for name in await all_names(read, dataset):
+        found.update(await read.members(index + name, start=start, limit=limit))
+    return sorted(found)[: None if limit < 0 else limit]

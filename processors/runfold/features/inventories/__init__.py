@@ -1,0 +1,1 @@
+"""Lists of records that workflows capture."""

@@ -1,0 +1,42 @@
+"""Inventories."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import JsonValue
+
+from runfold.engine.models import Name, View
+
+
+class Record(View):
+    id: str
+    data: JsonValue
+
+
+class Difference(View):
+    id: str
+    change: Literal["added", "removed", "changed"]
+
+
+class Diff(View):
+    """Against the run before. Each list holds its first 1,000 ids."""
+
+    run_id: str
+    added: list[str]
+    removed: list[str]
+    changed: list[str]
+    counts: dict[str, int]
+    """The full length of each list."""
+
+
+class Inventory(Name):
+    kind: str
+    status: Literal["never_captured", "empty", "captured"]
+    run_id: str | None
+    snapshot_id: str | None
+    captured_at: datetime | None
+    count: int
+    records: list[Record]
+    """The first page."""
+    records_next: str | None
+    diff: Diff | None

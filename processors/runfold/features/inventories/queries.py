@@ -1,0 +1,143 @@
+"""Inventory views. Records stream through in order of id, so memory stays flat."""
+
+from dataclasses import KW_ONLY
+from typing import Annotated, Any
+
+from msgspec import json
+
+from runfold.engine.context import Context, cut_page, name_fields, read_cursor, shown
+from runfold.engine.models import Page
+from runfold.engine.queries import query
+from runfold.engine.reading import Reader
+from runfold.errors import NotFound
+from runfold.features.inventories.captures import Capture, capture_of, captures_newest_first, differences, records_of
+from runfold.features.inventories.models import Diff, Difference, Inventory, Record
+from runfold.features.jobs.queries import existing_job
+from runfold.features.parameters import Named, Paged, about, stored_id
+from runfold.features.runs.family import load_run
+from runfold.times import moment
+
+DIFF_IDS_SHOWN = 1_000
+
+Source = tuple[str, Capture]
+"""The workflow's run, and its capture."""
+
+
+class OneInventory(Named, Paged):
+    among = "workflow"
+    kind: Annotated[str, about("What was captured, such as tables.")]
+    _: KW_ONLY
+    run: Annotated[str | None, about("As this earlier run of the workflow captured it.", "Id")] = None
+
+    def resume(self) -> tuple[str | None, str]:
+        """The run and the least id. A cursor holds its run, so paging stays with one capture as newer ones arrive."""
+        position = read_cursor(self.cursor, tuple[str, str])
+        return (self.run and stored_id(self.run), "") if position is None else (position[0], position[1] + "\x00")
+
+
+async def _source(read: Reader, job: str, kind: str, run_id: str | None) -> Source | None:
+    await existing_job(read, job)
+    if run_id is None:
+        return await anext(captures_newest_first(read, job, kind), None)
+    run = await load_run(read, run_id)
+    if run is None or run.job_ref != job:
+        raise NotFound(f"The workflow {shown(job)} has no run {run_id!r}")
+    capture = await capture_of(read, run_id, run, kind) if run.completed else None
+    return capture and (run_id, capture)
+
+
+async def _source_before(read: Reader, job: str, source: Source) -> Source | None:
+    run = await load_run(read, source[0])
+    if run is None or run.completed is None:
+        return None
+    return await anext(captures_newest_first(read, job, source[1].kind, below=(run.completed[1], source[0])), None)
+
+
+async def _record_page(read: Reader, source: Source, start: str, limit: int) -> Page[Record]:
+    found = []
+    async for record in records_of(read, source[1], start):
+        found.append(record)
+        if len(found) > limit:
+            break
+    page, following = cut_page(found, limit, lambda record: (source[0], record[0]))
+    return Page[Record](items=[Record(id=id_, data=json.decode(data)) for id_, data in page], next=following)
+
+
+@query("inventory/records", OneInventory)
+async def record_list(context: Context, asked: OneInventory) -> Page[Record]:
+    """An inventory's records, without the cost of its `count` and `diff`."""
+    run_id, start = asked.resume()
+    source = await _source(context.read, asked.ref, asked.kind, run_id)
+    return await _record_page(context.read, source, start, asked.limit) if source else Page[Record](items=[], next=None)
+
+
+@query("inventory/diff", OneInventory)
+async def difference_list(context: Context, asked: OneInventory) -> Page[Difference]:
+    """How an inventory differs from that of the run before."""
+    read, job, limit = context.read, asked.ref, asked.limit
+    run_id, start = asked.resume()
+    source = await _source(read, job, asked.kind, run_id)
+    before = source and await _source_before(read, job, source)
+    if source is None or before is None:
+        return Page[Difference](items=[], next=None)
+    found = []
+    async for id_, change in differences(read, source[1], before[1], start):
+        if change != "same":
+            found.append(Difference.model_validate({"id": id_, "change": change}))
+        if len(found) > limit:
+            break
+    page, following = cut_page(found, limit, lambda difference: (source[0], difference.id))
+    return Page[Difference](items=page, next=following)
+
+
+@query("inventory", OneInventory)
+async def one_inventory(context: Context, asked: OneInventory) -> Inventory:
+    """`limit` and `cursor` page its records."""
+    return await inventory_view(context, asked.ref, asked.kind, asked.limit, *asked.resume())
+
+
+async def inventory_view(
+    context: Context, job: str, kind: str, limit: int, run_id: str | None = None, start: str = ""
+) -> Inventory:
+    read = context.read
+    source = await _source(read, job, kind, run_id)
+    fields: dict[str, Any] = name_fields(job) | {"kind": kind}
+    if source is None:
+        nothing = dict.fromkeys(["run_id", "snapshot_id", "captured_at", "records_next", "diff"])
+        return Inventory(**fields, **nothing, status="never_captured", count=0, records=[])
+    page = await _record_page(read, source, start, limit)
+    count, diff = await _count_and_diff(read, source[1], await _source_before(read, job, source), limit)
+    return Inventory(
+        **fields,
+        status="captured" if count else "empty",
+        run_id=source[0],
+        snapshot_id=source[1].snapshot_id,
+        captured_at=moment(source[1].at),
+        count=count,
+        records=page.items,
+        records_next=page.next,
+        diff=diff,
+    )
+
+
+async def _count_and_diff(read: Reader, capture: Capture, before: Source | None, limit: int) -> tuple[int, Diff | None]:
+    count = 0
+    if before is None:
+        async for _ in records_of(read, capture):
+            count += 1
+        return count, None
+    ids: dict[str, list[str]] = {"added": [], "removed": [], "changed": []}
+    counts, shown_at_most = dict.fromkeys(ids, 0), max(limit, DIFF_IDS_SHOWN)
+    async for id_, change in differences(read, capture, before[1]):
+        count += change != "removed"
+        if change != "same":
+            counts[change] += 1
+            if counts[change] <= shown_at_most:
+                ids[change].append(id_)
+    return count, Diff(run_id=before[0], counts=counts, **ids)
+
+
+class InventoryQueries:
+    inventory = one_inventory
+    records = record_list
+    differences = difference_list

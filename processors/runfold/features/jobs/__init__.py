@@ -1,0 +1,1 @@
+"""Jobs: their edges, versions and open failures."""

@@ -1,0 +1,34 @@
+"""Jobs."""
+
+from datetime import datetime
+from typing import Literal
+
+from runfold.engine.models import Name, View
+from runfold.features.runs.models import OpenFailure, Run
+
+
+class JobVersion(View):
+    version: str
+    inputs: list[Name]
+    outputs: list[Name]
+    code_version: str | None
+    first_at: datetime
+    last_at: datetime
+
+
+class Job(Name):
+    type: Literal["BATCH", "STREAMING"]
+    owners: list[str]
+    description: str | None
+    latest_run: Run | None
+    open_failure: OpenFailure | None
+    inputs: list[Name]
+    outputs: list[Name]
+    made_current_at: datetime | None
+    code_version: str | None
+    version: str
+    renamed_to: Name | None
+    retired: bool
+    """Its workflow no longer has it."""
+    versions: list[JobVersion] | None = None
+    """Oldest first; null unless asked for."""

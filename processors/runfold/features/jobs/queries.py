@@ -1,0 +1,134 @@
+"""Job views, their versions and the job list."""
+
+from dataclasses import KW_ONLY
+from heapq import merge
+from typing import Annotated
+
+from runfold.engine.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
+from runfold.engine.merging import Span, value_of, widen
+from runfold.engine.models import Page
+from runfold.engine.queries import query
+from runfold.engine.reading import Reader, pages_newest_first, together
+from runfold.errors import NotFound
+from runfold.features.datasets.aliases import canonical_names
+from runfold.features.datasets.facts import listed_inputs
+from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, Edges, JobFact
+from runfold.features.jobs.models import Job, JobVersion
+from runfold.features.jobs.status import JOB_STATUS, JobStatus, version_of
+from runfold.features.parameters import InNamespace, Judged, Named, Paged, about
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.code import code_version
+from runfold.features.runs.family import load_runs
+from runfold.features.runs.models import OpenFailure
+from runfold.features.runs.queries import optional_run
+from runfold.names import within
+from runfold.times import moment, optional_moment
+
+
+async def existing_job(read: Reader, job: str) -> JobStatus:
+    if (status := await read.get(JOB_STATUS, job)) is None:
+        raise NotFound(f"No job is named {shown(job)}")
+    return status
+
+
+def open_failure_view(status: JobStatus | None) -> OpenFailure | None:
+    failure = status.open_failure if status else None
+    return OpenFailure(run_id=failure.run_id, since=moment(failure.since)) if failure else None
+
+
+async def job_view(context: Context, job: str, versions: bool = False) -> Job:
+    read = context.read
+    status = await existing_job(read, job)
+    fact = await read.get(JOB_FACTS, job) or JobFact()
+    [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
+    return Job(
+        **name_fields(job),
+        type="STREAMING" if value_of(fact.streaming) else "BATCH",
+        owners=list(value_of(fact.owners) or ()),
+        description=value_of(fact.description),
+        latest_run=await optional_run(context, newest and newest[1]),
+        open_failure=open_failure_view(status),
+        inputs=names_of(status.inputs),
+        outputs=names_of(status.outputs),
+        made_current_at=optional_moment(status.made_current_at),
+        code_version=status.code_version,
+        version=status.version,
+        renamed_to=None if status.renamed_to is None else name_of(status.renamed_to),
+        retired=status.retired,
+        versions=await _versions(read, job) if versions else None,
+    )
+
+
+async def _versions(read: Reader, job: str) -> list[JobVersion]:
+    given: dict[tuple[Edges, str | None], Span] = {}
+
+    def note(spans: dict[tuple[Edges, str | None], Span], edges: Edges, code: str | None, seen: Span) -> None:
+        spans[edges, code] = widen(spans.get((edges, code), seen), seen)
+
+    for declared in (await read.many(DECLARATIONS, await read.members(job_keys.DECLARATIONS + job))).values():
+        note(given, declared.edges, declared.code_version, declared.seen)
+    async for page in pages_newest_first(
+        read, [run_keys.DEFINING_SUCCESSES + job, run_keys.STREAMS + job], None, 1_000
+    ):
+        runs = await load_runs(read, [run_id for _, run_id in page])
+        for at, run_id in page:
+            if (run := runs.get(run_id)) is not None:
+                listed, _ = await listed_inputs(read, run.current(run.inputs))
+                edges = tuple(sorted(listed)), tuple(sorted(run.current(run.outputs)))
+                note(given, edges, code_version(run.code), (at, at))
+
+    distinct: dict[tuple[Edges, str | None], Span] = {}
+    await canonical_names(read, {name for edges, _ in given for side in edges for name in side})
+    for ((inputs, outputs), code), seen in given.items():
+        note(distinct, (await canonical_names(read, inputs), await canonical_names(read, outputs)), code, seen)
+    versions = [
+        JobVersion(
+            version=version_of(*edges, code),
+            inputs=names_of(edges[0]),
+            outputs=names_of(edges[1]),
+            code_version=code,
+            first_at=moment(first),
+            last_at=moment(last),
+        )
+        for (edges, code), (first, last) in distinct.items()
+    ]
+    return sorted(versions, key=lambda version: (version.first_at, version.last_at, version.version))
+
+
+class OneJob(Named, Judged):
+    among = "job"
+    _: KW_ONLY
+    versions: Annotated[bool, about("List each version that it has had.")] = False
+
+
+@query("job", OneJob)
+async def one_job(context: Context, asked: OneJob) -> Job:
+    return await job_view(context, asked.ref, asked.versions)
+
+
+class JobFilter(Paged, Judged):
+    namespace: InNamespace = None
+
+
+async def page_of_names(read: Reader, lists: list[str], asked: JobFilter) -> tuple[list[str], str | None]:
+    prefix = "" if asked.namespace is None else within(asked.namespace)
+    found = await together(read.members(index, prefix, start_after(asked.cursor), asked.limit + 1) for index in lists)
+    refs, following = cut_page(list(merge(*found)), asked.limit, str)
+    return list(await read.many(JOB_STATUS, refs)), following
+
+
+class JobListing(JobFilter, kw_only=True):
+    retired: Annotated[bool, about("Also those that their workflow no longer has.")] = False
+
+
+@query("jobs", JobListing)
+async def job_list(context: Context, asked: JobListing) -> Page[Job]:
+    lists = [job_keys.JOBS, job_keys.RETIRED_JOBS] if asked.retired else [job_keys.JOBS]
+    jobs, following = await page_of_names(context.read, lists, asked)
+    return Page[Job](items=await together(job_view(context, job) for job in jobs), next=following)
+
+
+class JobQueries:
+    job = one_job
+    jobs = job_list

@@ -1,0 +1,230 @@
+"""What is derived for a job: its current edges, its version, its open failure and the run that its snapshot shows."""
+
+from runfold.engine import keys as engine_keys
+from runfold.engine.changes import Change, named_change
+from runfold.engine.index_queries import Scored
+from runfold.engine.merging import Stored, holds
+from runfold.engine.reading import Reader, pages_newest_first
+from runfold.engine.tables import Entries, Table
+from runfold.features.datasets import keys as dataset_keys
+from runfold.features.datasets.aliases import canonical_names
+from runfold.features.datasets.facts import listed_inputs
+from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.facts import JOB_FACTS, JobFact
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.code import code_version, dated_code_version, without_withdrawn
+from runfold.features.runs.facts import RunFact
+from runfold.features.runs.family import defining_siblings, load_run, load_runs
+from runfold.features.runs.outcomes import is_skipped, outcome_of
+from runfold.names import SEPARATOR, digest, split
+
+
+class Snapshot(Stored):
+    run_id: str
+    state: str
+    outcome: str
+    ended_at: int
+
+
+class OpenFailure(Stored):
+    run_id: str
+    first_seen_at: int
+    since: int
+
+
+class JobStatus(Stored):
+    """Exists while the job does. Its datasets go by their canonical names."""
+
+    version: str
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    made_current_at: int | None = None
+    code_version: str | None = None
+    snapshot: Snapshot | None = None
+    is_workflow: bool = False
+    hidden: bool = False
+    renamed_to: str | None = None
+    retired: bool = False
+    open_failure: OpenFailure | None = None
+    depends: tuple[str, ...] = ()
+
+    @property
+    def is_current(self) -> bool:
+        return self.renamed_to is None and not self.retired
+
+
+def _entries(job: str, status: JobStatus) -> Entries:
+    # A job that is not current keeps its edges here, so that a new alias still finds it; walks leave it out.
+    entries = {(job_keys.CONSUMERS + name, job): 0 for name in status.inputs}
+    entries |= {(job_keys.PRODUCERS + name, job): 0 for name in status.outputs}
+    entries |= {(engine_keys.DEPENDENTS + dependency, job_keys.DIRTY_JOB + job): 0 for dependency in status.depends}
+    entries[
+        job_keys.HIDDEN_JOBS if status.hidden else job_keys.RETIRED_JOBS if status.retired else job_keys.JOBS, job
+    ] = 0
+    if status.is_workflow:
+        entries[job_keys.WORKFLOWS, job] = 0
+    if status.open_failure is not None and status.is_current:
+        failed = job_keys.FAILED_WORKFLOWS if status.is_workflow else job_keys.FAILED_JOBS
+        entries[failed, job] = status.open_failure.first_seen_at
+    return entries
+
+
+JOB_STATUS = Table("job-status", JobStatus, _entries)
+_UNDECLARED = JobFact()
+INDEXES_READ = (
+    run_keys.RUNS_OF_JOB,
+    run_keys.WORKFLOW_RUNS,
+    run_keys.RUNS_WITH_CODE,
+    run_keys.STREAMS,
+    run_keys.ATTEMPTS,
+    run_keys.DEFINING_SUCCESSES,
+    run_keys.OTHER_SUCCESSES,
+    run_keys.FAILURES,
+)
+
+
+def version_of(inputs: tuple[str, ...], outputs: tuple[str, ...], code: str | None) -> str:
+    counts = f"{len(inputs)} {len(outputs)}"
+    return digest(SEPARATOR.join([counts, *inputs, *outputs, *(() if code is None else [code])]))
+
+
+def newest_of(*entries: Scored | None) -> Scored | None:
+    return max(filter(None, entries), default=None)
+
+
+async def current_status(read: Reader, job: str) -> JobStatus | None:
+    fact = await read.get(JOB_FACTS, job) or _UNDECLARED
+    tops = await read.tops([index + job for index in INDEXES_READ])
+    newest, workflow_run, coded, stream, attempt, success, other_success, failure = tops
+    if newest is None and not fact.declared:
+        return None
+    ended = newest_of(success, other_success, failure)
+    runs = await load_runs(read, {top[1] for top in (newest, coded, stream, attempt, success, ended) if top})
+    newest_run, depends = runs.get(newest[1]) if newest else None, set[str]()
+
+    made_current_at, evidence, (inputs, outputs) = await _evidence(read, fact, success, stream)
+    if attempt and attempt[1] in runs and (made_current_at is None or attempt[0] > made_current_at):
+        evidence.append(runs[attempt[1]])
+    for run in evidence:
+        listed, unlisted = await listed_inputs(read, run.current(run.inputs))
+        inputs.update(listed)
+        outputs.update(run.current(run.outputs))
+        depends.update(dataset_keys.DIRTY_LISTED + name for name in unlisted)
+    canonical = await canonical_names(read, inputs), await canonical_names(read, outputs)
+
+    code = (await dated_code(read, fact, coded) or (0, None))[1]
+    status = JobStatus(version_of(*canonical, code), *canonical, made_current_at, code)
+    if ended and (shown := runs.get(ended[1])) is not None:
+        status.snapshot = Snapshot(ended[1], shown.state, await outcome_of(read, ended[1], shown), ended[0])
+    if (failures := await read.ends(run_keys.OPEN_FAILURES + job)) is not None:
+        (since, _), (first_seen_at, run_id) = failures
+        status.open_failure = OpenFailure(run_id, first_seen_at, since)
+    status.is_workflow = workflow_run is not None
+    status.hidden = not (fact.declared or workflow_run or failures) and newest_run is not None and newest_run.hidden
+    status.renamed_to = await _renamed_to(read, fact)
+    status.retired = newest_run is not None and await _is_retired(read, fact, newest_run, depends)
+    status.depends = tuple(sorted(depends))
+    return status
+
+
+async def dated_code(read: Reader, fact: JobFact, coded: Scored | None) -> Scored | None:
+    """A job's code version and when it was last reported, given its newest run that has one."""
+    codes = [dated_code_version(fact.code)]
+    if coded and (run := await load_run(read, coded[1])) is not None:
+        of_run = code_version(without_withdrawn(run.code, coded[0], fact.code))
+        codes.append(None if of_run is None else (coded[0], of_run))
+    return newest_of(*codes)
+
+
+async def _is_retired(read: Reader, fact: JobFact, newest: RunFact, depends: set[str]) -> bool:
+    """Whether its workflow has run since its last event, without it among the tasks."""
+    if (task_id := newest.reported("task_id")) is None or (parent := await load_run(read, newest.task_of)) is None:
+        return False
+    depends.add(job_keys.DIRTY_TASKS + parent.job_ref)
+    listing = (await read.get(JOB_FACTS, parent.job_ref) or _UNDECLARED).tasks
+    if listing is None or holds(listing[1][1], task_id) or holds(listing[1][1], split(newest.job_ref)[1]):
+        return False
+    depends.add(run_keys.DIRTY_STANDING + listing[1][0])
+    run = await load_run(read, listing[1][0])
+    return (listing[0] if run is None else run.first_seen_at) > (fact.last_event_at or newest.updated_at)
+
+
+async def _renamed_to(read: Reader, fact: JobFact) -> str | None:
+    if fact.rename is None or fact.renamed_to is None:
+        return None
+    deleted = (await read.get(JOB_FACTS, fact.renamed_to) or _UNDECLARED).rename_deleted
+    return None if deleted and deleted[0] > fact.rename[0] else fact.renamed_to
+
+
+async def present_name(read: Reader, job: str) -> str:
+    """What a job is called after all its renames. Renames at one instant may form a cycle."""
+    seen = set()
+    while job not in seen and (status := await read.get(JOB_STATUS, job)) and status.renamed_to:
+        seen.add(job)
+        job = status.renamed_to
+    return job
+
+
+async def _evidence(
+    read: Reader, fact: JobFact, success: Scored | None, stream: Scored | None
+) -> tuple[int | None, list[RunFact], tuple[set[str], set[str]]]:
+    """The time of the newest defining evidence, and either its runs or the inputs and outputs that it declares."""
+    newest = newest_of(success, stream)
+    if fact.edges is not None and (newest is None or fact.edges[0] > newest[0]):
+        return fact.edges[0], [], (set(fact.edges[1][0]), set(fact.edges[1][1]))
+    if newest is None or (run := await load_run(read, newest[1])) is None:
+        return None, [], (set(), set())
+    siblings = await defining_siblings(read, run) if newest is success else {}
+    return newest[0], [run, *(sibling for key, sibling in siblings.items() if key != newest[1])], (set(), set())
+
+
+async def last_success(read: Reader, job: str) -> str | None:
+    successes = [run_keys.DEFINING_SUCCESSES + job, run_keys.OTHER_SUCCESSES + job]
+    async for page in pages_newest_first(read, successes, None, 1):
+        for run_id, run in (await load_runs(read, [run_id for _, run_id in page])).items():
+            if not await is_skipped(read, run):
+                return run_id
+    return None
+
+
+async def was_not_run(read: Reader, job: str) -> bool:
+    """Whether its workflow's open failure never started it, or timed out under it, and it has not completed since."""
+    [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
+    if (run := await load_run(read, newest[1] if newest else None)) is None or not (task_id := run.reported("task_id")):
+        return False
+    parent = await load_run(read, run.task_of)
+    workflow = await read.get(JOB_STATUS, parent.job_ref) if parent else None
+    failed = await load_run(read, workflow.open_failure.run_id if workflow and workflow.open_failure else None)
+    if failed is None or (run.completed is not None and run.first_seen_at > failed.first_seen_at):
+        return False
+    timed_out = run.ended_at is None and holds(failed.reported("skipped_tasks") or (), task_id)
+    return timed_out or holds(failed.reported("unstarted_tasks") or (), task_id)
+
+
+async def current_producers(read: Reader, dataset: str) -> dict[str, JobStatus]:
+    jobs = await read.many(JOB_STATUS, await read.members(job_keys.PRODUCERS + dataset))
+    return {job: status for job, status in jobs.items() if status.is_current}
+
+
+def _announced_snapshot(status: JobStatus | None) -> dict[str, str] | None:
+    if status is None or not status.is_workflow or (snapshot := status.snapshot) is None:
+        return None
+    return {"run_id": snapshot.run_id, "state": snapshot.state, "outcome": snapshot.outcome}
+
+
+def _failed_run(status: JobStatus | None) -> str | None:
+    return None if status is None or status.open_failure is None else status.open_failure.run_id
+
+
+def job_changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int) -> list[Change]:
+    changes = []
+    was, version = old and old.version, new and new.version
+    if was != version:
+        changes.append(named_change("job.version", job, was, version, now))
+    before, outcome = _announced_snapshot(old), _announced_snapshot(new)
+    if before != outcome:
+        at = new.snapshot.ended_at if new and new.snapshot and outcome else now
+        changes.append(named_change("workflow.snapshot", job, before, outcome, at))
+    if _failed_run(old) != _failed_run(new):
+        changes.append(named_change("job.failure", job, _failed_run(old), _failed_run(new), now))
+    return changes

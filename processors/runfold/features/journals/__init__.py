@@ -1,0 +1,1 @@
+"""Replay journals of durable workflows."""

@@ -1,0 +1,1 @@
+"""The graph of jobs and datasets."""

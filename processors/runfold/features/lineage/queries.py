@@ -1,0 +1,83 @@
+"""The lineage graph."""
+
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal
+
+from runfold.engine.context import Context, name_fields
+from runfold.engine.models import Node
+from runfold.engine.queries import query
+from runfold.engine.reading import together
+from runfold.features.datasets.aliases import all_names
+from runfold.features.datasets.queries import existing_dataset, late_view
+from runfold.features.freshness.status import DATASET_STATUS, changes_of
+from runfold.features.jobs.queries import existing_job, open_failure_view
+from runfold.features.jobs.status import JOB_STATUS
+from runfold.features.lineage import walk as lineage
+from runfold.features.lineage.models import Direction, Edge, Lineage, LineageNode
+from runfold.features.parameters import Judged, Named, Parameters, about
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.failures import is_partial
+from runfold.features.runs.family import load_run
+from runfold.features.runs.queries import shown_outcome
+from runfold.times import optional_moment
+
+
+class _OfType(Parameters):
+    """A base of its own puts `type` before the name."""
+
+    type: Annotated[Literal["job", "dataset"], about("What to start from.")]
+
+
+class Walk(Named, _OfType, Judged):
+    _: KW_ONLY
+    direction: Annotated[Direction, about("Which way to walk.")] = "both"
+    depth: Annotated[int, about("How many jobs to walk through.", ge=0)] = 20
+
+    @property
+    def among(self) -> str:
+        return self.type
+
+
+@query("lineage", Walk)
+async def lineage_view(context: Context, asked: Walk) -> Lineage:
+    read, kind, ref, direction, depth = context.read, asked.type, asked.ref, asked.direction, asked.depth
+    if kind == "job":
+        await existing_job(read, ref)
+    else:
+        ref, _ = await existing_dataset(read, ref)
+    graph = lineage.Graph({(kind, ref)})
+    sides = [side == "downstream" for side in ("upstream", "downstream") if direction in (side, "both")]
+    await together(lineage.walk(read, graph, (kind, ref), downstream, depth) for downstream in sides)
+    nodes = {node: Node.model_validate({"type": node[0], **name_fields(node[1])}) for node in sorted(graph.nodes)}
+    current = {node for edge, past in graph.edges.items() if not past for node in edge} | {(kind, ref)}
+    return Lineage(
+        start=nodes[kind, ref],
+        nodes=await together(_node_view(context, *node, past=node not in current) for node in nodes),
+        edges=[
+            Edge.model_validate({"from": nodes[tail], "to": nodes[head], "past": past})
+            for (tail, head), past in sorted(graph.edges.items())
+        ],
+        truncated=graph.truncated,
+    )
+
+
+async def _node_view(context: Context, kind: str, ref: str, past: bool) -> LineageNode:
+    fields: dict[str, Any] = {"type": kind, **name_fields(ref)}
+    if kind == "job":
+        [newest] = await context.read.tops([run_keys.RUNS_OF_JOB + ref])
+        run = await load_run(context.read, newest and newest[1])
+        if newest is not None and run is not None:
+            fields |= {"state": run.state, "outcome": await shown_outcome(context, newest[1], run)}
+        fields |= {"open_failure": open_failure_view(await context.read.get(JOB_STATUS, ref)), "past": past}
+    elif (status := await context.read.get(DATASET_STATUS, ref)) is not None:
+        fields["last_write_at"] = optional_moment(status.last_write.at if status.last_write else None)
+        fields["changes"] = changes_of(ref, status.raised, status.witnesses)
+        fields["late"] = await late_view(context, ref, status)
+        fields |= {"failing": status.failing, "dropped": status.dropped, "truncated": status.truncated}
+        writer = status.last_write.run_id if status.last_write else None
+        fields["partial"] = await is_partial(context.read, writer, await all_names(context.read, ref))
+    return LineageNode(**fields)
+
+
+class LineageQueries:
+    lineage = lineage_view

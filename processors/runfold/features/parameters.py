@@ -1,0 +1,76 @@
+"""The parameters that many queries share, and the stored names that they stand for."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, dataclass_transform
+
+from pydantic import BeforeValidator, Field
+
+from runfold.engine.context import LARGEST_PAGE, PAGE
+from runfold.errors import InvalidEvent, NotFound
+from runfold.events.identifiers import normal_run_id, ref_of
+from runfold.events.timestamps import parse_time
+from runfold.times import moment
+
+
+def about(description: str, title: str | None = None, **limits: Any) -> Any:
+    """A parameter's help. `title` is what a command's help calls its value, if the parameter's name will not do."""
+    return Field(description=description, title=title, **limits)
+
+
+def _time(given: object) -> object:
+    """Stricter than pydantic, which would read `2026` as a moment of 1970, when nothing was late."""
+    try:
+        return moment(parse_time(given)) if isinstance(given, str) else given
+    except ValueError:
+        raise ValueError("expected an RFC 3339 time, such as 2026-03-01T06:00:00Z") from None
+
+
+Limit = Annotated[int, about("The most items to list.", ge=1, le=LARGEST_PAGE)]
+InNamespace = Annotated[str | None, about("Only in this namespace.")]
+
+
+@dataclass_transform()
+class Parameters:
+    """Each subclass is a dataclass. A field with no default is a command's argument, and the others are its options."""
+
+    def __init_subclass__(cls, kw_only: bool = False) -> None:
+        dataclass(kw_only=kw_only)(cls)
+
+
+class NoParameters(Parameters): ...
+
+
+class Paged(Parameters, kw_only=True):
+    limit: Limit = PAGE
+    cursor: Annotated[str | None, about("Continue from the page before, which gave this.")] = None
+
+
+class Judged(Parameters, kw_only=True):
+    at: Annotated[
+        datetime | None, BeforeValidator(_time), about("Judge late and silent as at this RFC 3339 time.", "Time")
+    ] = None
+
+
+class Named(Parameters):
+    namespace: Annotated[str, about("As its events give it.")]
+    name: Annotated[str, about("Its name in that namespace.")]
+
+    @property
+    def among(self) -> str:
+        """Where to look for near names if this one is unknown: `workflow`, `job` or `dataset`."""
+        raise NotImplementedError
+
+    @property
+    def ref(self) -> str:
+        try:
+            return ref_of(self.namespace, self.name)
+        except InvalidEvent as error:
+            raise NotFound(f"Nothing has that name: {error}") from None
+
+
+def stored_id(text: str) -> str:
+    try:
+        return normal_run_id(text)
+    except InvalidEvent as error:
+        raise NotFound(f"Nothing has that id: {error}") from None

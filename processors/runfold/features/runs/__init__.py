@@ -1,0 +1,1 @@
+"""Runs: their states, families, outcomes and failures."""

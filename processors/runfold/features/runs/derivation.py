@@ -1,0 +1,173 @@
+"""The stage of a round that derives runs. One run's outcome bears on others, so it goes on until none changes."""
+
+from runfold.engine.changes import run_change
+from runfold.engine.reading import together
+from runfold.engine.rounds import Round
+from runfold.features.freshness.claim_index import claim_marks
+from runfold.features.inventories.captures import placements
+from runfold.features.jobs import keys as job_keys
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.facts import RunFact
+from runfold.features.runs.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
+from runfold.features.runs.family import (
+    DEEPEST,
+    child_ids,
+    load_run,
+    load_runs,
+    runs_above,
+    runs_of_task_group,
+    sharing_tasks,
+    tries,
+    with_descendants,
+)
+from runfold.features.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of
+from runfold.features.runs.silence import silent_from
+from runfold.features.runs.status import RUN_STATUS, RunStatus, Verdict
+
+_NOTHING = RunStatus()
+
+
+def _outcome(status: RunStatus) -> str | None:
+    return status.verdict.outcome if status.verdict else None
+
+
+class RunDerivation:
+    def __init__(self, round_: Round) -> None:
+        self._round, self._read = round_, round_.read
+        self._derived: set[str] = set()
+        self._moved: set[str] = set()
+        """Runs whose place among the others has changed."""
+        self._related: set[str] = set()
+        """Runs that a derived run's facts bear on. Once a round is enough for these."""
+        self._asking: set[tuple[str, str]] = set()
+        self._asking_again: set[tuple[str, str]] = set()
+        """Where failures wait: for any derived run, and for one whose verdict changed."""
+        self._groups: set[str] = set()
+        """Task groups whose failed tasks changed."""
+
+    async def run(self) -> None:
+        round_, read = self._round, self._read
+        if round_.has_new_policies:
+            judged = (run_keys.RUNS_WITH_OUTCOME + outcome for outcome in ("running", *FAILURES))
+            for page in await read.members_of_each([run_keys.RUNS_IN_STATE + "RUNNING", *judged]):
+                round_.follow_ups += [run_keys.DIRTY_RUN + run_id for run_id in page]
+        await self._follow_executions()
+        while pending := await self._pending():
+            self._derived |= pending
+            await round_.in_groups(map(self._derive, pending))
+            read.reindex(RUN_STATUS)
+        changed = read.replaced.get(RUN_STATUS, {})
+        await round_.in_groups(self._announce(run_id, stored or _NOTHING) for run_id, stored in changed.items())
+        round_.changes.sort(key=lambda change: change.at)
+
+    async def _follow_executions(self) -> None:
+        dirty = self._round.dirty
+        executions = (
+            run_keys.RUNS_OF_EXECUTION + execution for execution in self._round.take(run_keys.DIRTY_EXECUTION)
+        )
+        for peers in await self._read.members_of_each(executions):
+            if len(peers) > 1 or dirty[run_keys.DIRTY_CHILDREN].isdisjoint(peers):
+                dirty[run_keys.DIRTY_FAMILY].update(peers)
+
+    async def _pending(self) -> set[str]:
+        round_, read = self._round, self._read
+        # The furthest run above another has an outcome that depends on its own parent.
+        moved = await with_descendants(read, round_.take(run_keys.DIRTY_FAMILY), DEEPEST + 1)
+        self._moved |= moved
+        for kind in (job_keys.DIRTY_TYPE, job_keys.DIRTY_RETIREMENT):
+            round_.mark(await round_.dependents(kind, round_.take(kind)))
+        round_.mark(await round_.dependents(run_keys.DIRTY_STANDING, round_.take(run_keys.DIRTY_STANDING) | moved))
+        pending = round_.take(run_keys.DIRTY_RUN).union(
+            moved,
+            await child_ids(read, round_.take(run_keys.DIRTY_CHILDREN)),
+            await waiting_failures(read, self._asking_again),
+            (self._related | await waiting_failures(read, self._asking)) - self._derived,
+            *await together(runs_of_task_group(read, group) for group in self._groups),
+        )
+        self._related, self._asking, self._asking_again, self._groups = set(), set(), set(), set()
+        return pending
+
+    async def _derive(self, run_id: str) -> None:
+        read, run = self._read, await load_run(self._read, run_id)
+        old = await read.get(RUN_STATUS, run_id) or _NOTHING
+        new, asked = (_NOTHING, []) if run is None else await self._status(run_id, run, old)
+        if new != old:
+            read.put(RUN_STATUS, run_id, None if new == _NOTHING else new)
+        if new.verdict != old.verdict:
+            self._follow_verdict(run_id, old.verdict, new.verdict)
+        restated = _outcome(new) != _outcome(old)
+        if restated or bool(new.verdict and new.verdict.mends) != bool(old.verdict and old.verdict.mends):
+            self._round.dirty[run_keys.DIRTY_STANDING].add(run_id)
+            self._asking_again.update(asked)
+        self._asking.update(asked)
+        if run is None:
+            return
+        if restated and run.named and (_outcome(old) in COVERING or _outcome(new) in COVERING):
+            self._round.dirty[run_keys.DIRTY_FAMILY].add(run_id)
+        if restated or run_id in self._moved or run.reported("tests_follow"):
+            self._round.mark([job_keys.DIRTY_JOB + run.job_ref, *claim_marks(run)])
+        await self._follow_relatives(run_id, run)
+
+    async def _status(self, run_id: str, run: RunFact, old: RunStatus) -> tuple[RunStatus, list[tuple[str, str]]]:
+        """Also return where the failures that it may settle wait."""
+        read, policies, clock = self._read, self._round.policies, self._round.clock
+        siblings = await tries(read, run)
+        other_tries = [one.run_id for one in siblings if one.run_id != run_id]
+        self._related.update(other_tries)
+        outcome, new = await outcome_of(read, run_id, run, siblings), RunStatus()
+        depends = {run_keys.DIRTY_STANDING + other for other in other_tries if outcome != "succeeded"}
+
+        is_plain, mends = outcome == PLAIN_OUTCOMES.get(run.state), mends_unfinished(run, outcome)
+        if mends or not is_plain:
+            new.verdict = Verdict(run.job_ref, run.first_seen_at, None if is_plain else outcome, run.hidden, mends)
+            if outcome in FAILURES and not run.hidden:
+                new.verdict.failure = await judge_failure(read, policies, run_id, run, outcome, depends)
+        if outcome == "running":
+            deadline = await silent_from(read, run_id, run, policies, clock.now)
+            if deadline is not None:
+                new.silent = deadline <= clock.now and (old.silent or clock.rings(old.alarm, deadline))
+                new.alarm = None if new.silent else clock.set(old.alarm, deadline)
+            if run.manner is None and (deadline is None or deadline <= clock.now):
+                depends.add(job_keys.DIRTY_TYPE + run.job_ref)
+        if run.inventory_kinds:
+            new.captures = await placements(read, run_id, run)
+        new.depends = tuple(sorted(depends))
+        return new, await waiting_keys(read, run_id, run, outcome)
+
+    def _follow_verdict(self, run_id: str, old: Verdict | None, new: Verdict | None) -> None:
+        places = []
+        for verdict in (old, new):
+            failure = verdict and verdict.failure
+            places.append((failure.groups_above, failure.keeps_open) if failure else ((), 0))
+            if verdict is not None:
+                self._round.dirty[job_keys.DIRTY_JOB].add(verdict.job)
+        if places[0] != places[1]:
+            self._groups.update(places[0][0], places[1][0])
+
+    async def _follow_relatives(self, run_id: str, run: RunFact) -> None:
+        """A run's tasks decide whether it is a wrapper, and the runs of an execution share them."""
+        read = self._read
+        for member_id, member in ({run_id: run} | await runs_above(read, run_id, run)).items():
+            peers = {member_id: member}
+            if member.reported("execution") is not None:
+                peers = await load_runs(read, await sharing_tasks(read, member_id))
+                if member_id == run_id:
+                    self._related.update(peers)
+            for peer in peers.values():
+                if peer.outputs and (peer.named or len(peers) > 1):
+                    self._round.mark(claim_marks(peer))
+
+    async def _announce(self, run_id: str, old: RunStatus) -> None:
+        read, now = self._read, self._round.clock.now
+        new = read.known(RUN_STATUS)[run_id] or _NOTHING
+        if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (run := await load_run(read, run_id)) is None:
+            return
+        if _outcome(old) != _outcome(new) and not run.hidden:
+            outcome = _outcome(new) or PLAIN_OUTCOMES.get(run.state, "failed")
+            at = run.updated_at if _outcome(old) is None and run.ended_at is not None else now
+            self._round.changes.append(run_change("run.outcome", run_id, run.job_ref, _outcome(old), outcome, at))
+        if old.silent != new.silent:
+            deadline = await silent_from(read, run_id, run, self._round.policies, now) if new.silent else None
+            self._round.changes.append(
+                run_change("run.silent", run_id, run.job_ref, old.silent, new.silent, deadline or now)
+            )

@@ -1,0 +1,50 @@
+"""The names of its dirty keys and indexes; see engine/keys.py."""
+
+# Kinds of dirty key.
+DIRTY_EXECUTION = "x"  # something that the runs of this execution share changed
+DIRTY_FAMILY = "f"  # something that all this run's descendants depend on changed
+DIRTY_CHILDREN = "c"  # something that decides its children's outcomes changed
+DIRTY_RUN = "r"
+
+# Kinds that have nothing but dependents.
+DIRTY_STANDING = "m"  # what this run means to other runs changed
+
+# Indexes: run ids by first_seen_at.
+RUNS_IN_STATE = "state:"  # state
+HIDDEN_RUNS_IN_STATE = "hidden:"  # state
+RUNS_IN_NAMESPACE = "ns:"  # namespace
+RUNS_WITH_EXTERNAL_ID = "ext:"  # external id
+RUNS_OF_JOB = "runs:"  # job
+WORKFLOW_RUNS = "top:"  # job; runs that are nobody's task
+RUNS_WITH_CODE = "code:"  # job; runs with a code version
+STREAMS = "stream:"  # job; streaming runs that name a dataset
+ATTEMPTS = "try:"  # job; batch runs that name a dataset and have not completed
+RUNS_OF_EXECUTION = "exec:"  # job and execution
+FAILED_QUERIES = "badq:"  # run id; its FAILED queries
+
+# Indexes: run ids by their end. Each ended run is in one of the three.
+DEFINING_SUCCESSES = "def:"  # job; completed batch runs that name a dataset
+OTHER_SUCCESSES = "ok:"  # job
+FAILURES = "bad:"  # job; FAILED and ABORTED
+
+# Indexes: others by time.
+FAST_CLOCKS = "fast-clocks"  # producers, by when an event from the future was last received
+
+# Indexes: by member.
+CHILDREN = "kids:"  # run id; see table.py
+TRIES = "tries:"  # run id; see table.py
+RUNS_BY_PERIOD = "per:"  # job; see table.py
+EARLIER_USES = "uses:"  # run id; see streams
+
+# Indexes: derived, by member.
+FAILED_TASKS = "failed-under:"  # task group; each failed descendant's job digest and id
+UNMENDED_TASKS = "open-under:"  # task group; those that keep it open
+WAITING_FAILURES = "wait:"  # job, and perhaps a period; see failures
+
+# Indexes: derived, run ids by first_seen_at.
+RUNS_WITH_OUTCOME = "outcome:"  # outcome; those whose state alone does not give it
+OPEN_FAILURES = "open:"  # job
+OTHER_MENDERS = "mend:"  # job; runs that may mend a failure though they have not completed
+
+# Indexes: derived, by period.
+FAILED_PERIODS = "periods:"  # job; run ids by period

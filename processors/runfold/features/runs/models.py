@@ -1,0 +1,86 @@
+"""Runs."""
+
+from datetime import datetime
+from typing import Literal
+
+from runfold.engine.models import Name, View
+
+RunState = Literal["NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED"]
+RunOutcome = Literal[
+    "new",
+    "running",
+    "silent",
+    "succeeded",
+    "partly_failed",
+    "failed",
+    "retrying",
+    "retried",
+    "overridden",
+    "skipped",
+    "aborted",
+]
+
+
+class HistoryEntry(View):
+    event_type: str
+    first_at: datetime
+    last_at: datetime
+
+
+class Output(Name):
+    row_count: int | None
+
+
+class Run(View):
+    id: str
+    state: RunState
+    """What its events said."""
+    outcome: RunOutcome
+    """What a person should take from them."""
+    conflict: bool
+    """It has terminal events of more than one type."""
+    job: Name
+    parent_id: str | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    duration_ms: int | None
+    first_seen_at: datetime
+    updated_at: datetime
+    history: list[HistoryEntry]
+    inputs: list[Name]
+    outputs: list[Output]
+    error: str | None
+    attempt: int | None
+    map_index: int | None
+    run_as: str | None
+    nominal_start: datetime | None
+    nominal_end: datetime | None
+    period: datetime | None
+    """Its nominal end, else its nominal start, else that of a run above it."""
+    silent: bool
+    skipped: bool
+    will_retry: bool
+    log_url: str | None
+    external_id: str | None
+    code_version: str | None
+    journals: list[str]
+    """The executions whose journals this run reported to."""
+    warnings: list[str]
+    """What may make this view incomplete: an ignored facet, missing lineage, or a clock that is ahead."""
+
+
+class RunBrief(View):
+    """Enough of a run to draw it in a strip."""
+
+    id: str
+    state: RunState
+    outcome: RunOutcome
+    first_seen_at: datetime
+    duration_ms: int | None
+
+
+class OpenFailure(View):
+    run_id: str
+    """The newest failure that nothing has mended."""
+    since: datetime
+    """When the oldest was first seen."""

@@ -1,0 +1,200 @@
+"""Run views and lists."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from runfold.engine.context import Context, cut_page, name_of, read_cursor
+from runfold.engine.index_queries import Scored
+from runfold.engine.merging import value_of
+from runfold.engine.models import Page
+from runfold.engine.queries import query
+from runfold.engine.reading import Reader, pages_newest_first, together
+from runfold.errors import NotFound
+from runfold.features.datasets.aliases import canonical_names, canonical_uses
+from runfold.features.datasets.facts import listed_inputs
+from runfold.features.jobs import keys as job_keys
+from runfold.features.parameters import InNamespace, Judged, Paged, about, stored_id
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.code import code_version
+from runfold.features.runs.facts import COMPLETE, EVENT_TYPES, STATES, RunFact
+from runfold.features.runs.family import Try, load_run, load_runs, period_of, tries
+from runfold.features.runs.models import Run, RunBrief, RunOutcome, RunState
+from runfold.features.runs.outcomes import PLAIN_OUTCOMES, outcome_of, will_retry
+from runfold.features.runs.silence import silent_from
+from runfold.features.runs.streams import INPUT, OUTPUT, all_uses
+from runfold.features.runs.table import RUNS
+from runfold.names import SEPARATOR, escape, join, split
+from runfold.times import moment, optional_moment
+
+
+def _duration_ms(run: RunFact) -> int | None:
+    start, end = run.started_at, run.ended_at
+    return None if start is None or end is None or end < start else (end - start) // 1_000
+
+
+async def shown_outcome(context: Context, run_id: str, run: RunFact, siblings: list[Try] | None = None) -> Any:
+    outcome = await outcome_of(context.read, run_id, run, siblings)
+    deadline = (
+        await silent_from(context.read, run_id, run, context.policies, context.at) if outcome == "running" else None
+    )
+    return "silent" if deadline is not None and deadline <= context.at else outcome
+
+
+async def run_fields(context: Context, run_id: str, run: RunFact) -> dict[str, Any]:
+    read = context.read
+    siblings = await tries(read, run)
+    outcome = await shown_outcome(context, run_id, run, siblings)
+    inputs, _ = await listed_inputs(read, await all_uses(read, run_id, run, INPUT))
+    outputs = await canonical_uses(read, await all_uses(read, run_id, run, OUTPUT))
+    nominal = value_of(run.nominal) or (None, None)
+    return {
+        "id": run_id,
+        "state": run.state,
+        "outcome": outcome,
+        "conflict": sum(kind >= COMPLETE for kind in run.history) > 1,
+        "job": name_of(run.job_ref),
+        "parent_id": run.parent_id,
+        "started_at": optional_moment(run.started_at),
+        "ended_at": optional_moment(run.ended_at),
+        "duration_ms": _duration_ms(run),
+        "first_seen_at": moment(run.first_seen_at),
+        "updated_at": moment(run.updated_at),
+        "history": [
+            {"event_type": EVENT_TYPES[kind], "first_at": moment(first), "last_at": moment(last)}
+            for first, kind, last in sorted((first, kind, last) for kind, (first, last) in run.history.items())
+        ],
+        "inputs": [name_of(name) for name in await canonical_names(read, inputs)],
+        "outputs": [
+            {"namespace": split(name)[0], "name": split(name)[1], "row_count": value_of(use.rows)}
+            for name, use in outputs.items()
+        ],
+        "error": value_of(run.error) or run.reported("error"),
+        "attempt": run.reported("attempt"),
+        "map_index": run.reported("map_index"),
+        "run_as": run.reported("run_as"),
+        "nominal_start": optional_moment(nominal[0]),
+        "nominal_end": optional_moment(nominal[1]),
+        "period": optional_moment(await period_of(read, run_id, run)),
+        "silent": outcome == "silent",
+        "skipped": outcome == "skipped",
+        "will_retry": await will_retry(read, run, siblings),
+        "log_url": run.reported("log_url"),
+        "external_id": run.reported("external_id"),
+        "code_version": code_version(run.code),
+        "journals": run.journals,
+        "warnings": run.warnings,
+    }
+
+
+async def optional_run(context: Context, run_id: str | None) -> Run | None:
+    run = await load_run(context.read, run_id)
+    return None if run is None or run_id is None else Run(**await run_fields(context, run_id, run))
+
+
+async def run_view(context: Context, run_id: str) -> Run:
+    if (view := await optional_run(context, run_id)) is None:
+        expired = await context.read.get(RUNS, run_id) is not None
+        raise NotFound(f"The run {run_id!r} has expired" if expired else f"No run has the id {run_id!r}")
+    return view
+
+
+class OneRun(Judged):
+    id: Annotated[str, about("Its runId.")]
+
+
+@query("run", OneRun)
+async def one_run(context: Context, asked: OneRun) -> Run:
+    return await run_view(context, stored_id(asked.id))
+
+
+async def run_brief(context: Context, run_id: str, run: RunFact) -> RunBrief:
+    fields = {"id": run_id, "state": run.state, "outcome": await shown_outcome(context, run_id, run)}
+    return RunBrief.model_validate(
+        fields | {"first_seen_at": moment(run.first_seen_at), "duration_ms": _duration_ms(run)}
+    )
+
+
+def _in_case(change: Callable[[str], str]) -> BeforeValidator:
+    return BeforeValidator(lambda given: change(given) if isinstance(given, str) else given)
+
+
+class RunFilter(Paged, Judged):
+    namespace: InNamespace = None
+    name: Annotated[str | None, about("Only of jobs with this name.")] = None
+    _: KW_ONLY
+    state: Annotated[RunState | None, _in_case(str.upper), about("NEW, RUNNING, COMPLETED, ABORTED or FAILED.")] = None
+    outcome: Annotated[RunOutcome | None, _in_case(str.lower), about("Such as failed or partly_failed.")] = None
+    external_id: Annotated[str | None, about("Airflow's DAG run id, or dbt's invocation id.")] = None
+    top_level: Annotated[bool, about("Only workflows' runs, not their tasks.")] = False
+    silent: Annotated[bool | None, about("Only runs that have gone silent.")] = None
+
+    async def indexes(self, read: Reader) -> list[str]:
+        """The smallest set of indexes that holds every run that matches."""
+        choices = [[run_keys.RUNS_IN_STATE + state for state in ([self.state] if self.state else STATES)]]
+        if outcome := "running" if self.silent or self.outcome == "silent" else self.outcome:
+            plain = [run_keys.RUNS_IN_STATE + state for state, its in PLAIN_OUTCOMES.items() if its == outcome]
+            choices.append([run_keys.RUNS_WITH_OUTCOME + outcome, *plain])
+        of_job = run_keys.WORKFLOW_RUNS if self.top_level else run_keys.RUNS_OF_JOB
+        if self.namespace is not None and self.name is not None:
+            choices.append([of_job + join(self.namespace, self.name)])
+        elif self.namespace is not None:
+            choices.append([run_keys.RUNS_IN_NAMESPACE + escape(self.namespace)])
+        elif self.name is not None:
+            suffix = SEPARATOR + escape(self.name)
+            lists = (job_keys.JOBS, job_keys.RETIRED_JOBS, job_keys.HIDDEN_JOBS)
+            choices.append([of_job + job for one in lists async for job in read.ascending(one) if job.endswith(suffix)])
+        if self.external_id is not None:
+            choices.append([run_keys.RUNS_WITH_EXTERNAL_ID + self.external_id])
+        if len(choices) == 1:
+            return choices[0]
+        sizes = [sum(counts) for counts in await together(read.counts(choice) for choice in choices)]
+        return choices[sizes.index(min(sizes))]
+
+    async def matches(self, context: Context, run_id: str, run: RunFact) -> bool:
+        namespace, name = split(run.job_ref)
+        if not (
+            not run.hidden
+            and self.namespace in (None, namespace)
+            and self.name in (None, name)
+            and self.state in (None, run.state)
+            and self.external_id in (None, run.reported("external_id"))
+            and not (self.top_level and run.task_of is not None)
+        ):
+            return False
+        if self.silent is None and self.outcome is None:
+            return True
+        outcome = await shown_outcome(context, run_id, run)
+        return self.silent in (None, outcome == "silent") and self.outcome in (None, outcome)
+
+
+async def matching_runs(
+    context: Context, wanted: RunFilter, below: Scored | None, limit: int
+) -> list[tuple[Scored, RunFact]]:
+    read = context.read
+    found: list[tuple[Scored, RunFact]] = []
+    async for page in pages_newest_first(read, await wanted.indexes(read), below, min(limit, 1_000)):
+        runs = await load_runs(read, [run_id for _, run_id in page])
+        candidates = [(entry, runs[entry[1]]) for entry in page if entry[1] in runs]
+        verdicts = await together(wanted.matches(context, entry[1], run) for entry, run in candidates)
+        found += [candidate for candidate, matches in zip(candidates, verdicts, strict=True) if matches]
+        if len(found) >= limit:
+            break
+        read.forget_facts()
+    return found
+
+
+@query("runs", RunFilter)
+async def run_list(context: Context, asked: RunFilter) -> Page[Run]:
+    """Newest first."""
+    found = await matching_runs(context, asked, read_cursor(asked.cursor, tuple[int, str]), asked.limit + 1)
+    page, following = cut_page(found, asked.limit, lambda item: item[0])
+    fields = await together(run_fields(context, entry[1], run) for entry, run in page)
+    return Page[Run](items=[Run(**one) for one in fields], next=following)
+
+
+class RunQueries:
+    run = one_run
+    runs = run_list

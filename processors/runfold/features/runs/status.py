@@ -1,0 +1,51 @@
+"""What is derived for a run. Most have nothing, and so no record."""
+
+from runfold.engine import keys as engine_keys
+from runfold.engine.clock import Alarm
+from runfold.engine.merging import Stored
+from runfold.engine.tables import Entries, Table
+from runfold.features.inventories import keys as inventory_keys
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.failures import Failure, failure_entries
+
+
+class Verdict(Stored):
+    """Kept for a run whose state alone does not say how it stands."""
+
+    job: str
+    first_seen_at: int
+    outcome: str | None
+    """None if it is the plain outcome of its state."""
+    hidden: bool = False
+    mends: bool = False
+    """It may mend a failure, though it has not completed."""
+    failure: Failure | None = None
+
+
+class RunStatus(Stored):
+    alarm: Alarm | None = None
+    silent: bool = False
+    """As last announced."""
+    verdict: Verdict | None = None
+    depends: tuple[str, ...] = ()
+    captures: tuple[tuple[str, str], ...] = ()
+    """(job, member) in the index of that job's captures."""
+
+
+def _entries(run_id: str, status: RunStatus) -> Entries:
+    mark = run_keys.DIRTY_RUN + run_id
+    entries = {(inventory_keys.CAPTURES_OF_JOB + job, member): 0 for job, member in status.captures}
+    entries |= {(engine_keys.DEPENDENTS + dependency, mark): 0 for dependency in status.depends}
+    if status.alarm is not None:
+        entries[engine_keys.DEADLINES, mark] = status.alarm.wake_at
+    if (verdict := status.verdict) is not None:
+        if verdict.outcome is not None and not verdict.hidden:
+            entries[run_keys.RUNS_WITH_OUTCOME + verdict.outcome, run_id] = verdict.first_seen_at
+        if verdict.mends:
+            entries[run_keys.OTHER_MENDERS + verdict.job, run_id] = verdict.first_seen_at
+        if verdict.failure is not None:
+            entries |= failure_entries(run_id, verdict.job, verdict.first_seen_at, verdict.failure)
+    return entries
+
+
+RUN_STATUS = Table("run-status", RunStatus, _entries)

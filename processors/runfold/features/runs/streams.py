@@ -1,0 +1,77 @@
+"""Rolling streams, which name ever more datasets. The run keeps the latest, so that a heartbeat's cost stays flat."""
+
+from msgspec.structs import replace
+
+from runfold.engine.reading import Reader
+from runfold.engine.tables import Entries, Facts, FactTable
+from runfold.features.datasets.facts import Use, merge_uses
+from runfold.features.freshness.claim_index import EARLIER_OUTPUTS, add_claim, use_marks
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.facts import RunFact
+from runfold.names import SEPARATOR, escape, unescape
+
+INPUT, OUTPUT = "i", "o"
+_MOST_STEADY_DATASETS = 100
+
+
+def earlier_key(run_id: str, side: str, name: str) -> str:
+    return f"{escape(run_id)}{SEPARATOR}{side}{name}"
+
+
+def _last_mention(use: Use) -> Use:
+    """What earlier events said may have been shed in one order of arrival and not in another, so none of it counts."""
+    at = use.at
+    rows, version, lifecycle, partitions = use.rows, use.version, use.lifecycle, use.partitions
+    return Use(
+        at,
+        rows if rows and rows[0] == at else None,
+        version if version and version[0] == at else None,
+        lifecycle if lifecycle and lifecycle[0] == at else None,
+        partitions if partitions and partitions[0] == at else None,
+        use.implied,
+    )
+
+
+def _entries(key: str, use: Use) -> Entries:
+    run, _, sided_name = key.partition(SEPARATOR)
+    entries = {(run_keys.EARLIER_USES + unescape(run), sided_name): 0}
+    if sided_name[0] == OUTPUT:
+        add_claim(entries, sided_name[1:], use, EARLIER_OUTPUTS, unescape(run), use.at)
+    return entries
+
+
+def _marks(key: str, old: Use | None, new: Use) -> list[str]:
+    sided_name = key.partition(SEPARATOR)[2]
+    uses = filter(None, (old, new)) if sided_name[0] == OUTPUT else ()
+    return [mark for use in uses for mark in use_marks(sided_name[1:], use)]
+
+
+EARLIER_USES = FactTable("earlier-use", Use, _entries, merge=lambda a, b: _last_mention(merge_uses(a, b)), marks=_marks)
+
+
+def shed_earlier_uses(run_id: str, run: RunFact) -> tuple[RunFact, Facts]:
+    shed: Facts = []
+    if not run.streamed:
+        return run, shed
+
+    def latest_of(side: str, uses: dict[str, Use]) -> dict[str, Use]:
+        at = max((use.at for use in uses.values()), default=0)
+        earlier = ((name, use) for name, use in uses.items() if use.at < at)
+        shed.extend((EARLIER_USES, earlier_key(run_id, side, name), _last_mention(use)) for name, use in earlier)
+        return {name: _last_mention(use) for name, use in uses.items() if use.at == at}
+
+    if run.rolling_inputs or len(run.inputs) > _MOST_STEADY_DATASETS:
+        run = replace(run, inputs=latest_of(INPUT, run.inputs), rolling_inputs=True)
+    if run.rolling_outputs or len(run.outputs) > _MOST_STEADY_DATASETS:
+        run = replace(run, outputs=latest_of(OUTPUT, run.outputs), rolling_outputs=True)
+    return run, shed
+
+
+async def all_uses(read: Reader, run_id: str, run: RunFact, side: str) -> dict[str, Use]:
+    """A run's current inputs or outputs, with those that it has shed."""
+    kept, rolling = (run.inputs, run.rolling_inputs) if side == INPUT else (run.outputs, run.rolling_outputs)
+    if not rolling:
+        return run.current(kept)
+    names = [member[1:] for member in await read.members(run_keys.EARLIER_USES + run_id, side)]
+    keys = {earlier_key(run_id, side, name): name for name in names}
+    return run.current({keys[key]: use for key, use in (await read.many(EARLIER_USES, keys)).items()} | kept)

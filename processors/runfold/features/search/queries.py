@@ -1,0 +1,94 @@
+"""Finding things by part of a name."""
+
+from heapq import nsmallest
+from typing import Annotated, Any
+
+from rapidfuzz import fuzz, process
+
+from runfold.config.policies import Pattern, Policies
+from runfold.engine.context import Context, name_fields, names_of
+from runfold.engine.models import Name, Page
+from runfold.engine.queries import query
+from runfold.engine.reading import Reader, together
+from runfold.events.identifiers import MAX_NAME_LENGTH, normal_run_id
+from runfold.features.datasets.aliases import all_names
+from runfold.features.freshness import keys as freshness_keys
+from runfold.features.jobs import keys as job_keys
+from runfold.features.parameters import Limit, Parameters, about
+from runfold.features.runs.family import load_run
+from runfold.features.search.models import Match
+from runfold.names import SEPARATOR, split
+
+LISTS = {"workflow": job_keys.WORKFLOWS, "job": job_keys.JOBS, "dataset": freshness_keys.DATASETS}
+
+
+class FirstFew(Parameters, kw_only=True):
+    limit: Limit = 20
+
+
+class Search(FirstFew):
+    q: Annotated[str, about("Words of a name, or a run's id.")]
+
+
+@query("search", Search)
+async def search(context: Context, asked: Search) -> Page[Match]:
+    """Names that hold every word, those that are or start with the text first; or the run with exactly this id."""
+    read, text, limit = context.read, asked.q.strip()[:MAX_NAME_LENGTH], asked.limit
+    words, folded = text.casefold().split(), text.casefold()
+    if not words:
+        return Page[Match](items=[], next=None)
+    kinds: dict[tuple[bool, str], str] = {}
+    for kind, refs in zip(LISTS, await read.members_of_each(LISTS.values()), strict=True):
+        for ref in refs:
+            if all(word in ref.casefold() for word in words):
+                kinds.setdefault((kind == "dataset", ref), kind)
+
+    def closeness(key: tuple[bool, str]) -> tuple[Any, ...]:
+        name = key[1].partition(SEPARATOR)[2].casefold()
+        return name != folded, not name.startswith(folded), len(name), key
+
+    matches = [
+        Match.model_validate({"type": kinds[key], **name_fields(key[1])}) for key in nsmallest(limit, kinds, closeness)
+    ]
+    if (run := await load_run(read, normal_run_id(text))) is not None:
+        matches.insert(0, Match(type="run", run_id=normal_run_id(text), **name_fields(run.job_ref)))
+    return Page[Match](items=matches[:limit], next=None)
+
+
+async def near_matches(read: Reader, kind: str, ref: str) -> list[Name]:
+    """What someone who asked for an unknown job, workflow or dataset may have meant."""
+    by_name: dict[str, list[str]] = {}
+    for known in await read.members(LISTS[kind]):
+        by_name.setdefault(split(known)[1], []).append(known)
+    wanted = split(ref)[1][:200]
+    alike = process.extract(wanted, list(by_name), scorer=fuzz.ratio, score_cutoff=70, limit=3)
+    close = [name for name, _, _ in alike] or [name for name in by_name if wanted in name][:3]
+    return names_of(known for name in close for known in by_name[name])[:5]
+
+
+async def unmatched_patterns(read: Reader, policies: Policies) -> list[str]:
+    """The policies that apply to nothing now: nothing matches them, or an earlier policy takes all that does."""
+    datasets = await read.members(freshness_keys.DATASETS)
+    unused = []
+    for kind, patterns, refs in (
+        ("dataset", policies.dataset, datasets),
+        ("job", policies.job, await read.members(job_keys.JOBS)),
+    ):
+        names = await together(all_names(read, ref) for ref in refs) if kind == "dataset" else [(ref,) for ref in refs]
+        left = names
+        for number, pattern in enumerate(patterns, 1):
+            remaining = [group for group in left if not any(map(pattern.matches, group))]
+            if len(remaining) == len(left):
+                unused.append(f"{kind}[{number}] {_why_unused(kind, pattern, names)}")
+            left = remaining
+    return unused
+
+
+def _why_unused(kind: str, pattern: Pattern, names: list[Any]) -> str:
+    shadowed = any(pattern.matches(name) for group in names for name in group)
+    cause = f"matches only {kind}s that an earlier policy takes" if shadowed else f"matches no {kind} yet"
+    return f"(namespace {pattern.namespace!r}, name {pattern.name!r}) {cause}"
+
+
+class SearchQueries:
+    search = search

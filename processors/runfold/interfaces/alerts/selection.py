@@ -1,0 +1,109 @@
+"""Which changes a rule alerts on."""
+
+from contextlib import suppress
+
+from runfold.errors import NotFound
+from runfold.features.feed.models import Change, ChangeValue, Outcome
+from runfold.features.runs.family import load_run
+from runfold.features.runs.models import Run
+from runfold.interfaces.alerts.config import Rule
+from runfold.interfaces.alerts.messages import FAILURES, Alert, describe, is_trouble
+from runfold.operations.queries import Queries
+from runfold.storage.redis import feed
+from runfold.storage.redis.reads import reader
+from runfold.storage.redis.store import Store
+
+_RETRIES = ("retrying", "retried")
+_EXCUSES = (*_RETRIES, "overridden", "skipped")
+
+
+def alert_for(store: Store, rule: Rule, change: Change) -> Alert | None:
+    """The alert that a rule sends for a change, if any."""
+    if change.type == "run.state" and change.to == "FAILED" and feed.predates_outcomes(store, change.cursor):
+        change = change.model_copy(update={"type": "run.outcome", "from_": None, "to": "failed"})
+    if not (_is_new_outcome(rule, change) if change.type == "run.outcome" else _is_wanted(rule, change)):
+        return None
+    if change.subject.run_id is not None and _is_hidden(store, change.subject.run_id):
+        return None
+    queries, run = Queries(store), None
+    if (run_id := _run_id(change)) is not None:
+        with suppress(NotFound):
+            run = queries.run(run_id)
+    if run is not None and _is_excused(rule, change, run):
+        return None
+    if run is not None and run.state == "FAILED" and _goes_by_state(rule, change):
+        change = _as_state(change, "RUNNING" if run.started_at else None)
+    return describe(queries, change, run)
+
+
+def _is_wanted(rule: Rule, change: Change) -> bool:
+    # Only the run's outcome, which follows, says whether a failure will last.
+    if change.type == "run.state" and change.to == "FAILED":
+        return False
+    # These follow from a run's failure, which has an alert of its own.
+    if change.type in ("workflow.snapshot", "job.failure") and not rule.type and is_trouble(change):
+        return False
+    return rule.matches(change) and (bool(rule.type or rule.state) or is_trouble(change))
+
+
+def _is_new_outcome(rule: Rule, change: Change) -> bool:
+    """A failure that has had its alert gets no other for changing its kind. A retry that never came is news."""
+    if not _wants_outcome(rule, change, change.to):
+        return False
+    if change.to not in (*FAILURES, *_RETRIES) or not _wants_outcome(rule, change, change.from_):
+        return True
+    if change.from_ in _RETRIES and change.to in FAILURES:
+        return not _goes_by_state(rule, change)
+    return change.from_ not in (*FAILURES, *_RETRIES) or (change.to in _RETRIES and _names(rule, change.to))
+
+
+def _wants_outcome(rule: Rule, change: Change, outcome: ChangeValue) -> bool:
+    if outcome in _RETRIES and not _names(rule, outcome):
+        if not rule.include_retries:
+            return False
+        outcome = "failed"
+    if not (rule.type or rule.state) and outcome not in FAILURES:
+        return False
+    taken = change.model_copy(update={"to": outcome})
+    return rule.matches(taken) or (outcome == "failed" and rule.matches(_as_state(change)))
+
+
+def _names(rule: Rule, outcome: ChangeValue) -> bool:
+    return any(state.casefold() == outcome for state in rule.state)
+
+
+def _goes_by_state(rule: Rule, change: Change) -> bool:
+    """The rule asks for `run.state` to `FAILED`, and this change of outcome stands in for that."""
+    return (
+        change.type == "run.outcome"
+        and change.to in ("failed", *_RETRIES)
+        and bool(rule.type or rule.state)
+        and "run.outcome" not in rule.type
+        and not any(_names(rule, outcome) for outcome in _RETRIES)
+        and rule.matches(_as_state(change))
+    )
+
+
+def _as_state(change: Change, before: str | None = None) -> Change:
+    return change.model_copy(update={"type": "run.state", "from_": before, "to": "FAILED"})
+
+
+def _is_excused(rule: Rule, change: Change, run: Run) -> bool:
+    """By now it is known not to be a failure that will last."""
+    if change.to == "retried" and not _names(rule, change.to):
+        return run.state != "FAILED"  # A success that was cleared is retried too.
+    if _names(rule, run.outcome) or (rule.include_retries and run.outcome in _RETRIES):
+        return False
+    return is_trouble(change) and run.outcome in _EXCUSES
+
+
+def _run_id(change: Change) -> str | None:
+    if isinstance(change.to, Outcome):
+        return change.to.run_id
+    return change.to if change.type == "job.failure" and isinstance(change.to, str) else change.subject.run_id
+
+
+def _is_hidden(store: Store, run_id: str) -> bool:
+    read = reader(store)
+    run = read.run(load_run(read, run_id))
+    return run is not None and run.hidden

@@ -1,0 +1,91 @@
+"""Commands that take their arguments and options from a declared query.
+
+A command names its query rather than importing it, so that `runfold --help` loads none of them.
+"""
+
+from collections.abc import Callable, Sequence
+from inspect import Parameter, Signature, signature
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from runfold.interfaces.cli import completion, output
+from runfold.interfaces.cli.flags import flag_of, parsers_of
+from runfold.interfaces.cli.reading import open_source
+
+if TYPE_CHECKING:
+    from runfold.engine.queries import Query
+
+Json = Annotated[bool, typer.Option("--json", help="Print what HTTP returns.")]
+Function = Callable[..., None]
+
+_COMPLETIONS = {"namespace": completion.namespaces, "name": completion.names}
+
+
+def shows(query: str) -> Callable[[Callable[[Any], None]], Function]:
+    """Make a command of a function that renders the query's result."""
+
+    def decorate(render: Callable[[Any], None]) -> Function:
+        def command(ctx: typer.Context, asked: object, json: Json = False) -> None:
+            with open_source(ctx) as source:
+                view = _declared(query)(source, **vars(asked))
+            (output.as_json if json else render)(view)
+
+        command.__name__, command.__doc__ = render.__name__, render.__doc__
+        return asks(query)(command)
+
+    return decorate
+
+
+def asks(query: str, without: Sequence[str] = ()) -> Callable[[Function], Function]:
+    """For a command that does more. It takes the context, the query's parameters as one, and options of its own."""
+
+    def decorate(function: Function) -> Function:
+        context, _, *own = signature(function).parameters.values()
+
+        def command(ctx: typer.Context, **given: Any) -> None:
+            options = {one.name: given.pop(one.name) for one in own}
+            asked = _declared(query).checked({name: one for name, one in given.items() if one is not None}, flag_of)
+            if not ctx.invoked_subcommand:
+                function(ctx, asked, **options)
+
+        def query_parsers() -> list[Any]:
+            from runfold.engine.queries import parameters_of
+
+            return parsers_of(_typed(one) for one in parameters_of(_declared(query).model) if one.name not in without)
+
+        command.__name__, command.__doc__ = function.__name__, function.__doc__
+        vars(command).update(__signature__=Signature([context, *own]), query_parsers=query_parsers)
+        return command
+
+    return decorate
+
+
+def _declared(name: str) -> "Query[..., Any]":
+    from runfold.features.registry import BY_NAME
+
+    return BY_NAME[name]
+
+
+def _typed(parameter: Parameter) -> Parameter:
+    """A parameter with no default is an argument. Most values stay text here, for the query's own check to read."""
+    from pydantic.fields import FieldInfo
+
+    name, default, field = parameter.name, parameter.default, FieldInfo.from_annotation(parameter.annotation)
+    kind: Any = field.annotation
+    value_name: str | None = (field.title or name.rpartition("_")[2]).upper()
+    if get_origin(kind) is Literal:
+        value_name = "|".join(get_args(kind)) if default is Parameter.empty else None
+    elif kind is int:
+        value_name = "N"
+    elif kind in (bool, bool | None):
+        value_name = None
+    elif any(get_origin(member) is Sequence for member in get_args(kind)):
+        kind, default = list[str] | None, None
+    else:
+        kind = str if default is Parameter.empty else str | None
+    if default is Parameter.empty:
+        form = typer.Argument(metavar=value_name, help=field.description, autocompletion=_COMPLETIONS.get(name))
+    else:
+        form = typer.Option(flag_of(name), metavar=value_name, help=field.description)
+    return parameter.replace(annotation=Annotated[kind, form], default=default)

@@ -1,0 +1,194 @@
+"""`datasets`, `dataset`, `lineage` and `plan`."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from runfold.interfaces.cli import cells, graphs, output
+from runfold.interfaces.cli.asking import Json, asks, shows
+from runfold.interfaces.cli.output import Cell, Styled, joined
+from runfold.interfaces.cli.reading import open_source
+from runfold.interfaces.cli.text import counted, say
+
+if TYPE_CHECKING:
+    from runfold.engine.models import Page
+    from runfold.features.datasets.models import Dataset, DatasetBrief, QualityResult
+    from runfold.features.datasets.queries import OneDataset
+    from runfold.features.freshness.models import Cause, LastWrite, Plan
+    from runfold.features.freshness.queries import OnePlan
+    from runfold.features.lineage.queries import Walk
+
+_RESULTS = {True: Styled("passed", "green"), False: Styled("failed", "bold red"), None: Styled("not run", "dim")}
+
+
+@shows("datasets")
+def datasets(page: "Page[DatasetBrief]") -> None:
+    """List datasets, with their lateness, changes and quality.
+
+    Example: runfold datasets --late any
+    """
+    rows = [
+        [one.namespace, one.name, _written(one.last_write), cells.late(one.late), _notes(one)] for one in page.items
+    ]
+    output.page(["namespace", "dataset", "last write", "late", "notes"], rows, page.next, "No datasets match.")
+
+
+def _written(write: "LastWrite | None", shown: Callable[[datetime], Cell] = cells.age) -> Cell:
+    if write is None:
+        return None
+    return [shown(write.at), Styled(" (partial)" if write.partial else "", "yellow")]
+
+
+def _notes(view: "DatasetBrief") -> Cell:
+    failing = sum(result.success is False for result in view.quality)
+    failures = Styled(counted(failing, "failing test"), "bold red") if failing else None
+    stale = Styled(counted(view.stale_partitions, "stale partition"), "blue") if view.stale_partitions else None
+    emptied = cells.flags(dropped=view.dropped, truncated=view.truncated)
+    return joined([emptied, failures, cells.changes(view.changes), stale])
+
+
+@asks("dataset")
+def dataset(ctx: typer.Context, asked: "OneDataset", json: Json = False) -> None:
+    """Show a dataset: its last write, whether it is late, and what has changed.
+
+    Example: runfold dataset postgres://db:5432 public.orders
+    """
+    with open_source(ctx) as source:
+        view = source.dataset(**vars(asked))
+        if json:
+            output.as_json(view)
+        else:
+            _show_dataset(view, source.plan(asked.namespace, asked.name, at=asked.at))
+
+
+def _show_dataset(view: "Dataset", plan: "Plan") -> None:
+    failed = dict.fromkeys(
+        (one.job.namespace, one.job.name) for one in plan.steps if one.job and "failed" in one.reasons
+    )
+    write, late = view.last_write, view.late
+    output.fields(
+        {
+            "dataset": joined([cells.name(view), cells.flags(dropped=view.dropped, truncated=view.truncated)], "  "),
+            "also named": tuple(map(cells.name, view.aliases)),
+            "description": cells.lines(view.description),
+            "owners": joined(view.owners),
+            "last write": joined([_written(write, cells.time), cells.rows(write.row_count)], "  ")
+            if write
+            else "never",
+            "written by": (cells.name(write.job), write.run_id) if write else None,
+            "version": write.version if write else None,
+            "late": joined([cells.late(late), late.message], ": ") if late else None,
+            "due": cells.time(late.due_at) if late else None,
+            "stale partitions": view.stale_partitions or None,
+            "failed upstream": tuple(Styled(" ".join(job), "bold red") for job in failed),
+        }
+    )
+    if view.changes:
+        output.heading("Changes")
+        output.fields({change: tuple(map(_cause, view.causes.get(change, []))) or "" for change in view.changes})
+    if view.quality:
+        output.heading("Quality")
+        results = [
+            [one.name, _result(one), one.column, one.severity, cells.time(one.at), cells.name(one.job)]
+            for one in view.quality
+        ]
+        output.table(["assertion", "result", "column", "severity", "at", "job"], results)
+    if view.fields:
+        output.heading("Fields")
+        output.table(["name", "type"], [[one.name, one.type] for one in view.fields])
+    if view.partitions:
+        output.heading("Partitions")
+        rows = [[one.id, _written(one.last_write), cells.changes(one.changes)] for one in view.partitions]
+        output.table(["partition", "last write", "changes"], rows)
+    output.more(view.partitions_next)
+
+
+def _cause(cause: "Cause") -> Cell:
+    """Which job, which input, and when."""
+    when: Cell = [" at ", cells.time(cause.at)] if cause.at else ""
+    what: Cell
+    if cause.input is None:
+        what = [
+            "job ",
+            cells.name(cause.job or cause),
+            " has new code, last reported" if cause.at else " has new code",
+            when,
+        ]
+    else:
+        reader: Cell = [", and job ", cells.name(cause.job), " has not read it since"] if cause.job else ""
+        what = [cells.name(cause.input), " was written", when, reader]
+    named_already = cause.type == "job" or cells.name(cause) == cells.name(cause.input)
+    partition = None if cause.partition is None else f"partition {cause.partition}"
+    return joined([None if named_already else cells.name(cause), partition, what], ": ")
+
+
+def _result(result: "QualityResult") -> Cell:
+    figures = {"expected": result.expected, "actual": result.actual}
+    return joined([_RESULTS[result.success], *(f"{label} {text}" for label, text in figures.items() if text)])
+
+
+@asks("lineage")
+def lineage(
+    ctx: typer.Context,
+    asked: "Walk",
+    form: Annotated[Literal["tree", "mermaid", "dot"], typer.Option("--format", help="How to draw it.")] = "tree",
+    json: Json = False,
+) -> None:
+    """Draw what feeds a job or dataset, and what it feeds.
+
+    Example: runfold lineage dataset postgres://db:5432 public.orders --direction upstream
+    """
+    with open_source(ctx) as source:
+        view = source.lineage(**vars(asked))
+    if json:
+        output.as_json(view)
+    elif form == "tree":
+        graphs.show_tree(view, asked.direction)
+    else:
+        print(*(graphs.mermaid if form == "mermaid" else graphs.dot)(view), sep="\n")
+    if view.truncated:
+        say(f"The graph was cut at {len(view.nodes):,} nodes: lower --depth, or choose a --direction.", "yellow")
+
+
+@asks("plan")
+def plan(ctx: typer.Context, asked: "OnePlan", json: Json = False) -> None:
+    """List what to run again to bring a dataset up to date, upstream first.
+
+    Example: runfold plan postgres://db:5432 public.orders
+    """
+    with open_source(ctx) as source:
+        view = source.plan(**vars(asked))
+        if json:
+            output.as_json(view)
+            return
+        if not view.steps:
+            say(_why_no_steps(source.dataset(**vars(asked), limit=1)))
+            return
+    rows: list[list[Cell]] = [
+        [
+            number,
+            cells.name(step.job),
+            joined([cells.name(step.dataset), step.partition], " "),
+            cells.changes(step.reasons),
+        ]
+        for number, step in enumerate(view.steps, 1)
+    ]
+    output.table(["step", "run", "to write", "because"], rows)
+
+
+def _why_no_steps(view: "Dataset") -> str:
+    """A plan is also empty when something is wrong and no known job would put it right."""
+    write, failing = view.last_write, sum(result.success is False for result in view.quality)
+    faults = {
+        "it was dropped": view.dropped,
+        "no write to it has been seen": write is None and not view.dropped,
+        "it was truncated": view.truncated,
+        "its last write is partial": write is not None and write.partial,
+        "it is late": view.late is not None and view.late.level not in ("ok", "unknown"),
+        f"it has {', '.join(view.changes)}": bool(view.changes),
+        f"it has {counted(failing, 'failing test')}": failing > 0,
+    }
+    found = " and ".join(fault for fault, true in faults.items() if true)
+    return f"There is no job to run, but {found}." if found else "Up to date: nothing needs to run."

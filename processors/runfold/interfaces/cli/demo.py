@@ -1,0 +1,155 @@
+"""`demo`."""
+
+import json
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runfold.errors import InvalidInput
+from runfold.interfaces.cli import output
+from runfold.interfaces.cli.flags import settings_of
+from runfold.interfaces.cli.output import Styled
+from runfold.interfaces.cli.stopping import stop_on_signal
+from runfold.interfaces.cli.text import counted, say
+from runfold.interfaces.cli.watch import show_change
+from runfold.interfaces.cli.workflows import show_workflows
+
+if TYPE_CHECKING:
+    from runfold.interfaces.demo.pacing import PacedIntake
+    from runfold.interfaces.demo.sandbox import Sandbox
+    from runfold.pipeline.batch import Incoming
+
+_REJECTS_SHOWN = 10
+
+
+def demo(
+    ctx: typer.Context,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="Your own events, in place of a generated day of pipelines."),
+    ] = None,
+    serve: Annotated[
+        bool | None, typer.Option(help="Keep serving the page until Ctrl-C.", show_default="on a terminal")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65_535, metavar="N", help="The page's port; 0 is any free one.")] = 0,
+) -> None:
+    """See Runfold at work, in a throwaway store.
+
+    Events go through Kafka to two workers, shuffled and with duplicates. Your own store and topics are not touched.
+
+    Example: runfold demo
+    """
+    from runfold.interfaces.demo.pacing import open_paced_intake
+    from runfold.interfaces.demo.sandbox import open_sandbox
+    from runfold.operations.logs import configure_logging
+
+    paths = list(map(str, files or ()))
+    if missing := next((path for path in paths if path != "-" and not Path(path).exists()), None):
+        raise InvalidInput(f"{missing} cannot be read: there is no such file")
+    settings = settings_of(ctx)
+    configure_logging(settings)
+    logging.getLogger("runfold").setLevel(logging.WARNING)
+    broker = "topics of its own" if settings.kafka_bootstrap_servers else "an in-process broker"
+    say(f"Starting a throwaway store, {broker} and two workers...")
+    with stop_on_signal(signal.SIGHUP) as stop, open_sandbox(settings) as sandbox, ExitStack() as stack:
+        intake = stack.enter_context(open_paced_intake(sandbox, stop))
+        url = None
+        if sys.stdout.isatty() if serve is None else serve:
+            from runfold.interfaces.http.server import serving
+
+            url = stack.enter_context(serving(sandbox.store.settings, "127.0.0.1", port, intake))
+        show = _Show(sandbox, stop)
+        show.play(paths, intake)
+        if url:
+            output.line()
+            output.line("The page is at ", Styled(url, "bold underline"), ". Press Ctrl-C to stop.")
+            with suppress(KeyboardInterrupt):
+                while True:
+                    show.print_changes(wait=0.3)
+
+
+class _Show:
+    def __init__(self, sandbox: "Sandbox", stop: threading.Event) -> None:
+        from runfold.operations.queries import Queries
+
+        self._sandbox, self._stop = sandbox, stop
+        self._queries = Queries(sandbox.store)
+        self._after: str | None = None
+        self._events = 0
+
+    def play(self, paths: list[str], intake: "PacedIntake") -> None:
+        from runfold.interfaces.demo import day
+        from runfold.interfaces.demo.delivery import deliver, disordered
+        from runfold.pipeline import wall_clock
+        from runfold.pipeline.derive import settle
+
+        say(f"Publishing {', '.join(paths) or 'a day of pipelines'}, shuffled and with duplicates...")
+        deliver(intake, disordered(self._incoming(paths), Random()), self.print_changes)
+        if not paths:
+            self._sandbox.store.save_policies(day.POLICIES)
+        settle(self._sandbox.store)  # This sets the alarms, and only a later horizon rings them.
+        settle(self._sandbox.store, horizon=wall_clock.now())
+        self.print_changes(wait=0)
+        self._sum_up()
+
+    def _incoming(self, paths: list[str]) -> Iterator["Incoming"]:
+        from runfold.events.files import read_events
+        from runfold.interfaces.demo import day
+        from runfold.pipeline.batch import Incoming
+
+        generated = enumerate(() if paths else day.events(datetime.now(UTC)), 1)
+        sources = [((json.dumps(event).encode(), f"demo:{number}") for number, event in generated)]
+        for source in (*sources, *map(read_events, paths)):
+            for payload, origin in source:
+                self._events += 1
+                yield Incoming(payload, origin, identity=origin)
+
+    def print_changes(self, wait: float = 0.005) -> None:
+        more = True
+        while more:
+            sys.stdout.flush()
+            if self._stop.is_set():
+                raise KeyboardInterrupt
+            self._sandbox.check_workers()
+            page = self._queries.changes(after=self._after, limit=1_000, wait=wait)
+            for change in page.items:
+                show_change(change)
+            self._after, more = page.next, page.more
+
+    def _sum_up(self) -> None:
+        from runfold.storage.redis import rejects
+
+        if rejected := rejects.total(self._sandbox.store):
+            output.heading("Rejects")
+            shown = self._queries.rejects(limit=_REJECTS_SHOWN).items
+            output.table(["origin", "reason"], [[one.origin, one.reason] for one in shown])
+        output.heading("Workflows")
+        show_workflows(list(self._queries.each(self._queries.workflows, limit=1_000)), None)
+        totals = self._queries.overview(limit=1).totals
+        made = [
+            counted(sum(totals.runs.values()), "run"),
+            counted(totals.jobs, "job"),
+            counted(totals.datasets, "dataset"),
+        ]
+        trouble = {
+            "failed workflow": totals.failed_workflows,
+            "failed task": totals.failed_jobs,
+            "silent run": totals.silent_runs,
+            "late dataset": totals.late_datasets,
+            "failing dataset": totals.failing_datasets,
+            "reject": rejected,
+        }
+        output.line()
+        output.line(f"{counted(self._events, 'event')} gave {made[0]}, {made[1]} and {made[2]}.")
+        if any(trouble.values()):
+            listed = ", ".join(counted(count, noun) for noun, count in trouble.items() if count)
+            output.line(Styled(f"To look into: {listed}.", "yellow"))

@@ -1,0 +1,134 @@
+"""Tables, lists of fields, lines and JSON. A terminal gets colour and wrapping; a pipe gets every character."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from runfold.interfaces.cli.text import say, visible, visible_json
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from rich.console import Console
+    from rich.text import Text
+
+_GAP = "  "
+
+
+class Styled(NamedTuple):
+    text: str
+    style: str
+
+
+Cell = str | int | Styled | list["Cell"] | None
+"""A list is its parts run together. None is shown as a dash."""
+
+
+def joined(cells: Iterable[Cell], separator: str = ", ") -> Cell:
+    parts: list[Cell] = [part for cell in cells if cell is not None for part in (separator, cell)]
+    return parts[1:] or None
+
+
+def _spans(cell: Cell) -> list[Styled]:
+    if isinstance(cell, list):
+        return [span for part in cell for span in _spans(part)]
+    if isinstance(cell, Styled):
+        return [Styled(visible(cell.text), cell.style)]
+    if cell is None:
+        return [Styled("-", "dim")]
+    return [Styled(f"{cell:,}" if isinstance(cell, int) else visible(cell), "")]
+
+
+def plain(cell: Cell) -> str:
+    return "".join(span.text for span in _spans(cell))
+
+
+def _rich(cell: Cell) -> "Text":
+    from rich.text import Text
+
+    return Text.assemble(*_spans(cell))
+
+
+def _console() -> "Console":
+    from rich.console import Console
+
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def line(*cells: Cell) -> None:
+    if sys.stdout.isatty():
+        _console().print(_rich(list(cells)), soft_wrap=True)
+    else:
+        print(plain(list(cells)))
+
+
+def heading(title: str) -> None:
+    line()
+    line(Styled(title, "bold"))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    _grid([[Styled(header.upper(), "dim") for header in headers], *rows])
+
+
+def fields(values: Mapping[str, Cell | tuple[Cell, ...]]) -> None:
+    """Empty fields are left out. A plain tuple takes a line for each item."""
+    rows: list[Sequence[Cell]] = []
+    for label, value in values.items():
+        lines = value if isinstance(value, tuple) and not isinstance(value, Styled) else (value,)
+        shown = (cell for cell in lines if cell is not None)
+        rows += ([Styled("" if number else label, "dim"), cell] for number, cell in enumerate(shown))
+    _grid(rows)
+
+
+def _grid(rows: Sequence[Sequence[Cell]]) -> None:
+    columns = [list(map(plain, column)) for column in zip(*rows, strict=True)]
+    if sys.stdout.isatty():
+        _grid_on_terminal(rows, columns)
+        return
+    widths = [max(map(len, column)) for column in columns]
+    for texts in zip(*columns, strict=True):
+        print(_GAP.join(map(str.ljust, texts, widths)).rstrip())
+
+
+def _grid_on_terminal(rows: Sequence[Sequence[Cell]], columns: list[list[str]]) -> None:
+    """Cells wrap only at spaces, so that an id can be copied. What still does not fit is left to the terminal."""
+    from rich.cells import cell_len
+    from rich.table import Table
+
+    console = _console()
+    widths = [max(map(cell_len, column)) for column in columns]
+    narrowest = [max(map(cell_len, " ".join(column).split(" "))) for column in columns]
+    room = console.width - len(_GAP) * (len(columns) - 1)
+    if not sum(narrowest) <= room < sum(widths):
+        for *first, last in rows:
+            padded: list[Cell] = [
+                [cell, " " * (width - cell_len(plain(cell))), _GAP] for cell, width in zip(first, widths, strict=False)
+            ]
+            console.print(_rich([*padded, last]), soft_wrap=True)
+        return
+    for number in reversed(range(len(columns))):
+        widths[number] = max(narrowest[number], widths[number] - max(0, sum(widths) - room))
+    grid = Table.grid(padding=(0, len(_GAP), 0, 0))
+    for width in widths:
+        grid.add_column(width=width, overflow="fold")
+    for row in rows:
+        grid.add_row(*map(_rich, row))
+    console.print(grid)
+
+
+def page(headers: Sequence[str], rows: Sequence[Sequence[Cell]], following: str | None, if_empty: str) -> None:
+    if rows:
+        table(headers, rows)
+    elif following is None:
+        say(if_empty)
+    more(following)
+
+
+def more(cursor: str | None) -> None:
+    if cursor is not None:
+        say(f"There is more: add --cursor {cursor}")
+
+
+def as_json(view: "BaseModel", one_line: bool = False) -> None:
+    indent = 2 if sys.stdout.isatty() and not one_line else None
+    sys.stdout.buffer.write(visible_json(view.model_dump_json(indent=indent)).encode() + b"\n")

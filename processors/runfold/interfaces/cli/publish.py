@@ -1,0 +1,142 @@
+"""`publish`."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from runfold.errors import InvalidInput, Unavailable
+from runfold.interfaces.cli import output
+from runfold.interfaces.cli.flags import settings_of
+from runfold.interfaces.cli.framework import ExitCode
+from runfold.interfaces.cli.reading import open_client, uses_server
+from runfold.interfaces.cli.text import counted, say
+
+if TYPE_CHECKING:
+    from runfold.pipeline.batch import Incoming
+
+_BATCH_EVENTS = 2_000
+_BATCH_BYTES = 8 << 20
+_BATCH_SECONDS = 0.2
+_REJECTS_NAMED = 100
+
+
+def publish(
+    ctx: typer.Context,
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[FILE]...", help="JSON Lines, JSON or gzip. With none, or -, standard input."),
+    ] = None,
+) -> None:
+    """Send files of OpenLineage events to a server, to Kafka, or with neither to the store.
+
+    A bad event costs only itself: it is named by file and line, and the exit code is 1.
+
+    Example: runfold publish monday.jsonl tuesday.jsonl.gz
+    """
+    from runfold.events.files import STANDARD_INPUT
+
+    if not files and sys.stdin.isatty():
+        raise InvalidInput("Name a file of events, or pipe one in: runfold publish events.jsonl")
+    paths = list(map(str, files or ())) or [STANDARD_INPUT]
+    with ExitStack() as stack:
+        try:
+            publisher = _open_publisher(ctx, stack)
+        except Unavailable as error:
+            raise Unavailable(f"{error}. Nothing was delivered") from None
+        with _progress(paths, publisher) as on_read:
+            for path in paths:
+                publisher.send_file(path, on_read)
+            publisher.catch_up()
+    if publisher.rejected > _REJECTS_NAMED:
+        say(f"... and {publisher.rejected - _REJECTS_NAMED:,} more: see `runfold rejects`", "red")
+    rejected = f", rejected {publisher.rejected:,}" if publisher.rejected else ""
+    output.line(f"Published {counted(publisher.accepted, 'event')}{rejected}.")
+    if publisher.unread_files or publisher.rejected:
+        raise typer.Exit(int(ExitCode.WRONG_INPUT if publisher.unread_files else ExitCode.PROBLEMS))
+
+
+def _open_publisher(ctx: typer.Context, stack: ExitStack) -> "_Publisher":
+    if uses_server(ctx):
+        client = stack.enter_context(open_client(ctx))
+        client.submit([])  # A wrong address or token shows before anything is read.
+        return _Publisher(lambda events: client.submit([event.payload or b"" for event in events]), lambda: None)
+    from runfold.operations.intake import open_intake
+    from runfold.pipeline.derive import settle
+    from runfold.storage.migrations import upgrade
+    from runfold.storage.redis.store import Store
+
+    settings = settings_of(ctx)
+    store = None if settings.kafka_bootstrap_servers else stack.enter_context(Store.open(settings, upgrade))
+    return _Publisher(
+        stack.enter_context(open_intake(settings, store)).submit, lambda: settle(store) if store else None
+    )
+
+
+class _Publisher:
+    def __init__(self, submit: "Callable[[list[Incoming]], list[str | None]]", settle: Callable[[], None]) -> None:
+        self._submit, self._settle = submit, settle
+        self._batch: list[Incoming] = []
+        self._size = 0
+        self._send_by = 0.0
+        self.accepted = self.rejected = self.unread_files = 0
+
+    def send_file(self, path: str, on_read: Callable[[int], None]) -> None:
+        from runfold.events.files import read_events
+        from runfold.pipeline.batch import Incoming
+
+        try:
+            for payload, origin in read_events(path, self.catch_up, on_read):
+                self._add(Incoming(payload, origin))
+        except InvalidInput as error:
+            self._flush()
+            self.unread_files += 1
+            say(f"error: {error}", "red")
+
+    def catch_up(self) -> None:
+        self._flush()
+        # The events are safe, and the next reader derives what is left.
+        with suppress(Unavailable):
+            self._settle()
+
+    def _add(self, event: "Incoming") -> None:
+        if not self._batch:
+            self._send_by = time.monotonic() + _BATCH_SECONDS
+        self._batch.append(event)
+        self._size += len(event.payload or b"")
+        if len(self._batch) >= _BATCH_EVENTS or self._size >= _BATCH_BYTES:
+            self._flush()
+        elif time.monotonic() > self._send_by:
+            self.catch_up()
+
+    def _flush(self) -> None:
+        batch, self._batch, self._size = self._batch, [], 0
+        try:
+            reasons = self._submit(batch) if batch else []
+        except (Unavailable, InvalidInput) as error:
+            raise Unavailable(
+                f"{error}. The events from {batch[0].origin} on were not delivered; publishing them all again is safe"
+            ) from None
+        for event, reason in zip(batch, reasons, strict=True):
+            self.accepted += reason is None
+            self.rejected += reason is not None
+            if reason is not None and self.rejected <= _REJECTS_NAMED:
+                say(f"{event.origin}: {reason}", "red")
+
+
+@contextmanager
+def _progress(paths: list[str], publisher: _Publisher) -> Iterator[Callable[[int], None]]:
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from runfold.interfaces.cli.progress import progress_bar
+
+    files = list(map(Path, paths))
+    total = sum(file.stat().st_size for file in files) if all(file.is_file() for file in files) else None
+    with progress_bar() as bar:
+        task = bar.add_task("Publishing", total=total)
+        yield lambda size: bar.update(task, advance=size, description=counted(publisher.accepted, "event"))

@@ -1,0 +1,76 @@
+"""Where a command works: on a server, or on the store itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, TypeAlias
+
+import typer
+
+from runfold.errors import InvalidInput, Unavailable
+from runfold.interfaces.cli.flags import flags_given, settings_of
+from runfold.interfaces.cli.text import say
+
+if TYPE_CHECKING:
+    from runfold.client import Client
+    from runfold.operations.queries import Queries
+    from runfold.settings import Settings
+    from runfold.storage.redis.store import Store
+
+Source: TypeAlias = "Queries | Client"
+
+PATIENCE_SECONDS = 3
+
+
+def uses_server(ctx: typer.Context) -> bool:
+    """RUNFOLD_URL may be meant for other programs, so a store that is named too wins, unless the flag is given."""
+    named = settings_of(ctx).model_fields_set
+    return "url" in flags_given(ctx) or ("url" in named and named.isdisjoint({"redis_url", "data_dir"}))
+
+
+def open_client(ctx: typer.Context) -> "Client":
+    from runfold.client import Client
+
+    settings = settings_of(ctx)
+    secrets = (settings.url, settings.read_token, settings.write_token)
+    url, read_token, write_token = (secret.get_secret_value() if secret else None for secret in secrets)
+    return Client(url, read_token=read_token, write_token=write_token)
+
+
+def store_settings(ctx: typer.Context) -> "Settings":
+    """For a command that no server can stand in for."""
+    if uses_server(ctx):
+        raise InvalidInput(
+            f"`{ctx.command_path}` needs the store itself, not a server: set RUNFOLD_REDIS_URL or RUNFOLD_DATA_DIR, "
+            "and leave out --url. For this machine's private store, unset RUNFOLD_URL"
+        )
+    return settings_of(ctx)
+
+
+@contextmanager
+def open_store(ctx: typer.Context, patience: float = PATIENCE_SECONDS, create: bool = False) -> Iterator["Store"]:
+    """With no broker there may be no other process to finish deriving, so this one does it first."""
+    from runfold.pipeline.derive import backlog, settle
+    from runfold.storage.migrations import upgrade
+    from runfold.storage.redis.store import Store
+
+    settings = store_settings(ctx)
+    with Store.open(settings, upgrade, create) as store:
+        if not settings.kafka_bootstrap_servers and backlog(store).marks:
+            with suppress(Unavailable):  # A store that is full or read-only can still be read.
+                settle(store, patience=patience)
+            if backlog(store).marks:
+                say("Some views are still catching up with the latest events.", "yellow")
+        yield store
+
+
+@contextmanager
+def open_source(ctx: typer.Context, patience: float = PATIENCE_SECONDS) -> Iterator[Source]:
+    """Either has a method for each query."""
+    if uses_server(ctx):
+        with open_client(ctx) as client:
+            yield client
+    else:
+        from runfold.operations.queries import Queries
+
+        with open_store(ctx, patience) as store:
+            yield Queries(store)

@@ -1,0 +1,48 @@
+"""CSV that is safe to open in a spreadsheet."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING
+
+from runfold.interfaces.cli.text import visible
+
+if TYPE_CHECKING:
+    from runfold.features.inventories.models import Record
+
+MOST_COLUMNS = 200
+# Where the list separator is a semicolon, a spreadsheet starts a cell after one, and after a line break, quoted or not.
+_FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;\r\n]))(?=[ \t"]{0,99}[-=+@\uff1d\uff0b\uff0d\uff20])')
+# A pipe often ends at a terminal too. Tabs and line breaks belong in a cell.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+
+
+def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC)
+    on_terminal = sys.stdout.isatty()
+    for row in chain([header], rows):
+        writer.writerow([_cell(value, on_terminal) for value in row])
+
+
+def _cell(value: object, on_terminal: bool) -> object:
+    if value is None or type(value) in (int, float):
+        return value
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    shown = visible(text) if on_terminal else _CONTROLS.sub(lambda found: visible(found[0]), text)
+    return _FORMULA_START.sub("'", shown)
+
+
+def write_records(read_all: "Callable[[], Iterator[Record]]") -> None:
+    """A column for each key of the records' data, which takes a first pass to learn."""
+    keys: set[str] = set()
+    for record in read_all():
+        keys.update(record.data if isinstance(record.data, dict) else ())
+        if len(keys) > MOST_COLUMNS or not isinstance(record.data, dict | None):
+            write_csv(["id", "data"], ([one.id, one.data] for one in read_all()))
+            return
+    columns = sorted(keys)
+    rows = ([one.id, *map((one.data if isinstance(one.data, dict) else {}).get, columns)] for one in read_all())
+    write_csv(["id", *(f"data.{key}" for key in columns)], rows)

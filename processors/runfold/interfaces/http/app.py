@@ -1,0 +1,91 @@
+"""The application: the API, health checks, metrics and the page."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, FastAPI
+from starlette.responses import FileResponse, PlainTextResponse
+from starlette.staticfiles import StaticFiles
+
+from runfold.errors import RunfoldError, Unavailable
+from runfold.features.deployment.replies import Problem
+from runfold.interfaces.http import change_routes, event_routes, page_routes, view_routes
+from runfold.interfaces.http.access import Guard, Tokens
+from runfold.interfaces.http.backend import Backend, Served
+from runfold.interfaces.http.problems import EXPLAINED, explain
+from runfold.operations import metrics as prometheus
+
+log = logging.getLogger(__name__)
+
+API = "/api/v1"
+PAGE_FOLDER = Path(__file__).parents[1] / "page"
+
+_PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "The request must change."},
+    503: {"model": Problem, "description": "Redis or Kafka is away or full. Trying again is safe."},
+}
+
+operations = APIRouter(tags=["Operations"])
+
+
+@operations.get("/healthz", response_class=PlainTextResponse)
+async def healthz() -> str:
+    """The process answers."""
+    return "ok\n"
+
+
+@operations.get("/readyz", response_class=PlainTextResponse)
+def readyz(backend: Served) -> str:
+    """Events can be stored and views read."""
+    try:
+        backend.check()
+    except RunfoldError as error:
+        log.warning("Not ready: %s", error)
+        # This route needs no token, and the cause names servers.
+        raise Unavailable("Not ready: the server's log has the cause") from None
+    return "ok\n"
+
+
+@operations.get("/metrics", response_class=PlainTextResponse)
+def metrics(backend: Served) -> PlainTextResponse:
+    """For Prometheus."""
+    return PlainTextResponse(prometheus.render(backend.store), media_type=prometheus.CONTENT_TYPE)
+
+
+@asynccontextmanager
+async def _watching_feed(app: FastAPI) -> AsyncIterator[None]:
+    watch = asyncio.create_task(app.state.backend.feed.watch())
+    yield
+    app.state.backend.feed.close()
+    await watch
+
+
+def create_api() -> FastAPI:
+    """The route table alone."""
+    api = FastAPI(
+        title="Runfold",
+        version=version("runfold"),
+        openapi_url=None,
+        redirect_slashes=False,
+        lifespan=_watching_feed,
+        responses=_PROBLEMS,
+        exception_handlers=dict.fromkeys(EXPLAINED, explain),
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for router in (event_routes.router, view_routes.router, change_routes.router, page_routes.router):
+        api.include_router(router, prefix=API)
+    api.include_router(operations)
+    return api
+
+
+def create_app(backend: Backend, tokens: Tokens) -> Guard:
+    app = create_api()
+    app.state.backend = backend
+    app.add_route("/", lambda _: FileResponse(PAGE_FOLDER / "index.html"))
+    app.mount("/assets", StaticFiles(directory=PAGE_FOLDER))
+    return Guard(app, tokens)

@@ -1,0 +1,75 @@
+"""What the routes work with."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Annotated, Self
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import Depends, Request
+
+from runfold.errors import Unavailable
+from runfold.interfaces.http.feed_watch import FeedWatch
+from runfold.interfaces.http.group_commit import Gatherer, Reasons
+from runfold.operations.intake import Intake, open_intake
+from runfold.operations.queries import Queries
+from runfold.operations.upkeep import Upkeep
+from runfold.pipeline.batch import Incoming
+from runfold.pipeline.derive import backlog, settle
+from runfold.settings import Settings
+from runfold.storage.migrations import upgrade
+from runfold.storage.redis.store import Store
+
+ORIGIN = "http"
+
+_SETTLING_SECONDS = 2
+
+
+class Backend:
+    def __init__(self, store: Store, intake: Intake, upkeep: Upkeep | None) -> None:
+        self.store = store
+        self.intake = intake
+        self.upkeep = upkeep
+        """Only with no broker. With one, the workers derive."""
+        self.feed = FeedWatch(store)
+        self.single_events = Gatherer(lambda group: to_thread.run_sync(self.submit, group, limiter=CapacityLimiter(1)))
+        self.publishing_threads = CapacityLimiter(8)
+        """Apart from those for reading, so that a stalled broker does not take the views away."""
+
+    @classmethod
+    @contextmanager
+    def open(cls, settings: Settings, intake: Intake | None = None) -> Iterator[Self]:
+        with Store.open(settings, upgrade) as store, ExitStack() as stack:
+            intake = intake or stack.enter_context(open_intake(settings, store))
+            yield cls(store, intake, None if settings.kafka_bootstrap_servers else stack.enter_context(Upkeep(store)))
+
+    def submit(self, payloads: list[bytes]) -> Reasons:
+        reasons = self.intake.submit([Incoming(payload, ORIGIN) for payload in payloads])
+        if self.upkeep:
+            self.upkeep.wake()
+        return reasons
+
+    def check(self) -> None:
+        """Raises unless events can be stored and views read."""
+        self.intake.check()
+        if self.upkeep:
+            # This writes nothing, yet a Redis that is full, read-only or short of disk refuses it.
+            self.store.command("SET", self.store.key("absent"), "", "XX")
+        Queries(self.store).jobs(limit=1)
+
+    def catch_up(self, patience: float = _SETTLING_SECONDS) -> None:
+        """With no broker, derive what the events acknowledged so far have marked."""
+        if self.upkeep and backlog(self.store).marks:
+            with suppress(Unavailable):  # A full Redis takes no derivation, but can still be read.
+                settle(self.store, patience=patience)
+
+    def queries(self, patience: float = _SETTLING_SECONDS) -> Queries:
+        self.catch_up(patience)
+        return Queries(self.store)
+
+
+async def backend_of(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+Served = Annotated[Backend, Depends(backend_of)]

@@ -1,0 +1,81 @@
+"""The feed: by polling or as server-sent events, and named subscribers' places in it."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Header
+from sse_starlette import EventSourceResponse, ServerSentEvent
+
+from runfold.errors import RunfoldError
+from runfold.features.feed.models import ChangePage, Position
+from runfold.features.feed.queries import ChangeListing, ChangesAfter, Feed, SubscriberAt
+from runfold.interfaces.http.backend import Served
+from runfold.interfaces.http.parameters import add_route, from_the_url
+from runfold.operations.queries import Queries
+
+router = APIRouter(tags=["Changes"])
+
+_STREAMED_PAGE = 100
+_RECONNECT_MS = 1_000
+
+add_route(router, Feed.head, name="head")
+add_route(router, Feed.position, name="subscriber")
+add_route(router, Feed.forget, name="forget_subscriber", status_code=204, response_model=None)
+
+
+@router.get("/changes", description=Feed.changes.__doc__)
+async def changes(backend: Served, asked: Annotated[ChangeListing, from_the_url(ChangeListing)]) -> ChangePage:
+    if not asked.wait:
+        await to_thread.run_sync(backend.catch_up)
+    async with aclosing(backend.feed.follow(asked.filter(), asked.after, asked.limit, asked.wait)) as pages:
+        async for page in pages:
+            if page.items:
+                break
+    return page
+
+
+@router.get(
+    "/changes/stream",
+    response_class=EventSourceResponse,
+    status_code=200,
+    responses={200: {"description": "Each event's `id` is a cursor, and its `data`, if it has any, is a Change."}},
+)
+async def stream(
+    backend: Served,
+    asked: Annotated[ChangesAfter, from_the_url(ChangesAfter)],
+    last_event_id: Annotated[str | None, Header()] = None,
+) -> EventSourceResponse:
+    """From `Last-Event-ID`, else from `after`, else from now."""
+    start = last_event_id or asked.after or (await to_thread.run_sync(lambda: backend.queries().head())).cursor
+    pages = backend.feed.follow(asked.filter(), start, _STREAMED_PAGE)
+    first = await anext(pages)  # While a 410 can still be sent.
+
+    async def events(page: ChangePage) -> AsyncIterator[bytes]:
+        # An error ends the stream. The subscriber reconnects, and is then told of it by a status code.
+        async with aclosing(pages):
+            yield ServerSentEvent(id=start, retry=_RECONNECT_MS).encode() + _events_of(page, start)
+            position = page.next
+            with suppress(RunfoldError):
+                async for page in pages:
+                    if page.next != position:
+                        yield _events_of(page, position)
+                        position = page.next
+
+    return EventSourceResponse(events(first))
+
+
+def _events_of(page: ChangePage, position: str) -> bytes:
+    """The last `id` is the page's end, so that a subscriber keeps up even while nothing matches its filter."""
+    events = [ServerSentEvent(change.model_dump_json(), id=change.cursor) for change in page.items]
+    if page.next != (page.items[-1].cursor if page.items else position):
+        events.append(ServerSentEvent(id=page.next))
+    return b"".join(event.encode() for event in events)
+
+
+@router.put("/subscriber", description=Feed.remember.__doc__)
+def remember_subscriber(backend: Served, asked: Annotated[SubscriberAt, from_the_url(SubscriberAt)]) -> Position:
+    if asked.cursor is None:
+        backend.catch_up()
+    return Queries(backend.store).remember(asked.name, cursor=asked.cursor)

@@ -1,0 +1,82 @@
+"""OpenLineage's two routes for publishing."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Request, Response
+from msgspec import structs
+
+from runfold.errors import InvalidEvent, Unavailable
+from runfold.events.decoding import MAX_EVENT_BYTES
+from runfold.features.deployment.replies import BatchReply, BatchSummary, FailedEvent
+from runfold.interfaces.http import bodies
+from runfold.interfaces.http.backend import ORIGIN, Backend, Served
+from runfold.interfaces.http.group_commit import Reasons
+from runfold.pipeline import wall_clock
+from runfold.pipeline.batch import Incoming, rejected
+from runfold.storage.redis import rejects
+
+router = APIRouter(tags=["Events"])
+
+_EVENT = {"type": "object", "description": "An OpenLineage run, job or dataset event."}
+
+
+def _taking(schemas: dict[str, Any]) -> dict[str, Any]:
+    return {"requestBody": {"required": True, "content": {kind: {"schema": one} for kind, one in schemas.items()}}}
+
+
+@router.post("/lineage", response_class=Response, openapi_extra=_taking({"application/json": _EVENT}))
+async def publish(request: Request, backend: Served) -> Response:
+    """200 once the event is durable."""
+    async with _received(request, backend, MAX_EVENT_BYTES) as body:
+        if bodies.is_gzip(body):
+            body = await to_thread.run_sync(bodies.unpacked, body, MAX_EVENT_BYTES, limiter=backend.publishing_threads)
+    if (reason := await backend.single_events.submit(body)) is not None:
+        raise InvalidEvent(reason)
+    return Response()
+
+
+@router.post(
+    "/lineage/batch",
+    response_model_exclude_none=True,
+    openapi_extra=_taking({"application/json": {"type": "array", "items": _EVENT}, bodies.JSON_LINES: _EVENT}),
+)
+async def publish_batch(request: Request, response: Response, backend: Served) -> BatchReply:
+    """200 once every good event is durable, with the others listed; 400 if none was good."""
+
+    def submit(body: bytes) -> Reasons:
+        text = bodies.unpacked(body, bodies.MAX_BATCH_BYTES) if bodies.is_gzip(body) else body
+        return backend.submit(bodies.split_batch(text, request.headers.get("content-type", "")))
+
+    async with _received(request, backend, bodies.MAX_BATCH_BYTES) as body:
+        reasons = await to_thread.run_sync(submit, body, limiter=backend.publishing_threads)
+    failed = [FailedEvent(index=index, reason=reason) for index, reason in enumerate(reasons) if reason is not None]
+    summary = BatchSummary(received=len(reasons), successful=len(reasons) - len(failed), failed=len(failed))
+    if not failed:
+        return BatchReply(status="success", summary=summary, failed_events=[])
+    if not summary.successful:
+        response.status_code = 400
+    return BatchReply(
+        status="partial_success" if summary.successful else "failure",
+        summary=summary,
+        failed_events=failed,
+        detail=f"{len(failed):,} of {len(reasons):,} events rejected; at index {failed[0].index}: {failed[0].reason}",
+    )
+
+
+@asynccontextmanager
+async def _received(request: Request, backend: Backend, limit: int) -> AsyncIterator[bytes]:
+    """Producers often only log a 4xx, so a body that is refused whole shows among the rejects too."""
+    body = b""
+    try:
+        body = await bodies.receive(request, limit)
+        yield body
+    except InvalidEvent as error:
+        reject = rejected(Incoming(None, ORIGIN), error, wall_clock.now())
+        size = error.size if isinstance(error, bodies.BodyTooLarge) else len(body)
+        reject.record = structs.replace(reject.record, size=size)
+        with suppress(Unavailable):
+            await to_thread.run_sync(rejects.keep, backend.store, [reject], limiter=backend.publishing_threads)
+        raise

@@ -1,0 +1,102 @@
+"""Running the server."""
+
+import logging
+import os
+import signal
+import socket
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+
+import uvicorn
+
+from runfold.errors import InvalidInput
+from runfold.interfaces.http.access import Tokens
+from runfold.interfaces.http.app import create_app
+from runfold.interfaces.http.backend import Backend
+from runfold.operations.intake import Intake
+from runfold.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_FINISHING_SECONDS = 3
+"""For requests under way."""
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for connection in list(self.server_state.connections):
+            # A subscriber that has stopped reading would never finish.
+            if connection.transport.get_write_buffer_size():
+                connection.transport.abort()
+        await super().shutdown(sockets)
+
+
+def serve(settings: Settings, host: str, port: int) -> None:
+    """Until SIGTERM or SIGINT."""
+    previous = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        with suppress(KeyboardInterrupt), _running(settings, host, port) as (url, ended):
+            log.info("Serving on %s", url)
+            while not wait([ended], timeout=0.2).done:  # A signal that another thread took cannot end a plain wait.
+                pass
+            ended.result()
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def serving(settings: Settings, host: str = "127.0.0.1", port: int = 0, intake: Intake | None = None) -> Iterator[str]:
+    """Run the server in a thread, and yield its address. Port 0 picks a free one."""
+    with _running(settings, host, port, intake) as (url, _):
+        yield url
+
+
+@contextmanager
+def _running(
+    settings: Settings, host: str, port: int, intake: Intake | None = None
+) -> Iterator[tuple[str, Future[None]]]:
+    tokens = Tokens.for_serving(settings, host)
+    with (
+        _listen(host, port) as listener,
+        Backend.open(settings, intake) as backend,
+        ThreadPoolExecutor(1, "http") as thread,
+    ):
+        config = uvicorn.Config(
+            create_app(backend, tokens),
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,  # Longer than clients and proxies keep theirs, so that none reuses a closing one.
+            timeout_graceful_shutdown=_FINISHING_SECONDS,
+        )
+        server = _Server(config)
+        url = _url(host, listener.getsockname()[1])
+        try:
+            yield url, thread.submit(server.run, [listener])
+        finally:
+            backend.feed.close()
+            server.should_exit = True
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    if not 0 <= port <= 65_535:
+        raise InvalidInput("--port must be from 0 to 65535")
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2_048)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such host"
+        raise InvalidInput(f"Cannot listen on {_url(host, port)}: {cause}; change --host or --port") from None
+    # Connections inherit this. asyncio sets it only on sockets of its own making, and without it a reply waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

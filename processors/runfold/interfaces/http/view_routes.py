@@ -1,0 +1,30 @@
+"""A route for each declared view, and the export."""
+
+import re
+from itertools import islice
+from typing import Annotated
+
+from fastapi import APIRouter
+from starlette.responses import StreamingResponse
+
+from runfold.features.parameters import Judged
+from runfold.features.registry import Views, queries_of
+from runfold.interfaces.http.backend import Served
+from runfold.interfaces.http.bodies import JSON_LINES
+from runfold.interfaces.http.parameters import add_route, from_the_url
+
+router = APIRouter(tags=["Views"])
+
+_LINES_A_PIECE = 200
+_EXPORT_SETTLING_SECONDS = 30
+
+
+for declared in queries_of(Views).values():
+    add_route(router, declared, name=re.sub("[/-]", "_", declared.path))
+
+
+@router.get("/export", response_class=StreamingResponse, responses={200: {"content": {JSON_LINES: {}}}})
+def export(backend: Served, asked: Annotated[Judged, from_the_url(Judged)]) -> StreamingResponse:
+    """Every view as JSON Lines. A failure on the way breaks the connection, so a part never passes for the whole."""
+    lines = backend.queries(_EXPORT_SETTLING_SECONDS).export(at=asked.at)
+    return StreamingResponse(iter(lambda: b"".join(islice(lines, _LINES_A_PIECE)), b""), media_type=JSON_LINES)

@@ -1,0 +1,114 @@
+"""Answering the declared queries from a store. The command line and HTTP both come here."""
+
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from typing import Any
+
+from runfold.engine.context import Context, cut_page, read_cursor
+from runfold.engine.models import Page
+from runfold.engine.queries import Query, SyncSource
+from runfold.engine.reading import Result
+from runfold.errors import NotFound, UnknownName
+from runfold.features.deployment.models import Reject
+from runfold.features.export import export_lines
+from runfold.features.feed.models import Change, ChangeFilter, ChangePage, Position
+from runfold.features.feed.queries import Feed, OneSubscriber, SubscriberAt
+from runfold.features.parameters import Named, Paged
+from runfold.features.registry import Views
+from runfold.features.search import queries as search
+from runfold.operations.status import status
+from runfold.pipeline import wall_clock
+from runfold.storage.redis import feed, rejects, subscribers
+from runfold.storage.redis.reads import reader
+from runfold.storage.redis.store import Store
+from runfold.times import micros, moment
+
+_MOST_CHANGES_SCANNED = 10_000
+
+
+class Queries(Views, Feed, SyncSource):
+    """`at` is the time at which `late` and `silent` are judged if a query gives none; by default, that of the call."""
+
+    def __init__(self, store: Store, at: datetime | None = None) -> None:
+        self._store = store
+        self._at = at
+
+    def _context(self, at: datetime | None = None) -> Context:
+        at = at or self._at
+        return Context(reader(self._store), self._store.policies(), wall_clock.now() if at is None else micros(at))
+
+    def _ask(self, query: Query[..., Result], asked: Any) -> Result:
+        asked = query.checked(vars(asked))
+        if query.rule is None:
+            answer: Result = _FROM_THE_STORE[query](self._store, asked)
+            return answer
+        context = self._context(getattr(asked, "at", None))
+        try:
+            return context.read.run(query.rule(context, asked))
+        except NotFound as error:
+            if not isinstance(asked, Named):
+                raise
+            read = reader(self._store)
+            near = [(one.namespace, one.name) for one in read.run(search.near_matches(read, asked.among, asked.ref))]
+            raise UnknownName(str(error), [] if (asked.namespace, asked.name) in near else near) from None
+
+    def unmatched_policies(self) -> list[str]:
+        """A line about each stored policy that applies to nothing."""
+        context = self._context()
+        return context.read.run(search.unmatched_patterns(context.read, context.policies))
+
+    def export(self, *, at: datetime | None = None) -> Iterator[bytes]:
+        start = self._context(at)
+        return export_lines(lambda: Context(reader(self._store), start.policies, start.at))
+
+
+def change_page(store: Store, wanted: ChangeFilter, after: str | None, limit: int, wait: float = 0) -> ChangePage:
+    """With no `after`, from the oldest change kept. At the head of the feed, wait up to `wait` seconds for more."""
+    page = feed.read(store, after, limit)
+    if wait and not page.changes:
+        feed.wait(store, page.next, wait)
+        page = feed.read(store, page.next, limit)
+    items: list[Change] = []
+    scanned = 0
+    while True:
+        for cursor, text in page.changes:
+            change = Change.model_validate_json(text)
+            if wanted.matches(change):
+                items.append(change)
+            if len(items) == limit:
+                return ChangePage(items=items, next=cursor, more=cursor != page.head)
+        scanned += len(page.changes)
+        if page.next == page.head or not page.changes or scanned >= _MOST_CHANGES_SCANNED:
+            return ChangePage(items=items, next=page.next, more=page.next != page.head)
+        page = feed.read(store, page.next, 1_000)
+
+
+def _position(store: Store, asked: OneSubscriber) -> Position:
+    if (cursor := subscribers.positions(store).get(asked.name)) is None:
+        raise NotFound(f"There is no subscriber {asked.name!r}: `runfold status` lists them")
+    return Position(cursor=cursor)
+
+
+def _remember(store: Store, asked: SubscriberAt) -> Position:
+    if asked.cursor is None:
+        return Position(cursor=subscribers.position(store, asked.name))
+    subscribers.remember(store, asked.name, asked.cursor)
+    return Position(cursor=asked.cursor)
+
+
+def _reject_page(store: Store, asked: Paged) -> Page[Reject]:
+    offset, limit = min(max(read_cursor(asked.cursor, int) or 0, 0), rejects.KEPT), asked.limit
+    page, following = cut_page(rejects.newest(store, limit + 1, offset), limit, lambda _: offset + limit)
+    items = [Reject(id=one.id, at=moment(one.at), reason=one.reason, origin=one.origin, size=one.size) for one in page]
+    return Page[Reject](items=items, next=following)
+
+
+_FROM_THE_STORE: dict[object, Callable[[Store, Any], Any]] = {
+    Views.rejects: _reject_page,
+    Views.status: lambda store, _: status(store),
+    Feed.changes: lambda store, asked: change_page(store, asked.filter(), asked.after, asked.limit, asked.wait),
+    Feed.head: lambda store, _: Position(cursor=feed.head(store)),
+    Feed.position: _position,
+    Feed.remember: _remember,
+    Feed.forget: lambda store, asked: subscribers.forget(store, asked.name),
+}

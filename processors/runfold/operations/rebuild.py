@@ -1,0 +1,167 @@
+"""Folding the whole topic again, beside the live views.
+
+The switch happens with the workers paused and both generations at the same offsets. Only so is no change announced
+twice and none skipped.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from runfold.engine.merging import unite, widen
+from runfold.engine.tables import Table
+from runfold.errors import InvalidInput, Unavailable
+from runfold.features.datasets.facts import DATASET_FACTS, DatasetFact
+from runfold.features.freshness import keys as freshness_keys
+from runfold.features.freshness.status import DATASET_STATUS
+from runfold.features.jobs.facts import JOB_FACTS, JobFact
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.facts import RunFact
+from runfold.features.runs.status import RUN_STATUS
+from runfold.features.runs.table import RUNS
+from runfold.kafka.cluster import Cluster
+from runfold.kafka.replay import replay
+from runfold.pipeline.derive import derive, settle
+from runfold.pipeline.fold import fold
+from runfold.storage.redis import generations, offsets
+from runfold.storage.redis.announced import Announced, keep_as_announced
+from runfold.storage.redis.committing import commit_facts
+from runfold.storage.redis.reads import reader
+from runfold.storage.redis.store import Store
+
+_NEAR_ENOUGH = 5_000
+
+
+# These compare times alone, since a rebuild is for when the rules that make the rest of a fact have changed.
+def _run_is_covered(live: RunFact, rebuilt: RunFact) -> bool:
+    return rebuilt.expired or unite(live.history, rebuilt.history, widen) == rebuilt.history
+
+
+def _job_is_covered(live: JobFact, rebuilt: JobFact) -> bool:
+    return (live.last_event_at or 0) <= (rebuilt.last_event_at or 0) and live.declared <= rebuilt.declared
+
+
+def _dataset_is_covered(live: DatasetFact, rebuilt: DatasetFact) -> bool:
+    return not live.claims or (bool(rebuilt.claims) and live.claims[0][0] <= rebuilt.claims[0][0])
+
+
+_COVERED: dict[Table[Any], Callable[[Any, Any], bool]] = {
+    RUNS: _run_is_covered,
+    JOB_FACTS: _job_is_covered,
+    DATASET_FACTS: _dataset_is_covered,
+}
+
+
+def rebuild(store: Store, progress: Callable[[int, int], None]) -> int:
+    """Return how many events were folded. `progress` gets the number done and the total."""
+    if not store.settings.kafka_bootstrap_servers:
+        raise InvalidInput("A rebuild reads the events topic: set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS")
+    with generations.new_generation(store) as staged:
+        return _Rebuild(store, staged, progress).run()
+
+
+def _refusal(cause: str) -> InvalidInput:
+    return InvalidInput(f"The topic no longer holds all that the store does, so nothing was changed: {cause}")
+
+
+class _Rebuild:
+    def __init__(self, live: Store, staged: Store, progress: Callable[[int, int], None]) -> None:
+        self._live, self._staged, self._progress = live, staged, progress
+        self._cluster = Cluster(live.settings)
+        self._topic = self._cluster.topic(live.settings.events_topic)
+        self._starts = self._cluster.starts(self._topic)
+        self._folded = 0
+        self._paused = False
+
+    def run(self) -> int:
+        self._refuse_if_records_expired()
+        self._keep_expired_runs_expired()
+        while self._catch_up() > _NEAR_ENOUGH:
+            pass
+        suspects = {
+            table: [key for page in generations.scan(self._live, table) for key in self._uncovered(table, page)]
+            for table in _COVERED
+        }
+        self._catch_up()
+        self._derive()
+
+        self._pause_workers()
+        self._catch_up()
+        for table, keys in suspects.items():
+            read = reader(self._live)
+            if missing := self._uncovered(table, read.run(read.many(table, keys))):
+                raise _refusal(f"up to the workers' offsets, it lacks events of {len(missing):,} {table.name}s")
+        settle(self._live, patience=2)
+        generations.pause(self._live, derivation_too=True)
+        self._derive()
+        self._keep_alarms_as_announced()
+        self._derive()
+        if not generations.switch(self._live, self._staged, self._topic.id):
+            raise Unavailable("The workers did not stay paused, so nothing was switched: run the rebuild again")
+        return self._folded
+
+    def _refuse_if_records_expired(self) -> None:
+        """Those that expired before anyone read them do not count."""
+        first_read = dict.fromkeys(self._starts, 0)
+        for gap in reversed(offsets.gaps(self._live)[0]):
+            if first_read.get(gap.partition) == gap.start:
+                first_read[gap.partition] = gap.end
+        stored = offsets.stored(self._live, self._topic.id)
+        for partition, start in self._starts.items():
+            if first_read[partition] < min(start, stored[partition]):
+                raise _refusal(f"{self._topic.name}[{partition}] now starts at offset {start:,}")
+
+    def _keep_expired_runs_expired(self) -> None:
+        for page in generations.scan(self._live, RUNS):
+            commit_facts(self._staged, {RUNS: {run_id: run for run_id, run in page.items() if run.expired}})
+            self._keep_going()
+
+    def _catch_up(self) -> int:
+        """Fold as far as the live views have. Return how far that was."""
+        done, wanted = offsets.stored(self._staged, self._topic.id), offsets.stored(self._live, self._topic.id)
+        spans = {number: (max(done[number], self._starts.get(number, 0)), end) for number, end in wanted.items()}
+        distance = sum(max(0, end - start) for start, end in spans.values())
+        total, receipt = self._folded + distance, offsets.open_receipt(self._staged)
+        for events in replay(self._cluster, self._topic, spans):
+            fold(self._staged, events, receipt)
+            self._folded += len(events)
+            self._progress(self._folded, total)
+            self._keep_going()
+        moves = {number: (done[number], end) for number, end in wanted.items()}
+        if not offsets.advance(self._staged, receipt, self._topic.id, moves):
+            raise Unavailable("Redis lost part of the rebuild, so nothing was switched: run it again")
+        return distance
+
+    def _uncovered(self, table: Table[Any], live: dict[str, Any]) -> list[str]:
+        read = reader(self._staged)
+        rebuilt = read.run(read.many(table, live))
+        self._keep_going()
+        return [
+            key
+            for key, fact in live.items()
+            if not (_COVERED[table](fact, rebuilt[key]) if key in rebuilt else getattr(fact, "expired", False))
+        ]
+
+    def _pause_workers(self) -> None:
+        self._paused = True
+        while generations.pause(self._live):
+            time.sleep(0.02)
+
+    def _keep_alarms_as_announced(self) -> None:
+        """No alarm rings during a rebuild, so each would otherwise ring again after it."""
+        for page in generations.scan(self._live, RUN_STATUS):
+            silent = {key: True for key, status in page.items() if status.silent}
+            keep_as_announced(self._staged, Announced(RUN_STATUS, run_keys.DIRTY_RUN, "silent", silent))
+        read = reader(self._live)
+        watched = read.run(read.many(DATASET_STATUS, read.run(read.members(freshness_keys.DATASETS_WITH_POLICY))))
+        levels = {key: status.level for key, status in watched.items()}
+        keep_as_announced(self._staged, Announced(DATASET_STATUS, freshness_keys.DIRTY_DATASET, "level", levels))
+
+    def _derive(self) -> None:
+        while derive(self._staged) != 0:
+            self._keep_going()
+
+    def _keep_going(self) -> None:
+        generations.keep_alive(self._staged)
+        if self._paused:
+            generations.pause(self._live)

@@ -1,0 +1,194 @@
+"""Gathering the status, and saying what in it is wrong."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from runfold.errors import Unavailable
+from runfold.features.deployment.models import (
+    DerivationStatus,
+    FeedStatus,
+    Gap,
+    KafkaStatus,
+    Member,
+    PartitionStatus,
+    Status,
+    StoreStatus,
+    Subscriber,
+)
+from runfold.features.freshness import keys as freshness_keys
+from runfold.features.freshness.lateness import CALM_LEVELS
+from runfold.features.freshness.status import DATASET_STATUS
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.fast_clocks import FAST_CLOCKS
+from runfold.names import split
+from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import backlog, trouble
+from runfold.storage.redis import feed, offsets, rejects, relay, subscribers
+from runfold.storage.redis.connection import describe, server_info, translated_errors
+from runfold.storage.redis.reads import fetch, reader
+from runfold.storage.redis.store import FORMAT, Store
+from runfold.times import DAY, SECOND, micros, moment
+
+if TYPE_CHECKING:
+    from runfold.kafka.cluster import Cluster
+
+_STATES = ("NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED")
+_KAFKA_PATIENCE_SECONDS = 3
+_NEARLY_FULL = 0.9
+_GAP_IS_NEWS_FOR = 3 * DAY
+_STALLED_SECONDS = 120
+_VIEWS_NAMED = 10
+
+
+def status(store: Store) -> Status:
+    """An unreachable Kafka is one of the problems. An unreachable store raises `Unavailable`."""
+    waiting = backlog(store)
+    sizes = store.read(*(("ZCARD", run_keys.RUNS_IN_STATE + state) for state in _STATES))
+    problems: list[str] = []
+    found = Status(
+        problems=[],
+        store=_store_status(store),
+        runs=dict(zip(_STATES, sizes, strict=True)),
+        late_datasets=_late_datasets(store),
+        derivation=DerivationStatus(backlog=waiting.marks, set_aside=waiting.set_aside),
+        feed=_feed_status(store),
+        rejects=rejects.total(store),
+        kafka=_kafka_status(store, problems) if store.settings.kafka_bootstrap_servers else None,
+    )
+    found.problems = [*problems, *_derivation_problems(store, found), *_store_problems(found), *_clock_problems(store)]
+    return found
+
+
+def _store_status(store: Store) -> StoreStatus:
+    with translated_errors(store.settings):
+        info = server_info(store.client, store.meta_key)
+    return StoreStatus(
+        address=describe(store.settings),
+        format=FORMAT,
+        version=str(info.get("valkey_version") or info["redis_version"]),
+        memory_bytes=info["used_memory"],
+        max_memory_bytes=info.get("maxmemory") or None,
+    )
+
+
+def _late_datasets(store: Store) -> dict[str, int]:
+    read = reader(store)
+    watched = read.run(read.members(freshness_keys.DATASETS_WITH_POLICY))
+    [found], _ = fetch(store, {DATASET_STATUS: watched}, ())
+    return dict(sorted(Counter(one.level for one in found if one and one.level not in CALM_LEVELS).items()))
+
+
+def _feed_status(store: Store) -> FeedStatus:
+    positions, trimmed = subscribers.positions(store), store.meta("feed_trimmed") or feed.START
+    head = feed.head(store)
+    return FeedStatus(
+        head=head,
+        length=_distance(trimmed, head),
+        subscribers=[Subscriber(name=name, cursor=at, lag=_distance(at, head)) for name, at in positions.items()],
+    )
+
+
+def _distance(cursor: str, head: str) -> int:
+    return max(0, feed.sequence_of(head) - feed.sequence_of(cursor))
+
+
+def _kafka_status(store: Store, problems: list[str]) -> KafkaStatus:
+    from runfold.kafka.cluster import Cluster
+
+    settings = store.settings
+    gaps, expired = offsets.gaps(store)
+    kafka = KafkaStatus(
+        servers=settings.kafka_bootstrap_servers or "",
+        topic=settings.events_topic,
+        group=settings.group_id,
+        members=None,
+        partitions=[],
+        lag=None,
+        gaps=[Gap(topic=g.topic, partition=g.partition, start=g.start, end=g.end, at=moment(g.at)) for g in gaps],
+        expired=expired,
+        relay_lag=_distance(relay.position(store), feed.head(store)),
+    )
+    try:
+        cluster = Cluster(settings, _KAFKA_PATIENCE_SECONDS)
+        kafka.partitions = _partitions(store, cluster)
+        kafka.lag = sum(partition.lag for partition in kafka.partitions)
+        kafka.members = _members(cluster)
+    except Unavailable as error:
+        problems.append(str(error))
+    problems += _kafka_problems(kafka)
+    return kafka
+
+
+def _partitions(store: Store, cluster: "Cluster") -> list[PartitionStatus]:
+    topic = cluster.topic(store.settings.events_topic)
+    starts, ends = cluster.starts(topic), cluster.ends(topic)
+    stored = offsets.stored(store, topic.id)
+    return [
+        PartitionStatus(
+            partition=number, start=start, end=ends[number], offset=stored[number], lag=max(0, ends[number] - next_read)
+        )
+        for number, start in sorted(starts.items())
+        for next_read in [max(start, stored[number])]
+    ]
+
+
+def _members(cluster: "Cluster") -> list[Member] | None:
+    if (members := cluster.members(cluster.settings.group_id)) is None:
+        return None
+    return [
+        Member(
+            id=member.member_id,
+            host=member.host.removeprefix("/"),
+            partitions=sorted(one.partition for one in member.assignment.topic_partitions),
+        )
+        for member in sorted(members, key=lambda member: str(member.member_id))
+    ]
+
+
+def _kafka_problems(kafka: KafkaStatus) -> Iterator[str]:
+    recent = [gap for gap in kafka.gaps if micros(gap.at) > wall_clock.now() - _GAP_IS_NEWS_FOR]
+    lost = sum(gap.end - gap.start for gap in recent) + sum(max(0, one.start - one.offset) for one in kafka.partitions)
+    if lost:
+        yield (
+            f"{lost:,} records of topic {kafka.topic} expired before they were read, so the views lack them: "
+            "publish them again, and raise the topic's retention"
+        )
+    if kafka.members == []:
+        yield f"No worker is in group {kafka.group}, so nothing is folded: start `runfold worker`"
+
+
+def _derivation_problems(store: Store, found: Status) -> Iterator[str]:
+    rounds, waiting, set_aside = trouble(store, _VIEWS_NAMED), found.derivation.backlog, found.derivation.set_aside
+    # With no broker, no process need be running: the next one to open the store derives what waits.
+    should_progress = rounds.has_round or found.kafka is not None
+    if waiting and should_progress and rounds.waited_seconds > _STALLED_SECONDS:
+        yield f"No view has been derived for {rounds.waited_seconds:,} seconds, though {waiting:,} wait: see the log"
+    if rounds.failing:
+        yield f"Derivation keeps failing, and is looking for the cause among {rounds.failing:,} views: see the log"
+    if rounds.set_aside:
+        more = f" and {set_aside - _VIEWS_NAMED:,} more" if set_aside > _VIEWS_NAMED else ""
+        names = ", ".join(rounds.set_aside) + more
+        yield f"Deriving {names} keeps failing, so the views that depend on it are out of date: see the log"
+
+
+def _clock_problems(store: Store) -> Iterator[str]:
+    read = reader(store)
+    newest = read.run(read.newest(run_keys.FAST_CLOCKS, _VIEWS_NAMED))
+    recent = [producer for at, producer in newest if at > wall_clock.now() - DAY]
+    for key, (_, ahead) in read.run(read.many(FAST_CLOCKS, recent)).items():
+        namespace, producer = split(key)
+        yield (
+            f"The producer {producer or 'with no name'!r} in namespace {namespace!r} stamps events "
+            f"{ahead // (60 * SECOND):,} minutes ahead, so the time received is used: set its clock or time zone"
+        )
+
+
+def _store_problems(found: Status) -> Iterator[str]:
+    limit = found.store.max_memory_bytes
+    if limit and found.store.memory_bytes > _NEARLY_FULL * limit:
+        share = found.store.memory_bytes / limit
+        yield f"Redis uses {share:.0%} of its maxmemory, where folding pauses: raise it, or set RUNFOLD_RETENTION"
+    for subscriber in found.feed.subscribers:
+        if subscriber.lag > found.feed.length:
+            yield f"Subscriber {subscriber.name!r} fell behind the feed's start, and has missed changes"

@@ -1,0 +1,50 @@
+"""What must go on between events: derivation, alarms, trimming the feed, and retention."""
+
+import math
+import time
+from contextlib import AbstractContextManager, nullcontext
+
+from runfold.pipeline import wall_clock
+from runfold.pipeline.background import Background
+from runfold.pipeline.derive import derive
+from runfold.storage.redis import feed, relay
+from runfold.storage.redis.store import Store
+from runfold.storage.retention.expiry import sweep
+
+_TIDY_SECONDS = 1.0
+_SWEEP_REST_SECONDS = 0.05
+_ROUND_REST_SECONDS = 0.2
+
+
+def tidy(store: Store) -> float:
+    """Trim the feed and take a step of retention. Return the seconds until it is worth doing again."""
+    relayed = store.settings.kafka_bootstrap_servers or relay.has_workers(store)
+    feed.trim(store, relay.position(store) if relayed else None)
+    return _SWEEP_REST_SECONDS if sweep(store) else _TIDY_SECONDS
+
+
+class Upkeep(Background):
+    """Does for a store with no broker what workers do otherwise. Call `wake` after new events.
+
+    A command that only follows the feed need not have the server's settings, so it must not trim or expire by its own.
+    """
+
+    def __init__(self, store: Store, tidies: bool = True) -> None:
+        super().__init__("Upkeep", self._round)
+        self._store = store
+        self._tidy_at = 0.0 if tidies else math.inf
+
+    def _round(self) -> float:
+        if time.monotonic() >= self._tidy_at:
+            self._tidy_at = time.monotonic() + tidy(self._store)
+        # Only workers know whether a topic still holds the events that would clear an alarm.
+        horizon = None if relay.has_workers(self._store) else wall_clock.now()
+        if derive(self._store, horizon):
+            return 0
+        return min(_ROUND_REST_SECONDS, max(0, self._tidy_at - time.monotonic()))
+
+
+def upkeep_for_a_follower(store: Store) -> AbstractContextManager[object]:
+    """Keep the clock's changes coming for a command that may be the only process running."""
+    has_workers = store.settings.kafka_bootstrap_servers or relay.has_workers(store)
+    return nullcontext() if has_workers else Upkeep(store, tidies=False)

@@ -1,1 +1,0 @@
-"""Running Runfold: upkeep, status, metrics, logs and maintenance."""

@@ -1,1 +1,0 @@
-"""Reading views: each query, declared once, and the store that answers them."""

@@ -1,0 +1,1 @@
+"""Where views are kept, upgraded and expired."""

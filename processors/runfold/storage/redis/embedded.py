@@ -1,0 +1,125 @@
+"""The private redis-server that commands share when no RUNFOLD_REDIS_URL is set. `keeper` explains the locks."""
+
+import fcntl
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from runfold.errors import InvalidInput, Unavailable
+from runfold.storage.redis import supervisor as keeper
+
+_LONGEST_SOCKET_PATH = 103  # Linux holds 107 bytes, macOS 103.
+_START_SECONDS = 30
+_KEEPER_CHECK_SECONDS = 0.5
+
+
+def store_folder(data_dir: Path) -> Path:
+    return data_dir.expanduser().absolute() / "store"
+
+
+@contextmanager
+def embedded_server(data_dir: Path) -> Iterator[Path]:
+    """Yield the socket of the server for this folder, which runs until every such block, in any process, has ended."""
+    program = _find_program()
+    folder = store_folder(data_dir)
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            users = keeper.open_lock(folder / keeper.USERS_LOCK)
+            stack.callback(os.close, users)
+            fcntl.flock(users, fcntl.LOCK_SH)
+            path = stack.enter_context(_short_path(folder / keeper.SOCKET))
+            _wait_until_ready(program, folder, path)
+        except OSError as error:
+            raise InvalidInput(f"Cannot keep the store in {folder} ({error.strerror}): set RUNFOLD_DATA_DIR") from None
+        stack.enter_context(_replacing_lost_keepers(program, folder))
+        yield path
+
+
+def _find_program() -> str:
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if program is None:
+        install = "brew install redis" if sys.platform == "darwin" else "sudo apt-get install redis-server"
+        raise Unavailable(f"redis-server is not installed: run `{install}`, or set RUNFOLD_REDIS_URL")
+    return str(Path(program).absolute())
+
+
+@contextmanager
+def _short_path(path: Path) -> Iterator[Path]:
+    if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="runfold-", dir="/tmp") as private:  # TMPDIR may be long as well.
+        link = Path(private, path.name)
+        link.symlink_to(path)
+        yield link
+
+
+def _start_keeper_if_missing(program: str, folder: Path) -> bool:
+    lock = keeper.open_lock(folder / keeper.KEEPER_LOCK)
+    try:
+        if not keeper.try_lock(lock):
+            return False
+        # A session of its own keeps Ctrl-C from it, and it must not hold this command's pipes open.
+        subprocess.run(
+            [sys.executable, "-I", "-S", keeper.__file__, program, str(lock)],
+            cwd=folder,
+            pass_fds=[lock],
+            start_new_session=True,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        return True
+    finally:
+        os.close(lock)
+
+
+def _wait_until_ready(program: str, folder: Path, path: Path) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    keepers_started = int(_start_keeper_if_missing(program, folder))
+    while not (reply := _ping(path)).startswith(b"+PONG"):
+        if reply.startswith(b"-LOADING"):  # A large store takes as long as it takes.
+            deadline = time.monotonic() + _START_SECONDS
+        if keepers_started > 1 or time.monotonic() > deadline:
+            raise Unavailable(f"The store did not start: see {folder / keeper.LOG}, or set another RUNFOLD_DATA_DIR")
+        time.sleep(0.002)
+        keepers_started += _start_keeper_if_missing(program, folder)
+
+
+def _ping(path: Path) -> bytes:
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(_START_SECONDS)
+        try:
+            connection.connect(str(path))
+            connection.sendall(b"PING\r\n")
+            return connection.recv(256)
+        except OSError:
+            return b""
+
+
+@contextmanager
+def _replacing_lost_keepers(program: str, folder: Path) -> Iterator[None]:
+    """A service manager that stops the command which started the keeper stops the keeper too."""
+    done = threading.Event()
+
+    def watch() -> None:
+        while not done.wait(_KEEPER_CHECK_SECONDS):
+            with suppress(OSError):  # The command's next request reports that the store is away.
+                _start_keeper_if_missing(program, folder)
+
+    watcher = threading.Thread(target=watch, name="store-keeper-watch", daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()

@@ -1,0 +1,55 @@
+"""How much of the events topic the views hold. Offsets belong to a generation, and to a topic's id, not its name."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from msgspec import msgpack
+
+from runfold.engine.merging import Stored
+from runfold.errors import Unavailable
+from runfold.storage.redis.commits import Receipt
+from runfold.storage.redis.store import Store
+
+
+class GapRecord(Stored):
+    """Offsets from `start` up to `end` expired unread."""
+
+    topic: str
+    partition: int
+    start: int
+    end: int
+    at: int
+
+
+def stored(store: Store, topic_id: str) -> defaultdict[int, int]:
+    """The next offset to fold in each partition."""
+    [words] = store.read(("HGETALL", f"offsets:{topic_id}"))
+    return defaultdict(int, zip(map(int, words[::2]), map(int, words[1::2]), strict=True))
+
+
+def open_receipt(store: Store) -> Receipt:
+    """Call this before a batch's first read."""
+    receipt = Receipt()
+    if not store.call("offsets_open", receipt.id):
+        raise Unavailable("A rebuild is switching over")
+    return receipt
+
+
+def advance(store: Store, receipt: Receipt, topic_id: str, spans: Mapping[int, tuple[int, int]]) -> bool:
+    """Record a folded batch by its (start, end) in each partition. If False, read again from the stored offsets."""
+    words = [word for partition, span in spans.items() for word in (partition, *span)]
+    return bool(store.call("offsets_advance", receipt.id, receipt.calls, topic_id, *words))
+
+
+def skip(store: Store, topic_id: str, gap: GapRecord) -> bool:
+    return bool(store.call("offsets_move", topic_id, gap.partition, gap.start, gap.end, msgpack.encode(gap)))
+
+
+def rewind(store: Store, topic_id: str, partition: int, seen: int, to: int) -> bool:
+    return bool(store.call("offsets_move", topic_id, partition, seen, to, ""))
+
+
+def gaps(store: Store) -> tuple[list[GapRecord], int]:
+    """The newest gaps, newest first, and how many offsets all gaps have ever spanned."""
+    records, total = store.read(("LRANGE", "gaps", 0, -1), ("GET", "expired"))
+    return [msgpack.decode(record, type=GapRecord) for record in records], int(total or 0)

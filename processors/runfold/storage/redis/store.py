@@ -1,0 +1,167 @@
+"""A handle on the store: its keys, its scripts and its format."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any, NamedTuple, Self
+
+from msgspec import msgpack
+from redis.exceptions import NoScriptError, ResponseError
+
+from runfold.config.policies import Policies, parse_policies
+from runfold.engine import keys as engine_keys
+from runfold.errors import InvalidInput, NoStore, Unavailable
+from runfold.settings import Settings
+from runfold.storage.redis.connection import Client, check_server, connect, describe, translated_errors
+from runfold.storage.redis.embedded import store_folder
+
+FORMAT = 2
+
+
+class Superseded(Unavailable):
+    """Another derivation round took over, or Redis forgot this one."""
+
+
+class OtherFormat(InvalidInput):
+    """This process may neither read nor write the store."""
+
+    def __init__(self, found: int, own: int) -> None:
+        advice = "upgrade Runfold" if found > own else "start Runfold again to upgrade the store"
+        super().__init__(
+            f"The store is in format {found}, and this Runfold reads format {own}: "
+            f"{advice}, or point RUNFOLD_REDIS_URL or RUNFOLD_DATA_DIR at another store"
+        )
+
+
+class Upgrading(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("The store is being upgraded: try again, which also goes on with an upgrade that has stopped")
+
+
+class Access(NamedTuple):
+    """Every script refuses a caller whose access is not the store's."""
+
+    format: int = FORMAT
+    upgrader: str = ""
+    """During an upgrade, the token of the one process that is let in."""
+
+
+_ORDINARY = Access()
+
+
+@cache
+def _script(name: str) -> tuple[str, str]:
+    folder = files(__package__) / "lua"
+    shebang, body = (folder / f"{name}.lua").read_text().split("\n", 1)
+    source = "\n".join([shebang, (folder / "prelude.lua").read_text(), body])
+    return sha1(source.encode(), usedforsecurity=False).hexdigest(), source
+
+
+def _no_store(settings: Settings) -> NoStore:
+    place = describe(settings) if settings.redis_url else store_folder(settings.data_dir)
+    return NoStore(
+        f"There is no store at {place} (prefix {settings.redis_prefix!r}). Set RUNFOLD_URL to a server, or "
+        "RUNFOLD_REDIS_URL or RUNFOLD_DATA_DIR to a store, or start one with `runfold publish`, `serve` or `worker`"
+    )
+
+
+class Store:
+    """Safe to share between threads.
+
+    Views live in a generation of keys, so that a rebuild can fill another beside the live one. A store with no
+    `generation` follows whichever is live; one with a generation announces nothing.
+    """
+
+    def __init__(self, client: Client, settings: Settings, generation: str = "", access: Access = _ORDINARY) -> None:
+        self.client = client
+        self.settings = settings
+        self.generation = generation
+        self.access = access
+        self.format_key = f"{{{settings.redis_prefix}}}:meta"
+        """Where every release looks for the format."""
+        self.meta_key = self.key("meta")
+
+    @classmethod
+    @contextmanager
+    def open(
+        cls, settings: Settings, upgrade: Callable[[Self], None] | None = None, create: bool = True
+    ) -> Iterator[Self]:
+        """With no `upgrade`, a store of an older format is refused. With no `create`, so is a place that has none."""
+        if not (create or settings.redis_url or store_folder(settings.data_dir).exists()):
+            raise _no_store(settings)
+        with connect(settings) as client:
+            store = cls(client, settings)
+            with translated_errors(settings):
+                check_server(client, store.meta_key)
+            if not (create or store.command("EXISTS", store.format_key)):
+                raise _no_store(settings)
+            if (found := store.required_access()) != store.access:
+                if upgrade is None or found.format > FORMAT:
+                    raise Upgrading if found.format == FORMAT else OtherFormat(found.format, FORMAT)
+                upgrade(store)
+            yield store
+
+    def required_access(self) -> Access:
+        """Format 1 gave a store no format until its first fact, so one with none may already be in use."""
+        while (found := self.command("HMGET", self.format_key, "format", "upgrader"))[0] is None:
+            self.fence_format_1()
+        return Access(int(found[0]), (found[1] or b"").decode())
+
+    def fence_format_1(self) -> None:
+        with suppress(OtherFormat, Upgrading):  # Another process was first.
+            Store(self.client, self.settings, access=Access(1)).call("fence_format_1", self.access.format)
+
+    def key(self, name: str) -> str:
+        """A key that belongs to no generation. Format 1's processes know of no key under `v2`."""
+        return f"{{{self.settings.redis_prefix}}}:v2:{name}"
+
+    def command(self, *words: Any) -> Any:
+        """This does not check the format, so change nothing with it: see `write`."""
+        with translated_errors(self.settings):
+            return self.client.execute_command(*words)  # type: ignore[no-untyped-call]
+
+    def call(self, script: str, *arguments: Any) -> Any:
+        """Run `lua/<script>.lua`; `arguments` start at its ARGV[2]."""
+        digest, source = _script(script)
+        caller = f"{self.access.format}:{self.access.upgrader}:{self.generation}"
+        words = 2, self.meta_key, self.format_key, caller, *arguments
+        try:
+            try:
+                return self.command("EVALSHA", digest, *words)
+            except NoScriptError:
+                return self.command("EVAL", source, *words)
+        except ResponseError as error:
+            code, _, detail = str(error).partition(" ")
+            if code == "RUNFOLD_FORMAT":
+                raise OtherFormat(int(detail), self.access.format) from None
+            if code == "RUNFOLD_UPGRADING":
+                raise Upgrading from None
+            if code == "RUNFOLD_SUPERSEDED":
+                raise Superseded("Another worker took over this derivation") from None
+            raise
+
+    def read(self, *commands: Sequence[Any]) -> list[Any]:
+        """Run reads in this generation. Each is a command, a key without its prefix, and text or numbers."""
+        replies: list[Any] = self.call("read", msgpack.encode(commands))
+        return replies
+
+    def write(self, *commands: Sequence[Any]) -> Any:
+        """Run small commands on whole keys, all at once, even if Redis is full. Return the reply to the last."""
+        return self.call("write", *(word for command in commands for word in (len(command), *command)))
+
+    def meta(self, field: str) -> str | None:
+        value: bytes | None = self.command("HGET", self.meta_key, field)
+        return None if value is None else value.decode()
+
+    def policy_text(self) -> str:
+        return self.meta("policies") or ""
+
+    def policies(self) -> Policies:
+        return parse_policies(self.policy_text())
+
+    def save_policies(self, text: str) -> Policies:
+        policies = parse_policies(text)
+        self.call("policies", text, engine_keys.DIRTY_POLICIES)
+        return policies

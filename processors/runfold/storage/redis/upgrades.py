@@ -1,0 +1,105 @@
+"""An upgrade's side of the store: whose turn it is, and emptying the former generation into a new one.
+
+All of its progress is in Redis, so any process can go on from where another stopped.
+"""
+
+import secrets
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+from redis.exceptions import ResponseError
+
+from runfold.errors import Unavailable
+from runfold.storage.redis.commits import Receipt
+from runfold.storage.redis.connection import server_info, translated_errors
+from runfold.storage.redis.store import Access, OtherFormat, Store, Upgrading
+
+LEASE_SECONDS = 3
+_REWRITE_POLL_SECONDS = 0.02
+
+
+class Turn(NamedTuple):
+    """The right to upgrade a store. Once another process has taken over, each call raises `Upgrading`."""
+
+    staged: Store
+    """The new generation."""
+    former_format: int
+    former_generation: str
+    began_at: int
+
+    @classmethod
+    def take(cls, store: Store, found: Access, now: int) -> Self | None:
+        """None if another process has it, or the store is no longer as it was found."""
+        access = Access(store.access.format, secrets.token_hex(8))
+        with suppress(OtherFormat, Upgrading):
+            as_found = Store(store.client, store.settings, access=found)
+            if taken := as_found.call("upgrade_take", *access, LEASE_SECONDS * 1_000, now):
+                former_format, generation, began_at = map(int, taken)
+                staged = Store(store.client, store.settings, str(generation + 1), access)
+                return cls(staged, former_format, str(generation), began_at)
+        return None
+
+    def renew(self) -> None:
+        self.staged.write(("SET", self.staged.key("upgrade-lease"), "", "EX", LEASE_SECONDS))
+
+    def give_up(self) -> None:
+        with suppress(Unavailable):
+            self.staged.write(("DEL", self.staged.key("upgrade-lease")))
+
+    def former_key(self, name: str) -> str:
+        return self.staged.key(f"{self.former_generation}:{name}")
+
+    def scan(self, command: str, key: str, count: int) -> Iterator[Any]:
+        """The pages of an HSCAN or an SSCAN."""
+        cursor = None
+        while cursor != 0:
+            cursor, page = self.staged.command(command, key, cursor or 0, "COUNT", count)
+            if page:
+                yield page
+
+    def clear(self, leaving: Collection[str]) -> Iterator[int]:
+        """Take over the offsets and gaps, and delete other generations' keys. Yield how many go at each step."""
+        cursor, gone_in_pass = b"0", 0
+        while True:
+            cursor, gone = self.staged.call("upgrade_clear", cursor, self.former_generation, *leaving)
+            gone_in_pass += gone
+            yield gone
+            if cursor == b"0":
+                if not gone_in_pass:  # Only a pass that finds nothing shows that a failover brought nothing back.
+                    return
+                gone_in_pass = 0
+
+    def drop(self, table: str, keys: Collection[bytes], receipt: Receipt) -> None:
+        self.staged.call("upgrade_drop", receipt.id, receipt.calls, self.former_key(table), *keys)
+
+    def is_filled(self) -> bool:
+        return bool(self.staged.command("HEXISTS", self.staged.format_key, "filled"))
+
+    def set_filled(self, fact_tables: Collection[str], other_keys: Collection[str]) -> None:
+        self.staged.call("upgrade_filled", len(fact_tables), *map(self.former_key, (*fact_tables, *other_keys)))
+
+    def rewrite_append_only_file(self) -> None:
+        """It holds all that was ever written, deleted or not, until it is rewritten."""
+        while True:
+            self._last_rewrite()  # One that is under way may have started before the last delete.
+            try:
+                self.staged.command("BGREWRITEAOF")
+                break
+            except ResponseError as error:
+                if "already in progress" not in str(error):
+                    raise
+        if self._last_rewrite() != "ok":
+            raise Unavailable("The store could not rewrite its append-only file: make room on its disk")
+
+    def _last_rewrite(self) -> str:
+        while True:
+            with translated_errors(self.staged.settings):
+                info = server_info(self.staged.client, self.staged.meta_key)
+            if not (info["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"]):
+                return str(info["aof_last_bgrewrite_status"])
+            time.sleep(_REWRITE_POLL_SECONDS)
+
+    def finish(self) -> None:
+        self.staged.call("upgrade_finish")

@@ -1,0 +1,1 @@
+"""Expiring old runs."""

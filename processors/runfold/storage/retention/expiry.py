@@ -1,0 +1,94 @@
+"""Expiring old runs, a page at a time, from whichever process gets there first."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import json
+
+from runfold.config.policies import Policies
+from runfold.engine.index_queries import Scored
+from runfold.engine.reading import Reader, pages_newest_first
+from runfold.engine.tables import Table
+from runfold.features.inventories import keys as inventory_keys
+from runfold.features.inventories.facts import PARTS
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.facts import EXPIRED, RunFact
+from runfold.features.runs.family import load_runs
+from runfold.features.runs.streams import EARLIER_USES, earlier_key
+from runfold.features.runs.table import RUNS
+from runfold.names import join, split
+from runfold.pipeline import wall_clock
+from runfold.storage.redis.commits import Commit
+from runfold.storage.redis.reads import decoder, fetch_stored, reader
+from runfold.storage.redis.store import Store
+from runfold.storage.retention.in_use import Citations
+from runfold.times import MICROSECOND
+
+_PAGE = 500
+_STEP_LEASE_MS = 30_000
+_LONGEST_REST_MS = 3_600_000
+_ENDED = [
+    index + state
+    for index in (run_keys.RUNS_IN_STATE, run_keys.HIDDEN_RUNS_IN_STATE)
+    for state in ("COMPLETED", "ABORTED", "FAILED")
+]
+
+
+def sweep(store: Store) -> bool:
+    """Take one step of a pass over the old runs, if one is due. Return whether the pass goes on."""
+    retention = store.settings.retention
+    turn, position = store.key("retention-turn"), store.key("retention-position")
+    if retention is None or not store.write(("SET", turn, "", "NX", "PX", _STEP_LEASE_MS)):
+        return False
+    resume = store.command("GET", position)
+    below = None if resume is None else json.decode(resume, type=Scored)
+    below = expire_page(store, wall_clock.now() - retention // MICROSECOND, below)
+    if below is None:
+        store.write(("DEL", position))
+        store.write(("PEXPIRE", turn, min(max(int(retention.total_seconds() * 100), 1_000), _LONGEST_REST_MS)))
+    else:
+        store.write(("SET", position, json.encode(below)))
+        store.write(("DEL", turn))
+    return below is not None
+
+
+def expire_page(store: Store, cutoff: int, below: Scored | None) -> Scored | None:
+    """Expire what may go among the runs that follow `below`. Return where to go on, or None at the end."""
+    read, below = reader(store), below or (cutoff, "")
+    page, runs = read.run(_expirable(read, store.policies(), cutoff, below))
+    for run_id, run in runs.items():
+        if run.inventory_kinds:
+            parts = read.run(read.members(inventory_keys.CAPTURE_PARTS + run_id))
+            _delete(store, PARTS, (join(run_id, *split(entry)[:3]) for entry in parts))
+        if run.rolling_inputs or run.rolling_outputs:
+            uses = read.run(read.members(run_keys.EARLIER_USES + run_id))
+            _delete(store, EARLIER_USES, (earlier_key(run_id, entry[0], entry[1:]) for entry in uses))
+    commit = Commit()
+    [stored], _ = fetch_stored(store, {RUNS: list(runs)})
+    for (run_id, run), content in zip(runs.items(), stored, strict=True):
+        # A run that has changed since it was judged is judged again.
+        if content is not None and decoder(RUNS)(content) == run:
+            commit.write(RUNS, run_id, run, EXPIRED, content)
+            commit.marks.update(RUNS.marks(run_id, run, EXPIRED))
+    if commit.size:
+        commit.send(store)
+        return below  # A parent goes only after its children, so look at this page again.
+    return page[-1] if len(page) == _PAGE else None
+
+
+async def _expirable(
+    read: Reader, policies: Policies, cutoff: int, below: Scored
+) -> tuple[list[Scored], dict[str, RunFact]]:
+    page: list[Scored] = await anext(pages_newest_first(read, _ENDED, below, _PAGE), [])
+    runs = await load_runs(read, [run_id for _, run_id in page])
+    old = {run_id: run for run_id, run in runs.items() if run.ended_at is not None and run.updated_at < cutoff}
+    return page, await Citations(read, policies).expirable(old, cutoff)
+
+
+def _delete(store: Store, table: Table[Any], keys: Iterable[str]) -> None:
+    for key in keys:
+        [[content]], _ = fetch_stored(store, {table: [key]})
+        if content is not None:
+            commit = Commit()
+            commit.write(table, key, decoder(table)(content), None, content)
+            commit.send(store)

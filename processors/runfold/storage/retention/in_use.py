@@ -1,0 +1,145 @@
+"""Which ended runs a view still cites, and so must outlive retention."""
+
+from functools import partial
+from itertools import starmap
+
+from runfold.config.policies import Policies
+from runfold.engine import keys as engine_keys
+from runfold.engine.merging import value_of
+from runfold.engine.reading import Reader, together
+from runfold.features.datasets.aliases import all_names, canonical_uses
+from runfold.features.freshness import keys as freshness_keys
+from runfold.features.freshness.claim_index import claimed_uses
+from runfold.features.freshness.claims import WRAPPER, WRITE
+from runfold.features.freshness.deliveries import furthest_ahead
+from runfold.features.freshness.sources import Part, Sources
+from runfold.features.freshness.status import DATASET_STATUS
+from runfold.features.inventories.captures import captures_newest_first, kinds_of
+from runfold.features.jobs.status import INDEXES_READ, last_success
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.facts import RunFact
+from runfold.features.runs.family import (
+    defining_siblings,
+    load_run,
+    load_runs,
+    runs_above,
+    sharing_tasks,
+    sibling_group,
+    tries,
+    with_descendants,
+)
+from runfold.features.runs.status import RUN_STATUS
+
+
+class Citations:
+    """Answers for many runs at once, reading what they share only once."""
+
+    def __init__(self, read: Reader, policies: Policies) -> None:
+        self._read, self._policies = read, policies
+
+    async def expirable(self, runs: dict[str, RunFact], cutoff: int) -> dict[str, RunFact]:
+        """Those of `runs` that may go now, with the runs that must go at the same time."""
+        read = self._read
+        parents = await read.counts(run_keys.CHILDREN + run_id for run_id in runs)
+        leaves = {run_id: run for (run_id, run), count in zip(runs.items(), parents, strict=True) if not count}
+        groups = await together(self._group_to_expire(*leaf, cutoff) for leaf in leaves.items())
+        return {run_id: run for group in groups for run_id, run in group.items()}
+
+    async def _group_to_expire(self, run_id: str, run: RunFact, cutoff: int) -> dict[str, RunFact]:
+        """Without its task, a run that partly failed would turn into a success, and a wrapper into a write."""
+        read, status = self._read, await self._read.get(RUN_STATUS, run_id)
+        has_failed = status is not None and status.verdict is not None and status.verdict.failure is not None
+        above = (await runs_above(read, run_id, run)).items()
+        tops = [key for key, one in above if one.completed and (has_failed or (one.outputs and run.outputs))]
+
+        async def check(members: dict[str, RunFact]) -> dict[str, RunFact]:
+            is_old = all(one.updated_at < cutoff for one in members.values())
+            return members if is_old and not any(await together(starmap(self._is_cited, members.items()))) else {}
+
+        async def whole_workflow() -> dict[str, RunFact]:
+            members = await load_runs(read, await with_descendants(read, set(await sharing_tasks(read, tops[-1]))))
+            return await check(members)
+
+        return await read.once(("expirable", tops[-1]), whole_workflow) if tops else await check({run_id: run})
+
+    async def _is_cited(self, run_id: str, run: RunFact) -> bool:
+        read = self._read
+        family = {run_id: run} | await runs_above(read, run_id, run, beyond_workflow=True)
+        for key, member in family.items():
+            if key in await read.once(("shown", member.job_ref), partial(self._shown_for, member.job_ref)):
+                return True
+        return await self._decides_an_outcome(run_id, family) or await self._speaks_for_a_dataset(run_id, run)
+
+    async def _decides_an_outcome(self, run_id: str, family: dict[str, RunFact]) -> bool:
+        """An open failure or missing period stays with its tasks, and what settles a run goes only after it."""
+        read, run = self._read, family[run_id]
+        verdicts = (status.verdict for status in (await read.many(RUN_STATUS, family)).values())
+        failures = (verdict.failure for verdict in verdicts if verdict and verdict.failure)
+        if any(failure.is_open or failure.missing_period is not None for failure in failures):
+            return True
+        siblings = await tries(read, run)
+        if siblings and min(siblings).attempt < run.reported("attempt"):
+            return True
+        dependents = await read.members(engine_keys.DEPENDENTS + run_keys.DIRTY_STANDING + run_id, run_keys.DIRTY_RUN)
+        return not {mark[1:] for mark in dependents} <= {one.run_id for one in siblings}
+
+    async def _speaks_for_a_dataset(self, run_id: str, run: RunFact) -> bool:
+        """Whether a dataset's views cite it, or a sibling whose write it makes partial."""
+        read = self._read
+        group = None if run.completed else await sibling_group(read, run)
+        for name, use in (await canonical_uses(read, dict(claimed_uses(run)))).items():
+            version = value_of(use.version)
+            if version and version in await read.once(("versions read", name), partial(self._versions_read, name)):
+                return True
+            for part in {(name, None), *((name, id_) for id_ in use.named_partitions or ("",))}:
+                cited = await read.once(("cited", part), partial(self._cited_for, part))
+                if run_id in cited:
+                    return True
+                kin = (other for other in cited.values() if group is not None and other.job_ref == run.job_ref)
+                if group in await together(sibling_group(read, other) for other in kin):
+                    return True
+        return False
+
+    async def _versions_read(self, name: str) -> set[str | None]:
+        """By other datasets' standing writes. Only the write of an old version shows that its reader is behind."""
+        read, sources = self._read, Sources(self._read, self._policies)
+        dependents = (
+            engine_keys.DEPENDENTS + kind + name for kind in (freshness_keys.DIRTY_DATASET, freshness_keys.DIRTY_WHOLE)
+        )
+        pages = await read.members_of_each(dependents, freshness_keys.DIRTY_DATASET)
+        readers = await read.many(DATASET_STATUS, {mark[1:] for page in pages for mark in page})
+        footprints = await together(sources.footprint(write) for one in readers.values() for write in one.standing)
+        return {value_of(one.inputs[name].version) for one in footprints if one and name in one.inputs}
+
+    async def _cited_for(self, part: Part) -> dict[str, RunFact]:
+        """What decides the standing writes and the backfills, the last delivery and build, and the upkeep since."""
+        read, history = self._read, Sources(self._read, self._policies).history(part)
+        claims, status = await history.deciding_claims(), await read.get(DATASET_STATUS, part[0])
+        last = claims[0].at if claims else 0
+        since = last if status is None or status.delivered_at is None else min(last, status.delivered_at)
+        for claimant in await history.claimants():
+            claims += filter(None, [await furthest_ahead(history, claimant)])
+            kinds = set()
+            async for claim in history.claims(claimant, most=None):
+                if claim.at < since:
+                    break
+                if claim.at == since or (claim.kind not in kinds and claim.kind not in (WRITE, WRAPPER)):
+                    claims.append(claim)
+                kinds.add(claim.kind)
+        cited = {claim.footprint.run_id: claim.footprint.run for claim in claims if claim.footprint}
+        builds = await read.tops(freshness_keys.BUILDS + name for name in await all_names(read, part[0]))
+        return cited | await load_runs(read, (build[1] for build in builds if build))
+
+    async def _shown_for(self, job: str) -> set[str]:
+        """The runs that a job's views cite. Their tasks stay with them."""
+        read = self._read
+        tops = dict(zip(INDEXES_READ, await read.tops(index + job for index in INDEXES_READ), strict=True))
+        shown = {top[1] for top in tops.values() if top} | set(filter(None, [await last_success(read, job)]))
+        success = tops[run_keys.DEFINING_SUCCESSES]
+        if success and (run := await load_run(read, success[1])):
+            shown.update(await defining_siblings(read, run))
+        for kind in await kinds_of(read, job):
+            captures = captures_newest_first(read, job, kind)
+            current_and_previous = await anext(captures, None), await anext(captures, None)
+            shown.update(source[0] for source in current_and_previous if source)
+        return {peer for run_id in shown for peer in await sharing_tasks(read, run_id)}

@@ -1,0 +1,17 @@
+"""The public models: what HTTP, `--json` and the client return."""
+
+# ruff: noqa: F403
+from runfold.engine.models import *
+from runfold.features.datasets.models import *
+from runfold.features.deployment.models import *
+from runfold.features.deployment.replies import *
+from runfold.features.feed.models import *
+from runfold.features.freshness.models import *
+from runfold.features.inventories.models import *
+from runfold.features.jobs.models import *
+from runfold.features.journals.models import *
+from runfold.features.lineage.models import *
+from runfold.features.overview.models import *
+from runfold.features.runs.models import *
+from runfold.features.search.models import *
+from runfold.features.workflows.models import *

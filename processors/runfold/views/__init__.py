@@ -1,1 +1,0 @@
-"""The public models: what HTTP, `--json` and the client return."""

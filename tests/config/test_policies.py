@@ -1,0 +1,76 @@
+from datetime import datetime
+
+import pytest
+
+from runfold.config.policies import parse_policies
+from runfold.errors import InvalidInput
+from runfold.names import join
+from runfold.times import micros, moment
+
+
+def due(cron, written, zone="Europe/Paris"):
+    [policy] = parse_policies(f'[[dataset]]\ncron = "{cron}"\ntimezone = "{zone}"').dataset
+    return moment(policy.due_after(micros(datetime.fromisoformat(written)))).strftime("%m-%dT%H:%MZ")
+
+
+@pytest.mark.parametrize(
+    ("cron", "written", "expected"),
+    [
+        # Paris goes from 02:00 to 03:00 on 29 March 2026, at 01:00 UTC.
+        ("0 6 * * *", "2026-03-27T05:30Z", "03-28T05:00Z"),
+        ("0 6 * * *", "2026-03-28T05:30Z", "03-29T04:00Z"),
+        ("30 2 * * *", "2026-03-28T02:00Z", "03-29T01:00Z"),  # 02:30 does not exist: due as the gap ends
+        ("30 2 * * *", "2026-03-29T01:05Z", "03-30T00:30Z"),
+        ("0 * * * *", "2026-03-29T00:30Z", "03-29T01:00Z"),
+        # It goes from 03:00 back to 02:00 on 25 October, at 01:00 UTC.
+        ("0 6 * * *", "2026-10-24T04:30Z", "10-25T05:00Z"),
+        ("30 2 * * *", "2026-10-24T01:00Z", "10-25T00:30Z"),
+        ("30 2 * * *", "2026-10-25T00:35Z", "10-26T01:30Z"),  # 02:30 comes twice, and is due once
+        ("30 2 * * *", "2026-10-25T01:15Z", "10-26T01:30Z"),  # written at the second 02:15
+        ("0 * * * *", "2026-10-25T00:30Z", "10-25T01:00Z"),
+        ("0 * * * *", "2026-10-25T01:30Z", "10-25T02:00Z"),
+        # A write on the tick, or a moment after, answers that tick.
+        ("0 6 * * *", "2026-01-10T05:00Z", "01-11T05:00Z"),
+        ("0 6 * * *", "2026-01-10T04:59:59.999999Z", "01-10T05:00Z"),
+    ],
+)
+def test_cron_deadlines_across_daylight_saving(cron, written, expected):
+    assert due(cron, written) == expected
+
+
+def test_the_first_match_wins_and_only_a_star_is_wild():
+    policies = parse_policies(
+        '[[dataset]]\nname = "a[1]?*"\nmax_age = "1h"\n[[dataset]]\nnamespace = "db*"\nmax_age = "2h 30m"'
+    )
+
+    def hours(namespace, name):
+        policy = policies.for_dataset([join(namespace, name)])
+        return policy and policy.max_age.total_seconds() / 3600
+
+    assert [hours("db", "a[1]?x"), hours("db", "a1x"), hours("s3", "a1x")] == [1, 2.5, None]
+
+
+@pytest.mark.parametrize(
+    ("text", "naming"),
+    [
+        ('[[dataset]]\nmax_age = "1h"\n[[dataset]]\nmaxage = "1h"', "dataset[2].maxage: unknown key"),
+        ("[[dataset]]\nmax_age = 60", "dataset[1].max_age: expected a duration"),
+        ('[[dataset]]\nmax_age = "1 fortnight"', "dataset[1].max_age"),
+        ('[[dataset]]\nname = "a"', "max_age or cron"),
+        ('[[dataset]]\nmax_age = "1h"\ncron = "0 6 * * *"', "max_age or cron"),
+        ('[[dataset]]\ncron = "0 25 * * *"', "dataset[1].cron"),
+        ('[[dataset]]\ncron = "0 0 30 2 *"', "dataset[1].cron"),
+        ('[[dataset]]\ncron = "0 6 * * *"\ntimezone = "Europe/Pariss"', "dataset[1].timezone"),
+        ('[[dataset]]\ncron = "0 6 * * *"\ntimezone = "Europe"', "dataset[1].timezone"),
+        ('[[dataset]]\nmax_age = "1h"\nlevels = [{after = "1m", level = "ok"}]', "dataset[1].levels[1].level"),
+        ('[[dataset]]\nmax_age = "1h"\nlevels = [{after="2m", level="a"}, {after="1m", level="b"}]', "levels"),
+        ('[dataset]\nmax_age = "1h"', "double brackets"),
+        ('[[job]]\nname = "a"', "job[1]: give silent_after"),
+        ("[[job]\n", "line 1"),
+        pytest.param("a=" + "[" * 100_000, "nested too deep", id="nested"),
+    ],
+)
+def test_a_wrong_file_is_refused_naming_the_key(text, naming):
+    with pytest.raises(InvalidInput) as refusal:
+        parse_policies(text)
+    assert naming in str(refusal.value)

@@ -1,0 +1,119 @@
+"""Conflicts, crashes and alarms in the fold and in derivation, on a real Redis."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from runfold.errors import InvalidInput
+from runfold.features.runs import table as run_table
+from runfold.operations.queries import Queries
+from runfold.pipeline import derive as deriving
+from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import derive, settle
+from runfold.pipeline.fold import fold
+from runfold.storage.redis import committing, rejects
+from runfold.storage.redis.store import FORMAT, Store
+from tests.oracle import AT, POLICIES, compare, expected, history
+from tests.support.folding import NAMESPACE, deliver, incoming, minute, run_event, under
+
+
+def announced(store, kind):
+    return Queries(store).changes(type=[kind], limit=1_000).items
+
+
+def test_a_fact_that_changes_under_a_batch_is_merged_again(store, monkeypatch):
+    read = committing.fetch_stored
+
+    def read_then_lose_the_race(*arguments):
+        stale = read(*arguments)
+        monkeypatch.undo()
+        deliver(store, run_event("r", "FAIL", 2))
+        return stale
+
+    monkeypatch.setattr(committing, "fetch_stored", read_then_lose_the_race)
+    assert fold(store, incoming([run_event("r", "START", 1)])).conflicts > 0
+    run = Queries(store).run("r")
+    assert (run.state, run.started_at) == ("FAILED", minute(1))
+    assert [change.to for change in announced(store, "run.state")] == ["FAILED"]
+
+
+def test_threads_that_fold_and_derive_at_once_agree_with_the_oracle(store):
+    events = history(7, size=30)
+    store.save_policies(POLICIES)
+    with ThreadPoolExecutor(4) as pool:
+        assert not any(pool.map(lambda event: deliver(store, event), events))
+    assert compare(list(Queries(store, AT).export()), expected(events)) == []
+
+
+def test_an_event_that_crashes_a_rule_is_set_aside_whole(store, monkeypatch):
+    def crash_on_one(run):
+        if "poison" in run.job_ref:
+            raise ZeroDivisionError("hunter2")
+
+    monkeypatch.setattr(run_table, "execution_of", crash_on_one)
+    events = [run_event(f"r{n}", "START", n, "poison" if n == 13 else "job", outputs=[f"t{n}"]) for n in range(40)]
+    [reason] = deliver(store, *events)
+    assert "ZeroDivisionError" in reason and "hunter2" not in reason
+    queries = Queries(store)
+    assert [reject.origin for reject in queries.rejects().items] == ["test:14"]
+    assert len(queries.runs().items) == len(queries.datasets().items) == 39
+
+
+def test_a_round_that_was_overtaken_writes_nothing(store, monkeypatch):
+    read = deriving.fetch
+
+    def freeze_past_the_lease(*arguments):
+        stale = read(*arguments)
+        if arguments[2] and any(stale[1]):
+            monkeypatch.undo()
+            store.command("DEL", store.key("0:lease"))
+            deliver(store, run_event("r2", "FAIL", 2))
+        return stale
+
+    fold(store, incoming([run_event("r1", "COMPLETE", 1)]))
+    monkeypatch.setattr(deriving, "fetch", freeze_past_the_lease)
+    assert derive(store) is None
+    assert Queries(store).workflow(NAMESPACE, "job").snapshot.run.id == "r2"
+
+
+def test_an_alarm_waits_for_the_horizon_and_is_dated_at_its_deadline(store):
+    store.save_policies('[[dataset]]\nmax_age = "1h"\nlevels = [{after="0s", level="a"}, {after="5m", level="b"}]')
+    before = wall_clock.now()
+    deliver(store, run_event("r", "COMPLETE", 0, outputs=["t"]))
+    settle(store, before)
+    assert announced(store, "dataset.late") == []
+
+    settle(store, wall_clock.now())
+    settle(store, wall_clock.now())
+    assert [(change.to, change.at) for change in announced(store, "dataset.late")] == [
+        ("a", minute(60)),
+        ("b", minute(65)),
+    ]
+    deliver(store, run_event("r2", "COMPLETE", datetime.now(UTC), outputs=["t"]))
+    assert [change.to for change in announced(store, "dataset.late")] == ["a", "b", "ok"]
+
+
+def test_a_task_that_speaks_ends_its_parents_silence(store):
+    deliver(store, run_event("w", "START", 0, "w"), run_event("t", "COMPLETE", 1, facets=under("w", "w")))
+    settle(store, wall_clock.now())
+    deliver(store, run_event("t", "OTHER", datetime.now(UTC)))
+    changes = announced(store, "run.silent")
+    assert [(change.subject.run_id, change.to) for change in changes] == [("w", True), ("w", False)]
+    assert changes[0].at == minute(1) + timedelta(days=1)
+
+
+def test_only_the_newest_rejects_are_kept(store):
+    deliver(store, *[b"{"] * (rejects.KEPT + 5))
+    origins = [reject.origin for reject in Queries(store).rejects(limit=rejects.KEPT).items]
+    assert (origins[0], origins[-1], rejects.total(store)) == ("test:10005", "test:6", 10_005)
+
+
+def test_a_newer_format_is_refused_at_the_start_and_in_mid_run(store, settings):
+    deliver(store, run_event("r", "START", 0))
+    assert store.required_access().format == FORMAT
+    store.command("HSET", store.format_key, "format", FORMAT + 1)
+    with pytest.raises(InvalidInput, match="upgrade Runfold"), Store.open(settings):
+        pass
+    with pytest.raises(InvalidInput, match=f"format {FORMAT + 1}"):
+        deliver(store, run_event("r", "FAIL", 1))

@@ -1,0 +1,40 @@
+import io
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from runfold.settings import Settings
+from tests.storage.migrations.stores import FORMAT_1_RELEASE, Release, SavedStore
+from tests.support.redis_server import RedisServer
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    command = ["git", "-C", Path(__file__).parents[3], "archive", FORMAT_1_RELEASE, "processors"]
+    try:
+        archive = subprocess.run(command, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip(f"the release of format 1, commit {FORMAT_1_RELEASE}, is not in this checkout's git history")
+    folder = tmp_path_factory.mktemp("release")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return Release(folder / "processors")
+
+
+@pytest.fixture(scope="session")
+def saved():
+    return SavedStore(1)
+
+
+@pytest.fixture
+def own_redis():
+    """For a test that sets its memory, or looks at all its keys."""
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def own_settings(own_redis):
+    return Settings(redis_url=own_redis.url)

@@ -1,9 +1,0 @@
-import pytest
-
-from tests.web.support import api_of
-
-
-@pytest.fixture
-def api(settings):
-    with api_of(settings) as client:
-        yield client

@@ -42,9 +42,9 @@ class Finish:
         # Each step feeds the next, so they are asked in this order.
         return (
             sum(offsets.stored(store, self._topic_id).values()) >= events
-            and backlog(store).marks == 0
+            and backlog(store).dirty_keys == 0
             and store.read(("ZCOUNT", DEADLINES, "-inf", str(self._made_at))) == [0]
-            and backlog(store).marks == 0
+            and backlog(store).dirty_keys == 0
             and relay.position(store) == feed.head(store)
         )
 

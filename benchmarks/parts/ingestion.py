@@ -29,7 +29,7 @@ def _post_all(store, bodies, is_done):
 
 def _into_the_store(lab, steps, bodies):
     with lab.store() as store:
-        seconds = _post_all(store, bodies, lambda: backlog(store).marks == 0)
+        seconds = _post_all(store, bodies, lambda: backlog(store).dirty_keys == 0)
         check_views(store, workload.count_states(steps))
     return len(steps) / seconds
 

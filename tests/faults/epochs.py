@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 from tests.faults.faults import FAULTS, NEEDS_A_BACKLOG
-from tests.faults.launcher import STRETCH_FOLDED
+from tests.faults.launcher import LONG_BATCH_FOLDED
 from tests.faults.plans import BACKLOG_EVENTS
 from tests.faults.stage import WORKERS, Anomaly, Stage
 from tests.faults.verifier import Evidence
@@ -14,7 +14,7 @@ _LARGEST_TRICKLE_LAG = 5_000
 
 
 def play(epoch, histories, settings, kafka, redis, report=lambda line: None):
-    """Return the evidence for the verifier, the faults that took effect by kind, and how many stretches were folded."""
+    """Return the evidence for the verifier, the faults that took effect by kind, and how many long batches were folded."""
     landed = Counter()
     with ExitStack() as stack:
         stage = Stage(stack, settings, kafka, redis, histories, epoch.seed, epoch.bug)
@@ -37,7 +37,7 @@ def play(epoch, histories, settings, kafka, redis, report=lambda line: None):
             raise Anomaly("worker crashed", logs[logs.index("Traceback") :][:3000])
         published = set(stage.traffic.sent)
         kept = [[payload for payload in history if payload in published] for history in histories]
-        return Evidence(settings, kept, min(stage.feed_cuts, default=None)), landed, logs.count(STRETCH_FOLDED)
+        return Evidence(settings, kept, min(stage.feed_cuts, default=None)), landed, logs.count(LONG_BATCH_FOLDED)
 
 
 def _prepare(stage, strike):

@@ -248,7 +248,7 @@ FAULTS = {
     "worker killed between offset and derivation": (partial(kill_at, "after-offset"), 8),
     "worker killed in a derivation round": (partial(kill_at, "before-round"), 8),
     "worker killed after a derivation round": (partial(kill_at, "after-round"), 4),
-    "worker killed in a backlog's stretch": (partial(kill_at, "after-stretch"), 6),
+    "worker killed in a backlog's long batch": (partial(kill_at, "after-long batch"), 6),
     "worker frozen before a commit": (partial(freeze_at, "before-commit"), 4),
     "worker frozen before an offset": (partial(freeze_at, "before-offset"), 3),
     "worker frozen in a derivation round": (partial(freeze_at, "before-round"), 3),
@@ -275,4 +275,4 @@ FAULTS = {
 }
 NEED_THE_WHOLE_TOPIC = {"Redis restored while busy", "Redis restored while idle", "Redis wiped", "rebuild under load"}
 SHORTEN_THE_TOPIC = {"topic made again", "unread records expired"}
-NEEDS_A_BACKLOG = "worker killed in a backlog's stretch"
+NEEDS_A_BACKLOG = "worker killed in a backlog's long batch"

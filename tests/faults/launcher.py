@@ -18,19 +18,19 @@ from confluent_kafka import KafkaException, TopicPartition
 
 from runfold.interfaces.cli import main
 from runfold.kafka.reader import GroupReader
-from runfold.pipeline.long_batch import Stretch
+from runfold.pipeline.long_batch import LongBatch
 from runfold.storage.redis import offsets
 from runfold.storage.redis import store as store_module
 from runfold.storage.redis.store import Store
 
-STRETCH_FOLDED = "Folded a stretch"
+LONG_BATCH_FOLDED = "Folded a long batch"
 
 
 def step_of(script, arguments):
     if script == "commit" and arguments[1]:
         return "round"
     if script == "commit":
-        return "commit" if threading.current_thread() is threading.main_thread() else "stretch"
+        return "commit" if threading.current_thread() is threading.main_thread() else "long batch"
     if script == "offsets_advance" and len(arguments) > 3:
         return "offset"
     return "relay" if script == "relay" and arguments[-1] else None
@@ -56,15 +56,15 @@ def lay_traps(folder):
     Store.call = trapped
 
 
-def log_stretches():
-    finish = Stretch.finish
+def log_long_batches():
+    finish = LongBatch.finish
 
-    def logged(stretch):
-        folded = finish(stretch)
-        print(STRETCH_FOLDED, flush=True)
+    def logged(long_batch):
+        folded = finish(long_batch)
+        print(LONG_BATCH_FOLDED, flush=True)
         return folded
 
-    Stretch.finish = logged
+    LongBatch.finish = logged
 
 
 def commit_offsets_first():
@@ -102,7 +102,7 @@ BUGS = {"offsets-first": commit_offsets_first, "no-compare-and-set": skip_compar
 
 if __name__ == "__main__":
     lay_traps(Path(sys.argv[1]))
-    log_stretches()
+    log_long_batches()
     for bug in sys.argv[2:]:
         BUGS[bug]()
     sys.argv[1:] = ["worker"]

@@ -30,7 +30,7 @@ class Run:
     def __init__(self):
         self.began = time.monotonic()
         self.landed, self.anomalies = Counter(), Counter()
-        self.events = self.backlogs = self.stretches = 0
+        self.events = self.backlogs = self.long_batches = 0
 
     def say(self, line):
         print(f"{time.monotonic() - self.began:5.0f} s  {line}", flush=True)
@@ -56,14 +56,14 @@ class Run:
     def _play(self, epoch, histories, kafka, redis):
         self.say(f"Epoch {epoch.seed}: {sum(map(len, histories)):,} events, {len(epoch.strikes)} faults")
         try:
-            evidence, landed, stretches = play(
+            evidence, landed, long_batches = play(
                 epoch, histories, fresh_settings(kafka, redis), kafka, redis, lambda line: self.say(f"  {line}")
             )
         except Anomaly as anomaly:
             self._name(epoch, [anomaly.args])
             return None
         self.landed += landed
-        self.stretches += stretches
+        self.long_batches += long_batches
         self.backlogs += sum(strike.in_backlog for strike in epoch.strikes)
         return evidence
 
@@ -95,7 +95,7 @@ class Run:
         named = ", ".join(f"{name} ({count:,})" for name, count in self.anomalies.items())
         print(
             f"\n{self.landed.total()} faults over {self.events:,} distinct events in "
-            f"{time.monotonic() - self.began:.0f} s; backlogs: {self.backlogs}, stretches folded: {self.stretches}\n"
+            f"{time.monotonic() - self.began:.0f} s; backlogs: {self.backlogs}, long batches folded: {self.long_batches}\n"
             f"Anomalies: {named or 'none'}"
         )
 

@@ -60,7 +60,7 @@ def scatter(store, events, seed):
 
 def finish(store):
     settle(store, patience=30)
-    # An overdue alarm waits for a horizon later than the round that found it.
+    # An overdue alarm waits for a watermark later than the round that found it.
     settle(store, wall_clock.now(), patience=30)
     assert backlog(store) == (0, 0)
 

@@ -1,4 +1,4 @@
-"""No mark can stop the others from being derived, and the status says what is stuck. On a real Redis."""
+"""No dirty key can stop the others from being derived, and the status says what is stuck. On a real Redis."""
 
 import signal
 import sys
@@ -51,12 +51,12 @@ def crashes(monkeypatch):
         seen.append(True)
         raise ZeroDivisionError
 
-    monkeypatch.setattr(deriving, "derive_marks", poisoned(crash))
+    monkeypatch.setattr(deriving, "run_stages", poisoned(crash))
     return seen
 
 
 @pytest.mark.parametrize("fault", ["kill", "memory"])
-def test_a_mark_that_takes_all_memory_is_set_aside_and_named(store, settings, runfold, fault):
+def test_a_dirty_key_that_takes_all_memory_is_set_aside_and_named(store, settings, runfold, fault):
     complete(store, "a", "poison")
     exits = []
     while 0 not in exits:
@@ -76,18 +76,18 @@ def test_two_processes_finish_a_round_that_computes_past_its_lease(store, settin
 
 
 def test_a_round_that_reads_without_end_is_stopped(store, monkeypatch):
-    async def read_for_ever(round_, marks):
+    async def read_for_ever(round_, dirty_keys):
         while True:
             await round_.read.members("nothing")
 
     monkeypatch.setattr(deriving, "_LEASE_MS", 5)
-    monkeypatch.setattr(deriving, "derive_marks", read_for_ever)
+    monkeypatch.setattr(deriving, "run_stages", read_for_ever)
     store.save_policies("")
     settle(store, patience=30)
     assert backlog(store) == (0, 1)
 
 
-def test_new_marks_are_derived_while_a_failure_is_narrowed_down(store, crashes):
+def test_new_dirty_keys_are_derived_while_a_failure_is_narrowed_down(store, crashes):
     complete(store, "poison", *(f"old{n}" for n in range(100)))
     for _ in range(3):
         derive(store)
@@ -100,7 +100,7 @@ def test_new_marks_are_derived_while_a_failure_is_narrowed_down(store, crashes):
     assert len(crashes) <= 14
 
 
-def test_a_mark_that_is_set_aside_spoils_no_later_round_or_alarm(store, crashes):
+def test_a_dirty_key_that_is_set_aside_spoils_no_later_round_or_alarm(store, crashes):
     store.save_policies(LATE_AFTER_AN_HOUR)
     deliver(store, run_event("r1", "COMPLETE", 1, "poison"))
     crashes.clear()
@@ -109,10 +109,10 @@ def test_a_mark_that_is_set_aside_spoils_no_later_round_or_alarm(store, crashes)
     assert (crashes, late(store)) == ([], ["t"])
 
 
-def test_a_mark_that_is_set_aside_is_tried_again_until_it_derives(store, crashes, monkeypatch):
+def test_a_dirty_key_that_is_set_aside_is_tried_again_until_it_derives(store, crashes, monkeypatch):
     def let_the_wait_end():
-        [mark] = store.command("ZRANGE", store.key("0:retries"), 0, -1)
-        store.command("ZINCRBY", store.key("0:retries"), -61, mark)
+        [dirty_key] = store.command("ZRANGE", store.key("0:retries"), 0, -1)
+        store.command("ZINCRBY", store.key("0:retries"), -61, dirty_key)
         settle(store)
 
     deliver(store, run_event("r", "COMPLETE", 1, "poison"))
@@ -134,7 +134,7 @@ def test_scattered_deaths_set_nothing_aside(store):
 
 
 @pytest.mark.parametrize("lost", ["claim", "read"])
-def test_outages_count_against_no_mark(store, monkeypatch, lost):
+def test_outages_count_against_no_dirty_key(store, monkeypatch, lost):
     call = Store.call
 
     def go_away(self, script, *arguments):
@@ -155,7 +155,7 @@ def test_outages_count_against_no_mark(store, monkeypatch, lost):
     assert (jobs(store), backlog(store)) == (["a"], (0, 0))
 
 
-def test_steady_traffic_delays_an_alarm_only_until_earlier_marks_are_derived(store):
+def test_steady_traffic_delays_an_alarm_only_until_earlier_dirty_keys_are_derived(store):
     store.save_policies(LATE_AFTER_AN_HOUR)
     deliver(store, run_event("r", "COMPLETE", 0, outputs=["t"]))
     earlier = [f"earlier{n}" for n in range(5)]
@@ -165,10 +165,10 @@ def test_steady_traffic_delays_an_alarm_only_until_earlier_marks_are_derived(sto
         if late(store):
             break
         complete(store, f"a{turn}", f"b{turn}")
-    assert late(store) == ["t"] and set(earlier) <= set(jobs(store)) and backlog(store).marks
+    assert late(store) == ["t"] and set(earlier) <= set(jobs(store)) and backlog(store).dirty_keys
 
 
-def test_marks_that_wait_are_a_problem_only_if_something_should_be_deriving(store, kafka_settings):
+def test_dirty_keys_that_wait_are_a_problem_only_if_something_should_be_deriving(store, kafka_settings):
     def stalls(of):
         return [problem for problem in status(of).problems if "No view has been derived" in problem]
 
@@ -181,4 +181,4 @@ def test_marks_that_wait_are_a_problem_only_if_something_should_be_deriving(stor
         assert stalls(store)
         store.call("lease", "token", 0)
         derive(store)
-        assert backlog(store).marks and not stalls(with_broker)
+        assert backlog(store).dirty_keys and not stalls(with_broker)

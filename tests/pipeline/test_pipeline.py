@@ -77,7 +77,7 @@ def test_a_round_that_was_overtaken_writes_nothing(store, monkeypatch):
     assert Queries(store).workflow(NAMESPACE, "job").snapshot.run.id == "r2"
 
 
-def test_an_alarm_waits_for_the_horizon_and_is_dated_at_its_deadline(store):
+def test_an_alarm_waits_for_the_watermark_and_is_dated_at_its_deadline(store):
     store.save_policies('[[dataset]]\nmax_age = "1h"\nlevels = [{after="0s", level="a"}, {after="5m", level="b"}]')
     before = wall_clock.now()
     deliver(store, run_event("r", "COMPLETE", 0, outputs=["t"]))

@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 
-from runfold.features.registry import derive_marks
+from runfold.features.registry import run_stages
 from runfold.pipeline import derive
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
@@ -38,18 +38,18 @@ FAULTS = {
 
 
 def poisoned(fault):
-    """A stand-in for `derive_marks`."""
+    """A stand-in for `run_stages`."""
 
-    async def derive_with_fault(round_, marks):
-        if any(mark.startswith("j") and "poison" in mark for mark in marks):
+    async def derive_with_fault(round_, dirty_keys):
+        if any(dirty_key.startswith("j") and "poison" in dirty_key for dirty_key in dirty_keys):
             fault()
-        await derive_marks(round_, marks)
+        await run_stages(round_, dirty_keys)
 
     return derive_with_fault
 
 
 if __name__ == "__main__":
     derive._LEASE_MS = LEASE_MS
-    derive.derive_marks = poisoned(FAULTS[sys.argv[1]])
+    derive.run_stages = poisoned(FAULTS[sys.argv[1]])
     with Store.open(Settings()) as store:
         derive.settle(store, patience=30)

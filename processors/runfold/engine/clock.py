@@ -14,15 +14,15 @@ class Alarm(Stored):
 @dataclass(frozen=True)
 class Clock:
     now: int
-    horizon: int | None = None
+    watermark: int | None = None
     """Every event published before this time has been folded and derived. None while that is not known."""
 
     def set(self, old: Alarm | None, deadline: int) -> Alarm:
-        """An alarm set for the past waits for the horizon too: what would clear it may still be in the backlog."""
+        """An alarm set for the past waits for the watermark too: what would clear it may still be in the backlog."""
         return old if old is not None and old.deadline == deadline else Alarm(deadline, max(deadline, self.now))
 
     def rings(self, alarm: Alarm | None, deadline: int) -> bool:
         return alarm is not None and alarm.deadline == deadline and self.has_passed(alarm.wake_at)
 
     def has_passed(self, at: int) -> bool:
-        return self.horizon is not None and at <= self.horizon
+        return self.watermark is not None and at <= self.watermark

@@ -19,7 +19,7 @@ class Round:
     """Holds the new statuses in `read`, for the caller to commit with `changes` and `follow_ups`.
 
     Rounds run one at a time, so a round may trust every derived record and index that it reads. Facts may move under
-    it; each that does leaves a mark for the next round.
+    it; each that does leaves a dirty key for the next round.
     """
 
     read: Reader
@@ -27,13 +27,13 @@ class Round:
     clock: Clock
     changes: list[Change] = field(default_factory=list)
     follow_ups: list[str] = field(default_factory=list)
-    """Marks for later rounds."""
+    """Dirty keys for later rounds."""
     dirty: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """Keys by kind of mark, for the stages that are still to come."""
+    """Keys by kind of dirty key, for the stages that are still to come."""
 
-    def mark(self, dirty: Iterable[str]) -> None:
-        for mark in dirty:
-            self.dirty[mark[0]].add(mark[1:])
+    def mark_dirty(self, dirty: Iterable[str]) -> None:
+        for dirty_key in dirty:
+            self.dirty[dirty_key[0]].add(dirty_key[1:])
 
     @property
     def has_new_policies(self) -> bool:
@@ -44,7 +44,7 @@ class Round:
 
     async def dependents(self, kind: str, keys: Iterable[str]) -> set[str]:
         pages = await self.read.members_of_each([engine_keys.DEPENDENTS + kind + key for key in keys])
-        return {mark for page in pages for mark in page}
+        return {dirty_key for page in pages for dirty_key in page}
 
     async def in_groups(self, rules: Iterator[Rule[Result]]) -> list[Result]:
         """Run rules a group at a time, so that a large round holds its statuses in memory but not their facts."""

@@ -19,7 +19,7 @@ def _no_entries(key: str, record: object) -> Entries:
     return {}
 
 
-def _no_marks(key: str, old: object, new: object) -> Iterable[str]:
+def _nothing_dirty(key: str, old: object, new: object) -> Iterable[str]:
     return ()
 
 
@@ -41,7 +41,7 @@ class FactTable(Table[Record]):
     """Facts: what events say, merged."""
 
     merge: Callable[[Record, Record], Record]
-    marks: Callable[[str, Record | None, Record], Iterable[str]] = _no_marks
+    dirty_keys: Callable[[str, Record | None, Record], Iterable[str]] = _nothing_dirty
     """What must be derived again when a fact changes."""
     change: Callable[[str, Record | None, Record], Change | None] = _no_change
     """What the feed announces when a fact changes."""

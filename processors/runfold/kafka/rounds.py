@@ -3,9 +3,9 @@
 import threading
 import time
 
-from runfold.kafka.watermark import Horizon
+from runfold.kafka.watermark import Watermark
 from runfold.pipeline.background import Background
-from runfold.pipeline.derive import MARKS_A_ROUND, derive
+from runfold.pipeline.derive import KEYS_A_ROUND, derive
 from runfold.storage.redis.store import Store
 
 _BACKLOG = 2_000
@@ -16,19 +16,19 @@ _BACKLOG_REST = 15.0
 
 
 class Rounds(Background):
-    def __init__(self, store: Store, horizon: Horizon) -> None:
+    def __init__(self, store: Store, watermark: Watermark) -> None:
         super().__init__("Deriving", self._run_if_due)
         self.has_folded = False
         """Set this after each batch: while events flow, rounds take at most a third of the time."""
         self.memory = threading.Lock()
-        """Hold this through a stretch. It and a round each need most of a worker's memory."""
-        self._store, self._horizon = store, horizon
+        """Hold this through a long batch. It and a round each need most of a worker's memory."""
+        self._store, self._watermark = store, watermark
         self._ended_at, self._took = time.monotonic(), 0.0
 
     def _run_if_due(self) -> float:
         rested = time.monotonic() - self._ended_at
         busy, self.has_folded = self.has_folded, False
-        progress = self._horizon.progress()
+        progress = self._watermark.progress()
         if progress.lag > _BACKLOG:
             if rested < max(9 * self._took, _BACKLOG_REST):
                 return _REST
@@ -36,7 +36,7 @@ class Rounds(Background):
             return _REST
         with self.memory:
             started_at = time.monotonic()
-            marks = derive(self._store, progress.horizon)
+            dirty_keys = derive(self._store, progress.watermark)
         self._ended_at = time.monotonic()
         self._took = self._ended_at - started_at
-        return 0 if marks is not None and marks >= MARKS_A_ROUND else _REST
+        return 0 if dirty_keys is not None and dirty_keys >= KEYS_A_ROUND else _REST

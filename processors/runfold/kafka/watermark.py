@@ -19,12 +19,12 @@ class _Sample(NamedTuple):
 
 
 class Progress(NamedTuple):
-    horizon: int | None
+    watermark: int | None
     """All that was in the topic at this time has been folded. None if no recent sample has been reached."""
     lag: int
 
 
-class Horizon:
+class Watermark:
     def __init__(self, cluster: Cluster, store: Store) -> None:
         self._cluster, self._store = cluster, store
         self._samples: deque[_Sample] = deque(maxlen=_SAMPLES_KEPT)

@@ -51,7 +51,7 @@ def status(store: Store) -> Status:
         store=_store_status(store),
         runs=dict(zip(_STATES, sizes, strict=True)),
         late_datasets=_late_datasets(store),
-        derivation=DerivationStatus(backlog=waiting.marks, set_aside=waiting.set_aside),
+        derivation=DerivationStatus(backlog=waiting.dirty_keys, set_aside=waiting.set_aside),
         feed=_feed_status(store),
         rejects=rejects.total(store),
         kafka=_kafka_status(store, problems) if store.settings.kafka_bootstrap_servers else None,

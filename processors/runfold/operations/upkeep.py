@@ -38,8 +38,8 @@ class Upkeep(Background):
         if time.monotonic() >= self._tidy_at:
             self._tidy_at = time.monotonic() + tidy(self._store)
         # Only workers know whether a topic still holds the events that would clear an alarm.
-        horizon = None if relay.has_workers(self._store) else wall_clock.now()
-        if derive(self._store, horizon):
+        watermark = None if relay.has_workers(self._store) else wall_clock.now()
+        if derive(self._store, watermark):
             return 0
         return min(_ROUND_REST_SECONDS, max(0, self._tidy_at - time.monotonic()))
 

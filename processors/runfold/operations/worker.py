@@ -25,13 +25,13 @@ from runfold.kafka.reader import GroupReader, Spans, StartOver, Taken
 from runfold.kafka.relay import Relay
 from runfold.kafka.rounds import Rounds
 from runfold.kafka.topics import ensure_topics
-from runfold.kafka.watermark import Horizon
+from runfold.kafka.watermark import Watermark
 from runfold.operations.health import check_exposure, health_port
 from runfold.operations.upkeep import tidy
 from runfold.pipeline import counters
 from runfold.pipeline.background import RETRY_SECONDS, Background, Outage
 from runfold.pipeline.fold import Folded, fold
-from runfold.pipeline.long_batch import Stretch
+from runfold.pipeline.long_batch import LongBatch
 from runfold.settings import Settings
 from runfold.storage.migrations import upgrade
 from runfold.storage.redis import offsets
@@ -58,10 +58,10 @@ def run_worker(
     with ExitStack() as stack:
         store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
         cluster = ensure_topics(settings)
-        horizon = Horizon(cluster, store)
-        rounds = stack.enter_context(Rounds(store, horizon))
-        worker = _Worker(cluster, store, horizon, rounds, stop)
-        watch = stack.enter_context(Background("Watching the topic", horizon.sample))
+        watermark = Watermark(cluster, store)
+        rounds = stack.enter_context(Rounds(store, watermark))
+        worker = _Worker(cluster, store, watermark, rounds, stop)
+        watch = stack.enter_context(Background("Watching the topic", watermark.sample))
         if listen:
             stack.enter_context(
                 health_port(store, listen, worker.is_alive, lambda: not (worker.outage.cause or watch.outage.cause))
@@ -89,9 +89,11 @@ class _Batch(NamedTuple):
 
 
 class _Worker:
-    def __init__(self, cluster: Cluster, store: Store, horizon: Horizon, rounds: Rounds, stop: threading.Event) -> None:
+    def __init__(
+        self, cluster: Cluster, store: Store, watermark: Watermark, rounds: Rounds, stop: threading.Event
+    ) -> None:
         self.outage = Outage("Folding")
-        self._cluster, self._store, self._horizon, self._stop = cluster, store, horizon, stop
+        self._cluster, self._store, self._watermark, self._stop = cluster, store, watermark, stop
         self._publisher = Publisher(cluster)
         self._rounds = rounds
         self._turned_at = self._checked_at = time.monotonic()
@@ -104,7 +106,7 @@ class _Worker:
     def run(self) -> None:
         while not self._stop.is_set():
             try:
-                with closing(GroupReader(self._cluster, self._store, self._horizon.topic)) as reader:
+                with closing(GroupReader(self._cluster, self._store, self._watermark.topic)) as reader:
                     self._read(reader)
             except StartOver as cause:
                 log.warning("Joining the group afresh: %s", cause)
@@ -113,7 +115,7 @@ class _Worker:
     def _read(self, reader: GroupReader) -> None:
         while not self._stop.is_set():
             self._turned_at = time.monotonic()
-            if self._horizon.topic.id != reader.topic.id:
+            if self._watermark.topic.id != reader.topic.id:
                 raise StartOver(f"topic {reader.topic.name} was deleted and made again")
             try:
                 self._turn(reader)
@@ -142,7 +144,7 @@ class _Worker:
     def _fold(self, reader: GroupReader, taken: Taken) -> None:
         receipt = offsets.open_receipt(self._store)
         if taken.full and self._events_to_sift <= 0:
-            batch, folded = self._fold_stretch(reader, taken, receipt)
+            batch, folded = self._fold_long_batch(reader, taken, receipt)
         else:
             batch, folded = _Batch(taken.spans, len(taken.events)), fold(self._store, taken.events, receipt)
             self._events_to_sift -= batch.events
@@ -157,17 +159,17 @@ class _Worker:
             log.warning("The store has gone back, so the topic is read again from the store's offsets")
             reader.placed = False
 
-    def _fold_stretch(self, reader: GroupReader, taken: Taken, receipt: Receipt) -> tuple[_Batch, Folded]:
+    def _fold_long_batch(self, reader: GroupReader, taken: Taken, receipt: Receipt) -> tuple[_Batch, Folded]:
         spans: Spans = {}
         events = 0
         try:
-            with self._rounds.memory, Stretch(self._store, receipt) as stretch:
+            with self._rounds.memory, LongBatch(self._store, receipt) as long_batch:
                 while True:
                     spans |= taken.spans
                     events += len(taken.events)
-                    stretch.add(taken.events, taken.size)
-                    if not (taken.full and reader.placed and stretch.has_room) or self._stop.is_set():
-                        return _Batch(spans, events), stretch.finish()
+                    long_batch.add(taken.events, taken.size)
+                    if not (taken.full and reader.placed and long_batch.has_room) or self._stop.is_set():
+                        return _Batch(spans, events), long_batch.finish()
                     taken = reader.take(0)
         except RuleCrashed:
             log.warning("An event crashed a rule, so the last %d are read again to find it", events)

@@ -1,1 +1,1 @@
-"""From payloads to views: merge a batch, commit it, derive what it marked."""
+"""From payloads to views: merge a batch, commit it, derive what it dirtied."""

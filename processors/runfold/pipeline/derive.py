@@ -27,7 +27,7 @@ from runfold.storage.redis.store import Store, Superseded
 
 log = logging.getLogger(__name__)
 
-MARKS_A_ROUND = 12_000
+KEYS_A_ROUND = 12_000
 _LEASE_MS = 3_000
 _RENEWALS_A_LEASE = 6
 _LEASES_A_ROUND = 10
@@ -35,14 +35,14 @@ _RETRY_SECONDS = 60
 _BUSY_PAUSE_SECONDS = 0.005
 
 _cut_short: WeakKeyDictionary[Store, str] = WeakKeyDictionary()
-"""The try that an outage ended. The next takes its name, so that the outage does not count against the marks."""
+"""The try that an outage ended. The next takes its name, so that the outage does not count against the dirty keys."""
 
 
 class Backlog(NamedTuple):
-    marks: int
+    dirty_keys: int
     """Waiting, or in a round now."""
     set_aside: int
-    """Marks that failed alone, time after time."""
+    """Dirty keys that failed alone, time after time."""
 
 
 def backlog(store: Store) -> Backlog:
@@ -54,45 +54,47 @@ def backlog(store: Store) -> Backlog:
 
 class Trouble(NamedTuple):
     failing: int
-    """Marks among which one keeps failing."""
+    """Dirty keys among which one keeps failing."""
     waited_seconds: int
-    """Since the last round committed, or since the first mark after it."""
+    """Since the last round committed, or since the first dirty key after it."""
     has_round: bool
     set_aside: list[str]
-    """What the first few such marks stand for."""
+    """What the first few such dirty keys stand for."""
 
 
 def trouble(store: Store, most_named: int) -> Trouble:
     failing, waited, has_round, set_aside = store.call("rounds", most_named)
-    return Trouble(failing, waited, bool(has_round), [_named(mark.decode()) for mark in set_aside])
+    return Trouble(failing, waited, bool(has_round), [_named(dirty_key.decode()) for dirty_key in set_aside])
 
 
-def _named(mark: str) -> str:
-    """The run id, or the namespace and name, that a mark is about."""
-    return repr(" ".join(split(mark[1:])) or "policies")
+def _named(dirty_key: str) -> str:
+    """The run id, or the namespace and name, that a dirty key is about."""
+    return repr(" ".join(split(dirty_key[1:])) or "policies")
 
 
 def derive(
-    store: Store, horizon: int | None = None, most: int = MARKS_A_ROUND, through: Feature = FEATURES[-1]
+    store: Store, watermark: int | None = None, most: int = KEYS_A_ROUND, through: Feature = FEATURES[-1]
 ) -> int | None:
-    """Run one round. Return how many marks it took, or None if another round is under way or took over.
+    """Run one round. Return how many dirty keys it took, or None if another round is under way or took over.
 
-    Pass as `horizon` a time such that every event published before it has been folded. Alarms ring only up to it.
+    Pass as `watermark` a time such that every event published before it has been folded. Alarms ring only up to it.
     The stages after `through` are left for later rounds.
-    The marks of a round that fails stay in the store, which narrows them down (`lua/claim.lua`).
+    The dirty keys of a round that fails stay in the store, which narrows them down (`lua/claim.lua`).
     """
     token = secrets.token_hex(8)
     attempt = _cut_short.pop(store, token)
     try:
-        claim = store.call("claim", token, attempt, _LEASE_MS, most, "" if horizon is None else horizon, _RETRY_SECONDS)
+        claim = store.call(
+            "claim", token, attempt, _LEASE_MS, most, "" if watermark is None else watermark, _RETRY_SECONDS
+        )
         if claim is None:
             return None
-        marks, lease_ms, derived_to, policies, set_aside = claim
+        dirty_keys, lease_ms, derived_to, policies, set_aside = claim
         if set_aside:
             log.error("Deriving %s keeps failing, so it is set aside", _named(set_aside.decode()))
-        if marks:
+        if dirty_keys:
             claimed = _ClaimedRound(store, token, lease_ms, parse_policies(policies.decode()), derived_to)
-            claimed.run([mark.decode() for mark in marks], through)
+            claimed.run([dirty_key.decode() for dirty_key in dirty_keys], through)
     except Superseded:
         return None
     except BaseException:
@@ -100,19 +102,19 @@ def derive(
         with suppress(Unavailable):
             store.call("lease", token, 0, attempt)
         raise
-    return len(marks)
+    return len(dirty_keys)
 
 
-def settle(store: Store, horizon: int | None = None, patience: float | None = None) -> None:
-    """Derive until no mark is left, or for at most about `patience` seconds."""
+def settle(store: Store, watermark: int | None = None, patience: float | None = None) -> None:
+    """Derive until no dirty key is left, or for at most about `patience` seconds."""
     give_up_at = None if patience is None else time.monotonic() + patience
-    while (taken := derive(store, horizon)) != 0 and (give_up_at is None or time.monotonic() < give_up_at):
+    while (taken := derive(store, watermark)) != 0 and (give_up_at is None or time.monotonic() < give_up_at):
         if taken is None:
             time.sleep(_BUSY_PAUSE_SECONDS)
 
 
-async def derive_marks(round_: Round, dirty: Sequence[str], through: Feature) -> None:
-    round_.mark(dirty)
+async def run_stages(round_: Round, dirty: Sequence[str], through: Feature) -> None:
+    round_.mark_dirty(dirty)
     for feature in FEATURES[: FEATURES.index(through) + 1]:
         if feature.derive is not None:
             await feature.derive(round_)
@@ -121,25 +123,25 @@ async def derive_marks(round_: Round, dirty: Sequence[str], through: Feature) ->
 
 
 class _ClaimedRound:
-    def __init__(self, store: Store, token: str, lease_ms: int, policies: Policies, horizon: int | None) -> None:
+    def __init__(self, store: Store, token: str, lease_ms: int, policies: Policies, watermark: int | None) -> None:
         self._store, self._token, self._lease_ms = store, token, lease_ms
-        self._policies, self._clock = policies, Clock(wall_clock.now(), horizon)
+        self._policies, self._clock = policies, Clock(wall_clock.now(), watermark)
         self._give_up_at = time.process_time() + _LEASES_A_ROUND * lease_ms / 1000
-        """In CPU time, so that a busy machine does not count against the marks."""
+        """In CPU time, so that a busy machine does not count against the dirty keys."""
         self._ended = threading.Event()
 
-    def run(self, marks: list[str], through: Feature) -> None:
+    def run(self, dirty_keys: list[str], through: Feature) -> None:
         try:
             threading.Thread(target=self._keep_lease, name="Lease", daemon=True).start()
-            self._derive(marks, through).send(self._store, round_token=self._token)
+            self._derive(dirty_keys, through).send(self._store, round_token=self._token)
         except RunfoldError:
             raise
         except Exception as error:
             traceback.clear_frames(error.__traceback__)  # They may hold all the memory that there is.
-            if len(marks) == 1:
-                log.exception("Deriving %s failed", _named(marks[0]))
+            if len(dirty_keys) == 1:
+                log.exception("Deriving %s failed", _named(dirty_keys[0]))
             else:
-                log.warning("Deriving %d views failed with %s", len(marks), type(error).__name__)
+                log.warning("Deriving %d views failed with %s", len(dirty_keys), type(error).__name__)
             self._ended.set()
             self._store.call("lease", self._token, 0)
         finally:
@@ -153,10 +155,10 @@ class _ClaimedRound:
                 if not self._store.call("lease", self._token, self._lease_ms):
                     self._ended.set()
 
-    def _derive(self, marks: list[str], through: Feature) -> Commit:
+    def _derive(self, dirty_keys: list[str], through: Feature) -> Commit:
         read = Reader(self._fetch)
         derivation = Round(read, self._policies, self._clock)
-        read.run(derive_marks(derivation, marks, through))
+        read.run(run_stages(derivation, dirty_keys, through))
         commit = Commit()
         for table, replaced in read.replaced.items():
             current = read.known(table)
@@ -166,7 +168,7 @@ class _ClaimedRound:
                     commit.write(table, key, old, new)
         for change in derivation.changes:
             commit.announce(change)
-        commit.marks.update(derivation.follow_ups)
+        commit.dirty_keys.update(derivation.follow_ups)
         return commit
 
     def _fetch(

@@ -1,4 +1,4 @@
-"""Folding a long stretch of a backlog as one batch, in flat memory.
+"""Folding much of a backlog as one long batch, in flat memory.
 
 Facts about runs seldom recur, so they are committed as they pile up, by a thread, while decoding goes on. Facts about
 jobs and datasets recur all the time, so they are merged in memory until the end.
@@ -30,7 +30,7 @@ _MOST_REJECTED_BYTES = 8 * 1024 * 1024
 _SAMPLED = 16
 
 
-class Stretch:
+class LongBatch:
     """It keeps no payloads, so it cannot look for an event that crashes a rule: after `RuleCrashed`, use `fold`."""
 
     def __init__(self, store: Store, receipt: Receipt) -> None:

@@ -10,7 +10,7 @@ import pytest
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.settings import Settings
-from runfold.storage.redis import supervisor as keeper
+from runfold.storage.redis import supervisor
 from runfold.storage.redis.connection import connect, server_info, translated_errors
 from runfold.storage.redis.embedded import store_folder
 from tests.support import Process, environment, eventually
@@ -58,10 +58,10 @@ def ps(field, pid):
     return subprocess.run(["ps", "-o", f"{field}=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
 
 
-def keeper_of(server):
+def supervisor_of(server):
     """Checked, because the tests send it signals."""
     parent = int(ps("ppid", server))
-    assert keeper.__file__ in subprocess.check_output(["ps", "-ww", "-o", "args=", "-p", str(parent)], text=True)
+    assert supervisor.__file__ in subprocess.check_output(["ps", "-ww", "-o", "args=", "-p", str(parent)], text=True)
     return parent
 
 
@@ -80,7 +80,7 @@ def read(settings, client, key):
 def test_five_commands_started_at_once_share_one_store_and_leave_no_process(embedded, start_command):
     commands = [start_command() for _ in range(5)]
     (server,) = {server_of(command) for command in commands}
-    helpers = (server, keeper_of(server))
+    helpers = (server, supervisor_of(server))
     for command in commands:
         command.stdin.close()
     assert [command.wait(30) for command in commands] == [0] * 5
@@ -93,7 +93,7 @@ def test_five_commands_started_at_once_share_one_store_and_leave_no_process(embe
 def test_the_store_outlives_the_process_group_that_started_it_but_not_its_last_command(embedded, start_command, ending):
     first = start_command()
     server = server_of(first)
-    helpers = (server, keeper_of(server))
+    helpers = (server, supervisor_of(server))
     with connect(embedded) as client:
         os.killpg(first.pid, ending)
         first.wait(30)
@@ -116,10 +116,10 @@ def test_a_killed_server_comes_back_with_every_acknowledged_write(embedded):
             assert server_pid(client) != server
 
 
-def test_a_killed_keeper_is_replaced_and_its_server_still_stops(embedded):
+def test_a_killed_supervisor_is_replaced_and_its_server_still_stops(embedded):
     with connect(embedded) as client:
         server = server_pid(client)
-        lost = keeper_of(server)
+        lost = supervisor_of(server)
         os.kill(lost, signal.SIGKILL)
         eventually(lambda: have_ended(lost))
         with connect(embedded) as later:
@@ -127,11 +127,11 @@ def test_a_killed_keeper_is_replaced_and_its_server_still_stops(embedded):
     eventually(lambda: have_ended(server))
 
 
-def test_a_command_gets_its_store_back_when_server_and_keeper_are_both_killed(embedded):
+def test_a_command_gets_its_store_back_when_server_and_supervisor_are_both_killed(embedded):
     with connect(embedded) as client:
         client.set("kept", "yes")
         server = server_pid(client)
-        lost = (keeper_of(server), server)
+        lost = (supervisor_of(server), server)
         for pid in lost:
             os.kill(pid, signal.SIGKILL)
         eventually(lambda: have_ended(*lost))
@@ -144,8 +144,8 @@ def test_a_command_that_arrives_during_shutdown_waits_and_gets_the_data(embedded
             return client.get("kept"), server_pid(client)
 
     def is_shutting_down():
-        with (store_folder(embedded.data_dir) / keeper.USERS_LOCK).open() as users:
-            return not keeper.try_lock(users.fileno())
+        with (store_folder(embedded.data_dir) / supervisor.USERS_LOCK).open() as users:
+            return not supervisor.try_lock(users.fileno())
 
     with connect(embedded) as client:
         client.set("kept", "yes")
@@ -186,7 +186,7 @@ def test_a_long_folder_name_with_spaces_works_and_only_its_owner_can_connect(tmp
 def test_removing_the_folder_as_the_last_command_ends_leaves_no_process(embedded):
     with connect(embedded) as client:
         server = server_pid(client)
-        helpers = (server, keeper_of(server))
+        helpers = (server, supervisor_of(server))
         subprocess.run(["rm", "-r", embedded.data_dir], check=True)
     eventually(lambda: have_ended(*helpers))
 
@@ -202,7 +202,7 @@ def test_a_damaged_store_is_reported_and_left_as_it_is(embedded):
     with pytest.raises(Unavailable, match=r"did not start: see .*redis\.log.*RUNFOLD_DATA_DIR"), connect(embedded):
         pass
     assert log.read_bytes() == damaged
-    assert "Bad file format" in (store_folder(embedded.data_dir) / keeper.LOG).read_text()
+    assert "Bad file format" in (store_folder(embedded.data_dir) / supervisor.LOG).read_text()
 
 
 def test_a_missing_server_says_how_to_install_it(embedded, monkeypatch, tmp_path):

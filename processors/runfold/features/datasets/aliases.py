@@ -102,5 +102,5 @@ def _choose_canonical(group: tuple[str, ...], links: set[str]) -> str:
 
 
 async def derive_aliases(round_: Round) -> None:
-    round_.mark(await round_.dependents(dataset_keys.DIRTY_LISTED, round_.take(dataset_keys.DIRTY_LISTED)))
+    round_.mark_dirty(await round_.dependents(dataset_keys.DIRTY_LISTED, round_.take(dataset_keys.DIRTY_LISTED)))
     round_.dirty[dataset_keys.DIRTY_GROUP] |= await _regroup(round_.read, round_.take(dataset_keys.DIRTY_LINKS))

@@ -137,7 +137,7 @@ def _what_status_reads(fact: DatasetFact) -> tuple[object, ...]:
     return fact.is_view, fact.assertions, fact.assertions_deleted, fact.not_run, fact.claims, fact.partitioned
 
 
-def _marks(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:
+def _dirty_keys(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:
     found = [dataset_keys.DIRTY_LISTED + name] if old is None else []
     if old is None or _what_status_reads(old) != _what_status_reads(new):
         found.append(freshness_keys.DIRTY_DATASET + name)
@@ -146,7 +146,7 @@ def _marks(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:
     return found
 
 
-DATASET_FACTS = FactTable("dataset", DatasetFact, _entries, merge=merge_datasets, marks=_marks, recurs=True)
+DATASET_FACTS = FactTable("dataset", DatasetFact, _entries, merge=merge_datasets, dirty_keys=_dirty_keys, recurs=True)
 
 
 async def combined_fact(read: Reader, names: Iterable[str]) -> DatasetFact:

@@ -46,7 +46,7 @@ def add_claim(entries: Entries, name: str, use: Use, claimant: str, run_id: str,
             entries[claims_index(claimed, RESETS), run_id] = at
 
 
-def use_marks(name: str, use: Use) -> list[str]:
+def dirtied_by_use(name: str, use: Use) -> list[str]:
     partitions = use.named_partitions
     return (
         [f"{freshness_keys.DIRTY_PARTITION}{name}{SEPARATOR}{id_}" for id_ in partitions]
@@ -55,5 +55,9 @@ def use_marks(name: str, use: Use) -> list[str]:
     )
 
 
-def claim_marks(run: RunFact) -> list[str]:
-    return [] if run.claimed_at is None else [mark for claimed in claimed_uses(run) for mark in use_marks(*claimed)]
+def dirtied_by_claims(run: RunFact) -> list[str]:
+    return (
+        []
+        if run.claimed_at is None
+        else [dirty_key for claimed in claimed_uses(run) for dirty_key in dirtied_by_use(*claimed)]
+    )

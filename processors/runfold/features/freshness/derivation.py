@@ -15,7 +15,7 @@ from runfold.features.freshness.claims import footprint_of
 from runfold.features.freshness.deliveries import last_delivery
 from runfold.features.freshness.flags import Freshness
 from runfold.features.freshness.lateness import levels_to_announce
-from runfold.features.freshness.propagation import spread_flags
+from runfold.features.freshness.propagation import propagate_flags
 from runfold.features.freshness.status import (
     DATA_FLAG,
     DATASET_STATUS,
@@ -54,10 +54,10 @@ class FreshnessDerivation:
             await self._canonical(round_.take(freshness_keys.DIRTY_PARTITION)),
         )
         woken = {key for key in names if is_shared_sources(key)}
-        marked = {*await canonical_names(read, names - woken), *(split_partition_key(k)[0] for k in self._partitions)}
-        await round_.in_groups(map(self._read_contents, marked))
+        dirtied = {*await canonical_names(read, names - woken), *(split_partition_key(k)[0] for k in self._partitions)}
+        await round_.in_groups(map(self._read_contents, dirtied))
 
-        affected = await round_.dependents(freshness_keys.DIRTY_DATASET, marked | woken)
+        affected = await round_.dependents(freshness_keys.DIRTY_DATASET, dirtied | woken)
         affected |= await round_.dependents(freshness_keys.DIRTY_PARTITION, self._partitions)
         affected |= await round_.dependents(freshness_keys.DIRTY_WHOLE, self._recast)
         while found := _keys(freshness_keys.DIRTY_DATASET, affected, shared=True) - woken:
@@ -70,11 +70,11 @@ class FreshnessDerivation:
         read.reindex(PARTITION_STATUS)
 
         judged = await read.many(
-            DATASET_STATUS, marked | _keys(freshness_keys.DIRTY_DATASET, affected) | set(filter(None, recounted))
+            DATASET_STATUS, dirtied | _keys(freshness_keys.DIRTY_DATASET, affected) | set(filter(None, recounted))
         )
         await round_.in_groups(self._judge(name, status) for name, status in judged.items())
         await self._keep_shared_sources(woken)
-        await spread_flags(read)
+        await propagate_flags(read)
         for name, stored in read.replaced.get(DATASET_STATUS, {}).items():
             if not is_shared_sources(name):
                 self._announce(name, stored or _NEW, read.known(DATASET_STATUS)[name] or _NEW)
@@ -84,7 +84,7 @@ class FreshnessDerivation:
         round_, read = self._round, self._read
         round_.dirty[freshness_keys.DIRTY_DATASET] |= regrouped
         for kind in (freshness_keys.DIRTY_DATASET, freshness_keys.DIRTY_WHOLE):
-            round_.mark(await round_.dependents(kind, regrouped))
+            round_.mark_dirty(await round_.dependents(kind, regrouped))
         absorbed = [name for name, alias in (await read.many(ALIASES, regrouped)).items() if alias.canonical != name]
         for name in await read.many(DATASET_STATUS, absorbed):
             read.put(DATASET_STATUS, name, None)
@@ -95,15 +95,15 @@ class FreshnessDerivation:
         return {partition_key(aliases[name].canonical if name in aliases else name, id_) for name, id_ in parts}
 
     async def _read_contents(self, name: str) -> None:
-        read, cites = self._read, set[str]()
+        read, read_from = self._read, set[str]()
         old, names = await read.get(DATASET_STATUS, name) or _NEW, await all_names(read, name)
-        fact, history = await combined_fact(read, names), History(read, self._policies, name, None, cites)
+        fact, history = await combined_fact(read, names), History(read, self._policies, name, None, read_from)
         contents, built_at = await history.contents(), await last_tested_build(read, names, fact)
         maker = contents.standing[0].footprint if contents.standing else None
         looked_through = is_view(fact) and not (maker and name not in maker.given_sources and maker.has_too_many_pairs)
         common_part = None
         if fact.partitioned:
-            whole = await History(read, self._policies, name, "", cites).contents()
+            whole = await History(read, self._policies, name, "", read_from).contents()
             writes = [(claim.order, claim.footprint and claim.footprint.run_digest) for claim in whole.standing]
             upkeep = [policy for policy in self._policies.job if policy.upkeep is not None]
             common_part = digest(repr((names, looked_through, fact.claims, writes, upkeep, await history.loaders())))
@@ -118,7 +118,7 @@ class FreshnessDerivation:
             failing=failing_names(fact, built_at),
             built_at=built_at,
             common_part=common_part,
-            cites=tuple(sorted(cites)),
+            read_from=tuple(sorted(read_from)),
         )
         read.put(DATASET_STATUS, name, status)
 
@@ -204,4 +204,4 @@ class FreshnessDerivation:
 
 
 def _keys(kind: str, found: Iterable[str], shared: bool = False) -> set[str]:
-    return {mark[1:] for mark in found if mark[0] == kind and is_shared_sources(mark) == shared}
+    return {dirty_key[1:] for dirty_key in found if dirty_key[0] == kind and is_shared_sources(dirty_key) == shared}

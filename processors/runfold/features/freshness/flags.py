@@ -1,4 +1,4 @@
-"""Are a dataset's standing writes behind? Answered from their sources; spread.py carries it downstream."""
+"""Are a dataset's standing writes behind? Answered from their sources; propagation.py carries it downstream."""
 
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple

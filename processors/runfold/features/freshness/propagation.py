@@ -42,7 +42,7 @@ class _Readers:
             engine_keys.DEPENDENTS + freshness_keys.DIRTY_DATASET + name for name in unread
         )
         self._stored |= {
-            name: [mark[1:] for mark in page if mark[0] == freshness_keys.DIRTY_DATASET]
+            name: [dirty_key[1:] for dirty_key in page if dirty_key[0] == freshness_keys.DIRTY_DATASET]
             for name, page in zip(unread, found, strict=True)
         }
         pairs = [(name, reader) for name in names for reader in {*self._stored[name], *self._added.get(name, ())}]
@@ -52,7 +52,7 @@ class _Readers:
         ]
 
 
-async def spread_flags(read: Reader) -> None:
+async def propagate_flags(read: Reader) -> None:
     """Update witnesses after this round's changes to `raised` and `upstream`."""
     rewired: dict[str, DatasetStatus] = {}
     unsupported: dict[str, set[str]] = {}

@@ -27,7 +27,7 @@ def _newest(writes: list[Write | None]) -> Write | None:
 
 
 class Sources:
-    """`depends` collects the marks of all that its answers were read from."""
+    """`depends` collects the dirty keys of all that its answers were read from."""
 
     def __init__(self, read: Reader, policies: Policies) -> None:
         self.read, self.policies = read, policies

@@ -29,8 +29,8 @@ class DatasetStatus(Stored):
     """See quality.py."""
     common_part: str | None = None
     """A digest of what all its partitions share. They are judged again when it changes."""
-    cites: tuple[str, ...] = ()
-    """The marks of what else these were read from."""
+    read_from: tuple[str, ...] = ()
+    """The dirty keys of what else these were read from."""
     # From its neighbours.
     data_at: int | None = None
     """The time of its data: its last write's, or for a view its sources'."""
@@ -40,8 +40,8 @@ class DatasetStatus(Stored):
     raised: tuple[str, ...] = ()
     """Its own flags, and those of the partitions between it and `upstream`."""
     depends: tuple[str, ...] = ()
-    """The marks of all that was read to find these."""
-    # From the graph; see spread.py.
+    """The dirty keys of all that was read to find these."""
+    # From the graph; see propagation.py.
     witnesses: tuple[str, ...] = ()
     # From its policy.
     watched: bool = False
@@ -73,8 +73,10 @@ def changes_of(dataset: str, raised: tuple[str, ...], witnesses: tuple[str, ...]
 
 
 def _entries(dataset: str, status: DatasetStatus) -> Entries:
-    mark = freshness_keys.DIRTY_DATASET + dataset
-    entries = {(engine_keys.DEPENDENTS + dependency, mark): 0 for dependency in (*status.cites, *status.depends)}
+    dirty_key = freshness_keys.DIRTY_DATASET + dataset
+    entries = {
+        (engine_keys.DEPENDENTS + dependency, dirty_key): 0 for dependency in (*status.read_from, *status.depends)
+    }
     if is_shared_sources(dataset):
         return entries
     entries[freshness_keys.DATASETS, dataset] = 0
@@ -85,7 +87,7 @@ def _entries(dataset: str, status: DatasetStatus) -> Entries:
     if status.watched:
         entries[freshness_keys.DATASETS_WITH_POLICY, dataset] = 0
     if status.alarm is not None:
-        entries[engine_keys.DEADLINES, mark] = status.alarm.wake_at
+        entries[engine_keys.DEADLINES, dirty_key] = status.alarm.wake_at
     return entries
 
 

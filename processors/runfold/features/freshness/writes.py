@@ -61,7 +61,7 @@ def _order(claim: Claim) -> tuple[int, str]:
 
 
 class History:
-    """`depends` collects the marks of what it read besides the claims, which mark their dataset themselves."""
+    """`depends` collects the dirty keys of what it read besides the claims, which dirty their dataset themselves."""
 
     def __init__(
         self, read: Reader, policies: Policies, dataset: str, partition: str | None, depends: set[str]

@@ -9,7 +9,7 @@ _NO_JOB = JobStatus("")
 
 
 async def derive_jobs(round_: Round) -> None:
-    round_.mark(await round_.dependents(job_keys.DIRTY_TASKS, round_.take(job_keys.DIRTY_TASKS)))
+    round_.mark_dirty(await round_.dependents(job_keys.DIRTY_TASKS, round_.take(job_keys.DIRTY_TASKS)))
     regrouped = round_.dirty[dataset_keys.DIRTY_GROUP]
     edges = (index + name for index in (job_keys.CONSUMERS, job_keys.PRODUCERS) for name in regrouped)
     round_.dirty[job_keys.DIRTY_JOB].update(*await round_.read.members_of_each(edges))
@@ -24,4 +24,4 @@ async def derive_jobs(round_: Round) -> None:
             restated.append(job)
         if before.retired != after.retired:
             round_.follow_ups.append(job_keys.DIRTY_RETIREMENT + job)
-    round_.mark(await round_.dependents(job_keys.DIRTY_JOB, restated))
+    round_.mark_dirty(await round_.dependents(job_keys.DIRTY_JOB, restated))

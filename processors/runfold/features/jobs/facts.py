@@ -50,7 +50,7 @@ def merge_jobs(a: JobFact, b: JobFact) -> JobFact:
     )
 
 
-def _marks(job: str, old: JobFact | None, new: JobFact) -> list[str]:
+def _dirty_keys(job: str, old: JobFact | None, new: JobFact) -> list[str]:
     found = [job_keys.DIRTY_JOB + job]
     if bool(old and value_of(old.streaming)) != bool(value_of(new.streaming)):
         found.append(job_keys.DIRTY_TYPE + job)
@@ -61,7 +61,7 @@ def _marks(job: str, old: JobFact | None, new: JobFact) -> list[str]:
     return found
 
 
-JOB_FACTS = FactTable("job", JobFact, merge=merge_jobs, marks=_marks, recurs=True)
+JOB_FACTS = FactTable("job", JobFact, merge=merge_jobs, dirty_keys=_dirty_keys, recurs=True)
 
 
 class Declaration(Stored):

@@ -33,11 +33,11 @@ def _entries(key: str, page: JournalPage) -> Entries:
     return {(journal_keys.JOURNAL_PAGES + split(key)[0], key): 0}
 
 
-def _marks(key: str, old: JournalPage | None, new: JournalPage) -> list[str]:
+def _dirty_keys(key: str, old: JournalPage | None, new: JournalPage) -> list[str]:
     return [journal_keys.DIRTY_JOURNAL + split(key)[0]]
 
 
-JOURNAL_PAGES = FactTable("journal-page", JournalPage, _entries, merge=merge_pages, marks=_marks)
+JOURNAL_PAGES = FactTable("journal-page", JournalPage, _entries, merge=merge_pages, dirty_keys=_dirty_keys)
 
 
 def read_journal(arrival: Arrival) -> None:

@@ -3,7 +3,7 @@
 from runfold.engine.changes import run_change
 from runfold.engine.reading import together
 from runfold.engine.rounds import Round
-from runfold.features.freshness.claim_index import claim_marks
+from runfold.features.freshness.claim_index import dirtied_by_claims
 from runfold.features.inventories.captures import placements
 from runfold.features.jobs import keys as job_keys
 from runfold.features.runs import keys as run_keys
@@ -75,8 +75,10 @@ class RunDerivation:
         moved = await with_descendants(read, round_.take(run_keys.DIRTY_FAMILY), DEEPEST + 1)
         self._moved |= moved
         for kind in (job_keys.DIRTY_TYPE, job_keys.DIRTY_RETIREMENT):
-            round_.mark(await round_.dependents(kind, round_.take(kind)))
-        round_.mark(await round_.dependents(run_keys.DIRTY_STANDING, round_.take(run_keys.DIRTY_STANDING) | moved))
+            round_.mark_dirty(await round_.dependents(kind, round_.take(kind)))
+        round_.mark_dirty(
+            await round_.dependents(run_keys.DIRTY_STANDING, round_.take(run_keys.DIRTY_STANDING) | moved)
+        )
         pending = round_.take(run_keys.DIRTY_RUN).union(
             moved,
             await child_ids(read, round_.take(run_keys.DIRTY_CHILDREN)),
@@ -105,7 +107,7 @@ class RunDerivation:
         if restated and run.named and (_outcome(old) in COVERING or _outcome(new) in COVERING):
             self._round.dirty[run_keys.DIRTY_FAMILY].add(run_id)
         if restated or run_id in self._moved or run.reported("tests_follow"):
-            self._round.mark([job_keys.DIRTY_JOB + run.job_ref, *claim_marks(run)])
+            self._round.mark_dirty([job_keys.DIRTY_JOB + run.job_ref, *dirtied_by_claims(run)])
         await self._follow_relatives(run_id, run)
 
     async def _status(self, run_id: str, run: RunFact, old: RunStatus) -> tuple[RunStatus, list[tuple[str, str]]]:
@@ -155,7 +157,7 @@ class RunDerivation:
                     self._related.update(peers)
             for peer in peers.values():
                 if peer.outputs and (peer.named or len(peers) > 1):
-                    self._round.mark(claim_marks(peer))
+                    self._round.mark_dirty(dirtied_by_claims(peer))
 
     async def _announce(self, run_id: str, old: RunStatus) -> None:
         read, now = self._read, self._round.clock.now

@@ -139,7 +139,7 @@ async def _next_run_of_period(read: Reader, job: str, failed: _Peer, period: int
 async def judge_failure(
     read: Reader, policies: Policies, run_id: str, run: RunFact, outcome: str, depends: set[str]
 ) -> Failure:
-    """Add to `depends` the marks that must have it judged again."""
+    """Add to `depends` the dirty keys that must have it judged again."""
     job, failed, above = run.job_ref, await _peer(read, run_id, run), await runs_above(read, run_id, run)
     chain = [run, *above.values()]
     same_period = any(one.reported("backfill") for one in chain) or bool(policies.for_job(job).every_period)

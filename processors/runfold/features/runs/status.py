@@ -33,11 +33,11 @@ class RunStatus(Stored):
 
 
 def _entries(run_id: str, status: RunStatus) -> Entries:
-    mark = run_keys.DIRTY_RUN + run_id
+    dirty_key = run_keys.DIRTY_RUN + run_id
     entries = {(inventory_keys.CAPTURES_OF_JOB + job, member): 0 for job, member in status.captures}
-    entries |= {(engine_keys.DEPENDENTS + dependency, mark): 0 for dependency in status.depends}
+    entries |= {(engine_keys.DEPENDENTS + dependency, dirty_key): 0 for dependency in status.depends}
     if status.alarm is not None:
-        entries[engine_keys.DEADLINES, mark] = status.alarm.wake_at
+        entries[engine_keys.DEADLINES, dirty_key] = status.alarm.wake_at
     if (verdict := status.verdict) is not None:
         if verdict.outcome is not None and not verdict.hidden:
             entries[run_keys.RUNS_WITH_OUTCOME + verdict.outcome, run_id] = verdict.first_seen_at

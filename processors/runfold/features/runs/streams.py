@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from runfold.engine.reading import Reader
 from runfold.engine.tables import Entries, Facts, FactTable
 from runfold.features.datasets.facts import Use, merge_uses
-from runfold.features.freshness.claim_index import EARLIER_OUTPUTS, add_claim, use_marks
+from runfold.features.freshness.claim_index import EARLIER_OUTPUTS, add_claim, dirtied_by_use
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.names import SEPARATOR, escape, unescape
@@ -40,13 +40,15 @@ def _entries(key: str, use: Use) -> Entries:
     return entries
 
 
-def _marks(key: str, old: Use | None, new: Use) -> list[str]:
+def _dirty_keys(key: str, old: Use | None, new: Use) -> list[str]:
     sided_name = key.partition(SEPARATOR)[2]
     uses = filter(None, (old, new)) if sided_name[0] == OUTPUT else ()
-    return [mark for use in uses for mark in use_marks(sided_name[1:], use)]
+    return [dirty_key for use in uses for dirty_key in dirtied_by_use(sided_name[1:], use)]
 
 
-EARLIER_USES = FactTable("earlier-use", Use, _entries, merge=lambda a, b: _last_mention(merge_uses(a, b)), marks=_marks)
+EARLIER_USES = FactTable(
+    "earlier-use", Use, _entries, merge=lambda a, b: _last_mention(merge_uses(a, b)), dirty_keys=_dirty_keys
+)
 
 
 def shed_earlier_uses(run_id: str, run: RunFact) -> tuple[RunFact, Facts]:

@@ -1,11 +1,11 @@
-"""How a run is indexed, what it marks and what it announces."""
+"""How a run is indexed, what it dirties and what it announces."""
 
 from msgspec.structs import replace
 
 from runfold.engine.changes import Change, run_change
 from runfold.engine.tables import Entries, FactTable
 from runfold.features.freshness import keys as freshness_keys
-from runfold.features.freshness.claim_index import add_claim, claim_marks, claimed_uses, use_marks
+from runfold.features.freshness.claim_index import add_claim, claimed_uses, dirtied_by_claims, dirtied_by_use
 from runfold.features.jobs import keys as job_keys
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.code import code_version
@@ -118,7 +118,7 @@ def _standing(run: RunFact) -> tuple[object, ...]:
     return progress, as_task, run.rolling_outputs, _ending(run)
 
 
-def _marks(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
+def _dirty_keys(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
     found = [run_keys.DIRTY_RUN + run_id]
     if old and old.named and old.history and replace(old, named=new.named, child_at=new.child_at) == new:
         return found  # A child has named it again, as each of their events does.
@@ -128,9 +128,9 @@ def _marks(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
         if (parent := run.parent_id) is not None:
             found.append(run_keys.DIRTY_RUN + parent)
         if run.outputs:
-            found += claim_marks(run)
+            found += dirtied_by_claims(run)
             if parent is not None and _is_failed_query(run):
-                found += [mark for output in run.outputs.items() for mark in use_marks(*output)]
+                found += [dirty_key for output in run.outputs.items() for dirty_key in dirtied_by_use(*output)]
     moved = old is None or _place(old) != _place(new)
     if (new.named or new.rolling_outputs) if old is None else (moved or _standing(old) != _standing(new)):
         found.append(run_keys.DIRTY_STANDING + run_id)
@@ -149,4 +149,6 @@ def _state_change(run_id: str, old: RunFact | None, new: RunFact) -> Change | No
     return run_change("run.state", run_id, new.job[3], before, state, new.first_seen_at if at is None else at)
 
 
-RUNS = FactTable("run", RunFact, _entries, merge=merge_runs, marks=_marks, change=_state_change, shed=shed_earlier_uses)
+RUNS = FactTable(
+    "run", RunFact, _entries, merge=merge_runs, dirty_keys=_dirty_keys, change=_state_change, shed=shed_earlier_uses
+)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from runfold.interfaces.alerts.config import read_rules
 from runfold.interfaces.alerts.destinations import sender, silence_libraries
-from runfold.interfaces.alerts.sender import Courier
+from runfold.interfaces.alerts.sender import Sender
 from runfold.operations.upkeep import upkeep_for_a_follower
 from runfold.settings import Settings
 from runfold.storage.migrations import upgrade
@@ -26,29 +26,29 @@ def run_notify(settings: Settings, rules_path: Path, stop: threading.Event) -> N
     rules = read_rules(rules_path)
     with ExitStack() as stack:
         store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
-        couriers = {}
+        senders = {}
         for rule_name, rule in rules.rule.items():
             for destination in dict.fromkeys(rule.to):
                 name = f"notify:{rule_name}:{destination}"
                 send = stack.enter_context(sender(rule_name, rules.destination[destination]))
-                couriers[name] = Courier(store, name, rule, send, stop)
+                senders[name] = Sender(store, name, rule, send, stop)
         stack.enter_context(upkeep_for_a_follower(store))
-        log.info("Following the feed as %s", ", ".join(couriers))
-        _run_all(couriers, stop)
+        log.info("Following the feed as %s", ", ".join(senders))
+        _run_all(senders, stop)
 
 
-def _run_all(couriers: dict[str, Courier], stop: threading.Event) -> None:
+def _run_all(senders: dict[str, Sender], stop: threading.Event) -> None:
     """A crash ends them all: a process that lived on without one would look healthy and alert nobody."""
     crashes: list[Exception] = []
 
-    def run(courier: Courier) -> None:
+    def run(one: Sender) -> None:
         try:
-            courier.run()
+            one.run()
         except Exception as error:
             crashes.append(error)
             stop.set()
 
-    threads = [threading.Thread(target=run, args=(one,), name=name, daemon=True) for name, one in couriers.items()]
+    threads = [threading.Thread(target=run, args=(one,), name=name, daemon=True) for name, one in senders.items()]
     for thread in threads:
         thread.start()
     try:

@@ -34,7 +34,7 @@ def _pauses() -> Iterator[float]:
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
 
-class Courier:
+class Sender:
     """Sends alerts in the feed's order. Its position passes a change only once the destination has taken it."""
 
     def __init__(self, store: Store, name: str, rule: Rule, send: Send, stop: threading.Event) -> None:

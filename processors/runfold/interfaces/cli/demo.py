@@ -96,8 +96,8 @@ class _Show:
         deliver(intake, disordered(self._incoming(paths), Random()), self.print_changes)
         if not paths:
             self._sandbox.store.save_policies(day.POLICIES)
-        settle(self._sandbox.store)  # This sets the alarms, and only a later horizon rings them.
-        settle(self._sandbox.store, horizon=wall_clock.now())
+        settle(self._sandbox.store)  # This sets the alarms, and only a later watermark rings them.
+        settle(self._sandbox.store, watermark=wall_clock.now())
         self.print_changes(wait=0)
         self._sum_up()
 

@@ -55,10 +55,10 @@ def open_store(ctx: typer.Context, patience: float = PATIENCE_SECONDS, create: b
 
     settings = store_settings(ctx)
     with Store.open(settings, upgrade, create) as store:
-        if not settings.kafka_bootstrap_servers and backlog(store).marks:
+        if not settings.kafka_bootstrap_servers and backlog(store).dirty_keys:
             with suppress(Unavailable):  # A store that is full or read-only can still be read.
                 settle(store, patience=patience)
-            if backlog(store).marks:
+            if backlog(store).dirty_keys:
                 say("Some views are still catching up with the latest events.", "yellow")
         yield store
 

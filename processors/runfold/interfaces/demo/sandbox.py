@@ -19,7 +19,7 @@ from runfold.kafka.config import admin_config, create
 from runfold.kafka.topics import ensure_topics
 from runfold.operations.worker import run_worker
 from runfold.settings import Settings
-from runfold.storage.redis import supervisor as keeper
+from runfold.storage.redis import supervisor
 from runfold.storage.redis.embedded import store_folder
 from runfold.storage.redis.store import Store
 
@@ -82,8 +82,8 @@ def _data_dir() -> Iterator[Path]:
         try:
             yield Path(folder)
         finally:
-            # The keeper lets go once Redis has stopped writing here.
-            with suppress(FileNotFoundError), (store_folder(Path(folder)) / keeper.KEEPER_LOCK).open() as lock:
+            # The supervisor lets go once Redis has stopped writing here.
+            with suppress(FileNotFoundError), (store_folder(Path(folder)) / supervisor.SUPERVISOR_LOCK).open() as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
 
 

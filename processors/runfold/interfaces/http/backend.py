@@ -9,7 +9,7 @@ from fastapi import Depends, Request
 
 from runfold.errors import Unavailable
 from runfold.interfaces.http.feed_watch import FeedWatch
-from runfold.interfaces.http.group_commit import Gatherer, Reasons
+from runfold.interfaces.http.group_commit import GroupCommit, Reasons
 from runfold.operations.intake import Intake, open_intake
 from runfold.operations.queries import Queries
 from runfold.operations.upkeep import Upkeep
@@ -31,7 +31,9 @@ class Backend:
         self.upkeep = upkeep
         """Only with no broker. With one, the workers derive."""
         self.feed = FeedWatch(store)
-        self.single_events = Gatherer(lambda group: to_thread.run_sync(self.submit, group, limiter=CapacityLimiter(1)))
+        self.single_events = GroupCommit(
+            lambda group: to_thread.run_sync(self.submit, group, limiter=CapacityLimiter(1))
+        )
         self.publishing_threads = CapacityLimiter(8)
         """Apart from those for reading, so that a stalled broker does not take the views away."""
 
@@ -58,7 +60,7 @@ class Backend:
 
     def catch_up(self, patience: float = _SETTLING_SECONDS) -> None:
         """With no broker, derive what the events acknowledged so far have marked."""
-        if self.upkeep and backlog(self.store).marks:
+        if self.upkeep and backlog(self.store).dirty_keys:
             with suppress(Unavailable):  # A full Redis takes no derivation, but can still be read.
                 settle(self.store, patience=patience)
 

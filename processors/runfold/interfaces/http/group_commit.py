@@ -8,7 +8,7 @@ _MOST_A_COMMIT = 1_000
 Reasons = list[str | None]
 
 
-class Gatherer:
+class GroupCommit:
     def __init__(self, submit: Callable[[list[bytes]], Awaitable[Reasons]]) -> None:
         self._submit = submit
         self._open: tuple[list[bytes], asyncio.Task[Reasons]] | None = None

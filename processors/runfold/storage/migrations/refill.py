@@ -108,9 +108,9 @@ def _move_facts(turn: Turn, tables: Mapping[str, FormerTable], progress: Progres
 
 
 def _derive(turn: Turn, progress: Progress, step: str, runs_only: bool = False) -> None:
-    """With `runs_only` it takes each mark once, so that a dataset is derived after all its runs, not after each few."""
-    done, at_first = 0, backlog(turn.staged).marks
-    while (waiting := backlog(turn.staged).marks) and not (runs_only and done >= at_first):
+    """With `runs_only` it takes each key once, so that a dataset is derived after all its runs, not after each few."""
+    done, at_first = 0, backlog(turn.staged).dirty_keys
+    while (waiting := backlog(turn.staged).dirty_keys) and not (runs_only and done >= at_first):
         progress.report(step, done, at_first if runs_only else done + waiting)
         if taken := derive(turn.staged, most=_MARKS_A_ROUND, through=RUNS if runs_only else FEATURES[-1]):
             done += taken

@@ -15,15 +15,15 @@ class Announced(NamedTuple):
     """One field of some statuses, as it was last announced."""
 
     table: Table[Any]
-    mark: str
+    dirty_key: str
     field: str | None
     """None for the whole status."""
     values: Mapping[str, Any]
 
 
 def keep_as_announced(staged: Store, announced: Announced) -> None:
-    """Each status that this changes is left marked."""
-    table, mark, field, values = announced
+    """Each status that this changes is left dirty."""
+    table, dirty_key, field, values = announced
     commit = Commit()
     [found], _ = fetch_stored(staged, {table: list(values)})
     for (key, value), stored in zip(values.items(), found, strict=True):
@@ -32,5 +32,5 @@ def keep_as_announced(staged: Store, announced: Announced) -> None:
         old = decoder(table)(stored)
         if (new := value if field is None else replace(old, **{field: value})) != old:
             commit.write(table, key, old, new, stored)
-            commit.marks.add(mark + key)
+            commit.dirty_keys.add(dirty_key + key)
     commit.send(staged)

@@ -26,7 +26,7 @@ class Commit:
     """It travels as two arguments, because redis-py spends about a microsecond on each."""
 
     def __init__(self) -> None:
-        self.marks: set[str] = set()
+        self.dirty_keys: set[str] = set()
         self.size = 0
         """Records and index entries."""
         self._keys: list[tuple[Table[Any], str]] = []
@@ -57,7 +57,7 @@ class Commit:
     ) -> list[tuple[Table[Any], str, bytes]]:
         """Return the facts that had changed since they were read, each as it is stored now."""
         header = store.access.format, round_token, receipt.id if receipt else "", secrets.randbits(48)
-        plan = _pack((self._records, self._changes, self.marks))
+        plan = _pack((self._records, self._changes, self.dirty_keys))
         reply = store.call("commit", *header, plan, b"".join(self._contents))
         if receipt is not None:
             receipt.calls += 1

@@ -82,7 +82,7 @@ def _merge(facts: Merged, rows: Iterable[tuple[Any, str, bytes | None]]) -> Prep
             if commit.size > _LARGEST_COMMIT:
                 commits.append(commit := Commit())
             commit.write(table, key, old, new, stored or b"")
-            commit.marks.update(table.marks(key, old, new))
+            commit.dirty_keys.update(table.dirty_keys(key, old, new))
             if (change := table.change(key, old, new)) is not None:
                 commit.announce(change)
     return Prepared(commits if commit.size else [], shed)

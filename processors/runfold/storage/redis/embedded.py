@@ -1,4 +1,4 @@
-"""The private redis-server that commands share when no RUNFOLD_REDIS_URL is set. `keeper` explains the locks."""
+"""The private redis-server that commands share when no RUNFOLD_REDIS_URL is set. `supervisor` explains the locks."""
 
 import fcntl
 import os
@@ -14,11 +14,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from runfold.errors import InvalidInput, Unavailable
-from runfold.storage.redis import supervisor as keeper
+from runfold.storage.redis import supervisor
 
 _LONGEST_SOCKET_PATH = 103  # Linux holds 107 bytes, macOS 103.
 _START_SECONDS = 30
-_KEEPER_CHECK_SECONDS = 0.5
+_SUPERVISOR_CHECK_SECONDS = 0.5
 
 
 def store_folder(data_dir: Path) -> Path:
@@ -33,14 +33,14 @@ def embedded_server(data_dir: Path) -> Iterator[Path]:
     with ExitStack() as stack:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            users = keeper.open_lock(folder / keeper.USERS_LOCK)
+            users = supervisor.open_lock(folder / supervisor.USERS_LOCK)
             stack.callback(os.close, users)
             fcntl.flock(users, fcntl.LOCK_SH)
-            path = stack.enter_context(_short_path(folder / keeper.SOCKET))
+            path = stack.enter_context(_short_path(folder / supervisor.SOCKET))
             _wait_until_ready(program, folder, path)
         except OSError as error:
             raise InvalidInput(f"Cannot keep the store in {folder} ({error.strerror}): set RUNFOLD_DATA_DIR") from None
-        stack.enter_context(_replacing_lost_keepers(program, folder))
+        stack.enter_context(_replacing_lost_supervisors(program, folder))
         yield path
 
 
@@ -63,14 +63,14 @@ def _short_path(path: Path) -> Iterator[Path]:
         yield link
 
 
-def _start_keeper_if_missing(program: str, folder: Path) -> bool:
-    lock = keeper.open_lock(folder / keeper.KEEPER_LOCK)
+def _start_supervisor_if_missing(program: str, folder: Path) -> bool:
+    lock = supervisor.open_lock(folder / supervisor.SUPERVISOR_LOCK)
     try:
-        if not keeper.try_lock(lock):
+        if not supervisor.try_lock(lock):
             return False
         # A session of its own keeps Ctrl-C from it, and it must not hold this command's pipes open.
         subprocess.run(
-            [sys.executable, "-I", "-S", keeper.__file__, program, str(lock)],
+            [sys.executable, "-I", "-S", supervisor.__file__, program, str(lock)],
             cwd=folder,
             pass_fds=[lock],
             start_new_session=True,
@@ -85,14 +85,14 @@ def _start_keeper_if_missing(program: str, folder: Path) -> bool:
 
 def _wait_until_ready(program: str, folder: Path, path: Path) -> None:
     deadline = time.monotonic() + _START_SECONDS
-    keepers_started = int(_start_keeper_if_missing(program, folder))
+    supervisors_started = int(_start_supervisor_if_missing(program, folder))
     while not (reply := _ping(path)).startswith(b"+PONG"):
         if reply.startswith(b"-LOADING"):  # A large store takes as long as it takes.
             deadline = time.monotonic() + _START_SECONDS
-        if keepers_started > 1 or time.monotonic() > deadline:
+        if supervisors_started > 1 or time.monotonic() > deadline:
             raise Unavailable(f"The store did not start: see {folder / keeper.LOG}, or set another RUNFOLD_DATA_DIR")
         time.sleep(0.002)
-        keepers_started += _start_keeper_if_missing(program, folder)
+        supervisors_started += _start_supervisor_if_missing(program, folder)
 
 
 def _ping(path: Path) -> bytes:
@@ -107,14 +107,14 @@ def _ping(path: Path) -> bytes:
 
 
 @contextmanager
-def _replacing_lost_keepers(program: str, folder: Path) -> Iterator[None]:
-    """A service manager that stops the command which started the keeper stops the keeper too."""
+def _replacing_lost_supervisors(program: str, folder: Path) -> Iterator[None]:
+    """A service manager that stops the command which started the supervisor stops the supervisor too."""
     done = threading.Event()
 
     def watch() -> None:
-        while not done.wait(_KEEPER_CHECK_SECONDS):
+        while not done.wait(_SUPERVISOR_CHECK_SECONDS):
             with suppress(OSError):  # The command's next request reports that the store is away.
-                _start_keeper_if_missing(program, folder)
+                _start_supervisor_if_missing(program, folder)
 
     watcher = threading.Thread(target=watch, name="store-keeper-watch", daemon=True)
     watcher.start()

@@ -3,11 +3,11 @@
 It runs as a script in the store's folder and imports only the standard library, to start in milliseconds.
 Three files there are locked with flock, which the kernel releases however their holder ends:
 
-    users.lock    shared by every command. The keeper can take it alone only when the last has gone,
+    users.lock    shared by every command. The supervisor can take it alone only when the last has gone,
                   and holds it until Redis has stopped, so a command that arrives then waits its turn.
-    keeper.lock   held by the keeper. The command that starts one takes it first and hands it over.
+    keeper.lock   held by the supervisor. The command that starts one takes it first and hands it over.
     server.lock   held by redis-server, which would happily start twice on one folder. It holds the server's pid,
-                  so that a new keeper can take over from one that was killed.
+                  so that a new supervisor can take over from one that was killed.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ import sys
 import time
 
 USERS_LOCK = "users.lock"
-KEEPER_LOCK = "keeper.lock"
+SUPERVISOR_LOCK = "keeper.lock"
 SERVER_LOCK = "server.lock"
 SOCKET = "redis.sock"
 LOG = "redis.log"
@@ -96,9 +96,9 @@ def _stop(server: int) -> None:
         time.sleep(0.002)
 
 
-def _keep(program: str, keeper: int) -> None:
+def _keep(program: str, supervisor: int) -> None:
     os.umask(0o077)
-    os.set_inheritable(keeper, False)
+    os.set_inheritable(supervisor, False)
     users, server = open_lock(USERS_LOCK), open_lock(SERVER_LOCK)
     while not try_lock(users):
         if _is_free(server):
@@ -109,7 +109,7 @@ def _keep(program: str, keeper: int) -> None:
         time.sleep(_WATCH_SECONDS)
     _stop(server)
     _gave_up()
-    os.close(keeper)  # Before the users' lock goes, so that the next command finds the post vacant.
+    os.close(supervisor)  # Before the users' lock goes, so that the next command finds the post vacant.
 
 
 if __name__ == "__main__" and os.fork() == 0:  # The fork leaves the calling command no child to reap.

@@ -21,7 +21,7 @@ from runfold.pipeline import wall_clock
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.reads import decoder, fetch_stored, reader
 from runfold.storage.redis.store import Store
-from runfold.storage.retention.in_use import Citations
+from runfold.storage.retention.in_use import RunsInUse
 from runfold.times import MICROSECOND
 
 _PAGE = 500
@@ -69,7 +69,7 @@ def expire_page(store: Store, cutoff: int, below: Scored | None) -> Scored | Non
         # A run that has changed since it was judged is judged again.
         if content is not None and decoder(RUNS)(content) == run:
             commit.write(RUNS, run_id, run, EXPIRED, content)
-            commit.marks.update(RUNS.marks(run_id, run, EXPIRED))
+            commit.dirty_keys.update(RUNS.dirty_keys(run_id, run, EXPIRED))
     if commit.size:
         commit.send(store)
         return below  # A parent goes only after its children, so look at this page again.
@@ -82,7 +82,7 @@ async def _expirable(
     page: list[Scored] = await anext(pages_newest_first(read, _ENDED, below, _PAGE), [])
     runs = await load_runs(read, [run_id for _, run_id in page])
     old = {run_id: run for run_id, run in runs.items() if run.ended_at is not None and run.updated_at < cutoff}
-    return page, await Citations(read, policies).expirable(old, cutoff)
+    return page, await RunsInUse(read, policies).expirable(old, cutoff)
 
 
 def _delete(store: Store, table: Table[Any], keys: Iterable[str]) -> None:

@@ -31,7 +31,7 @@ from runfold.features.runs.family import (
 from runfold.features.runs.status import RUN_STATUS
 
 
-class Citations:
+class RunsInUse:
     """Answers for many runs at once, reading what they share only once."""
 
     def __init__(self, read: Reader, policies: Policies) -> None:
@@ -54,7 +54,7 @@ class Citations:
 
         async def check(members: dict[str, RunFact]) -> dict[str, RunFact]:
             is_old = all(one.updated_at < cutoff for one in members.values())
-            return members if is_old and not any(await together(starmap(self._is_cited, members.items()))) else {}
+            return members if is_old and not any(await together(starmap(self._is_in_use, members.items()))) else {}
 
         async def whole_workflow() -> dict[str, RunFact]:
             members = await load_runs(read, await with_descendants(read, set(await sharing_tasks(read, tops[-1]))))
@@ -62,7 +62,7 @@ class Citations:
 
         return await read.once(("expirable", tops[-1]), whole_workflow) if tops else await check({run_id: run})
 
-    async def _is_cited(self, run_id: str, run: RunFact) -> bool:
+    async def _is_in_use(self, run_id: str, run: RunFact) -> bool:
         read = self._read
         family = {run_id: run} | await runs_above(read, run_id, run, beyond_workflow=True)
         for key, member in family.items():
@@ -81,7 +81,7 @@ class Citations:
         if siblings and min(siblings).attempt < run.reported("attempt"):
             return True
         dependents = await read.members(engine_keys.DEPENDENTS + run_keys.DIRTY_STANDING + run_id, run_keys.DIRTY_RUN)
-        return not {mark[1:] for mark in dependents} <= {one.run_id for one in siblings}
+        return not {dirty_key[1:] for dirty_key in dependents} <= {one.run_id for one in siblings}
 
     async def _speaks_for_a_dataset(self, run_id: str, run: RunFact) -> bool:
         """Whether a dataset's views cite it, or a sibling whose write it makes partial."""
@@ -92,10 +92,10 @@ class Citations:
             if version and version in await read.once(("versions read", name), partial(self._versions_read, name)):
                 return True
             for part in {(name, None), *((name, id_) for id_ in use.named_partitions or ("",))}:
-                cited = await read.once(("cited", part), partial(self._cited_for, part))
-                if run_id in cited:
+                used = await read.once(("cited", part), partial(self._used_by, part))
+                if run_id in used:
                     return True
-                kin = (other for other in cited.values() if group is not None and other.job_ref == run.job_ref)
+                kin = (other for other in used.values() if group is not None and other.job_ref == run.job_ref)
                 if group in await together(sibling_group(read, other) for other in kin):
                     return True
         return False
@@ -107,11 +107,11 @@ class Citations:
             engine_keys.DEPENDENTS + kind + name for kind in (freshness_keys.DIRTY_DATASET, freshness_keys.DIRTY_WHOLE)
         )
         pages = await read.members_of_each(dependents, freshness_keys.DIRTY_DATASET)
-        readers = await read.many(DATASET_STATUS, {mark[1:] for page in pages for mark in page})
+        readers = await read.many(DATASET_STATUS, {dirty_key[1:] for page in pages for dirty_key in page})
         footprints = await together(sources.footprint(write) for one in readers.values() for write in one.standing)
         return {value_of(one.inputs[name].version) for one in footprints if one and name in one.inputs}
 
-    async def _cited_for(self, part: Part) -> dict[str, RunFact]:
+    async def _used_by(self, part: Part) -> dict[str, RunFact]:
         """What decides the standing writes and the backfills, the last delivery and build, and the upkeep since."""
         read, history = self._read, Sources(self._read, self._policies).history(part)
         claims, status = await history.deciding_claims(), await read.get(DATASET_STATUS, part[0])
@@ -126,9 +126,9 @@ class Citations:
                 if claim.at == since or (claim.kind not in kinds and claim.kind not in (WRITE, WRAPPER)):
                     claims.append(claim)
                 kinds.add(claim.kind)
-        cited = {claim.footprint.run_id: claim.footprint.run for claim in claims if claim.footprint}
+        used = {claim.footprint.run_id: claim.footprint.run for claim in claims if claim.footprint}
         builds = await read.tops(freshness_keys.BUILDS + name for name in await all_names(read, part[0]))
-        return cited | await load_runs(read, (build[1] for build in builds if build))
+        return used | await load_runs(read, (build[1] for build in builds if build))
 
     async def _shown_for(self, job: str) -> set[str]:
         """The runs that a job's views cite. Their tasks stay with them."""

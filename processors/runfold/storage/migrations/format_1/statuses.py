@@ -22,8 +22,8 @@ from runfold.storage.redis.reads import reader
 from runfold.storage.redis.upgrades import Turn
 
 _RUNS, _JOBS, _DATASETS, _VERDICTS = "t:run-status", "t:job-status", "t:dataset-status", "t:verdict"
-_MARKS = "dirty", "claimed"
-KEYS = _RUNS, _JOBS, _DATASETS, _VERDICTS, *_MARKS
+_DIRTY_SETS = "dirty", "claimed"
+KEYS = _RUNS, _JOBS, _DATASETS, _VERDICTS, *_DIRTY_SETS
 
 _PAGE = 500
 _OUTCOMES = {"COMPLETED": "succeeded", "FAILED": "failed", "ABORTED": "aborted"}
@@ -41,17 +41,17 @@ def alarms(turn: Turn) -> Iterator[Announced]:
 
 def overtaken(turn: Turn) -> Iterator[Announced]:
     """A worker that stops between folding an event and deriving from it has yet to announce these."""
-    for page in chain.from_iterable(turn.scan("SSCAN", turn.former_key(name), _PAGE) for name in _MARKS):
+    for page in chain.from_iterable(turn.scan("SSCAN", turn.former_key(name), _PAGE) for name in _DIRTY_SETS):
         yield Announced(JOB_STATUS, job_keys.DIRTY_JOB, "snapshot", _snapshots(turn, page))
-        datasets = _marked(turn, page, b"d", _DATASETS, records.DatasetStatus)
+        datasets = _dirtied(turn, page, b"d", _DATASETS, records.DatasetStatus)
         failing = {clean_name(name): status.failing if status else () for name, status in datasets.items()}
         yield Announced(DATASET_STATUS, freshness_keys.DIRTY_DATASET, "failing", failing)
-        yield Announced(VERDICTS, journal_keys.DIRTY_JOURNAL, None, _marked(turn, page, b"n", _VERDICTS, str))
+        yield Announced(VERDICTS, journal_keys.DIRTY_JOURNAL, None, _dirtied(turn, page, b"n", _VERDICTS, str))
 
 
 def _snapshots(turn: Turn, page: list[bytes]) -> dict[str, Snapshot | None]:
     """Only those that have moved on, since a new outcome for the same run is no news."""
-    statuses = _marked(turn, page, b"j", _JOBS, records.JobStatus)
+    statuses = _dirtied(turn, page, b"j", _JOBS, records.JobStatus)
     told = {clean_name(job): status and status.snapshot for job, status in statuses.items()}
     read = reader(turn.staged)
     return {
@@ -61,9 +61,9 @@ def _snapshots(turn: Turn, page: list[bytes]) -> dict[str, Snapshot | None]:
     }
 
 
-def _marked(turn: Turn, page: list[bytes], letter: bytes, table: str, kind: type[Any]) -> dict[str, Any]:
-    """The record behind each mark of one kind, or None."""
-    keys = [mark[1:] for mark in page if mark.startswith(letter)]
+def _dirtied(turn: Turn, page: list[bytes], letter: bytes, table: str, kind: type[Any]) -> dict[str, Any]:
+    """The record behind each dirty key of one kind, or None."""
+    keys = [dirty_key[1:] for dirty_key in page if dirty_key.startswith(letter)]
     found = turn.staged.command("HMGET", turn.former_key(table), *keys) if keys else ()
     return {key.decode(): one and msgpack.decode(one, type=kind) for key, one in zip(keys, found, strict=True)}
 

@@ -1,17 +1,17 @@
 #!lua
 -- Start a derivation round. `round` fences out any earlier one; `lease` only keeps others from wasting work.
--- Marks go from `dirty` to `pass`, a whole set at a time, and from there to `claimed`, where they stay until a round
--- commits. `tries` names the rounds that have had them. Marks that fail too often go on to
+-- Keys go from `dirty` to `pass`, a whole set at a time, and from there to `claimed`, where they stay until a round
+-- commits. `tries` names the rounds that have had them. Dirty keys that fail too often go on to
 --   `suspects`  each scored with the most that may share its next round, which halves at each failure; then, alone, to
 --   `aside`     scored with when it got there, and `retries`, scored with when it is tried again.
 -- ARGV[2]  a new token
 -- ARGV[3]  the name of this try. An earlier try of the same name does not count as a failure
 -- ARGV[4]  the lease, in milliseconds. Each failure adds as much again
--- ARGV[5]  the most marks to claim
+-- ARGV[5]  the most dirty keys to claim
 -- ARGV[6]  a time such that every event published before it has been folded, or ''
--- ARGV[7]  the shortest wait of a mark that is set aside, in seconds
--- Returns  nil if another round is under way; else {the marks, the lease, the horizon for alarms or nil, the policies,
---          a mark that has just been set aside or nil}
+-- ARGV[7]  the shortest wait of a dirty key that is set aside, in seconds
+-- Returns  nil if another round is under way; else {the keys, the lease, the watermark for alarms or nil, the policies,
+--          a dirty key that has just been set aside or nil}
 local TRIES_TOGETHER, TRIES_ALONE, LONGEST_WAIT = 2, 4, 3600
 local call = redis.call
 local dirty, pass, claimed, tries = prefix .. 'dirty', prefix .. 'pass', prefix .. 'claimed', prefix .. 'tries'
@@ -23,45 +23,45 @@ local most, folded_to, now = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(call
 local state = call('HMGET', prefix .. 'rounds', 'pass_folded_to', 'derived_to', 'turn')
 local pass_folded_to, derived_to, turn = tonumber(state[1]), tonumber(state[2]), state[3]
 
-local function claim(marks)
-  call_with_all('SADD', claimed, marks, 1, #marks)
-  return #marks > 0
+local function claim(dirty_keys)
+  call_with_all('SADD', claimed, dirty_keys, 1, #dirty_keys)
+  return #dirty_keys > 0
 end
 
--- Take away a claim that has failed too often. Return the mark if it is newly set aside.
+-- Take away a claim that has failed too often. Return the dirty key if it is newly set aside.
 local function give_up_failing()
   call('SREM', tries, ARGV[3])
-  local failures, marks = call('SCARD', tries), call('SMEMBERS', claimed)
-  if #marks == 0 then
+  local failures, dirty_keys = call('SCARD', tries), call('SMEMBERS', claimed)
+  if #dirty_keys == 0 then
     return false
   end
-  local aside_since = tonumber(call('ZSCORE', aside, marks[1]))
-  local is_known = aside_since or #marks > 1 and call('ZSCORE', suspects, marks[1])
-  if failures < (is_known and 1 or #marks > 1 and TRIES_TOGETHER or TRIES_ALONE) then
+  local aside_since = tonumber(call('ZSCORE', aside, dirty_keys[1]))
+  local is_known = aside_since or #dirty_keys > 1 and call('ZSCORE', suspects, dirty_keys[1])
+  if failures < (is_known and 1 or #dirty_keys > 1 and TRIES_TOGETHER or TRIES_ALONE) then
     return false
   end
   call('DEL', claimed, tries, prefix .. 'round')
-  if #marks > 1 then
-    for _, mark in ipairs(marks) do
-      call('ZADD', suspects, math.ceil(#marks / 2), mark)
+  if #dirty_keys > 1 then
+    for _, dirty_key in ipairs(dirty_keys) do
+      call('ZADD', suspects, math.ceil(#dirty_keys / 2), dirty_key)
     end
     return false
   end
   local wait = math.min(math.max(now - (aside_since or now), tonumber(ARGV[7])), LONGEST_WAIT)
-  call('ZREM', suspects, marks[1])
-  call('ZADD', aside, 'NX', now, marks[1])
-  call('ZADD', retries, now + wait, marks[1])
-  return not aside_since and marks[1]
+  call('ZREM', suspects, dirty_keys[1])
+  call('ZADD', aside, 'NX', now, dirty_keys[1])
+  call('ZADD', retries, now + wait, dirty_keys[1])
+  return not aside_since and dirty_keys[1]
 end
 
--- The largest group goes first, since it frees the most marks.
+-- The largest group goes first, since it frees the most dirty keys.
 local function claim_failed()
   local size = call('ZRANGE', suspects, -1, -1, 'WITHSCORES')[2]
   return size and claim(call('ZRANGE', suspects, size, size, 'BYSCORE', 'LIMIT', 0, size))
     or claim(call('ZRANGE', retries, '-inf', now, 'BYSCORE', 'LIMIT', 0, 1))
 end
 
--- A mark that has failed will be derived from the newest facts anyway, so it must not spoil another round.
+-- A dirty key that has failed will be derived from the newest facts anyway, so it must not spoil another round.
 local function claim_fresh()
   local failed = call('ZUNION', 2, suspects, aside)
   call_with_all('SREM', dirty, failed, 1, #failed)
@@ -82,8 +82,8 @@ local function claim_fresh()
     call('RENAME', pass, claimed)
   end
   if folded_to and derived_to then
-    local horizon = string.format('%d', math.min(folded_to, derived_to))
-    claim(call('ZRANGE', prefix .. 'deadlines', '-inf', horizon, 'BYSCORE', 'LIMIT', 0, most + #failed))
+    local watermark = string.format('%d', math.min(folded_to, derived_to))
+    claim(call('ZRANGE', prefix .. 'deadlines', '-inf', watermark, 'BYSCORE', 'LIMIT', 0, most + #failed))
     call_with_all('SREM', claimed, failed, 1, #failed)
   end
   return call('EXISTS', claimed) == 1
@@ -91,13 +91,13 @@ end
 
 local set_aside = give_up_failing()
 if call('EXISTS', claimed) == 0 then
-  -- Fresh marks and failed ones take turns.
+  -- Fresh dirty keys and failed ones take turns.
   turn = turn == 'fresh' and claim_failed() and 'failed' or claim_fresh() and 'fresh' or claim_failed() and 'failed'
 end
 
 -- An idle store is not written to.
-local marks, lease = call('SMEMBERS', claimed), 0
-if #marks > 0 then
+local dirty_keys, lease = call('SMEMBERS', claimed), 0
+if #dirty_keys > 0 then
   local function text(time)
     return time and string.format('%d', time) or ''
   end
@@ -111,5 +111,5 @@ if #marks > 0 then
 else
   call('DEL', prefix .. 'waiting-since')
 end
-local horizon = folded_to and derived_to and math.min(folded_to, derived_to) or false
-return {marks, lease, horizon, call('HGET', meta, 'policies') or '', set_aside}
+local watermark = folded_to and derived_to and math.min(folded_to, derived_to) or false
+return {dirty_keys, lease, watermark, call('HGET', meta, 'policies') or '', set_aside}

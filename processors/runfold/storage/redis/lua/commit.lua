@@ -1,5 +1,5 @@
 #!lua
--- Write records with their index entries, changes and dirty marks. Nothing rolls back, so all checks come first.
+-- Write records with their index entries, changes and dirty keys. Nothing rolls back, so all checks come first.
 -- ARGV[2]  the storage format of the caller
 -- ARGV[3]  the token of the round that this ends, or ''. A round is checked by its token, and facts by their content
 -- ARGV[4]  a receipt to count this call on, or ''
@@ -8,7 +8,7 @@
 --            records, each {table, key, size expected, new size (0 deletes), entries to remove, entries to add},
 --              where an entry is {index, member}, and those to add map to their scores
 --            changes, each {the number of its record or 0, its JSON}
---            marks
+--            dirty keys
 -- ARGV[7]  each record's expected content and its new content, end to end
 -- Returns  (number, stored content) for each record that was not as expected, and so not written
 local CHANGES_PER_ENTRY = 200
@@ -23,7 +23,7 @@ if not required[1] then -- Redis was emptied under a running process.
   call('HSET', format_key, 'format', ARGV[2])
 end
 
-local records, changes, marks = unpack(cmsgpack.unpack(ARGV[6]))
+local records, changes, dirty_keys = unpack(cmsgpack.unpack(ARGV[6]))
 local tables, contents, at, sub = prefix .. 't:', ARGV[7], 1, string.sub
 local conflicts, refused = {}, {}
 local last_score, score_text
@@ -60,7 +60,7 @@ for number, record in ipairs(records) do
   at = following
 end
 
-call_with_all('SADD', prefix .. 'dirty', marks, 1, #marks)
+call_with_all('SADD', prefix .. 'dirty', dirty_keys, 1, #dirty_keys)
 
 -- A feed entry holds several changes, one a line. Its id is the sequence number of its last, and the random number.
 local lines = {}
@@ -86,7 +86,7 @@ if round ~= '' then
   end
   call('DEL', prefix .. 'round', prefix .. 'lease', prefix .. 'claimed', prefix .. 'tries')
   call('SET', prefix .. 'waiting-since', call('TIME')[1])
-elseif #marks > 0 then
+elseif #dirty_keys > 0 then
   call('SET', prefix .. 'waiting-since', call('TIME')[1], 'NX')
 end
 count_on_receipt(ARGV[4])

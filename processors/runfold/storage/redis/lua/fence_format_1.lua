@@ -35,7 +35,7 @@ if was_used then
 end
 
 -- Their live generation is now one with no facts, so any event leads to a commit, which is refused with the message
--- about formats. So does each derivation round, since it finds a claimed mark. Leases that never lapse stop the relay
+-- about formats. So does each derivation round, since it finds a claimed key. Leases that never lapse stop the relay
 -- and retention, and keys of the wrong type stop the rest.
 local note = 'Keeps format 1 out'
 redis.call('SADD', old .. 'fenced:claimed', '!')

@@ -2,7 +2,7 @@
 -- Extend a derivation round's lease, or give it up.
 -- ARGV[2]  the round's token
 -- ARGV[3]  milliseconds; '0' gives it up
--- ARGV[4]  if given, the name of a try that is not to count against its marks
+-- ARGV[4]  if given, the name of a try that is not to count against its dirty keys
 -- Returns  1 if the round is still the current one
 if redis.call('GET', prefix .. 'round') ~= ARGV[2] then
   return 0

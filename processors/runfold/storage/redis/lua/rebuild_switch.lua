@@ -2,7 +2,7 @@
 -- Make a rebuilt generation the live one, if the live one is still paused and both hold the same offsets.
 -- ARGV[2]  the rebuilt generation
 -- ARGV[3]  the topic's id
--- ARGV[4]  the mark for the policies, which may have changed meanwhile
+-- ARGV[4]  the dirty key for the policies, which may have changed meanwhile
 -- Returns  1 if it switched
 local rebuilt, offsets = base .. ARGV[2] .. ':', 'offsets:' .. ARGV[3]
 if redis.call('EXISTS', prefix .. 'paused') == 0 or redis.call('GET', base .. 'rebuild') ~= ARGV[2] then

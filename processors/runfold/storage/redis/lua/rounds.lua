@@ -1,8 +1,8 @@
 #!lua flags=no-writes
 -- How derivation is doing. claim.lua explains the keys.
--- ARGV[2]  the most marks to name
--- Returns  {how many marks keep failing, the seconds for which marks have waited with no round committed,
---          1 if a round is under way, the marks that have been set aside longest}
+-- ARGV[2]  the most dirty keys to name
+-- Returns  {how many dirty keys keep failing, the seconds for which dirty keys have waited with no round committed,
+--          1 if a round is under way, the dirty keys that have been set aside longest}
 local call = redis.call
 local failing = call('ZCARD', prefix .. 'suspects')
 if failing == 0 and call('SCARD', prefix .. 'tries') > 2 then

@@ -14,7 +14,7 @@ _LARGEST_TRICKLE_LAG = 5_000
 
 
 def play(epoch, histories, settings, kafka, redis, report=lambda line: None):
-    """Return the evidence for the verifier, the faults that took effect by kind, and how many long batches were folded."""
+    """Return the evidence for the verifier, the faults that took effect by kind, and the number of long batches."""
     landed = Counter()
     with ExitStack() as stack:
         stage = Stage(stack, settings, kafka, redis, histories, epoch.seed, epoch.bug)

@@ -95,7 +95,7 @@ class Run:
         named = ", ".join(f"{name} ({count:,})" for name, count in self.anomalies.items())
         print(
             f"\n{self.landed.total()} faults over {self.events:,} distinct events in "
-            f"{time.monotonic() - self.began:.0f} s; backlogs: {self.backlogs}, long batches folded: {self.long_batches}\n"
+            f"{time.monotonic() - self.began:.0f} s; backlogs: {self.backlogs}, long batches: {self.long_batches}\n"
             f"Anomalies: {named or 'none'}"
         )
 

@@ -10,14 +10,12 @@ from hypothesis import strategies as st
 from msgspec import msgpack
 from msgspec.structs import fields, replace
 
-from runfold.features.datasets.facts import DATASET_FACTS, PARTITION_FACTS
+from runfold.features.datasets.facts import DATASET_FACTS
 from runfold.features.event_facts import facts_of
-from runfold.features.inventories.facts import PARTS
 from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS
-from runfold.features.journals.facts import JOURNAL_PAGES
+from runfold.features.registry import FEATURES
 from runfold.features.runs.facts import EXPIRED
-from runfold.features.runs.fast_clocks import FAST_CLOCKS
-from runfold.features.runs.streams import EARLIER_USES, shed_earlier_uses
+from runfold.features.runs.streams import shed_earlier_uses
 from runfold.features.runs.table import RUNS
 from runfold.pipeline import wall_clock
 from runfold.times import DAY
@@ -25,17 +23,7 @@ from tests.oracle import history
 from tests.oracle.events import read_time
 from tests.support.folding import run_event
 
-TABLES = [
-    RUNS,
-    JOB_FACTS,
-    DECLARATIONS,
-    DATASET_FACTS,
-    PARTITION_FACTS,
-    PARTS,
-    JOURNAL_PAGES,
-    EARLIER_USES,
-    FAST_CLOCKS,
-]
+TABLES = [table for feature in FEATURES for table in feature.tables]
 every_table = pytest.mark.parametrize("table", TABLES, ids=lambda table: table.name)
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
 

@@ -9,8 +9,8 @@ import signal
 import sys
 import time
 
-from runfold.features.registry import run_stages
 from runfold.pipeline import derive
+from runfold.pipeline.derive import run_stages
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
 
@@ -40,10 +40,10 @@ FAULTS = {
 def poisoned(fault):
     """A stand-in for `run_stages`."""
 
-    async def derive_with_fault(round_, dirty_keys):
+    async def derive_with_fault(round_, dirty_keys, through):
         if any(dirty_key.startswith("j") and "poison" in dirty_key for dirty_key in dirty_keys):
             fault()
-        await run_stages(round_, dirty_keys)
+        await run_stages(round_, dirty_keys, through)
 
     return derive_with_fault
 

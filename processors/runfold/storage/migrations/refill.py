@@ -13,7 +13,8 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from runfold.engine.tables import Facts, FactTable
-from runfold.features.registry import FEATURES, RUNS
+from runfold.features.registry import FEATURES
+from runfold.features.runs.feature import FEATURE as RUNS
 from runfold.pipeline.background import Background
 from runfold.pipeline.derive import backlog, derive
 from runfold.storage.migrations.progress import Progress

@@ -90,7 +90,9 @@ def _wait_until_ready(program: str, folder: Path, path: Path) -> None:
         if reply.startswith(b"-LOADING"):  # A large store takes as long as it takes.
             deadline = time.monotonic() + _START_SECONDS
         if supervisors_started > 1 or time.monotonic() > deadline:
-            raise Unavailable(f"The store did not start: see {folder / keeper.LOG}, or set another RUNFOLD_DATA_DIR")
+            raise Unavailable(
+                f"The store did not start: see {folder / supervisor.LOG}, or set another RUNFOLD_DATA_DIR"
+            )
         time.sleep(0.002)
         supervisors_started += _start_supervisor_if_missing(program, folder)
 

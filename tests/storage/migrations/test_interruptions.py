@@ -19,7 +19,7 @@ from tests.support.processes import Process, environment
 
 SIGNALLED_EXPORT = """
 import logging, os, sys
-from runfold.cli import main
+from runfold.interfaces.cli import main
 
 step, sent = sys.argv.pop(1), int(sys.argv.pop(1))
 

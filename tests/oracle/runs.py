@@ -64,7 +64,8 @@ class Run(Outcomes):
         self.inputs, self.outputs = self.datasets("inputs"), self.datasets("outputs")
         for name in self.column_sources() & world.canonical.keys():
             self.inputs.setdefault(world.canonical[name], [Mention(self.updated_at, "inputs", name, {})])
-        listing = self.facet("jobType", "jobType") == "RDD_JOB" and self.outputs.keys() <= self.inputs.keys()
+        read, written = ({each.name for own in side.values() for each in own} for side in (self.inputs, self.outputs))
+        listing = self.facet("jobType", "jobType") == "RDD_JOB" and written <= read
         self.is_echo = self.is_spark and (listing or self.job[1].endswith(".command_result"))
         is_statement = self.facet("jobType", "jobType") == "SQL" and self.integration in ("DBT", None)
         self.hidden = is_statement or (self.is_echo and self.state != "FAILED")

@@ -51,6 +51,12 @@ class Access(NamedTuple):
 _ORDINARY = Access()
 
 
+class SavedPolicies(NamedTuple):
+    text: str
+    version: int
+    """When they were applied, in microseconds by Redis's clock. Format 1 kept no time, so its policies have 0."""
+
+
 @cache
 def _script(name: str) -> tuple[str, str]:
     folder = files(__package__) / "lua"
@@ -161,7 +167,12 @@ class Store:
     def policies(self) -> Policies:
         return parse_policies(self.policy_text())
 
-    def save_policies(self, text: str) -> Policies:
+    def saved_policies(self) -> SavedPolicies | None:
+        text, version = self.command("HMGET", self.meta_key, "policies", "policies_version")
+        return None if text is None else SavedPolicies(text.decode(), int(version or 0))
+
+    def save_policies(self, text: str, version: int | None = None) -> Policies:
+        """With a `version`, this is a copy from elsewhere, and the store keeps its own if that is newer."""
         policies = parse_policies(text)
-        self.call("policies", text, engine_keys.DIRTY_POLICIES)
+        self.call("policies", text, engine_keys.DIRTY_POLICIES, "" if version is None else version)
         return policies

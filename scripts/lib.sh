@@ -2,7 +2,7 @@
 # Set-up shared by the scripts, for Debian, Ubuntu and macOS (whose bash is 3.2). A script starts like this:
 #
 #     . "$(dirname "$0")/lib.sh"
-#     prepare_development    # or prepare_runtime; add need_kafka or need_browser
+#     prepare_development    # or prepare_runtime; add need_kafka, need_postgres or need_browser
 #     exec python -m ...
 #
 # Then $ROOT is the checkout and its virtual environment is first on PATH. The working directory is unchanged,
@@ -118,6 +118,13 @@ need_kafka() {
   need_program mvn maven maven
 }
 
+# What tests/support needs to start PostgreSQL: a Docker engine, or else its programs, which Debian keeps off PATH.
+need_postgres() {
+  if docker info >/dev/null 2>&1 || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then return; fi
+  if on_macos && have brew; then PATH=$(brew --prefix)/opt/postgresql@17/bin:$PATH; fi
+  need_program initdb postgresql postgresql@17
+}
+
 # Debian's own Chromium. Ubuntu has it only as a snap and macOS not at all, so there Playwright brings its own.
 need_browser() {
   if have chromium; then return; fi
@@ -141,5 +148,5 @@ prepare_runtime() {
 
 prepare_development() {
   need_redis
-  install_project "[dev,faust]"
+  install_project "[dev,faust,postgres]"
 }

@@ -8,6 +8,7 @@ from runfold.settings import Settings
 from runfold.storage.redis.store import Store
 from tests.support import Runfold
 from tests.support.kafka_server import KafkaServer
+from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer
 
 GIVEN_BROKER = os.environ.get("RUNFOLD_TEST_KAFKA")
@@ -26,6 +27,13 @@ def _no_ambient_settings(tmp_path_factory):
 @pytest.fixture(scope="session")
 def redis_url():
     with RedisServer() as server:
+        yield server.url
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    """Each store has a schema of its own in it."""
+    with PostgresServer() as server:
         yield server.url
 
 

@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     redis_url: SecretStr | None = Field(None, description="The store. Without it, Runfold starts a private Redis.")
     redis_prefix: str = Field("runfold", pattern=r"^[\w.-]+$", description="The hash tag that starts every key.")
     data_dir: Path = Field(default_factory=_default_data_dir, description="Where the private Redis keeps its files.")
+    archive_url: SecretStr | None = Field(None, description="A PostgreSQL database that keeps every event.")
     kafka_bootstrap_servers: str | None = Field(None, description="Without it, events go straight to the store.")
     events_topic: str = Field("openlineage.events", description="Where producers publish.")
     changes_topic: str = Field("runfold.changes", description="Where the feed is copied.")
@@ -58,8 +59,9 @@ class Settings(BaseSettings):
         """For text that Runfold did not write itself, such as a library's error."""
         secrets = [value for name, value in self.kafka_config().items() if _SECRET_PROPERTY.search(name)]
         secrets += [token.get_secret_value() for token in (self.read_token, self.write_token) if token]
-        for found in _PASSWORD_IN_URL.finditer(self.redis_url.get_secret_value() if self.redis_url else ""):
-            secrets += (password := found[1] or found[2], unquote(password))
+        for url in filter(None, (self.redis_url, self.archive_url)):
+            for found in _PASSWORD_IN_URL.finditer(url.get_secret_value()):
+                secrets += (password := found[1] or found[2], unquote(password))
         for secret in sorted(filter(None, secrets), key=len, reverse=True):
             text = text.replace(secret, "***")
         return text

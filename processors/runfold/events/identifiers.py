@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from runfold.errors import InvalidEvent
 from runfold.events.secrets import without_secrets
-from runfold.names import join
+from runfold.names import digest, join
 
 MAX_NAME_LENGTH = 4_096
 ERROR_LENGTH = 2_000
@@ -23,6 +23,11 @@ def within_limit(text: str, what: str) -> str:
 def safe_excerpt(text: str, length: int) -> str:
     """Secrets go before the cut, which could otherwise leave half of one that no longer looks like a secret."""
     return without_secrets(text[: length + _LONGEST_SECRET])[:length]
+
+
+def code_digest(code: str) -> str:
+    """A new password is not new code, and the archive keeps code without its secrets."""
+    return digest(without_secrets(code))
 
 
 def normal_run_id(run_id: str) -> str:

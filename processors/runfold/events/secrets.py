@@ -5,7 +5,7 @@ Each pattern is possessive, bounded, or stops where its next match could start, 
 
 import re
 
-_HIDDEN = "***"
+HIDDEN = "***"
 
 # A password may hold any character, so one with a slash or a space is told from a port, or from prose, by its start.
 _UNBROKEN = r"(?:(?!://)[^\s@])*+"
@@ -56,6 +56,13 @@ _HINT = re.compile(
     r"pass[wp=]|pwd|secret|(?:account|access|api|private).?key|token|sig(?:nature)?=|credential|auth(?:=|oriz)|jwt"
     r"|identified by"
 )
+_SECRET_NAME = re.compile(rf"(?:{_SECRET}|token|credentials?|authorization|jwt)\Z", re.IGNORECASE | re.VERBOSE)
+_LONGEST_ENDING = 32
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a setting of this name has a secret for its value."""
+    return _SECRET_NAME.search(name[-_LONGEST_ENDING:]) is not None
 
 
 def without_secrets(text: str) -> str:
@@ -75,4 +82,4 @@ def _lead(match: re.Match[str]) -> str:
 def _hide_value(match: re.Match[str]) -> str:
     # Quotes stay, so that SQL still reads as SQL.
     quote = match[0][-1] if match.lastgroup == "quoted" else ""
-    return f"{_lead(match)}{quote}{_HIDDEN}{quote}"
+    return f"{_lead(match)}{quote}{HIDDEN}{quote}"

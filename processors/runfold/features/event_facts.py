@@ -26,6 +26,10 @@ decode = Decoder(feature.run_facets for feature in FEATURES).decode
 
 def facts_of(payload: bytes | None, received_at: int) -> Facts:
     """All of an event's facts, or `InvalidEvent` and none."""
+    return arrival_of(payload, received_at).facts
+
+
+def arrival_of(payload: bytes | None, received_at: int) -> Arrival:
     event, warnings = decode(payload)
     facts: Facts = []
     at = _event_time(event, received_at)
@@ -43,7 +47,7 @@ def facts_of(payload: bytes | None, received_at: int) -> Facts:
     arrival = Arrival(event, meaning, warnings, facts, job, {}, {})
     for read_event in _READERS:
         read_event(arrival)
-    return facts
+    return arrival
 
 
 def _event_time(event: wire.Event, received_at: int) -> int:

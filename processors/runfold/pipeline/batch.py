@@ -8,7 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 from runfold.engine.tables import FactTable
 from runfold.errors import InvalidEvent
-from runfold.features.event_facts import facts_of
+from runfold.events.timestamps import parse_time
+from runfold.features.event_facts import arrival_of
+from runfold.features.feature import Arrival
 from runfold.names import digest
 from runfold.storage.redis.rejects import Rejected, RejectRecord
 
@@ -37,6 +39,34 @@ class Delivered(Protocol):
     def received_at(self) -> int | None: ...
 
 
+class Accepted(NamedTuple):
+    """A valid event, with what the archive finds it by."""
+
+    payload: bytes
+    received_at: int
+    event_time: int
+    run_id: str
+    job: str
+
+
+def _accepted(event: Delivered, received_at: int, arrival: Arrival) -> Accepted:
+    return Accepted(event.payload or b"", received_at, parse_time(arrival.event.eventTime), arrival.run_id, arrival.job)
+
+
+def accepted_of(events: Iterable[Delivered], now: int) -> list[Accepted]:
+    """The valid ones. Folding reports the others."""
+    accepted = []
+    for event in events:
+        received_at = min(event.received_at or now, now)
+        try:
+            accepted.append(_accepted(event, received_at, arrival_of(event.payload, received_at)))
+        except MemoryError:
+            raise
+        except Exception:
+            continue
+    return accepted
+
+
 def rejected(incoming: Delivered, error: Exception, now: int) -> Rejected:
     if isinstance(error, InvalidEvent):
         reason = str(error)
@@ -55,17 +85,20 @@ class Batch:
         self.added = 0
         """Facts, counted before they were merged."""
 
-    def add_all(self, events: Iterable[Delivered], now: int) -> list[Rejected]:
+    def add_all(self, events: Iterable[Delivered], now: int, accepted: list[Accepted] | None = None) -> list[Rejected]:
         """Return the invalid ones, which add nothing. After an error the batch must be discarded."""
         tables, invalid = self.facts, []
         for event in events:
+            received_at = min(event.received_at or now, now)
             try:
-                facts = facts_of(event.payload, min(event.received_at or now, now))
+                arrival = arrival_of(event.payload, received_at)
             except InvalidEvent as error:
                 invalid.append(rejected(event, error, now))
                 continue
-            self.added += len(facts)
-            for table, key, fact in facts:
+            if accepted is not None:
+                accepted.append(_accepted(event, received_at, arrival))
+            self.added += len(arrival.facts)
+            for table, key, fact in arrival.facts:
                 merged = tables[table]
                 if (earlier := merged.setdefault(key, fact)) is not fact:
                     merged[key] = table.merge(earlier, fact)

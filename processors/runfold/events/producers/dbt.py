@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
+from runfold.events.identifiers import code_digest
 from runfold.events.meaning import HIDDEN, Meaning, Report
 from runfold.events.producers.dialect import Dialect
 from runfold.events.wire import Dataset, Deletable, Event, Named, Wire
-from runfold.names import digest
 
 _RUN_REPORT, _TESTS_REPORT, _BUILD_REPORT = 40, 41, 42
 _RELEASE = re.compile(r"/(\d{1,9})\.(\d{1,9})[^/]*/integration/dbt")
@@ -93,7 +93,7 @@ def _interpret(event: Event, meaning: Meaning) -> None:
     if run_facets is not None and (parent := run_facets.parent or run_facets.parentRun) is not None:
         _drop_build_suffix(parent.job)
     if (sql := job.facets.sql) is not None:
-        meaning.query_hash = (meaning.at, None if sql.deleted or sql.query is None else digest(sql.query))
+        meaning.query_hash = (meaning.at, None if sql.deleted or sql.query is None else code_digest(sql.query))
     _read_tests(event, meaning)
 
 

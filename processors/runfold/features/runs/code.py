@@ -2,9 +2,9 @@
 
 from runfold.engine.merging import Latest, Stored, latest
 from runfold.events import wire
+from runfold.events.identifiers import code_digest
 from runfold.events.meaning import Meaning
 from runfold.events.secrets import without_secrets
-from runfold.names import digest
 
 
 class Code(Stored):
@@ -64,7 +64,9 @@ def code_of(facets: wire.JobFacets, meaning: Meaning) -> Code | None:
     revision = None if location is None or location.deleted else location.version
     return Code(
         (at, revision and without_secrets(revision)) if location else None,
-        (at, None if source.deleted or source.sourceCode is None else digest(source.sourceCode)) if source else None,
+        (at, None if source.deleted or source.sourceCode is None else code_digest(source.sourceCode))
+        if source
+        else None,
         meaning.query_hash,
         meaning.query_varies,
     )

@@ -201,11 +201,13 @@ class Lab(ExitStack):
         with (
             self.topic() as changes,
             self.topic(1) as rejects,
+            self.topic(1) as control,
             self.store(
                 kafka_bootstrap_servers=self.kafka,
                 events_topic=events_topic,
                 changes_topic=changes,
                 rejects_topic=rejects,
+                control_topic=control,
                 group_id=changes,
             ) as store,
         ):

@@ -57,7 +57,7 @@ def settings(redis_url, tmp_path):
 def kafka_settings(settings, kafka):
     """The same store as `settings`, with a broker, and with topics and a group of this test's own."""
     name = settings.redis_prefix
-    topics = {f"{kind}_topic": f"{name}.{kind}" for kind in ("events", "changes", "rejects")}
+    topics = {f"{kind}_topic": f"{name}.{kind}" for kind in ("events", "changes", "rejects", "control")}
     return settings.model_copy(update={"kafka_bootstrap_servers": kafka, "group_id": name, **topics})
 
 

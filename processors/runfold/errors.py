@@ -39,3 +39,7 @@ class CursorGone(RunfoldError):
 
 class Unavailable(RunfoldError):
     """Redis or Kafka is away or full. Trying again is safe."""
+
+
+class Denied(Unavailable):
+    """Kafka will not let this login make or use a topic, until someone changes its rules."""

@@ -33,6 +33,7 @@ class Settings(BaseSettings):
     events_topic: str = Field("openlineage.events", description="Where producers publish.")
     changes_topic: str = Field("runfold.changes", description="Where the feed is copied.")
     rejects_topic: str = Field("runfold.rejects", description="Where bad events are kept.")
+    control_topic: str = Field("runfold.control", description="Where policies and subscribers' names outlast Redis.")
     group_id: str = Field("runfold", description="The workers' consumer group.")
     feed_length: int = Field(1_000_000, ge=1, description="How many changes the store keeps for subscribers.")
     retention: Annotated[timedelta, BeforeValidator(parse_duration)] | None = Field(

@@ -12,7 +12,6 @@ from redis import RedisError
 from runfold.operations.metrics import render
 from runfold.storage.redis.store import _script
 from tests.faults.stage import WORKERS, Anomaly
-from tests.oracle import POLICIES
 
 _EFFECT_SECONDS = 20
 
@@ -129,7 +128,6 @@ def wipe(stage):
     stage.has_snapshot = False
     stage.feed_cuts.append(0)
     stage.hold(stage.random.uniform(0, 1))
-    stage.store.save_policies(POLICIES)  # As an operator must: they are in no topic.
     return held > 0
 
 

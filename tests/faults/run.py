@@ -75,7 +75,7 @@ class Run:
         self.events += len({payload for history in histories for payload in history})
         own.close()
         admin = kafka.admin()
-        topics = [settings.events_topic, settings.changes_topic, settings.rejects_topic]
+        topics = [settings.events_topic, settings.changes_topic, settings.rejects_topic, settings.control_topic]
         for deletion in admin.delete_topics(topics).values():
             deletion.result(60)
 

@@ -1,7 +1,7 @@
 """Questions to the brokers, and what their failures mean to a user."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCol
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
-from runfold.errors import Unavailable
+from runfold.errors import Denied, Unavailable
 from runfold.kafka.config import admin_config, create
 from runfold.settings import Settings
 
@@ -19,6 +19,8 @@ MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaErr
 _REQUEST_SECONDS = 5
 _NEW_TOPIC_SECONDS = 15
 _NO_ANSWER = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT, KafkaError._TIMED_OUT_QUEUE)
+_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED, KafkaError.POLICY_VIOLATION)
+_UNCOMPACTED = {"cleanup.policy": "delete"}
 _CONNECTION_TROUBLE = {
     KafkaError._AUTHENTICATION: "refused the SASL login (RUNFOLD_KAFKA_SASL_*)",
     KafkaError._SSL: "failed the TLS handshake (RUNFOLD_KAFKA_SSL_*, RUNFOLD_KAFKA_SECURITY_PROTOCOL)",
@@ -79,12 +81,12 @@ class Cluster:
             described = answers[name].result()
             return Topic(name, str(described.topic_id), len(described.partitions))
 
-    def ensure(self, name: str) -> Topic:
+    def ensure(self, name: str, partitions: int = PARTITIONS, config: Mapping[str, str] = _UNCOMPACTED) -> Topic:
         """Make the topic if it is missing, and wait until its partitions have leaders."""
         try:
             return self.topic(name)
         except TopicMissing:
-            self._create(name)
+            self._create(name, partitions, config)
         give_up_at = time.monotonic() + _NEW_TOPIC_SECONDS
         while True:
             try:
@@ -96,8 +98,8 @@ class Cluster:
                     raise
                 time.sleep(0.05)
 
-    def _create(self, name: str) -> None:
-        wanted = NewTopic(name, PARTITIONS, config={"cleanup.policy": "delete"})
+    def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
+        wanted = NewTopic(name, partitions, config=dict(config))
         with self._asking(name):
             try:
                 self._admin.create_topics([wanted], request_timeout=_NEW_TOPIC_SECONDS)[name].result()
@@ -144,11 +146,15 @@ class Cluster:
         elif code in _NO_ANSWER or topic is None:
             trouble = f"{'did not answer' if code in _NO_ANSWER else 'gave an error'}: {error.str()}"
         else:
-            names = {settings.changes_topic: "CHANGES", settings.rejects_topic: "REJECTS"}
+            names = {
+                settings.changes_topic: "CHANGES",
+                settings.rejects_topic: "REJECTS",
+                settings.control_topic: "CONTROL",
+            }
             which = f"topic {topic} (RUNFOLD_{names.get(topic, 'EVENTS')}_TOPIC)"
             trouble = f"has no {which}" if code in MISSING else f"gave an error for {which}: {error.str()}"
         message = f"Kafka at {settings.kafka_bootstrap_servers} (RUNFOLD_KAFKA_BOOTSTRAP_SERVERS) {trouble}"
-        kind = TopicMissing if code in MISSING else Unavailable
+        kind = TopicMissing if code in MISSING else Denied if code in _DENIED else Unavailable
         return kind(" ".join(settings.without_secrets(message).split()))
 
     @contextmanager

@@ -16,6 +16,7 @@ from runfold.features.feed.queries import Feed, OneSubscriber, SubscriberAt
 from runfold.features.parameters import Named, Paged
 from runfold.features.registry import Views
 from runfold.features.search import queries as search
+from runfold.operations.control import starting_position
 from runfold.operations.status import status
 from runfold.pipeline import wall_clock
 from runfold.storage.redis import feed, rejects, subscribers
@@ -91,7 +92,7 @@ def _position(store: Store, asked: OneSubscriber) -> Position:
 
 def _remember(store: Store, asked: SubscriberAt) -> Position:
     if asked.cursor is None:
-        return Position(cursor=subscribers.position(store, asked.name))
+        return Position(cursor=starting_position(store, asked.name))
     subscribers.remember(store, asked.name, asked.cursor)
     return Position(cursor=asked.cursor)
 

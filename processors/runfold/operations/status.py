@@ -24,7 +24,7 @@ from runfold.features.runs.fast_clocks import FAST_CLOCKS
 from runfold.names import split
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, trouble
-from runfold.storage.redis import feed, offsets, rejects, relay, subscribers
+from runfold.storage.redis import control, feed, offsets, rejects, relay, subscribers
 from runfold.storage.redis.connection import describe, server_info, translated_errors
 from runfold.storage.redis.reads import fetch, reader
 from runfold.storage.redis.store import FORMAT, Store
@@ -114,6 +114,8 @@ def _kafka_status(store: Store, problems: list[str]) -> KafkaStatus:
         kafka.partitions = _partitions(store, cluster)
         kafka.lag = sum(partition.lag for partition in kafka.partitions)
         kafka.members = _members(cluster)
+        if cause := control.trouble(store):
+            problems.append(f"Policies and subscribers' names would not outlast a loss of Redis: {cause}")
     except Unavailable as error:
         problems.append(str(error))
     problems += _kafka_problems(kafka)
@@ -190,5 +192,7 @@ def _store_problems(found: Status) -> Iterator[str]:
         share = found.store.memory_bytes / limit
         yield f"Redis uses {share:.0%} of its maxmemory, where folding pauses: raise it, or set RUNFOLD_RETENTION"
     for subscriber in found.feed.subscribers:
-        if subscriber.lag > found.feed.length:
+        if feed.is_lost(subscriber.cursor):
+            yield f"Redis lost the position of subscriber {subscriber.name!r}, which may have missed changes"
+        elif subscriber.lag > found.feed.length:
             yield f"Subscriber {subscriber.name!r} fell behind the feed's start, and has missed changes"

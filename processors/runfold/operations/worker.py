@@ -20,12 +20,14 @@ from typing import NamedTuple
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.kafka.cluster import Cluster
+from runfold.kafka.control import ControlTopic
 from runfold.kafka.publisher import Publisher
 from runfold.kafka.reader import GroupReader, Spans, StartOver, Taken
 from runfold.kafka.relay import Relay
 from runfold.kafka.rounds import Rounds
 from runfold.kafka.topics import ensure_topics
 from runfold.kafka.watermark import Watermark
+from runfold.operations.control import Reconciler
 from runfold.operations.health import check_exposure, health_port
 from runfold.operations.upkeep import tidy
 from runfold.pipeline import counters
@@ -58,6 +60,7 @@ def run_worker(
     with ExitStack() as stack:
         store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
         cluster = ensure_topics(settings)
+        stack.enter_context(Reconciler(store, ControlTopic(cluster)))
         watermark = Watermark(cluster, store)
         rounds = stack.enter_context(Rounds(store, watermark))
         worker = _Worker(cluster, store, watermark, rounds, stop)

@@ -92,6 +92,22 @@ def test_redirects_are_not_followed(store, notifying, receiver):
     assert elsewhere.requests == []
 
 
+def test_a_lost_position_is_reported_and_what_follows_is_sent(store, notifying, receiver):
+    hook = receiver()
+    with notifying(ALL, hook=hook):
+        pass
+    names = list(subscribers.positions(store))
+    store.write(("DEL", store.key("subscribers")))
+    subscribers.mark_lost(store, names)
+    publish(store, event("missed"))
+    with notifying(ALL, hook=hook):
+        eventually(lambda: hook.requests)
+        publish(store, event("next"))
+        eventually(lambda: len(hook.requests) == 2)
+    assert hook.run_ids() == [None, "next"]
+    assert "lost the record" in hook.alerts()[0]["data"]["body"]
+
+
 def test_a_trimmed_feed_is_reported_and_what_is_left_is_sent(store, notifying, receiver, caplog):
     hook = receiver()
     with notifying(ALL, hook=hook):

@@ -11,6 +11,7 @@ from runfold.interfaces.alerts.config import Rule
 from runfold.interfaces.alerts.destinations import NotDelivered, Send
 from runfold.interfaces.alerts.messages import Alert, gap_alert
 from runfold.interfaces.alerts.selection import alert_for
+from runfold.operations.control import starting_position
 from runfold.operations.queries import Queries
 from runfold.storage.redis import feed, subscribers
 from runfold.storage.redis.store import Store
@@ -39,7 +40,7 @@ class Sender:
 
     def __init__(self, store: Store, name: str, rule: Rule, send: Send, stop: threading.Event) -> None:
         self._store, self._name, self._rule, self._send, self._stop = store, name, rule, send, stop
-        self._cursor = subscribers.position(store, name)
+        self._cursor = starting_position(store, name)
 
     def run(self) -> None:
         away = False
@@ -89,7 +90,9 @@ class Sender:
     def _bridge_gap(self) -> None:
         """Say that the feed broke off, then go on from the earliest place that is known to be unsent."""
         oldest = feed.read(self._store, None, 0).next
-        if feed.sequence_of(self._cursor) < feed.sequence_of(oldest):
+        if feed.is_lost(self._cursor):
+            cause, resume = "Redis lost the record of which alerts were sent", feed.head(self._store)
+        elif feed.sequence_of(self._cursor) < feed.sequence_of(oldest):
             cause, resume = "The feed was trimmed past unsent changes (see RUNFOLD_FEED_LENGTH)", oldest
         else:
             cause, resume = "Redis lost the end of the feed", self._surviving_position()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runfold.config.toml_files import read_config
-from runfold.errors import InvalidInput
+from runfold.errors import InvalidInput, Unavailable
 from runfold.interfaces.cli import output
 from runfold.interfaces.cli.reading import PATIENCE_SECONDS, open_store
 from runfold.interfaces.cli.text import say, visible
@@ -28,6 +28,7 @@ def apply(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE
     Example: runfold policies apply policies.toml
     """
     from runfold.config.policies import parse_policies
+    from runfold.operations.control import copy_now
     from runfold.pipeline.derive import settle
 
     text = read_config(file)
@@ -42,6 +43,10 @@ def apply(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE
         if not store.settings.kafka_bootstrap_servers:
             settle(store, patience=PATIENCE_SECONDS)
         output.line(f"Applied the policies: {len(applied.dataset)} for datasets, {len(applied.job)} for jobs.")
+        try:
+            copy_now(store)
+        except Unavailable as error:
+            say(f"note: They are only in Redis until a worker can copy them. {error}", "yellow")
         _point_out_unmatched(store)
 
 

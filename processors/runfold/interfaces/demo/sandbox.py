@@ -60,7 +60,7 @@ def open_sandbox(given: Settings) -> Iterator[Sandbox]:
             "retention": None,
             "feed_length": Settings.model_fields["feed_length"].default,
             "group_id": name,
-            **{f"{kind}_topic": f"{name}.{kind}" for kind in ("events", "changes", "rejects")},
+            **{f"{kind}_topic": f"{name}.{kind}" for kind in ("events", "changes", "rejects", "control")},
         }
         settings = given.model_copy(update=own)
         if given.kafka_bootstrap_servers:
@@ -99,7 +99,7 @@ def _in_process_broker() -> Iterator[str]:
 def _deleting_topics(settings: Settings) -> Iterator[None]:
     Cluster(settings)  # It says so clearly if the brokers are away.
     admin = create(AdminClient, admin_config(settings))
-    names = [settings.events_topic, settings.changes_topic, settings.rejects_topic]
+    names = [settings.events_topic, settings.changes_topic, settings.rejects_topic, settings.control_topic]
     try:
         yield
     finally:

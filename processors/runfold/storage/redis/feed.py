@@ -5,6 +5,7 @@ again after Redis loses its tail; the random number is how a cursor from before 
 """
 
 import re
+import secrets
 from typing import NamedTuple
 
 from runfold.errors import CursorGone, InvalidInput
@@ -13,7 +14,7 @@ from runfold.storage.redis.store import Store
 START = "0"
 """The cursor before the first change."""
 
-_CURSOR = re.compile(r"0|[1-9]\d{0,15}-\d{1,19}", re.ASCII)
+_CURSOR = re.compile(r"0|(0|[1-9]\d{0,15})-\d{1,19}", re.ASCII)
 _LONGEST_WAIT_SECONDS = 5
 _READ_AT_ONCE = 10_000
 
@@ -32,6 +33,15 @@ def sequence_of(cursor: str) -> int:
     return int(cursor.partition("-")[0])
 
 
+def lost_cursor() -> str:
+    """It stands for a position that Redis lost. No change has it, so whoever reads from it is told."""
+    return f"0-{secrets.randbits(48)}"
+
+
+def is_lost(cursor: str) -> bool:
+    return cursor.startswith("0-")
+
+
 def head(store: Store) -> str:
     return store.meta("feed_head") or START
 
@@ -44,6 +54,8 @@ def predates_outcomes(store: Store, cursor: str) -> bool:
 def read(store: Store, after: str | None, limit: int) -> FeedPage:
     """The changes that follow a cursor; with none, the oldest that are kept."""
     position = 0 if after is None else sequence_of(after)
+    if after is not None and is_lost(after):
+        raise CursorGone("Redis lost this subscriber's position: read the views, then subscribe anew from a cursor")
     reply = store.call("feed_read", position, limit)
     trimmed, newest = reply[0].decode(), reply[1].decode()
     cursor = trimmed if after is None else after

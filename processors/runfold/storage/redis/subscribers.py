@@ -1,16 +1,24 @@
 """Where each named subscriber has got to in the feed."""
 
+import time
+from collections.abc import Collection
+
 from runfold.errors import InvalidInput
 from runfold.storage.redis import feed
 from runfold.storage.redis.store import Store
 
 _LONGEST_NAME = 200
+_MOST_FORGOTTEN = 1_000
 
 
 def _checked(name: str) -> str:
     if not 0 < len(name) <= _LONGEST_NAME:
         raise InvalidInput(f"A subscriber's name must have 1 to {_LONGEST_NAME} characters")
     return name
+
+
+def is_known(store: Store, name: str) -> bool:
+    return bool(store.command("HEXISTS", store.key("subscribers"), _checked(name)))
 
 
 def position(store: Store, name: str) -> str:
@@ -28,7 +36,29 @@ def remember(store: Store, name: str, cursor: str) -> None:
 
 
 def forget(store: Store, name: str) -> None:
-    store.write(("HDEL", store.key("subscribers"), name))
+    """The name is noted until the copy in `control` has dropped it too, or it would come back as lost."""
+    forgotten = store.key("subscribers-forgotten")
+    store.write(
+        ("HDEL", store.key("subscribers"), _checked(name)),
+        ("ZADD", forgotten, time.time(), name),
+        ("ZREMRANGEBYRANK", forgotten, 0, -_MOST_FORGOTTEN - 1),
+    )
+
+
+def finish_forgetting(store: Store, forgotten: Collection[str]) -> None:
+    if forgotten:
+        store.write(("ZREM", store.key("subscribers-forgotten"), *forgotten))
+
+
+def mark_lost(store: Store, lost: Collection[str]) -> None:
+    if lost:
+        store.write(*(("HSETNX", store.key("subscribers"), name, feed.lost_cursor()) for name in lost))
+
+
+def names(store: Store) -> tuple[set[str], set[str]]:
+    """Those with a position, and those that are being forgotten."""
+    known = set(positions(store))
+    return known, {name.decode() for name in store.command("ZRANGE", store.key("subscribers-forgotten"), 0, -1)}
 
 
 def positions(store: Store) -> dict[str, str]:

@@ -1,0 +1,62 @@
+"""What no event can bring back, the policies and subscribers' names, and keeping a copy of it outside Redis."""
+
+import re
+from collections.abc import Mapping
+from typing import Protocol
+
+from runfold.storage.redis import subscribers
+from runfold.storage.redis.store import SavedPolicies, Store
+
+# Each version has its own key, so a slow writer of an old one cannot replace a newer.
+_POLICIES = re.compile(r"policies/(\d{1,16})", re.ASCII)
+_SUBSCRIBER = "subscriber/"
+_TROUBLE_SECONDS = 60
+
+Edits = dict[str, str | None]
+"""None deletes a key."""
+
+
+class Copy(Protocol):
+    def read(self) -> Mapping[str, str]:
+        """It includes every write that has returned, in any process."""
+
+    def write(self, edits: Edits) -> None:
+        """Return once they are durable."""
+
+
+def reconcile(store: Store, copy: Copy) -> None:
+    """Give each what it lacks. Any number of processes may do this at once."""
+    # The store is read first: a name that it has finished forgetting is then gone from the copy too.
+    policies, (known, forgotten) = store.saved_policies(), subscribers.names(store)
+    records = copy.read()
+    names = {key.removeprefix(_SUBSCRIBER) for key in records if key.startswith(_SUBSCRIBER)}
+    subscribers.mark_lost(store, names - known - forgotten)
+    edits = _reconcile_policies(store, policies, records)
+    edits |= {_SUBSCRIBER + name: "" for name in known - names}
+    edits |= {_SUBSCRIBER + name: None for name in (names & forgotten) - known}
+    if edits:
+        copy.write(edits)
+    subscribers.finish_forgetting(store, forgotten)
+
+
+def _reconcile_policies(store: Store, stored: SavedPolicies | None, records: Mapping[str, str]) -> Edits:
+    keys = {int(found[1]): key for key in records if (found := _POLICIES.fullmatch(key))}
+    newest = max(keys, default=-1)
+    if stored is not None and stored.version > newest:
+        return {f"policies/{stored.version}": stored.text}
+    if keys and stored != (records[keys[newest]], newest):
+        store.save_policies(records[keys[newest]], newest)
+    return {key: None for version, key in keys.items() if version < newest}
+
+
+def trouble(store: Store) -> str | None:
+    """Why the copy is not being kept."""
+    cause: bytes | None = store.command("GET", store.key("control-trouble"))
+    return None if cause is None else cause.decode()
+
+
+def note_trouble(store: Store, cause: str | None) -> None:
+    if cause is not None:
+        store.write(("SET", store.key("control-trouble"), cause, "EX", _TROUBLE_SECONDS))
+    elif trouble(store) is not None:
+        store.write(("DEL", store.key("control-trouble")))

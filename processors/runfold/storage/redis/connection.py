@@ -14,7 +14,7 @@ from redis.sentinel import MasterNotFoundError, Sentinel
 from runfold.errors import InvalidInput, Unavailable
 from runfold.settings import Settings
 from runfold.storage.redis.address import Address, parse_address
-from runfold.storage.redis.embedded import embedded_server, store_folder
+from runfold.storage.redis.embedded import disk_trouble, embedded_server, store_folder
 
 Client: TypeAlias = Redis | RedisCluster
 
@@ -106,7 +106,8 @@ def translated_errors(settings: Settings) -> Iterator[None]:
             raise
         address = _address(settings)
         if address is None:
-            message = f"The store in {store_folder(settings.data_dir)} (RUNFOLD_DATA_DIR) {trouble}"
+            folder = store_folder(settings.data_dir)
+            message = f"The store in {folder} (RUNFOLD_DATA_DIR) {disk_trouble(folder) or trouble}"
         else:
             message = f"Redis at {address} (RUNFOLD_REDIS_URL) {trouble}"
         raise Unavailable(" ".join(message.split())) from None

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -19,10 +20,27 @@ from runfold.storage.redis import supervisor
 _LONGEST_SOCKET_PATH = 103  # Linux holds 107 bytes, macOS 103.
 _START_SECONDS = 30
 _SUPERVISOR_CHECK_SECONDS = 0.5
+_FULL_BELOW_BYTES = 1024 * 1024
+_WRITE_FAILED = re.compile(rb"Can't (recover from AOF write error|persist AOF)")
 
 
 def store_folder(data_dir: Path) -> Path:
     return data_dir.expanduser().absolute() / "store"
+
+
+def disk_trouble(folder: Path) -> str | None:
+    """Redis exits when it cannot write, so a client sees only that it has gone. A full disk takes no log either."""
+    with suppress(OSError):
+        free = shutil.disk_usage(folder).free
+        if free < _FULL_BELOW_BYTES or _WRITE_FAILED.search(
+            (folder / supervisor.LOG).read_bytes().rpartition(b"Server initialized")[2]
+        ):
+            disk = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.is_mount())
+            return (
+                f"cannot write to the disk mounted at {disk}, which has {free / 1e6:,.1f} MB free: "
+                "make room, or raise the quota or file size limit"
+            )
+    return None
 
 
 @contextmanager
@@ -90,6 +108,8 @@ def _wait_until_ready(program: str, folder: Path, path: Path) -> None:
         if reply.startswith(b"-LOADING"):  # A large store takes as long as it takes.
             deadline = time.monotonic() + _START_SECONDS
         if supervisors_started > 1 or time.monotonic() > deadline:
+            if trouble := disk_trouble(folder):
+                raise Unavailable(f"The store in {folder} (RUNFOLD_DATA_DIR) {trouble}")
             raise Unavailable(
                 f"The store did not start: see {folder / supervisor.LOG}, or set another RUNFOLD_DATA_DIR"
             )

@@ -21,6 +21,10 @@ class Name(View):
 class Node(Name):
     type: Literal["dataset", "job"]
 
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.type, self.namespace, self.name
+
 
 class Page(View, Generic[Item]):
     items: list[Item]

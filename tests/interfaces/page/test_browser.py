@@ -84,6 +84,21 @@ def test_nothing_in_trouble_looks_well(page, server):
     expect(page.locator("header.heading .good")).to_have_text("Up to date")
 
 
+def test_the_graph_dashes_a_past_edge_of_a_current_job(page, server):
+    publish(
+        server,
+        [
+            event("COMPLETE", "1", "load", reads=["raw"], writes=["old"], seconds_ago=30),
+            event("COMPLETE", "2", "load", reads=["raw"], writes=["new"], seconds_ago=20),
+            event("COMPLETE", "3", "report", reads=["old", "new"], writes=["summary"]),
+        ],
+    )
+    page.goto(address(server, "dataset", namespace="db", name="summary"))
+    expect(page.locator(".edge")).to_have_count(6)
+    expect(page.locator(".edge.past")).to_have_count(1)
+    expect(page.locator(".node.past")).to_have_count(0)
+
+
 def test_a_live_change_does_not_call_a_partly_failed_run_a_success(page, server):
     publish(server, [event("COMPLETE", "app", "app")])
     page.goto(server.url)

@@ -9,7 +9,6 @@ from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.output import Cell, Styled, joined
 
 if TYPE_CHECKING:
-    from runfold.engine.models import Node
     from runfold.features.lineage.models import Lineage, LineageNode
 
 _DEEPEST_BRANCH = 16
@@ -18,12 +17,8 @@ _DEEPEST_BRANCH = 16
 
 def _numbered(view: "Lineage") -> tuple[int, dict[tuple[int, int], bool]]:
     """The start and the edges, as positions in `nodes`, and whether each edge is past."""
-
-    def key(node: "Node") -> tuple[str, str, str]:
-        return node.type, node.namespace, node.name
-
-    numbers = {key(node): number for number, node in enumerate(view.nodes)}
-    return numbers[key(view.start)], {(numbers[key(one.from_)], numbers[key(one.to)]): one.past for one in view.edges}
+    numbers = {node.key: number for number, node in enumerate(view.nodes)}
+    return numbers[view.start.key], {(numbers[one.from_.key], numbers[one.to.key]): one.past for one in view.edges}
 
 
 def show_tree(view: "Lineage", direction: str) -> None:

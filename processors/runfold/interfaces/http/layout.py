@@ -27,6 +27,8 @@ class Arrow(View):
     curve: list[Point]
     """The control points of a chain of cubic Bézier curves."""
     tip: Point
+    past: bool
+    """It comes from a dataset's last write, not from a current job."""
 
 
 class Layout(View):
@@ -39,22 +41,18 @@ class Layout(View):
     """Only the nodes nearest to the start are here."""
 
 
-def _key(node: Node) -> tuple[str, str, str]:
-    return node.type, node.namespace, node.name
-
-
 def _nearest(lineage: Lineage) -> list[LineageNode]:
     neighbours = defaultdict(list)
     for edge in lineage.edges:
-        neighbours[_key(edge.from_)].append(_key(edge.to))
-        neighbours[_key(edge.to)].append(_key(edge.from_))
-    order = [_key(lineage.start)]
+        neighbours[edge.from_.key].append(edge.to.key)
+        neighbours[edge.to.key].append(edge.from_.key)
+    order = [lineage.start.key]
     seen = set(order)
     for key in order:
         order += [other for other in dict.fromkeys(neighbours[key]) if other not in seen]
         seen.update(neighbours[key])
     kept = set(order[:MOST_NODES])
-    return [node for node in lineage.nodes if _key(node) in kept]
+    return [node for node in lineage.nodes if node.key in kept]
 
 
 def _size(node: Node) -> tuple[int, int]:
@@ -67,22 +65,22 @@ def _size(node: Node) -> tuple[int, int]:
 
 def layout_of(lineage: Lineage) -> Layout:
     nodes = _nearest(lineage)
-    places = {_key(node): place for place, node in enumerate(nodes)}
-    ends = [(_key(edge.from_), _key(edge.to)) for edge in lineage.edges]
-    edges = tuple((places[tail], places[head]) for tail, head in ends if tail in places and head in places)
+    places = {node.key: place for place, node in enumerate(nodes)}
+    shown = [edge for edge in lineage.edges if edge.from_.key in places and edge.to.key in places]
+    edges = tuple((places[edge.from_.key], places[edge.to.key]) for edge in shown)
     sizes = tuple(map(_size, nodes))
     size, centres, routes = _lay_out(sizes, edges)
     return Layout(
         width=size[0],
         height=size[1],
-        start=places[_key(lineage.start)],
+        start=places[lineage.start.key],
         boxes=[
             Box(node=node, x=x - width / 2, y=y - height / 2, width=width, height=height)
             for node, (x, y), (width, height) in zip(nodes, centres, sizes, strict=True)
         ],
         arrows=[
-            Arrow(tail=tail, head=head, curve=curve, tip=tip)
-            for (tail, head), (*curve, tip) in zip(edges, routes, strict=True)
+            Arrow(tail=tail, head=head, curve=curve, tip=tip, past=edge.past)
+            for edge, (tail, head), (*curve, tip) in zip(shown, edges, routes, strict=True)
         ],
         truncated=lineage.truncated or len(nodes) < len(lineage.nodes),
     )

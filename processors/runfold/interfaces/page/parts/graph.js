@@ -57,11 +57,11 @@ function nodeLink({ node, x, y, width, height }, index, isStart, params) {
   );
 }
 
-function edgePath({ tail, head, curve, tip }, boxes) {
+function edgePath({ tail, head, curve, tip, past }) {
   const [first, ...rest] = curve;
   return svg("path.edge", {
     key: `${tail} ${head}`,
-    class: (boxes[tail].node.past || boxes[head].node.past) && "past",
+    class: past && "past",
     "data-ends": `${tail} ${head}`,
     d: `M${first}C${rest.join(" ")}L${tip}`,
     "marker-end": "url(#arrow)",
@@ -140,7 +140,7 @@ function drawing(layout, params) {
         "svg",
         { width, height, "aria-hidden": "true" },
         arrowhead,
-        layout.arrows.map((arrow) => edgePath(arrow, layout.boxes)),
+        layout.arrows.map(edgePath),
       ),
       layout.boxes.map((box, index) => nodeLink(box, index, index === layout.start, params)),
     ),

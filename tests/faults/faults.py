@@ -265,7 +265,7 @@ FAULTS = {
     "reply lost after a commit": (partial(lose_reply, "commit"), 20),
     "reply lost after an offset": (partial(lose_reply, "offsets_advance"), 10),
     "reply lost after a claim": (partial(lose_reply, "claim"), 6),
-    "reply lost after the relay's lease": (partial(lose_reply, "relay"), 6),
+    "reply lost after the relay's position": (partial(lose_reply, "relay"), 6),
     "Kafka restarted": (partial(restart_kafka, "stop"), 2),
     "Kafka killed": (partial(restart_kafka, "kill"), 1),
     "partitions added": (add_partitions, 6),

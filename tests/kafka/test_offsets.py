@@ -49,17 +49,23 @@ def test_no_offset_advances_over_a_batch_that_the_store_partly_lost(store, loss)
 
 def test_the_relay_has_one_holder_and_never_moves_to_a_lost_change(store):
     first = start_run(store, "a")
-    assert relay.hold(store, "one") == feed.START
-    assert relay.hold(store, "two", (feed.START, first)) is None
-    assert relay.hold(store, "one", (feed.START, "1-42")) == feed.START
-    assert relay.hold(store, "one", (feed.START, first)) == first
-    relay.release(store, "one")
-    assert relay.hold(store, "two") == first
+    one, two = relay.lease(store), relay.lease(store)
+    assert one.take() and not two.take()
+    assert relay.advance(two, (feed.START, first)) is None
+    assert relay.advance(one, (feed.START, "1-42")) == feed.START
+    assert relay.advance(one, (feed.START, first)) == first
+    one.give_up()
+    assert two.take() and relay.advance(two) == first
+
+
+def relay_once(store, copied=("", "")):
+    lease = relay.lease(store)
+    assert lease.take() and relay.advance(lease, copied)
 
 
 def test_trimming_never_passes_the_relay(store):
     cursors = [start_run(store, run_id) for run_id in "abcd"]
-    relay.hold(store, "one", (feed.START, cursors[0]))
+    relay_once(store, (feed.START, cursors[0]))
     tidy(store)
     assert [cursor for cursor, _ in feed.read(store, None, 10).changes] == cursors[1:]
 
@@ -68,7 +74,7 @@ def test_trimming_never_passes_the_relay(store):
 def test_upkeep_rings_alarms_only_in_a_store_that_has_no_workers(settings, has_workers):
     with Store.open(settings) as store:
         if has_workers:
-            relay.hold(store, "one")
+            relay_once(store)
         store.save_policies('[[job]]\nnamespace = "*"\nname = "*"\nsilent_after = "1s"')
         fold(store, [Incoming(run_event("quiet", eventTime="2026-01-01T00:00:00Z"), "test")])
         upkeep = Upkeep(store)

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from confluent_kafka import TopicPartition
 
-from runfold.errors import InvalidInput
-from runfold.operations.rebuild import rebuild
-from runfold.storage.redis import feed
+from runfold.errors import InvalidInput, Unavailable
+from runfold.operations.rebuild import _Rebuild, rebuild
+from runfold.pipeline.derive import derive
+from runfold.storage.redis import feed, generations, offsets
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment, histories, run_event
 from tests.oracle import POLICIES
@@ -92,3 +93,36 @@ def test_a_rebuild_refuses_when_events_never_went_through_the_topic(deployment):
     deployment.settle()
     assert [run.state for run in deployment.queries.runs().items] == ["RUNNING", "FAILED"]
     assert generations_in(deployment.store) == {b"0"}
+
+
+@pytest.fixture
+def idle_store(kafka_settings, runfold):
+    with Store.open(kafka_settings) as store:
+        Deployment(store, runfold)
+        yield store
+
+
+def test_a_rebuild_holds_derivation_for_as_long_as_it_takes(idle_store, monkeypatch):
+    def take_long(_):
+        idle_store.save_policies(POLICIES)
+        time.sleep(1.5)
+        assert derive(idle_store) is None
+
+    monkeypatch.setattr(generations, "_PAUSE_MS", 700)
+    monkeypatch.setattr(_Rebuild, "_keep_alarms_as_announced", take_long)
+    rebuild(idle_store, lambda done, total: None)
+    assert idle_store.meta("generation") and derive(idle_store)
+
+
+@pytest.mark.parametrize(("lease", "go_on"), [("round", derive), ("pause", offsets.open_receipt)])
+def test_a_rebuild_does_not_switch_once_a_worker_has_gone_on(idle_store, monkeypatch, lease, go_on):
+    def freeze(_):
+        idle_store.save_policies(POLICIES)
+        idle_store.command("DEL", idle_store.key(f"0:{lease}-lease"))
+        assert go_on(idle_store)
+
+    monkeypatch.setattr(_Rebuild, "_keep_alarms_as_announced", freeze)
+    with pytest.raises(Unavailable, match="nothing was switched"):
+        rebuild(idle_store, lambda done, total: None)
+    assert generations_in(idle_store) == {b"0"}
+    assert offsets.open_receipt(idle_store) and derive(idle_store) is not None

@@ -39,7 +39,7 @@ def deriver(settings, fault):
 
 def claim_and_die(store):
     assert store.call("claim", "token", wall_clock.now(), 3_000, 100, "", 60)[0]
-    store.command("DEL", store.key("0:lease"))
+    store.command("DEL", store.key("0:round-lease"))
 
 
 @pytest.fixture
@@ -138,8 +138,8 @@ def test_outages_count_against_no_dirty_key(store, monkeypatch, lost):
     call = Store.call
 
     def go_away(self, script, *arguments):
-        reply = None if script == "lease" else call(self, script, *arguments)
-        if script in (lost, "lease"):
+        reply = None if script in ("lease", "unclaim") else call(self, script, *arguments)
+        if script in (lost, "lease", "unclaim"):
             raise Unavailable("Redis went away")
         return reply
 
@@ -149,7 +149,7 @@ def test_outages_count_against_no_dirty_key(store, monkeypatch, lost):
         for _ in range(20):
             with suppress(Unavailable):
                 derive(store)
-            assert store.command("DEL", store.key("0:lease"))
+            assert store.command("DEL", store.key("0:round-lease"))
     assert status(store).problems == []
     settle(store)
     assert (jobs(store), backlog(store)) == (["a"], (0, 0))
@@ -179,6 +179,6 @@ def test_dirty_keys_that_wait_are_a_problem_only_if_something_should_be_deriving
         assert stalls(with_broker) and not stalls(store)
         store.call("claim", "token", "try", 60_000, 1, "", 60)
         assert stalls(store)
-        store.call("lease", "token", 0)
+        store.call("lease", "give up", "round", "token", 0)
         derive(store)
         assert backlog(store).dirty_keys and not stalls(with_broker)

@@ -67,7 +67,7 @@ def test_a_round_that_was_overtaken_writes_nothing(store, monkeypatch):
         stale = read(*arguments)
         if arguments[2] and any(stale[1]):
             monkeypatch.undo()
-            store.command("DEL", store.key("0:lease"))
+            store.command("DEL", store.key("0:round-lease"))
             deliver(store, run_event("r2", "FAIL", 2))
         return stale
 

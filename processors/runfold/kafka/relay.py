@@ -5,14 +5,13 @@ holder that wakes up late, a change's first copy never follows a later change wi
 """
 
 import logging
-import secrets
 from contextlib import suppress
 from zlib import crc32
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 from msgspec import Struct, json
 
-from runfold.errors import CursorGone, Unavailable
+from runfold.errors import CursorGone
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.config import create, producer_config
 from runfold.pipeline.background import Background
@@ -61,24 +60,27 @@ def key_of_change(line: bytes) -> bytes:
 
 class Relay(Background):
     def __init__(self, cluster: Cluster, store: Store) -> None:
-        super().__init__("The relay", self._copy)
+        super().__init__("The relay", self._offer)
         self._cluster, self._store = cluster, store
         self._topic = cluster.settings.changes_topic
-        self._token = secrets.token_hex(8)
-        self._producer: Producer | None = None
+        self._lease = relay.lease(store)
         self._partitions = 0
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
-        with suppress(Unavailable):
-            relay.release(self._store, self._token)
+        self._lease.give_up()  # The thread may still be waiting for Kafka.
 
-    def _copy(self) -> float:
-        position = relay.hold(self._store, self._token)
-        if position is None:
-            self._producer = None
-            return _STANDBY_SECONDS
-        producer = self._producer if self._producer is not None else self._connect()
+    def _offer(self) -> float:
+        """After any failure the lease is given up, since another worker may have better luck."""
+        if self._lease.take():
+            with self._lease.held():
+                producer = self._connect()
+                while not self._stopping and (position := relay.advance(self._lease)) is not None:
+                    self._copy(producer, position)
+                    self.outage.clear()
+        return _STANDBY_SECONDS
+
+    def _copy(self, producer: Producer, position: str) -> None:
         try:
             page = feed.read(self._store, position, _PAGE)
         except CursorGone:
@@ -87,19 +89,17 @@ class Relay(Background):
                 log.error("The feed was trimmed past the relay, so topic %s lacks some changes", self._topic)
         if page.changes:
             self._deliver(producer, [line for _, line in page.changes])
-            relay.hold(self._store, self._token, (position, page.next))
+            relay.advance(self._lease, (position, page.next))
         else:
             producer.poll(0)
         if page.next == page.head:
             feed.wait(self._store, page.next, _WAIT_SECONDS)
-        return 0
 
     def _connect(self) -> Producer:
         self._partitions = self._cluster.ensure(self._topic).partitions
         config = producer_config(self._cluster.settings)
         config.pop("delivery.timeout.ms", None)  # Another name for the timeout, and a timeout leaves a gap.
-        self._producer = create(Producer, config | _ORDERED)
-        return self._producer
+        return create(Producer, config | _ORDERED)
 
     def _deliver(self, producer: Producer, lines: list[bytes]) -> None:
         by_partition: dict[int, list[tuple[bytes, bytes]]] = {}
@@ -107,7 +107,6 @@ class Relay(Background):
             key = key_of_change(line)
             by_partition.setdefault(crc32(key) % self._partitions, []).append((key, line))
         reports: list[KafkaError | None] = []
-        self._producer = None  # Unless all goes well, the next attempt starts afresh.
         try:
             for partition, (*earlier, (last_key, last_line)) in by_partition.items():
                 for key, line in earlier:
@@ -122,4 +121,3 @@ class Relay(Background):
                 producer.purge()
                 producer.flush(0)
             raise self._cluster.unavailable(error.args[0], self._topic) from None
-        self._producer = producer

@@ -4,7 +4,6 @@ The switch happens with the workers paused and both generations at the same offs
 twice and none skipped.
 """
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -56,8 +55,8 @@ def rebuild(store: Store, progress: Callable[[int, int], None]) -> int:
     """Return how many events were folded. `progress` gets the number done and the total."""
     if not store.settings.kafka_bootstrap_servers:
         raise InvalidInput("A rebuild reads the events topic: set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS")
-    with generations.new_generation(store) as staged:
-        return _Rebuild(store, staged, progress).run()
+    with generations.NewGeneration(store) as generation:
+        return _Rebuild(store, generation, progress).run()
 
 
 def _refusal(cause: str) -> InvalidInput:
@@ -65,13 +64,15 @@ def _refusal(cause: str) -> InvalidInput:
 
 
 class _Rebuild:
-    def __init__(self, live: Store, staged: Store, progress: Callable[[int, int], None]) -> None:
-        self._live, self._staged, self._progress = live, staged, progress
+    def __init__(
+        self, live: Store, generation: generations.NewGeneration, progress: Callable[[int, int], None]
+    ) -> None:
+        self._live, self._generation, self._progress = live, generation, progress
+        self._staged = generation.begin()
         self._cluster = Cluster(live.settings)
         self._topic = self._cluster.topic(live.settings.events_topic)
         self._starts = self._cluster.starts(self._topic)
         self._folded = 0
-        self._paused = False
 
     def run(self) -> int:
         self._refuse_if_records_expired()
@@ -85,18 +86,18 @@ class _Rebuild:
         self._catch_up()
         self._derive()
 
-        self._pause_workers()
+        self._generation.pause_folding()
         self._catch_up()
         for table, keys in suspects.items():
             read = reader(self._live)
             if missing := self._uncovered(table, read.run(read.many(table, keys))):
                 raise _refusal(f"up to the workers' offsets, it lacks events of {len(missing):,} {table.name}s")
-        settle(self._live, patience=2)
-        generations.pause(self._live, derivation_too=True)
+        settle(self._live)  # Whatever it had yet to announce would never be.
+        self._generation.pause_derivation()
         self._derive()
         self._keep_alarms_as_announced()
         self._derive()
-        if not generations.switch(self._live, self._staged, self._topic.id):
+        if not self._generation.switch(self._staged, self._topic.id):
             raise Unavailable("The workers did not stay paused, so nothing was switched: run the rebuild again")
         return self._folded
 
@@ -114,7 +115,7 @@ class _Rebuild:
     def _keep_expired_runs_expired(self) -> None:
         for page in generations.scan(self._live, RUNS):
             commit_facts(self._staged, {RUNS: {run_id: run for run_id, run in page.items() if run.expired}})
-            self._keep_going()
+            self._generation.check()
 
     def _catch_up(self) -> int:
         """Fold as far as the live views have. Return how far that was."""
@@ -126,7 +127,7 @@ class _Rebuild:
             fold(self._staged, events, receipt)
             self._folded += len(events)
             self._progress(self._folded, total)
-            self._keep_going()
+            self._generation.check()
         moves = {number: (done[number], end) for number, end in wanted.items()}
         if not offsets.advance(self._staged, receipt, self._topic.id, moves):
             raise Unavailable("Redis lost part of the rebuild, so nothing was switched: run it again")
@@ -135,17 +136,12 @@ class _Rebuild:
     def _uncovered(self, table: Table[Any], live: dict[str, Any]) -> list[str]:
         read = reader(self._staged)
         rebuilt = read.run(read.many(table, live))
-        self._keep_going()
+        self._generation.check()
         return [
             key
             for key, fact in live.items()
             if not (_COVERED[table](fact, rebuilt[key]) if key in rebuilt else getattr(fact, "expired", False))
         ]
-
-    def _pause_workers(self) -> None:
-        self._paused = True
-        while generations.pause(self._live):
-            time.sleep(0.02)
 
     def _keep_alarms_as_announced(self) -> None:
         """No alarm rings during a rebuild, so each would otherwise ring again after it."""
@@ -159,9 +155,4 @@ class _Rebuild:
 
     def _derive(self) -> None:
         while derive(self._staged) != 0:
-            self._keep_going()
-
-    def _keep_going(self) -> None:
-        generations.keep_alive(self._staged)
-        if self._paused:
-            generations.pause(self._live)
+            self._generation.check()

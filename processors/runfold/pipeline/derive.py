@@ -1,8 +1,6 @@
 """Running derivation rounds. Any process may; the store lets one round run at a time."""
 
 import logging
-import secrets
-import threading
 import time
 import traceback
 from collections.abc import Mapping, Sequence
@@ -22,6 +20,7 @@ from runfold.features.registry import FEATURES
 from runfold.names import split
 from runfold.pipeline import wall_clock
 from runfold.storage.redis.commits import Commit
+from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import fetch
 from runfold.storage.redis.store import Store, Superseded
 
@@ -29,7 +28,6 @@ log = logging.getLogger(__name__)
 
 KEYS_A_ROUND = 12_000
 _LEASE_MS = 3_000
-_RENEWALS_A_LEASE = 6
 _LEASES_A_ROUND = 10
 _RETRY_SECONDS = 60
 _BUSY_PAUSE_SECONDS = 0.005
@@ -81,26 +79,26 @@ def derive(
     The stages after `through` are left for later rounds.
     The dirty keys of a round that fails stay in the store, which narrows them down (`lua/claim.lua`).
     """
-    token = secrets.token_hex(8)
-    attempt = _cut_short.pop(store, token)
+    lease = Lease(store, "round", _LEASE_MS)
+    attempt = _cut_short.pop(store, lease.token)
     try:
         claim = store.call(
-            "claim", token, attempt, _LEASE_MS, most, "" if watermark is None else watermark, _RETRY_SECONDS
+            "claim", lease.token, attempt, _LEASE_MS, most, "" if watermark is None else watermark, _RETRY_SECONDS
         )
         if claim is None:
             return None
-        dirty_keys, lease_ms, derived_to, policies, set_aside = claim
+        dirty_keys, lease.term_ms, derived_to, policies, set_aside = claim
         if set_aside:
             log.error("Deriving %s keeps failing, so it is set aside", _named(set_aside.decode()))
         if dirty_keys:
-            claimed = _ClaimedRound(store, token, lease_ms, parse_policies(policies.decode()), derived_to)
+            claimed = _ClaimedRound(lease, parse_policies(policies.decode()), derived_to)
             claimed.run([dirty_key.decode() for dirty_key in dirty_keys], through)
     except Superseded:
         return None
     except BaseException:
         _cut_short[store] = attempt
         with suppress(Unavailable):
-            store.call("lease", token, 0, attempt)
+            store.call("unclaim", lease.token, attempt)
         raise
     return len(dirty_keys)
 
@@ -123,17 +121,16 @@ async def run_stages(round_: Round, dirty: Sequence[str], through: Feature) -> N
 
 
 class _ClaimedRound:
-    def __init__(self, store: Store, token: str, lease_ms: int, policies: Policies, watermark: int | None) -> None:
-        self._store, self._token, self._lease_ms = store, token, lease_ms
+    def __init__(self, lease: Lease, policies: Policies, watermark: int | None) -> None:
+        self._store, self._lease = lease.store, lease
         self._policies, self._clock = policies, Clock(wall_clock.now(), watermark)
-        self._give_up_at = time.process_time() + _LEASES_A_ROUND * lease_ms / 1000
+        self._give_up_at = time.process_time() + _LEASES_A_ROUND * lease.term_ms / 1000
         """In CPU time, so that a busy machine does not count against the dirty keys."""
-        self._ended = threading.Event()
 
     def run(self, dirty_keys: list[str], through: Feature) -> None:
         try:
-            threading.Thread(target=self._keep_lease, name="Lease", daemon=True).start()
-            self._derive(dirty_keys, through).send(self._store, round_token=self._token)
+            with self._lease.renewing(as_long_as=self._has_time):
+                self._derive(dirty_keys, through).send(self._store, round_token=self._lease.token)
         except RunfoldError:
             raise
         except Exception as error:
@@ -142,18 +139,10 @@ class _ClaimedRound:
                 log.exception("Deriving %s failed", _named(dirty_keys[0]))
             else:
                 log.warning("Deriving %d views failed with %s", len(dirty_keys), type(error).__name__)
-            self._ended.set()
-            self._store.call("lease", self._token, 0)
-        finally:
-            self._ended.set()
+            self._lease.give_up()
 
-    def _keep_lease(self) -> None:
-        """On a thread, so that a dead round loses its lease soon and a slow one does not."""
-        pause = self._lease_ms / 1000 / _RENEWALS_A_LEASE
-        while not self._ended.wait(pause) and time.process_time() < self._give_up_at:
-            with suppress(RunfoldError):
-                if not self._store.call("lease", self._token, self._lease_ms):
-                    self._ended.set()
+    def _has_time(self) -> bool:
+        return time.process_time() < self._give_up_at
 
     def _derive(self, dirty_keys: list[str], through: Feature) -> Commit:
         read = Reader(self._fetch)
@@ -174,8 +163,8 @@ class _ClaimedRound:
     def _fetch(
         self, wanted: Mapping[Table[Any], Sequence[str]], queries: Sequence[Query]
     ) -> tuple[list[list[Any]], list[Any]]:
-        if self._ended.is_set():
+        if self._lease.is_lost:
             raise Superseded
-        if time.process_time() > self._give_up_at:
+        if not self._has_time():
             raise TimeoutError("The round ran out of time")
         return fetch(self._store, wanted, queries)

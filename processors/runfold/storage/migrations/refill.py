@@ -7,7 +7,6 @@ with no code of its own here. Each step can be repeated, and no other process is
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -15,14 +14,12 @@ from typing import Any, NamedTuple
 from runfold.engine.tables import Facts, FactTable
 from runfold.features.registry import FEATURES
 from runfold.features.runs.feature import FEATURE as RUNS
-from runfold.pipeline.background import Background
 from runfold.pipeline.derive import backlog, derive
 from runfold.storage.migrations.progress import Progress
 from runfold.storage.redis import offsets
 from runfold.storage.redis.announced import Announced, keep_as_announced
 from runfold.storage.redis.committing import commit_facts
-from runfold.storage.redis.store import Upgrading
-from runfold.storage.redis.upgrades import LEASE_SECONDS, Turn
+from runfold.storage.redis.upgrades import Turn
 
 _MARKS_A_ROUND = 4_000
 """Fewer than a worker's, so that the progress moves, and a busy machine ends each round in time."""
@@ -57,7 +54,7 @@ class FormerFormat:
 
 def refill(turn: Turn, former: FormerFormat, progress: Progress) -> None:
     try:
-        with Background("Holding the upgrade's lease", lambda: _renew(turn)):
+        with turn.lease.renewing():
             if not turn.is_filled():
                 _fill(turn, former, progress)
             if turn.staged.settings.redis_url is None:
@@ -65,14 +62,8 @@ def refill(turn: Turn, former: FormerFormat, progress: Progress) -> None:
                 turn.rewrite_append_only_file()
         turn.finish()
     except BaseException:
-        turn.give_up()
+        turn.lease.give_up()
         raise
-
-
-def _renew(turn: Turn) -> float:
-    with suppress(Upgrading):  # The work finds that out by itself.
-        turn.renew()
-    return LEASE_SECONDS / 6
 
 
 def _fill(turn: Turn, former: FormerFormat, progress: Progress) -> None:

@@ -1,52 +1,75 @@
 """Filling a second generation of views beside the live one, and switching to it."""
 
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from runfold.engine import keys as engine_keys
 from runfold.engine.tables import Table
 from runfold.errors import InvalidInput, Unavailable
+from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import decoder, hash_of
 from runfold.storage.redis.store import Store
 
-_LOCK_MS = 60_000
+_REBUILD_MS = 60_000
 _PAUSE_MS = 10_000
 
 
-@contextmanager
-def new_generation(live: Store) -> Iterator[Store]:
+class NewGeneration(ExitStack):
     """An empty generation. Whichever of the two is not live at the end is deleted, as is any that a crash left."""
-    staged = Store(live.client, live.settings, str(1 + secrets.randbelow(9_999)))
-    if staged.generation == live.meta("generation"):
-        staged.generation += "0"
-    _discard_unused(live)
-    if not live.write(("SET", live.key("rebuild"), staged.generation, "NX", "PX", _LOCK_MS)):
-        raise InvalidInput("Another rebuild is under way, or ended abruptly less than a minute ago")
-    try:
-        yield staged
-    finally:
+
+    def __init__(self, live: Store) -> None:
+        super().__init__()
+        self._live = live
+        self._rebuild = Lease(live, "rebuild", _REBUILD_MS)
+        self._pause, self._round = Lease(live, "pause", _PAUSE_MS), Lease(live, "round", _PAUSE_MS)
+        self._leases = self._rebuild, self._pause, self._round
+
+    def begin(self) -> Store:
+        if not self._rebuild.take():
+            raise InvalidInput("Another rebuild is under way, or ended abruptly less than a minute ago")
+        self.enter_context(self._rebuild.held())
+        self._discard_unused()
+        self.callback(self._clean_up)
+        staged = Store(self._live.client, self._live.settings, str(1 + secrets.randbelow(9_999)))
+        if staged.generation == self._live.meta("generation"):
+            staged.generation += "0"
+        return staged
+
+    def check(self) -> None:
+        if any(lease.is_lost for lease in self._leases):
+            raise Unavailable("The rebuild stalled or Redis lost it, so nothing was switched: run it again")
+
+    def pause_folding(self) -> None:
+        """Keep workers from starting batches, and wait for those that are open."""
+        self._seize(self._pause)
+        while self._live.call("open_batches"):
+            self.check()
+            time.sleep(0.02)
+
+    def pause_derivation(self) -> None:
+        """This fences out any round under way."""
+        self._seize(self._round)
+
+    def switch(self, staged: Store, topic_id: str) -> bool:
+        tokens = (lease.token for lease in self._leases)
+        return bool(self._live.call("rebuild_switch", staged.generation, topic_id, engine_keys.DIRTY_POLICIES, *tokens))
+
+    def _seize(self, lease: Lease) -> None:
+        lease.take(by_force=True)
+        self.enter_context(lease.held())
+
+    def _clean_up(self) -> None:
         with suppress(Unavailable):
-            if _is_held(staged):
-                live.call("rebuild_pause", 0, "")
-                live.write(("DEL", live.key("rebuild")))
-            _discard_unused(live)
+            if self._rebuild.take():  # Redis may have lost it.
+                self._discard_unused()
 
-
-def keep_alive(staged: Store) -> None:
-    if not _is_held(staged):
-        raise Unavailable("The rebuild stalled or Redis lost it, so nothing was switched: run it again")
-    staged.write(("PEXPIRE", staged.key("rebuild"), _LOCK_MS))
-
-
-def pause(live: Store, derivation_too: bool = False) -> int:
-    """It lapses unless repeated, so a rebuild that dies stops nobody. Return how many batches are still open."""
-    return int(live.call("rebuild_pause", _PAUSE_MS, int(derivation_too)))
-
-
-def switch(live: Store, staged: Store, topic_id: str) -> bool:
-    return bool(live.call("rebuild_switch", staged.generation, topic_id, engine_keys.DIRTY_POLICIES))
+    def _discard_unused(self) -> None:
+        cursor = b"0"
+        while (cursor := self._live.call("rebuild_discard", cursor, self._rebuild.token)) != b"0":
+            pass
 
 
 def scan(store: Store, table: Table[Any]) -> Iterator[dict[str, Any]]:
@@ -57,13 +80,3 @@ def scan(store: Store, table: Table[Any]) -> Iterator[dict[str, Any]]:
         yield {key.decode(): decode(record) for key, record in zip(words[::2], words[1::2], strict=True)}
         if cursor == b"0":
             return
-
-
-def _is_held(staged: Store) -> bool:
-    return bool(staged.command("GET", staged.key("rebuild")) == staged.generation.encode())
-
-
-def _discard_unused(live: Store) -> None:
-    cursor = b"0"
-    while (cursor := live.call("rebuild_discard", cursor)) != b"0":
-        pass

@@ -1,6 +1,7 @@
 """The relay's lease, and how far it has copied the feed."""
 
 from runfold.storage.redis import feed
+from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.store import Store
 
 _LEASE_MS = 5_000
@@ -11,14 +12,14 @@ def position(store: Store) -> str:
     return store.meta("relayed") or feed.START
 
 
-def hold(store: Store, token: str, copied: tuple[str, str] = ("", "")) -> str | None:
-    """Take or renew the lease, and record a stretch as copied. Return the position, or None if another has it."""
-    cursor: bytes | None = store.call("relay", token, _LEASE_MS, _WORKERS_REMEMBERED_SECONDS, *copied)
+def lease(store: Store) -> Lease:
+    return Lease(store, "relay", _LEASE_MS)
+
+
+def advance(held: Lease, copied: tuple[str, str] = ("", "")) -> str | None:
+    """Record a stretch as copied. Return the position, or None if the lease is lost."""
+    cursor: bytes | None = held.store.call("relay", held.token, _WORKERS_REMEMBERED_SECONDS, *copied)
     return None if cursor is None else cursor.decode()
-
-
-def release(store: Store, token: str) -> None:
-    store.call("relay", token, 0, _WORKERS_REMEMBERED_SECONDS, "", "")
 
 
 def has_workers(store: Store) -> bool:

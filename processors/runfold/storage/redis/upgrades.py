@@ -3,7 +3,6 @@
 All of its progress is in Redis, so any process can go on from where another stopped.
 """
 
-import secrets
 import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -14,9 +13,10 @@ from redis.exceptions import ResponseError
 from runfold.errors import Unavailable
 from runfold.storage.redis.commits import Receipt
 from runfold.storage.redis.connection import server_info, translated_errors
+from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.store import Access, OtherFormat, Store, Upgrading
 
-LEASE_SECONDS = 3
+_LEASE_MS = 3_000
 _REWRITE_POLL_SECONDS = 0.02
 
 
@@ -25,6 +25,7 @@ class Turn(NamedTuple):
 
     staged: Store
     """The new generation."""
+    lease: Lease
     former_format: int
     former_generation: str
     began_at: int
@@ -32,21 +33,15 @@ class Turn(NamedTuple):
     @classmethod
     def take(cls, store: Store, found: Access, now: int) -> Self | None:
         """None if another process has it, or the store is no longer as it was found."""
-        access = Access(store.access.format, secrets.token_hex(8))
+        lease = Lease(store, "upgrade", _LEASE_MS)
+        access = Access(store.access.format, lease.token)
         with suppress(OtherFormat, Upgrading):
             as_found = Store(store.client, store.settings, access=found)
-            if taken := as_found.call("upgrade_take", *access, LEASE_SECONDS * 1_000, now):
+            if taken := as_found.call("upgrade_take", *access, lease.term_ms, now):
                 former_format, generation, began_at = map(int, taken)
-                staged = Store(store.client, store.settings, str(generation + 1), access)
-                return cls(staged, former_format, str(generation), began_at)
+                staged = lease.store = Store(store.client, store.settings, str(generation + 1), access)
+                return cls(staged, lease, former_format, str(generation), began_at)
         return None
-
-    def renew(self) -> None:
-        self.staged.write(("SET", self.staged.key("upgrade-lease"), "", "EX", LEASE_SECONDS))
-
-    def give_up(self) -> None:
-        with suppress(Unavailable):
-            self.staged.write(("DEL", self.staged.key("upgrade-lease")))
 
     def former_key(self, name: str) -> str:
         return self.staged.key(f"{self.former_generation}:{name}")

@@ -19,6 +19,7 @@ from runfold.features.runs.table import RUNS
 from runfold.names import join, split
 from runfold.pipeline import wall_clock
 from runfold.storage.redis.commits import Commit
+from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import decoder, fetch_stored, reader
 from runfold.storage.redis.store import Store
 from runfold.storage.retention.in_use import RunsInUse
@@ -37,18 +38,19 @@ _ENDED = [
 def sweep(store: Store) -> bool:
     """Take one step of a pass over the old runs, if one is due. Return whether the pass goes on."""
     retention = store.settings.retention
-    turn, position = store.key("retention-turn"), store.key("retention-position")
-    if retention is None or not store.write(("SET", turn, "", "NX", "PX", _STEP_LEASE_MS)):
+    lease, position = Lease(store, "retention", _STEP_LEASE_MS), store.key("retention-position")
+    if retention is None or not lease.take():
         return False
-    resume = store.command("GET", position)
-    below = None if resume is None else json.decode(resume, type=Scored)
-    below = expire_page(store, wall_clock.now() - retention // MICROSECOND, below)
+    with lease.renewing():
+        resume = store.command("GET", position)
+        below = None if resume is None else json.decode(resume, type=Scored)
+        below = expire_page(store, wall_clock.now() - retention // MICROSECOND, below)
     if below is None:
         store.write(("DEL", position))
-        store.write(("PEXPIRE", turn, min(max(int(retention.total_seconds() * 100), 1_000), _LONGEST_REST_MS)))
+        lease.give_up(free_after_ms=min(max(int(retention.total_seconds() * 100), 1_000), _LONGEST_REST_MS))
     else:
         store.write(("SET", position, json.encode(below)))
-        store.write(("DEL", turn))
+        lease.give_up()
     return below is not None
 
 

@@ -1,5 +1,5 @@
 #!lua
--- Start a derivation round. `round` fences out any earlier one; `lease` only keeps others from wasting work.
+-- Start a derivation round, and take its lease.
 -- Keys go from `dirty` to `pass`, a whole set at a time, and from there to `claimed`, where they stay until a round
 -- commits. `tries` names the rounds that have had them. Dirty keys that fail too often go on to
 --   `suspects`  each scored with the most that may share its next round, which halves at each failure; then, alone, to
@@ -16,7 +16,7 @@ local TRIES_TOGETHER, TRIES_ALONE, LONGEST_WAIT = 2, 4, 3600
 local call = redis.call
 local dirty, pass, claimed, tries = prefix .. 'dirty', prefix .. 'pass', prefix .. 'claimed', prefix .. 'tries'
 local suspects, aside, retries = prefix .. 'suspects', prefix .. 'aside', prefix .. 'retries'
-if call('EXISTS', prefix .. 'lease') == 1 then
+if is_taken('round') then
   return nil
 end
 local most, folded_to, now = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(call('TIME')[1])
@@ -40,7 +40,8 @@ local function give_up_failing()
   if failures < (is_known and 1 or #dirty_keys > 1 and TRIES_TOGETHER or TRIES_ALONE) then
     return false
   end
-  call('DEL', claimed, tries, prefix .. 'round')
+  call('DEL', claimed, tries)
+  revoke('round')
   if #dirty_keys > 1 then
     for _, dirty_key in ipairs(dirty_keys) do
       call('ZADD', suspects, math.ceil(#dirty_keys / 2), dirty_key)
@@ -103,8 +104,7 @@ if #dirty_keys > 0 then
   end
   call('SADD', tries, ARGV[3])
   lease = ARGV[4] * call('SCARD', tries)
-  call('SET', prefix .. 'round', ARGV[2])
-  call('SET', prefix .. 'lease', ARGV[2], 'PX', lease)
+  grant('round', ARGV[2], lease)
   call('SET', prefix .. 'waiting-since', now, 'NX')
   call('HSET', prefix .. 'rounds', 'pass_folded_to', text(pass_folded_to), 'derived_to', text(derived_to),
     'turn', turn or '')

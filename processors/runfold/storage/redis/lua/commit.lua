@@ -16,7 +16,7 @@ local SHARED = '^' -- starts the name of an index whose scores only rise
 local call = redis.call
 local round = ARGV[3]
 
-if round ~= '' and call('GET', prefix .. 'round') ~= round then
+if round ~= '' and not holds('round', round) then
   return redis.error_reply('RUNFOLD_SUPERSEDED')
 end
 if not required[1] then -- Redis was emptied under a running process.
@@ -84,7 +84,8 @@ if round ~= '' then
   for _, failed in ipairs({'suspects', 'aside', 'retries'}) do
     call('ZDIFFSTORE', prefix .. failed, 2, prefix .. failed, prefix .. 'claimed')
   end
-  call('DEL', prefix .. 'round', prefix .. 'lease', prefix .. 'claimed', prefix .. 'tries')
+  revoke('round')
+  call('DEL', prefix .. 'claimed', prefix .. 'tries')
   call('SET', prefix .. 'waiting-since', call('TIME')[1])
 elseif #dirty_keys > 0 then
   call('SET', prefix .. 'waiting-since', call('TIME')[1], 'NX')

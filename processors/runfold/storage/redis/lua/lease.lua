@@ -1,18 +1,19 @@
 #!lua flags=allow-oom
--- Extend a derivation round's lease, or give it up.
--- ARGV[2]  the round's token
--- ARGV[3]  milliseconds; '0' gives it up
--- ARGV[4]  if given, the name of a try that is not to count against its dirty keys
--- Returns  1 if the round is still the current one
-if redis.call('GET', prefix .. 'round') ~= ARGV[2] then
+-- Take, renew or give up a lease.
+-- ARGV[2]  'take', 'seize' (even from a live holder), 'renew' or 'give up'
+-- ARGV[3]  its name
+-- ARGV[4]  the caller's token
+-- ARGV[5]  for how many milliseconds nobody else may take it
+-- Returns  1, or 0 if it is not the caller's to have
+local action, name, token, milliseconds = unpack(ARGV, 2)
+if not (holds(name, token) or action == 'seize' or action == 'take' and not is_taken(name)) then
   return 0
 end
-if ARGV[3] == '0' then
-  redis.call('DEL', prefix .. 'lease')
+if action ~= 'give up' then
+  grant(name, token, milliseconds)
+elseif milliseconds ~= '0' then
+  grant(name, 'nobody', milliseconds)
 else
-  redis.call('SET', prefix .. 'lease', ARGV[2], 'PX', ARGV[3])
-end
-if ARGV[4] then
-  redis.call('SREM', prefix .. 'tries', ARGV[4])
+  revoke(name)
 end
 return 1

@@ -30,3 +30,28 @@ local function count_on_receipt(receipt)
     redis.call('EXPIRE', prefix .. 'receipt:' .. receipt, 3600)
   end
 end
+
+-- A lease has two keys. `<name>` holds the token that fences, until it is given up or taken over. `<name>-lease` lapses,
+-- and keeps others from taking over until then. A round's and a pause's belong to a generation.
+local function lease_keys(name)
+  local holder = ((name == 'round' or name == 'pause') and prefix or base) .. name
+  return holder, holder .. '-lease'
+end
+
+local function holds(name, token)
+  return redis.call('GET', (lease_keys(name))) == token
+end
+
+local function is_taken(name)
+  return redis.call('EXISTS', (select(2, lease_keys(name)))) == 1
+end
+
+local function grant(name, token, milliseconds)
+  local holder, term = lease_keys(name)
+  redis.call('SET', holder, token)
+  redis.call('SET', term, token, 'PX', milliseconds)
+end
+
+local function revoke(name)
+  redis.call('DEL', lease_keys(name))
+end

@@ -1,12 +1,15 @@
 #!lua flags=allow-oom
--- Delete some keys of the generations that are neither live nor being rebuilt.
+-- Delete some keys of the generations that are not live.
 -- ARGV[2]  a SCAN cursor
--- Returns  the next cursor; '0' at the end
-local rebuilding = redis.call('GET', base .. 'rebuild')
+-- ARGV[3]  the token of the rebuild's lease
+-- Returns  the next cursor; '0' at the end, or if another rebuild has taken over
+if not holds('rebuild', ARGV[3]) then
+  return '0'
+end
 local found = redis.call('SCAN', ARGV[2], 'MATCH', base .. '[0-9]*', 'COUNT', 2000)
 for _, key in ipairs(found[2]) do
   local generation = string.match(key, '^(%d+):', #base + 1)
-  if generation and generation ~= rebuilding and base .. generation .. ':' ~= prefix then
+  if generation and base .. generation .. ':' ~= prefix then
     redis.call('UNLINK', key)
   end
 end

@@ -1,11 +1,12 @@
 #!lua
--- Make a rebuilt generation the live one, if the live one is still paused and both hold the same offsets.
+-- Make a rebuilt generation the live one, if the live one has stood still and both hold the same offsets.
 -- ARGV[2]  the rebuilt generation
 -- ARGV[3]  the topic's id
 -- ARGV[4]  the dirty key for the policies, which may have changed meanwhile
+-- ARGV[5...]  the tokens of the leases on the rebuild, the pause and the round
 -- Returns  1 if it switched
 local rebuilt, offsets = base .. ARGV[2] .. ':', 'offsets:' .. ARGV[3]
-if redis.call('EXISTS', prefix .. 'paused') == 0 or redis.call('GET', base .. 'rebuild') ~= ARGV[2] then
+if not (holds('rebuild', ARGV[5]) and holds('pause', ARGV[6]) and holds('round', ARGV[7])) then
   return 0
 end
 local live = redis.call('HGETALL', prefix .. offsets)

@@ -12,6 +12,6 @@ local now = call('TIME')[1]
 return {
   failing,
   now - (call('GET', prefix .. 'waiting-since') or now),
-  call('EXISTS', prefix .. 'lease'),
+  is_taken('round') and 1 or 0,
   call('ZRANGE', prefix .. 'aside', 0, ARGV[2] - 1),
 }

@@ -7,4 +7,4 @@ if redis.call('HDEL', format_key, 'filled') == 1 then
   end
   redis.call('HDEL', format_key, 'upgrader', 'former_format', 'began_at')
 end
-redis.call('DEL', base .. 'upgrade-lease')
+revoke('upgrade')

@@ -5,9 +5,10 @@
 -- ARGV[4]  the lease, in milliseconds
 -- ARGV[5]  the time
 -- Returns  nil if another process has the lease; else {the former format, the live generation, when the upgrade began}
-if not redis.call('SET', base .. 'upgrade-lease', '', 'NX', 'PX', ARGV[4]) then
+if is_taken('upgrade') then
   return nil
 end
+grant('upgrade', ARGV[3], ARGV[4])
 redis.call('HSET', format_key, 'format', ARGV[2], 'upgrader', ARGV[3])
 redis.call('HSETNX', format_key, 'former_format', own_format)
 redis.call('HSETNX', format_key, 'began_at', ARGV[5])

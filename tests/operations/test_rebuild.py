@@ -12,7 +12,7 @@ from runfold.storage.redis import feed, generations, offsets
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment, histories, run_event
 from tests.oracle import POLICIES
-from tests.oracle.feed import feed_problems
+from tests.oracle.feed import feed_problems, statement_runs
 from tests.support import eventually
 from tests.support.folding import deliver
 
@@ -30,12 +30,13 @@ def generations_in(store):
     return {key.split(b":")[2] for key in store.client.scan_iter(store.key("[0-9]*"), count=10_000)}
 
 
-def until_the_feed_has_caught_up(deployment):
+def until_the_feed_has_caught_up(deployment, payloads):
     """Alarms ring a moment after the events have settled."""
     deployment.settle()
+    statements = statement_runs(map(json.loads, payloads))
 
     def agrees():
-        assert feed_problems(deployment.changes(), list(deployment.queries.export())) == []
+        assert feed_problems(deployment.changes(), list(deployment.queries.export()), statements) == []
         return True
 
     eventually(agrees, interval=0.3)
@@ -43,8 +44,8 @@ def until_the_feed_has_caught_up(deployment):
 
 def test_a_rebuild_mends_the_views_and_announces_nothing(deployment, runfold):
     store = deployment.store
-    deployment.produce([*histories(range(8)), b"{"])
-    until_the_feed_has_caught_up(deployment)
+    deployment.produce([*(payloads := histories(range(8))), b"{"])
+    until_the_feed_has_caught_up(deployment, payloads)
     export, head = deployment.export(), feed.head(store)
     store.command("DEL", store.key("0:jobs"), store.key("0:state:COMPLETED"))
     assert deployment.export() != export
@@ -70,7 +71,7 @@ def test_a_rebuild_under_load_misses_and_repeats_nothing(deployment):
             deployment.produce(payloads[start : start + 20])
             time.sleep(0 if rebuilding.done() else 0.05)
         assert rebuilding.result() >= 1_000
-    until_the_feed_has_caught_up(deployment)
+    until_the_feed_has_caught_up(deployment, payloads)
 
 
 def test_a_rebuild_refuses_a_topic_that_has_lost_records(deployment):

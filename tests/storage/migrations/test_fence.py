@@ -29,6 +29,7 @@ from tests.storage.migrations.stores import contents
 from tests.support import eventually
 from tests.support.folding import deliver, run_event
 
+FORMAT_1_POLICIES = '[[dataset]]\nmax_age = "1h"'
 EVERY_WRITE = """
 from datetime import timedelta
 from runfold.ops.retention import sweep
@@ -82,7 +83,7 @@ for name, write in {
 @pytest.mark.parametrize("finished", [True, False], ids=["upgraded", "upgrading"])
 def test_format_1_can_write_nothing(release, own_redis, own_settings, has_facts, finished):
     events = [run_event("a", "COMPLETE", 0), run_event("b", "COMPLETE", 1), run_event("c", "FAIL", 2)] * has_facts
-    given = {"events": events, "later": run_event("d", "START", 3), "policies": POLICIES}
+    given = {"events": events, "later": run_event("d", "START", 3), "policies": FORMAT_1_POLICIES}
     with release.start(own_settings, EVERY_WRITE, **given) as old, connect(own_settings) as client:
         assert old.stdout.readline() == "ready\n"
         store = Store(client, own_settings)
@@ -102,7 +103,7 @@ def test_format_1_can_write_nothing(release, own_redis, own_settings, has_facts,
             assert "WRONGTYPE" in results[name]
 
         upgrade(store)
-        assert (store.policy_text(), subscribers.positions(store)) == (POLICIES, {"reader": "0"})
+        assert (store.policy_text(), subscribers.positions(store)) == (FORMAT_1_POLICIES, {"reader": "0"})
         assert offsets.stored(store, "topic") == {0: 7}
         assert offsets.gaps(store) == ([offsets.GapRecord("events", 0, 0, 7, 1)], 7)
         assert (len(Queries(store).rejects().items), len(Queries(store).runs().items)) == (1, len(events))
@@ -158,7 +159,9 @@ def test_the_next_format_refills_from_todays_facts_and_keeps_today_out(store, mo
     assert not contents(store.client, store.key("0:*"))
 
     refused = pytest.raises(InvalidInput, match=f"is in format {FORMAT + 1}, and this Runfold reads format {FORMAT}")
-    for script in {path.name.removesuffix(".lua") for path in (files("runfold.store") / "lua").iterdir()} - {"prelude"}:
+    for script in {path.name.removesuffix(".lua") for path in (files("runfold.storage.redis") / "lua").iterdir()} - {
+        "prelude"
+    }:
         with refused:
             store.call(script)
     with refused:

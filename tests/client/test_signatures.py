@@ -19,10 +19,10 @@ PROGRAM = """\
 from runfold import AsyncClient, Client
 
 async def main(client: Client, awaited: AsyncClient) -> None:
-    reveal_type(client.job("shop", "a", versions=True))  # views.jobs.Job"
-    reveal_type(await awaited.lineage("job", "shop", "a", depth=1))  # views.datasets.Lineage"
-    reveal_type(next(client.each(client.runs, "shop", state="FAILED")))  # views.runs.Run"
-    reveal_type(client.changes(type="run.state", state=["failed"]))  # views.changes.ChangePage"
+    reveal_type(client.job("shop", "a", versions=True))  # features.jobs.models.Job"
+    reveal_type(await awaited.lineage("job", "shop", "a", depth=1))  # features.lineage.models.Lineage"
+    reveal_type(next(client.each(client.runs, "shop", state="FAILED")))  # features.runs.models.Run"
+    reveal_type(client.changes(type="run.state", state=["failed"]))  # features.feed.models.ChangePage"
     client.job("shop")  # Too few arguments
     client.job("shop", "a", True)  # Too many positional arguments
     client.runs(state="DONE")  # Argument "state" has incompatible type
@@ -43,7 +43,7 @@ def test_mypy_sees_each_methods_arguments_and_result(tmp_path):
 @pytest.mark.parametrize("kind", [Client, AsyncClient])
 def test_help_and_inspect_see_them_too(kind):
     shown = "job(namespace: str, name: str, *, versions: bool = False, at: datetime.datetime | None = None)"
-    assert f"job{inspect.signature(kind().job)}" == f"{shown} -> runfold.views.jobs.Job"
+    assert f"job{inspect.signature(kind().job)}" == f"{shown} -> runfold.features.jobs.models.Job"
     assert "What to run again" in pydoc.plain(pydoc.render_doc(kind().plan))
     assert "journal(self, /, execution: str)" in pydoc.plain(pydoc.render_doc(kind))
 

@@ -133,11 +133,11 @@ def _messages(settings):
 
 def _derive_everything_again(store):
     commit = Commit()
-    for table, mark in (
+    for table, kind in (
         (RUNS, run_keys.DIRTY_RUN),
         (JOB_FACTS, job_keys.DIRTY_JOB),
         (DATASET_FACTS, freshness_keys.DIRTY_DATASET),
     ):
-        commit.marks.update(mark + key for page in generations.scan(store, table) for key in page)
+        commit.dirty_keys.update(kind + key for page in generations.scan(store, table) for key in page)
     commit.send(store)
     settle(store, patience=120)

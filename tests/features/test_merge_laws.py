@@ -96,6 +96,7 @@ def test_merge_is_commutative_associative_and_idempotent(table, data):
 def test_heartbeats_do_not_grow_a_run():
     def size_after(count):
         beats = (run_event("r", "RUNNING", at, inputs=["a"], outputs=["b"]) for at in range(count))
-        return len(msgpack.encode(reduce(RUNS.merge, (facts_in(beat)[-1][2] for beat in beats))))
+        runs = (fact for beat in beats for table, _, fact in facts_in(beat) if table is RUNS)
+        return len(msgpack.encode(reduce(RUNS.merge, runs)))
 
     assert size_after(2_000) == size_after(2)

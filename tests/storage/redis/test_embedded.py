@@ -19,7 +19,7 @@ from tests.support import Process, environment, eventually
 COMMAND = """
 import signal, sys
 from runfold.settings import Settings
-from runfold.store.connection import connect
+from runfold.storage.redis.connection import connect
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits "ignore".
 with connect(Settings()) as client:
     client.incr("commands")

@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from confluent_kafka import TopicPartition
 
-from runfold.errors import InvalidInput
-from runfold.operations.rebuild import rebuild
-from runfold.storage.redis import feed
+from runfold.errors import InvalidInput, Unavailable
+from runfold.operations.rebuild import _Rebuild, rebuild
+from runfold.pipeline.derive import derive
+from runfold.storage.redis import feed, generations, offsets
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment, histories, run_event
 from tests.oracle import POLICIES
-from tests.oracle.feed import feed_problems
+from tests.oracle.feed import feed_problems, statement_runs
 from tests.support import eventually
 from tests.support.folding import deliver
 
@@ -29,12 +30,13 @@ def generations_in(store):
     return {key.split(b":")[2] for key in store.client.scan_iter(store.key("[0-9]*"), count=10_000)}
 
 
-def until_the_feed_has_caught_up(deployment):
+def until_the_feed_has_caught_up(deployment, payloads):
     """Alarms ring a moment after the events have settled."""
     deployment.settle()
+    statements = statement_runs(map(json.loads, payloads))
 
     def agrees():
-        assert feed_problems(deployment.changes(), list(deployment.queries.export())) == []
+        assert feed_problems(deployment.changes(), list(deployment.queries.export()), statements) == []
         return True
 
     eventually(agrees, interval=0.3)
@@ -42,8 +44,8 @@ def until_the_feed_has_caught_up(deployment):
 
 def test_a_rebuild_mends_the_views_and_announces_nothing(deployment, runfold):
     store = deployment.store
-    deployment.produce([*histories(range(8)), b"{"])
-    until_the_feed_has_caught_up(deployment)
+    deployment.produce([*(payloads := histories(range(8))), b"{"])
+    until_the_feed_has_caught_up(deployment, payloads)
     export, head = deployment.export(), feed.head(store)
     store.command("DEL", store.key("0:jobs"), store.key("0:state:COMPLETED"))
     assert deployment.export() != export
@@ -69,7 +71,7 @@ def test_a_rebuild_under_load_misses_and_repeats_nothing(deployment):
             deployment.produce(payloads[start : start + 20])
             time.sleep(0 if rebuilding.done() else 0.05)
         assert rebuilding.result() >= 1_000
-    until_the_feed_has_caught_up(deployment)
+    until_the_feed_has_caught_up(deployment, payloads)
 
 
 def test_a_rebuild_refuses_a_topic_that_has_lost_records(deployment):
@@ -92,3 +94,36 @@ def test_a_rebuild_refuses_when_events_never_went_through_the_topic(deployment):
     deployment.settle()
     assert [run.state for run in deployment.queries.runs().items] == ["RUNNING", "FAILED"]
     assert generations_in(deployment.store) == {b"0"}
+
+
+@pytest.fixture
+def idle_store(kafka_settings, runfold):
+    with Store.open(kafka_settings) as store:
+        Deployment(store, runfold)
+        yield store
+
+
+def test_a_rebuild_holds_derivation_for_as_long_as_it_takes(idle_store, monkeypatch):
+    def take_long(_):
+        idle_store.save_policies(POLICIES)
+        time.sleep(1.5)
+        assert derive(idle_store) is None
+
+    monkeypatch.setattr(generations, "_PAUSE_MS", 700)
+    monkeypatch.setattr(_Rebuild, "_keep_alarms_as_announced", take_long)
+    rebuild(idle_store, lambda done, total: None)
+    assert idle_store.meta("generation") and derive(idle_store)
+
+
+@pytest.mark.parametrize(("lease", "go_on"), [("round", derive), ("pause", offsets.open_receipt)])
+def test_a_rebuild_does_not_switch_once_a_worker_has_gone_on(idle_store, monkeypatch, lease, go_on):
+    def freeze(_):
+        idle_store.save_policies(POLICIES)
+        idle_store.command("DEL", idle_store.key(f"0:{lease}-lease"))
+        assert go_on(idle_store)
+
+    monkeypatch.setattr(_Rebuild, "_keep_alarms_as_announced", freeze)
+    with pytest.raises(Unavailable, match="nothing was switched"):
+        rebuild(idle_store, lambda done, total: None)
+    assert generations_in(idle_store) == {b"0"}
+    assert offsets.open_receipt(idle_store) and derive(idle_store) is not None

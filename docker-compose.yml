@@ -1,4 +1,4 @@
-# Kafka, Redis, two workers and the server on one machine. docs/deploying.md shows how to make the .env file.
+# Kafka, Redis, PostgreSQL, two workers and the server on one machine. docs/deploying.md shows how to make .env.
 name: runfold
 
 x-runfold: &runfold
@@ -13,10 +13,12 @@ x-runfold: &runfold
   depends_on:
     kafka: {condition: service_healthy}
     redis: {condition: service_healthy}
+    postgres: {condition: service_healthy}
 
 x-settings: &settings
   RUNFOLD_KAFKA_BOOTSTRAP_SERVERS: kafka:19092
   RUNFOLD_REDIS_URL: redis://:${REDIS_PASSWORD:?put the output of `openssl rand -hex 24` in .env}@redis:6379
+  RUNFOLD_ARCHIVE_URL: postgresql://runfold:${POSTGRES_PASSWORD:?put the output of `openssl rand -hex 24` in .env}@postgres/runfold
   RUNFOLD_READ_TOKEN: ${RUNFOLD_READ_TOKEN:?put the output of `openssl rand -hex 24` in .env}
 
 x-checks: &checks
@@ -93,6 +95,19 @@ services:
       # redis-cli exits with 0 even when the reply is an error, such as LOADING.
       test: [CMD-SHELL, "redis-cli ping | grep -qx PONG"]
 
+  postgres:
+    image: postgres:17
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: runfold
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?put the output of `openssl rand -hex 24` in .env}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      <<: *checks
+      # Over TCP: the server that runs while the database is first made listens only on its socket.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, runfold]
+
 volumes:
   kafka:
+  postgres:
   redis:

@@ -14,6 +14,7 @@ from runfold.client.subscribing import Steps, Wanted, follow, starting_point
 from runfold.engine.models import Item, Page
 from runfold.engine.queries import Arguments, Query, SyncSource
 from runfold.errors import Unavailable
+from runfold.features.deployment.queries import events as archived_events
 from runfold.features.deployment.queries import export
 from runfold.features.feed.models import Change
 from runfold.features.feed.queries import Feed
@@ -88,8 +89,22 @@ class Client(_Client[httpx.Client], SyncSource):
 
     def export(self, *, at: datetime | None = None) -> Iterator[bytes]:
         """Every view as JSON Lines, in pieces that may end anywhere."""
-        request = self._server.request(call_of(export, at=at))
-        with self._server.reaching(), self._http.stream(**request) as response:
+        return self._stream(call_of(export, at=at))
+
+    def events(
+        self,
+        *,
+        run: str | None = None,
+        namespace: str | None = None,
+        job: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> Iterator[bytes]:
+        """Archived events as JSON Lines, by eventTime, in pieces that may end anywhere."""
+        return self._stream(call_of(archived_events, run=run, namespace=namespace, job=job, since=since, until=until))
+
+    def _stream(self, call: Call[bytes]) -> Iterator[bytes]:
+        with self._server.reaching(), self._http.stream(**self._server.request(call)) as response:
             if not is_json_lines(response):
                 response.read()
                 raise self._server.error(response)
@@ -152,10 +167,25 @@ class AsyncClient(_Client[httpx.AsyncClient]):
                 case pause:
                     await asyncio.sleep(pause)
 
-    async def export(self, *, at: datetime | None = None) -> AsyncIterator[bytes]:
+    def export(self, *, at: datetime | None = None) -> AsyncIterator[bytes]:
         """See `Client.export`."""
+        return self._stream(call_of(export, at=at))
+
+    def events(
+        self,
+        *,
+        run: str | None = None,
+        namespace: str | None = None,
+        job: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> AsyncIterator[bytes]:
+        """See `Client.events`."""
+        return self._stream(call_of(archived_events, run=run, namespace=namespace, job=job, since=since, until=until))
+
+    async def _stream(self, call: Call[bytes]) -> AsyncIterator[bytes]:
         with self._server.reaching():
-            async with self._http.stream(**self._server.request(call_of(export, at=at))) as response:
+            async with self._http.stream(**self._server.request(call)) as response:
                 if not is_json_lines(response):
                     await response.aread()
                     raise self._server.error(response)

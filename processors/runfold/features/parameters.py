@@ -26,6 +26,7 @@ def _time(given: object) -> object:
         raise ValueError("expected an RFC 3339 time, such as 2026-03-01T06:00:00Z") from None
 
 
+Time = Annotated[datetime | None, BeforeValidator(_time)]
 Limit = Annotated[int, about("The most items to list.", ge=1, le=LARGEST_PAGE)]
 InNamespace = Annotated[str | None, about("Only in this namespace.")]
 

@@ -5,7 +5,7 @@ from typing import Any
 from runfold.engine.queries import Query
 from runfold.features.datasets.feature import FEATURE as DATASETS
 from runfold.features.datasets.queries import DatasetQueries
-from runfold.features.deployment.queries import DeploymentQueries, export
+from runfold.features.deployment.queries import DeploymentQueries, events, export
 from runfold.features.feed.queries import Feed
 from runfold.features.freshness.feature import FEATURE as FRESHNESS
 from runfold.features.freshness.queries import FreshnessQueries
@@ -46,4 +46,4 @@ def queries_of(group: type) -> dict[str, Query[..., Any]]:
     return {name: one for part in group.__mro__ for name, one in vars(part).items() if isinstance(one, Query)}
 
 
-BY_NAME = queries_of(Views) | queries_of(Feed) | {"export": export}
+BY_NAME: dict[str, Query[..., Any]] = queries_of(Views) | queries_of(Feed) | {"export": export, "events": events}

@@ -139,6 +139,10 @@ class GroupReader:
         with suppress(KafkaException):
             self._consumer.pause(self._partitions())
 
+    @property
+    def assigned(self) -> frozenset[int]:
+        return frozenset(self._positions)
+
     def place(self) -> None:
         """Seek each partition to the lower of the store's offset and the group's. `placed` tells if that worked."""
         if not self._positions:

@@ -1,8 +1,9 @@
-"""The way in for events: to the topic if there is a broker, else straight into the store."""
+"""The way in for events: to the topic if there is a broker, else straight into the archive and the store."""
 
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Protocol
 
 from runfold.errors import InvalidEvent
@@ -12,6 +13,9 @@ from runfold.pipeline import counters, wall_clock
 from runfold.pipeline.batch import Incoming, rejected
 from runfold.pipeline.fold import fold
 from runfold.settings import Settings
+from runfold.storage.archive import open_archive
+from runfold.storage.archive.database import Database
+from runfold.storage.archive.events import add, exists
 from runfold.storage.migrations import upgrade
 from runfold.storage.redis.rejects import Rejected, keep
 from runfold.storage.redis.store import Store
@@ -36,15 +40,16 @@ def open_intake(settings: Settings, store: Store | None = None) -> Iterator[Inta
         if settings.kafka_bootstrap_servers:
             yield _ToTopic(settings, store, stack)
         else:
-            yield _ToStore(store or stack.enter_context(Store.open(settings, upgrade)))
+            database = stack.enter_context(open_archive(settings))
+            yield _ToStore(store or stack.enter_context(Store.open(settings, upgrade)), database)
 
 
 class _ToStore:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, database: Database | None) -> None:
+        self._store, self._database = store, database
 
     def submit(self, events: Sequence[Incoming]) -> list[str | None]:
-        folded = fold(self._store, events)
+        folded = fold(self._store, events, archive=partial(add, self._database) if self._database else None)
         counters.add(len(events), len(folded.rejects), folded.conflicts)
         if not folded.rejects:
             return [None] * len(events)
@@ -54,6 +59,8 @@ class _ToStore:
 
     def check(self) -> None:
         self._store.meta("format")
+        if self._database:
+            exists(self._database)
 
 
 class _ToTopic:

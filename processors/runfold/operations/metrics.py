@@ -75,6 +75,10 @@ METRICS = (
            _kafka(lambda kafka: kafka.expired)),
     Metric("runfold_relay_lag", "gauge", "Changes that are not yet on the changes topic",
            _kafka(lambda kafka: kafka.relay_lag)),
+    Metric("runfold_archive_up", "gauge", "1 if the archive answers",
+           _store(lambda found: None if found.archive is None else int(found.archive.reachable))),
+    Metric("runfold_archive_lag", "gauge", "Records that are not yet archived",
+           _store(lambda found: None if found.archive is None else found.archive.lag)),
 )
 # fmt: on
 

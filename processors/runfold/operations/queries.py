@@ -2,23 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from itertools import chain, islice
 from typing import Any
 
 from runfold.engine.context import Context, cut_page, read_cursor
 from runfold.engine.models import Page
 from runfold.engine.queries import Query, SyncSource
 from runfold.engine.reading import Result
-from runfold.errors import NotFound, UnknownName
+from runfold.errors import InvalidInput, NotFound, UnknownName
 from runfold.features.deployment.models import Reject
 from runfold.features.export import export_lines
 from runfold.features.feed.models import Change, ChangeFilter, ChangePage, Position
 from runfold.features.feed.queries import Feed, OneSubscriber, SubscriberAt
-from runfold.features.parameters import Named, Paged
+from runfold.features.parameters import Named, Paged, stored_id
 from runfold.features.registry import Views
 from runfold.features.search import queries as search
 from runfold.operations.control import starting_position
 from runfold.operations.status import status
 from runfold.pipeline import wall_clock
+from runfold.storage.archive import open_archive
+from runfold.storage.archive.events import find
 from runfold.storage.redis import feed, rejects, subscribers
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
@@ -61,6 +64,33 @@ class Queries(Views, Feed, SyncSource):
     def export(self, *, at: datetime | None = None) -> Iterator[bytes]:
         start = self._context(at)
         return export_lines(lambda: Context(reader(self._store), start.policies, start.at))
+
+    def events(
+        self,
+        *,
+        run: str | None = None,
+        namespace: str | None = None,
+        job: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> Iterator[bytes]:
+        """What is wrong with the question or the archive is raised now, before anything is read."""
+        if (namespace is None) != (job is None):
+            raise InvalidInput("A job is named by both `namespace` and `job`: give both or neither")
+        ref = None if namespace is None or job is None else Named(namespace, job).ref
+        times = (None if time is None else micros(time) for time in (since, until))
+        pieces = _archived(self._store, None if run is None else stored_id(run), ref, *times)
+        return chain(list(islice(pieces, 1)), pieces)
+
+
+def _archived(
+    store: Store, run_id: str | None, job: str | None, since: int | None, until: int | None
+) -> Iterator[bytes]:
+    with open_archive(store.settings) as database:
+        if database is None:
+            raise InvalidInput("This store has no archive, so it keeps no events: set RUNFOLD_ARCHIVE_URL")
+        for page in find(database, run_id, job, since, until):
+            yield b"\n".join(page) + b"\n"
 
 
 def change_page(store: Store, wanted: ChangeFilter, after: str | None, limit: int, wait: float = 0) -> ChangePage:

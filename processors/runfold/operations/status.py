@@ -22,6 +22,7 @@ from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.fast_clocks import FAST_CLOCKS
 from runfold.names import split
+from runfold.operations.archive_status import archive_status
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, trouble
 from runfold.storage.redis import control, feed, offsets, rejects, relay, subscribers
@@ -31,7 +32,7 @@ from runfold.storage.redis.store import FORMAT, Store
 from runfold.times import DAY, SECOND, micros, moment
 
 if TYPE_CHECKING:
-    from runfold.kafka.cluster import Cluster
+    from runfold.kafka.cluster import Cluster, Topic
 
 _STATES = ("NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED")
 _KAFKA_PATIENCE_SECONDS = 3
@@ -46,6 +47,7 @@ def status(store: Store) -> Status:
     waiting = backlog(store)
     sizes = store.read(*(("ZCARD", run_keys.RUNS_IN_STATE + state) for state in _STATES))
     problems: list[str] = []
+    kafka, topic_id = _kafka_status(store, problems) if store.settings.kafka_bootstrap_servers else (None, None)
     found = Status(
         problems=[],
         store=_store_status(store),
@@ -54,7 +56,8 @@ def status(store: Store) -> Status:
         derivation=DerivationStatus(backlog=waiting.dirty_keys, set_aside=waiting.set_aside),
         feed=_feed_status(store),
         rejects=rejects.total(store),
-        kafka=_kafka_status(store, problems) if store.settings.kafka_bootstrap_servers else None,
+        kafka=kafka,
+        archive=archive_status(store.settings, topic_id, kafka.partitions if kafka else [], problems),
     )
     found.problems = [*problems, *_derivation_problems(store, found), *_store_problems(found), *_clock_problems(store)]
     return found
@@ -93,7 +96,8 @@ def _distance(cursor: str, head: str) -> int:
     return max(0, feed.sequence_of(head) - feed.sequence_of(cursor))
 
 
-def _kafka_status(store: Store, problems: list[str]) -> KafkaStatus:
+def _kafka_status(store: Store, problems: list[str]) -> tuple[KafkaStatus, str | None]:
+    """With the topic's id, if the brokers answer."""
     from runfold.kafka.cluster import Cluster
 
     settings = store.settings
@@ -109,9 +113,11 @@ def _kafka_status(store: Store, problems: list[str]) -> KafkaStatus:
         expired=expired,
         relay_lag=_distance(relay.position(store), feed.head(store)),
     )
+    topic_id = None
     try:
         cluster = Cluster(settings, _KAFKA_PATIENCE_SECONDS)
-        kafka.partitions = _partitions(store, cluster)
+        topic = cluster.topic(settings.events_topic)
+        kafka.partitions, topic_id = _partitions(store, cluster, topic), topic.id
         kafka.lag = sum(partition.lag for partition in kafka.partitions)
         kafka.members = _members(cluster)
         if cause := control.trouble(store):
@@ -119,11 +125,10 @@ def _kafka_status(store: Store, problems: list[str]) -> KafkaStatus:
     except Unavailable as error:
         problems.append(str(error))
     problems += _kafka_problems(kafka)
-    return kafka
+    return kafka, topic_id
 
 
-def _partitions(store: Store, cluster: "Cluster") -> list[PartitionStatus]:
-    topic = cluster.topic(store.settings.events_topic)
+def _partitions(store: Store, cluster: "Cluster", topic: "Topic") -> list[PartitionStatus]:
     starts, ends = cluster.starts(topic), cluster.ends(topic)
     stored = offsets.stored(store, topic.id)
     return [

@@ -9,6 +9,7 @@ from runfold.pipeline.background import Background
 from runfold.pipeline.derive import derive
 from runfold.storage.redis import feed, relay
 from runfold.storage.redis.store import Store
+from runfold.storage.retention.archived import purge
 from runfold.storage.retention.expiry import sweep
 
 _TIDY_SECONDS = 1.0
@@ -20,7 +21,7 @@ def tidy(store: Store) -> float:
     """Trim the feed and take a step of retention. Return the seconds until it is worth doing again."""
     relayed = store.settings.kafka_bootstrap_servers or relay.has_workers(store)
     feed.trim(store, relay.position(store) if relayed else None)
-    return _SWEEP_REST_SECONDS if sweep(store) else _TIDY_SECONDS
+    return _SWEEP_REST_SECONDS if sweep(store) | purge(store) else _TIDY_SECONDS
 
 
 class Upkeep(Background):

@@ -19,6 +19,7 @@ from functools import partial
 from typing import NamedTuple
 
 from runfold.errors import InvalidInput, Unavailable
+from runfold.kafka.archiver import Archiver, Share
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.control import ControlTopic
 from runfold.kafka.publisher import Publisher
@@ -35,6 +36,7 @@ from runfold.pipeline.background import RETRY_SECONDS, Background, Outage
 from runfold.pipeline.fold import Folded, fold
 from runfold.pipeline.long_batch import LongBatch
 from runfold.settings import Settings
+from runfold.storage.archive import open_archive
 from runfold.storage.migrations import upgrade
 from runfold.storage.redis import offsets
 from runfold.storage.redis.commits import Receipt
@@ -71,6 +73,8 @@ def run_worker(
             )
         stack.enter_context(Background("Trimming and retention", lambda: tidy(store)))
         stack.enter_context(Relay(cluster, store))
+        if database := stack.enter_context(open_archive(settings)):
+            stack.enter_context(Archiver(cluster, database, lambda: worker.share))
         if own_process:
             _tune_interpreter()
         log.info("Joining group %s on topic %s", settings.group_id, settings.events_topic)
@@ -96,6 +100,7 @@ class _Worker:
         self, cluster: Cluster, store: Store, watermark: Watermark, rounds: Rounds, stop: threading.Event
     ) -> None:
         self.outage = Outage("Folding")
+        self.share: Share | None = None
         self._cluster, self._store, self._watermark, self._stop = cluster, store, watermark, stop
         self._publisher = Publisher(cluster)
         self._rounds = rounds
@@ -118,6 +123,7 @@ class _Worker:
     def _read(self, reader: GroupReader) -> None:
         while not self._stop.is_set():
             self._turned_at = time.monotonic()
+            self.share = reader.topic, reader.assigned
             if self._watermark.topic.id != reader.topic.id:
                 raise StartOver(f"topic {reader.topic.name} was deleted and made again")
             try:

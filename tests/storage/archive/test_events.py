@@ -11,10 +11,11 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Incoming, accepted_of
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
-from runfold.storage.archive import archive_of, events
+from runfold.storage.archive import archive_of, events, open_archive
 from runfold.storage.redis.store import Store
 from runfold.times import micros
 from tests.oracle import AT, POLICIES, history
+from tests.support import eventually
 from tests.support.folding import incoming, minute, named, run_event
 from tests.support.ports import free_port
 
@@ -139,3 +140,20 @@ def test_a_database_that_is_away_is_named_without_its_password(settings):
     with pytest.raises(Unavailable, match=r"127\.0\.0\.1.*RUNFOLD_ARCHIVE_URL") as raised:
         events.count(archive_of(settings.model_copy(update={"archive_url": url})))
     assert "hunter2" not in str(raised.value)
+
+
+def test_a_writer_that_froze_with_the_lock_is_ended(settings, postgres_url, monkeypatch):
+    monkeypatch.setattr("runfold.storage.archive.database._LOCK_SECONDS", 0.3)
+    with open_archive(settings.model_copy(update={"archive_url": SecretStr(postgres_url)})) as database:
+        add(database, incoming([run_event("first", "START", 0)]))
+
+        def write_beside_a_frozen_writer():
+            with database.writing(events.LOCK) as frozen:
+                frozen.run("DELETE FROM events")
+                eventually(
+                    lambda: add(database, incoming([run_event("next", "START", 0)])) or True, ignoring=(Unavailable,)
+                )
+
+        with pytest.raises(Unavailable):
+            write_beside_a_frozen_writer()
+        assert events.count(database) == 2

@@ -50,7 +50,7 @@ class PartitionStatus(View):
 
 
 class Gap(View):
-    """Offsets from `start` up to `end` expired before a worker read them."""
+    """Offsets from `start` up to `end` expired before they were read."""
 
     topic: str
     partition: int
@@ -76,6 +76,17 @@ class KafkaStatus(View):
     """Changes that are not yet on the changes topic."""
 
 
+class ArchiveStatus(View):
+    address: str
+    reachable: bool
+    lag: int | None
+    """Records of the topic that are not yet archived. Null with no broker, or when either does not answer."""
+    gaps: list[Gap]
+    """The newest 100."""
+    expired: int
+    """How many offsets all gaps have spanned."""
+
+
 class Status(View):
     problems: list[str]
     """What needs attention, in plain words. Empty when all is well."""
@@ -90,6 +101,8 @@ class Status(View):
     """How many there have ever been."""
     kafka: KafkaStatus | None
     """Null with no broker."""
+    archive: ArchiveStatus | None
+    """Null with no archive. A lost Redis then heals only as far back as the topic goes."""
 
 
 class Reject(View):

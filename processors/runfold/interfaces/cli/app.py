@@ -34,7 +34,7 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
     ],
     "Data": [datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan],
     "Follow changes": [watch.watch, services.notify],
-    "Operate": [status.status, operating.export, operating.rebuild, flags.settings],
+    "Operate": [status.status, operating.export, operating.events, operating.rebuild, flags.settings],
 }
 
 app = typer.Typer(

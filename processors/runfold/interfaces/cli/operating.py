@@ -1,7 +1,9 @@
-"""`export`, `rebuild` and `rejects`."""
+"""`export`, `events`, `rebuild` and `rejects`."""
 
 import sys
 from codecs import iterdecode
+from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import typer
@@ -9,11 +11,12 @@ import typer
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import asks, shows
 from runfold.interfaces.cli.reading import open_source, open_store, store_settings
-from runfold.interfaces.cli.text import counted, visible_json
+from runfold.interfaces.cli.text import counted, say, visible_json
 
 if TYPE_CHECKING:
     from runfold.engine.models import Page
     from runfold.features.deployment.models import Reject
+    from runfold.features.deployment.queries import WhichEvents
     from runfold.features.parameters import Judged
 
 
@@ -24,10 +27,27 @@ def export(ctx: typer.Context, asked: "Judged") -> None:
     Example: runfold export --at 2026-03-01T06:00:00Z > views.jsonl
     """
     with open_source(ctx, patience=60) as source:
-        pieces = source.export(at=asked.at)
-        if sys.stdout.isatty():
-            pieces = (visible_json(text).encode() for text in iterdecode(pieces, "utf-8"))
-        sys.stdout.buffer.writelines(pieces)
+        _print(source.export(at=asked.at))
+
+
+@asks("events")
+def events(ctx: typer.Context, asked: "WhichEvents") -> None:
+    """Print archived events as JSON Lines that `publish` takes, by eventTime and without their secrets.
+
+    Example: runfold events --namespace airflow --job orders.load --since 2026-03-01T00:00:00Z
+    """
+    with open_source(ctx) as source:
+        pieces = source.events(**vars(asked))
+        if first := next(pieces, None):
+            _print(chain([first], pieces))
+        else:
+            say("The archive has no such event.", "yellow")
+
+
+def _print(pieces: Iterator[bytes]) -> None:
+    if sys.stdout.isatty():
+        pieces = (visible_json(text).encode() for text in iterdecode(pieces, "utf-8", "replace"))
+    sys.stdout.buffer.writelines(pieces)
 
 
 def rebuild(ctx: typer.Context) -> None:

@@ -12,7 +12,7 @@ from runfold.interfaces.cli.reading import open_source
 from runfold.interfaces.cli.text import counted
 
 if TYPE_CHECKING:
-    from runfold.features.deployment.models import KafkaStatus, Status
+    from runfold.features.deployment.models import Gap, KafkaStatus, Status
 
 
 @asks("status")
@@ -41,6 +41,7 @@ def _show(view: "Status") -> None:
             "store": f"{store.address} (Redis {store.version})",
             "memory": joined(memory, " of "),
             "broker": view.kafka.servers if view.kafka else "none: events go straight to the store",
+            "archive": _archive(view),
             "runs": _tally(view.runs),
             "late datasets": _tally(view.late_datasets),
             "rejects": view.rejects,
@@ -51,11 +52,22 @@ def _show(view: "Status") -> None:
     )
     if view.kafka:
         _show_kafka(view.kafka)
+    if view.archive and view.archive.gaps:
+        _show_gaps(f"Gaps in the archive: {counted(view.archive.expired, 'record')} expired", view.archive.gaps)
     output.line()
     for problem in view.problems:
         output.line(Styled(f"PROBLEM: {problem}", "bold red"))
     if not view.problems:
         output.line(Styled("Runfold is healthy.", "green"))
+
+
+def _archive(view: "Status") -> str:
+    if (archive := view.archive) is None:
+        reach = "heals only as far back as the topic goes" if view.kafka else "cannot be healed"
+        return f"none: a lost Redis {reach} (RUNFOLD_ARCHIVE_URL)"
+    if not archive.reachable:
+        return f"{archive.address}, which cannot be reached"
+    return archive.address + ("" if archive.lag is None else f", {counted(archive.lag, 'record')} behind")
 
 
 def _tally(counts: dict[str, int]) -> Cell:
@@ -79,6 +91,10 @@ def _show_kafka(kafka: "KafkaStatus") -> None:
         rows = [[one.partition, one.start, one.offset, one.end, one.lag] for one in kafka.partitions]
         output.table(["partition", "start", "folded to", "end", "lag"], rows)
     if kafka.gaps:
-        output.heading(f"Gaps: {counted(kafka.expired, 'record')} expired unread")
-        gaps = [[cells.time(one.at), f"{one.topic}[{one.partition}]", one.start, one.end] for one in kafka.gaps]
-        output.table(["found", "partition", "from", "up to"], gaps)
+        _show_gaps(f"Gaps: {counted(kafka.expired, 'record')} expired unread", kafka.gaps)
+
+
+def _show_gaps(heading: str, gaps: "list[Gap]") -> None:
+    output.heading(heading)
+    rows = [[cells.time(one.at), f"{one.topic}[{one.partition}]", one.start, one.end] for one in gaps]
+    output.table(["found", "partition", "from", "up to"], rows)

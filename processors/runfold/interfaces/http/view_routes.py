@@ -1,4 +1,4 @@
-"""A route for each declared view, and the export."""
+"""A route for each declared view, the export and the archived events."""
 
 import re
 from itertools import islice
@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter
 from starlette.responses import StreamingResponse
 
+from runfold.features.deployment.queries import WhichEvents
 from runfold.features.parameters import Judged
 from runfold.features.registry import Views, queries_of
 from runfold.interfaces.http.backend import Served
@@ -28,3 +29,9 @@ def export(backend: Served, asked: Annotated[Judged, from_the_url(Judged)]) -> S
     """Every view as JSON Lines. A failure on the way breaks the connection, so a part never passes for the whole."""
     lines = backend.queries(_EXPORT_SETTLING_SECONDS).export(at=asked.at)
     return StreamingResponse(iter(lambda: b"".join(islice(lines, _LINES_A_PIECE)), b""), media_type=JSON_LINES)
+
+
+@router.get("/events", response_class=StreamingResponse, responses={200: {"content": {JSON_LINES: {}}}})
+def events(backend: Served, asked: Annotated[WhichEvents, from_the_url(WhichEvents)]) -> StreamingResponse:
+    """Archived events as JSON Lines, by eventTime and without their secrets."""
+    return StreamingResponse(backend.queries().events(**vars(asked)), media_type=JSON_LINES)

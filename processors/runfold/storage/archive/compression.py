@@ -4,7 +4,7 @@ A dictionary serves a range of event ids. Ranges double in length up to a limit,
 """
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from runfold.storage.archive.database import Session
@@ -26,7 +26,7 @@ _OPTIONS: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 
 def compress(session: Session, first_id: int, payloads: Sequence[bytes]) -> list[bytes]:
     """For the events that take the ids from `first_id` on, in the transaction that adds them."""
-    last_id, content = _dictionary_at(session, first_id)[1:]
+    last_id, content = _dictionary_at(session, first_id)
     if first_id > last_id:
         content = zstd.compress(_samples([*_recent(session, first_id), *payloads]))
         last_id = first_id + len(payloads) - 1
@@ -39,20 +39,26 @@ def compress(session: Session, first_id: int, payloads: Sequence[bytes]) -> list
     return [compressor.compress(payload, compressor.FLUSH_FRAME) for payload in payloads]
 
 
-def decompress(session: Session, rows: Iterable[tuple[int, bytes]]) -> Iterable[bytes]:
+def decompress(session: Session, rows: Sequence[tuple[int, bytes]]) -> list[bytes]:
     """Each row is an event's id and body."""
-    known: list[tuple[int, int, zstd.ZstdDict]] = []
-    for id_, body in rows:
-        dictionary = next((found for first, last, found in reversed(known) if first <= id_ <= last), None)
-        if dictionary is None:
-            first, last, content = _dictionary_at(session, id_)
-            known = [*known[-7:], (first, last, dictionary := _loaded(content))]
-        yield zstd.decompress(body, dictionary)
+    payloads, last_id = {}, 0
+    for id_, body in sorted(rows):
+        if id_ > last_id:
+            last_id, content = _dictionary_at(session, id_)
+            dictionary = _loaded(content)
+        payloads[id_] = zstd.decompress(body, dictionary)
+    return [payloads[id_] for id_, _ in rows]
 
 
-def _dictionary_at(session: Session, id_: int) -> tuple[int, int, bytes]:
-    latest = "SELECT first_id, last_id, content FROM dictionaries WHERE first_id <= ? ORDER BY first_id DESC LIMIT 1"
-    return next(iter(session.run(latest, id_)), (0, 0, b""))
+def delete_unused(session: Session) -> None:
+    """A dictionary is made of events, so it goes with the last one that needs it."""
+    in_use = "SELECT 1 FROM events WHERE id BETWEEN first_id AND last_id"
+    session.run(f"DELETE FROM dictionaries WHERE NOT EXISTS ({in_use})")
+
+
+def _dictionary_at(session: Session, id_: int) -> tuple[int, bytes]:
+    latest = "SELECT last_id, content FROM dictionaries WHERE first_id <= ? ORDER BY first_id DESC LIMIT 1"
+    return next(iter(session.run(latest, id_)), (0, b""))
 
 
 @lru_cache(maxsize=16)
@@ -62,7 +68,7 @@ def _loaded(content: bytes) -> zstd.ZstdDict:
 
 def _recent(session: Session, before: int) -> list[bytes]:
     small = "SELECT id, body FROM events WHERE id >= ? AND size <= ? ORDER BY id"
-    return list(decompress(session, session.run(small, before - _RECENT_EVENTS, _SAMPLE_BYTES)))
+    return decompress(session, session.run(small, before - _RECENT_EVENTS, _SAMPLE_BYTES))
 
 
 def _samples(payloads: Sequence[bytes]) -> bytes:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.settings import Settings
@@ -17,6 +18,10 @@ _CONNECT_SECONDS = 3
 _LOCK_SECONDS = 30
 _IDLE_CONNECTIONS = 8
 _SETTINGS_TABLE = "CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BYTES NOT NULL)"
+# PostgreSQL's own timeouts miss a client that freezes in the middle of a statement.
+_END_A_FROZEN_HOLDER = """SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND classid = 0 AND objid::bigint = ? AND datname = current_database()
+    AND usename = current_user AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => ?)"""
 
 
 class Session:
@@ -57,6 +62,13 @@ class Session:
         elif rows:
             self.run_for_each(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads in this block see one instant."""
+        self.run("BEGIN ISOLATION LEVEL REPEATABLE READ" if self.is_postgres else "BEGIN")
+        yield
+        self.run("COMMIT")
+
     def get(self, name: str) -> bytes | None:
         """One of the small values that the archive keeps about itself."""
         return next((value for (value,) in self.run("SELECT value FROM state WHERE name = ?", name)), None)
@@ -78,6 +90,7 @@ class Database:
         self._failures: tuple[type[Exception], ...] = (sqlite3.DatabaseError, OSError)
         if file is None:
             psycopg = _psycopg()
+            self._conninfo()  # A wrong URL is refused at once.
             self._failures = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError)
             self._failures += (psycopg.errors.InsufficientPrivilege, psycopg.errors.UndefinedTable)
 
@@ -126,8 +139,10 @@ class Database:
     def _transaction(self, session: Session, lock: str) -> Iterator[None]:
         """After an error the connection is closed, which rolls it back."""
         session.run("BEGIN" if session.is_postgres else "BEGIN IMMEDIATE")
-        if session.is_postgres:
-            session.run("SELECT pg_advisory_xact_lock(hashtext(?))", f"{self._schema()} {lock}")
+        key = crc32(f"{self._schema()} {lock}".encode())
+        if session.is_postgres and session.run("SELECT pg_try_advisory_xact_lock(?)", key) == [(False,)]:
+            session.run(_END_A_FROZEN_HOLDER, key, _LOCK_SECONDS)
+            session.run("SELECT pg_advisory_xact_lock(?)", key)
         yield
         session.run("COMMIT")
 
@@ -150,8 +165,7 @@ class Database:
             options = {"connect_timeout": _CONNECT_SECONDS, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
             session = Session(_psycopg().connect(**options | self._conninfo(), autocommit=True), True)
             session.run(f"SET search_path = {self._schema()}")
-            # A process that freezes in a transaction must not hold its lock for ever.
-            session.run(f"SET idle_in_transaction_session_timeout = '{_LOCK_SECONDS}s'")
+            session.run(f"SET lock_timeout = '{_LOCK_SECONDS}s'")
             return session
         return _open_sqlite(self.file)
 

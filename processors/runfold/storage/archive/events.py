@@ -1,16 +1,16 @@
 """Every accepted event once, without its secrets, with the earliest time that it was received."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from itertools import accumulate, takewhile
-from typing import NamedTuple
 
 from runfold.events.redaction import redacted
 from runfold.pipeline.batch import Accepted, Incoming
-from runfold.storage.archive import compression
+from runfold.storage.archive import compression, topics
 from runfold.storage.archive.database import Database, Row, Session
+from runfold.storage.archive.topics import LOCK, Progress
+from runfold.storage.archive.topics import positions as positions
 
-LOCK = "events"
 TABLES = (
     # `key` is the eventTime and then a digest, so one index finds repeats and times, and grows at its end.
     """CREATE TABLE IF NOT EXISTS events (
@@ -19,21 +19,13 @@ TABLES = (
     "CREATE UNIQUE INDEX IF NOT EXISTS events_by_key ON events (key)",
     "CREATE INDEX IF NOT EXISTS events_by_run ON events (run, key)",
     "CREATE INDEX IF NOT EXISTS events_by_job ON events (job, key)",
-    """CREATE TABLE IF NOT EXISTS positions (
-        topic_id TEXT, partition INTEGER, next_offset BIGINT NOT NULL, PRIMARY KEY (topic_id, partition))""",
+    *topics.TABLES,
     compression.TABLE,
 )
 
 _LAST_ID = "last event id"
 _PAGE_EVENTS = 2_000
 _PAGE_BYTES = 8 << 20
-
-
-class Progress(NamedTuple):
-    """How far a topic is archived once a batch is. The batch must start at or before the positions that are saved."""
-
-    topic_id: str
-    offsets: Mapping[int, int]
 
 
 def add(database: Database, events: Sequence[Accepted], progress: Progress | None = None) -> None:
@@ -51,11 +43,7 @@ def add(database: Database, events: Sequence[Accepted], progress: Progress | Non
         if fresh:
             _insert(session, fresh)
         if progress is not None:
-            session.run_for_each(
-                """INSERT INTO positions VALUES (?, ?, ?) ON CONFLICT (topic_id, partition)
-                DO UPDATE SET next_offset = excluded.next_offset WHERE positions.next_offset < excluded.next_offset""",
-                [(progress.topic_id, *position) for position in progress.offsets.items()],
-            )
+            topics.advance(session, progress)
 
 
 def _insert(session: Session, events: dict[bytes, Accepted]) -> None:
@@ -72,11 +60,7 @@ def _insert(session: Session, events: dict[bytes, Accepted]) -> None:
 
 def pages(database: Database, after: int = 0) -> Iterator[tuple[int, list[Incoming]]]:
     """The events in the order that they were archived. Each page comes with its last id, to give as `after`."""
-    while True:
-        with database.reading(*TABLES) as session:
-            page = _page(session, "id > ? ORDER BY id", after)
-        if not page:
-            return
+    while page := _page(database, "id > ? ORDER BY id", after):
         after = page[-1][0]
         yield after, [Incoming(payload, f"archive:{id_}", received_at=at) for id_, _, at, payload in page]
 
@@ -86,22 +70,40 @@ def count(database: Database, after: int = 0) -> int:
         return int(session.run("SELECT count(*) FROM events WHERE id > ?", after)[0][0])
 
 
-def positions(database: Database, topic_id: str) -> dict[int, int]:
-    """The next offset to archive in each partition that has been begun."""
+def exists(database: Database, after: int = 0) -> bool:
     with database.reading(*TABLES) as session:
-        rows = session.run("SELECT partition, next_offset FROM positions WHERE topic_id = ?", topic_id)
-    return {row[0]: row[1] for row in rows}
+        return bool(session.run("SELECT 1 FROM events WHERE id > ? LIMIT 1", after))
 
 
-def _page(session: Session, condition: str, *parameters: object) -> list[Row]:
-    """The id, key, time received and payload of the first events that meet the condition. Empty only if none does."""
-    while sizes := session.run(f"SELECT size FROM events WHERE {condition} LIMIT ?", *parameters, _PAGE_EVENTS):
-        fitting = sum(1 for _ in takewhile(_PAGE_BYTES.__ge__, accumulate(size for (size,) in sizes)))
-        columns = "id, key, received_at, body"
-        if rows := session.run(f"SELECT {columns} FROM events WHERE {condition} LIMIT ?", *parameters, fitting or 1):
-            payloads = compression.decompress(session, [(row[0], row[3]) for row in rows])
-            return [(*row[:3], payload) for row, payload in zip(rows, payloads, strict=True)]
-    return []
+def find(
+    database: Database, run_id: str | None, job: str | None, since: int | None, until: int | None
+) -> Iterator[list[bytes]]:
+    """Pages of payloads, by eventTime from `since` up to but not including `until`."""
+    names = {column: _name_key(name) for column, name in (("run", run_id), ("job", job)) if name is not None}
+    condition = "".join(f"{column} = ? AND " for column in names) + "key > ? AND key < ? ORDER BY key"
+    after, before = _time_key(-(2**63) if since is None else since), _time_key(2**63 - 1 if until is None else until)
+    while page := _page(database, condition, *names.values(), after, before):
+        yield [payload for *_, payload in page]
+        after = page[-1][1]
+
+
+def delete_runs(database: Database, run_ids: Sequence[str]) -> None:
+    if run_ids:
+        with database.writing(LOCK, *TABLES) as session:
+            session.run_on_keys("DELETE FROM events WHERE run IN (?)", list(map(_name_key, run_ids)))
+            compression.delete_unused(session)
+
+
+def _page(database: Database, condition: str, *parameters: object) -> list[Row]:
+    """The id, key, time received and payload of the first events that meet the condition."""
+    with database.reading(*TABLES) as session, session.snapshot():
+        sizes = session.run(f"SELECT size FROM events WHERE {condition} LIMIT ?", *parameters, _PAGE_EVENTS)
+        fitting = sum(1 for _ in takewhile(_PAGE_BYTES.__ge__, accumulate(size for (size,) in sizes))) or 1
+        rows = session.run(
+            f"SELECT id, key, received_at, body FROM events WHERE {condition} LIMIT ?", *parameters, fitting
+        )
+        payloads = compression.decompress(session, [(row[0], row[3]) for row in rows])
+        return [(*row[:3], payload) for row, payload in zip(rows, payloads, strict=True)]
 
 
 def _time_key(at: int) -> bytes:

@@ -22,6 +22,7 @@ from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import decoder, fetch_stored, reader
 from runfold.storage.redis.store import Store
+from runfold.storage.retention.archived import deleting_events
 from runfold.storage.retention.in_use import RunsInUse
 from runfold.times import MICROSECOND
 
@@ -73,7 +74,8 @@ def expire_page(store: Store, cutoff: int, below: Scored | None) -> Scored | Non
             commit.write(RUNS, run_id, run, EXPIRED, content)
             commit.dirty_keys.update(RUNS.dirty_keys(run_id, run, EXPIRED))
     if commit.size:
-        commit.send(store)
+        with deleting_events(store, runs):
+            commit.send(store)
         return below  # A parent goes only after its children, so look at this page again.
     return page[-1] if len(page) == _PAGE else None
 

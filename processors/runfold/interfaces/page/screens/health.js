@@ -113,7 +113,7 @@ function rejectsCard({ items, next }, cursor) {
 
 export async function health({ cursor }) {
   const [status, rejects] = await Promise.all([get("status"), get("rejects", { limit: REJECT_PAGE, cursor })]);
-  const { problems, kafka, store, feed } = status;
+  const { problems, archive, kafka, store, feed } = status;
   const verdict = problems.length
     ? look(count(problems.length, "problem"), "alert", "warn")
     : look("Healthy", "check", "good");
@@ -126,6 +126,8 @@ export async function health({ cursor }) {
         ["Store", `${store.address} (${store.version})`],
         ["Kafka", kafka?.servers ?? "Not used"],
         ["Feed", count(feed.length, "change")],
+        ["Archive", archive?.address ?? "None"],
+        ["Not yet archived", archive?.lag == null ? null : count(archive.lag, "record")],
         ["Not yet relayed", kafka && count(kafka.relay_lag, "change")],
       ]),
       problems.length > 0 &&

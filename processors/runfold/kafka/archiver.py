@@ -1,0 +1,112 @@
+"""Copying the events topic to the archive, with a consumer and positions of its own, so that folding never waits.
+
+Each worker archives the partitions that the group gave it to fold. Two may overlap, as when one wakes from a freeze:
+a repeat adds nothing, and a position advances only over a batch that starts at or before it.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+
+from confluent_kafka import Consumer, KafkaError, TopicPartition
+
+from runfold.kafka.cluster import Cluster, Topic
+from runfold.kafka.config import consumer_config, create
+from runfold.kafka.reader import timestamp_of
+from runfold.pipeline import wall_clock
+from runfold.pipeline.background import Background
+from runfold.pipeline.batch import Incoming, accepted_of
+from runfold.storage.archive import events, topics
+from runfold.storage.archive.database import Database
+
+log = logging.getLogger(__name__)
+
+Share = tuple[Topic, frozenset[int]]
+"""The partitions that a worker has now."""
+
+_BATCH_EVENTS = 2_000
+_BATCH_BYTES = 8 << 20
+_BATCH_SECONDS = 0.25
+_IDLE_SAVE_SECONDS = 10
+
+
+class Archiver(Background):
+    def __init__(self, cluster: Cluster, database: Database, share: Callable[[], Share | None]) -> None:
+        super().__init__("Archiving", self._turn)
+        self._cluster, self._database, self._share = cluster, database, share
+        self._consumer: Consumer | None = None
+        self._placed: Share | None = None
+        self._offsets: dict[int, int] = {}
+        self._saved_at = 0.0
+        self._has_started = False
+
+    def _repeat(self) -> None:
+        try:
+            super()._repeat()
+        finally:
+            self._let_go()
+
+    def _turn(self) -> float:
+        if not self._has_started:
+            topics.note_start(self._database)
+            self._has_started = True
+        if (share := self._share()) != self._placed:
+            self._let_go()
+        if share is None or not share[1]:
+            return _BATCH_SECONDS
+        try:
+            self._archive_a_batch(self._consumer or self._place(share), share[0])
+        except Exception:
+            self._let_go()
+            raise
+        return 0
+
+    def _let_go(self) -> None:
+        """The next turn starts from the saved positions."""
+        consumer, self._consumer, self._placed = self._consumer, None, None
+        if consumer is not None:
+            consumer.close()
+
+    def _place(self, share: Share) -> Consumer:
+        topic, partitions = share
+        # Read first: a position past the end means truncation only if the end is the more recent of the two.
+        saved = topics.positions(self._database, topic.id)
+        if (current := self._cluster.topic(topic.name)).id != topic.id:
+            raise self._cluster.unavailable(KafkaError(KafkaError._UNKNOWN_TOPIC), topic.name)
+        starts, ends = self._cluster.starts(current), self._cluster.ends(current)
+        self._offsets = {partition: saved.get(partition, 0) for partition in partitions}
+        for partition, offset in self._offsets.items():
+            if offset < starts[partition]:
+                log.warning("Records of %s[%d] expired before they were archived", topic.name, partition)
+                topics.skip(self._database, topic.name, topic.id, partition, starts[partition])
+                self._offsets[partition] = starts[partition]
+            elif offset > ends[partition]:
+                log.warning("%s[%d] has lost records, so it is archived again from its start", topic.name, partition)
+                topics.rewind(self._database, topic.id, partition, starts[partition])
+                self._offsets[partition] = starts[partition]
+        self._consumer = consumer = create(Consumer, consumer_config(self._cluster.settings))
+        consumer.assign([TopicPartition(topic.name, *position) for position in self._offsets.items()])
+        self._placed, self._saved_at = share, 0.0
+        return consumer
+
+    def _archive_a_batch(self, consumer: Consumer, topic: Topic) -> None:
+        starts = dict(self._offsets)
+        batch = self._take(consumer, topic)
+        if self._offsets == starts and time.monotonic() - self._saved_at < _IDLE_SAVE_SECONDS:
+            return
+        progress = topics.Progress(topic.id, self._offsets, starts)
+        events.add(self._database, accepted_of(batch, wall_clock.now()), progress)
+        self._saved_at = time.monotonic()
+
+    def _take(self, consumer: Consumer, topic: Topic) -> list[Incoming]:
+        batch: list[Incoming] = []
+        size, until = 0, time.monotonic() + _BATCH_SECONDS
+        while len(batch) < _BATCH_EVENTS and size < _BATCH_BYTES and (wait := until - time.monotonic()) > 0:
+            for message in consumer.consume(200, wait):
+                if (error := message.error()) is None:
+                    batch.append(Incoming(message.value(), topic.name, received_at=timestamp_of(message)))
+                    size += len(message)
+                elif error.code() != KafkaError._PARTITION_EOF:
+                    raise self._cluster.unavailable(error, topic.name)
+                self._offsets[message.partition() or 0] = (message.offset() or 0) + (error is None)
+        return batch

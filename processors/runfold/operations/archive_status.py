@@ -1,0 +1,56 @@
+"""The archive's part of the status."""
+
+from collections.abc import Iterator
+
+from runfold.errors import Unavailable
+from runfold.features.deployment.models import ArchiveStatus, Gap, PartitionStatus
+from runfold.pipeline import wall_clock
+from runfold.settings import Settings
+from runfold.storage.archive import open_archive, topics
+from runfold.storage.archive.database import Database
+from runfold.times import DAY, SECOND, micros, moment
+
+_GAP_IS_NEWS_FOR = 3 * DAY
+_STALLED_FOR = 120 * SECOND
+
+
+def archive_status(
+    settings: Settings, topic_id: str | None, partitions: list[PartitionStatus], problems: list[str]
+) -> ArchiveStatus | None:
+    """It connects afresh, since only connecting times out when the database is frozen."""
+    with open_archive(settings) as database:
+        if database is None:
+            return None
+        found = ArchiveStatus(address=database.address, reachable=False, lag=None, gaps=[], expired=0)
+        try:
+            gaps, found.expired = topics.gaps(database)
+            found.gaps = [
+                Gap(topic=g.topic, partition=g.partition, start=g.start, end=g.end, at=moment(g.at)) for g in gaps
+            ]
+            if topic_id is not None:
+                problems += _read_lag(found, database, topic_id, partitions)
+            found.reachable = True
+        except Unavailable as error:
+            effect = "Folding goes on, and the topic holds what is not archived"
+            problems.append(f"{error}. {effect if settings.kafka_bootstrap_servers else 'No event can be accepted'}")
+        return found
+
+
+def _read_lag(
+    found: ArchiveStatus, database: Database, topic_id: str, partitions: list[PartitionStatus]
+) -> Iterator[str]:
+    saved, now = topics.positions(database, topic_id), wall_clock.now()
+    lags = {one.partition: max(0, one.end - max(one.start, saved.get(one.partition, 0))) for one in partitions}
+    found.lag = sum(lags.values())
+    lost = sum(gap.end - gap.start for gap in found.gaps if micros(gap.at) > now - _GAP_IS_NEWS_FOR)
+    if lost := lost + sum(max(0, one.start - saved.get(one.partition, 0)) for one in partitions):
+        yield (
+            f"{lost:,} records of the events topic expired before they were archived, so the archive lacks them: "
+            "publish them again, and raise the topic's retention"
+        )
+    attended = topics.attended_at(database, topic_id, list(lags))
+    if waiting := sum(lag for partition, lag in lags.items() if attended[partition] < now - _STALLED_FOR):
+        yield (
+            f"{waiting:,} records wait to be archived, and no worker is archiving them: "
+            "give every worker this archive, and see their logs"
+        )

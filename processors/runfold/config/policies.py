@@ -1,9 +1,9 @@
 """Policies: when a dataset is late, when a run is silent, and what a job's runs mean."""
 
-from collections import ChainMap
-from collections.abc import Iterable
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
@@ -12,7 +12,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
 from runfold.config.toml_files import Strict, parse_toml
-from runfold.names import matches_wildcard, split
+from runfold.names import SEPARATOR, digest, join, matches_wildcard, split
 from runfold.times import EPOCH, MICROSECOND, micros, moment, parse_duration
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
@@ -25,6 +25,42 @@ class Pattern(Strict):
     def matches(self, ref: str) -> bool:
         namespace, name = split(ref)
         return matches_wildcard(namespace, self.namespace) and matches_wildcard(name, self.name)
+
+
+class PatternIndex:
+    """Finds the patterns that match a name without trying them all.
+
+    Each is filed under its rarest piece of plain text, and is tried only on names that hold that piece.
+    """
+
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        self._patterns = patterns
+        pieces = [list(filter(None, _framed(join(one.namespace, one.name)).split("*"))) for one in patterns]
+        uses = Counter(piece for own in pieces for piece in own)
+        self._filed: dict[str, list[int]] = {}
+        self._lengths: dict[str, set[int]] = {}
+        """Of the filed pieces, by their first character."""
+        for number, own in enumerate(pieces):
+            rarest = min(own, key=lambda piece: (piece == SEPARATOR, uses[piece], -len(piece)))
+            self._filed.setdefault(rarest, []).append(number)
+            self._lengths.setdefault(rarest[0], set()).add(len(rarest))
+
+    def matching(self, refs: Iterable[str]) -> list[int]:
+        """The positions of the patterns that match any of these, in order."""
+        found: set[int] = set()
+        for ref in refs if self._patterns else ():
+            text, lengths = _framed(ref), self._lengths
+            held = {
+                text[at : at + size] for at, first in enumerate(text) if first in lengths for size in lengths[first]
+            }
+            candidates = (number for piece in held for number in self._filed.get(piece, ()))
+            found.update(number for number in candidates if self._patterns[number].matches(ref))
+        return sorted(found)
+
+
+def _framed(ref: str) -> str:
+    """So that a piece can say where a name starts or ends."""
+    return SEPARATOR + ref + SEPARATOR
 
 
 class Level(Strict):
@@ -105,12 +141,25 @@ class Policies(Strict):
     dataset: tuple[DatasetPolicy, ...] = ()
     job: tuple[JobPolicy, ...] = ()
 
+    @cached_property
+    def dataset_index(self) -> PatternIndex:
+        return PatternIndex(self.dataset)
+
+    @cached_property
+    def job_index(self) -> PatternIndex:
+        return PatternIndex(self.job)
+
+    @cached_property
+    def upkeep_digest(self) -> str:
+        """Of all that they say about which claims are writes."""
+        return digest(repr([policy for policy in self.job if policy.upkeep is not None]))
+
     def for_dataset(self, names: Iterable[str]) -> DatasetPolicy | None:
-        return next((policy for policy in self.dataset if any(map(policy.matches, names))), None)
+        return next((self.dataset[number] for number in self.dataset_index.matching(names)), None)
 
     def for_job(self, job: str) -> JobPolicy:
         """Each key from the first match that gives it."""
-        matching = [policy for policy in self.job if policy.matches(job)]
+        matching = [self.job[number] for number in self.job_index.matching([job])]
         if len(matching) < 2:
             return matching[0] if matching else _NO_JOB_POLICY
         return _NO_JOB_POLICY.model_copy(update=dict(ChainMap(*(policy.given() for policy in matching))))

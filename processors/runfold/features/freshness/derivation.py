@@ -105,7 +105,7 @@ class FreshnessDerivation:
         if fact.partitioned:
             whole = await History(read, self._policies, name, "", read_from).contents()
             writes = [(claim.order, claim.footprint and claim.footprint.run_digest) for claim in whole.standing]
-            upkeep = [policy for policy in self._policies.job if policy.upkeep is not None]
+            upkeep = self._policies.upkeep_digest
             common_part = digest(repr((names, looked_through, fact.claims, writes, upkeep, await history.loaders())))
         if common_part != old.common_part:
             self._recast.append(name)

@@ -1,5 +1,6 @@
 """Finding things by part of a name."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import nsmallest
 from typing import Annotated, Any
 
@@ -68,26 +69,23 @@ async def near_matches(read: Reader, kind: str, ref: str) -> list[Name]:
 
 async def unmatched_patterns(read: Reader, policies: Policies) -> list[str]:
     """The policies that apply to nothing now: nothing matches them, or an earlier policy takes all that does."""
-    datasets = await read.members(freshness_keys.DATASETS)
-    unused = []
-    for kind, patterns, refs in (
-        ("dataset", policies.dataset, datasets),
-        ("job", policies.job, await read.members(job_keys.JOBS)),
-    ):
-        names = await together(all_names(read, ref) for ref in refs) if kind == "dataset" else [(ref,) for ref in refs]
-        left = names
-        for number, pattern in enumerate(patterns, 1):
-            remaining = [group for group in left if not any(map(pattern.matches, group))]
-            if len(remaining) == len(left):
-                unused.append(f"{kind}[{number}] {_why_unused(kind, pattern, names)}")
-            left = remaining
-    return unused
+    datasets = await together(all_names(read, ref) for ref in await read.members(freshness_keys.DATASETS))
+    jobs = [(job,) for job in await read.members(job_keys.JOBS)]
+    return [
+        *_unused("dataset", policies.dataset, map(policies.dataset_index.matching, datasets)),
+        *_unused("job", policies.job, map(policies.job_index.matching, jobs)),
+    ]
 
 
-def _why_unused(kind: str, pattern: Pattern, names: list[Any]) -> str:
-    shadowed = any(pattern.matches(name) for group in names for name in group)
-    cause = f"matches only {kind}s that an earlier policy takes" if shadowed else f"matches no {kind} yet"
-    return f"(namespace {pattern.namespace!r}, name {pattern.name!r}) {cause}"
+def _unused(kind: str, patterns: Sequence[Pattern], matches: Iterable[list[int]]) -> Iterator[str]:
+    first, later = set[int](), set[int]()
+    for numbers in matches:
+        first.update(numbers[:1])
+        later.update(numbers[1:])
+    for number, pattern in enumerate(patterns):
+        if number not in first:
+            cause = f"only {kind}s that an earlier policy takes" if number in later else f"no {kind} yet"
+            yield f"{kind}[{number + 1}] (namespace {pattern.namespace!r}, name {pattern.name!r}) matches {cause}"
 
 
 class SearchQueries:

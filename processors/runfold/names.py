@@ -6,6 +6,8 @@ from functools import lru_cache
 from hashlib import blake2b
 
 SEPARATOR = "\x00"
+TEXT_LENGTH = 4_096
+"""Where a producer's free text is cut."""
 
 
 def escape(text: str) -> str:

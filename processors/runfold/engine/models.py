@@ -1,10 +1,15 @@
 """What every view shares."""
 
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from runfold.names import TEXT_LENGTH
 
 Item = TypeVar("Item")
+
+Excerpt = Annotated[str, AfterValidator(lambda text: text[:TEXT_LENGTH])]
+"""A producer's text that is stored whole, since rules compare it, and is cut to be shown."""
 
 
 class View(BaseModel):

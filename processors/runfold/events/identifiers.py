@@ -5,10 +5,11 @@ from functools import lru_cache
 
 from runfold.errors import InvalidEvent
 from runfold.events.secrets import without_secrets
-from runfold.names import digest, join
+from runfold.names import TEXT_LENGTH, digest, join
 
 MAX_NAME_LENGTH = 4_096
 ERROR_LENGTH = 2_000
+MOST_OWNERS = 100
 
 _LONGEST_SECRET = 16_384
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
@@ -28,6 +29,11 @@ def safe_excerpt(text: str, length: int) -> str:
 def code_digest(code: str) -> str:
     """A new password is not new code, and the archive keeps code without its secrets."""
     return digest(without_secrets(code))
+
+
+def kept_text(text: str) -> str:
+    """Free text, such as a description, as it is stored: cleaned whole, and then cut."""
+    return without_secrets(text)[:TEXT_LENGTH]
 
 
 def normal_run_id(run_id: str) -> str:

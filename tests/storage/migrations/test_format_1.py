@@ -164,3 +164,13 @@ def test_a_failure_that_had_no_alert_before_the_upgrade_gets_one_after(release, 
         deliver(store, run_event("new", "FAIL", 2))
         alerts = (alert_for(store, Rule(to=["hook"]), change) for change in Queries(store).changes().items)
         assert [alert.run.id for alert in alerts if alert] == ["old", "new"]
+
+
+def test_long_descriptions_are_cleaned_and_cut(release, tmp_path):
+    settings, lead = Settings(data_dir=tmp_path), "x " * 2_037
+    about = {"documentation": {"description": lead + "postgres://app:hunter2hunter2@db/shop" + " y" * 5_000}}
+    release.fill(settings, [run_event("run", "COMPLETE", 0, outputs=[named("table", facets=about)], job_facets=about)])
+    with Store.open(settings, upgrade) as store:
+        settle(store)
+        for view in (Queries(store).dataset(NAMESPACE, "table"), Queries(store).job(NAMESPACE, "job")):
+            assert (len(view.description), "hunter" in view.description) == (4_096, False)

@@ -5,7 +5,7 @@ from msgspec import json
 from runfold.engine.merging import value_of
 from runfold.engine.tables import Facts
 from runfold.events import wire
-from runfold.events.identifiers import MAX_NAME_LENGTH, ref_of, safe_excerpt, within_limit
+from runfold.events.identifiers import MAX_NAME_LENGTH, MOST_OWNERS, kept_text, ref_of, safe_excerpt, within_limit
 from runfold.events.limits import DATASETS, Tally
 from runfold.events.meaning import Meaning
 from runfold.events.secrets import without_secrets
@@ -31,11 +31,11 @@ _encode = json.Encoder().encode
 
 
 def owners_of(facet: wire.Ownership) -> tuple[str, ...]:
-    return () if facet.deleted else tuple([without_secrets(owner.name) for owner in facet.owners or ()])
+    return () if facet.deleted else tuple([kept_text(owner.name) for owner in (facet.owners or ())[:MOST_OWNERS]])
 
 
 def description_of(facet: wire.Documentation) -> str | None:
-    return None if facet.deleted else facet.description and without_secrets(facet.description)
+    return None if facet.deleted else facet.description and kept_text(facet.description)
 
 
 def facet_groups(dataset: wire.Dataset) -> list[wire.DatasetFacets]:

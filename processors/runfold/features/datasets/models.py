@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from runfold.engine.models import Name, View
+from runfold.engine.models import Excerpt, Name, View
 from runfold.features.freshness.models import Cause, DatasetChange, LastWrite, Late
 
 
@@ -15,8 +15,8 @@ class QualityResult(View):
     name: str
     job: Name | None
     """The job that reported it."""
-    column: str | None
-    severity: str | None
+    column: Excerpt | None
+    severity: Excerpt | None
     success: bool | None
     """Null for a test that never ran."""
     expected: str | None

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from runfold.engine.models import Name, Node, View
+from runfold.engine.models import Excerpt, Name, Node, View
 
 DatasetChange = Literal["code_changed", "upstream_behind", "upstream_code_changed", "upstream_data_changed"]
 Reason = Literal[
@@ -16,7 +16,7 @@ class LastWrite(View):
     run_id: str | None
     job: Name | None
     row_count: int | None
-    version: str | None
+    version: Excerpt | None
     partial: bool
 
 
@@ -50,3 +50,14 @@ class Step(View):
 class Plan(View):
     dataset: Name
     steps: list[Step]
+
+
+class PlanPage(Plan):
+    """A plan, or with a `limit` some of its steps. It is whole only if it has `total` steps."""
+
+    total: int
+    """How many steps the whole plan has."""
+    failed_jobs: list[Name]
+    """The jobs of the whole plan's `failed` steps."""
+    next: str | None
+    """The `cursor` for the next steps; null if none follow."""

@@ -1,9 +1,9 @@
 """What to run again to bring a dataset up to date."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
+from itertools import chain, compress, starmap
 
 from runfold.config.policies import Policies
 from runfold.engine.reading import Reader, together
@@ -11,13 +11,23 @@ from runfold.features.datasets.aliases import all_names
 from runfold.features.freshness.claims import Write
 from runfold.features.freshness.flags import Freshness, Takeover
 from runfold.features.freshness.lateness import CALM_LEVELS, lateness_at
+from runfold.features.freshness.partition_flags import Reading, inherited_changes
 from runfold.features.freshness.status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus, changes_of
 from runfold.features.freshness.writes import partition_ids
 from runfold.features.jobs.status import JOB_STATUS, current_producers, present_name, was_not_run
 from runfold.features.runs.failures import is_partial
+from runfold.names import digest
 
-Need = tuple[str, tuple[str, ...]]
-"""A dataset and the partitions of it that are read; none means all."""
+
+@dataclass(eq=False)
+class Need:
+    """A dataset and the partitions of it that are read; none means all.
+
+    Steps depend on each other through needs, so that n steps which each read n others are not n² edges.
+    """
+
+    dataset: str
+    partitions: tuple[str, ...]
 
 
 @dataclass(eq=False)
@@ -29,134 +39,196 @@ class Piece:
     job: str | None
     reasons: set[str] = field(default_factory=set)
     needs: set[Need] = field(default_factory=set)
+    readings: set[Reading] = field(default_factory=set)
+    """Those of its writes that read named partitions, whose flags are not stored."""
     written_at: int | None = None
     truncated_at: int | None = None
     """It refills an emptied dataset. That is a reason only if something needs the rows: staging tables are left so."""
     not_run: bool = False
-    upstream: list["Piece"] = field(default_factory=list, repr=False)
+
+
+Met = dict[Need, list[Piece]]
 
 
 async def plan(read: Reader, policies: Policies, dataset: str, at: int) -> list[Piece]:
     """The steps, upstream first."""
+    finder = _Finder(read, policies, at)
     pieces: dict[tuple[str, str | None, str | None], Piece] = {}
-    met: dict[Need, list[Piece]] = {}
-    frontier: list[Need] = [(dataset, ())]
+    met: Met = {}
+    frontier = [target := await finder.need(dataset)]
     while frontier:
-        # Plans that are made together, as in an export, share what lies upstream.
-        rules = (partial(_pieces, read, policies, *need, at) for need in frontier)
-        pages = await together(read.once(("pieces", rule.args[2:]), rule) for rule in rules)
-        for need, found in zip(frontier, pages, strict=True):
+        wanted: set[Need] = set()
+        for need, found in zip(frontier, await together(map(finder.pieces, frontier)), strict=True):
             for part in found:
-                piece = pieces.setdefault(key := (part.dataset, part.partition, part.job), Piece(*key))
+                if (piece := pieces.get(key := (part.dataset, part.partition, part.job))) is None:
+                    piece = pieces[key] = Piece(*key)
                 piece.reasons |= part.reasons
                 piece.needs |= part.needs
+                piece.readings |= part.readings
                 piece.not_run |= part.not_run
                 piece.written_at = piece.written_at or part.written_at
                 piece.truncated_at = piece.truncated_at or part.truncated_at
+                wanted |= part.needs
             met[need] = [pieces[part.dataset, part.partition, part.job] for part in found]
-        frontier = sorted({inner for need in frontier for piece in met[need] for inner in piece.needs} - met.keys())
+        frontier = _in_order(need for need in wanted if need not in met)
+    await _inherit_through_partitions(read, policies, pieces.values())
 
-    readers: dict[Piece, list[Piece]] = {piece: [] for piece in pieces.values()}
-    for piece in readers:
-        piece.upstream = [source for need in sorted(piece.needs) for source in met[need]]
-        for source in piece.upstream:
-            readers[source].append(piece)
-    for piece in readers:
-        if piece.truncated_at is not None and (
-            piece.dataset == dataset or any((one.written_at or 0) > piece.truncated_at for one in readers[piece])
-        ):
+    graph = _Graph(met, pieces.values())
+    for piece in pieces.values():
+        if piece.truncated_at is not None and (piece.dataset == dataset or graph.last_read(piece) > piece.truncated_at):
             piece.reasons.add("truncated")
-    _follow([piece for piece in readers if piece.reasons], readers)
-    not_run = [piece for piece in readers if piece.not_run and not piece.reasons]
+    graph.follow([piece for piece in pieces.values() if piece.reasons])
+    not_run = [piece for piece in pieces.values() if piece.not_run and not piece.reasons]
     for piece in not_run:
         piece.reasons = {"not_run"}
-    _follow(not_run, readers)
-    return [piece for piece in _upstream_first(met[dataset, ()]) if piece.reasons]
+    graph.follow(not_run)
+    return [piece for piece in _upstream_first(met, target) if piece.reasons]
 
 
-def _follow(pending: list[Piece], readers: dict[Piece, list[Piece]]) -> None:
-    """Plan what depends on these steps, and the emptied datasets that they need."""
-    while pending:
-        piece = pending.pop()
-        for source in piece.upstream:
-            if source.truncated_at is not None and "truncated" not in source.reasons:
-                source.reasons = source.reasons - {"upstream_planned", "not_run"} | {"truncated"}
-                pending.append(source)
-        for reader in readers[piece]:
-            if not reader.reasons:
-                reader.reasons = {"upstream_planned"}
-                pending.append(reader)
+def _in_order(needs: Iterable[Need]) -> list[Need]:
+    return sorted(needs, key=lambda need: (need.dataset, need.partitions))
 
 
-async def _pieces(read: Reader, policies: Policies, dataset: str, partitions: tuple[str, ...], at: int) -> list[Piece]:
-    """Several may be of one step."""
-    if (status := await read.get(DATASET_STATUS, dataset)) is None:
-        return []
-    freshness = Freshness(read, policies)
+async def _inherit_through_partitions(read: Reader, policies: Policies, pieces: Iterable[Piece]) -> None:
+    by_dataset: dict[str, list[Piece]] = {}
+    for piece in pieces:
+        if piece.readings:
+            by_dataset.setdefault(piece.dataset, []).append(piece)
 
-    async def of_partition(id_: str) -> list[Piece]:
-        return await _written(freshness, dataset, status, id_, await freshness.standing((dataset, id_)))
+    async def inherit(dataset: str, own: list[Piece]) -> None:
+        readings = frozenset(reading for piece in own for reading in piece.readings)
+        found = await read.once((dataset, readings), partial(inherited_changes, read, policies, dataset, readings))
+        for piece in own:
+            piece.reasons.update(*(found[reading] for reading in piece.readings))
 
-    pages = await together(map(of_partition, partitions or await partition_ids(read, dataset)))
-    if not partitions:
-        pages.append(await _written(freshness, dataset, status, None, status.standing))
-    pieces = [piece for page in pages for piece in page]
-
-    written = {piece.job for piece in pieces if piece.partition is None}
-    for job, reason in await _troubles(read, policies, dataset, status, at):
-        needs = set() if job in written else await _current_needs(read, job, dataset)
-        pieces.append(piece := Piece(dataset, None, job, needs=needs))
-        if reason == "truncated":
-            piece.truncated_at = status.truncated_at
-        elif reason == "not_run":
-            piece.not_run = True
-        else:
-            piece.reasons.add(reason)
-        if reason == "late" and status.is_view:
-            pieces += await _late_under_view(freshness, dataset, status)
-    return sorted(pieces, key=lambda piece: (piece.dataset == dataset, piece.partition or "", piece.job or ""))
+    await together(starmap(inherit, by_dataset.items()))
 
 
-async def _late_under_view(freshness: Freshness, view: str, status: DatasetStatus) -> list[Piece]:
-    """Defining a view again brings no data. That takes the last writer of the source that its lateness goes by."""
-    names = {name for name, _ in await freshness.underlying(view, [(view, None)], status)} - {view}
-    sources = await freshness.read.many(DATASET_STATUS, names)
-    if (newest := max(((one.data_at or 0, name) for name, one in sources.items()), default=None)) is None:
-        return []
-    table, standing = newest[1], sources[newest[1]].standing
-    job = standing[0].job and await present_name(freshness.read, standing[0].job)
-    needs = await _current_needs(freshness.read, job, table) if standing[0].partitioned else set()
-    return [Piece(table, None, job, {"late"}, needs)]
+class _Graph:
+    def __init__(self, met: Met, pieces: Iterable[Piece]) -> None:
+        self._unneeded = dict(met)
+        """The pieces of each need that no step has yet."""
+        self._readers: Met = {need: [] for need in met}
+        """Of each need that no step meets yet."""
+        self._meets: dict[Piece, list[Need]] = {}
+        for piece in pieces:
+            for need in piece.needs:
+                self._readers[need].append(piece)
+        self._read_at = {need: max((one.written_at or 0 for one in self._readers[need]), default=0) for need in met}
+        for need, found in met.items():
+            for piece in found:
+                self._meets.setdefault(piece, []).append(need)
+
+    def last_read(self, piece: Piece) -> int:
+        return max(self._read_at[need] for need in self._meets[piece])
+
+    def follow(self, pending: list[Piece]) -> None:
+        """Plan what depends on these steps, and the emptied datasets that they need."""
+        while pending:
+            piece = pending.pop()
+            for source in (one for need in piece.needs for one in self._unneeded.pop(need, ())):
+                if source.truncated_at is not None and "truncated" not in source.reasons:
+                    source.reasons = source.reasons - {"upstream_planned", "not_run"} | {"truncated"}
+                    pending.append(source)
+            for reader in (one for need in self._meets[piece] for one in self._readers.pop(need, ())):
+                if not reader.reasons:
+                    reader.reasons = {"upstream_planned"}
+                    pending.append(reader)
 
 
-async def _current_needs(read: Reader, job: str | None, dataset: str) -> set[Need]:
-    """Those of a step that no standing write gave."""
-    known = None if job is None else await read.get(JOB_STATUS, job)
-    return {(name, ()) for name in known.inputs if name != dataset} if known else set()
+class _Finder:
+    """Finds each thing once. Plans that are made together, as in an export, share what lies upstream."""
 
+    def __init__(self, read: Reader, policies: Policies, at: int) -> None:
+        self._read, self._policies, self._at = read, policies, at
 
-async def _written(
-    freshness: Freshness, dataset: str, status: DatasetStatus, partition: str | None, standing: Sequence[Write]
-) -> list[Piece]:
-    read, taken, pieces = freshness.read, Takeover(), []
-    for write in standing:
-        footprint = await freshness.footprint(write)
-        if partition is not None or not write.partitioned:
-            job = write.job and await present_name(read, write.job)
-            pieces.append(piece := Piece(dataset, partition if write.partitioned else None, job, written_at=write.at))
-            if await is_partial(read, write.run_id, await all_names(read, dataset)):
-                piece.reasons.add("partial")
-            if footprint is not None:
-                sources = taken.left_to(dataset, footprint)
-                own = [CODE_FLAG + dataset] if await freshness.recoded([write]) else []
-                if not status.is_view and await freshness.changed(footprint, sources):
-                    own.append(DATA_FLAG + dataset)
-                inherited = await freshness.inherited_flags(sources, (dataset,))
-                piece.reasons.update(changes_of(dataset, tuple(own), inherited))
-                piece.needs = {(name, use.named_partitions) for name, use in sources.items()}
-        if footprint is not None:
-            taken.add(dataset, footprint)
-    return pieces
+    async def need(self, dataset: str, partitions: tuple[str, ...] = ()) -> Need:
+        """Always the same object, since one with many partitions is slow to compare."""
+
+        async def new() -> Need:
+            return Need(dataset, partitions)
+
+        return await self._read.once(("need", dataset, partitions), new)
+
+    async def pieces(self, need: Need) -> list[Piece]:
+        """Several may be of one step."""
+        return await self._read.once((need, self._at), partial(self._pieces, need.dataset, need.partitions))
+
+    async def _pieces(self, dataset: str, partitions: tuple[str, ...]) -> list[Piece]:
+        read = self._read
+        if (status := await read.get(DATASET_STATUS, dataset)) is None:
+            return []
+        ids: list[str | None] = list(partitions) or [*await partition_ids(read, dataset), None]
+        pages = await together(
+            read.once(("written", dataset, id_), partial(self._written, dataset, status, id_)) for id_ in ids
+        )
+        pieces = [piece for page in pages for piece in page]
+
+        written = {piece.job for piece in pieces if piece.partition is None}
+        troubles = partial(_troubles, read, self._policies, dataset, status, self._at)
+        for job, reason in await read.once(("troubles", dataset, self._at), troubles):
+            needs = set() if job in written else await self._current_needs(job, dataset)
+            pieces.append(piece := Piece(dataset, None, job, needs=needs))
+            if reason == "truncated":
+                piece.truncated_at = status.truncated_at
+            elif reason == "not_run":
+                piece.not_run = True
+            else:
+                piece.reasons.add(reason)
+            if reason == "late" and status.is_view:
+                pieces += await self._late_under_view(dataset, status)
+        return sorted(pieces, key=lambda piece: (piece.dataset == dataset, piece.partition or "", piece.job or ""))
+
+    async def _late_under_view(self, view: str, status: DatasetStatus) -> list[Piece]:
+        """Defining a view again brings no data. That takes the last writer of the source that its lateness goes by."""
+        underlying = await Freshness(self._read, self._policies).underlying(view, [(view, None)], status)
+        sources = await self._read.many(DATASET_STATUS, {name for name, _ in underlying} - {view})
+        if (newest := max(((one.data_at or 0, name) for name, one in sources.items()), default=None)) is None:
+            return []
+        table, standing = newest[1], sources[newest[1]].standing
+        job = standing[0].job and await present_name(self._read, standing[0].job)
+        needs = await self._current_needs(job, table) if standing[0].partitioned else set()
+        return [Piece(table, None, job, {"late"}, needs)]
+
+    async def _current_needs(self, job: str | None, dataset: str) -> set[Need]:
+        """Those of a step that no standing write gave."""
+        known = None if job is None else await self._read.get(JOB_STATUS, job)
+        return {await self.need(name) for name in known.inputs if name != dataset} if known else set()
+
+    async def _written(self, dataset: str, status: DatasetStatus, partition: str | None) -> list[Piece]:
+        read, freshness, pieces = self._read, Freshness(self._read, self._policies), []
+        standing = status.standing if partition is None else await freshness.standing((dataset, partition))
+        taken, later = Takeover(), ""
+        for write in standing:
+            footprint = await freshness.footprint(write)
+            if partition is not None or not write.partitioned:
+                # A run that wrote many partitions is judged once for all that have the same later writes.
+                key = "judged", dataset, write.run_id, write.has_sources, later
+                one = await read.once(key, partial(self._judged, dataset, status, write, taken))
+                id_ = partition if write.partitioned else None
+                pieces.append(Piece(dataset, id_, one.job, one.reasons, one.needs, one.readings, write.at))
+            if footprint is not None and write is not standing[-1]:
+                taken.add(dataset, footprint)
+                later = digest(later + footprint.run_id, 16)
+        return pieces
+
+    async def _judged(self, dataset: str, status: DatasetStatus, write: Write, taken: Takeover) -> Piece:
+        read, freshness = self._read, Freshness(self._read, self._policies)
+        piece = Piece(dataset, None, write.job and await present_name(read, write.job))
+        if await is_partial(read, write.run_id, await all_names(read, dataset)):
+            piece.reasons.add("partial")
+        if (footprint := await freshness.footprint(write)) is not None:
+            sources = taken.left_to(dataset, footprint)
+            own = [CODE_FLAG + dataset] if await freshness.recoded([write]) else []
+            if not status.is_view and await freshness.changed(footprint, sources):
+                own.append(DATA_FLAG + dataset)
+            whole = await read.many(DATASET_STATUS, (name for name, use in sources.items() if not use.named_partitions))
+            inherited = tuple(flag for source in whole.values() for flag in source.witnesses)
+            piece.reasons.update(changes_of(dataset, tuple(own), inherited))
+            piece.needs = {await self.need(name, use.named_partitions) for name, use in sources.items()}
+            if any(use.named_partitions for use in sources.values()):
+                piece.readings = {Reading(sources)}
+        return piece
 
 
 async def _troubles(
@@ -181,16 +253,16 @@ async def _troubles(
     return troubles
 
 
-def _upstream_first(targets: list[Piece]) -> list[Piece]:
+def _upstream_first(met: Met, target: Need) -> list[Piece]:
     """Depth first, without recursion, since a chain may be thousands deep. A cycle is cut where it closes."""
     ordered: list[Piece] = []
     seen: set[Piece] = set()
-    stack = [(piece, False) for piece in reversed(targets)]
+    unvisited = {need: iter(pieces) for need, pieces in met.items()}
+    stack: list[tuple[Piece | None, Iterator[Piece]]] = [(None, unvisited[target])]
     while stack:
-        piece, finished = stack.pop()
-        if finished:
-            ordered.append(piece)
-        elif piece not in seen:
-            seen.add(piece)
-            stack += [(piece, True), *((source, False) for source in reversed(piece.upstream))]
+        if (source := next(stack[-1][1], None)) is None:
+            ordered += filter(None, [stack.pop()[0]])
+        elif source not in seen:
+            seen.add(source)
+            stack.append((source, chain(*(unvisited[need] for need in _in_order(source.needs)))))
     return ordered

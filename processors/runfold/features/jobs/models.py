@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from runfold.engine.models import Name, View
+from runfold.engine.models import Excerpt, Name, View
 from runfold.features.runs.models import OpenFailure, Run
 
 
@@ -11,7 +11,7 @@ class JobVersion(View):
     version: str
     inputs: list[Name]
     outputs: list[Name]
-    code_version: str | None
+    code_version: Excerpt | None
     first_at: datetime
     last_at: datetime
 
@@ -25,7 +25,7 @@ class Job(Name):
     inputs: list[Name]
     outputs: list[Name]
     made_current_at: datetime | None
-    code_version: str | None
+    code_version: Excerpt | None
     version: str
     renamed_to: Name | None
     retired: bool

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from runfold.engine.models import Name, View
+from runfold.engine.models import Excerpt, Name, View
 
 RunState = Literal["NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED"]
 RunOutcome = Literal[
@@ -52,7 +52,7 @@ class Run(View):
     error: str | None
     attempt: int | None
     map_index: int | None
-    run_as: str | None
+    run_as: Excerpt | None
     nominal_start: datetime | None
     nominal_end: datetime | None
     period: datetime | None
@@ -60,9 +60,9 @@ class Run(View):
     silent: bool
     skipped: bool
     will_retry: bool
-    log_url: str | None
-    external_id: str | None
-    code_version: str | None
+    log_url: Excerpt | None
+    external_id: Excerpt | None
+    code_version: Excerpt | None
     journals: list[str]
     """The executions whose journals this run reported to."""
     warnings: list[str]

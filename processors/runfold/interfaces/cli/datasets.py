@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from runfold.engine.models import Page
     from runfold.features.datasets.models import Dataset, DatasetBrief, QualityResult
     from runfold.features.datasets.queries import OneDataset
-    from runfold.features.freshness.models import Cause, LastWrite, Plan
+    from runfold.features.freshness.models import Cause, LastWrite, PlanPage
     from runfold.features.freshness.queries import OnePlan
     from runfold.features.lineage.queries import Walk
 
@@ -60,13 +60,11 @@ def dataset(ctx: typer.Context, asked: "OneDataset", json: Json = False) -> None
         if json:
             output.as_json(view)
         else:
-            _show_dataset(view, source.plan(asked.namespace, asked.name, at=asked.at))
+            _show_dataset(view, source.plan(asked.namespace, asked.name, at=asked.at, limit=1))
 
 
-def _show_dataset(view: "Dataset", plan: "Plan") -> None:
-    failed = dict.fromkeys(
-        (one.job.namespace, one.job.name) for one in plan.steps if one.job and "failed" in one.reasons
-    )
+def _show_dataset(view: "Dataset", plan: "PlanPage") -> None:
+    failed = [(job.namespace, job.name) for job in plan.failed_jobs]
     write, late = view.last_write, view.late
     output.fields(
         {
@@ -152,7 +150,7 @@ def lineage(
         say(f"The graph was cut at {len(view.nodes):,} nodes: lower --depth, or choose a --direction.", "yellow")
 
 
-@asks("plan")
+@asks("plan", without=("limit", "cursor"))
 def plan(ctx: typer.Context, asked: "OnePlan", json: Json = False) -> None:
     """List what to run again to bring a dataset up to date, upstream first.
 
@@ -164,7 +162,7 @@ def plan(ctx: typer.Context, asked: "OnePlan", json: Json = False) -> None:
             output.as_json(view)
             return
         if not view.steps:
-            say(_why_no_steps(source.dataset(**vars(asked), limit=1)))
+            say(_why_no_steps(source.dataset(asked.namespace, asked.name, at=asked.at, limit=1)))
             return
     rows: list[list[Cell]] = [
         [

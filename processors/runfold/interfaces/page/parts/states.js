@@ -86,7 +86,7 @@ export const failingChecks = (dataset) =>
 export function datasetLooks(dataset, plan) {
   const failing = failingChecks(dataset).length;
   const looks = [
-    plan?.steps.some((step) => step.reasons.includes("failed")) && look("Failure upstream", "cross", "bad"),
+    plan?.failed_jobs.length > 0 && look("Failure upstream", "cross", "bad"),
     isLate(dataset.late) && lateLook(dataset.late.level),
     failing > 0 && look(`${count(failing, "check")} failing`, "flask", "bad"),
     dataset.dropped && look("Dropped", "stop", "plain"),
@@ -97,7 +97,7 @@ export function datasetLooks(dataset, plan) {
   ].filter(Boolean);
   if (looks.length) return looks;
   if (!(dataset.last_write ?? dataset.last_write_at)) return [look("No write seen", "ring", "plain")];
-  if (plan?.steps.length) return [look("Needs a run", "upstream", "calm")];
+  if (plan?.total) return [look("Needs a run", "upstream", "calm")];
   if (dataset.late?.level === "unknown") return [lateLook("unknown")];
   if (plan) return [look("Up to date", "check", "good"), dataset.late && lateLook("ok")].filter(Boolean);
   return [look(dataset.late ? "On time" : "Written", "check", "plain")];

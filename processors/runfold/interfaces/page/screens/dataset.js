@@ -58,9 +58,7 @@ function causeLines(causes = []) {
   return [causes.slice(0, CAUSES_SHOWN).map(causeLine), rest && h("p", rest)];
 }
 
-function failureUpstream({ steps }) {
-  const failed = steps.filter((step) => step.job && step.reasons.includes("failed"));
-  const jobs = [...new Map(failed.map(({ job }) => [keyOf(job), job])).values()];
+function failureUpstream({ failed_jobs: jobs }) {
   return (
     jobs.length > 0 &&
     notice("bad", "cross", "A job that it depends on has failed", h("p", "Not yet mended: ", fewLinks(jobs, "job"), "."))
@@ -105,11 +103,11 @@ function notices(view, plan) {
   ];
 }
 
-function planCard({ steps }) {
+function planCard({ steps, total }) {
   if (!steps.length) return null;
   return card(
     "Plan",
-    { note: firstOf(steps) || "What to run again to bring it up to date, upstream first" },
+    { note: firstOf({ length: total }) || "What to run again to bring it up to date, upstream first" },
     table(
       [
         ["Step", (step) => steps.indexOf(step) + 1, "figure optional"],
@@ -121,7 +119,7 @@ function planCard({ steps }) {
         ],
         ["Because", (step) => statuses(step.reasons.map((reason) => REASONS[reason])), "optional"],
       ],
-      steps.slice(0, MOST_ROWS),
+      steps,
     ),
   );
 }
@@ -202,7 +200,7 @@ const fieldsCard = ({ fields }) =>
 export async function dataset(params) {
   const [view, plan, lineage] = await Promise.all([
     get("dataset", { ...nameOf(params), limit: PARTITION_PAGE, cursor: params.partitions }),
-    get("plan", nameOf(params)),
+    get("plan", { ...nameOf(params), limit: MOST_ROWS }),
     lineageCard("dataset", params),
   ]);
   const write = view.last_write;

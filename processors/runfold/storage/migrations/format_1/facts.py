@@ -11,6 +11,7 @@ from msgspec import json, msgpack
 
 from runfold.engine.merging import Latest, Span, Value, union
 from runfold.engine.tables import Facts
+from runfold.events.identifiers import MOST_OWNERS, kept_text
 from runfold.events.meaning import Manner, Report
 from runfold.events.producers import airflow, spark
 from runfold.events.secrets import without_secrets
@@ -72,8 +73,12 @@ def _text(text: str | None) -> str | None:
     return text and without_secrets(text)
 
 
-def _texts(texts: Iterable[str]) -> tuple[str, ...]:
-    return tuple(map(without_secrets, texts))
+def _description(text: str | None) -> str | None:
+    return text and kept_text(text)
+
+
+def _owners(owners: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(kept_text, owners[:MOST_OWNERS]))
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:
@@ -168,8 +173,8 @@ def read_job(job: str, content: bytes, now: int) -> Facts:
     fact = JobFact(
         last_event_at=old.last_event_at and _time(old.last_event_at, now),
         streaming=_dated(old.streaming, now),
-        owners=_converted(old.owners, now, _texts),
-        description=_converted(old.description, now, _text),
+        owners=_converted(old.owners, now, _owners),
+        description=_converted(old.description, now, _description),
         declared=old.declared,
         edges=_converted(old.edges, now, _edges),
         code=_code(old.code, now),
@@ -190,8 +195,8 @@ def read_declaration(key: str, content: bytes, now: int) -> Facts:
 def read_dataset(name: str, content: bytes, now: int) -> Facts:
     old = _decode(content, records.Dataset)
     fact = DatasetFact(
-        owners=_converted(old.owners, now, _texts),
-        description=_converted(old.description, now, _text),
+        owners=_converted(old.owners, now, _owners),
+        description=_converted(old.description, now, _description),
         is_view=_dated(old.is_view, now),
         partitioned=old.partitioned,
         links_deleted=_dated(old.links_deleted, now),

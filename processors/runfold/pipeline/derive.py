@@ -79,6 +79,8 @@ def derive(
     The stages after `through` are left for later rounds.
     The dirty keys of a round that fails stay in the store, which narrows them down (`lua/claim.lua`).
     """
+    if store.settings.retention is not None and not store.generation:
+        store = store.even_if_full  # Rounds delete expired runs' statuses, and let the runs that those held go too.
     lease = Lease(store, "round", _LEASE_MS)
     attempt = _cut_short.pop(store, lease.token)
     try:

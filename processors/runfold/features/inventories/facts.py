@@ -12,6 +12,7 @@ from runfold.events.limits import Tally
 from runfold.features.feature import Arrival
 from runfold.features.inventories import keys as inventory_keys
 from runfold.features.inventories.facets import InventoryFacet
+from runfold.features.runs import keys as run_keys
 from runfold.names import SEPARATOR, escape, join, split
 
 
@@ -30,10 +31,11 @@ def part_entries(key: str, part: Part) -> Entries:
     records = inventory_keys.RECORDS + join(run_id, kind, snapshot_id)
     entries = {(records, SEPARATOR.join((escape(id_), number, data))): 0 for id_, data in part.records}
     entries[inventory_keys.CAPTURE_PARTS + run_id, join(kind, snapshot_id, number, str(part.at), str(part.parts))] = 0
+    entries[run_keys.DETAILS, PARTS.name + SEPARATOR + key] = 0
     return entries
 
 
-PARTS = FactTable("inventory-part", Part, part_entries, merge=max)
+PARTS: FactTable[Part] = FactTable("inventory-part", Part, part_entries, merge=max)
 
 
 MAX_RECORD_DEPTH = 64

@@ -35,6 +35,7 @@ CHILDREN = "kids:"  # run id; see table.py
 TRIES = "tries:"  # run id; see table.py
 RUNS_BY_PERIOD = "per:"  # job; see table.py
 EARLIER_USES = "uses:"  # run id; see streams
+DETAILS = "details"  # the table and key of each fact that goes with a run; the key starts with the run's id
 
 # Indexes: derived, by member.
 FAILED_TASKS = "failed-under:"  # task group; each failed descendant's job digest and id

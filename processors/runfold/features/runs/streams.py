@@ -34,7 +34,10 @@ def _last_mention(use: Use) -> Use:
 
 def _entries(key: str, use: Use) -> Entries:
     run, _, sided_name = key.partition(SEPARATOR)
-    entries = {(run_keys.EARLIER_USES + unescape(run), sided_name): 0}
+    entries = {
+        (run_keys.EARLIER_USES + unescape(run), sided_name): 0,
+        (run_keys.DETAILS, EARLIER_USES.name + SEPARATOR + key): 0,
+    }
     if sided_name[0] == OUTPUT:
         add_claim(entries, sided_name[1:], use, EARLIER_OUTPUTS, unescape(run), use.at)
     return entries
@@ -46,7 +49,7 @@ def _dirty_keys(key: str, old: Use | None, new: Use) -> list[str]:
     return [dirty_key for use in uses for dirty_key in dirtied_by_use(sided_name[1:], use)]
 
 
-EARLIER_USES = FactTable(
+EARLIER_USES: FactTable[Use] = FactTable(
     "earlier-use", Use, _entries, merge=lambda a, b: _last_mention(merge_uses(a, b)), dirty_keys=_dirty_keys
 )
 

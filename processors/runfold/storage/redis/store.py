@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from copy import copy
+from functools import cache, cached_property
 from hashlib import sha1
 from importlib.resources import files
 from typing import Any, NamedTuple, Self
@@ -65,6 +66,12 @@ def _script(name: str) -> tuple[str, str]:
     return sha1(source.encode(), usedforsecurity=False).hexdigest(), source
 
 
+@cache
+def _ignoring_maxmemory(source: str) -> tuple[str, str]:
+    source = source.replace("#!lua\n", "#!lua flags=allow-oom\n", 1)
+    return sha1(source.encode(), usedforsecurity=False).hexdigest(), source
+
+
 def _no_store(settings: Settings) -> NoStore:
     place = describe(settings) if settings.redis_url else store_folder(settings.data_dir)
     return NoStore(
@@ -88,6 +95,14 @@ class Store:
         self.format_key = f"{{{settings.redis_prefix}}}:meta"
         """Where every release looks for the format."""
         self.meta_key = self.key("meta")
+        self._ignores_maxmemory = False
+
+    @cached_property
+    def even_if_full(self) -> Self:
+        """The same store, for work that frees memory: its scripts run when Redis refuses other writes."""
+        twin = copy(self)
+        twin._ignores_maxmemory = True
+        return twin
 
     @classmethod
     @contextmanager
@@ -131,6 +146,8 @@ class Store:
     def call(self, script: str, *arguments: Any) -> Any:
         """Run `lua/<script>.lua`; `arguments` start at its ARGV[2]."""
         digest, source = _script(script)
+        if self._ignores_maxmemory:
+            digest, source = _ignoring_maxmemory(source)
         caller = f"{self.access.format}:{self.access.upgrader}:{self.generation}"
         words = 2, self.meta_key, self.format_key, caller, *arguments
         try:

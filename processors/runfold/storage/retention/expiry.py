@@ -1,28 +1,21 @@
 """Expiring old runs, a page at a time, from whichever process gets there first."""
 
-from collections.abc import Iterable
-from typing import Any
-
 from msgspec import json
 
 from runfold.config.policies import Policies
 from runfold.engine.index_queries import Scored
 from runfold.engine.reading import Reader, pages_newest_first
-from runfold.engine.tables import Table
-from runfold.features.inventories import keys as inventory_keys
-from runfold.features.inventories.facts import PARTS
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import EXPIRED, RunFact
 from runfold.features.runs.family import load_runs
-from runfold.features.runs.streams import EARLIER_USES, earlier_key
 from runfold.features.runs.table import RUNS
-from runfold.names import join, split
 from runfold.pipeline import wall_clock
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import decoder, fetch_stored, reader
 from runfold.storage.redis.store import Store
 from runfold.storage.retention.archived import deleting_events
+from runfold.storage.retention.details import delete_details
 from runfold.storage.retention.in_use import RunsInUse
 from runfold.times import MICROSECOND
 
@@ -36,6 +29,10 @@ _ENDED = [
 ]
 
 
+Place = Scored | str
+"""A pass goes through the old runs, and then through the index of details."""
+
+
 def sweep(store: Store) -> bool:
     """Take one step of a pass over the old runs, if one is due. Return whether the pass goes on."""
     retention = store.settings.retention
@@ -44,7 +41,7 @@ def sweep(store: Store) -> bool:
         return False
     with lease.renewing():
         resume = store.command("GET", position)
-        below = None if resume is None else json.decode(resume, type=Scored)
+        below = None if resume is None else json.decode(resume, type=Place)
         below = expire_page(store, wall_clock.now() - retention // MICROSECOND, below)
     if below is None:
         store.write(("DEL", position))
@@ -55,17 +52,13 @@ def sweep(store: Store) -> bool:
     return below is not None
 
 
-def expire_page(store: Store, cutoff: int, below: Scored | None) -> Scored | None:
-    """Expire what may go among the runs that follow `below`. Return where to go on, or None at the end."""
+def expire_page(store: Store, cutoff: int, below: Place | None) -> Place | None:
+    """Expire what may go among what follows `below`. Return where to go on, or None at the end."""
+    store = store.even_if_full
+    if isinstance(below, str):
+        return delete_details(store, below)
     read, below = reader(store), below or (cutoff, "")
     page, runs = read.run(_expirable(read, store.policies(), cutoff, below))
-    for run_id, run in runs.items():
-        if run.inventory_kinds:
-            parts = read.run(read.members(inventory_keys.CAPTURE_PARTS + run_id))
-            _delete(store, PARTS, (join(run_id, *split(entry)[:3]) for entry in parts))
-        if run.rolling_inputs or run.rolling_outputs:
-            uses = read.run(read.members(run_keys.EARLIER_USES + run_id))
-            _delete(store, EARLIER_USES, (earlier_key(run_id, entry[0], entry[1:]) for entry in uses))
     commit = Commit()
     [stored], _ = fetch_stored(store, {RUNS: list(runs)})
     for (run_id, run), content in zip(runs.items(), stored, strict=True):
@@ -77,7 +70,7 @@ def expire_page(store: Store, cutoff: int, below: Scored | None) -> Scored | Non
         with deleting_events(store, runs):
             commit.send(store)
         return below  # A parent goes only after its children, so look at this page again.
-    return page[-1] if len(page) == _PAGE else None
+    return page[-1] if len(page) == _PAGE else delete_details(store, "")
 
 
 async def _expirable(
@@ -87,12 +80,3 @@ async def _expirable(
     runs = await load_runs(read, [run_id for _, run_id in page])
     old = {run_id: run for run_id, run in runs.items() if run.ended_at is not None and run.updated_at < cutoff}
     return page, await RunsInUse(read, policies).expirable(old, cutoff)
-
-
-def _delete(store: Store, table: Table[Any], keys: Iterable[str]) -> None:
-    for key in keys:
-        [[content]], _ = fetch_stored(store, {table: [key]})
-        if content is not None:
-            commit = Commit()
-            commit.write(table, key, decoder(table)(content), None, content)
-            commit.send(store)

@@ -127,7 +127,7 @@ def wipe(stage):
     stage.store.command("FLUSHALL")
     stage.has_snapshot = False
     stage.feed_cuts.append(0)
-    stage.hold(stage.random.uniform(0, 1))
+    stage.until("the policies to come back", stage.store.policy_text)
     return held > 0
 
 

@@ -15,6 +15,7 @@ from pydantic import SecretStr
 from runfold.engine import keys as engine_keys
 from runfold.errors import Unavailable
 from runfold.kafka.topics import ensure_topics
+from runfold.operations.control import copy_now
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog
 from runfold.settings import Settings
@@ -43,7 +44,7 @@ class Anomaly(Exception):
 
 def fresh_settings(kafka, redis):
     name = f"faults-{uuid.uuid4().hex[:8]}"
-    topics = {f"{kind}_topic": f"{name}.{kind}" for kind in ("events", "changes", "rejects")}
+    topics = {f"{kind}_topic": f"{name}.{kind}" for kind in ("events", "changes", "rejects", "control")}
     return Settings(
         redis_url=redis.url, redis_prefix=name, kafka_bootstrap_servers=kafka.address, group_id=name, **topics
     )
@@ -56,6 +57,7 @@ class Stage:
         self._bug = [bug] if bug else []
         self.store = stack.enter_context(Store.open(settings))
         self.store.save_policies(POLICIES)
+        copy_now(self.store)  # As `policies apply` does.
         self.cluster = ensure_topics(settings)
         self.admin = AdminClient({"bootstrap.servers": kafka.address}, logger=QUIET)
         self.topic = self.cluster.topic(settings.events_topic)

@@ -34,6 +34,9 @@ class Watermark:
     def topic(self) -> Topic:
         return self._samples[-1].topic
 
+    def starts(self) -> dict[int, int]:
+        return self._cluster.starts(self.topic)
+
     def sample(self) -> float:
         """Note where every partition ends. Return the seconds until the next sample is due."""
         at = wall_clock.now()  # First, so that the ends cover all that was published before it.

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from runfold.errors import Unavailable
 from runfold.features.deployment.models import ArchiveStatus, Gap, PartitionStatus
+from runfold.operations.refill import source_of
 from runfold.pipeline import wall_clock
-from runfold.settings import Settings
-from runfold.storage.archive import open_archive, topics
+from runfold.storage.archive import events, facts, open_archive, topics
 from runfold.storage.archive.database import Database
+from runfold.storage.redis import offsets, relay
+from runfold.storage.redis.store import Store
 from runfold.times import DAY, SECOND, micros, moment
 
 _GAP_IS_NEWS_FOR = 3 * DAY
@@ -15,9 +17,10 @@ _STALLED_FOR = 120 * SECOND
 
 
 def archive_status(
-    settings: Settings, topic_id: str | None, partitions: list[PartitionStatus], problems: list[str]
+    store: Store, topic_id: str | None, partitions: list[PartitionStatus], problems: list[str]
 ) -> ArchiveStatus | None:
     """It connects afresh, since only connecting times out when the database is frozen."""
+    settings = store.settings
     with open_archive(settings) as database:
         if database is None:
             return None
@@ -29,11 +32,19 @@ def archive_status(
             ]
             if topic_id is not None:
                 problems += _read_lag(found, database, topic_id, partitions)
+            if topic_id is not None or not (settings.kafka_bootstrap_servers or relay.has_workers(store)):
+                problems += _unfilled(store, database, topic_id or "")
             found.reachable = True
         except Unavailable as error:
             effect = "Folding goes on, and the topic holds what is not archived"
             problems.append(f"{error}. {effect if settings.kafka_bootstrap_servers else 'No event can be accepted'}")
         return found
+
+
+def _unfilled(store: Store, database: Database, topic_id: str) -> Iterator[str]:
+    if not offsets.is_filled(store, topic_id) and (identity := facts.identity(database)):
+        left = max(0, events.last_id(database) - offsets.stored(store, source_of(identity))[0])
+        yield f"Redis is not yet filled from the archive ({left:,} events to go), so views may lack what happened"
 
 
 def _read_lag(

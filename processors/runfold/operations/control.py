@@ -5,6 +5,8 @@ from contextlib import suppress
 
 from runfold.errors import Denied, RunfoldError, Unavailable
 from runfold.pipeline.background import Background, Outage
+from runfold.storage.archive import archive_of
+from runfold.storage.archive.control import ControlTable
 from runfold.storage.redis import control, subscribers
 from runfold.storage.redis.store import Store
 
@@ -18,7 +20,7 @@ _KAFKA_PATIENCE_SECONDS = 3
 def open_copy(store: Store) -> control.Copy | None:
     """None if nothing outside Redis can hold one."""
     if not store.settings.kafka_bootstrap_servers:
-        return None
+        return None if archive_of(store.settings) is None else ControlTable(store.settings)
     from runfold.kafka.cluster import Cluster
     from runfold.kafka.control import ControlTopic
 

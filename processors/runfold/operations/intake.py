@@ -2,23 +2,26 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Protocol
 
-from runfold.errors import InvalidEvent
+from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.keys import key_of
 from runfold.features.event_facts import facts_of
+from runfold.operations.refill import source_of
 from runfold.pipeline import counters, wall_clock
 from runfold.pipeline.batch import Incoming, rejected
-from runfold.pipeline.fold import fold
+from runfold.pipeline.fold import Folded, fold
 from runfold.settings import Settings
-from runfold.storage.archive import open_archive
+from runfold.storage.archive import facts, open_archive
 from runfold.storage.archive.database import Database
 from runfold.storage.archive.events import add, exists
 from runfold.storage.migrations import upgrade
+from runfold.storage.redis import offsets
 from runfold.storage.redis.rejects import Rejected, keep
 from runfold.storage.redis.store import Store
+
+_SWITCH_SECONDS = 30
 
 
 class Intake(Protocol):
@@ -49,13 +52,28 @@ class _ToStore:
         self._store, self._database = store, database
 
     def submit(self, events: Sequence[Incoming]) -> list[str | None]:
-        folded = fold(self._store, events, archive=partial(add, self._database) if self._database else None)
+        folded = self._archive_and_fold(self._database, events) if self._database else fold(self._store, events)
         counters.add(len(events), len(folded.rejects), folded.conflicts)
         if not folded.rejects:
             return [None] * len(events)
         # Whether an event is rejected depends on its bytes alone.
         reasons = {reject.payload: reject.record.reason for reject in folded.rejects}
         return [reasons.get(event.payload) for event in events]
+
+    def _archive_and_fold(self, database: Database, events: Sequence[Incoming]) -> Folded:
+        """If the position cannot advance, as after a crash or beside another writer, a refill closes the hole."""
+        spans: list[tuple[int, int]] = []
+        receipt = offsets.open_receipt(self._store, _SWITCH_SECONDS)
+        try:
+            folded = fold(self._store, events, receipt, lambda accepted: spans.append(add(database, accepted)))
+            identity = facts.identity(database)
+        except Unavailable:
+            with suppress(Unavailable):
+                offsets.advance(self._store, receipt, "", {})
+            raise
+        moves = {0: spans[0]} if spans and identity else {}
+        offsets.advance(self._store, receipt, source_of(identity or ""), moves)
+        return folded
 
     def check(self) -> None:
         self._store.meta("format")

@@ -1,9 +1,10 @@
-"""Folding the whole topic again, beside the live views.
+"""Folding the archive and the topic again, beside the live views.
 
 The switch happens with the workers paused and both generations at the same offsets. Only so is no change announced
 twice and none skipped.
 """
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -20,15 +21,20 @@ from runfold.features.runs.status import RUN_STATUS
 from runfold.features.runs.table import RUNS
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.replay import replay
+from runfold.operations.refill import OnProgress, fold_archive, standing
+from runfold.operations.upkeep import heal
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
-from runfold.storage.redis import generations, offsets
+from runfold.storage.archive import open_archive, topics
+from runfold.storage.archive.database import Database
+from runfold.storage.redis import generations, offsets, relay
 from runfold.storage.redis.announced import Announced, keep_as_announced
 from runfold.storage.redis.committing import commit_facts
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
 
 _NEAR_ENOUGH = 5_000
+_WORKERS_PATIENCE_SECONDS = 60
 
 
 # These compare times alone, since a rebuild is for when the rules that make the rest of a fact have changed.
@@ -51,32 +57,40 @@ _COVERED: dict[Table[Any], Callable[[Any, Any], bool]] = {
 }
 
 
-def rebuild(store: Store, progress: Callable[[int, int], None]) -> int:
-    """Return how many events were folded. `progress` gets the number done and the total."""
-    if not store.settings.kafka_bootstrap_servers:
-        raise InvalidInput("A rebuild reads the events topic: set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS")
-    with generations.NewGeneration(store) as generation:
-        return _Rebuild(store, generation, progress).run()
-
-
-def _refusal(cause: str) -> InvalidInput:
-    return InvalidInput(f"The topic no longer holds all that the store does, so nothing was changed: {cause}")
+def rebuild(store: Store, progress: OnProgress) -> int:
+    """Return how many events were folded."""
+    with open_archive(store.settings) as database:
+        if not store.settings.kafka_bootstrap_servers and (database is None or relay.has_workers(store)):
+            raise InvalidInput(
+                "A rebuild reads the events topic, or else the archive of a store that no worker uses: "
+                "set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS or RUNFOLD_ARCHIVE_URL"
+            )
+        heal(store)
+        with generations.NewGeneration(store) as generation:
+            return _Rebuild(store, generation, database, progress).run()
 
 
 class _Rebuild:
     def __init__(
-        self, live: Store, generation: generations.NewGeneration, progress: Callable[[int, int], None]
+        self, live: Store, generation: generations.NewGeneration, database: Database | None, progress: OnProgress
     ) -> None:
-        self._live, self._generation, self._progress = live, generation, progress
+        self._live, self._generation, self._database, self._progress = live, generation, database, progress
         self._staged = generation.begin()
-        self._cluster = Cluster(live.settings)
-        self._topic = self._cluster.topic(live.settings.events_topic)
-        self._starts = self._cluster.starts(self._topic)
         self._folded = 0
+        self._topic_id = ""
+        if live.settings.kafka_bootstrap_servers:
+            self._cluster = Cluster(live.settings)
+            self._topic = self._cluster.topic(live.settings.events_topic)
+            self._topic_id, self._starts = self._topic.id, self._cluster.starts(self._topic)
 
     def run(self) -> int:
-        self._refuse_if_records_expired()
+        if self._database is None:
+            self._refuse_if_records_expired()
+        else:
+            standing(self._live, self._database)  # A new archive must adopt the live views, not the empty ones.
         self._keep_expired_runs_expired()
+        if self._database and self._topic_id:
+            self._start_from_the_archive(self._database)
         while self._catch_up() > _NEAR_ENOUGH:
             pass
         suspects = {
@@ -91,15 +105,19 @@ class _Rebuild:
         for table, keys in suspects.items():
             read = reader(self._live)
             if missing := self._uncovered(table, read.run(read.many(table, keys))):
-                raise _refusal(f"up to the workers' offsets, it lacks events of {len(missing):,} {table.name}s")
+                raise self._refusal(f"up to the live views, it lacks events of {len(missing):,} {table.name}s")
         settle(self._live)  # Whatever it had yet to announce would never be.
         self._generation.pause_derivation()
         self._derive()
         self._keep_alarms_as_announced()
         self._derive()
-        if not self._generation.switch(self._staged, self._topic.id):
+        if not self._generation.switch(self._staged, self._topic_id):
             raise Unavailable("The workers did not stay paused, so nothing was switched: run the rebuild again")
         return self._folded
+
+    def _refusal(self, cause: str) -> InvalidInput:
+        source = "archive" if self._database else "topic"
+        return InvalidInput(f"The {source} no longer holds all that the store does, so nothing was changed: {cause}")
 
     def _refuse_if_records_expired(self) -> None:
         """Those that expired before anyone read them do not count."""
@@ -110,15 +128,38 @@ class _Rebuild:
         stored = offsets.stored(self._live, self._topic.id)
         for partition, start in self._starts.items():
             if first_read[partition] < min(start, stored[partition]):
-                raise _refusal(f"{self._topic.name}[{partition}] now starts at offset {start:,}")
+                raise self._refusal(f"{self._topic.name}[{partition}] now starts at offset {start:,}")
 
     def _keep_expired_runs_expired(self) -> None:
         for page in generations.scan(self._live, RUNS):
             commit_facts(self._staged, {RUNS: {run_id: run for run_id, run in page.items() if run.expired}})
             self._generation.check()
 
+    def _start_from_the_archive(self, database: Database) -> None:
+        """The topic is then read from where the archive ended. The live views must announce all of that first."""
+        covered = topics.positions(database, self._topic_id)
+        self._fold_archive(database)
+        moves = {number: (0, offset) for number, offset in covered.items()}
+        offsets.advance(self._staged, offsets.open_receipt(self._staged), self._topic_id, moves)
+        reached, give_up_at = topics.positions(database, self._topic_id), time.monotonic() + _WORKERS_PATIENCE_SECONDS
+        while any(offsets.stored(self._live, self._topic_id)[number] < offset for number, offset in reached.items()):
+            if time.monotonic() > give_up_at:
+                raise Unavailable("The live views are behind the archive, so nothing was switched: start a worker")
+            time.sleep(0.1)
+
+    def _fold_archive(self, database: Database) -> int:
+        def report(done: int, total: int) -> None:
+            self._progress(self._folded + done, self._folded + total)
+            self._generation.check()
+
+        count = fold_archive(self._staged, database, self._topic_id, report)
+        self._folded += count
+        return count
+
     def _catch_up(self) -> int:
         """Fold as far as the live views have. Return how far that was."""
+        if self._database and not self._topic_id:
+            return self._fold_archive(self._database)
         done, wanted = offsets.stored(self._staged, self._topic.id), offsets.stored(self._live, self._topic.id)
         spans = {number: (max(done[number], self._starts.get(number, 0)), end) for number, end in wanted.items()}
         distance = sum(max(0, end - start) for start, end in spans.values())

@@ -57,9 +57,15 @@ def status(store: Store) -> Status:
         feed=_feed_status(store),
         rejects=rejects.total(store),
         kafka=kafka,
-        archive=archive_status(store.settings, topic_id, kafka.partitions if kafka else [], problems),
+        archive=archive_status(store, topic_id, kafka.partitions if kafka else [], problems),
     )
-    found.problems = [*problems, *_derivation_problems(store, found), *_store_problems(found), *_clock_problems(store)]
+    found.problems = [
+        *problems,
+        *_kafka_problems(found),
+        *_derivation_problems(store, found),
+        *_store_problems(found),
+        *_clock_problems(store),
+    ]
     return found
 
 
@@ -124,7 +130,6 @@ def _kafka_status(store: Store, problems: list[str]) -> tuple[KafkaStatus, str |
             problems.append(f"Policies and subscribers' names would not outlast a loss of Redis: {cause}")
     except Unavailable as error:
         problems.append(str(error))
-    problems += _kafka_problems(kafka)
     return kafka, topic_id
 
 
@@ -153,9 +158,20 @@ def _members(cluster: "Cluster") -> list[Member] | None:
     ]
 
 
-def _kafka_problems(kafka: KafkaStatus) -> Iterator[str]:
+def _kafka_problems(found: Status) -> Iterator[str]:
+    if (kafka := found.kafka) is None:
+        return
     recent = [gap for gap in kafka.gaps if micros(gap.at) > wall_clock.now() - _GAP_IS_NEWS_FOR]
-    lost = sum(gap.end - gap.start for gap in recent) + sum(max(0, one.start - one.offset) for one in kafka.partitions)
+    unread = [(gap.partition, gap.start, gap.end) for gap in recent]
+    unread += [(one.partition, one.offset, one.start) for one in kafka.partitions]
+    if found.archive and found.archive.reachable:  # It makes good all but its own gaps.
+        unread = [
+            (partition, max(start, gap.start), min(end, gap.end))
+            for partition, start, end in unread
+            for gap in found.archive.gaps
+            if gap.partition == partition
+        ]
+    lost = sum(max(0, end - start) for _, start, end in unread)
     if lost:
         yield (
             f"{lost:,} records of topic {kafka.topic} expired before they were read, so the views lack them: "

@@ -2,11 +2,16 @@
 
 import math
 import time
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import Self
 
+from runfold.operations.control import Reconciler, copy_now
+from runfold.operations.refill import OnProgress, refill, start_refiller
 from runfold.pipeline import wall_clock
 from runfold.pipeline.background import Background
 from runfold.pipeline.derive import derive
+from runfold.storage.archive import open_archive
+from runfold.storage.archive.control import ControlTable
 from runfold.storage.redis import feed, relay
 from runfold.storage.redis.store import Store
 from runfold.storage.retention.archived import purge
@@ -17,11 +22,19 @@ _SWEEP_REST_SECONDS = 0.05
 _ROUND_REST_SECONDS = 0.2
 
 
-def tidy(store: Store) -> float:
+def tidy(store: Store, may_expire: bool = True) -> float:
     """Trim the feed and take a step of retention. Return the seconds until it is worth doing again."""
     relayed = store.settings.kafka_bootstrap_servers or relay.has_workers(store)
     feed.trim(store, relay.position(store) if relayed else None)
-    return _SWEEP_REST_SECONDS if sweep(store) | purge(store) else _TIDY_SECONDS
+    return _SWEEP_REST_SECONDS if may_expire and sweep(store) | purge(store) else _TIDY_SECONDS
+
+
+def heal(store: Store, progress: OnProgress = lambda done, total: None) -> None:
+    """With no broker, bring back from the archive whatever Redis has lost."""
+    with open_archive(store.settings) as database:
+        if database and not (store.settings.kafka_bootstrap_servers or relay.has_workers(store)):
+            copy_now(store)
+            refill(store, database, progress)
 
 
 class Upkeep(Background):
@@ -34,12 +47,26 @@ class Upkeep(Background):
         super().__init__("Upkeep", self._round)
         self._store = store
         self._tidy_at = 0.0 if tidies else math.inf
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        store = self._store
+        database = None if relay.has_workers(store) else self._stack.enter_context(open_archive(store.settings))
+        if database:
+            self._stack.enter_context(Reconciler(store, ControlTable(store.settings)))
+        self._is_whole = start_refiller(self._stack, store, database)
+        return super().__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        with self._stack:
+            super().__exit__()
 
     def _round(self) -> float:
+        is_whole = self._is_whole()
         if time.monotonic() >= self._tidy_at:
-            self._tidy_at = time.monotonic() + tidy(self._store)
+            self._tidy_at = time.monotonic() + tidy(self._store, is_whole)
         # Only workers know whether a topic still holds the events that would clear an alarm.
-        watermark = None if relay.has_workers(self._store) else wall_clock.now()
+        watermark = wall_clock.now() if is_whole and not relay.has_workers(self._store) else None
         if derive(self._store, watermark):
             return 0
         return min(_ROUND_REST_SECONDS, max(0, self._tidy_at - time.monotonic()))

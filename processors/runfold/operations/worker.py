@@ -30,6 +30,7 @@ from runfold.kafka.topics import ensure_topics
 from runfold.kafka.watermark import Watermark
 from runfold.operations.control import Reconciler
 from runfold.operations.health import check_exposure, health_port
+from runfold.operations.refill import start_refiller
 from runfold.operations.upkeep import tidy
 from runfold.pipeline import counters
 from runfold.pipeline.background import RETRY_SECONDS, Background, Outage
@@ -64,16 +65,18 @@ def run_worker(
         cluster = ensure_topics(settings)
         stack.enter_context(Reconciler(store, ControlTopic(cluster)))
         watermark = Watermark(cluster, store)
-        rounds = stack.enter_context(Rounds(store, watermark))
+        database = stack.enter_context(open_archive(settings))
+        is_whole = start_refiller(stack, store, database, watermark)
+        rounds = stack.enter_context(Rounds(store, watermark, is_whole))
         worker = _Worker(cluster, store, watermark, rounds, stop)
         watch = stack.enter_context(Background("Watching the topic", watermark.sample))
         if listen:
             stack.enter_context(
                 health_port(store, listen, worker.is_alive, lambda: not (worker.outage.cause or watch.outage.cause))
             )
-        stack.enter_context(Background("Trimming and retention", lambda: tidy(store)))
+        stack.enter_context(Background("Trimming and retention", lambda: tidy(store, is_whole())))
         stack.enter_context(Relay(cluster, store))
-        if database := stack.enter_context(open_archive(settings)):
+        if database:
             stack.enter_context(Archiver(cluster, database, lambda: worker.share))
         if own_process:
             _tune_interpreter()

@@ -75,8 +75,9 @@ def test_while_the_database_is_away_no_run_expires_and_no_event_is_taken(store):
 
 def test_a_dictionary_goes_with_its_last_event(store):
     with open_archive(store.settings) as database:
-        events.delete_runs(database, sorted(archived_runs(store)))
-        with database.reading() as session:
+        run_ids, last_id = sorted(archived_runs(store)), events.last_id(database)
+        with database.writing(events.LOCK) as session:
+            events.delete_runs(session, run_ids, last_id)
             assert session.run("SELECT count(*) FROM dictionaries") == [(0,)]
     publish(store, run_event("new", "START", 0))
     assert archived_runs(store) == {"new"}

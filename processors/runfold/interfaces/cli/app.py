@@ -34,7 +34,15 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
     ],
     "Data": [datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan],
     "Follow changes": [watch.watch, services.notify],
-    "Operate": [status.status, operating.export, operating.events, operating.rebuild, flags.settings],
+    "Operate": [
+        status.status,
+        operating.export,
+        operating.events,
+        operating.rebuild,
+        operating.backup,
+        operating.restore,
+        flags.settings,
+    ],
 }
 
 app = typer.Typer(

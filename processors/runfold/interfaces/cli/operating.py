@@ -4,7 +4,8 @@ import sys
 from codecs import iterdecode
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -51,19 +52,43 @@ def _print(pieces: Iterator[bytes]) -> None:
 
 
 def rebuild(ctx: typer.Context) -> None:
-    """Fold the whole topic again beside the live views, then switch over.
+    """Fold every event again beside the live views, then switch over.
 
-    Example: runfold rebuild --kafka-bootstrap-servers localhost:9092
+    Example: runfold rebuild
     """
-    from runfold.interfaces.cli.progress import progress_bar
+    from runfold.interfaces.cli.progress import progress_of
     from runfold.operations.rebuild import rebuild as refold
     from runfold.storage.migrations import upgrade
     from runfold.storage.redis.store import Store
 
-    with Store.open(store_settings(ctx), upgrade) as store, progress_bar() as bar:
-        task = bar.add_task("Rebuilding", total=None)
-        folded = refold(store, lambda done, total: bar.update(task, completed=done, total=total))
+    with Store.open(store_settings(ctx), upgrade) as store, progress_of("Rebuilding") as progress:
+        folded = refold(store, progress)
     output.line(f"Rebuilt the views from {counted(folded, 'event')}.")
+
+
+def backup(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="New or empty.")]) -> None:
+    """Copy the embedded store and its archive, even while they are in use.
+
+    Example: runfold backup ./runfold-2026-03-01
+    """
+    from runfold.operations.backup import back_up, require_embedded
+
+    require_embedded(store_settings(ctx))
+    with open_store(ctx) as store:
+        back_up(store, folder)
+    output.line(f"Backed up the store to {folder}.")
+
+
+def restore(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="A backup.")]) -> None:
+    """Replace the embedded store with a backup. The store that was there is kept.
+
+    Example: runfold restore ./runfold-2026-03-01
+    """
+    from runfold.operations import backup as backups
+
+    backups.require_embedded(settings := store_settings(ctx))
+    former = backups.restore(settings, folder)
+    output.line(f"Restored the store from {folder}." + (f" The former one is in {former}." if former else ""))
 
 
 @shows("rejects")

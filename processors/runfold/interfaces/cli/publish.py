@@ -13,7 +13,7 @@ from runfold.errors import InvalidInput, Unavailable
 from runfold.interfaces.cli import output
 from runfold.interfaces.cli.flags import settings_of
 from runfold.interfaces.cli.framework import ExitCode
-from runfold.interfaces.cli.reading import open_client, uses_server
+from runfold.interfaces.cli.reading import heal_store, open_client, uses_server
 from runfold.interfaces.cli.text import counted, say
 
 if TYPE_CHECKING:
@@ -72,6 +72,8 @@ def _open_publisher(ctx: typer.Context, stack: ExitStack) -> "_Publisher":
 
     settings = settings_of(ctx)
     store = None if settings.kafka_bootstrap_servers else stack.enter_context(Store.open(settings, upgrade))
+    if store:
+        heal_store(store)
     return _Publisher(
         stack.enter_context(open_intake(settings, store)).submit, lambda: settle(store) if store else None
     )

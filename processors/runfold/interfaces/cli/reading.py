@@ -54,13 +54,35 @@ def open_store(ctx: typer.Context, patience: float = PATIENCE_SECONDS, create: b
     from runfold.storage.redis.store import Store
 
     settings = store_settings(ctx)
-    with Store.open(settings, upgrade, create) as store:
+    with Store.open(settings, upgrade, create or _is_archived(settings)) as store:
+        heal_store(store)
         if not settings.kafka_bootstrap_servers and backlog(store).dirty_keys:
             with suppress(Unavailable):  # A store that is full or read-only can still be read.
                 settle(store, patience=patience)
             if backlog(store).dirty_keys:
                 say("Some views are still catching up with the latest events.", "yellow")
         yield store
+
+
+def _is_archived(settings: "Settings") -> bool:
+    """Whether an empty Redis could be filled here and now."""
+    from runfold.storage.archive import facts, open_archive
+
+    with open_archive(settings) as database, suppress(Unavailable):
+        if database and not settings.kafka_bootstrap_servers and (database.file is None or database.file.exists()):
+            return facts.identity(database) is not None
+    return False
+
+
+def heal_store(store: "Store") -> None:
+    from runfold.interfaces.cli.progress import progress_of
+    from runfold.operations.upkeep import heal
+
+    try:
+        with progress_of("Filling Redis from the archive") as progress:
+            heal(store, progress)
+    except Unavailable as error:
+        say(f"The views may lack what only the archive has. {error}", "yellow")
 
 
 @contextmanager

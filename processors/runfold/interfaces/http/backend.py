@@ -12,7 +12,7 @@ from runfold.interfaces.http.feed_watch import FeedWatch
 from runfold.interfaces.http.group_commit import GroupCommit, Reasons
 from runfold.operations.intake import Intake, open_intake
 from runfold.operations.queries import Queries
-from runfold.operations.upkeep import Upkeep
+from runfold.operations.upkeep import Upkeep, heal
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
 from runfold.settings import Settings
@@ -41,6 +41,8 @@ class Backend:
     @contextmanager
     def open(cls, settings: Settings, intake: Intake | None = None) -> Iterator[Self]:
         with Store.open(settings, upgrade) as store, ExitStack() as stack:
+            with suppress(Unavailable):  # The upkeep tries again, and `status` says what is missing.
+                heal(store)
             intake = intake or stack.enter_context(open_intake(settings, store))
             yield cls(store, intake, None if settings.kafka_bootstrap_servers else stack.enter_context(Upkeep(store)))
 

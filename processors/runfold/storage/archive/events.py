@@ -28,8 +28,8 @@ _PAGE_EVENTS = 2_000
 _PAGE_BYTES = 8 << 20
 
 
-def add(database: Database, events: Sequence[Accepted], progress: Progress | None = None) -> None:
-    """Durable once it returns."""
+def add(database: Database, events: Sequence[Accepted], progress: Progress | None = None) -> tuple[int, int]:
+    """Durable once it returns. Return the archive's last id before and after."""
     fresh: dict[bytes, Accepted] = {}
     for event in events:
         payload = redacted(event.payload)
@@ -40,15 +40,16 @@ def add(database: Database, events: Sequence[Accepted], progress: Progress | Non
         for key, received_at in session.run_on_keys("SELECT key, received_at FROM events WHERE key IN (?)", [*fresh]):
             if (again := fresh.pop(key).received_at) < received_at:
                 session.run("UPDATE events SET received_at = ? WHERE key = ?", again, key)
+        before = int(session.get(_LAST_ID) or 0)
         if fresh:
-            _insert(session, fresh)
+            _insert(session, fresh, before + 1)
         if progress is not None:
             topics.advance(session, progress)
+    return before, before + len(fresh)
 
 
-def _insert(session: Session, events: dict[bytes, Accepted]) -> None:
+def _insert(session: Session, events: dict[bytes, Accepted], first_id: int) -> None:
     """Ids are given under the lock, and never again, so they grow in the order of commits."""
-    first_id = int(session.get(_LAST_ID) or 0) + 1
     bodies = compression.compress(session, first_id, [event.payload for event in events.values()])
     rows = [
         (id_, key, _name_key(event.run_id), _name_key(event.job), event.received_at, len(event.payload), body)
@@ -58,9 +59,15 @@ def _insert(session: Session, events: dict[bytes, Accepted]) -> None:
     session.set(_LAST_ID, b"%d" % rows[-1][0])
 
 
-def pages(database: Database, after: int = 0) -> Iterator[tuple[int, list[Incoming]]]:
+def last_id(database: Database) -> int:
+    with database.reading() as session:
+        return int(session.get(_LAST_ID) or 0)
+
+
+def pages(database: Database, after: int = 0, run_ids: Sequence[str] = ()) -> Iterator[tuple[int, list[Incoming]]]:
     """The events in the order that they were archived. Each page comes with its last id, to give as `after`."""
-    while page := _page(database, "id > ? ORDER BY id", after):
+    of_runs = f"run IN ({','.join('?' * len(run_ids))}) AND " if run_ids else ""
+    while page := _page(database, of_runs + "id > ? ORDER BY id", *map(_name_key, run_ids), after):
         after = page[-1][0]
         yield after, [Incoming(payload, f"archive:{id_}", received_at=at) for id_, _, at, payload in page]
 
@@ -87,11 +94,9 @@ def find(
         after = page[-1][1]
 
 
-def delete_runs(database: Database, run_ids: Sequence[str]) -> None:
-    if run_ids:
-        with database.writing(LOCK, *TABLES) as session:
-            session.run_on_keys("DELETE FROM events WHERE run IN (?)", list(map(_name_key, run_ids)))
-            compression.delete_unused(session)
+def delete_runs(session: Session, run_ids: Sequence[str], up_to: int) -> None:
+    session.run_on_keys("DELETE FROM events WHERE run IN (?) AND id <= ?", list(map(_name_key, run_ids)), up_to)
+    compression.delete_unused(session)
 
 
 def _page(database: Database, condition: str, *parameters: object) -> list[Row]:

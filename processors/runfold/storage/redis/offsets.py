@@ -1,5 +1,6 @@
 """How much of the events topic the views hold. Offsets belong to a generation, and to a topic's id, not its name."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -27,11 +28,13 @@ def stored(store: Store, topic_id: str) -> defaultdict[int, int]:
     return defaultdict(int, zip(map(int, words[::2]), map(int, words[1::2]), strict=True))
 
 
-def open_receipt(store: Store) -> Receipt:
-    """Call this before a batch's first read."""
-    receipt = Receipt()
-    if not store.call("offsets_open", receipt.id):
-        raise Unavailable("A rebuild is switching over")
+def open_receipt(store: Store, patience: float = 0) -> Receipt:
+    """Call this before a batch's first read. It waits up to `patience` seconds for a rebuild to switch over."""
+    receipt, give_up_at = Receipt(), time.monotonic() + patience
+    while not store.call("offsets_open", receipt.id):
+        if time.monotonic() >= give_up_at:
+            raise Unavailable("A rebuild is switching over")
+        time.sleep(0.02)
     return receipt
 
 
@@ -39,6 +42,17 @@ def advance(store: Store, receipt: Receipt, topic_id: str, spans: Mapping[int, t
     """Record a folded batch by its (start, end) in each partition. If False, read again from the stored offsets."""
     words = [word for partition, span in spans.items() for word in (partition, *span)]
     return bool(store.call("offsets_advance", receipt.id, receipt.calls, topic_id, *words))
+
+
+def is_filled(store: Store, topic_id: str) -> bool:
+    """Whether the archive has been folded since this topic's last gap. With no broker, the id is ''."""
+    flag, expired = store.read(("HGET", f"offsets:filled:{topic_id}", "0"), ("GET", "expired"))
+    return int(flag or 0) > int(expired or 0)
+
+
+def flag_filled(store: Store, receipt: Receipt, topic_id: str | None, expired: int) -> bool:
+    """`expired` is the total of `gaps` from before the archive was read. With no topic, only close the receipt."""
+    return advance(store, receipt, f"filled:{topic_id}", {} if topic_id is None else {0: (0, expired + 1)})
 
 
 def skip(store: Store, topic_id: str, gap: GapRecord) -> bool:

@@ -5,9 +5,13 @@ from contextlib import contextmanager
 
 from runfold.events.identifiers import normal_run_id
 from runfold.features.event_facts import decode
+from runfold.features.inventories.facts import PARTS
+from runfold.features.runs.facts import EXPIRED
+from runfold.features.runs.streams import EARLIER_USES
 from runfold.features.runs.table import RUNS
 from runfold.pipeline import wall_clock
-from runfold.storage.archive import events, open_archive
+from runfold.pipeline.batch import Batch
+from runfold.storage.archive import events, facts, open_archive
 from runfold.storage.archive.database import Database
 from runfold.storage.redis.reads import fetch
 from runfold.storage.redis.store import Store
@@ -18,6 +22,7 @@ _LOCK = "expiring"
 _EXPIRING = "CREATE TABLE IF NOT EXISTS expiring (run BYTES NOT NULL, noted_at BIGINT NOT NULL)"
 _CHECKED = "last event checked for expiry"
 _REST_MS = 30_000
+_GO_WITH_THEIR_RUN = (PARTS, EARLIER_USES)
 
 
 @contextmanager
@@ -50,7 +55,7 @@ def _delete_noted(store: Store, database: Database) -> None:
     with database.reading(_EXPIRING) as session:
         noted = [run.decode() for (run,) in session.run("SELECT DISTINCT run FROM expiring")]
     if noted:
-        events.delete_runs(database, expired := _expired(store, noted))
+        _delete_runs(database, expired := _expired(store, noted))
         with database.writing(_LOCK, _EXPIRING) as session:
             session.run_on_keys("DELETE FROM expiring WHERE run IN (?)", [run_id.encode() for run_id in expired])
             session.run("DELETE FROM expiring WHERE noted_at < ?", wall_clock.now() - DAY)
@@ -63,10 +68,25 @@ def _delete_latecomers(store: Store, database: Database) -> bool:
     checked, page = next(events.pages(database, checked), (checked, []))
     if page:
         runs = (decode(event.payload)[0].run for event in page)
-        events.delete_runs(database, _expired(store, list({normal_run_id(run.runId) for run in runs if run})))
+        _delete_runs(database, _expired(store, list({normal_run_id(run.runId) for run in runs if run})))
         with database.writing(_LOCK) as session:
             session.set(_CHECKED, b"%d" % checked)
     return bool(page) and events.exists(database, after=checked)
+
+
+def _delete_runs(database: Database, run_ids: list[str]) -> None:
+    """What their events said of jobs, datasets and other runs stays in the views, so it stays in the archive."""
+    if not run_ids:
+        return
+    with database.writing(facts.LOCK, *facts.TABLES) as session:
+        facts.carry(session, {RUNS: dict.fromkeys(run_ids, EXPIRED)})
+        facts.delete_owned(session, _GO_WITH_THEIR_RUN, run_ids)
+    for last_id, page in events.pages(database, run_ids=run_ids):
+        batch = Batch()
+        batch.add_all(page, wall_clock.now())
+        with database.writing(facts.LOCK, *facts.TABLES) as session:
+            facts.carry(session, {table: of for table, of in batch.facts.items() if table not in _GO_WITH_THEIR_RUN})
+            events.delete_runs(session, run_ids, last_id)
 
 
 def _expired(store: Store, run_ids: list[str]) -> list[str]:

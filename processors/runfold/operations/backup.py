@@ -1,0 +1,125 @@
+"""Copying the embedded store, and putting a copy in its place."""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from redis.exceptions import ResponseError
+
+from runfold.errors import InvalidInput, Unavailable
+from runfold.settings import Settings
+from runfold.storage.redis import supervisor
+from runfold.storage.redis.embedded import embedded_server, store_folder
+from runfold.storage.redis.store import Store
+
+_VIEWS_FILE = "views.rdb"
+_POLL_SECONDS = 0.02
+_STOPPING_SECONDS = 3
+
+
+def require_embedded(settings: Settings) -> None:
+    if settings.redis_url or settings.archive_url:
+        raise InvalidInput(
+            "`backup` and `restore` are for the embedded store, but RUNFOLD_REDIS_URL or RUNFOLD_ARCHIVE_URL is set: "
+            "take a snapshot of your Redis and then run pg_dump"
+        )
+
+
+def back_up(store: Store, target: Path) -> None:
+    """The views are copied first, so the archive's copy holds every event that they do, and they catch up from it."""
+    source = store_folder(store.settings.data_dir)
+    with _naming(target):
+        if target.exists() and any(target.iterdir()):
+            raise InvalidInput(f"{target} is not empty: name a new folder")
+        target.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _save_snapshot(store)
+        unfinished = shutil.move(source / "dump.rdb", target / "unfinished")
+        _copy_archives(source, target)
+        Path(unfinished).rename(target / _VIEWS_FILE)
+    os.sync()
+
+
+def restore(settings: Settings, backup: Path) -> Path | None:
+    """Return where the store that was there is kept, as a data folder of its own."""
+    folder = store_folder(settings.data_dir)
+    if not (backup / _VIEWS_FILE).is_file():
+        raise InvalidInput(f"{backup} is not a finished backup: it has no {_VIEWS_FILE}")
+    with _naming(backup):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix="restoring-", dir=folder.parent) as staging:
+            restored = _unpacked(backup, Path(staging))
+            former = None
+            if folder.exists():
+                with _alone_in(folder):
+                    former = Path(tempfile.mkdtemp(prefix="before-restore-", dir=folder.parent))
+                    folder.rename(store_folder(former))
+            restored.rename(folder)
+    os.sync()
+    return former
+
+
+def _save_snapshot(store: Store) -> None:
+    while True:
+        try:
+            store.command("BGSAVE")
+            break
+        except ResponseError as error:
+            if "progress" not in str(error) and "child process" not in str(error):
+                raise Unavailable("The store could not start a snapshot: see its redis.log") from None
+            time.sleep(_POLL_SECONDS)
+    while (state := store.command("INFO"))["rdb_bgsave_in_progress"]:
+        time.sleep(_POLL_SECONDS)
+    if state["rdb_last_bgsave_status"] != "ok":
+        raise Unavailable(f"The store could not write a snapshot: is the disk of {store.settings.data_dir} full?")
+
+
+def _copy_archives(source: Path, target: Path) -> None:
+    """There is one for each prefix. This reads every table, so a damaged file fails."""
+    for archive in source.glob("*.sqlite"):
+        (copy := target / archive.name).touch(0o600)
+        with closing(sqlite3.connect(archive)) as database:
+            database.execute("VACUUM INTO ?", [str(copy)])
+
+
+def _unpacked(backup: Path, data_dir: Path) -> Path:
+    """A store that is known to start. Redis takes a snapshot as the base of its append-only file."""
+    folder = store_folder(data_dir)
+    folder.mkdir(mode=0o700)
+    (log := folder / "appendonlydir").mkdir()
+    shutil.copyfile(backup / _VIEWS_FILE, log / "appendonly.aof.1.base.rdb")
+    (log / "appendonly.aof.manifest").write_text("file appendonly.aof.1.base.rdb seq 1 type b\n")
+    _copy_archives(backup, folder)
+    try:
+        with embedded_server(data_dir):
+            pass
+    except Unavailable:
+        raise InvalidInput(f"Redis cannot load {backup / _VIEWS_FILE}: it is damaged, or from a newer Redis") from None
+    with _alone_in(folder):
+        return folder
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Once its last command has ended, the supervisor stops Redis and lets go of both locks."""
+    deadline = time.monotonic() + _STOPPING_SECONDS
+    for name in (supervisor.SUPERVISOR_LOCK, supervisor.SERVER_LOCK, supervisor.USERS_LOCK):
+        with (folder / name).open("a") as lock:
+            while not supervisor.try_lock(lock.fileno()):
+                if time.monotonic() > deadline:
+                    raise InvalidInput(f"The store in {folder} is in use: stop `runfold serve` and other commands")
+                time.sleep(_POLL_SECONDS)
+            if name == supervisor.USERS_LOCK:
+                yield
+
+
+@contextmanager
+def _naming(backup: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        raise InvalidInput(f"Cannot use the backup in {backup}: {error}") from None

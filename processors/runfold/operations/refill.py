@@ -1,0 +1,182 @@
+"""Giving Redis whatever the archive holds and it lacks.
+
+Redis keeps its position in the archive like an offset in a topic, so the position goes back whenever Redis does. It
+also keeps a flag, *filled*, which a wipe, a gap in the topic or a new topic takes away until the archive has been
+folded again. While the flag stands, workers fold each event from the topic, and the position only follows them.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, NamedTuple
+
+from runfold.errors import Unavailable
+from runfold.pipeline.background import Background
+from runfold.pipeline.fold import fold
+from runfold.storage.archive import events, facts, topics
+from runfold.storage.archive.database import Database
+from runfold.storage.redis import offsets
+from runfold.storage.redis.commits import Receipt
+from runfold.storage.redis.committing import commit_facts
+from runfold.storage.redis.lease import Lease
+from runfold.storage.redis.store import Store
+
+if TYPE_CHECKING:
+    from runfold.kafka.watermark import Watermark
+
+log = logging.getLogger(__name__)
+
+OnProgress = Callable[[int, int], None]
+"""Gets the number of events done, and the total."""
+
+_CHECK_SECONDS = 1.0
+_WAIT_SECONDS = 0.05
+_LEASE_MS = 5_000
+
+
+class Standing(NamedTuple):
+    """Where a store is in the archive."""
+
+    source: str
+    """What its position is stored under, in place of a topic's id."""
+    position: int
+    head: int
+    has_all_facts: bool = False
+
+
+def source_of(identity: str) -> str:
+    return f"archive:{identity}"
+
+
+def standing(store: Store, database: Database) -> Standing:
+    """An archive that is new, or has gone back, first takes all that the store knows."""
+    if (identity := facts.identity(database)) is not None:
+        # The position is read first, so it passes the head only if the archive has lost events.
+        position = offsets.stored(store, source_of(identity))[0]
+        if position <= (head := events.last_id(database)):
+            return Standing(source_of(identity), position, head)
+        log.warning("The archive has gone back, so what the store knows is copied to it")
+    return Standing(source_of(facts.adopt(store, database)), 0, events.last_id(database), identity is None)
+
+
+def fold_archive(store: Store, database: Database, topic_id: str | None, progress: OnProgress) -> int:
+    """Fold from the store's position to the archive's head, and return how many events that was.
+
+    `topic_id` is the topic to flag the store as filled for: '' with no broker, and None for none yet.
+    """
+    whole, expired = offsets.open_receipt(store), offsets.gaps(store)[1]
+    was_filled = topic_id is not None and offsets.is_filled(store, topic_id)
+    source, start, head, has_all_facts = standing(store, database)
+    position, folded, total = start, 0, events.count(database, start)
+    for last_id, page in events.pages(database, start):
+        receipt = offsets.open_receipt(store)
+        fold(store, page, receipt)
+        _advance(store, receipt, source, position, last_id)
+        position, folded = last_id, folded + len(page)
+        progress(folded, max(folded, total))
+        if position >= head:
+            break
+    head = max(head, position)
+    # These come last, since retention may meanwhile have turned events into them.
+    if folded < head - start or not (was_filled or has_all_facts):
+        for carried in facts.pages(database):
+            commit_facts(store, carried, whole)
+            progress(folded, folded)
+    flag = offsets.open_receipt(store)
+    _advance(store, whole, source, position, head)
+    if not offsets.flag_filled(store, flag, topic_id, expired):
+        raise _went_back()
+    return folded
+
+
+def refill(store: Store, database: Database, progress: OnProgress = lambda done, total: None) -> None:
+    """With no broker. Return once the store holds all that the archive did, whichever process did the work."""
+    lease, head = Lease(store, "refill", _LEASE_MS), events.last_id(database)
+    while not _holds(store, database, "", head):
+        if lease.take():
+            with lease.held():
+                fold_archive(store, database, "", progress)
+            return
+        time.sleep(_WAIT_SECONDS)
+
+
+def _holds(store: Store, database: Database, topic_id: str, head: int) -> bool:
+    """Whether the store is filled, and has the events up to this id."""
+    if (identity := facts.identity(database)) is None or not offsets.is_filled(store, topic_id):
+        return False
+    return head <= offsets.stored(store, source_of(identity))[0] <= events.last_id(database)
+
+
+def _advance(store: Store, receipt: Receipt, source: str, start: int, end: int) -> None:
+    if not offsets.advance(store, receipt, source, {0: (start, end)}):
+        raise _went_back()
+
+
+def _went_back() -> Unavailable:
+    return Unavailable("Redis went back while it was being filled from the archive")
+
+
+def start_refiller(
+    stack: ExitStack, store: Store, database: Database | None, topic: "Watermark | None" = None
+) -> Callable[[], bool]:
+    """`topic` is None with no broker. Return what tells whether alarms and retention may trust the views."""
+    return stack.enter_context(_Refiller(store, database, topic)).views_are_whole if database else lambda: True
+
+
+class _Refiller(Background):
+    def __init__(self, store: Store, database: Database, topic: "Watermark | None") -> None:
+        super().__init__("Filling Redis from the archive", self._turn)
+        self._store, self._database, self._topic = store, database, topic
+        self._lease = Lease(store, "refill", _LEASE_MS)
+        self._earlier_head = 0
+        """A turn ago. With no broker, newer events may still be on their way to Redis."""
+        self._archived: tuple[str, str, int, dict[int, int]] | None = None
+        """The archive's source, the topic's id, and the archive's head with offsets that cover it."""
+
+    def views_are_whole(self) -> bool:
+        """Until they are, an alarm would be false. One that waited out an outage of the archive would be missed."""
+        return self.outage.cause is not None or offsets.is_filled(self._store, self._topic_id())
+
+    def _topic_id(self) -> str:
+        return "" if self._topic is None else self._topic.topic.id
+
+    def _turn(self) -> float:
+        topic_id, head = self._topic_id(), events.last_id(self._database)
+        due, self._earlier_head = 0 if topic_id else min(self._earlier_head, head), head
+        if not _holds(self._store, self._database, topic_id, due):
+            if self._lease.take():
+                with self._lease.held():
+                    self._fold(topic_id)
+        elif topic_id:
+            self._follow_the_workers(topic_id)
+        return _CHECK_SECONDS
+
+    def _fold(self, topic_id: str) -> None:
+        # An archiver that is behind the topic's start may yet save records that have since expired.
+        starts = {} if self._topic is None else self._topic.starts()
+        archived = topics.positions(self._database, topic_id)
+        is_final = all(archived.get(partition, 0) >= start for partition, start in starts.items())
+        if folded := fold_archive(self._store, self._database, topic_id if is_final else None, self._check):
+            log.info("Folded %d events from the archive", folded)
+
+    def _check(self, done: int, total: int) -> None:
+        self.outage.clear()
+        if self._stopping or self._lease.is_lost:
+            raise Unavailable("another process has taken it over")
+
+    def _follow_the_workers(self, topic_id: str) -> None:
+        source, position, head, _ = standing(self._store, self._database)
+        if position == head:
+            return
+        if self._archived is None or self._archived[:2] != (source, topic_id):
+            self._archived = source, topic_id, head, topics.positions(self._database, topic_id)
+        *_, head, archived = self._archived
+        receipt = offsets.open_receipt(self._store)  # First, so that it is lost if what is read next is.
+        stored = offsets.stored(self._store, topic_id)
+        # The flag is read after the offsets, since a gap may be what moved them.
+        has_passed = all(stored[partition] >= offset for partition, offset in archived.items())
+        has_passed = has_passed and offsets.is_filled(self._store, topic_id)
+        offsets.advance(self._store, receipt, source, {0: (position, head)} if has_passed else {})
+        if has_passed:
+            self._archived = None

@@ -4,7 +4,6 @@
 from runfold.engine.models import *
 from runfold.features.datasets.models import *
 from runfold.features.deployment.models import *
-from runfold.features.deployment.replies import *
 from runfold.features.feed.models import *
 from runfold.features.freshness.models import *
 from runfold.features.inventories.models import *

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from runfold.engine.queries import Query
 from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
-from runfold.features.deployment.replies import Problem
+from runfold.features.deployment.models import Problem
 from runfold.loopback import is_loopback
 
 Reply = TypeVar("Reply")

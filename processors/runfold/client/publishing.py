@@ -6,7 +6,7 @@ from importlib import import_module
 
 from runfold.client.calls import Call
 from runfold.errors import InvalidEvent, InvalidInput
-from runfold.features.deployment.replies import BatchReply
+from runfold.features.deployment.models import BatchReply
 
 _EVENTS_A_BATCH = 1_000
 _BYTES_A_BATCH = 4 * 1024 * 1024

@@ -3,12 +3,12 @@
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import DecodeError, json
 
 from runfold.config.policies import Policies
-from runfold.engine.models import Name
+from runfold.engine.models import Item, Name
 from runfold.engine.reading import Reader
 from runfold.errors import InvalidInput
 from runfold.names import split
@@ -16,8 +16,6 @@ from runfold.names import split
 PAGE = 100
 LARGEST_PAGE = 10_000
 EVERYTHING = 2**31
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 from runfold.engine.tables import Entries
 
-Scored: TypeAlias = tuple[int, str]
-
 
 class Members(NamedTuple):
     """Members that have a prefix, in order, from `start` on. A negative limit means all."""

@@ -9,11 +9,13 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Hasha
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from runfold.engine.index_queries import Count, Members, Newest, Oldest, Overlay, Query, Scored
+from runfold.engine.index_queries import Count, Members, Newest, Oldest, Overlay, Query
 from runfold.engine.tables import FactTable, Record, Table
 
 Result = TypeVar("Result")
 Rule: TypeAlias = Coroutine[Any, Any, Result]
+Scored: TypeAlias = tuple[int, str]
+"""An index's entry: its score and its member."""
 
 _LARGEST_PAGE = 1_000
 _MOST_AT_ONCE = 1_000

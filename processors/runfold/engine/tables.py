@@ -15,25 +15,13 @@ SHARED = "^"
 """Starts the name of an index whose entries several records may give. None is ever removed, and a score only rises."""
 
 
-def _no_entries(key: str, record: object) -> Entries:
-    return {}
-
-
-def _nothing_dirty(key: str, old: object, new: object) -> Iterable[str]:
-    return ()
-
-
-def _no_change(key: str, old: object, new: object) -> Change | None:
-    return None
-
-
 @dataclass(frozen=True, eq=False)
 class Table(Generic[Record]):
     """Records of one type, by key. Those of a plain table are derived."""
 
     name: str
     type: type[Record]
-    entries: Callable[[str, Record], Entries] = _no_entries
+    entries: Callable[[str, Record], Entries] = lambda key, record: {}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,9 +29,9 @@ class FactTable(Table[Record]):
     """Facts: what events say, merged."""
 
     merge: Callable[[Record, Record], Record]
-    dirty_keys: Callable[[str, Record | None, Record], Iterable[str]] = _nothing_dirty
+    dirty_keys: Callable[[str, Record | None, Record], Iterable[str]] = lambda key, old, new: ()
     """What must be derived again when a fact changes."""
-    change: Callable[[str, Record | None, Record], Change | None] = _no_change
+    change: Callable[[str, Record | None, Record], Change | None] = lambda key, old, new: None
     """What the feed announces when a fact changes."""
     recurs: bool = False
     """Most events give the same few keys, so under a backlog these facts are merged in memory for longer."""

@@ -12,7 +12,7 @@ from runfold.events.producers import DIALECTS
 from runfold.events.timestamps import parse_time
 from runfold.features.feature import Arrival
 from runfold.features.registry import FEATURES
-from runfold.features.runs.fast_clocks import FAST_CLOCKS
+from runfold.features.runs.table import FAST_CLOCKS
 from runfold.names import join
 from runfold.times import DAY, SECOND
 

@@ -6,9 +6,8 @@ from functools import partial
 from msgspec import json
 
 from runfold.engine.context import EVERYTHING, Context
-from runfold.engine.index_queries import Scored
 from runfold.engine.models import View
-from runfold.engine.reading import Reader, Rule, pages_newest_first, together
+from runfold.engine.reading import Reader, Rule, Scored, pages_newest_first, together
 from runfold.errors import NotFound
 from runfold.features.datasets.queries import dataset_view
 from runfold.features.freshness import keys as freshness_keys

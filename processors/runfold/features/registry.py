@@ -3,26 +3,45 @@
 from typing import Any
 
 from runfold.engine.queries import Query
-from runfold.features.datasets.feature import FEATURE as DATASETS
+from runfold.features.datasets.aliases import derive_aliases
+from runfold.features.datasets.facts import DATASET_FACTS, PARTITION_FACTS
+from runfold.features.datasets.from_events import read_datasets
 from runfold.features.datasets.queries import DatasetQueries
 from runfold.features.deployment.queries import DeploymentQueries, export
+from runfold.features.feature import Feature
 from runfold.features.feed.queries import Feed
-from runfold.features.freshness.feature import FEATURE as FRESHNESS
+from runfold.features.freshness.derivation import FreshnessDerivation
 from runfold.features.freshness.queries import FreshnessQueries
-from runfold.features.inventories.feature import FEATURE as INVENTORIES
+from runfold.features.inventories.facets import InventoryFacet
+from runfold.features.inventories.facts import PARTS, read_inventory
 from runfold.features.inventories.queries import InventoryQueries
-from runfold.features.jobs.feature import FEATURE as JOBS
+from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS
+from runfold.features.jobs.from_events import read_job
 from runfold.features.jobs.queries import JobQueries
-from runfold.features.journals.feature import FEATURE as JOURNALS
+from runfold.features.jobs.status import derive_jobs
+from runfold.features.journals.facets import JournalFacet
+from runfold.features.journals.facts import JOURNAL_PAGES, read_journal
 from runfold.features.journals.queries import JournalQueries
+from runfold.features.journals.replay import derive_journals
 from runfold.features.lineage.queries import LineageQueries
 from runfold.features.overview.queries import OverviewQueries
-from runfold.features.runs.feature import FEATURE as RUNS
+from runfold.features.runs.derivation import RunDerivation
+from runfold.features.runs.from_events import read_run
 from runfold.features.runs.queries import RunQueries
+from runfold.features.runs.streams import EARLIER_USES
+from runfold.features.runs.table import FAST_CLOCKS, RUNS
 from runfold.features.search.queries import SearchQueries
 from runfold.features.workflows.queries import WorkflowQueries
 
-FEATURES = (DATASETS, RUNS, INVENTORIES, JOURNALS, JOBS, FRESHNESS)
+RUNS_FEATURE = Feature((RUNS, EARLIER_USES, FAST_CLOCKS), read_run, lambda round_: RunDerivation(round_).run())
+FEATURES = (
+    Feature((DATASET_FACTS, PARTITION_FACTS), read_datasets, derive_aliases),
+    RUNS_FEATURE,
+    Feature((PARTS,), read_inventory, run_facets={"runfold_inventory": InventoryFacet}),
+    Feature((JOURNAL_PAGES,), read_journal, derive_journals, {"runfold_journal": JournalFacet}),
+    Feature((JOB_FACTS, DECLARATIONS), read_job, derive_jobs),
+    Feature(derive=lambda round_: FreshnessDerivation(round_).run()),
+)
 """Those that keep or derive something. Each event and each round goes through them in this order."""
 
 

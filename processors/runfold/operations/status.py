@@ -20,7 +20,7 @@ from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.lateness import CALM_LEVELS
 from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.runs import keys as run_keys
-from runfold.features.runs.fast_clocks import FAST_CLOCKS
+from runfold.features.runs.table import FAST_CLOCKS
 from runfold.names import split
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, trouble

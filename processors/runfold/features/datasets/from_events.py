@@ -1,4 +1,6 @@
-"""One mention of a dataset to facts."""
+"""An event's datasets to facts: the inputs and outputs that it lists, and those that only its facets name."""
+
+from typing import TypeAlias
 
 from msgspec import json
 
@@ -15,19 +17,93 @@ from runfold.features.datasets.facts import (
     NOTHING_KNOWN,
     OTHER_LINK,
     PARTITION_FACTS,
+    RENAMED_AWAY,
     TABLE_LINK,
     Assertion,
     DatasetFact,
     Use,
     merge_assertions,
+    merge_uses,
     schema_rank,
 )
+from runfold.features.feature import Arrival
+from runfold.features.runs.facts import Sources
 from runfold.names import SEPARATOR, join, short_digest
 
 _LINK_TYPES = {"TABLE": TABLE_LINK, "LOCATION": LOCATION_LINK}
 _LIFECYCLE_CHANGES = {"ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE"}
 _VALUE_LENGTH = 200
 _encode = json.Encoder().encode
+
+
+Uses: TypeAlias = dict[str, Use]
+
+
+def _add_use(uses: Uses, name: str, use: Use) -> None:
+    uses[name] = merge_uses(uses[name], use) if name in uses else use
+
+
+def read_datasets(arrival: Arrival) -> None:
+    facts, event, meaning, job = arrival.facts, arrival.event, arrival.meaning, arrival.job
+    inputs, outputs, at = arrival.inputs, arrival.outputs, meaning.at
+    if event.job is None and event.dataset is not None:
+        _add_dataset_event(facts, event.dataset, meaning)
+        return
+    for dataset in event.inputs or ():
+        _add_use(inputs, *_add_dataset(facts, dataset, meaning, job, is_written=False))
+    for dataset in event.outputs or ():
+        name, use = _add_dataset(facts, dataset, meaning, job, is_written=True)
+        _add_use(outputs, name, use)
+        if use.lifecycle is not None and (previous := _renamed_from(dataset)) is not None and previous != name:
+            meaning.tally.add_datasets(1, len(previous))
+            facts.append((DATASET_FACTS, previous, NOTHING_KNOWN))
+            _add_use(inputs, previous, Use(at, lifecycle=(at, RENAMED_AWAY)))
+        for facets in _facet_groups(dataset):
+            if facets.columnLineage is not None:
+                for source in _named_by(facets.columnLineage):
+                    if source not in inputs:
+                        meaning.tally.add_datasets(1, len(source))
+                        inputs[source] = Use(at, implied=True)
+    lineage = event.job.facets.lineage if event.job and event.job.facets else None
+    if lineage is not None:
+        arrival.sources = at, _add_lineage(facts, lineage, inputs, outputs, at, meaning.tally)
+
+
+def _named_by(facet: wire.ColumnLineage) -> set[str]:
+    named = {field for column in (facet.fields or {}).values() for field in column.inputFields or ()}
+    return {
+        ref_of(one.namespace, one.name)
+        for one in (() if facet.deleted else named.union(facet.dataset or ()))
+        if one.namespace is not None and one.name and max(len(one.namespace), len(one.name)) <= MAX_NAME_LENGTH
+    }
+
+
+def _add_lineage(facts: Facts, facet: wire.Lineage, inputs: Uses, outputs: Uses, at: int, tally: Tally) -> Sources:
+    def add_entity(uses: Uses, entity: wire.LineageEntity) -> str | None:
+        if entity.type != "DATASET" or entity.namespace is None or entity.name is None:
+            return None
+        name = ref_of(entity.namespace, entity.name)
+        if name not in uses:
+            tally.add_datasets(1, len(name))
+        facts.append((DATASET_FACTS, name, NOTHING_KNOWN))
+        _add_use(uses, name, Use(at))
+        return name
+
+    sources: dict[str, set[str]] = {}
+    for entry in () if facet.deleted else facet.entries or ():
+        output = add_entity(outputs, entry)
+        if output is None and not _is_own_job(entry):
+            continue
+        given = [*(entry.inputs or ()), *(one for field in (entry.fields or {}).values() for one in field.inputs or ())]
+        names = {name for entity in given if (name := add_entity(inputs, entity)) is not None}
+        if output is not None and (given or entry.inputs is not None) and not any(map(_is_own_job, given)):
+            tally.add_details(len(names), len(names) * len(output) + sum(map(len, names)))
+            sources.setdefault(output, set()).update(names)
+    return tuple((output, tuple(sorted(names))) for output, names in sorted(sources.items()))
+
+
+def _is_own_job(entity: wire.LineageEntity) -> bool:
+    return entity.type == "JOB" and entity.name is None
 
 
 def owners_of(facet: wire.Ownership) -> tuple[str, ...]:
@@ -38,34 +114,34 @@ def description_of(facet: wire.Documentation) -> str | None:
     return None if facet.deleted else facet.description and without_secrets(facet.description)
 
 
-def facet_groups(dataset: wire.Dataset) -> list[wire.DatasetFacets]:
+def _facet_groups(dataset: wire.Dataset) -> list[wire.DatasetFacets]:
     return [facets for facets in (dataset.facets, dataset.inputFacets, dataset.outputFacets) if facets is not None]
 
 
-def add_dataset_event(facts: Facts, dataset: wire.Dataset, meaning: Meaning) -> None:
-    name, use = add_dataset(facts, dataset, meaning, job="", is_written=True)
-    given = (facet for facets in facet_groups(dataset) for facet in (facets.version, facets.lifecycleStateChange))
+def _add_dataset_event(facts: Facts, dataset: wire.Dataset, meaning: Meaning) -> None:
+    name, use = _add_dataset(facts, dataset, meaning, job="", is_written=True)
+    given = (facet for facets in _facet_groups(dataset) for facet in (facets.version, facets.lifecycleStateChange))
     if any(facet is not None and not facet.deleted for facet in given):
         claim = meaning.at, value_of(use.version), value_of(use.lifecycle)
         facts.append((DATASET_FACTS, name, DatasetFact(claims=(claim,))))
-    if (previous := renamed_from(dataset)) not in (None, name):
+    if (previous := _renamed_from(dataset)) not in (None, name):
         facts.append((DATASET_FACTS, previous or "", DatasetFact(claims=((meaning.at, None, "DROP"),))))
 
 
-def renamed_from(dataset: wire.Dataset) -> str | None:
-    for facets in facet_groups(dataset):
+def _renamed_from(dataset: wire.Dataset) -> str | None:
+    for facets in _facet_groups(dataset):
         change = facets.lifecycleStateChange
         if change is not None and _lifecycle(change) == "RENAME" and change.previousIdentifier is not None:
             return ref_of(change.previousIdentifier.namespace, change.previousIdentifier.name)
     return None
 
 
-def add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str, is_written: bool) -> tuple[str, Use]:
+def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str, is_written: bool) -> tuple[str, Use]:
     """Return its name, and how a run that mentions it uses it."""
     name, at = ref_of(dataset.namespace, dataset.name), meaning.at
     fact, use, tally = DatasetFact(), Use(at), meaning.tally
     tally.add_datasets(1, len(name))
-    for facets in facet_groups(dataset):
+    for facets in _facet_groups(dataset):
         if facets.schema is not None:
             _add_schema(fact, facets.schema, meaning, is_written)
         if facets.ownership is not None:

@@ -1,8 +1,9 @@
-"""The health of a deployment, and the events that it rejected."""
+"""The health of a deployment, the events that it rejected, and what HTTP says besides views."""
 
 from datetime import datetime
+from typing import Literal
 
-from runfold.engine.models import View
+from runfold.engine.models import Name, View
 
 
 class StoreStatus(View):
@@ -100,3 +101,30 @@ class Reject(View):
     """`topic[partition]@offset`, `file:line` or `http`."""
     size: int
     """Of the payload, in bytes."""
+
+
+class Problem(View):
+    detail: str
+    """One line."""
+    suggestions: list[Name] | None = None
+    """For an unknown name, the nearest known ones."""
+
+
+class BatchSummary(View):
+    received: int
+    successful: int
+    failed: int
+
+
+class FailedEvent(View):
+    index: int
+    """From 0."""
+    reason: str
+
+
+class BatchReply(View):
+    status: Literal["success", "partial_success", "failure"]
+    summary: BatchSummary
+    failed_events: list[FailedEvent]
+    detail: str | None = None
+    """The first reject, in one line."""

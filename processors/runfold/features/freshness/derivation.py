@@ -12,9 +12,8 @@ from runfold.features.datasets.facts import combined_fact, is_view
 from runfold.features.datasets.quality import failing_names, last_tested_build
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claims import footprint_of
-from runfold.features.freshness.deliveries import last_delivery
 from runfold.features.freshness.flags import Freshness
-from runfold.features.freshness.lateness import levels_to_announce
+from runfold.features.freshness.lateness import last_delivery, levels_to_announce
 from runfold.features.freshness.propagation import propagate_flags
 from runfold.features.freshness.status import (
     DATA_FLAG,

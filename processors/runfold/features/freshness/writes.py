@@ -1,38 +1,18 @@
 """Reading back through the claims on a dataset, or on one partition, for the writes that it still holds."""
 
 from collections.abc import AsyncIterator, Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 from runfold.config.policies import Policies
-from runfold.engine.index_queries import Scored
 from runfold.engine.merging import holds, value_of
-from runfold.engine.reading import Reader, shared_pages, together
+from runfold.engine.reading import Reader, Scored, shared_pages, together
 from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import all_names
 from runfold.features.datasets.facts import NOTHING_KNOWN, combined_fact
+from runfold.features.freshness import claim_index, claims
 from runfold.features.freshness import keys as freshness_keys
-from runfold.features.freshness.claim_index import (
-    ANY_PARTITION,
-    EARLIER_OUTPUTS,
-    ONE_PARTITION,
-    RESETS,
-    WHOLE,
-    claims_index,
-    scope,
-)
-from runfold.features.freshness.claims import (
-    DROP,
-    SELF_ONLY,
-    TRUNCATION,
-    UPKEEP,
-    WRAPPER,
-    WRITE,
-    Claim,
-    earlier_claim,
-    encloses,
-    event_claim,
-    run_claim,
-)
+from runfold.features.freshness.claims import DROP, SELF_ONLY, TRUNCATION, UPKEEP, WRAPPER, WRITE, Claim
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.runs import keys as run_keys
@@ -47,6 +27,7 @@ _STANDS_FOR = 35 * DAY
 
 _DATASET_EVENTS = ""
 """As a claimant."""
+_order = attrgetter("order")
 
 
 class Contents(NamedTuple):
@@ -54,10 +35,6 @@ class Contents(NamedTuple):
     """Newest first, so the last write leads."""
     dropped: bool
     truncated_at: int | None
-
-
-def _order(claim: Claim) -> tuple[int, str]:
-    return claim.order
 
 
 class History:
@@ -77,10 +54,10 @@ class History:
         if self._claimants is None:
             read, partition = self.read, self._partition
             names = await all_names(read, self._dataset)
-            self._fact, parts = await combined_fact(read, names), [WHOLE]
+            self._fact, parts = await combined_fact(read, names), [claim_index.WHOLE]
             if self._fact.partitioned and partition != "":
-                parts.append(ANY_PARTITION if partition is None else ONE_PARTITION + partition)
-            self._scopes = [scope(name, part) for name in names for part in parts]
+                parts.append(claim_index.ANY_PARTITION if partition is None else claim_index.ONE_PARTITION + partition)
+            self._scopes = [claim_index.scope(name, part) for name in names for part in parts]
             pages = await read.newest_of_each((freshness_keys.CLAIMANTS + one for one in self._scopes), _LOADERS)
             self._claimants = sorted({claimant for page in pages for _, claimant in page})
             if self._fact.claims:
@@ -94,21 +71,21 @@ class History:
     async def _unresolved(self, claimant: str, most: int | None) -> AsyncIterator[Claim]:
         if claimant == _DATASET_EVENTS:
             for event in self._fact.claims[:most]:
-                yield event_claim(*event)
+                yield claims.event_claim(*event)
             return
         read, dataset = self.read, self._dataset
 
-        async def claims(page: list[Scored]) -> list[tuple[str, Claim | None]]:
-            if claimant == EARLIER_OUTPUTS:
-                found = await together(earlier_claim(read, dataset, *entry) for entry in page)
+        async def claims_in(page: list[Scored]) -> list[tuple[str, Claim | None]]:
+            if claimant == claim_index.EARLIER_OUTPUTS:
+                found = await together(claims.earlier_claim(read, dataset, *entry) for entry in page)
             else:
-                found = await together(run_claim(read, self._policies, dataset, *entry) for entry in page)
+                found = await together(claims.run_claim(read, self._policies, dataset, *entry) for entry in page)
             return [(entry[1], claim) for entry, claim in zip(page, found, strict=True)]
 
-        searched, count, wrappers = [claims_index(one, claimant) for one in self._scopes], 0, 0
-        async for page, _ in shared_pages(read, ("claims", dataset, self._partition, claimant), searched, claims):
+        searched, count, wrappers = [claim_index.claims_index(one, claimant) for one in self._scopes], 0, 0
+        async for page, _ in shared_pages(read, ("claims", dataset, self._partition, claimant), searched, claims_in):
             for run_id, claim in page:
-                if claimant == EARLIER_OUTPUTS:
+                if claimant == claim_index.EARLIER_OUTPUTS:
                     self._depends.add(run_keys.DIRTY_STANDING + run_id)
                 if claim is None or not self._is_touched_by(claim):
                     continue
@@ -180,11 +157,11 @@ class History:
         return [*writes, *kinds.values()]
 
     async def contents(self) -> Contents:
-        claims = await self._recent()
-        since_last_write = next((number for number, claim in enumerate(claims) if claim.kind == WRITE), len(claims))
-        dropped = bool(claims) and claims[0].kind == DROP
-        emptied_at = min((one.at for one in claims[:since_last_write] if one.kind in (DROP, TRUNCATION)), default=None)
-        writes = [claim for claim in claims if claim.kind == WRITE]
+        recent = await self._recent()
+        since_last_write = next((number for number, claim in enumerate(recent) if claim.kind == WRITE), len(recent))
+        dropped = bool(recent) and recent[0].kind == DROP
+        emptied_at = min((one.at for one in recent[:since_last_write] if one.kind in (DROP, TRUNCATION)), default=None)
+        writes = [claim for claim in recent if claim.kind == WRITE]
         standing = await self._standing(writes) if len(writes) > 1 else writes
         return Contents(standing, dropped, None if dropped else emptied_at)
 
@@ -213,7 +190,7 @@ class History:
 
     async def _resets(self, first: Claim, last: Claim) -> list[Claim]:
         resets = []
-        for claimant in (RESETS, _DATASET_EVENTS):
+        for claimant in (claim_index.RESETS, _DATASET_EVENTS):
             async for claim in self.claims(claimant):
                 if claim.order < first.order:
                     break
@@ -241,7 +218,7 @@ class History:
         if creation.footprint is None or write.footprint is None:
             return False
         outer, inner = creation.footprint.run, write.footprint.run
-        group = await sibling_group(self.read, outer) if encloses(outer, inner) else None
+        group = await sibling_group(self.read, outer) if claims.encloses(outer, inner) else None
         return group is not None and group == await sibling_group(self.read, inner)
 
 

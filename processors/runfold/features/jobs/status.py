@@ -2,9 +2,9 @@
 
 from runfold.engine import keys as engine_keys
 from runfold.engine.changes import Change, named_change
-from runfold.engine.index_queries import Scored
 from runfold.engine.merging import Stored, holds
-from runfold.engine.reading import Reader, pages_newest_first
+from runfold.engine.reading import Reader, Scored, pages_newest_first
+from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
 from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import canonical_names
@@ -71,6 +71,7 @@ def _entries(job: str, status: JobStatus) -> Entries:
 
 JOB_STATUS = Table("job-status", JobStatus, _entries)
 _UNDECLARED = JobFact()
+_NO_JOB = JobStatus("")
 INDEXES_READ = (
     run_keys.RUNS_OF_JOB,
     run_keys.WORKFLOW_RUNS,
@@ -216,7 +217,7 @@ def _failed_run(status: JobStatus | None) -> str | None:
     return None if status is None or status.open_failure is None else status.open_failure.run_id
 
 
-def job_changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int) -> list[Change]:
+def _changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int) -> list[Change]:
     changes = []
     was, version = old and old.version, new and new.version
     if was != version:
@@ -228,3 +229,22 @@ def job_changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int
     if _failed_run(old) != _failed_run(new):
         changes.append(named_change("job.failure", job, _failed_run(old), _failed_run(new), now))
     return changes
+
+
+async def derive_jobs(round_: Round) -> None:
+    round_.mark_dirty(await round_.dependents(job_keys.DIRTY_TASKS, round_.take(job_keys.DIRTY_TASKS)))
+    regrouped = round_.dirty[dataset_keys.DIRTY_GROUP]
+    edges = (index + name for index in (job_keys.CONSUMERS, job_keys.PRODUCERS) for name in regrouped)
+    round_.dirty[job_keys.DIRTY_JOB].update(*await round_.read.members_of_each(edges))
+    read, jobs = round_.read, list(round_.take(job_keys.DIRTY_JOB))
+    stored, restated = await read.many(JOB_STATUS, jobs), []
+    for job, new in zip(jobs, await round_.in_groups(current_status(read, job) for job in jobs), strict=True):
+        old = stored.get(job)
+        read.put(JOB_STATUS, job, new)
+        round_.changes += _changes(job, old, new, round_.clock.now)
+        before, after = old or _NO_JOB, new or _NO_JOB
+        if (before.code_version, before.is_current) != (after.code_version, after.is_current):
+            restated.append(job)
+        if before.retired != after.retired:
+            round_.follow_ups.append(job_keys.DIRTY_RETIREMENT + job)
+    round_.mark_dirty(await round_.dependents(job_keys.DIRTY_JOB, restated))

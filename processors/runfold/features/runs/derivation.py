@@ -6,22 +6,11 @@ from runfold.engine.rounds import Round
 from runfold.features.freshness.claim_index import dirtied_by_claims
 from runfold.features.inventories.captures import placements
 from runfold.features.jobs import keys as job_keys
+from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
-from runfold.features.runs.family import (
-    DEEPEST,
-    child_ids,
-    load_run,
-    load_runs,
-    runs_above,
-    runs_of_task_group,
-    sharing_tasks,
-    tries,
-    with_descendants,
-)
-from runfold.features.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of
-from runfold.features.runs.silence import silent_from
+from runfold.features.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of, silent_from
 from runfold.features.runs.status import RUN_STATUS, RunStatus, Verdict
 
 _NOTHING = RunStatus()
@@ -72,7 +61,7 @@ class RunDerivation:
     async def _pending(self) -> set[str]:
         round_, read = self._round, self._read
         # The furthest run above another has an outcome that depends on its own parent.
-        moved = await with_descendants(read, round_.take(run_keys.DIRTY_FAMILY), DEEPEST + 1)
+        moved = await family.with_descendants(read, round_.take(run_keys.DIRTY_FAMILY), family.DEEPEST + 1)
         self._moved |= moved
         for kind in (job_keys.DIRTY_TYPE, job_keys.DIRTY_RETIREMENT):
             round_.mark_dirty(await round_.dependents(kind, round_.take(kind)))
@@ -81,16 +70,16 @@ class RunDerivation:
         )
         pending = round_.take(run_keys.DIRTY_RUN).union(
             moved,
-            await child_ids(read, round_.take(run_keys.DIRTY_CHILDREN)),
+            await family.child_ids(read, round_.take(run_keys.DIRTY_CHILDREN)),
             await waiting_failures(read, self._asking_again),
             (self._related | await waiting_failures(read, self._asking)) - self._derived,
-            *await together(runs_of_task_group(read, group) for group in self._groups),
+            *await together(family.runs_of_task_group(read, group) for group in self._groups),
         )
         self._related, self._asking, self._asking_again, self._groups = set(), set(), set(), set()
         return pending
 
     async def _derive(self, run_id: str) -> None:
-        read, run = self._read, await load_run(self._read, run_id)
+        read, run = self._read, await family.load_run(self._read, run_id)
         old = await read.get(RUN_STATUS, run_id) or _NOTHING
         new, asked = (_NOTHING, []) if run is None else await self._status(run_id, run, old)
         if new != old:
@@ -113,7 +102,7 @@ class RunDerivation:
     async def _status(self, run_id: str, run: RunFact, old: RunStatus) -> tuple[RunStatus, list[tuple[str, str]]]:
         """Also return where the failures that it may settle wait."""
         read, policies, clock = self._read, self._round.policies, self._round.clock
-        siblings = await tries(read, run)
+        siblings = await family.tries(read, run)
         other_tries = [one.run_id for one in siblings if one.run_id != run_id]
         self._related.update(other_tries)
         outcome, new = await outcome_of(read, run_id, run, siblings), RunStatus()
@@ -149,10 +138,10 @@ class RunDerivation:
     async def _follow_relatives(self, run_id: str, run: RunFact) -> None:
         """A run's tasks decide whether it is a wrapper, and the runs of an execution share them."""
         read = self._read
-        for member_id, member in ({run_id: run} | await runs_above(read, run_id, run)).items():
+        for member_id, member in ({run_id: run} | await family.runs_above(read, run_id, run)).items():
             peers = {member_id: member}
             if member.reported("execution") is not None:
-                peers = await load_runs(read, await sharing_tasks(read, member_id))
+                peers = await family.load_runs(read, await family.sharing_tasks(read, member_id))
                 if member_id == run_id:
                     self._related.update(peers)
             for peer in peers.values():
@@ -162,7 +151,9 @@ class RunDerivation:
     async def _announce(self, run_id: str, old: RunStatus) -> None:
         read, now = self._read, self._round.clock.now
         new = read.known(RUN_STATUS)[run_id] or _NOTHING
-        if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (run := await load_run(read, run_id)) is None:
+        if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (
+            run := await family.load_run(read, run_id)
+        ) is None:
             return
         if _outcome(old) != _outcome(new) and not run.hidden:
             outcome = _outcome(new) or PLAIN_OUTCOMES.get(run.state, "failed")

@@ -7,9 +7,8 @@ run that did it. So neither a success nor a failure makes the whole history be r
 from typing import NamedTuple
 
 from runfold.config.policies import Policies
-from runfold.engine.index_queries import Scored
 from runfold.engine.merging import Stored
-from runfold.engine.reading import Reader, shared_pages, together
+from runfold.engine.reading import Reader, Scored, shared_pages, together
 from runfold.engine.tables import Entries
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.status import JOB_STATUS

@@ -1,20 +1,13 @@
 """What a person should take from a run's events, given those of its parent, its other tries and its tasks."""
 
-from runfold.engine.merging import holds
+from runfold.config.policies import Policies
+from runfold.engine.merging import holds, value_of
 from runfold.engine.reading import Reader
+from runfold.features.jobs.facts import JOB_FACTS
+from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
-from runfold.features.runs.family import (
-    Try,
-    children,
-    is_retried,
-    load_run,
-    load_runs,
-    runs_above,
-    sharing_tasks,
-    task_group,
-    tries,
-)
+from runfold.times import DAY, MICROSECOND
 
 FAILURES = ("failed", "partly_failed")
 COVERING = ("retrying", "retried", "overridden")
@@ -22,6 +15,7 @@ COVERING = ("retrying", "retried", "overridden")
 
 PLAIN_OUTCOMES = {"NEW": "new", "RUNNING": "running", "COMPLETED": "succeeded", "ABORTED": "aborted"}
 """By state. Most runs have these, so they are not stored."""
+_MISSED_WINDOWS = 3
 
 
 def _lists(run: RunFact, field: str, task_id: str) -> bool:
@@ -40,7 +34,7 @@ async def is_skipped(read: Reader, run: RunFact) -> bool:
     if run.reported("never_ran"):
         return True
     task_id = _unmapped_task_id(run)
-    parent = None if task_id is None else await load_run(read, run.task_of)
+    parent = None if task_id is None else await family.load_run(read, run.task_of)
     return parent is not None and _lists(parent, "skipped_tasks", task_id or "")
 
 
@@ -48,7 +42,7 @@ async def _reported_outcome(read: Reader, run: RunFact) -> str | None:
     """What its workflow last said of its task. A word from before the run began is about an earlier try."""
     if (task_id := _unmapped_task_id(run)) is None or run.task_of is None:
         return None
-    parents = await load_runs(read, await sharing_tasks(read, run.task_of))
+    parents = await family.load_runs(read, await family.sharing_tasks(read, run.task_of))
     times = {key: at for key, parent in parents.items() if (at := parent.reported_at("failed_tasks")) is not None}
     at, latest = max(((at, key) for key, at in times.items()), default=(None, ""))
     if at is None or at < run.first_seen_at:
@@ -58,7 +52,7 @@ async def _reported_outcome(read: Reader, run: RunFact) -> str | None:
     return "failed" if _lists(parents[latest], "failed_tasks", task_id) else None
 
 
-async def will_retry(read: Reader, run: RunFact, siblings: list[Try]) -> bool:
+async def will_retry(read: Reader, run: RunFact, siblings: list[family.Try]) -> bool:
     attempt, retries = run.reported("attempt"), run.reported("retries")
     if run.state != "FAILED" or attempt is None or retries is None or run.completed is not None:
         return False
@@ -67,23 +61,23 @@ async def will_retry(read: Reader, run: RunFact, siblings: list[Try]) -> bool:
         first = min((one.attempt for one in siblings if one.parent_id == run.task_of), default=attempt)
     if attempt - first >= retries:
         return False
-    parent = await load_run(read, run.task_of)
-    return parent is None or parent.ended_at is None or is_retried(run, siblings)
+    parent = await family.load_run(read, run.task_of)
+    return parent is None or parent.ended_at is None or family.is_retried(run, siblings)
 
 
 async def _was_cut_short(read: Reader, run: RunFact) -> bool:
-    parent = await load_run(read, run.task_of) if run.traits.is_query and not run.hidden else None
+    parent = await family.load_run(read, run.task_of) if run.traits.is_query and not run.hidden else None
     return (
         parent is not None and parent.ended_at is not None and (parent.manner is None or parent.traits.single_attempt)
     )
 
 
-async def own_outcome(read: Reader, run: RunFact, siblings: list[Try] | None = None) -> str:
+async def own_outcome(read: Reader, run: RunFact, siblings: list[family.Try] | None = None) -> str:
     """Without regard to its tasks, to the outcomes above it, or to silence."""
     if await is_skipped(read, run):
         return "skipped"
-    siblings = await tries(read, run) if siblings is None else siblings
-    if is_retried(run, siblings):
+    siblings = await family.tries(read, run) if siblings is None else siblings
+    if family.is_retried(run, siblings):
         return "retried"
     if run.completed is not None:
         return "succeeded"
@@ -102,21 +96,45 @@ async def own_outcome(read: Reader, run: RunFact, siblings: list[Try] | None = N
 async def has_failed_task(read: Reader, run_id: str, run: RunFact) -> bool:
     if not (run.named or run.reported("execution") or run.reported("failed_tasks")):
         return False
-    if await read.members(run_keys.FAILED_TASKS + task_group(run_id, run), limit=1):
+    if await read.members(run_keys.FAILED_TASKS + family.task_group(run_id, run), limit=1):
         return True
     if not (said_to_have_failed := run.reported("failed_tasks")):
         return False
-    known = (await children(read, await sharing_tasks(read, run_id))).values()
+    known = (await family.children(read, await family.sharing_tasks(read, run_id))).values()
     return not {child.reported("task_id") for child in known}.issuperset(said_to_have_failed)
 
 
-async def outcome_of(read: Reader, run_id: str, run: RunFact, siblings: list[Try] | None = None) -> str:
+async def outcome_of(read: Reader, run_id: str, run: RunFact, siblings: list[family.Try] | None = None) -> str:
     """Never `silent`, which depends on the time."""
     outcome = await own_outcome(read, run, siblings)
     if outcome == "succeeded" and await has_failed_task(read, run_id, run):
         return "partly_failed"
     if outcome == "failed":
-        for ancestor in (await runs_above(read, run_id, run)).values():
+        for ancestor in (await family.runs_above(read, run_id, run)).values():
             if (above := await own_outcome(read, ancestor)) in COVERING:
                 return above
     return outcome
+
+
+def _patience(run: RunFact, policies: Policies) -> int | None:
+    if (silent_after := policies.for_job(run.job_ref).silent_after) is not None:
+        return silent_after // MICROSECOND
+    if run.traits.window is not None:
+        return _MISSED_WINDOWS * run.traits.window
+    return None if run.traits.streaming else DAY
+
+
+async def silent_from(read: Reader, run_id: str, run: RunFact, policies: Policies, now: int) -> int | None:
+    """When a run whose outcome is `running` turns silent, if ever. A time after `now` may be too early."""
+    if run.hidden or (patience := _patience(run, policies)) is None:
+        return None
+    heard_at = run.updated_at if run.child_at is None else max(run.updated_at, run.child_at)
+    if run.manner is None and heard_at + patience <= now and policies.for_job(run.job_ref).silent_after is None:
+        job = await read.get(JOB_FACTS, run.job_ref)
+        if job is not None and value_of(job.streaming):
+            return None
+    if run.named and heard_at + patience <= now:
+        # A child's event need not repeat its parent facet.
+        tasks = (await family.children(read, [run_id])).values()
+        heard_at = max([heard_at, *(task.updated_at for task in tasks if task.history)])
+    return heard_at + patience

@@ -7,11 +7,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from runfold.engine.context import Context, cut_page, name_of, read_cursor
-from runfold.engine.index_queries import Scored
 from runfold.engine.merging import value_of
 from runfold.engine.models import Page
 from runfold.engine.queries import query
-from runfold.engine.reading import Reader, pages_newest_first, together
+from runfold.engine.reading import Reader, Scored, pages_newest_first, together
 from runfold.errors import NotFound
 from runfold.features.datasets.aliases import canonical_names, canonical_uses
 from runfold.features.datasets.facts import listed_inputs
@@ -22,8 +21,7 @@ from runfold.features.runs.code import code_version
 from runfold.features.runs.facts import COMPLETE, EVENT_TYPES, STATES, RunFact
 from runfold.features.runs.family import Try, load_run, load_runs, period_of, tries
 from runfold.features.runs.models import Run, RunBrief, RunOutcome, RunState
-from runfold.features.runs.outcomes import PLAIN_OUTCOMES, outcome_of, will_retry
-from runfold.features.runs.silence import silent_from
+from runfold.features.runs.outcomes import PLAIN_OUTCOMES, outcome_of, silent_from, will_retry
 from runfold.features.runs.streams import INPUT, OUTPUT, all_uses
 from runfold.features.runs.table import RUNS
 from runfold.names import SEPARATOR, escape, join, split

@@ -152,3 +152,9 @@ def _state_change(run_id: str, old: RunFact | None, new: RunFact) -> Change | No
 RUNS = FactTable(
     "run", RunFact, _entries, merge=merge_runs, dirty_keys=_dirty_keys, change=_state_change, shed=shed_earlier_uses
 )
+
+
+FAST_CLOCKS = FactTable[tuple[int, int]](
+    "fast-clock", tuple[int, int], lambda producer, seen: {(run_keys.FAST_CLOCKS, producer): seen[0]}, merge=max
+)
+"""By namespace and producer: when an event from the future was last received, and how far ahead it was."""

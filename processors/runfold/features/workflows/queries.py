@@ -5,10 +5,9 @@ from itertools import compress
 from typing import Any
 
 from runfold.engine.context import Context, cut_page, name_fields, names_of, read_cursor
-from runfold.engine.index_queries import Scored
 from runfold.engine.models import Page
 from runfold.engine.queries import query
-from runfold.engine.reading import Reader, pages_newest_first, together
+from runfold.engine.reading import Reader, Scored, pages_newest_first, together
 from runfold.features.datasets.aliases import canonical_names
 from runfold.features.datasets.facts import listed_inputs
 from runfold.features.freshness.claims import claims_outputs

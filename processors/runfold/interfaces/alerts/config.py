@@ -11,10 +11,7 @@ from apprise import Apprise
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from runfold.config.toml_files import Strict, parse_toml, read_config
-from runfold.features.feed.models import ChangeFilter, ChangeType
-from runfold.features.freshness.models import DatasetChange
-from runfold.features.journals.models import Verdict
-from runfold.features.runs.models import RunOutcome, RunState
+from runfold.views import ChangeFilter, ChangeType, DatasetChange, RunOutcome, RunState, Verdict
 
 _SHORTEST_KEY_BYTES = 24
 _USUAL_LEVELS = ("ok", "unknown", "info", "warning", "critical")

@@ -9,12 +9,9 @@ from itertools import islice
 from urllib.parse import quote
 
 from runfold.errors import NotFound
-from runfold.features.datasets.models import Dataset
-from runfold.features.feed.models import Change, ChangeValue, Outcome
-from runfold.features.runs.models import Run
-from runfold.features.workflows.models import Task
 from runfold.names import digest
 from runfold.operations.queries import Queries
+from runfold.views import Change, ChangeValue, Dataset, Outcome, Run, Task
 
 FAILURES = ("failed", "partly_failed")
 

@@ -3,15 +3,14 @@
 from contextlib import suppress
 
 from runfold.errors import NotFound
-from runfold.features.feed.models import Change, ChangeValue, Outcome
 from runfold.features.runs.family import load_run
-from runfold.features.runs.models import Run
 from runfold.interfaces.alerts.config import Rule
 from runfold.interfaces.alerts.messages import FAILURES, Alert, describe, is_trouble
 from runfold.operations.queries import Queries
 from runfold.storage.redis import feed
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
+from runfold.views import Change, ChangeValue, Outcome, Run
 
 _RETRIES = ("retrying", "retried")
 _EXCUSES = (*_RETRIES, "overridden", "skipped")

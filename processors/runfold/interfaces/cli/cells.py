@@ -5,13 +5,10 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from runfold.interfaces.cli.output import Cell, Styled, joined
-from runfold.interfaces.cli.text import counted
+from runfold.interfaces.cli.output import Cell, Styled, counted, joined
 
 if TYPE_CHECKING:
-    from runfold.engine.models import Name
-    from runfold.features.freshness.models import Late
-    from runfold.features.runs.models import OpenFailure, Run
+    from runfold.views import Late, Name, OpenFailure, Run
 
 FAILURES = ("failed", "partly_failed")
 # `COMPLETED` has no colour: only an outcome can say that all went well.

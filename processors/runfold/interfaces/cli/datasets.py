@@ -8,17 +8,14 @@ import typer
 
 from runfold.interfaces.cli import cells, graphs, output
 from runfold.interfaces.cli.asking import Json, asks, shows
-from runfold.interfaces.cli.output import Cell, Styled, joined
+from runfold.interfaces.cli.output import Cell, Styled, counted, joined, say
 from runfold.interfaces.cli.reading import open_source
-from runfold.interfaces.cli.text import counted, say
 
 if TYPE_CHECKING:
-    from runfold.engine.models import Page
-    from runfold.features.datasets.models import Dataset, DatasetBrief, QualityResult
     from runfold.features.datasets.queries import OneDataset
-    from runfold.features.freshness.models import Cause, LastWrite, Plan
     from runfold.features.freshness.queries import OnePlan
     from runfold.features.lineage.queries import Walk
+    from runfold.views import Cause, Dataset, DatasetBrief, LastWrite, Page, Plan, QualityResult
 
 _RESULTS = {True: Styled("passed", "green"), False: Styled("failed", "bold red"), None: Styled("not run", "dim")}
 

@@ -17,9 +17,8 @@ import typer
 from runfold.errors import InvalidInput
 from runfold.interfaces.cli import output
 from runfold.interfaces.cli.flags import settings_of
-from runfold.interfaces.cli.output import Styled
-from runfold.interfaces.cli.stopping import stop_on_signal
-from runfold.interfaces.cli.text import counted, say
+from runfold.interfaces.cli.framework import stop_on_signal
+from runfold.interfaces.cli.output import Styled, counted, say
 from runfold.interfaces.cli.watch import show_change
 from runfold.interfaces.cli.workflows import show_workflows
 

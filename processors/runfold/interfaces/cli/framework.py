@@ -1,11 +1,15 @@
-"""What all commands share: the flags for settings, the layout of help, and how a failure ends the process."""
+"""What all commands share: the flags for settings, the layout of help, and how a failure or a signal ends them."""
 
 import io
 import os
 import re
 import shlex
+import signal
 import sys
+import threading
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
 
@@ -14,7 +18,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
 from runfold.interfaces.cli import flags
-from runfold.interfaces.cli.text import say
+from runfold.interfaces.cli.output import say
 
 
 class ExitCode(IntEnum):
@@ -103,3 +107,22 @@ class Group(TyperGroup):
                 raise typer.Exit(int(ExitCode.CLOSED_PIPE)) from None
             say(f"error: {error}", "red")
             raise typer.Exit(int(ExitCode.PROBLEMS)) from None
+
+
+@contextmanager
+def stop_on_signal(*others: signal.Signals) -> Iterator[threading.Event]:
+    """The first SIGINT or SIGTERM sets the event. Ctrl-C after that interrupts."""
+    stop = threading.Event()
+
+    def handle(number: int, _frame: object) -> None:
+        if stop.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        # The interrupted thread may hold the event's lock, in `wait`.
+        threading.Thread(target=stop.set).start()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM, *others)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -8,13 +8,12 @@ import typer
 
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import asks, shows
+from runfold.interfaces.cli.output import counted, visible_json
 from runfold.interfaces.cli.reading import open_source, open_store, store_settings
-from runfold.interfaces.cli.text import counted, visible_json
 
 if TYPE_CHECKING:
-    from runfold.engine.models import Page
-    from runfold.features.deployment.models import Reject
     from runfold.features.parameters import Judged
+    from runfold.views import Page, Reject
 
 
 @asks("export")
@@ -35,12 +34,11 @@ def rebuild(ctx: typer.Context) -> None:
 
     Example: runfold rebuild --kafka-bootstrap-servers localhost:9092
     """
-    from runfold.interfaces.cli.progress import progress_bar
     from runfold.operations.rebuild import rebuild as refold
     from runfold.storage.migrations import upgrade
     from runfold.storage.redis.store import Store
 
-    with Store.open(store_settings(ctx), upgrade) as store, progress_bar() as bar:
+    with Store.open(store_settings(ctx), upgrade) as store, output.progress_bar() as bar:
         task = bar.add_task("Rebuilding", total=None)
         folded = refold(store, lambda done, total: bar.update(task, completed=done, total=total))
     output.line(f"Rebuilt the views from {counted(folded, 'event')}.")

@@ -8,8 +8,8 @@ import typer
 from runfold.config.toml_files import read_config
 from runfold.errors import InvalidInput
 from runfold.interfaces.cli import output
+from runfold.interfaces.cli.output import say, visible
 from runfold.interfaces.cli.reading import PATIENCE_SECONDS, open_store
-from runfold.interfaces.cli.text import say, visible
 
 if TYPE_CHECKING:
     from runfold.storage.redis.store import Store

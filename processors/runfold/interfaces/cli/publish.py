@@ -13,8 +13,8 @@ from runfold.errors import InvalidInput, Unavailable
 from runfold.interfaces.cli import output
 from runfold.interfaces.cli.flags import settings_of
 from runfold.interfaces.cli.framework import ExitCode
+from runfold.interfaces.cli.output import counted, say
 from runfold.interfaces.cli.reading import open_client, uses_server
-from runfold.interfaces.cli.text import counted, say
 
 if TYPE_CHECKING:
     from runfold.pipeline.batch import Incoming
@@ -133,10 +133,9 @@ def _progress(paths: list[str], publisher: _Publisher) -> Iterator[Callable[[int
     if not sys.stderr.isatty():
         yield lambda _: None
         return
-    from runfold.interfaces.cli.progress import progress_bar
 
     files = list(map(Path, paths))
     total = sum(file.stat().st_size for file in files) if all(file.is_file() for file in files) else None
-    with progress_bar() as bar:
+    with output.progress_bar() as bar:
         task = bar.add_task("Publishing", total=total)
         yield lambda size: bar.update(task, advance=size, description=counted(publisher.accepted, "event"))

@@ -8,7 +8,7 @@ import typer
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.interfaces.cli.flags import flags_given, settings_of
-from runfold.interfaces.cli.text import say
+from runfold.interfaces.cli.output import say
 
 if TYPE_CHECKING:
     from runfold.client import Client

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runfold.interfaces.cli.flags import flags_given, settings_of
+from runfold.interfaces.cli.framework import stop_on_signal
 from runfold.interfaces.cli.reading import store_settings
-from runfold.interfaces.cli.stopping import stop_on_signal
 
 if TYPE_CHECKING:
     from runfold.settings import Settings

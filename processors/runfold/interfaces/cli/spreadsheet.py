@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from runfold.interfaces.cli.text import visible
+from runfold.interfaces.cli.output import visible
 
 if TYPE_CHECKING:
     from runfold.features.inventories.models import Record

@@ -7,9 +7,8 @@ import typer
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import Json, asks
 from runfold.interfaces.cli.framework import ExitCode
-from runfold.interfaces.cli.output import Cell, Styled, joined
+from runfold.interfaces.cli.output import Cell, Styled, counted, joined
 from runfold.interfaces.cli.reading import open_source
-from runfold.interfaces.cli.text import counted
 
 if TYPE_CHECKING:
     from runfold.features.deployment.models import KafkaStatus, Status

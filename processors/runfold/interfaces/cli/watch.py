@@ -11,10 +11,9 @@ import typer
 from runfold.errors import InvalidInput, NoStore, Unavailable
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import asks
-from runfold.interfaces.cli.output import Cell, Styled, joined
+from runfold.interfaces.cli.framework import stop_on_signal
+from runfold.interfaces.cli.output import Cell, Styled, joined, say
 from runfold.interfaces.cli.reading import Source, open_source, open_store, uses_server
-from runfold.interfaces.cli.stopping import stop_on_signal
-from runfold.interfaces.cli.text import say
 
 if TYPE_CHECKING:
     from runfold.features.feed.models import Change, ChangePage, ChangeValue

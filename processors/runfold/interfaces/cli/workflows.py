@@ -8,18 +8,13 @@ import typer
 from runfold.errors import InvalidInput, NotFound
 from runfold.interfaces.cli import cells, output, spreadsheet
 from runfold.interfaces.cli.asking import Json, asks, shows
-from runfold.interfaces.cli.output import Cell, Styled, joined
+from runfold.interfaces.cli.output import Cell, Styled, joined, say
 from runfold.interfaces.cli.reading import open_source
 from runfold.interfaces.cli.runs import show_tasks
-from runfold.interfaces.cli.text import say
 
 if TYPE_CHECKING:
-    from runfold.engine.models import Page
-    from runfold.features.inventories.models import Inventory
     from runfold.features.inventories.queries import OneInventory
-    from runfold.features.jobs.models import Job
-    from runfold.features.runs.models import Run
-    from runfold.features.workflows.models import Workflow, WorkflowBase, WorkflowBrief
+    from runfold.views import Inventory, Job, Page, Run, Workflow, WorkflowBase, WorkflowBrief
 
 _MARKS = {
     "succeeded": "+",

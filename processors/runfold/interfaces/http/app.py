@@ -13,8 +13,8 @@ from starlette.responses import FileResponse, PlainTextResponse
 from starlette.staticfiles import StaticFiles
 
 from runfold.errors import RunfoldError, Unavailable
-from runfold.features.deployment.replies import Problem
-from runfold.interfaces.http import change_routes, event_routes, page_routes, view_routes
+from runfold.features.deployment.models import Problem
+from runfold.interfaces.http import change_routes, event_routes, view_routes
 from runfold.interfaces.http.access import Guard, Tokens
 from runfold.interfaces.http.backend import Backend, Served
 from runfold.interfaces.http.problems import EXPLAINED, explain
@@ -77,7 +77,7 @@ def create_api() -> FastAPI:
         exception_handlers=dict.fromkeys(EXPLAINED, explain),
         generate_unique_id_function=lambda route: route.name,
     )
-    for router in (event_routes.router, view_routes.router, change_routes.router, page_routes.router):
+    for router in (event_routes.router, view_routes.router, change_routes.router, view_routes.page_router):
         api.include_router(router, prefix=API)
     api.include_router(operations)
     return api

@@ -1,12 +1,15 @@
-"""What the routes work with."""
+"""What the routes work with: the store, the intake, and a declared query's parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Annotated, Self
+from inspect import Signature
+from typing import Annotated, Any, Self
 
+import fastapi
 from anyio import CapacityLimiter, to_thread
-from fastapi import Depends, Request
+from fastapi import APIRouter, Depends, Request
 
+from runfold.engine.queries import Query, parameters_of
 from runfold.errors import Unavailable
 from runfold.interfaces.http.feed_watch import FeedWatch
 from runfold.interfaces.http.group_commit import GroupCommit, Reasons
@@ -75,3 +78,22 @@ async def backend_of(request: Request) -> Backend:
 
 
 Served = Annotated[Backend, Depends(backend_of)]
+
+
+def from_the_url(model: Callable[..., Any]) -> Any:
+    """A dependency that makes the model from the URL's query."""
+
+    async def build(**given: Any) -> Any:
+        return model(**given)
+
+    parameters = [one.replace(annotation=Annotated[one.annotation, fastapi.Query()]) for one in parameters_of(model)]
+    build.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return Depends(build)
+
+
+def add_route(router: APIRouter, query: Query[..., Any], **options: Any) -> None:
+    def answer(backend: Served, asked: Annotated[Any, from_the_url(query.model)]) -> Any:
+        return query(backend.queries(), **vars(asked))
+
+    options = {"response_model": query.result, **options}
+    router.add_api_route(f"/{query.path}", answer, methods=[query.method], description=query.__doc__, **options)

@@ -11,8 +11,7 @@ from sse_starlette import EventSourceResponse, ServerSentEvent
 from runfold.errors import RunfoldError
 from runfold.features.feed.models import ChangePage, Position
 from runfold.features.feed.queries import ChangeListing, ChangesAfter, Feed, SubscriberAt
-from runfold.interfaces.http.backend import Served
-from runfold.interfaces.http.parameters import add_route, from_the_url
+from runfold.interfaces.http.backend import Served, add_route, from_the_url
 from runfold.operations.queries import Queries
 
 router = APIRouter(tags=["Changes"])

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.decoding import MAX_EVENT_BYTES
-from runfold.features.deployment.replies import BatchReply, BatchSummary, FailedEvent
+from runfold.features.deployment.models import BatchReply, BatchSummary, FailedEvent
 from runfold.interfaces.http import bodies
 from runfold.interfaces.http.backend import ORIGIN, Backend, Served
 from runfold.interfaces.http.group_commit import Reasons

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from functools import lru_cache
 
-from runfold.engine.models import Node, View
-from runfold.features.lineage.models import Lineage, LineageNode
 from runfold.interfaces.http.layers import Point, lay_out
+from runfold.views import Lineage, LineageNode, Node, View
 
 MOST_NODES = 200
 _lay_out = lru_cache(maxsize=32)(lay_out)  # An open page asks again and again.

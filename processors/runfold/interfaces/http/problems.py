@@ -7,10 +7,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from runfold.engine.models import Name
 from runfold.engine.queries import one_line
 from runfold.errors import CursorGone, InvalidEvent, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
-from runfold.features.deployment.replies import Problem
+from runfold.views import Name, Problem
 
 
 class TooLarge(InvalidEvent):

@@ -12,8 +12,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from runfold.engine.tables import Facts, FactTable
-from runfold.features.registry import FEATURES
-from runfold.features.runs.feature import FEATURE as RUNS
+from runfold.features.registry import FEATURES, RUNS_FEATURE
 from runfold.pipeline.derive import backlog, derive
 from runfold.storage.migrations.progress import Progress
 from runfold.storage.redis import offsets
@@ -104,7 +103,7 @@ def _derive(turn: Turn, progress: Progress, step: str, runs_only: bool = False) 
     done, at_first = 0, backlog(turn.staged).dirty_keys
     while (waiting := backlog(turn.staged).dirty_keys) and not (runs_only and done >= at_first):
         progress.report(step, done, at_first if runs_only else done + waiting)
-        if taken := derive(turn.staged, most=_MARKS_A_ROUND, through=RUNS if runs_only else FEATURES[-1]):
+        if taken := derive(turn.staged, most=_MARKS_A_ROUND, through=RUNS_FEATURE if runs_only else FEATURES[-1]):
             done += taken
         else:  # A process that was killed still has the lease of its round.
             time.sleep(_BUSY_PAUSE_SECONDS)

@@ -6,8 +6,7 @@ from typing import Any
 from msgspec import json
 
 from runfold.config.policies import Policies
-from runfold.engine.index_queries import Scored
-from runfold.engine.reading import Reader, pages_newest_first
+from runfold.engine.reading import Reader, Scored, pages_newest_first
 from runfold.engine.tables import Table
 from runfold.features.inventories import keys as inventory_keys
 from runfold.features.inventories.facts import PARTS

@@ -11,7 +11,7 @@ from runfold.features.datasets.aliases import all_names, canonical_uses
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claim_index import claimed_uses
 from runfold.features.freshness.claims import WRAPPER, WRITE
-from runfold.features.freshness.deliveries import furthest_ahead
+from runfold.features.freshness.lateness import furthest_ahead
 from runfold.features.freshness.sources import Part, Sources
 from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.inventories.captures import captures_newest_first, kinds_of

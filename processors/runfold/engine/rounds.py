@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from runfold.config.policies import Policies
-from runfold.engine import keys as engine_keys
 from runfold.engine.changes import Change
 from runfold.engine.clock import Clock
+from runfold.engine.keys import DEPENDENTS, DIRTY_POLICIES
 from runfold.engine.reading import Reader, Result, Rule, together
 
 _GROUP = 500
@@ -37,13 +37,13 @@ class Round:
 
     @property
     def has_new_policies(self) -> bool:
-        return bool(self.dirty[engine_keys.DIRTY_POLICIES])
+        return bool(self.dirty[DIRTY_POLICIES])
 
     def take(self, kind: str) -> set[str]:
         return self.dirty.pop(kind, set())
 
     async def dependents(self, kind: str, keys: Iterable[str]) -> set[str]:
-        pages = await self.read.members_of_each([engine_keys.DEPENDENTS + kind + key for key in keys])
+        pages = await self.read.members_of_each([DEPENDENTS + kind + key for key in keys])
         return {dirty_key for page in pages for dirty_key in page}
 
     async def in_groups(self, rules: Iterator[Rule[Result]]) -> list[Result]:

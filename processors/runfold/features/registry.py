@@ -15,8 +15,7 @@ from runfold.features.freshness.queries import FreshnessQueries
 from runfold.features.inventories.facets import InventoryFacet
 from runfold.features.inventories.facts import PARTS, read_inventory
 from runfold.features.inventories.queries import InventoryQueries
-from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS
-from runfold.features.jobs.from_events import read_job
+from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, read_job
 from runfold.features.jobs.queries import JobQueries
 from runfold.features.jobs.status import derive_jobs
 from runfold.features.journals.facets import JournalFacet

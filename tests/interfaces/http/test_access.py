@@ -5,7 +5,7 @@ import pytest
 from pydantic import SecretStr
 
 from runfold.errors import InvalidInput
-from runfold.interfaces.http.access import Tokens
+from runfold.interfaces.http.access import tokens_for_serving
 from runfold.interfaces.http.app import create_api
 from runfold.interfaces.http.server import serving
 from tests.interfaces.http.support import api_of, http_to, root
@@ -80,8 +80,8 @@ def test_refuses_to_start(settings, host, read, write, message):
 
 
 def test_two_tokens_allow_any_address(settings):
-    tokens = Tokens.for_serving(with_tokens(settings), "0.0.0.0")
-    assert len(tokens.by_setting) == 2
+    tokens = tokens_for_serving(with_tokens(settings), "0.0.0.0")
+    assert len(tokens) == 2
     assert READ not in repr(tokens)
 
 

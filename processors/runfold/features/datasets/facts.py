@@ -169,9 +169,18 @@ def is_view(fact: DatasetFact) -> bool:
     return bool(value_of(fact.is_view))
 
 
-def _partition_entries(key: str, _: bool) -> Entries:
+def partition_key(dataset: str, partition: str) -> str:
+    return dataset + SEPARATOR + partition
+
+
+def split_partition_key(key: str) -> tuple[str, str]:
     namespace, name, partition = key.split(SEPARATOR, 2)
-    return {(f"{dataset_keys.PARTITIONS}{namespace}{SEPARATOR}{name}", partition): 0}
+    return namespace + SEPARATOR + name, partition
+
+
+def _partition_entries(key: str, _: bool) -> Entries:
+    dataset, partition = split_partition_key(key)
+    return {(dataset_keys.PARTITIONS + dataset, partition): 0}
 
 
 PARTITION_FACTS = FactTable("partition", bool, _partition_entries, merge=max)

@@ -5,11 +5,9 @@ from runfold.engine.queries import Query
 from runfold.features.deployment.models import Reject, Status
 from runfold.features.parameters import Judged, NoParameters, Paged
 
-status = Query("status", NoParameters, Status, "The workers, their lag and the store.")
-reject_list = Query("rejects", Paged, Page[Reject], "Newest first.")
 export = Query("export", Judged, bytes, "Every view as JSON Lines. It streams, so each source has a method for it.")
 
 
 class DeploymentQueries:
-    rejects = reject_list
-    status = status
+    rejects = Query("rejects", Paged, Page[Reject], "Newest first.")
+    status = Query("status", NoParameters, Status, "The workers, their lag and the store.")

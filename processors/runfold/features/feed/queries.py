@@ -37,24 +37,17 @@ class SubscriberAt(OneSubscriber):
     cursor: str | None = None
 
 
-change_list = Query("changes", ChangeListing, ChangePage, "One page. With no `after`, from the oldest change kept.")
-head = Query("changes/head", NoParameters, Position, "The place in the feed that stands for now.")
-position = Query("subscriber", OneSubscriber, Position, "Where a named subscriber has got to.")
-remember = Query(
-    "subscriber",
-    SubscriberAt,
-    Position,
-    "With no `cursor`, a known subscriber stays where it is and a new one starts from now.",
-    "PUT",
-)
-forget = Query("subscriber", OneSubscriber, NoneType, "Drop a subscriber's position.", "DELETE")
-
-
 class Feed:
     """Their routes are listed with the stream's, since some wait or write."""
 
-    changes = change_list
-    head = head
-    position = position
-    remember = remember
-    forget = forget
+    changes = Query("changes", ChangeListing, ChangePage, "One page. With no `after`, from the oldest change kept.")
+    head = Query("changes/head", NoParameters, Position, "The place in the feed that stands for now.")
+    position = Query("subscriber", OneSubscriber, Position, "Where a named subscriber has got to.")
+    remember = Query(
+        "subscriber",
+        SubscriberAt,
+        Position,
+        "With no `cursor`, a known subscriber stays where it is and a new one starts from now.",
+        "PUT",
+    )
+    forget = Query("subscriber", OneSubscriber, NoneType, "Drop a subscriber's position.", "DELETE")

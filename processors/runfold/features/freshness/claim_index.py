@@ -47,17 +47,10 @@ def add_claim(entries: Entries, name: str, use: Use, claimant: str, run_id: str,
 
 
 def dirtied_by_use(name: str, use: Use) -> list[str]:
-    partitions = use.named_partitions
-    return (
-        [f"{freshness_keys.DIRTY_PARTITION}{name}{SEPARATOR}{id_}" for id_ in partitions]
-        if partitions
-        else [freshness_keys.DIRTY_DATASET + name]
-    )
+    if not (partitions := use.named_partitions):
+        return [freshness_keys.DIRTY_DATASET + name]
+    return [f"{freshness_keys.DIRTY_PARTITION}{name}{SEPARATOR}{id_}" for id_ in partitions]
 
 
 def dirtied_by_claims(run: RunFact) -> list[str]:
-    return (
-        []
-        if run.claimed_at is None
-        else [dirty_key for claimed in claimed_uses(run) for dirty_key in dirtied_by_use(*claimed)]
-    )
+    return [] if run.claimed_at is None else [key for claimed in claimed_uses(run) for key in dirtied_by_use(*claimed)]

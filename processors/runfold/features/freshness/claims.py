@@ -14,7 +14,7 @@ from runfold.features.runs.facts import RunFact
 from runfold.features.runs.family import DEEPEST, load_run, load_runs, sharing_tasks, tasks
 from runfold.features.runs.outcomes import is_skipped, own_outcome
 from runfold.features.runs.streams import EARLIER_USES, OUTPUT, earlier_key
-from runfold.names import digest
+from runfold.names import SEPARATOR, digest, escape
 
 WRITE, WRAPPER, DROP, TRUNCATION, UPKEEP, SELF_ONLY = range(6)
 """The kinds of claim. The last read nothing but the dataset; the other claims decide whether it is upkeep."""
@@ -57,6 +57,14 @@ class Footprint:
 
     def reads_other_than(self, dataset: str) -> bool:
         return len(self.inputs) > (dataset in self.inputs)
+
+
+def shared_sources_key(run_id: str) -> str:
+    return escape(run_id)
+
+
+def is_shared_sources(key: str) -> bool:
+    return SEPARATOR not in key
 
 
 def _parts(uses: dict[str, Use]) -> int:

@@ -8,10 +8,10 @@ from runfold.engine.changes import named_change
 from runfold.engine.rounds import Round
 from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import ALIASES, all_names, canonical_names
-from runfold.features.datasets.facts import combined_fact, is_view
+from runfold.features.datasets.facts import combined_fact, is_view, partition_key, split_partition_key
 from runfold.features.datasets.quality import failing_names, last_tested_build
 from runfold.features.freshness import keys as freshness_keys
-from runfold.features.freshness.claims import footprint_of
+from runfold.features.freshness.claims import footprint_of, is_shared_sources, shared_sources_key
 from runfold.features.freshness.flags import Freshness
 from runfold.features.freshness.lateness import last_delivery, levels_to_announce
 from runfold.features.freshness.propagation import propagate_flags
@@ -22,10 +22,6 @@ from runfold.features.freshness.status import (
     DatasetStatus,
     PartitionStatus,
     changes_of,
-    is_shared_sources,
-    partition_key,
-    shared_sources_key,
-    split_partition_key,
 )
 from runfold.features.freshness.writes import History, partition_ids
 from runfold.names import digest

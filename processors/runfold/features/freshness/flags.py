@@ -8,17 +8,10 @@ from runfold.engine.reading import Reader, together
 from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.facts import Use
 from runfold.features.freshness import keys as freshness_keys
-from runfold.features.freshness.claims import Footprint, Write
+from runfold.features.freshness.claims import Footprint, Write, shared_sources_key
 from runfold.features.freshness.propagation import few_witnesses
 from runfold.features.freshness.sources import Part, Sources, parts_of
-from runfold.features.freshness.status import (
-    CODE_FLAG,
-    DATA_FLAG,
-    DATASET_STATUS,
-    DatasetStatus,
-    changes_of,
-    shared_sources_key,
-)
+from runfold.features.freshness.status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus, changes_of
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.runs.code import code_version

@@ -7,7 +7,7 @@ DIRTY_PARTITION = "q"  # the key is a dataset name and a partition's id
 # Kinds that have nothing but dependents.
 DIRTY_WHOLE = "w"  # something that all this dataset's partitions share changed
 
-# Indexes: by the time of the claim; see claim_index.
+# Indexes: by the time of the claim; see claim_index.py.
 CLAIMS = "w:"  # scope and claimant; run ids
 CLAIMANTS = "^w:"  # scope; whoever has ever claimed it
 BUILDS = "built:"  # dataset name; runs whose tests follow

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from runfold.engine import keys as engine_keys
+from runfold.engine.keys import DEPENDENTS
 from runfold.engine.merging import holds
 from runfold.engine.reading import Reader
 from runfold.features.freshness import keys as freshness_keys
@@ -38,9 +38,7 @@ class _Readers:
         """(source, reader) pairs."""
         names = list(names)
         unread = [name for name in names if name not in self._stored]
-        found = await self._read.members_of_each(
-            engine_keys.DEPENDENTS + freshness_keys.DIRTY_DATASET + name for name in unread
-        )
+        found = await self._read.members_of_each(DEPENDENTS + freshness_keys.DIRTY_DATASET + name for name in unread)
         self._stored |= {
             name: [dirty_key[1:] for dirty_key in page if dirty_key[0] == freshness_keys.DIRTY_DATASET]
             for name, page in zip(unread, found, strict=True)

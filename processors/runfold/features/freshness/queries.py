@@ -11,15 +11,13 @@ from runfold.features.parameters import Judged
 async def plan_view(context: Context, name: str) -> Plan:
     dataset, _ = await existing_dataset(context.read, name)
     steps = [
-        Step.model_validate(
-            {
-                "job": None if piece.job is None else name_of(piece.job),
-                "dataset": name_of(piece.dataset),
-                "partition": piece.partition,
-                "reasons": sorted(piece.reasons),
-            }
+        Step(
+            job=name_of(one.job) if one.job else None,
+            dataset=name_of(one.dataset),
+            partition=one.partition,
+            reasons=sorted(one.reasons),
         )
-        for piece in await plans.plan(context.read, context.policies, dataset, context.at)
+        for one in await plans.plan(context.read, context.policies, dataset, context.at)
     ]
     return Plan(dataset=name_of(dataset), steps=steps)
 

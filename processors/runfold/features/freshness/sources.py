@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from runfold.config.policies import Policies
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
-from runfold.features.datasets import keys as dataset_keys
-from runfold.features.datasets.facts import Use
-from runfold.features.freshness import keys as freshness_keys
+from runfold.features.datasets.facts import Use, partition_key
+from runfold.features.datasets.keys import DIRTY_LISTED
 from runfold.features.freshness.claims import Claim, Footprint, Write, footprint_of
-from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus, partition_key
+from runfold.features.freshness.keys import DIRTY_DATASET, DIRTY_PARTITION, DIRTY_WHOLE
+from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus
 from runfold.features.freshness.writes import CLAIMS_GLANCED_AT, CLAIMS_READ, History
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.family import runs_above
@@ -46,12 +46,10 @@ class Sources:
         for name, use in uses.items():
             partitions = use.named_partitions
             if partitions and name in statuses and not statuses[name].is_view:
-                self.depends.add(freshness_keys.DIRTY_WHOLE + name)
-                self.depends.update(
-                    freshness_keys.DIRTY_PARTITION + partition_key(name, partition) for partition in partitions
-                )
+                self.depends.add(DIRTY_WHOLE + name)
+                self.depends.update(DIRTY_PARTITION + partition_key(name, partition) for partition in partitions)
             else:
-                self.depends.add(freshness_keys.DIRTY_DATASET + name)
+                self.depends.add(DIRTY_DATASET + name)
         return statuses
 
     async def underlying(self, name: str, parts: list[Part], status: DatasetStatus) -> list[Part]:
@@ -64,10 +62,8 @@ class Sources:
             view, view_parts, view_status = views.pop()
             footprint = await self.footprint(view_status.last_write)
             sources = footprint.sources(view) if footprint else {}
-            self.depends.update(freshness_keys.DIRTY_DATASET + source for source in sources)
-            self.depends.update(
-                dataset_keys.DIRTY_LISTED + unlisted for unlisted in (footprint.unlisted if footprint else ())
-            )
+            self.depends.update(DIRTY_DATASET + source for source in sources)
+            self.depends.update(DIRTY_LISTED + unlisted for unlisted in (footprint.unlisted if footprint else ()))
             written = {key: one for key, one in (await self.statuses(sources)).items() if one.standing}
             if not written:
                 found += view_parts
@@ -93,7 +89,7 @@ class Sources:
 
     async def changed(self, footprint: Footprint, sources: Mapping[str, Use]) -> dict[str, Write]:
         """Those that have changed for the run, each with its newest write."""
-        self.depends.update(dataset_keys.DIRTY_LISTED + name for name in footprint.unlisted)
+        self.depends.update(DIRTY_LISTED + name for name in footprint.unlisted)
         statuses = await self.statuses(sources)
         if footprint.run.completed is None and footprint.run.is_live:
             return {}

@@ -3,13 +3,13 @@
 The sources of a wide run have a status too, which all its outputs inherit from. So they are stored once.
 """
 
-from runfold.engine import keys as engine_keys
 from runfold.engine.clock import Alarm
+from runfold.engine.keys import DEADLINES, DEPENDENTS
 from runfold.engine.merging import Stored
 from runfold.engine.tables import Entries, Table
+from runfold.features.datasets.facts import split_partition_key
 from runfold.features.freshness import keys as freshness_keys
-from runfold.features.freshness.claims import Write
-from runfold.names import SEPARATOR, escape
+from runfold.features.freshness.claims import Write, is_shared_sources
 
 # A flag is one of these and the dataset that has that change of its own.
 CODE_FLAG, DATA_FLAG = "c", "d"
@@ -26,7 +26,7 @@ class DatasetStatus(Stored):
     is_view: bool = False
     failing: tuple[str, ...] = ()
     built_at: int | None = None
-    """See quality.py."""
+    """See datasets/quality.py."""
     common_part: str | None = None
     """A digest of what all its partitions share. They are judged again when it changes."""
     read_from: tuple[str, ...] = ()
@@ -59,14 +59,6 @@ class DatasetStatus(Stored):
         return self.standing[0] if self.standing else None
 
 
-def shared_sources_key(run_id: str) -> str:
-    return escape(run_id)
-
-
-def is_shared_sources(key: str) -> bool:
-    return SEPARATOR not in key
-
-
 def changes_of(dataset: str, raised: tuple[str, ...], witnesses: tuple[str, ...]) -> list[str]:
     own = {OWN_CHANGE[flag[0]] for flag in raised if flag[1:] == dataset}
     return sorted(own | {INHERITED_CHANGE[flag[0]] for flag in witnesses if flag[1:] != dataset})
@@ -74,9 +66,7 @@ def changes_of(dataset: str, raised: tuple[str, ...], witnesses: tuple[str, ...]
 
 def _entries(dataset: str, status: DatasetStatus) -> Entries:
     dirty_key = freshness_keys.DIRTY_DATASET + dataset
-    entries = {
-        (engine_keys.DEPENDENTS + dependency, dirty_key): 0 for dependency in (*status.read_from, *status.depends)
-    }
+    entries = {(DEPENDENTS + dependency, dirty_key): 0 for dependency in (*status.read_from, *status.depends)}
     if is_shared_sources(dataset):
         return entries
     entries[freshness_keys.DATASETS, dataset] = 0
@@ -87,7 +77,7 @@ def _entries(dataset: str, status: DatasetStatus) -> Entries:
     if status.watched:
         entries[freshness_keys.DATASETS_WITH_POLICY, dataset] = 0
     if status.alarm is not None:
-        entries[engine_keys.DEADLINES, dirty_key] = status.alarm.wake_at
+        entries[DEADLINES, dirty_key] = status.alarm.wake_at
     return entries
 
 
@@ -101,19 +91,8 @@ class PartitionStatus(Stored):
     depends: tuple[str, ...]
 
 
-def partition_key(dataset: str, partition: str) -> str:
-    return dataset + SEPARATOR + partition
-
-
-def split_partition_key(key: str) -> tuple[str, str]:
-    namespace, name, partition = key.split(SEPARATOR, 2)
-    return namespace + SEPARATOR + name, partition
-
-
 def _partition_entries(key: str, status: PartitionStatus) -> Entries:
-    entries = {
-        (engine_keys.DEPENDENTS + dependency, freshness_keys.DIRTY_PARTITION + key): 0 for dependency in status.depends
-    }
+    entries = {(DEPENDENTS + dependency, freshness_keys.DIRTY_PARTITION + key): 0 for dependency in status.depends}
     if status.stale:
         dataset, partition = split_partition_key(key)
         entries[freshness_keys.STALE_PARTITIONS + dataset, partition] = 0

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from runfold.engine.reading import Reader
 from runfold.features.inventories import keys as inventory_keys
 from runfold.features.jobs.status import newest_of
-from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.family import load_run, load_runs, runs_above, task_group
+from runfold.features.runs.keys import DEFINING_SUCCESSES, OTHER_SUCCESSES
 from runfold.names import SEPARATOR, escape, join, split, unescape, within
 
 
@@ -74,9 +74,7 @@ async def captures_newest_first(
     """Each completed run of the job that has a whole capture of this kind, with that capture."""
     if not await read.members(inventory_keys.CAPTURES_OF_JOB + job, within(kind), limit=1):
         return
-    successes = [
-        read.descending(index + job, below) for index in (run_keys.DEFINING_SUCCESSES, run_keys.OTHER_SUCCESSES)
-    ]
+    successes = [read.descending(index + job, below) for index in (DEFINING_SUCCESSES, OTHER_SUCCESSES)]
     heads = [await anext(source, None) for source in successes]
     while (newest := newest_of(*heads)) is not None:
         run = await load_run(read, newest[1])

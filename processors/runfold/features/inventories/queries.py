@@ -83,7 +83,7 @@ async def difference_list(context: Context, asked: OneInventory) -> Page[Differe
     found = []
     async for id_, change in differences(read, source[1], before[1], start):
         if change != "same":
-            found.append(Difference.model_validate({"id": id_, "change": change}))
+            found.append(Difference(id=id_, change=change))
         if len(found) > limit:
             break
     page, following = cut_page(found, limit, lambda difference: (source[0], difference.id))

@@ -1,10 +1,14 @@
-"""The job fact: a job's facets, and what its job events say."""
+"""The job fact: a job's facets, what its job events say, and how an event gives them."""
 
 from runfold.engine.merging import Latest, Span, Stored, latest, union, value_of, widen
 from runfold.engine.tables import Entries, FactTable
+from runfold.events import wire
+from runfold.events.identifiers import ref_of
+from runfold.features.datasets.from_events import description_of, owners_of
+from runfold.features.feature import Arrival
 from runfold.features.jobs import keys as job_keys
-from runfold.features.runs.code import Code, merge_code
-from runfold.names import SEPARATOR
+from runfold.features.runs.code import Code, code_of, code_version, merge_code
+from runfold.names import SEPARATOR, digest
 
 Edges = tuple[tuple[str, ...], tuple[str, ...]]
 """Sorted inputs and outputs."""
@@ -81,3 +85,43 @@ def _declaration_entries(key: str, declaration: Declaration) -> Entries:
 
 
 DECLARATIONS = FactTable("declaration", Declaration, _declaration_entries, merge=merge_declarations)
+
+
+def version_of(inputs: tuple[str, ...], outputs: tuple[str, ...], code: str | None) -> str:
+    counts = f"{len(inputs)} {len(outputs)}"
+    return digest(SEPARATOR.join([counts, *inputs, *outputs, *(() if code is None else [code])]))
+
+
+def read_job(arrival: Arrival) -> None:
+    if arrival.event.job is None:
+        return
+    facets, at = arrival.event.job.facets or wire.NO_JOB_FACETS, arrival.meaning.at
+    job_type = facets.jobType
+    fact = JobFact(at, None if job_type is None else (at, job_type.is_streaming and not job_type.deleted))
+    if facets.ownership is not None:
+        fact.owners = (at, owners_of(facets.ownership))
+    if facets.documentation is not None:
+        fact.description = (at, description_of(facets.documentation))
+    if arrival.run is None:
+        _read_job_event(arrival, fact, facets)
+    elif arrival.meaning.task_ids is not None:
+        fact.tasks = (at, (arrival.run_id, arrival.meaning.task_ids))
+    arrival.facts.append((JOB_FACTS, arrival.job, fact))
+
+
+def _read_job_event(arrival: Arrival, fact: JobFact, facets: wire.JobFacets) -> None:
+    facts, job, inputs, outputs, at = arrival.facts, arrival.job, arrival.inputs, arrival.outputs, arrival.meaning.at
+    fact.declared, fact.code = True, code_of(facets, arrival.meaning)
+    if inputs or outputs:
+        listed = (name for name, use in inputs.items() if not use.implied)
+        edges, version = (tuple(sorted(listed)), tuple(sorted(outputs))), code_version(fact.code)
+        fact.edges = (at, edges)
+        facts.append(
+            (DECLARATIONS, job + SEPARATOR + version_of(*edges, version), Declaration(edges, version, (at, at)))
+        )
+    rename = facets.runfold_rename
+    if rename and rename.deleted:
+        fact.rename_deleted = (at, None)
+    elif rename and rename.former and (old_job := ref_of(rename.former.namespace, rename.former.name)) != job:
+        fact.former_names = (old_job,)
+        facts.append((JOB_FACTS, old_job, JobFact(rename=(at, job))))

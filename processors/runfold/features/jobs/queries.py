@@ -13,13 +13,13 @@ from runfold.errors import NotFound
 from runfold.features.datasets.aliases import canonical_names
 from runfold.features.datasets.facts import listed_inputs
 from runfold.features.jobs import keys as job_keys
-from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, Edges, JobFact
+from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, Edges, JobFact, version_of
 from runfold.features.jobs.models import Job, JobVersion
-from runfold.features.jobs.status import JOB_STATUS, JobStatus, version_of
+from runfold.features.jobs.status import JOB_STATUS, JobStatus
 from runfold.features.parameters import InNamespace, Judged, Named, Paged, about
-from runfold.features.runs import keys as run_keys
 from runfold.features.runs.code import code_version
 from runfold.features.runs.family import load_runs
+from runfold.features.runs.keys import DEFINING_SUCCESSES, RUNS_OF_JOB, STREAMS
 from runfold.features.runs.models import OpenFailure
 from runfold.features.runs.queries import optional_run
 from runfold.names import within
@@ -41,7 +41,7 @@ async def job_view(context: Context, job: str, versions: bool = False) -> Job:
     read = context.read
     status = await existing_job(read, job)
     fact = await read.get(JOB_FACTS, job) or JobFact()
-    [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
+    [newest] = await read.tops([RUNS_OF_JOB + job])
     return Job(
         **name_fields(job),
         type="STREAMING" if value_of(fact.streaming) else "BATCH",
@@ -68,9 +68,7 @@ async def _versions(read: Reader, job: str) -> list[JobVersion]:
 
     for declared in (await read.many(DECLARATIONS, await read.members(job_keys.DECLARATIONS + job))).values():
         note(given, declared.edges, declared.code_version, declared.seen)
-    async for page in pages_newest_first(
-        read, [run_keys.DEFINING_SUCCESSES + job, run_keys.STREAMS + job], None, 1_000
-    ):
+    async for page in pages_newest_first(read, [DEFINING_SUCCESSES + job, STREAMS + job], None, 1_000):
         runs = await load_runs(read, [run_id for _, run_id in page])
         for at, run_id in page:
             if (run := runs.get(run_id)) is not None:

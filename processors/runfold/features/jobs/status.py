@@ -1,7 +1,7 @@
 """What is derived for a job: its current edges, its version, its open failure and the run that its snapshot shows."""
 
-from runfold.engine import keys as engine_keys
 from runfold.engine.changes import Change, named_change
+from runfold.engine.keys import DEPENDENTS
 from runfold.engine.merging import Stored, holds
 from runfold.engine.reading import Reader, Scored, pages_newest_first
 from runfold.engine.rounds import Round
@@ -10,13 +10,13 @@ from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import canonical_names
 from runfold.features.datasets.facts import listed_inputs
 from runfold.features.jobs import keys as job_keys
-from runfold.features.jobs.facts import JOB_FACTS, JobFact
+from runfold.features.jobs.facts import JOB_FACTS, JobFact, version_of
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.code import code_version, dated_code_version, without_withdrawn
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.family import defining_siblings, load_run, load_runs
 from runfold.features.runs.outcomes import is_skipped, outcome_of
-from runfold.names import SEPARATOR, digest, split
+from runfold.names import split
 
 
 class Snapshot(Stored):
@@ -57,10 +57,9 @@ def _entries(job: str, status: JobStatus) -> Entries:
     # A job that is not current keeps its edges here, so that a new alias still finds it; walks leave it out.
     entries = {(job_keys.CONSUMERS + name, job): 0 for name in status.inputs}
     entries |= {(job_keys.PRODUCERS + name, job): 0 for name in status.outputs}
-    entries |= {(engine_keys.DEPENDENTS + dependency, job_keys.DIRTY_JOB + job): 0 for dependency in status.depends}
-    entries[
-        job_keys.HIDDEN_JOBS if status.hidden else job_keys.RETIRED_JOBS if status.retired else job_keys.JOBS, job
-    ] = 0
+    entries |= {(DEPENDENTS + dependency, job_keys.DIRTY_JOB + job): 0 for dependency in status.depends}
+    listed = job_keys.HIDDEN_JOBS if status.hidden else job_keys.RETIRED_JOBS if status.retired else job_keys.JOBS
+    entries[listed, job] = 0
     if status.is_workflow:
         entries[job_keys.WORKFLOWS, job] = 0
     if status.open_failure is not None and status.is_current:
@@ -82,11 +81,6 @@ INDEXES_READ = (
     run_keys.OTHER_SUCCESSES,
     run_keys.FAILURES,
 )
-
-
-def version_of(inputs: tuple[str, ...], outputs: tuple[str, ...], code: str | None) -> str:
-    counts = f"{len(inputs)} {len(outputs)}"
-    return digest(SEPARATOR.join([counts, *inputs, *outputs, *(() if code is None else [code])]))
 
 
 def newest_of(*entries: Scored | None) -> Scored | None:
@@ -222,10 +216,10 @@ def _changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int) -
     was, version = old and old.version, new and new.version
     if was != version:
         changes.append(named_change("job.version", job, was, version, now))
-    before, outcome = _announced_snapshot(old), _announced_snapshot(new)
-    if before != outcome:
-        at = new.snapshot.ended_at if new and new.snapshot and outcome else now
-        changes.append(named_change("workflow.snapshot", job, before, outcome, at))
+    before, after = _announced_snapshot(old), _announced_snapshot(new)
+    if before != after:
+        at = new.snapshot.ended_at if new and new.snapshot and after else now
+        changes.append(named_change("workflow.snapshot", job, before, after, at))
     if _failed_run(old) != _failed_run(new):
         changes.append(named_change("job.failure", job, _failed_run(old), _failed_run(new), now))
     return changes

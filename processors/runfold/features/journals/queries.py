@@ -24,18 +24,16 @@ async def journal_view(context: Context, execution: str) -> Journal:
     if journal is None:
         raise NotFound(f"No journal has the execution {execution!r}")
     versions = journal.versions
-    return Journal.model_validate(
-        {
-            "execution": execution,
-            "version": versions[min(versions)],
-            "attempts": [Attempt(attempt=attempt, version=version) for attempt, version in versions.items()],
-            "entries": [
-                JournalEntry(seq=seq, step=step, activity=activity, attempt=attempt, version=versions[attempt])
-                for seq, (attempt, (step, activity)) in sorted(journal.entries.items())
-            ],
-            "verdict": journal.verdict,
-            "divergence": journal.mismatch and _divergence(execution, journal, journal.mismatch),
-        }
+    return Journal(
+        execution=execution,
+        version=versions[min(versions)],
+        attempts=[Attempt(attempt=attempt, version=version) for attempt, version in versions.items()],
+        entries=[
+            JournalEntry(seq=seq, step=step, activity=activity, attempt=attempt, version=versions[attempt])
+            for seq, (attempt, (step, activity)) in sorted(journal.entries.items())
+        ],
+        verdict=journal.verdict,
+        divergence=journal.mismatch and _divergence(execution, journal, journal.mismatch),
     )
 
 

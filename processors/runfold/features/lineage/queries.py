@@ -12,8 +12,8 @@ from runfold.features.datasets.queries import existing_dataset, late_view
 from runfold.features.freshness.status import DATASET_STATUS, changes_of
 from runfold.features.jobs.queries import existing_job, open_failure_view
 from runfold.features.jobs.status import JOB_STATUS
-from runfold.features.lineage import walk as lineage
 from runfold.features.lineage.models import Direction, Edge, Lineage, LineageNode
+from runfold.features.lineage.walk import Graph, walk
 from runfold.features.parameters import Judged, Named, Parameters, about
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.failures import is_partial
@@ -45,17 +45,16 @@ async def lineage_view(context: Context, asked: Walk) -> Lineage:
         await existing_job(read, ref)
     else:
         ref, _ = await existing_dataset(read, ref)
-    graph = lineage.Graph({(kind, ref)})
+    graph = Graph({(kind, ref)})
     sides = [side == "downstream" for side in ("upstream", "downstream") if direction in (side, "both")]
-    await together(lineage.walk(read, graph, (kind, ref), downstream, depth) for downstream in sides)
-    nodes = {node: Node.model_validate({"type": node[0], **name_fields(node[1])}) for node in sorted(graph.nodes)}
+    await together(walk(read, graph, (kind, ref), downstream, depth) for downstream in sides)
+    nodes = {node: Node(type=node[0], **name_fields(node[1])) for node in sorted(graph.nodes)}
     current = {node for edge, past in graph.edges.items() if not past for node in edge} | {(kind, ref)}
     return Lineage(
         start=nodes[kind, ref],
         nodes=await together(_node_view(context, *node, past=node not in current) for node in nodes),
         edges=[
-            Edge.model_validate({"from": nodes[tail], "to": nodes[head], "past": past})
-            for (tail, head), past in sorted(graph.edges.items())
+            Edge(from_=nodes[tail], to=nodes[head], past=past) for (tail, head), past in sorted(graph.edges.items())
         ],
         truncated=graph.truncated,
     )

@@ -53,7 +53,7 @@ class RunFact(Stored):
     restarts: tuple[int, ...] = ()
     """The latest few STARTs between the first and the last."""
     sql: Latest[int | None] = None
-    """Its effect; see sql_effects."""
+    """Its effect; see events/statements.py."""
     sources: Latest[Sources] = None
     streamed: bool = False
     """Some event said that it is a stream."""

@@ -34,12 +34,12 @@ FAST_CLOCKS = "fast-clocks"  # producers, by when an event from the future was l
 CHILDREN = "kids:"  # run id; see table.py
 TRIES = "tries:"  # run id; see table.py
 RUNS_BY_PERIOD = "per:"  # job; see table.py
-EARLIER_USES = "uses:"  # run id; see streams
+EARLIER_USES = "uses:"  # run id; see streams.py
 
 # Indexes: derived, by member.
 FAILED_TASKS = "failed-under:"  # task group; each failed descendant's job digest and id
 UNMENDED_TASKS = "open-under:"  # task group; those that keep it open
-WAITING_FAILURES = "wait:"  # job, and perhaps a period; see failures
+WAITING_FAILURES = "wait:"  # job, and perhaps a period; see failures.py
 
 # Indexes: derived, run ids by first_seen_at.
 RUNS_WITH_OUTCOME = "outcome:"  # outcome; those whose state alone does not give it

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from runfold.engine.context import Context, cut_page, name_of, read_cursor
+from runfold.engine.context import Context, cut_page, name_fields, name_of, names_of, read_cursor
 from runfold.engine.merging import value_of
 from runfold.engine.models import Page
 from runfold.engine.queries import query
@@ -35,9 +35,9 @@ def _duration_ms(run: RunFact) -> int | None:
 
 async def shown_outcome(context: Context, run_id: str, run: RunFact, siblings: list[Try] | None = None) -> Any:
     outcome = await outcome_of(context.read, run_id, run, siblings)
-    deadline = (
-        await silent_from(context.read, run_id, run, context.policies, context.at) if outcome == "running" else None
-    )
+    if outcome != "running":
+        return outcome
+    deadline = await silent_from(context.read, run_id, run, context.policies, context.at)
     return "silent" if deadline is not None and deadline <= context.at else outcome
 
 
@@ -64,11 +64,8 @@ async def run_fields(context: Context, run_id: str, run: RunFact) -> dict[str, A
             {"event_type": EVENT_TYPES[kind], "first_at": moment(first), "last_at": moment(last)}
             for first, kind, last in sorted((first, kind, last) for kind, (first, last) in run.history.items())
         ],
-        "inputs": [name_of(name) for name in await canonical_names(read, inputs)],
-        "outputs": [
-            {"namespace": split(name)[0], "name": split(name)[1], "row_count": value_of(use.rows)}
-            for name, use in outputs.items()
-        ],
+        "inputs": names_of(await canonical_names(read, inputs)),
+        "outputs": [name_fields(name) | {"row_count": value_of(use.rows)} for name, use in outputs.items()],
         "error": value_of(run.error) or run.reported("error"),
         "attempt": run.reported("attempt"),
         "map_index": run.reported("map_index"),
@@ -109,10 +106,8 @@ async def one_run(context: Context, asked: OneRun) -> Run:
 
 
 async def run_brief(context: Context, run_id: str, run: RunFact) -> RunBrief:
-    fields = {"id": run_id, "state": run.state, "outcome": await shown_outcome(context, run_id, run)}
-    return RunBrief.model_validate(
-        fields | {"first_seen_at": moment(run.first_seen_at), "duration_ms": _duration_ms(run)}
-    )
+    outcome, at = await shown_outcome(context, run_id, run), moment(run.first_seen_at)
+    return RunBrief(id=run_id, state=run.state, outcome=outcome, first_seen_at=at, duration_ms=_duration_ms(run))
 
 
 def _in_case(change: Callable[[str], str]) -> BeforeValidator:

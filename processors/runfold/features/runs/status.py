@@ -1,7 +1,7 @@
 """What is derived for a run. Most have nothing, and so no record."""
 
-from runfold.engine import keys as engine_keys
 from runfold.engine.clock import Alarm
+from runfold.engine.keys import DEADLINES, DEPENDENTS
 from runfold.engine.merging import Stored
 from runfold.engine.tables import Entries, Table
 from runfold.features.inventories import keys as inventory_keys
@@ -35,9 +35,9 @@ class RunStatus(Stored):
 def _entries(run_id: str, status: RunStatus) -> Entries:
     dirty_key = run_keys.DIRTY_RUN + run_id
     entries = {(inventory_keys.CAPTURES_OF_JOB + job, member): 0 for job, member in status.captures}
-    entries |= {(engine_keys.DEPENDENTS + dependency, dirty_key): 0 for dependency in status.depends}
+    entries |= {(DEPENDENTS + dependency, dirty_key): 0 for dependency in status.depends}
     if status.alarm is not None:
-        entries[engine_keys.DEADLINES, dirty_key] = status.alarm.wake_at
+        entries[DEADLINES, dirty_key] = status.alarm.wake_at
     if (verdict := status.verdict) is not None:
         if verdict.outcome is not None and not verdict.hidden:
             entries[run_keys.RUNS_WITH_OUTCOME + verdict.outcome, run_id] = verdict.first_seen_at

@@ -47,9 +47,7 @@ async def search(context: Context, asked: Search) -> Page[Match]:
         name = key[1].partition(SEPARATOR)[2].casefold()
         return name != folded, not name.startswith(folded), len(name), key
 
-    matches = [
-        Match.model_validate({"type": kinds[key], **name_fields(key[1])}) for key in nsmallest(limit, kinds, closeness)
-    ]
+    matches = [Match(type=kinds[key], **name_fields(key[1])) for key in nsmallest(limit, kinds, closeness)]
     if (run := await load_run(read, normal_run_id(text))) is not None:
         matches.insert(0, Match(type="run", run_id=normal_run_id(text), **name_fields(run.job_ref)))
     return Page[Match](items=matches[:limit], next=None)

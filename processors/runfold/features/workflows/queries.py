@@ -30,9 +30,8 @@ _RECENT_RUNS = 20
 
 async def _shared_fields(context: Context, job: str) -> dict[str, Any]:
     read = context.read
-    recent = await load_runs(
-        read, [run_id for _, run_id in await read.newest(run_keys.RUNS_OF_JOB + job, _RECENT_RUNS)]
-    )
+    newest = await read.newest(run_keys.RUNS_OF_JOB + job, _RECENT_RUNS)
+    recent = await load_runs(read, [run_id for _, run_id in newest])
     return name_fields(job) | {
         "latest_run": await optional_run(context, next(iter(recent), None)),
         "open_failure": open_failure_view(await existing_job(read, job)),
@@ -43,16 +42,15 @@ async def _shared_fields(context: Context, job: str) -> dict[str, Any]:
 
 async def _failed_periods(context: Context, job: str, limit: int, cursor: str | None) -> Page[FailedPeriod]:
     await existing_job(context.read, job)
-    pages = pages_newest_first(
-        context.read, [run_keys.FAILED_PERIODS + job], read_cursor(cursor, tuple[int, str]), limit + 1
-    )
+    below = read_cursor(cursor, tuple[int, str])
+    pages = pages_newest_first(context.read, [run_keys.FAILED_PERIODS + job], below, limit + 1)
     page, following = cut_page(await anext(pages, list[Scored]()), limit, tuple)
     return Page[FailedPeriod](items=[FailedPeriod(period=moment(at), run_id=key) for at, key in page], next=following)
 
 
 async def _snapshot_run(context: Context, job: str) -> Run | None:
-    outcome = (await existing_job(context.read, job)).snapshot
-    return await optional_run(context, outcome.run_id if outcome else None)
+    snapshot = (await existing_job(context.read, job)).snapshot
+    return await optional_run(context, snapshot.run_id if snapshot else None)
 
 
 async def workflow_brief(context: Context, job: str) -> WorkflowBrief:
@@ -136,20 +134,16 @@ async def _snapshot(context: Context, view: Run, limit: int, cursor: str | None)
     inputs = await together(listed_inputs(read, member.current(member.inputs)) for member in everyone)
     outputs = (name for writer in compress(writers, claims) for name in writer.current(writer.outputs))
     page = await _task_page(context, found, limit, cursor)
-    return Snapshot.model_validate(
-        {
-            "run": view,
-            "tasks": page.items,
-            "tasks_next": page.next,
-            "retried": sum(retried),
-            "counts": {state: counts[state] for state in STATES if state in counts},
-            "failed_tasks": sorted(
-                key for key, outcome in zip(unfinished, outcomes, strict=True) if outcome == "failed"
-            ),
-            "not_started": (run and run.reported("unstarted_tasks")) or [],
-            "inputs": names_of(await canonical_names(read, (name for listed, _ in inputs for name in listed))),
-            "outputs": names_of(await canonical_names(read, outputs)),
-        }
+    return Snapshot(
+        run=view,
+        tasks=page.items,
+        tasks_next=page.next,
+        retried=sum(retried),
+        counts={state: counts[state] for state in STATES if state in counts},
+        failed_tasks=sorted(key for key, outcome in zip(unfinished, outcomes, strict=True) if outcome == "failed"),
+        not_started=(run and run.reported("unstarted_tasks")) or [],
+        inputs=names_of(await canonical_names(read, (name for listed, _ in inputs for name in listed))),
+        outputs=names_of(await canonical_names(read, outputs)),
     )
 
 

@@ -9,11 +9,11 @@ from itertools import islice
 from urllib.parse import quote
 
 from runfold.errors import NotFound
+from runfold.features.freshness.lateness import CALM_LEVELS
+from runfold.features.runs.outcomes import FAILURES
 from runfold.names import digest
 from runfold.operations.queries import Queries
 from runfold.views import Change, ChangeValue, Dataset, Outcome, Run, Task
-
-FAILURES = ("failed", "partly_failed")
 
 _LONGEST_TITLE = 200
 _LONGEST_LINE = 2_100
@@ -47,7 +47,7 @@ def is_trouble(change: Change) -> bool:
         case "run.silent":
             return to is True
         case "dataset.late":
-            return to not in (None, "ok", "unknown")
+            return to not in CALM_LEVELS
         case "dataset.quality":
             return not set(_items(to)) <= set(_items(change.from_))
         case "journal.verdict":
@@ -140,9 +140,8 @@ def _behind(dataset: Dataset, changes: list[str]) -> Iterator[str]:
         if cause.input is None:
             yield f"Cause: {job} has new code, reported{when}" if when else f"Cause: {job} has new code"
         else:
-            yield f"Cause: {cause.input.name} was written{when}" + (
-                f", and {job} has not read it since" if cause.job else ""
-            )
+            reader = f", and {job} has not read it since" if cause.job else ""
+            yield f"Cause: {cause.input.name} was written{when}{reader}"
 
 
 def _figures(dataset: Dataset) -> Iterator[str]:

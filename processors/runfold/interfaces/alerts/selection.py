@@ -4,8 +4,9 @@ from contextlib import suppress
 
 from runfold.errors import NotFound
 from runfold.features.runs.family import load_run
+from runfold.features.runs.outcomes import FAILURES
 from runfold.interfaces.alerts.config import Rule
-from runfold.interfaces.alerts.messages import FAILURES, Alert, describe, is_trouble
+from runfold.interfaces.alerts.messages import Alert, describe, is_trouble
 from runfold.operations.queries import Queries
 from runfold.storage.redis import feed
 from runfold.storage.redis.reads import reader

@@ -5,19 +5,7 @@ from typing import Annotated
 
 import typer
 
-from runfold.interfaces.cli import (
-    datasets,
-    demo,
-    flags,
-    operating,
-    policies,
-    publish,
-    runs,
-    services,
-    status,
-    watch,
-    workflows,
-)
+from runfold.interfaces.cli import datasets, demo, flags, operating, policies, publish, runs, services, watch, workflows
 from runfold.interfaces.cli.framework import Command, Group
 
 _SECTIONS: dict[str, list[Callable[..., None]]] = {
@@ -34,7 +22,7 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
     ],
     "Data": [datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan],
     "Follow changes": [watch.watch, services.notify],
-    "Operate": [status.status, operating.export, operating.rebuild, flags.settings],
+    "Operate": [operating.status, operating.export, operating.rebuild, flags.settings],
 }
 
 app = typer.Typer(

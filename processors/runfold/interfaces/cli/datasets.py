@@ -107,12 +107,7 @@ def _cause(cause: "Cause") -> Cell:
     when: Cell = [" at ", cells.time(cause.at)] if cause.at else ""
     what: Cell
     if cause.input is None:
-        what = [
-            "job ",
-            cells.name(cause.job or cause),
-            " has new code, last reported" if cause.at else " has new code",
-            when,
-        ]
+        what = ["job ", cells.name(cause.job or cause), " has new code", ", last reported" if cause.at else "", when]
     else:
         reader: Cell = [", and job ", cells.name(cause.job), " has not read it since"] if cause.job else ""
         what = [cells.name(cause.input), " was written", when, reader]

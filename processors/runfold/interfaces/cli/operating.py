@@ -1,4 +1,4 @@
-"""`export`, `rebuild` and `rejects`."""
+"""`status`, `export`, `rebuild` and `rejects`."""
 
 import sys
 from codecs import iterdecode
@@ -7,13 +7,83 @@ from typing import TYPE_CHECKING
 import typer
 
 from runfold.interfaces.cli import cells, output
-from runfold.interfaces.cli.asking import asks, shows
-from runfold.interfaces.cli.output import counted, visible_json
+from runfold.interfaces.cli.asking import Json, asks, shows
+from runfold.interfaces.cli.framework import ExitCode
+from runfold.interfaces.cli.output import Cell, Styled, counted, joined, visible_json
 from runfold.interfaces.cli.reading import open_source, open_store, store_settings
 
 if TYPE_CHECKING:
     from runfold.features.parameters import Judged
-    from runfold.views import Page, Reject
+    from runfold.views import KafkaStatus, Page, Reject, Status
+
+
+@asks("status")
+def status(ctx: typer.Context, _asked: object, json: Json = False) -> None:
+    """Show the workers, their lag and the store.
+
+    The exit code is 1 if anything needs attention.
+
+    Example: runfold status
+    """
+    with open_source(ctx) as source:
+        view = source.status()
+    if json:
+        output.as_json(view)
+    else:
+        _show_status(view)
+    if view.problems:
+        raise typer.Exit(int(ExitCode.PROBLEMS))
+
+
+def _show_status(view: "Status") -> None:
+    store = view.store
+    memory = (f"{size / 2**20:,.1f} MiB" for size in (store.memory_bytes, store.max_memory_bytes) if size)
+    output.fields(
+        {
+            "store": f"{store.address} (Redis {store.version})",
+            "memory": joined(memory, " of "),
+            "broker": view.kafka.servers if view.kafka else "none: events go straight to the store",
+            "runs": _tally(view.runs),
+            "late datasets": _tally(view.late_datasets),
+            "rejects": view.rejects,
+            "to derive": view.derivation.backlog,
+            "feed": f"{counted(view.feed.length, 'change')}, up to cursor {view.feed.head}",
+            "subscribers": tuple(f"{one.name}, {one.lag:,} behind" for one in view.feed.subscribers),
+        }
+    )
+    if view.kafka:
+        _show_kafka(view.kafka)
+    output.line()
+    for problem in view.problems:
+        output.line(Styled(f"PROBLEM: {problem}", "bold red"))
+    if not view.problems:
+        output.line(Styled("Runfold is healthy.", "green"))
+
+
+def _tally(counts: dict[str, int]) -> Cell:
+    return joined([count, " ", cells.word(what)] for what, count in counts.items() if count) or "none"
+
+
+def _show_kafka(kafka: "KafkaStatus") -> None:
+    output.heading("Kafka")
+    members = [f"{one.id} on {one.host}, partitions {one.partitions}" for one in kafka.members or ()]
+    output.fields(
+        {
+            "topic": kafka.topic,
+            "group": kafka.group,
+            "members": tuple(members) or ("unknown" if kafka.members is None else "none"),
+            "lag": "unknown" if kafka.lag is None else counted(kafka.lag, "record"),
+            "relay lag": counted(kafka.relay_lag, "change"),
+        }
+    )
+    if kafka.partitions:
+        output.line()
+        rows = [[one.partition, one.start, one.offset, one.end, one.lag] for one in kafka.partitions]
+        output.table(["partition", "start", "folded to", "end", "lag"], rows)
+    if kafka.gaps:
+        output.heading(f"Gaps: {counted(kafka.expired, 'record')} expired unread")
+        gaps = [[cells.time(one.at), f"{one.topic}[{one.partition}]", one.start, one.end] for one in kafka.gaps]
+        output.table(["found", "partition", "from", "up to"], gaps)
 
 
 @asks("export")

@@ -11,11 +11,11 @@ _SHUFFLED_BYTES = 32 << 20
 
 
 def disordered(events: Iterable[Incoming], random: Random) -> Iterator[Incoming]:
-    """Shuffled a stretch at a time, so that a file of any size fits in memory."""
-    for stretch in batches(events, _SHUFFLED_BYTES):
-        stretch += [event for event in stretch if random.random() < _DUPLICATES]
-        random.shuffle(stretch)
-        yield from stretch
+    """Shuffled a batch at a time, so that a file of any size fits in memory."""
+    for batch in batches(events, _SHUFFLED_BYTES):
+        batch += [event for event in batch if random.random() < _DUPLICATES]
+        random.shuffle(batch)
+        yield from batch
 
 
 def deliver(intake: PacedIntake, events: Iterable[Incoming], meanwhile: Callable[[], None]) -> None:

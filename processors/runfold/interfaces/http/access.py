@@ -1,8 +1,6 @@
 """Who may ask what. The guard stands before the router, so a new route is closed without anyone remembering to."""
 
 import re
-from dataclasses import dataclass
-from typing import Self
 
 from pydantic import SecretStr
 from starlette.datastructures import Headers
@@ -16,6 +14,8 @@ from runfold.settings import Settings
 from runfold.tokens import bears
 
 READ, WRITE = "RUNFOLD_READ_TOKEN", "RUNFOLD_WRITE_TOKEN"
+Tokens = dict[str, SecretStr]
+"""By setting. Only those that are set."""
 
 _WITHOUT_DATA = re.compile(r"/|/healthz|/readyz|/assets/.*")
 _PROTECTIVE_HEADERS = [
@@ -33,23 +33,17 @@ def token_for(method: str, path: str) -> str | None:
     return WRITE if method == "POST" else READ
 
 
-@dataclass(frozen=True)
-class Tokens:
-    by_setting: dict[str, SecretStr]
-    """Only those that are set."""
-
-    @classmethod
-    def for_serving(cls, settings: Settings, host: str) -> Self:
-        """Raises `InvalidInput` if these tokens would not protect a server at this address."""
-        given = {READ: settings.read_token, WRITE: settings.write_token}
-        tokens = {name: _checked(name, token) for name, token in given.items() if token is not None}
-        if len(tokens) < 2 and not is_loopback(host):
-            raise InvalidInput(
-                f"Other machines could reach this server: set both {READ} and {WRITE}, or use --host 127.0.0.1"
-            )
-        if len(set(tokens.values())) < len(tokens):
-            raise InvalidInput(f"{READ} and {WRITE} are the same, which would let readers publish: change one")
-        return cls(tokens)
+def tokens_for_serving(settings: Settings, host: str) -> Tokens:
+    """Raises `InvalidInput` if these tokens would not protect a server at this address."""
+    given = {READ: settings.read_token, WRITE: settings.write_token}
+    tokens = {name: _checked(name, token) for name, token in given.items() if token is not None}
+    if len(tokens) < 2 and not is_loopback(host):
+        raise InvalidInput(
+            f"Other machines could reach this server: set both {READ} and {WRITE}, or use --host 127.0.0.1"
+        )
+    if len(set(tokens.values())) < len(tokens):
+        raise InvalidInput(f"{READ} and {WRITE} are the same, which would let readers publish: change one")
+    return tokens
 
 
 def _checked(name: str, token: SecretStr) -> SecretStr:
@@ -62,7 +56,7 @@ def _checked(name: str, token: SecretStr) -> SecretStr:
 class Guard:
     def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
         self._app = app
-        self._tokens = tokens.by_setting
+        self._tokens = tokens
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":

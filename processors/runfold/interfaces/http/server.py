@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 
 from runfold.errors import InvalidInput
-from runfold.interfaces.http.access import Tokens
+from runfold.interfaces.http.access import tokens_for_serving
 from runfold.interfaces.http.app import create_app
 from runfold.interfaces.http.backend import Backend
 from runfold.operations.intake import Intake
@@ -57,7 +57,7 @@ def serving(settings: Settings, host: str = "127.0.0.1", port: int = 0, intake: 
 def _running(
     settings: Settings, host: str, port: int, intake: Intake | None = None
 ) -> Iterator[tuple[str, Future[None]]]:
-    tokens = Tokens.for_serving(settings, host)
+    tokens = tokens_for_serving(settings, host)
     with (
         _listen(host, port) as listener,
         Backend.open(settings, intake) as backend,

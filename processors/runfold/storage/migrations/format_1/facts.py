@@ -24,8 +24,7 @@ from runfold.features.datasets.facts import (
     schema_rank,
 )
 from runfold.features.inventories.facts import PARTS, Part
-from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, Declaration, Edges, JobFact
-from runfold.features.jobs.status import version_of
+from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, Declaration, Edges, JobFact, version_of
 from runfold.features.journals.facts import JOURNAL_PAGES, JournalPage
 from runfold.features.runs.code import Code
 from runfold.features.runs.facts import COMPLETE, EXPIRED, PLACEHOLDER_NAME, REAL_NAME, RunFact

@@ -3,8 +3,9 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import datetime
-from typing import Any, Generic, Self, TypeVar, Unpack
+from typing import Any, Generic, TypeVar, Unpack
 
 import httpx
 
@@ -41,7 +42,7 @@ class _Client(Views, Feed, Generic[Http]):
         return self._send(call_of(query, **vars(asked)))
 
 
-class Client(_Client[httpx.Client], SyncSource):
+class Client(_Client[httpx.Client], SyncSource, AbstractContextManager["Client"]):
     """The address and tokens default to RUNFOLD_URL, RUNFOLD_READ_TOKEN and RUNFOLD_WRITE_TOKEN. Thread-safe."""
 
     _http_class = httpx.Client
@@ -102,14 +103,11 @@ class Client(_Client[httpx.Client], SyncSource):
     def close(self) -> None:
         self._http.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class AsyncClient(_Client[httpx.AsyncClient]):
+class AsyncClient(_Client[httpx.AsyncClient], AbstractAsyncContextManager["AsyncClient"]):
     """`Client` for asyncio."""
 
     _http_class = httpx.AsyncClient
@@ -168,9 +166,6 @@ class AsyncClient(_Client[httpx.AsyncClient]):
 
     async def aclose(self) -> None:
         await self._http.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()

@@ -6,6 +6,7 @@ from importlib import import_module
 
 from runfold.client.calls import Call
 from runfold.errors import InvalidEvent, InvalidInput
+from runfold.events.limits import batches
 from runfold.features.deployment.models import BatchReply
 
 _EVENTS_A_BATCH = 1_000
@@ -35,16 +36,7 @@ class Publication:
         self._reasons: dict[int, str] = {}
 
     def batches(self) -> Iterator[Call[BatchReply]]:
-        lines: list[bytes] = []
-        size = 0
-        for line in map(line_of, self._events):
-            if lines and (len(lines) == _EVENTS_A_BATCH or size + len(line) > _BYTES_A_BATCH):
-                yield batch_of(lines)
-                lines, size = [], 0
-            lines.append(line)
-            size += len(line)
-        if lines:
-            yield batch_of(lines)
+        return map(batch_of, batches(map(line_of, self._events), len, _BYTES_A_BATCH, _EVENTS_A_BATCH))
 
     def note(self, reply: BatchReply) -> None:
         self._reasons |= {self._answered + failed.index: failed.reason for failed in reply.failed_events}

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from runfold.emit.facets import RUN_FACET
 from runfold.errors import InvalidEvent, InvalidInput
-from runfold.events.limits import Tally
+from runfold.events.limits import Tally, batches
 from runfold.features.inventories.facets import InventoryCapture, InventoryFacet, InventoryRecord
 from runfold.features.inventories.facts import add_inventory
 
@@ -56,25 +56,15 @@ def _check(what: str, capture: InventoryCapture) -> None:
 
 def _packed(records: Iterable[tuple[str | int, Any]], room: int) -> list[str]:
     """JSON arrays of at most `room` bytes, written the longest way that clients do: with spaces, in ASCII."""
-    parts: list[str] = []
-    texts: list[str] = []
-    used = 0
-    for id_, text in _written(records):
-        size = len(text) + len(", ")
-        if size > room:
-            raise InvalidInput(
-                f"The record {id_!r} takes {size:,} bytes, and a message has room for {room:,}: "
-                "make it smaller, or raise max_bytes along with the topic's limit"
-            )
-        if used + size > room:
-            parts.append(f"[{', '.join(texts)}]")
-            texts, used = [], 0
-        texts.append(text)
-        used += size
-    return [*parts, f"[{', '.join(texts)}]"]
+    parts = batches(_written(records, room), _size_in_array, room)
+    return [f"[{', '.join(texts)}]" for texts in parts] or ["[]"]
 
 
-def _written(records: Iterable[tuple[str | int, Any]]) -> Iterator[tuple[str, str]]:
+def _size_in_array(text: str) -> int:
+    return len(text) + len(", ")
+
+
+def _written(records: Iterable[tuple[str | int, Any]], room: int) -> Iterator[str]:
     seen: set[str] = set()
     for record in records:
         if not isinstance(record, tuple | list) or len(record) != 2 or record[0] is None:
@@ -87,7 +77,12 @@ def _written(records: Iterable[tuple[str | int, Any]]) -> Iterator[tuple[str, st
             _check(f"The record {id_[:100]!r}", InventoryCapture("", "", records=[InventoryRecord(id_, data)]))
         except ValueError as error:
             raise InvalidInput(f"The record {id_!r} cannot be written as JSON: {error}") from None
-        yield id_, json.dumps({"id": id_, "data": data})
+        if (size := _size_in_array(text := json.dumps({"id": id_, "data": data}))) > room:
+            raise InvalidInput(
+                f"The record {id_!r} takes {size:,} bytes, and a message has room for {room:,}: "
+                "make it smaller, or raise max_bytes along with the topic's limit"
+            )
+        yield text
 
 
 def _carrying(event: Any, capture: Mapping[str, object], records: list[Any]) -> Any:

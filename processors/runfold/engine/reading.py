@@ -173,8 +173,7 @@ class Reader:
         return await self._ask([Members(key, prefix, limit=limit) for key in keys])
 
     async def newest(self, key: str, limit: int) -> list[Scored]:
-        answer: list[Scored] = (await self._ask([Newest(key, limit)]))[0]
-        return answer
+        return (await self.newest_of_each([key], limit))[0]
 
     async def newest_of_each(self, keys: Iterable[str], limit: int) -> Sequence[list[Scored]]:
         return await self._ask([Newest(key, limit) for key in keys])

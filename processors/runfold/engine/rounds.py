@@ -1,4 +1,4 @@
-"""What the stages of one derivation round share."""
+"""What the stages of one derivation round share, and when the passing of time may raise an alarm."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,11 +7,34 @@ from itertools import islice
 
 from runfold.config.policies import Policies
 from runfold.engine.changes import Change
-from runfold.engine.clock import Clock
 from runfold.engine.keys import DEPENDENTS, DIRTY_POLICIES
+from runfold.engine.merging import Stored
 from runfold.engine.reading import Reader, Result, Rule, together
 
 _GROUP = 500
+
+
+class Alarm(Stored):
+    deadline: int
+    wake_at: int
+    """The deadline, or when it was set if that is later."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    now: int
+    watermark: int | None = None
+    """Every event published before this time has been folded and derived. None while that is not known."""
+
+    def set(self, old: Alarm | None, deadline: int) -> Alarm:
+        """An alarm set for the past waits for the watermark too: what would clear it may still be in the backlog."""
+        return old if old is not None and old.deadline == deadline else Alarm(deadline, max(deadline, self.now))
+
+    def rings(self, alarm: Alarm | None, deadline: int) -> bool:
+        return alarm is not None and alarm.deadline == deadline and self.has_passed(alarm.wake_at)
+
+    def has_passed(self, at: int) -> bool:
+        return self.watermark is not None and at <= self.watermark
 
 
 @dataclass
@@ -45,6 +68,9 @@ class Round:
     async def dependents(self, kind: str, keys: Iterable[str]) -> set[str]:
         pages = await self.read.members_of_each([DEPENDENTS + kind + key for key in keys])
         return {dirty_key for page in pages for dirty_key in page}
+
+    async def mark_dependents(self, kind: str, keys: Iterable[str]) -> None:
+        self.mark_dirty(await self.dependents(kind, keys))
 
     async def in_groups(self, rules: Iterator[Rule[Result]]) -> list[Result]:
         """Run rules a group at a time, so that a large round holds its statuses in memory but not their facts."""

@@ -1,6 +1,7 @@
 """How much one event may hold, so that a process of 512 MiB can fold and derive it. docs/rules.md states these."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -45,3 +46,21 @@ class Tally(Struct, gc=False):
     def add_details(self, count: int, characters: int) -> None:
         self.details = DETAILS.check(self.details + count)
         self.characters = CHARACTERS.check(self.characters + characters + count * self.writer)
+
+
+Item = TypeVar("Item")
+
+
+def batches(items: Iterable[Item], size_of: Callable[[Item], int], room: int, most: int = -1) -> Iterator[list[Item]]:
+    """In order, up to `most` at a time. An item that is larger than `room` is a batch by itself."""
+    batch: list[Item] = []
+    used = 0
+    for item in items:
+        size = size_of(item)
+        if batch and (len(batch) == most or used + size > room):
+            yield batch
+            batch, used = [], 0
+        batch.append(item)
+        used += size
+    if batch:
+        yield batch

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from runfold.config.policies import Policies, parse_policies
-from runfold.engine.clock import Clock
 from runfold.engine.index_queries import Query
 from runfold.engine.reading import Reader
-from runfold.engine.rounds import Round
+from runfold.engine.rounds import Clock, Round
 from runfold.engine.tables import Table
 from runfold.errors import RunfoldError, Unavailable
 from runfold.features.feature import Feature

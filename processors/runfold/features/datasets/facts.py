@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Final
 
-from runfold.engine.merging import Key, Latest, Merge, Stored, Value, later, latest, newest, unite, value_of
+from runfold.engine.merging import Key, Latest, Merge, Stored, Value, later, latest, newest, unite
 from runfold.engine.reading import Reader
 from runfold.engine.tables import Entries, FactTable
 from runfold.features.datasets import keys as dataset_keys
@@ -163,10 +163,6 @@ async def listed_inputs(read: Reader, inputs: dict[str, Use]) -> tuple[dict[str,
     listed = await read.many(DATASET_FACTS, implied)
     kept = {name: use for name, use in inputs.items() if not use.implied or name in listed}
     return kept, [name for name in implied if name not in listed]
-
-
-def is_view(fact: DatasetFact) -> bool:
-    return bool(value_of(fact.is_view))
 
 
 def partition_key(dataset: str, partition: str) -> str:

@@ -11,26 +11,13 @@ from runfold.events.identifiers import MAX_NAME_LENGTH, ref_of, safe_excerpt, wi
 from runfold.events.limits import DATASETS, Tally
 from runfold.events.meaning import Meaning
 from runfold.events.secrets import without_secrets
-from runfold.features.datasets.facts import (
-    DATASET_FACTS,
-    LOCATION_LINK,
-    NOTHING_KNOWN,
-    OTHER_LINK,
-    PARTITION_FACTS,
-    RENAMED_AWAY,
-    TABLE_LINK,
-    Assertion,
-    DatasetFact,
-    Use,
-    merge_assertions,
-    merge_uses,
-    schema_rank,
-)
+from runfold.features.datasets import facts as dataset_facts
+from runfold.features.datasets.facts import DATASET_FACTS, NOTHING_KNOWN, Assertion, DatasetFact, Use, merge_uses
 from runfold.features.feature import Arrival
 from runfold.features.runs.facts import Sources
 from runfold.names import SEPARATOR, join, short_digest
 
-_LINK_TYPES = {"TABLE": TABLE_LINK, "LOCATION": LOCATION_LINK}
+_LINK_TYPES = {"TABLE": dataset_facts.TABLE_LINK, "LOCATION": dataset_facts.LOCATION_LINK}
 _LIFECYCLE_CHANGES = {"ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE"}
 _VALUE_LENGTH = 200
 _encode = json.Encoder().encode
@@ -57,7 +44,7 @@ def read_datasets(arrival: Arrival) -> None:
         if use.lifecycle is not None and (previous := _renamed_from(dataset)) is not None and previous != name:
             meaning.tally.add_datasets(1, len(previous))
             facts.append((DATASET_FACTS, previous, NOTHING_KNOWN))
-            _add_use(inputs, previous, Use(at, lifecycle=(at, RENAMED_AWAY)))
+            _add_use(inputs, previous, Use(at, lifecycle=(at, dataset_facts.RENAMED_AWAY)))
         for facets in _facet_groups(dataset):
             if facets.columnLineage is not None:
                 for source in _named_by(facets.columnLineage):
@@ -168,7 +155,7 @@ def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str
             partitions = _partitions(facets.subset, dataset.name)
             tally.add_datasets(len(partitions), len(partitions) * len(name) + sum(map(len, partitions)))
             use.partitions, fact.partitioned = (at, partitions), fact.partitioned or bool(partitions)
-            facts += [(PARTITION_FACTS, name + SEPARATOR + partition, True) for partition in partitions]
+            facts += [(dataset_facts.PARTITION_FACTS, name + SEPARATOR + partition, True) for partition in partitions]
     if meaning.views and (by_dialect := meaning.views.get((dataset.namespace, dataset.name))) is not None:
         fact.is_view = (at, by_dialect)
     facts.append((DATASET_FACTS, name, fact))
@@ -193,7 +180,7 @@ def _add_schema(fact: DatasetFact, facet: wire.Schema, meaning: Meaning, is_writ
     fields = facet.fields or []
     if any(field.fields for field in fields):
         fields = _flattened(fields, meaning.tally)
-    rank = schema_rank(any(field.type for field in fields), is_written)
+    rank = dataset_facts.schema_rank(any(field.type for field in fields), is_written)
     fact.schemas = {rank: (at, _encode([(field.name, field.type) for field in fields]))}
 
 
@@ -217,7 +204,7 @@ def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, meaning: M
         other = ref_of(identifier.namespace, identifier.name)
         meaning.tally.add_datasets(1, len(name) + len(other))
         fact.links = fact.links or {}
-        fact.links[_LINK_TYPES.get((identifier.type or "").upper(), OTHER_LINK) + other] = at
+        fact.links[_LINK_TYPES.get((identifier.type or "").upper(), dataset_facts.OTHER_LINK) + other] = at
         facts.append((DATASET_FACTS, other, NOTHING_KNOWN))
 
 
@@ -236,7 +223,7 @@ def _add_assertions(fact: DatasetFact, facet: wire.Assertions, meaning: Meaning,
         expected, actual = (_shown(value) if failed else None for value in (given.expected, given.actual))
         result = (at, Assertion(failed, name, given.column, given.severity, job, expected, actual, by_name_alone))
         fact.assertions = fact.assertions or {}
-        fact.assertions[key] = merge_assertions(fact.assertions.get(key, result), result)
+        fact.assertions[key] = dataset_facts.merge_assertions(fact.assertions.get(key, result), result)
         if failed is None:
             fact.not_run = fact.not_run or {}
             fact.not_run[key] = at

@@ -162,9 +162,8 @@ class DatasetFilter(Paged, Judged):
                 return False
         if self.late:
             late = await late_view(context, dataset, status)
-            return late is not None and (
-                late.level not in CALM_LEVELS if self.late == "any" else late.level == self.late
-            )
+            level = late and late.level
+            return level not in CALM_LEVELS if self.late == "any" else level == self.late
         return True
 
 

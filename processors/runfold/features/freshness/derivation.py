@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from runfold.engine.changes import named_change
+from runfold.engine.merging import value_of
 from runfold.engine.rounds import Round
 from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import ALIASES, all_names, canonical_names
-from runfold.features.datasets.facts import combined_fact, is_view, partition_key, split_partition_key
+from runfold.features.datasets.facts import combined_fact, partition_key, split_partition_key
 from runfold.features.datasets.quality import failing_names, last_tested_build
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claims import footprint_of, is_shared_sources, shared_sources_key
 from runfold.features.freshness.flags import Freshness
+from runfold.features.freshness.keys import DIRTY_DATASET, DIRTY_PARTITION, DIRTY_WHOLE
 from runfold.features.freshness.lateness import last_delivery, levels_to_announce
 from runfold.features.freshness.propagation import propagate_flags
 from runfold.features.freshness.status import (
@@ -42,30 +44,27 @@ class FreshnessDerivation:
         round_, read = self._round, self._read
         if round_.has_new_policies:
             everything = await read.members(freshness_keys.DATASETS)
-            round_.follow_ups += [freshness_keys.DIRTY_DATASET + name for name in everything]
+            round_.follow_ups += [DIRTY_DATASET + name for name in everything]
         await self._follow_aliases(round_.dirty[dataset_keys.DIRTY_GROUP])
-        names, self._partitions = (
-            round_.take(freshness_keys.DIRTY_DATASET),
-            await self._canonical(round_.take(freshness_keys.DIRTY_PARTITION)),
-        )
+        names = round_.take(DIRTY_DATASET)
+        self._partitions = await self._canonical(round_.take(DIRTY_PARTITION))
         woken = {key for key in names if is_shared_sources(key)}
         dirtied = {*await canonical_names(read, names - woken), *(split_partition_key(k)[0] for k in self._partitions)}
         await round_.in_groups(map(self._read_contents, dirtied))
 
-        affected = await round_.dependents(freshness_keys.DIRTY_DATASET, dirtied | woken)
-        affected |= await round_.dependents(freshness_keys.DIRTY_PARTITION, self._partitions)
-        affected |= await round_.dependents(freshness_keys.DIRTY_WHOLE, self._recast)
-        while found := _keys(freshness_keys.DIRTY_DATASET, affected, shared=True) - woken:
+        affected = await round_.dependents(DIRTY_DATASET, dirtied | woken)
+        affected |= await round_.dependents(DIRTY_PARTITION, self._partitions)
+        affected |= await round_.dependents(DIRTY_WHOLE, self._recast)
+        while found := _keys(DIRTY_DATASET, affected, shared=True) - woken:
             woken |= found
-            affected |= await round_.dependents(freshness_keys.DIRTY_DATASET, found)
+            affected |= await round_.dependents(DIRTY_DATASET, found)
         await round_.in_groups(map(self._add_partitions, self._recast))
-        recounted = await round_.in_groups(
-            map(self._judge_partition, self._partitions | _keys(freshness_keys.DIRTY_PARTITION, affected))
-        )
+        partitions = self._partitions | _keys(DIRTY_PARTITION, affected)
+        recounted = await round_.in_groups(map(self._judge_partition, partitions))
         read.reindex(PARTITION_STATUS)
 
         judged = await read.many(
-            DATASET_STATUS, dirtied | _keys(freshness_keys.DIRTY_DATASET, affected) | set(filter(None, recounted))
+            DATASET_STATUS, dirtied | _keys(DIRTY_DATASET, affected) | set(filter(None, recounted))
         )
         await round_.in_groups(self._judge(name, status) for name, status in judged.items())
         await self._keep_shared_sources(woken)
@@ -75,11 +74,11 @@ class FreshnessDerivation:
                 self._announce(name, stored or _NEW, read.known(DATASET_STATUS)[name] or _NEW)
 
     async def _follow_aliases(self, regrouped: set[str]) -> None:
-        """Statuses hold canonical names, so all that cite a regrouped dataset are derived afresh."""
+        """Statuses hold canonical names, so all that mention a regrouped dataset are derived afresh."""
         round_, read = self._round, self._read
-        round_.dirty[freshness_keys.DIRTY_DATASET] |= regrouped
-        for kind in (freshness_keys.DIRTY_DATASET, freshness_keys.DIRTY_WHOLE):
-            round_.mark_dirty(await round_.dependents(kind, regrouped))
+        round_.dirty[DIRTY_DATASET] |= regrouped
+        for kind in (DIRTY_DATASET, DIRTY_WHOLE):
+            await round_.mark_dependents(kind, regrouped)
         absorbed = [name for name, alias in (await read.many(ALIASES, regrouped)).items() if alias.canonical != name]
         for name in await read.many(DATASET_STATUS, absorbed):
             read.put(DATASET_STATUS, name, None)
@@ -95,7 +94,8 @@ class FreshnessDerivation:
         fact, history = await combined_fact(read, names), History(read, self._policies, name, None, read_from)
         contents, built_at = await history.contents(), await last_tested_build(read, names, fact)
         maker = contents.standing[0].footprint if contents.standing else None
-        looked_through = is_view(fact) and not (maker and name not in maker.given_sources and maker.has_too_many_pairs)
+        is_view = bool(value_of(fact.is_view))
+        looked_through = is_view and not (maker and name not in maker.given_sources and maker.has_too_many_pairs)
         common_part = None
         if fact.partitioned:
             whole = await History(read, self._policies, name, "", read_from).contents()
@@ -140,8 +140,8 @@ class FreshnessDerivation:
     def _dependencies(self, freshness: Freshness, before: Iterable[str]) -> tuple[str, ...]:
         """Shared sources that have lost a dependent are looked at in the next round, to see whether any is left."""
         self._shared |= freshness.shared
-        left = _keys(freshness_keys.DIRTY_DATASET, set(before) - freshness.depends, shared=True)
-        self._round.follow_ups += [freshness_keys.DIRTY_DATASET + key for key in left]
+        left = _keys(DIRTY_DATASET, set(before) - freshness.depends, shared=True)
+        self._round.follow_ups += [DIRTY_DATASET + key for key in left]
         return tuple(sorted(freshness.depends))
 
     async def _judge(self, name: str, status: DatasetStatus) -> None:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from runfold.config.policies import DatasetPolicy, Level, Policies
-from runfold.engine.clock import Alarm, Clock
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
+from runfold.engine.rounds import Alarm, Clock
 from runfold.features.datasets.aliases import all_names
 from runfold.features.freshness.claims import WRITE, Claim
 from runfold.features.freshness.sources import Sources
@@ -35,10 +35,8 @@ async def lateness_at(
 ) -> Lateness | None:
     policy = policies.for_dataset(await all_names(read, dataset)) if policies.dataset else None
     if policy is not None and status.data_at is not None and (at < status.data_at or not status.watched):
-        sources = Sources(read, policies)
-        status = replace(
-            status, delivered_at=await last_delivery(sources, dataset, status, policy, min(at, status.data_at))
-        )
+        delivered_at = await last_delivery(Sources(read, policies), dataset, status, policy, min(at, status.data_at))
+        status = replace(status, delivered_at=delivered_at)
     return _lateness(policy, status, at)
 
 

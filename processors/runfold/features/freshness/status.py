@@ -3,9 +3,9 @@
 The sources of a wide run have a status too, which all its outputs inherit from. So they are stored once.
 """
 
-from runfold.engine.clock import Alarm
 from runfold.engine.keys import DEADLINES, DEPENDENTS
 from runfold.engine.merging import Stored
+from runfold.engine.rounds import Alarm
 from runfold.engine.tables import Entries, Table
 from runfold.features.datasets.facts import split_partition_key
 from runfold.features.freshness import keys as freshness_keys

@@ -43,9 +43,8 @@ _canonical = json.Encoder(order="sorted").encode
 
 def read_inventory(arrival: Arrival) -> None:
     if arrival.run is not None and (facet := arrival.run_facet("runfold_inventory")) is not None:
-        arrival.run.inventory_kinds = add_inventory(
-            arrival.facts, arrival.run_id, facet, arrival.meaning.at, arrival.meaning.tally
-        )
+        meaning = arrival.meaning
+        arrival.run.inventory_kinds = add_inventory(arrival.facts, arrival.run_id, facet, meaning.at, meaning.tally)
 
 
 def add_inventory(facts: Facts, run_id: str, facet: InventoryFacet, at: int, tally: Tally) -> tuple[str, ...]:

@@ -116,9 +116,8 @@ def _read_job_event(arrival: Arrival, fact: JobFact, facets: wire.JobFacets) -> 
         listed = (name for name, use in inputs.items() if not use.implied)
         edges, version = (tuple(sorted(listed)), tuple(sorted(outputs))), code_version(fact.code)
         fact.edges = (at, edges)
-        facts.append(
-            (DECLARATIONS, job + SEPARATOR + version_of(*edges, version), Declaration(edges, version, (at, at)))
-        )
+        key = job + SEPARATOR + version_of(*edges, version)
+        facts.append((DECLARATIONS, key, Declaration(edges, version, (at, at))))
     rename = facets.runfold_rename
     if rename and rename.deleted:
         fact.rename_deleted = (at, None)

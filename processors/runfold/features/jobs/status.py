@@ -192,8 +192,8 @@ async def was_not_run(read: Reader, job: str) -> bool:
     failed = await load_run(read, workflow.open_failure.run_id if workflow and workflow.open_failure else None)
     if failed is None or (run.completed is not None and run.first_seen_at > failed.first_seen_at):
         return False
-    timed_out = run.ended_at is None and holds(failed.reported("skipped_tasks") or (), task_id)
-    return timed_out or holds(failed.reported("unstarted_tasks") or (), task_id)
+    timed_out = run.ended_at is None and failed.lists("skipped_tasks", task_id)
+    return timed_out or failed.lists("unstarted_tasks", task_id)
 
 
 async def current_producers(read: Reader, dataset: str) -> dict[str, JobStatus]:
@@ -226,7 +226,7 @@ def _changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int) -
 
 
 async def derive_jobs(round_: Round) -> None:
-    round_.mark_dirty(await round_.dependents(job_keys.DIRTY_TASKS, round_.take(job_keys.DIRTY_TASKS)))
+    await round_.mark_dependents(job_keys.DIRTY_TASKS, round_.take(job_keys.DIRTY_TASKS))
     regrouped = round_.dirty[dataset_keys.DIRTY_GROUP]
     edges = (index + name for index in (job_keys.CONSUMERS, job_keys.PRODUCERS) for name in regrouped)
     round_.dirty[job_keys.DIRTY_JOB].update(*await round_.read.members_of_each(edges))
@@ -241,4 +241,4 @@ async def derive_jobs(round_: Round) -> None:
             restated.append(job)
         if before.retired != after.retired:
             round_.follow_ups.append(job_keys.DIRTY_RETIREMENT + job)
-    round_.mark_dirty(await round_.dependents(job_keys.DIRTY_JOB, restated))
+    await round_.mark_dependents(job_keys.DIRTY_JOB, restated)

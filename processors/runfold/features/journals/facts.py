@@ -21,10 +21,6 @@ class JournalPage(Stored):
     version: Latest[str] = None
 
 
-def page_key(execution: str, attempt: int, seq: int) -> str:
-    return join(execution, str(attempt), str(seq // PAGE_SIZE))
-
-
 def merge_pages(a: JournalPage, b: JournalPage) -> JournalPage:
     return JournalPage(unite(a.entries, b.entries, later), latest(a.version, b.version))
 
@@ -51,9 +47,9 @@ def read_journal(arrival: Arrival) -> None:
     tally.add_details(page_count, page_count * (len(execution) + len(facet.version or "")))
     pages = {} if facet.entries else {0: JournalPage({}, version)}
     for entry in facet.entries or ():
-        page = pages.setdefault(entry.seq - entry.seq % PAGE_SIZE, JournalPage({}, version))
+        page = pages.setdefault(entry.seq // PAGE_SIZE, JournalPage({}, version))
         step = (at, (entry.step, entry.activity))
         page.entries[entry.seq] = later(page.entries.get(entry.seq, step), step)
     attempt = 1 if facet.attempt is None else facet.attempt
-    facts += [(JOURNAL_PAGES, page_key(execution, attempt, seq), page) for seq, page in pages.items()]
+    facts += [(JOURNAL_PAGES, join(execution, str(attempt), str(number)), page) for number, page in pages.items()]
     arrival.run.journals = (execution,)

@@ -39,9 +39,8 @@ class Replay:
 async def replay(read: Reader, execution: str) -> Replay | None:
     versions: dict[int, Latest[str]] = {}
     steps: dict[int, dict[int, tuple[int, Step]]] = {}
-    for key, page in (
-        await read.many(JOURNAL_PAGES, await read.members(journal_keys.JOURNAL_PAGES + execution))
-    ).items():
+    keys = await read.members(journal_keys.JOURNAL_PAGES + execution)
+    for key, page in (await read.many(JOURNAL_PAGES, keys)).items():
         attempt = int(split(key)[1])
         versions[attempt] = latest(versions.get(attempt), page.version)
         steps.setdefault(attempt, {}).update(page.entries)

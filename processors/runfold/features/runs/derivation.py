@@ -10,6 +10,7 @@ from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
+from runfold.features.runs.family import load_run, load_runs
 from runfold.features.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of, silent_from
 from runfold.features.runs.status import RUN_STATUS, RunStatus, Verdict
 
@@ -51,10 +52,8 @@ class RunDerivation:
 
     async def _follow_executions(self) -> None:
         dirty = self._round.dirty
-        executions = (
-            run_keys.RUNS_OF_EXECUTION + execution for execution in self._round.take(run_keys.DIRTY_EXECUTION)
-        )
-        for peers in await self._read.members_of_each(executions):
+        executions = self._round.take(run_keys.DIRTY_EXECUTION)
+        for peers in await self._read.members_of_each(run_keys.RUNS_OF_EXECUTION + one for one in executions):
             if len(peers) > 1 or dirty[run_keys.DIRTY_CHILDREN].isdisjoint(peers):
                 dirty[run_keys.DIRTY_FAMILY].update(peers)
 
@@ -64,10 +63,8 @@ class RunDerivation:
         moved = await family.with_descendants(read, round_.take(run_keys.DIRTY_FAMILY), family.DEEPEST + 1)
         self._moved |= moved
         for kind in (job_keys.DIRTY_TYPE, job_keys.DIRTY_RETIREMENT):
-            round_.mark_dirty(await round_.dependents(kind, round_.take(kind)))
-        round_.mark_dirty(
-            await round_.dependents(run_keys.DIRTY_STANDING, round_.take(run_keys.DIRTY_STANDING) | moved)
-        )
+            await round_.mark_dependents(kind, round_.take(kind))
+        await round_.mark_dependents(run_keys.DIRTY_STANDING, round_.take(run_keys.DIRTY_STANDING) | moved)
         pending = round_.take(run_keys.DIRTY_RUN).union(
             moved,
             await family.child_ids(read, round_.take(run_keys.DIRTY_CHILDREN)),
@@ -79,7 +76,7 @@ class RunDerivation:
         return pending
 
     async def _derive(self, run_id: str) -> None:
-        read, run = self._read, await family.load_run(self._read, run_id)
+        read, run = self._read, await load_run(self._read, run_id)
         old = await read.get(RUN_STATUS, run_id) or _NOTHING
         new, asked = (_NOTHING, []) if run is None else await self._status(run_id, run, old)
         if new != old:
@@ -141,7 +138,7 @@ class RunDerivation:
         for member_id, member in ({run_id: run} | await family.runs_above(read, run_id, run)).items():
             peers = {member_id: member}
             if member.reported("execution") is not None:
-                peers = await family.load_runs(read, await family.sharing_tasks(read, member_id))
+                peers = await load_runs(read, await family.sharing_tasks(read, member_id))
                 if member_id == run_id:
                     self._related.update(peers)
             for peer in peers.values():
@@ -149,18 +146,14 @@ class RunDerivation:
                     self._round.mark_dirty(dirtied_by_claims(peer))
 
     async def _announce(self, run_id: str, old: RunStatus) -> None:
-        read, now = self._read, self._round.clock.now
+        read, now, changes = self._read, self._round.clock.now, self._round.changes
         new = read.known(RUN_STATUS)[run_id] or _NOTHING
-        if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (
-            run := await family.load_run(read, run_id)
-        ) is None:
+        if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (run := await load_run(read, run_id)) is None:
             return
         if _outcome(old) != _outcome(new) and not run.hidden:
             outcome = _outcome(new) or PLAIN_OUTCOMES.get(run.state, "failed")
             at = run.updated_at if _outcome(old) is None and run.ended_at is not None else now
-            self._round.changes.append(run_change("run.outcome", run_id, run.job_ref, _outcome(old), outcome, at))
+            changes.append(run_change("run.outcome", run_id, run.job_ref, _outcome(old), outcome, at))
         if old.silent != new.silent:
             deadline = await silent_from(read, run_id, run, self._round.policies, now) if new.silent else None
-            self._round.changes.append(
-                run_change("run.silent", run_id, run.job_ref, old.silent, new.silent, deadline or now)
-            )
+            changes.append(run_change("run.silent", run_id, run.job_ref, old.silent, new.silent, deadline or now))

@@ -4,7 +4,7 @@ from typing import Any, Final, TypeAlias
 
 from msgspec.structs import replace
 
-from runfold.engine.merging import Latest, Span, Stored, later, latest, union, unite, widen
+from runfold.engine.merging import Latest, Span, Stored, holds, later, latest, union, unite, widen
 from runfold.events.meaning import ECHO, HIDDEN, SCAN, WORKFLOW, Manner, Report
 from runfold.features.datasets.facts import Use, merge_uses
 from runfold.features.runs.code import Code, merge_code
@@ -175,6 +175,9 @@ class RunFact(Stored):
             if (value := getattr(reports[rank][1], field)) is not None:
                 return value
         return None
+
+    def lists(self, field: str, task_id: str) -> bool:
+        return holds(self.reported(field) or (), task_id)
 
     def reported_at(self, field: str) -> int | None:
         given = (self.reports[rank] for rank in sorted(self.reports))

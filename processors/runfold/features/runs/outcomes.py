@@ -1,7 +1,7 @@
 """What a person should take from a run's events, given those of its parent, its other tries and its tasks."""
 
 from runfold.config.policies import Policies
-from runfold.engine.merging import holds, value_of
+from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader
 from runfold.features.jobs.facts import JOB_FACTS
 from runfold.features.runs import family
@@ -18,10 +18,6 @@ PLAIN_OUTCOMES = {"NEW": "new", "RUNNING": "running", "COMPLETED": "succeeded", 
 _MISSED_WINDOWS = 3
 
 
-def _lists(run: RunFact, field: str, task_id: str) -> bool:
-    return holds(run.reported(field) or (), task_id)
-
-
 def _unmapped_task_id(run: RunFact) -> str | None:
     """A workflow reports one state for all of a mapped task's runs, which decides nothing for any of them."""
     task_id: str | None = run.reported("task_id") if run.map_index < 0 else None
@@ -35,7 +31,7 @@ async def is_skipped(read: Reader, run: RunFact) -> bool:
         return True
     task_id = _unmapped_task_id(run)
     parent = None if task_id is None else await family.load_run(read, run.task_of)
-    return parent is not None and _lists(parent, "skipped_tasks", task_id or "")
+    return parent is not None and parent.lists("skipped_tasks", task_id or "")
 
 
 async def _reported_outcome(read: Reader, run: RunFact) -> str | None:
@@ -47,9 +43,9 @@ async def _reported_outcome(read: Reader, run: RunFact) -> str | None:
     at, latest = max(((at, key) for key, at in times.items()), default=(None, ""))
     if at is None or at < run.first_seen_at:
         return None
-    if _lists(parents[latest], "succeeded_tasks", task_id):
+    if parents[latest].lists("succeeded_tasks", task_id):
         return "overridden"
-    return "failed" if _lists(parents[latest], "failed_tasks", task_id) else None
+    return "failed" if parents[latest].lists("failed_tasks", task_id) else None
 
 
 async def will_retry(read: Reader, run: RunFact, siblings: list[family.Try]) -> bool:

@@ -1,8 +1,8 @@
 """What is derived for a run. Most have nothing, and so no record."""
 
-from runfold.engine.clock import Alarm
 from runfold.engine.keys import DEADLINES, DEPENDENTS
 from runfold.engine.merging import Stored
+from runfold.engine.rounds import Alarm
 from runfold.engine.tables import Entries, Table
 from runfold.features.inventories import keys as inventory_keys
 from runfold.features.runs import keys as run_keys

@@ -1,4 +1,4 @@
-"""How a run is indexed, what it marks dirty and what it announces."""
+"""How a run is indexed, what it dirties and what it announces."""
 
 from msgspec.structs import replace
 

@@ -15,19 +15,9 @@ from runfold.views import ChangeFilter, ChangeType, DatasetChange, RunOutcome, R
 
 _SHORTEST_KEY_BYTES = 24
 _USUAL_LEVELS = ("ok", "unknown", "info", "warning", "critical")
-# Silence is announced by `run.silent`, as `true`.
-_OUTCOMES = [
-    outcome for outcome in get_args(RunOutcome) if outcome != "silent" and outcome.upper() not in get_args(RunState)
-]
-_STATES = (
-    *get_args(RunState),
-    *_OUTCOMES,
-    "true",
-    "false",
-    *get_args(Verdict),
-    *get_args(DatasetChange),
-    *_USUAL_LEVELS,
-)
+_SILENCES = ("true", "false")  # `run.silent` announces these, and no outcome is announced as `silent`.
+_OUTCOMES = [one for one in get_args(RunOutcome) if one != "silent" and one.upper() not in get_args(RunState)]
+_STATES = (*get_args(RunState), *_OUTCOMES, *_SILENCES, *get_args(Verdict), *get_args(DatasetChange), *_USUAL_LEVELS)
 _TYPES_WITH_OWN_WORDS = {"dataset.late", "dataset.quality", "job.version"}
 
 

@@ -87,7 +87,7 @@ class _Show:
 
     def play(self, paths: list[str], intake: "PacedIntake") -> None:
         from runfold.interfaces.demo import day
-        from runfold.interfaces.demo.delivery import deliver, disordered
+        from runfold.interfaces.demo.pacing import deliver, disordered
         from runfold.pipeline import wall_clock
         from runfold.pipeline.derive import settle
 

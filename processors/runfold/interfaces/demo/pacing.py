@@ -2,10 +2,12 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from random import Random
 
 from runfold.errors import Unavailable
+from runfold.events.limits import batches
 from runfold.interfaces.demo.sandbox import Sandbox
 from runfold.operations.intake import Intake, open_intake
 from runfold.pipeline.batch import Incoming
@@ -16,6 +18,8 @@ _UNREAD_BYTES = 2_400_000
 """Under half of what the broker keeps, since a key can be nearly as long as its event."""
 _RECORD_OVERHEAD = 100
 _POLL_SECONDS = 0.005
+_DUPLICATES = 0.1
+_SHUFFLED_BYTES = 32 << 20
 
 
 @contextmanager
@@ -37,7 +41,7 @@ class PacedIntake:
         self._turn = threading.RLock()
 
     def submit(self, events: Sequence[Incoming]) -> list[str | None]:
-        return [reason for batch in batches(events, BATCH_BYTES) for reason in self._submit_batch(batch)]
+        return [reason for batch in batches(events, _size, BATCH_BYTES) for reason in self._submit_batch(batch)]
 
     def check(self) -> None:
         self._to_topic.check()
@@ -68,14 +72,20 @@ def _size(event: Incoming) -> int:
     return len(event.payload or b"") + _RECORD_OVERHEAD
 
 
-def batches(events: Iterable[Incoming], most_bytes: int) -> Iterator[list[Incoming]]:
-    batch: list[Incoming] = []
-    size = 0
-    for event in events:
-        if batch and size + _size(event) > most_bytes:
-            yield batch
-            batch, size = [], 0
-        batch.append(event)
-        size += _size(event)
-    if batch:
-        yield batch
+def disordered(events: Iterable[Incoming], random: Random) -> Iterator[Incoming]:
+    """As a careless network would deliver them. A batch at a time, so that a file of any size fits in memory."""
+    for batch in batches(events, _size, _SHUFFLED_BYTES):
+        batch += [event for event in batch if random.random() < _DUPLICATES]
+        random.shuffle(batch)
+        yield from batch
+
+
+def deliver(intake: PacedIntake, events: Iterable[Incoming], meanwhile: Callable[[], None]) -> None:
+    """Return once the workers have folded them all. `meanwhile` is called to pass a moment, and may raise."""
+    for batch in batches(events, _size, BATCH_BYTES):
+        try:
+            intake.submit(batch)
+        finally:
+            meanwhile()  # After Ctrl-C this raises the interruption in place of the intake's refusal.
+    while intake.unread_bytes():
+        meanwhile()

@@ -62,7 +62,7 @@ class Backend:
         Queries(self.store).jobs(limit=1)
 
     def catch_up(self, patience: float = _SETTLING_SECONDS) -> None:
-        """With no broker, derive what the events acknowledged so far have marked."""
+        """With no broker, derive what the events acknowledged so far have made dirty."""
         if self.upkeep and backlog(self.store).dirty_keys:
             with suppress(Unavailable):  # A full Redis takes no derivation, but can still be read.
                 settle(self.store, patience=patience)

@@ -86,8 +86,6 @@ def _running(
 
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    if not 0 <= port <= 65_535:
-        raise InvalidInput("--port must be from 0 to 65535")
     try:
         listener = socket.create_server((host, port), family=family, backlog=2_048)
     except OSError as error:

@@ -20,7 +20,7 @@ from runfold.storage.redis.announced import Announced, keep_as_announced
 from runfold.storage.redis.committing import commit_facts
 from runfold.storage.redis.upgrades import Turn
 
-_MARKS_A_ROUND = 4_000
+_KEYS_A_ROUND = 4_000
 """Fewer than a worker's, so that the progress moves, and a busy machine ends each round in time."""
 _BUSY_PAUSE_SECONDS = 0.05
 
@@ -103,7 +103,7 @@ def _derive(turn: Turn, progress: Progress, step: str, runs_only: bool = False) 
     done, at_first = 0, backlog(turn.staged).dirty_keys
     while (waiting := backlog(turn.staged).dirty_keys) and not (runs_only and done >= at_first):
         progress.report(step, done, at_first if runs_only else done + waiting)
-        if taken := derive(turn.staged, most=_MARKS_A_ROUND, through=RUNS_FEATURE if runs_only else FEATURES[-1]):
+        if taken := derive(turn.staged, most=_KEYS_A_ROUND, through=RUNS_FEATURE if runs_only else FEATURES[-1]):
             done += taken
         else:  # A process that was killed still has the lease of its round.
             time.sleep(_BUSY_PAUSE_SECONDS)

@@ -1,31 +1,29 @@
 """The Kafka key that OpenLineage's own clients give an event."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec import DecodeError, Struct, json
 
 from runfold.events.decoding import as_strict_json
-
-Facets = TypeVar("Facets")
 
 
 class _Facets(Struct, gc=False):
     parent: Any = None
 
 
-class _Entity(Struct, Generic[Facets], gc=False):
+class _Entity(Struct, gc=False):
     namespace: Any = None
     name: Any = None
-    facets: Facets | None = None
+    facets: _Facets | None = None
 
 
-class _Event(Struct, Generic[Facets], gc=False):
-    run: _Entity[Facets] | None = None
-    job: _Entity[Facets] | None = None
-    dataset: _Entity[Facets] | None = None
+class _Event(Struct, gc=False):
+    run: _Entity | None = None
+    job: _Entity | None = None
+    dataset: _Entity | None = None
 
 
-_decode = json.Decoder(_Event[_Facets]).decode
+_decode = json.Decoder(_Event).decode
 
 
 def key_of(payload: bytes) -> str | None:
@@ -45,7 +43,7 @@ def key_of(payload: bytes) -> str | None:
     return "run:" + (_ancestor(event.run) or _ancestor(job) or f"{job.namespace}/{job.name}")
 
 
-def _ancestor(entity: _Entity[_Facets]) -> str | None:
+def _ancestor(entity: _Entity) -> str | None:
     match entity.facets and entity.facets.parent:
         case {"root": {"job": {"namespace": str(namespace), "name": str(name)}}}:
             return f"{namespace}/{name}"

@@ -98,12 +98,8 @@ class Cluster:
 
     def _create(self, name: str) -> None:
         wanted = NewTopic(name, PARTITIONS, config={"cleanup.policy": "delete"})
-        with self._asking(name):
-            try:
-                self._admin.create_topics([wanted], request_timeout=_NEW_TOPIC_SECONDS)[name].result()
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise
+        with self._asking(name, ignoring=KafkaError.TOPIC_ALREADY_EXISTS):
+            self._admin.create_topics([wanted], request_timeout=_NEW_TOPIC_SECONDS)[name].result()
 
     def starts(self, topic: Topic) -> dict[int, int]:
         return self._offsets(topic, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
@@ -124,14 +120,10 @@ class Cluster:
         """None if the broker cannot tell."""
         if self._mock_id:
             return None
-        with self._asking():
-            try:
-                answers = self._admin.describe_consumer_groups([group], request_timeout=_REQUEST_SECONDS)
-                return list(answers[group].result().members)
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND:
-                    raise
-                return []
+        with self._asking(ignoring=KafkaError.GROUP_ID_NOT_FOUND):
+            answers = self._admin.describe_consumer_groups([group], request_timeout=_REQUEST_SECONDS)
+            return list(answers[group].result().members)
+        return []
 
     def unavailable(self, error: KafkaError, topic: str | None = None) -> Unavailable:
         """One line that names the setting to look at."""
@@ -152,10 +144,11 @@ class Cluster:
         return kind(" ".join(settings.without_secrets(message).split()))
 
     @contextmanager
-    def _asking(self, topic: str | None = None) -> Iterator[None]:
+    def _asking(self, topic: str | None = None, ignoring: int | None = None) -> Iterator[None]:
         try:
             yield
         except KafkaException as error:
-            raise self.unavailable(error.args[0], topic) from None
+            if error.args[0].code() != ignoring:
+                raise self.unavailable(error.args[0], topic) from None
         self._admin.poll(0)  # Its logs wait in a queue until this is called.
         self._last_failure.clear()

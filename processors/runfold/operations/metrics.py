@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.core import Metric as Family
 from prometheus_client.registry import Collector
@@ -80,12 +80,16 @@ METRICS = (
 
 
 class _Scrape(Collector):
-    def __init__(self, found: Status | None) -> None:
-        self._found = found
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def collect(self) -> Iterator[Family]:
+        try:
+            found = status(self._store)
+        except Unavailable:
+            found = None
         for metric in METRICS:
-            if (value := metric.read(self._found)) is None:
+            if (value := metric.read(found)) is None:
                 continue
             kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
             family = kind(metric.name, metric.meaning, labels=[metric.label] if metric.label else [])
@@ -99,11 +103,4 @@ class _Scrape(Collector):
 
 def render(store: Store) -> bytes:
     """The text for a /metrics route. It answers while Redis or Kafka is away too."""
-    try:
-        found = status(store)
-    except Unavailable:
-        found = None
-    registry = CollectorRegistry()
-    registry.register(_Scrape(found))
-    ProcessCollector(registry=registry)
-    return generate_latest(registry)
+    return generate_latest(_Scrape(store)) + generate_latest(PROCESS_COLLECTOR)

@@ -3,16 +3,14 @@
 import logging
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from runfold.config.policies import Policies, parse_policies
-from runfold.engine.index_queries import Query
 from runfold.engine.reading import Reader
 from runfold.engine.rounds import Clock, Round
-from runfold.engine.tables import Table
 from runfold.errors import RunfoldError, Unavailable
 from runfold.features.feature import Feature
 from runfold.features.registry import FEATURES
@@ -90,8 +88,8 @@ def derive(
         if set_aside:
             log.error("Deriving %s keeps failing, so it is set aside", _named(set_aside.decode()))
         if dirty_keys:
-            claimed = _ClaimedRound(lease, parse_policies(policies.decode()), derived_to)
-            claimed.run([dirty_key.decode() for dirty_key in dirty_keys], through)
+            clock = Clock(wall_clock.now(), derived_to)
+            _run_round(lease, [key.decode() for key in dirty_keys], parse_policies(policies.decode()), clock, through)
     except Superseded:
         return None
     except BaseException:
@@ -119,51 +117,43 @@ async def run_stages(round_: Round, dirty: Sequence[str], through: Feature) -> N
         round_.follow_ups += [kind + key for kind, keys in round_.dirty.items() for key in keys]
 
 
-class _ClaimedRound:
-    def __init__(self, lease: Lease, policies: Policies, watermark: int | None) -> None:
-        self._store, self._lease = lease.store, lease
-        self._policies, self._clock = policies, Clock(wall_clock.now(), watermark)
-        self._give_up_at = time.process_time() + _LEASES_A_ROUND * lease.term_ms / 1000
-        """In CPU time, so that a busy machine does not count against the dirty keys."""
+def _run_round(lease: Lease, dirty_keys: list[str], policies: Policies, clock: Clock, through: Feature) -> None:
+    # In CPU time, so that a busy machine does not count against the dirty keys.
+    give_up_at = time.process_time() + _LEASES_A_ROUND * lease.term_ms / 1000
 
-    def run(self, dirty_keys: list[str], through: Feature) -> None:
-        try:
-            with self._lease.renewing(as_long_as=self._has_time):
-                self._derive(dirty_keys, through).send(self._store, round_token=self._lease.token)
-        except RunfoldError:
-            raise
-        except Exception as error:
-            traceback.clear_frames(error.__traceback__)  # They may hold all the memory that there is.
-            if len(dirty_keys) == 1:
-                log.exception("Deriving %s failed", _named(dirty_keys[0]))
-            else:
-                log.warning("Deriving %d views failed with %s", len(dirty_keys), type(error).__name__)
-            self._lease.give_up()
-
-    def _has_time(self) -> bool:
-        return time.process_time() < self._give_up_at
-
-    def _derive(self, dirty_keys: list[str], through: Feature) -> Commit:
-        read = Reader(self._fetch)
-        derivation = Round(read, self._policies, self._clock)
-        read.run(run_stages(derivation, dirty_keys, through))
-        commit = Commit()
-        for table, replaced in read.replaced.items():
-            current = read.known(table)
-            while replaced:  # Emptied on the way, to make room for the commit.
-                key, old = replaced.popitem()
-                if (new := current.pop(key)) != old:
-                    commit.write(table, key, old, new)
-        for change in derivation.changes:
-            commit.announce(change)
-        commit.dirty_keys.update(derivation.follow_ups)
-        return commit
-
-    def _fetch(
-        self, wanted: Mapping[Table[Any], Sequence[str]], queries: Sequence[Query]
-    ) -> tuple[list[list[Any]], list[Any]]:
-        if self._lease.is_lost:
+    def fetch_in_time(*questions: Any) -> Any:
+        if lease.is_lost:
             raise Superseded
-        if not self._has_time():
+        if time.process_time() > give_up_at:
             raise TimeoutError("The round ran out of time")
-        return fetch(self._store, wanted, queries)
+        return fetch(lease.store, *questions)
+
+    try:
+        with lease.renewing(as_long_as=lambda: time.process_time() < give_up_at):
+            _work_out(Round(Reader(fetch_in_time), policies, clock), dirty_keys, through).send(
+                lease.store, round_token=lease.token
+            )
+    except RunfoldError:
+        raise
+    except Exception as error:
+        traceback.clear_frames(error.__traceback__)  # They may hold all the memory that there is.
+        if len(dirty_keys) == 1:
+            log.exception("Deriving %s failed", _named(dirty_keys[0]))
+        else:
+            log.warning("Deriving %d views failed with %s", len(dirty_keys), type(error).__name__)
+        lease.give_up()
+
+
+def _work_out(round_: Round, dirty_keys: list[str], through: Feature) -> Commit:
+    read, commit = round_.read, Commit()
+    read.run(run_stages(round_, dirty_keys, through))
+    for table, replaced in read.replaced.items():
+        current = read.known(table)
+        while replaced:  # Emptied on the way, to make room for the commit.
+            key, old = replaced.popitem()
+            if (new := current.pop(key)) != old:
+                commit.write(table, key, old, new)
+    for change in round_.changes:
+        commit.announce(change)
+    commit.dirty_keys.update(round_.follow_ups)
+    return commit

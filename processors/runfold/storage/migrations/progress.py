@@ -22,7 +22,7 @@ class Progress:
     def __init__(self, new_format: int, stop: threading.Event | None) -> None:
         self._format, self._stop = new_format, stop
         self._bar = progress.Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
-        self._task: progress.TaskID | None = None
+        self._task = self._bar.add_task("", visible=False)
         self._step, self._logged_at = "", 0.0
 
     def __enter__(self) -> Self:
@@ -42,9 +42,8 @@ class Progress:
         if self._stop is not None and self._stop.is_set():
             raise Unavailable("Stopped before the store was upgraded")
         text, is_new = f"Upgrading the store to format {self._format}: {step}", step != self._step
-        if self._task is None or is_new:
-            if self._task is not None:
-                self._bar.remove_task(self._task)
+        if is_new:
+            self._bar.remove_task(self._task)
             self._task, self._step = self._bar.add_task(text, total=total), step
         self._bar.update(self._task, completed=done, total=total)
         if self._bar.disable and (is_new or time.monotonic() - self._logged_at > _LOG_EVERY_SECONDS):

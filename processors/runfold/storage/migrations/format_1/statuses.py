@@ -26,7 +26,8 @@ _DIRTY_SETS = "dirty", "claimed"
 KEYS = _RUNS, _JOBS, _DATASETS, _VERDICTS, *_DIRTY_SETS
 
 _PAGE = 500
-_OUTCOMES = {"COMPLETED": "succeeded", "FAILED": "failed", "ABORTED": "aborted"}
+_OUTCOMES = {"COMPLETED": "succeeded", "FAILED": "failed", "ABORTED": "aborted", "RUNNING": "running", "NEW": "new"}
+"""A round that read a run just before it ended left a snapshot that had not."""
 
 
 def alarms(turn: Turn) -> Iterator[Announced]:

@@ -6,10 +6,10 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import psutil
-from runfold.rules.indexes import DEADLINES
 
 from benchmarks.lab import WrongResult, check_views, expect, redis_cpu, running, say, wait_for
 from benchmarks.marks import read_mark
+from runfold.engine.keys import DEADLINES
 from runfold.kafka.cluster import Cluster
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, derive

@@ -9,11 +9,13 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Hasha
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
-from runfold.engine.index_queries import Count, Members, Newest, Oldest, Overlay, Query, Scored
+from runfold.engine.index_queries import Count, Members, Newest, Oldest, Overlay, Query
 from runfold.engine.tables import FactTable, Record, Table
 
 Result = TypeVar("Result")
 Rule: TypeAlias = Coroutine[Any, Any, Result]
+Scored: TypeAlias = tuple[int, str]
+"""An index's entry: its score and its member."""
 
 _LARGEST_PAGE = 1_000
 _MOST_AT_ONCE = 1_000
@@ -171,8 +173,7 @@ class Reader:
         return await self._ask([Members(key, prefix, limit=limit) for key in keys])
 
     async def newest(self, key: str, limit: int) -> list[Scored]:
-        answer: list[Scored] = (await self._ask([Newest(key, limit)]))[0]
-        return answer
+        return (await self.newest_of_each([key], limit))[0]
 
     async def newest_of_each(self, keys: Iterable[str], limit: int) -> Sequence[list[Scored]]:
         return await self._ask([Newest(key, limit) for key in keys])

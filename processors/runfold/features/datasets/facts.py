@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Final
 
-from runfold.engine.merging import Key, Latest, Merge, Stored, Value, later, latest, newest, unite, value_of
+from runfold.engine.merging import Key, Latest, Merge, Stored, Value, later, latest, newest, unite
 from runfold.engine.reading import Reader
 from runfold.engine.tables import Entries, FactTable
 from runfold.features.datasets import keys as dataset_keys
@@ -165,13 +165,18 @@ async def listed_inputs(read: Reader, inputs: dict[str, Use]) -> tuple[dict[str,
     return kept, [name for name in implied if name not in listed]
 
 
-def is_view(fact: DatasetFact) -> bool:
-    return bool(value_of(fact.is_view))
+def partition_key(dataset: str, partition: str) -> str:
+    return dataset + SEPARATOR + partition
+
+
+def split_partition_key(key: str) -> tuple[str, str]:
+    namespace, name, partition = key.split(SEPARATOR, 2)
+    return namespace + SEPARATOR + name, partition
 
 
 def _partition_entries(key: str, _: bool) -> Entries:
-    namespace, name, partition = key.split(SEPARATOR, 2)
-    return {(f"{dataset_keys.PARTITIONS}{namespace}{SEPARATOR}{name}", partition): 0}
+    dataset, partition = split_partition_key(key)
+    return {(dataset_keys.PARTITIONS + dataset, partition): 0}
 
 
 PARTITION_FACTS = FactTable("partition", bool, _partition_entries, merge=max)

@@ -16,12 +16,10 @@ class WhichEvents(Parameters, kw_only=True):
     until: Annotated[Time, about("Only with an eventTime before this RFC 3339 time.", "Time")] = None
 
 
-status = Query("status", NoParameters, Status, "The workers, their lag and the store.")
-reject_list = Query("rejects", Paged, Page[Reject], "Newest first.")
 export = Query("export", Judged, bytes, "Every view as JSON Lines. It streams, so each source has a method for it.")
 events = Query("events", WhichEvents, bytes, "Archived events as JSON Lines. It streams too.")
 
 
 class DeploymentQueries:
-    rejects = reject_list
-    status = status
+    rejects = Query("rejects", Paged, Page[Reject], "Newest first.")
+    status = Query("status", NoParameters, Status, "The workers, their lag and the store.")

@@ -13,14 +13,8 @@ from runfold.names import digest
 
 
 def _step(piece: plans.Piece) -> Step:
-    return Step.model_validate(
-        {
-            "job": None if piece.job is None else name_of(piece.job),
-            "dataset": name_of(piece.dataset),
-            "partition": piece.partition,
-            "reasons": sorted(piece.reasons),
-        }
-    )
+    job = None if piece.job is None else name_of(piece.job)
+    return Step(job=job, dataset=name_of(piece.dataset), partition=piece.partition, reasons=sorted(piece.reasons))
 
 
 async def plan_view(context: Context, name: str) -> Plan:

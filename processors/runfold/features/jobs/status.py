@@ -1,22 +1,22 @@
 """What is derived for a job: its current edges, its version, its open failure and the run that its snapshot shows."""
 
-from runfold.engine import keys as engine_keys
 from runfold.engine.changes import Change, named_change
-from runfold.engine.index_queries import Scored
+from runfold.engine.keys import DEPENDENTS
 from runfold.engine.merging import Stored, holds
-from runfold.engine.reading import Reader, pages_newest_first
+from runfold.engine.reading import Reader, Scored, pages_newest_first
+from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
 from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import canonical_names
 from runfold.features.datasets.facts import listed_inputs
 from runfold.features.jobs import keys as job_keys
-from runfold.features.jobs.facts import JOB_FACTS, JobFact
+from runfold.features.jobs.facts import JOB_FACTS, JobFact, version_of
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.code import code_version, dated_code_version, without_withdrawn
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.family import defining_siblings, load_run, load_runs
 from runfold.features.runs.outcomes import is_skipped, outcome_of
-from runfold.names import SEPARATOR, digest, split
+from runfold.names import split
 
 
 class Snapshot(Stored):
@@ -57,10 +57,9 @@ def _entries(job: str, status: JobStatus) -> Entries:
     # A job that is not current keeps its edges here, so that a new alias still finds it; walks leave it out.
     entries = {(job_keys.CONSUMERS + name, job): 0 for name in status.inputs}
     entries |= {(job_keys.PRODUCERS + name, job): 0 for name in status.outputs}
-    entries |= {(engine_keys.DEPENDENTS + dependency, job_keys.DIRTY_JOB + job): 0 for dependency in status.depends}
-    entries[
-        job_keys.HIDDEN_JOBS if status.hidden else job_keys.RETIRED_JOBS if status.retired else job_keys.JOBS, job
-    ] = 0
+    entries |= {(DEPENDENTS + dependency, job_keys.DIRTY_JOB + job): 0 for dependency in status.depends}
+    listed = job_keys.HIDDEN_JOBS if status.hidden else job_keys.RETIRED_JOBS if status.retired else job_keys.JOBS
+    entries[listed, job] = 0
     if status.is_workflow:
         entries[job_keys.WORKFLOWS, job] = 0
     if status.open_failure is not None and status.is_current:
@@ -71,6 +70,7 @@ def _entries(job: str, status: JobStatus) -> Entries:
 
 JOB_STATUS = Table("job-status", JobStatus, _entries)
 _UNDECLARED = JobFact()
+_NO_JOB = JobStatus("")
 INDEXES_READ = (
     run_keys.RUNS_OF_JOB,
     run_keys.WORKFLOW_RUNS,
@@ -81,11 +81,6 @@ INDEXES_READ = (
     run_keys.OTHER_SUCCESSES,
     run_keys.FAILURES,
 )
-
-
-def version_of(inputs: tuple[str, ...], outputs: tuple[str, ...], code: str | None) -> str:
-    counts = f"{len(inputs)} {len(outputs)}"
-    return digest(SEPARATOR.join([counts, *inputs, *outputs, *(() if code is None else [code])]))
 
 
 def newest_of(*entries: Scored | None) -> Scored | None:
@@ -197,8 +192,8 @@ async def was_not_run(read: Reader, job: str) -> bool:
     failed = await load_run(read, workflow.open_failure.run_id if workflow and workflow.open_failure else None)
     if failed is None or (run.completed is not None and run.first_seen_at > failed.first_seen_at):
         return False
-    timed_out = run.ended_at is None and holds(failed.reported("skipped_tasks") or (), task_id)
-    return timed_out or holds(failed.reported("unstarted_tasks") or (), task_id)
+    timed_out = run.ended_at is None and failed.lists("skipped_tasks", task_id)
+    return timed_out or failed.lists("unstarted_tasks", task_id)
 
 
 async def current_producers(read: Reader, dataset: str) -> dict[str, JobStatus]:
@@ -216,15 +211,34 @@ def _failed_run(status: JobStatus | None) -> str | None:
     return None if status is None or status.open_failure is None else status.open_failure.run_id
 
 
-def job_changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int) -> list[Change]:
+def _changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int) -> list[Change]:
     changes = []
     was, version = old and old.version, new and new.version
     if was != version:
         changes.append(named_change("job.version", job, was, version, now))
-    before, outcome = _announced_snapshot(old), _announced_snapshot(new)
-    if before != outcome:
-        at = new.snapshot.ended_at if new and new.snapshot and outcome else now
-        changes.append(named_change("workflow.snapshot", job, before, outcome, at))
+    before, after = _announced_snapshot(old), _announced_snapshot(new)
+    if before != after:
+        at = new.snapshot.ended_at if new and new.snapshot and after else now
+        changes.append(named_change("workflow.snapshot", job, before, after, at))
     if _failed_run(old) != _failed_run(new):
         changes.append(named_change("job.failure", job, _failed_run(old), _failed_run(new), now))
     return changes
+
+
+async def derive_jobs(round_: Round) -> None:
+    await round_.mark_dependents(job_keys.DIRTY_TASKS, round_.take(job_keys.DIRTY_TASKS))
+    regrouped = round_.dirty[dataset_keys.DIRTY_GROUP]
+    edges = (index + name for index in (job_keys.CONSUMERS, job_keys.PRODUCERS) for name in regrouped)
+    round_.dirty[job_keys.DIRTY_JOB].update(*await round_.read.members_of_each(edges))
+    read, jobs = round_.read, list(round_.take(job_keys.DIRTY_JOB))
+    stored, restated = await read.many(JOB_STATUS, jobs), []
+    for job, new in zip(jobs, await round_.in_groups(current_status(read, job) for job in jobs), strict=True):
+        old = stored.get(job)
+        read.put(JOB_STATUS, job, new)
+        round_.changes += _changes(job, old, new, round_.clock.now)
+        before, after = old or _NO_JOB, new or _NO_JOB
+        if (before.code_version, before.is_current) != (after.code_version, after.is_current):
+            restated.append(job)
+        if before.retired != after.retired:
+            round_.follow_ups.append(job_keys.DIRTY_RETIREMENT + job)
+    await round_.mark_dependents(job_keys.DIRTY_JOB, restated)

@@ -6,22 +6,12 @@ from runfold.engine.rounds import Round
 from runfold.features.freshness.claim_index import dirtied_by_claims
 from runfold.features.inventories.captures import placements
 from runfold.features.jobs import keys as job_keys
+from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
-from runfold.features.runs.family import (
-    DEEPEST,
-    child_ids,
-    load_run,
-    load_runs,
-    runs_above,
-    runs_of_task_group,
-    sharing_tasks,
-    tries,
-    with_descendants,
-)
-from runfold.features.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of
-from runfold.features.runs.silence import silent_from
+from runfold.features.runs.family import load_run, load_runs
+from runfold.features.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of, silent_from
 from runfold.features.runs.status import RUN_STATUS, RunStatus, Verdict
 
 _NOTHING = RunStatus()
@@ -62,29 +52,25 @@ class RunDerivation:
 
     async def _follow_executions(self) -> None:
         dirty = self._round.dirty
-        executions = (
-            run_keys.RUNS_OF_EXECUTION + execution for execution in self._round.take(run_keys.DIRTY_EXECUTION)
-        )
-        for peers in await self._read.members_of_each(executions):
+        executions = self._round.take(run_keys.DIRTY_EXECUTION)
+        for peers in await self._read.members_of_each(run_keys.RUNS_OF_EXECUTION + one for one in executions):
             if len(peers) > 1 or dirty[run_keys.DIRTY_CHILDREN].isdisjoint(peers):
                 dirty[run_keys.DIRTY_FAMILY].update(peers)
 
     async def _pending(self) -> set[str]:
         round_, read = self._round, self._read
         # The furthest run above another has an outcome that depends on its own parent.
-        moved = await with_descendants(read, round_.take(run_keys.DIRTY_FAMILY), DEEPEST + 1)
+        moved = await family.with_descendants(read, round_.take(run_keys.DIRTY_FAMILY), family.DEEPEST + 1)
         self._moved |= moved
         for kind in (job_keys.DIRTY_TYPE, job_keys.DIRTY_RETIREMENT):
-            round_.mark_dirty(await round_.dependents(kind, round_.take(kind)))
-        round_.mark_dirty(
-            await round_.dependents(run_keys.DIRTY_STANDING, round_.take(run_keys.DIRTY_STANDING) | moved)
-        )
+            await round_.mark_dependents(kind, round_.take(kind))
+        await round_.mark_dependents(run_keys.DIRTY_STANDING, round_.take(run_keys.DIRTY_STANDING) | moved)
         pending = round_.take(run_keys.DIRTY_RUN).union(
             moved,
-            await child_ids(read, round_.take(run_keys.DIRTY_CHILDREN)),
+            await family.child_ids(read, round_.take(run_keys.DIRTY_CHILDREN)),
             await waiting_failures(read, self._asking_again),
             (self._related | await waiting_failures(read, self._asking)) - self._derived,
-            *await together(runs_of_task_group(read, group) for group in self._groups),
+            *await together(family.runs_of_task_group(read, group) for group in self._groups),
         )
         self._related, self._asking, self._asking_again, self._groups = set(), set(), set(), set()
         return pending
@@ -113,7 +99,7 @@ class RunDerivation:
     async def _status(self, run_id: str, run: RunFact, old: RunStatus) -> tuple[RunStatus, list[tuple[str, str]]]:
         """Also return where the failures that it may settle wait."""
         read, policies, clock = self._read, self._round.policies, self._round.clock
-        siblings = await tries(read, run)
+        siblings = await family.tries(read, run)
         other_tries = [one.run_id for one in siblings if one.run_id != run_id]
         self._related.update(other_tries)
         outcome, new = await outcome_of(read, run_id, run, siblings), RunStatus()
@@ -149,10 +135,10 @@ class RunDerivation:
     async def _follow_relatives(self, run_id: str, run: RunFact) -> None:
         """A run's tasks decide whether it is a wrapper, and the runs of an execution share them."""
         read = self._read
-        for member_id, member in ({run_id: run} | await runs_above(read, run_id, run)).items():
+        for member_id, member in ({run_id: run} | await family.runs_above(read, run_id, run)).items():
             peers = {member_id: member}
             if member.reported("execution") is not None:
-                peers = await load_runs(read, await sharing_tasks(read, member_id))
+                peers = await load_runs(read, await family.sharing_tasks(read, member_id))
                 if member_id == run_id:
                     self._related.update(peers)
             for peer in peers.values():
@@ -160,16 +146,14 @@ class RunDerivation:
                     self._round.mark_dirty(dirtied_by_claims(peer))
 
     async def _announce(self, run_id: str, old: RunStatus) -> None:
-        read, now = self._read, self._round.clock.now
+        read, now, changes = self._read, self._round.clock.now, self._round.changes
         new = read.known(RUN_STATUS)[run_id] or _NOTHING
         if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (run := await load_run(read, run_id)) is None:
             return
         if _outcome(old) != _outcome(new) and not run.hidden:
             outcome = _outcome(new) or PLAIN_OUTCOMES.get(run.state, "failed")
             at = run.updated_at if _outcome(old) is None and run.ended_at is not None else now
-            self._round.changes.append(run_change("run.outcome", run_id, run.job_ref, _outcome(old), outcome, at))
+            changes.append(run_change("run.outcome", run_id, run.job_ref, _outcome(old), outcome, at))
         if old.silent != new.silent:
             deadline = await silent_from(read, run_id, run, self._round.policies, now) if new.silent else None
-            self._round.changes.append(
-                run_change("run.silent", run_id, run.job_ref, old.silent, new.silent, deadline or now)
-            )
+            changes.append(run_change("run.silent", run_id, run.job_ref, old.silent, new.silent, deadline or now))

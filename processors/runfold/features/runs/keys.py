@@ -40,7 +40,7 @@ DETAILS = "details"  # the table and key of each fact that goes with a run; the 
 # Indexes: derived, by member.
 FAILED_TASKS = "failed-under:"  # task group; each failed descendant's job digest and id
 UNMENDED_TASKS = "open-under:"  # task group; those that keep it open
-WAITING_FAILURES = "wait:"  # job, and perhaps a period; see failures
+WAITING_FAILURES = "wait:"  # job, and perhaps a period; see failures.py
 
 # Indexes: derived, run ids by first_seen_at.
 RUNS_WITH_OUTCOME = "outcome:"  # outcome; those whose state alone does not give it

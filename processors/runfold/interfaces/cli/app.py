@@ -20,9 +20,9 @@ from runfold.interfaces.cli import (
 )
 from runfold.interfaces.cli.framework import Command, Group
 
-_SECTIONS: dict[str, list[Callable[..., None]]] = {
-    "Get events in": [demo.demo, publish.publish, services.serve, services.worker],
-    "Runs and workflows": [
+_SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Get events in": (demo.demo, publish.publish, services.serve, services.worker),
+    "Runs and workflows": (
         workflows.workflows,
         workflows.workflow,
         runs.runs,
@@ -31,10 +31,10 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
         workflows.job,
         workflows.inventory,
         runs.journal,
-    ],
-    "Data": [datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan],
-    "Follow changes": [watch.watch, services.notify],
-    "Operate": [
+    ),
+    "Data": (datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan),
+    "Follow changes": (watch.watch, services.notify),
+    "Operate": (
         status.status,
         operating.export,
         operating.events,
@@ -42,7 +42,7 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
         operating.backup,
         operating.restore,
         flags.settings,
-    ],
+    ),
 }
 
 app = typer.Typer(

@@ -17,9 +17,8 @@ import typer
 from runfold.errors import InvalidInput
 from runfold.interfaces.cli import output
 from runfold.interfaces.cli.flags import settings_of
-from runfold.interfaces.cli.output import Styled
-from runfold.interfaces.cli.stopping import stop_on_signal
-from runfold.interfaces.cli.text import counted, say
+from runfold.interfaces.cli.framework import stop_on_signal
+from runfold.interfaces.cli.output import Styled, counted, say
 from runfold.interfaces.cli.watch import show_change
 from runfold.interfaces.cli.workflows import show_workflows
 
@@ -88,7 +87,7 @@ class _Show:
 
     def play(self, paths: list[str], intake: "PacedIntake") -> None:
         from runfold.interfaces.demo import day
-        from runfold.interfaces.demo.delivery import deliver, disordered
+        from runfold.interfaces.demo.pacing import deliver, disordered
         from runfold.pipeline import wall_clock
         from runfold.pipeline.derive import settle
 

@@ -1,4 +1,4 @@
-"""`export`, `events`, `rebuild` and `rejects`."""
+"""`export`, `events`, `rebuild`, `backup`, `restore` and `rejects`."""
 
 import sys
 from codecs import iterdecode
@@ -11,14 +11,13 @@ import typer
 
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import asks, shows
+from runfold.interfaces.cli.output import counted, say, visible_json
 from runfold.interfaces.cli.reading import open_source, open_store, store_settings
-from runfold.interfaces.cli.text import counted, say, visible_json
 
 if TYPE_CHECKING:
-    from runfold.engine.models import Page
-    from runfold.features.deployment.models import Reject
     from runfold.features.deployment.queries import WhichEvents
     from runfold.features.parameters import Judged
+    from runfold.views import Page, Reject
 
 
 @asks("export")
@@ -56,12 +55,11 @@ def rebuild(ctx: typer.Context) -> None:
 
     Example: runfold rebuild
     """
-    from runfold.interfaces.cli.progress import progress_of
     from runfold.operations.rebuild import rebuild as refold
     from runfold.storage.migrations import upgrade
     from runfold.storage.redis.store import Store
 
-    with Store.open(store_settings(ctx), upgrade) as store, progress_of("Rebuilding") as progress:
+    with Store.open(store_settings(ctx), upgrade) as store, output.progress_of("Rebuilding") as progress:
         folded = refold(store, progress)
     output.line(f"Rebuilt the views from {counted(folded, 'event')}.")
 

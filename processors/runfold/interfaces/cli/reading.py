@@ -8,7 +8,7 @@ import typer
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.interfaces.cli.flags import flags_given, settings_of
-from runfold.interfaces.cli.text import say
+from runfold.interfaces.cli.output import progress_of, say
 
 if TYPE_CHECKING:
     from runfold.client import Client
@@ -75,7 +75,6 @@ def _is_archived(settings: "Settings") -> bool:
 
 
 def heal_store(store: "Store") -> None:
-    from runfold.interfaces.cli.progress import progress_of
     from runfold.operations.upkeep import heal
 
     try:

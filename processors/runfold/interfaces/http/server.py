@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 
 from runfold.errors import InvalidInput
-from runfold.interfaces.http.access import Tokens
+from runfold.interfaces.http.access import tokens_for_serving
 from runfold.interfaces.http.app import create_app
 from runfold.interfaces.http.backend import Backend
 from runfold.operations.intake import Intake
@@ -57,7 +57,7 @@ def serving(settings: Settings, host: str = "127.0.0.1", port: int = 0, intake: 
 def _running(
     settings: Settings, host: str, port: int, intake: Intake | None = None
 ) -> Iterator[tuple[str, Future[None]]]:
-    tokens = Tokens.for_serving(settings, host)
+    tokens = tokens_for_serving(settings, host)
     with (
         _listen(host, port) as listener,
         Backend.open(settings, intake) as backend,
@@ -86,8 +86,6 @@ def _running(
 
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    if not 0 <= port <= 65_535:
-        raise InvalidInput("--port must be from 0 to 65535")
     try:
         listener = socket.create_server((host, port), family=family, backlog=2_048)
     except OSError as error:

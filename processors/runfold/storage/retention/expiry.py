@@ -3,8 +3,7 @@
 from msgspec import json
 
 from runfold.config.policies import Policies
-from runfold.engine.index_queries import Scored
-from runfold.engine.reading import Reader, pages_newest_first
+from runfold.engine.reading import Reader, Scored, pages_newest_first
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import EXPIRED, RunFact
 from runfold.features.runs.family import load_runs

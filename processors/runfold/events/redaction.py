@@ -3,9 +3,12 @@
 Only the parts that look as if they may hold a secret are decoded, so all else stays exactly as it was written.
 """
 
+import re
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
-from msgspec import Raw, json
+from msgspec import DecodeError, Raw, json
 
 from runfold.events.decoding import as_strict_json
 from runfold.events.secrets import HIDDEN, is_secret_name, without_secrets
@@ -17,7 +20,9 @@ _IDENTIFIERS = frozenset({"runId", "run_id", "task_id", "invocation_id", "tasksS
 # Its keys are columns, whatever they are called.
 _KEYED_BY_COLUMN = "dimensions"
 _FACET_GROUPS = frozenset({"facets", "inputFacets", "outputFacets"})
-_DEEPEST = 32
+_DEEPEST = 32  # Each level is another pass over the text, so what is suspect below this is hidden whole.
+_EMPTIED_DEPTH = 500
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]')
 _LONGEST_CACHED = 4_096
 
 # In lower case. No text holds a secret, a secret's name or a dropped facet without one of these.
@@ -26,40 +31,63 @@ _HINTS = (
     *(b"jwt", b"identified by", b"environment", b"_properties"),
 )
 _KEY_HINTS = (b"account", b"access", b"api", b"private")
-_HIDDEN = json.encode(HIDDEN)
+_HIDDEN = Raw(json.encode(HIDDEN))
 _members = json.Decoder(dict[str, Raw]).decode
 _items = json.Decoder(list[Raw]).decode
 
 
 def redacted(payload: bytes) -> bytes:
     """The payload must be one that decodes. Redacting the result changes nothing."""
-    return _value(json.format(as_strict_json(payload), indent=-1), "", 0)
+    payload = as_strict_json(payload)
+    try:
+        return _redacted(payload)
+    except RecursionError:  # It only just decoded, and searching it takes more of the stack.
+        return _redacted(_shallower(payload))
 
 
-def _may_hold_a_secret(text: bytes) -> bool:
-    has = text.lower().__contains__
+def _redacted(payload: bytes) -> bytes:
+    return bytes(_value(Raw(json.format(payload, indent=-1)), "", 0))
+
+
+def _shallower(payload: bytes) -> bytes:
+    """With the arrays and objects at one great depth emptied."""
+    kept, depth, start = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(payload):
+        if token[0] in b"[{" and (depth := depth + 1) == _EMPTIED_DEPTH:
+            kept.append(payload[start : token.end()])
+        elif token[0] in b"]}" and (depth := depth - 1) == _EMPTIED_DEPTH - 1:
+            start = token.start()
+    return b"".join([*kept, payload[start:]])
+
+
+def _may_hold_a_secret(value: Raw) -> bool:
+    has = bytes(value).lower().__contains__
     return any(map(has, _HINTS)) or (has(b"key") and any(map(has, _KEY_HINTS)))
 
 
-def _value(text: bytes, name: str, depth: int) -> bytes:
+def _value(value: Raw, name: str, depth: int) -> Raw:
+    if len(value) > _LONGEST_CACHED or depth < 2:
+        return _cleaned(value, name, depth)
+    return _cleaned_before(bytes(value), name, depth)
+
+
+@lru_cache(maxsize=2_048)
+def _cleaned_before(text: bytes, name: str, depth: int) -> Raw:
     """Producers repeat most of their facets in every event."""
-    return (_cleaned if len(text) > _LONGEST_CACHED or depth < 2 else _cleaned_before)(text, name, depth)
+    return _cleaned(Raw(text), name, depth)
 
 
-def _cleaned(text: bytes, name: str, depth: int) -> bytes:
-    if not _may_hold_a_secret(text):
-        return text
+def _cleaned(value: Raw, name: str, depth: int) -> Raw:
+    if not _may_hold_a_secret(value):
+        return value
     if depth > _DEEPEST:
         return _HIDDEN
-    if text.startswith(b"{"):
-        return json.encode(_object(_members(_as_utf_8(text)), name, depth))
-    if text.startswith(b"["):
-        return b"[%b]" % b",".join([_value(bytes(item), "", depth + 1) for item in _items(text)])
-    string = json.decode(_as_utf_8(text))
-    return text if (clean := without_secrets(string)) == string else json.encode(clean)
-
-
-_cleaned_before = lru_cache(maxsize=2_048)(_cleaned)
+    if _starts_with(value, b"{"):
+        return Raw(json.encode(_object(_decoded(_members, value), name, depth)))
+    if _starts_with(value, b"["):
+        return Raw(json.encode([_value(item, "", depth + 1) for item in _items(value)]))
+    string = _decoded(json.decode, value)
+    return value if (clean := without_secrets(string)) == string else Raw(json.encode(clean))
 
 
 def _object(members: dict[str, Raw], name: str, depth: int) -> dict[str, Raw]:
@@ -68,21 +96,27 @@ def _object(members: dict[str, Raw], name: str, depth: int) -> dict[str, Raw]:
     for key, member in members.items():
         if are_facets and key in DROPPED_FACETS:
             continue
-        text = bytes(member)
         if key in _IDENTIFIERS or (are_facets and key in _KEPT_WHOLE):
             clean[key] = member
-        elif text.startswith(b'"') and name != _KEYED_BY_COLUMN and _names_a_secret(key, label):
-            clean[key] = Raw(_HIDDEN)
+        elif name != _KEYED_BY_COLUMN and _starts_with(member, b'"') and _names_a_secret(key, label):
+            clean[key] = _HIDDEN
         else:
-            clean[key] = Raw(_value(text, key, depth + 1))
+            clean[key] = _value(member, key, depth + 1)
     return clean
 
 
 def _names_a_secret(key: str, label: Raw | None) -> bool:
     """A setting is `{"password": …}`, or `{"key": "password", "value": …}`."""
-    return is_secret_name(bytes(label).decode().strip('"') if key == "value" and label else key)
+    return is_secret_name(bytes(label).decode(errors="replace").strip('"') if key == "value" and label else key)
 
 
-def _as_utf_8(text: bytes) -> bytes:
-    """Decoding an event checks only the texts that it reads."""
-    return text if text.isascii() else text.decode(errors="replace").encode()
+def _starts_with(value: Raw, first: bytes) -> bool:
+    return memoryview(value)[:1] == first
+
+
+def _decoded(decode: Callable[[Any], Any], value: Raw) -> Any:
+    """An event may hold text that is not UTF-8 where Runfold does not read it."""
+    try:
+        return decode(value)
+    except (DecodeError, UnicodeDecodeError):
+        return decode(bytes(value).decode(errors="replace"))

@@ -1,5 +1,6 @@
 """The command line. Its modules import the rest of Runfold inside each command, so that it starts quickly."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -12,4 +13,6 @@ def main() -> None:
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    # A long answer is a great many objects with no cycles. By default, collecting takes most of its time.
+    gc.set_threshold(100_000)
     app(prog_name="runfold")

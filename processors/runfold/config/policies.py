@@ -154,6 +154,10 @@ class Policies(Strict):
         """Of all that they say about which claims are writes."""
         return digest(repr([policy for policy in self.job if policy.upkeep is not None]))
 
+    @cached_property
+    def dataset_patterns_digest(self) -> str:
+        return digest(repr([(policy.namespace, policy.name) for policy in self.dataset]))
+
     def for_dataset(self, names: Iterable[str]) -> DatasetPolicy | None:
         return next((self.dataset[number] for number in self.dataset_index.matching(names)), None)
 

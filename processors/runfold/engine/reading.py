@@ -74,6 +74,8 @@ class Reader:
         self._overlay = Overlay()
         self._results: dict[Hashable, Any] = {}
         self._pinned: set[Hashable] = set()
+        self.in_round = False
+        """A round may go by derived records in place of facts, since a fact that is ahead of them brings another."""
 
     def run(self, rule: Rule[Result]) -> Result:
         try:
@@ -236,16 +238,24 @@ async def pages_newest_first(
         below, size = merged[-1], max(size, _LARGEST_PAGE)
 
 
+EntriesBelow: TypeAlias = Callable[[Scored | None, int], Rule[list[Scored]]]
+"""Gives up to so many of the greatest entries below one."""
+
+
+async def newest_among(read: Reader, keys: list[str], below: Scored | None, size: int) -> list[Scored]:
+    return await anext(pages_newest_first(read, keys, below, size), [])
+
+
 async def shared_pages(
-    read: Reader, key: Hashable, indexes: list[str], interpret: Callable[[list[Scored]], Rule[Result]]
+    read: Reader, key: Hashable, newest: EntriesBelow, interpret: Callable[[list[Scored]], Rule[Result]]
 ) -> AsyncIterator[tuple[Result, int]]:
-    """Several indexes merged, greatest first, in pages that grow from one entry. Each comes with its least score.
+    """Entries, greatest first, in pages that grow from one entry. Each comes with its least score.
 
     A page is read and interpreted once for all who ask with the same key.
     """
 
     async def page(below: Scored | None, size: int) -> tuple[Result, Scored, bool] | None:
-        entries: list[Scored] = await anext(pages_newest_first(read, indexes, below, size + 1), [])
+        entries = await newest(below, size + 1)
         return (await interpret(entries[:size]), entries[:size][-1], len(entries) > size) if entries else None
 
     below, size = None, 1

@@ -54,6 +54,9 @@ class Round:
     dirty: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """Keys by kind of dirty key, for the stages that are still to come."""
 
+    def __post_init__(self) -> None:
+        self.read.in_round = True
+
     def mark_dirty(self, dirty: Iterable[str]) -> None:
         for dirty_key in dirty:
             self.dirty[dirty_key[0]].add(dirty_key[1:])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from runfold.engine.merging import Stored
-from runfold.engine.reading import Reader
+from runfold.engine.reading import Reader, together
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Table
 from runfold.features.datasets import keys as dataset_keys
@@ -14,11 +14,9 @@ class Alias(Stored):
     """Kept only for a name that has others."""
 
     canonical: str
-    names: tuple[str, ...] = ()
-    """All of them, on the canonical name's record alone."""
 
 
-ALIASES = Table("alias", Alias)
+ALIASES = Table("alias", Alias, lambda name, alias: {(dataset_keys.NAMES + alias.canonical, name): 0})
 
 
 async def canonical_names(read: Reader, names: Iterable[str]) -> tuple[str, ...]:
@@ -34,8 +32,10 @@ async def canonical_name(read: Reader, name: str) -> str:
 
 
 async def all_names(read: Reader, canonical: str) -> tuple[str, ...]:
-    alias = await read.get(ALIASES, canonical)
-    return (alias and alias.names) or (canonical,)
+    async def listed() -> tuple[str, ...]:
+        return tuple(await read.members(dataset_keys.NAMES + canonical)) or (canonical,)
+
+    return await read.once(("names", canonical), listed) if await read.get(ALIASES, canonical) else (canonical,)
 
 
 async def canonical_uses(read: Reader, uses: Mapping[str, Use]) -> dict[str, Use]:
@@ -49,7 +49,7 @@ async def canonical_uses(read: Reader, uses: Mapping[str, Use]) -> dict[str, Use
 
 
 async def _regroup(read: Reader, relinked: set[str]) -> set[str]:
-    """Bring aliases up to date with changed links. Return the old and new canonical names of the groups that moved."""
+    """Follow changed links. Return the names that moved, with their old and new canonical names."""
     links = await _links_around(read, relinked)
     neighbours: dict[str, set[str]] = {name: set() for name in links}
     for name, declared in links.items():
@@ -63,11 +63,25 @@ async def _regroup(read: Reader, relinked: set[str]) -> set[str]:
         group = _take_group(neighbours)
         canonical = _choose_canonical(group, {link for name in group for link in links[name]})
         for name in group:
-            alias = Alias(canonical, group if name == canonical else ()) if len(group) > 1 else None
+            alias = Alias(canonical) if len(group) > 1 else None
             if alias != stored.get(name):
-                moved |= {canonical, stored[name].canonical if name in stored else name}
+                moved |= {name, canonical, stored[name].canonical if name in stored else name}
                 read.put(ALIASES, name, alias)
     return moved
+
+
+async def _join_its_table(read: Reader, name: str) -> str | None:
+    """A new path of a table leaves the rest of the group as it is, so that is not read. Return the table."""
+    fact, alias = await read.get(DATASET_FACTS, name), await read.get(ALIASES, name)
+    if alias is not None or fact is None or len(links := fact.current_links()) != 1:
+        return None
+    kind, table = (link := links.pop())[0], link[1:]
+    if kind != TABLE_LINK or await read.get(ALIASES, table) != Alias(table):
+        return None
+    if await read.members(dataset_keys.LINKED_FROM + name, limit=1):
+        return None
+    read.put(ALIASES, name, Alias(table))
+    return table
 
 
 async def _links_around(read: Reader, relinked: set[str]) -> dict[str, set[str]]:
@@ -79,8 +93,10 @@ async def _links_around(read: Reader, relinked: set[str]) -> dict[str, set[str]]
         links |= {name: facts[name].current_links() if name in facts else set() for name in frontier}
         reached = {link[1:] for name in frontier for link in links[name]}
         reached.update(*await read.members_of_each(dataset_keys.LINKED_FROM + name for name in frontier))
-        for alias in (await read.many(ALIASES, frontier)).values():
-            reached.update(alias.names, [alias.canonical])
+        aliases = await read.many(ALIASES, frontier)
+        reached.update(alias.canonical for alias in aliases.values())
+        heads = (name for name, alias in aliases.items() if alias.canonical == name)
+        reached.update(*await read.members_of_each(dataset_keys.NAMES + name for name in heads))
         frontier = reached - links.keys()
     return links
 
@@ -103,4 +119,10 @@ def _choose_canonical(group: tuple[str, ...], links: set[str]) -> str:
 
 async def derive_aliases(round_: Round) -> None:
     round_.mark_dirty(await round_.dependents(dataset_keys.DIRTY_LISTED, round_.take(dataset_keys.DIRTY_LISTED)))
-    round_.dirty[dataset_keys.DIRTY_GROUP] |= await _regroup(round_.read, round_.take(dataset_keys.DIRTY_LINKS))
+    read, relinked = round_.read, round_.take(dataset_keys.DIRTY_LINKS)
+    tables = await together(_join_its_table(read, name) for name in relinked)
+    joined = {name: table for name, table in zip(relinked, tables, strict=True) if table is not None}
+    read.reindex(ALIASES)
+    moved = await _regroup(read, relinked - joined.keys())
+    read.reindex(ALIASES)
+    round_.dirty[dataset_keys.DIRTY_GROUP].update(joined, joined.values(), moved)

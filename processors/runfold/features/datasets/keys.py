@@ -2,7 +2,7 @@
 
 # Kinds of dirty key.
 DIRTY_LINKS = "l"  # the symlinks that touch this dataset name changed
-DIRTY_GROUP = "g"  # this canonical name gained or lost an alias
+DIRTY_GROUP = "g"  # this name gained or lost an alias
 
 # Kinds that have nothing but dependents.
 DIRTY_LISTED = "e"  # an event listed this dataset name for the first time
@@ -10,3 +10,6 @@ DIRTY_LISTED = "e"  # an event listed this dataset name for the first time
 # Indexes: by member.
 LINKED_FROM = "link:"  # dataset name; the names that declare a symlink to it
 PARTITIONS = "parts:"  # dataset name; partition ids
+
+# Indexes: derived, by member.
+NAMES = "names:"  # canonical name; all the names of a dataset that has several

@@ -3,16 +3,17 @@
 from runfold.engine.reading import Reader
 from runfold.features.datasets.facts import Assertion, DatasetFact
 from runfold.features.freshness import keys as freshness_keys
+from runfold.features.freshness.summaries import names_with
 from runfold.features.runs.family import load_run
 from runfold.names import SEPARATOR
 
 
-async def last_tested_build(read: Reader, names: tuple[str, ...], fact: DatasetFact) -> int | None:
+async def last_tested_build(read: Reader, dataset: str, fact: DatasetFact) -> int | None:
     """When a build that has since ended, and so reported every test, last made the dataset."""
     if not any(result.lapses for _, result in (fact.assertions or {}).values()):
         return None
     times = []
-    for name in names:
+    for name in await names_with(read, dataset, freshness_keys.NAMES_WITH_BUILDS):
         async for at, run_id in read.descending(freshness_keys.BUILDS + name):
             run = await load_run(read, run_id)
             if (build := await load_run(read, run.task_of if run else None)) is not None and build.ended_at is not None:

@@ -18,6 +18,9 @@ WHOLE, ANY_PARTITION, ONE_PARTITION = "w", "a", "p"
 EARLIER_OUTPUTS = "-"  # what rolling streams have shed
 RESETS = "!"  # a second entry for each claim that may remove earlier writes
 
+CLAIMANTS_READ = 1_000
+"""The latest of a scope. docs/freshness.md states this."""
+
 
 def scope(name: str, part: str) -> str:
     return f"{name}{SEPARATOR}{part}"

@@ -8,8 +8,8 @@ from runfold.engine.changes import named_change
 from runfold.engine.merging import value_of
 from runfold.engine.rounds import Round
 from runfold.features.datasets import keys as dataset_keys
-from runfold.features.datasets.aliases import ALIASES, all_names, canonical_names
-from runfold.features.datasets.facts import combined_fact, partition_key, split_partition_key
+from runfold.features.datasets.aliases import ALIASES, canonical_names
+from runfold.features.datasets.facts import partition_key, split_partition_key
 from runfold.features.datasets.quality import failing_names, last_tested_build
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claims import footprint_of, is_shared_sources, shared_sources_key
@@ -25,6 +25,7 @@ from runfold.features.freshness.status import (
     PartitionStatus,
     changes_of,
 )
+from runfold.features.freshness.summaries import policy_of, status_fact, summarize, summary_of
 from runfold.features.freshness.writes import History, partition_ids
 from runfold.names import digest
 
@@ -46,9 +47,9 @@ class FreshnessDerivation:
             everything = await read.members(freshness_keys.DATASETS)
             round_.follow_ups += [DIRTY_DATASET + name for name in everything]
         await self._follow_aliases(round_.dirty[dataset_keys.DIRTY_GROUP])
-        names = round_.take(DIRTY_DATASET)
-        self._partitions = await self._canonical(round_.take(DIRTY_PARTITION))
-        woken = {key for key in names if is_shared_sources(key)}
+        names, partitions = round_.take(DIRTY_DATASET), round_.take(DIRTY_PARTITION)
+        self._partitions, woken = await self._canonical(partitions), set(filter(is_shared_sources, names))
+        await summarize(round_, names - woken | {split_partition_key(key)[0] for key in partitions})
         dirtied = {*await canonical_names(read, names - woken), *(split_partition_key(k)[0] for k in self._partitions)}
         await round_.in_groups(map(self._read_contents, dirtied))
 
@@ -90,9 +91,9 @@ class FreshnessDerivation:
 
     async def _read_contents(self, name: str) -> None:
         read, read_from = self._read, set[str]()
-        old, names = await read.get(DATASET_STATUS, name) or _NEW, await all_names(read, name)
-        fact, history = await combined_fact(read, names), History(read, self._policies, name, None, read_from)
-        contents, built_at = await history.contents(), await last_tested_build(read, names, fact)
+        old, summary = await read.get(DATASET_STATUS, name) or _NEW, await summary_of(read, name)
+        fact, history = await status_fact(read, name), History(read, self._policies, name, None, read_from)
+        contents, built_at = await history.contents(), await last_tested_build(read, name, fact)
         maker = contents.standing[0].footprint if contents.standing else None
         is_view = bool(value_of(fact.is_view))
         looked_through = is_view and not (maker and name not in maker.given_sources and maker.has_too_many_pairs)
@@ -101,6 +102,7 @@ class FreshnessDerivation:
             whole = await History(read, self._policies, name, "", read_from).contents()
             writes = [(claim.order, claim.footprint and claim.footprint.run_digest) for claim in whole.standing]
             upkeep = self._policies.upkeep_digest
+            names = summary and summary.names_digest
             common_part = digest(repr((names, looked_through, fact.claims, writes, upkeep, await history.loaders())))
         if common_part != old.common_part:
             self._recast.append(name)
@@ -150,7 +152,7 @@ class FreshnessDerivation:
         raised, upstream = await freshness.flags(name, status)
         [stale] = await read.counts([freshness_keys.STALE_PARTITIONS + name]) if status.common_part else [0]
         data = await freshness.last_write(await freshness.underlying(name, [(name, None)], status))
-        policy = self._policies.for_dataset(await all_names(read, name)) if self._policies.dataset else None
+        policy = await policy_of(read, self._policies, name)
         delivered_at = policy and data and await last_delivery(freshness, name, status, policy, data.at)
         status = replace(
             status,

@@ -21,3 +21,8 @@ DATASETS_WITH_POLICY = "datasets-watched"
 DATASETS_WITH_CHANGES = "datasets-changed"
 DATASETS_FAILING = "datasets-failing"
 STALE_PARTITIONS = "stale:"  # dataset; partition ids
+NAMES_WITH_PARTITIONS = "names-parts:"  # dataset; see summaries.py
+NAMES_WITH_BUILDS = "names-built:"  # dataset; likewise
+
+# Indexes: derived, by the time of the latest claim.
+NAMES_CLAIMED = "names-w:"  # dataset, part and claimant; names

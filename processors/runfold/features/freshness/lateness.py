@@ -8,10 +8,10 @@ from runfold.config.policies import DatasetPolicy, Level, Policies
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
 from runfold.engine.rounds import Alarm, Clock
-from runfold.features.datasets.aliases import all_names
 from runfold.features.freshness.claims import WRITE, Claim
 from runfold.features.freshness.sources import Sources
 from runfold.features.freshness.status import DatasetStatus
+from runfold.features.freshness.summaries import policy_of
 from runfold.features.freshness.writes import CLAIMS_READ, History
 from runfold.features.runs.family import period_of
 from runfold.times import MICROSECOND
@@ -33,7 +33,7 @@ def _deadlines(policy: DatasetPolicy, due_at: int) -> list[tuple[int, Level]]:
 async def lateness_at(
     read: Reader, policies: Policies, dataset: str, status: DatasetStatus, at: int
 ) -> Lateness | None:
-    policy = policies.for_dataset(await all_names(read, dataset)) if policies.dataset else None
+    policy = await policy_of(read, policies, dataset)
     if policy is not None and status.data_at is not None and (at < status.data_at or not status.watched):
         delivered_at = await last_delivery(Sources(read, policies), dataset, status, policy, min(at, status.data_at))
         status = replace(status, delivered_at=delivered_at)

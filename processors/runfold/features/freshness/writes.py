@@ -1,6 +1,7 @@
 """Reading back through the claims on a dataset, or on one partition, for the writes that it still holds."""
 
 from collections.abc import AsyncIterator, Callable
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -8,11 +9,11 @@ from runfold.config.policies import Policies
 from runfold.engine.merging import holds, value_of
 from runfold.engine.reading import Reader, Scored, shared_pages, together
 from runfold.features.datasets import keys as dataset_keys
-from runfold.features.datasets.aliases import all_names
-from runfold.features.datasets.facts import NOTHING_KNOWN, combined_fact
+from runfold.features.datasets.facts import NOTHING_KNOWN
 from runfold.features.freshness import claim_index, claims
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claims import DROP, SELF_ONLY, TRUNCATION, UPKEEP, WRAPPER, WRITE, Claim
+from runfold.features.freshness.summaries import names_with, newest_claims, status_fact, summary_of
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.runs import keys as run_keys
@@ -22,7 +23,6 @@ from runfold.times import DAY
 # How far back the rules look. docs/freshness.md states these.
 CLAIMS_READ, CLAIMS_GLANCED_AT = 100, 10
 _WRAPPERS_READ = 10
-_LOADERS = 1_000
 _STANDS_FOR = 35 * DAY
 
 _DATASET_EVENTS = ""
@@ -48,18 +48,25 @@ class History:
         self._depends = depends
         self._fact = NOTHING_KNOWN
         self._scopes: list[str] = []
+        self._summed_up: list[str] = []
+        """The parts whose scopes are found through the dataset's summary."""
         self._claimants: list[str] | None = None
 
     async def claimants(self) -> list[str]:
         if self._claimants is None:
             read, partition = self.read, self._partition
-            names = await all_names(read, self._dataset)
-            self._fact, parts = await combined_fact(read, names), [claim_index.WHOLE]
+            summary = await summary_of(read, self._dataset)
+            self._fact, parts = await status_fact(read, self._dataset), [claim_index.WHOLE]
             if self._fact.partitioned and partition != "":
                 parts.append(claim_index.ANY_PARTITION if partition is None else claim_index.ONE_PARTITION + partition)
-            self._scopes = [claim_index.scope(name, part) for name in names for part in parts]
-            pages = await read.newest_of_each((freshness_keys.CLAIMANTS + one for one in self._scopes), _LOADERS)
-            self._claimants = sorted({claimant for page in pages for _, claimant in page})
+            self._summed_up = [part for part in parts if summary and part in summary.claimants]
+            claimants = {claimant for part in self._summed_up if summary for claimant in summary.claimants[part]}
+            if others := parts[len(self._summed_up) :]:
+                names = await names_with(read, self._dataset, freshness_keys.NAMES_WITH_PARTITIONS)
+                self._scopes = [claim_index.scope(name, part) for name in names for part in others]
+            indexes = (freshness_keys.CLAIMANTS + one for one in self._scopes)
+            pages = await read.newest_of_each(indexes, claim_index.CLAIMANTS_READ)
+            self._claimants = sorted(claimants.union(claimant for page in pages for _, claimant in page))
             if self._fact.claims:
                 self._claimants.append(_DATASET_EVENTS)
         return self._claimants
@@ -82,7 +89,7 @@ class History:
                 found = await together(claims.run_claim(read, self._policies, dataset, *entry) for entry in page)
             return [(entry[1], claim) for entry, claim in zip(page, found, strict=True)]
 
-        searched, count, wrappers = [claim_index.claims_index(one, claimant) for one in self._scopes], 0, 0
+        searched, count, wrappers = partial(newest_claims, read, dataset, claimant, self._scopes, self._summed_up), 0, 0
         async for page, _ in shared_pages(read, ("claims", dataset, self._partition, claimant), searched, claims_in):
             for run_id, claim in page:
                 if claimant == claim_index.EARLIER_OUTPUTS:
@@ -225,7 +232,6 @@ class History:
 async def partition_ids(
     read: Reader, dataset: str, start: str = "", limit: int = -1, index: str = dataset_keys.PARTITIONS
 ) -> list[str]:
-    found: set[str] = set()
-    for name in await all_names(read, dataset):
-        found.update(await read.members(index + name, start=start, limit=limit))
-    return sorted(found)[: None if limit < 0 else limit]
+    names = await names_with(read, dataset, freshness_keys.NAMES_WITH_PARTITIONS)
+    pages = await together(read.members(index + name, start=start, limit=limit) for name in names)
+    return sorted(set().union(*pages))[: None if limit < 0 else limit]

@@ -4,11 +4,12 @@ A failure that nothing has mended waits in an index that its job's later runs lo
 run that did it. So neither a success nor a failure makes the whole history be read again.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 from runfold.config.policies import Policies
 from runfold.engine.merging import Stored
-from runfold.engine.reading import Reader, Scored, shared_pages, together
+from runfold.engine.reading import Reader, Scored, newest_among, shared_pages, together
 from runfold.engine.tables import Entries
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.status import JOB_STATUS
@@ -114,7 +115,7 @@ async def _mender(read: Reader, failed: _Peer, job: str, same_period: bool, task
     searched = [
         index + job for index in (run_keys.DEFINING_SUCCESSES, run_keys.OTHER_SUCCESSES, run_keys.OTHER_MENDERS)
     ]
-    async for peers, oldest in shared_pages(read, ("menders", job), searched, menders):
+    async for peers, oldest in shared_pages(read, ("menders", job), partial(newest_among, read, searched), menders):
         for peer in peers:
             if peer.mends(failed, same_period) and (task is None or peer.mends_task(task)):
                 return peer.run_id

@@ -49,3 +49,8 @@ def test_many_paths_give_the_oracles_views(settings, seed):
     with empty_store(settings) as store:
         deliver_chaotically(store, events, seed)
         assert compare(export(store), expected(events)) == []
+
+
+def test_the_last_of_many_writes_at_one_instant_is_found_under_any_path(store):
+    deliver(store, *(run_event(f"r{99 - n}", "COMPLETE", 0, "load", outputs=[path(n)]) for n in range(30)))
+    assert Queries(store).dataset(NAMESPACE, "table").last_write.run_id == "r99"

@@ -93,9 +93,10 @@ def test_sasl_works_and_its_password_is_never_shown(settings, runfold):
     assert password not in worker.log + shown.stdout + shown.stderr + refused.stderr
 
 
-def test_the_workers_port_has_open_health_checks_and_guarded_metrics(deployment):
+def test_the_workers_port_has_open_health_checks_and_guarded_metrics(deployment, postgres_url):
     port = free_port()
-    worker = deployment.worker("--port", port, RUNFOLD_READ_TOKEN="reader-token", RUNFOLD_LOG_FORMAT="json")
+    env = {"RUNFOLD_READ_TOKEN": "reader-token", "RUNFOLD_LOG_FORMAT": "json", "RUNFOLD_ARCHIVE_URL": postgres_url}
+    worker = deployment.worker("--port", port, **env)
     deployment.produce([run_event("a"), run_event("b", "FAIL"), b"{"])
     deployment.settle()
     with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30) as http:

@@ -86,7 +86,7 @@ def test_on_apache_kafka_it_uses_topics_of_its_own_and_deletes_them(runfold, kaf
     demo.communicate(json.dumps([run_event("small"), run_event("large", padding="x" * 3_000_000)]).encode(), 90)
     assert demo.returncode == 0
     assert "2 events gave 2 runs" in demo.log
-    assert len(own) == 3
+    assert len(own) == 4
     eventually(lambda: own.isdisjoint(topics()), interval=0.2)
     assert kafka_settings.events_topic not in admin.list_topics(timeout=10).topics
 

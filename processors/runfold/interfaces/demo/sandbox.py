@@ -51,11 +51,12 @@ class Sandbox:
 
 @contextmanager
 def open_sandbox(given: Settings) -> Iterator[Sandbox]:
-    """Of the given settings it uses the broker and the tokens, and never the store or the topics."""
+    """Of the given settings it uses the broker and the tokens, and never the store, the archive or the topics."""
     name = f"runfold-demo-{secrets.token_hex(4)}"
     with ExitStack() as stack:
         own = {
             "redis_url": None,
+            "archive_url": None,
             "data_dir": stack.enter_context(_data_dir()),
             "retention": None,
             "feed_length": Settings.model_fields["feed_length"].default,

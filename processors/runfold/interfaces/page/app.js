@@ -3,13 +3,14 @@
 import { forgetToken, token } from "./core/api.js";
 import { h, patch } from "./core/dom.js";
 import { feed, follow } from "./core/feed.js";
+import { capital } from "./core/format.js";
 import { onKey, openHelp, switchTheme } from "./core/keys.js";
 import { current, to } from "./core/routes.js";
 import { refresh, show } from "./core/stage.js";
 import { iconButton } from "./parts/blocks.js";
 import { icon } from "./parts/icons.js";
 import { openSearch } from "./parts/search.js";
-import { SCREENS, SECTIONS } from "./screens/index.js";
+import { SECTIONS, sectionOf } from "./screens/index.js";
 
 const FEED_STATES = { connecting: "Connecting", live: "Live", reconnecting: "Reconnecting", locked: "Locked" };
 
@@ -19,13 +20,9 @@ function signOut() {
 }
 
 function paintBar() {
-  const open = SCREENS[current().screen]?.section;
-  patch(
-    document.getElementById("sections"),
-    Object.entries(SECTIONS).map(([section, label]) =>
-      h("a", { href: to(section), "aria-current": section === open && "page" }, label),
-    ),
-  );
+  const open = sectionOf(current().screen);
+  const tab = (section) => h("a", { href: to(section), "aria-current": section === open && "page" }, capital(section));
+  patch(document.getElementById("sections"), SECTIONS.map(tab));
   patch(document.getElementById("tools"), [
     h(
       "button.search-button",

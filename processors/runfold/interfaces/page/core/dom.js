@@ -3,16 +3,7 @@
 const SVG = "http://www.w3.org/2000/svg";
 const declared = new WeakMap();
 
-/** `tag` may carry classes, as in "p.muted". `props` is optional; `key` identifies an element among its siblings. */
-export function h(tag, ...rest) {
-  return build((name) => document.createElement(name), tag, rest);
-}
-
-export function svg(tag, ...rest) {
-  return build((name) => document.createElementNS(SVG, name), tag, rest);
-}
-
-function build(create, tag, rest) {
+const builder = (create) => (tag, ...rest) => {
   const [name, ...classes] = tag.split(".");
   const element = create(name);
   const props = rest[0]?.constructor === Object ? { ...rest.shift() } : {};
@@ -20,7 +11,11 @@ function build(create, tag, rest) {
   declare(element, props);
   element.append(...nodes(rest));
   return element;
-}
+};
+
+/** h(tag, props?, ...content). `tag` may carry classes, as in "p.muted". `key` tells an element from its siblings. */
+export const h = builder((name) => document.createElement(name));
+export const svg = builder((name) => document.createElementNS(SVG, name));
 
 function nodes(content) {
   return [content]

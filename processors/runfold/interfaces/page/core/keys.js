@@ -1,6 +1,7 @@
 // Keyboard shortcuts, and the dialog that lists them.
 
 import { h } from "./dom.js";
+import { capital } from "./format.js";
 import { to } from "./routes.js";
 import { modal } from "../parts/modal.js";
 import { openSearch } from "../parts/search.js";
@@ -11,7 +12,7 @@ const sectionKey = (section) => section[0];
 const HELP = [
   [["/"], "Search"],
   [["j", "k"], "Next and previous row"],
-  ...Object.entries(SECTIONS).map(([section, label]) => [["g", sectionKey(section)], `Go to ${label}`]),
+  ...SECTIONS.map((section) => [["g", sectionKey(section)], `Go to ${capital(section)}`]),
   [["←", "→", "↑", "↓"], "Walk the graph"],
   [["+", "−", "0"], "Zoom the graph, or fit it"],
   [["t"], "Switch the theme"],
@@ -54,7 +55,7 @@ let previous = null;
 
 export function onKey(event) {
   if (event.target.closest("input, select, dialog") || event.altKey) return;
-  const section = previous === "g" && Object.keys(SECTIONS).find((one) => sectionKey(one) === event.key);
+  const section = previous === "g" && SECTIONS.find((one) => sectionKey(one) === event.key);
   const plain = section ? () => location.assign(to(section)) : ACTIONS[event.key];
   const action = event.ctrlKey || event.metaKey ? event.key === "k" && openSearch : plain;
   previous = event.key;

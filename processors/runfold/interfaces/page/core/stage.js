@@ -20,7 +20,7 @@ let [turn, loading, stale, notBefore, timer] = [0, false, false, 0, null];
 async function load({ screen, params }) {
   try {
     if (!Object.hasOwn(SCREENS, screen)) return failure({ status: 404, message: "This address names no screen" });
-    return await SCREENS[screen].render(params);
+    return await SCREENS[screen](params);
   } catch (error) {
     if (error.status === undefined) console.error(error);
     return { ...failure(error, screen), error };

@@ -14,6 +14,8 @@ export const ago = (time) => time && h("time", { datetime: time, title: fullTime
 
 export const moment = (time) => time && h("time", { datetime: time, title: fullTime(time) }, clockTime(time));
 
+export const hash = (text) => text && h("span.mono", { title: text }, text.slice(0, 12));
+
 /** The server's own messages put code between backticks. */
 export const prose = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
@@ -86,23 +88,15 @@ export const facts = (pairs) =>
 /** `columns` are [heading, cell function, class]. */
 export function table(columns, items, rowProps = () => ({})) {
   const cells = (item) => columns.map(([, cell, style]) => h("td", { class: style }, cell(item) ?? nothing()));
-  return h(
-    "div.scroller",
-    h(
-      "table",
-      h(
-        "thead",
-        h(
-          "tr",
-          columns.map(([label, , style]) => h("th", { scope: "col", class: style }, label)),
-        ),
-      ),
-      h(
-        "tbody",
-        items.map((item) => h("tr", rowProps(item), cells(item))),
-      ),
-    ),
-  );
+  const headings = columns.map(([label, , style]) => h("th", { scope: "col", class: style }, label));
+  const rows = items.map((item) => h("tr", rowProps(item), cells(item)));
+  return h("div.scroller", h("table", h("thead", h("tr", headings)), h("tbody", rows)));
+}
+
+/** A card that holds a table, and `pages` under it. With no items it holds `none`; without that, there is no card. */
+export function tableCard(title, { none, pages, ...options }, items, columns, rowProps) {
+  const content = items.length ? table(columns, items, rowProps) : none;
+  return content && card(title, options, content, pages);
 }
 
 /** Links that set one parameter; `choices` are [value, label]. A new choice starts from the first page. */

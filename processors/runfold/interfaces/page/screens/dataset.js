@@ -17,6 +17,7 @@ import {
   notice,
   pager,
   table,
+  tableCard,
 } from "../parts/blocks.js";
 import { lineageCard } from "../parts/graph.js";
 import {
@@ -127,7 +128,6 @@ function planCard({ steps }) {
 }
 
 function qualityCard({ quality }) {
-  if (!quality.length) return null;
   const outcome = ({ success }) =>
     success == null
       ? look("Did not run", "ring", "plain")
@@ -144,60 +144,38 @@ function qualityCard({ quality }) {
     );
   };
   const failedFirst = quality.toSorted((a, b) => (b.success === false) - (a.success === false));
-  return card(
-    "Quality",
-    { note: firstOf(quality) },
-    table(
-      [
-        ["Check", check, "wide"],
-        ["Column", (result) => result.column && h("bdi.mono", result.column), "optional"],
-        [
-          "Result",
-          (result) => [
-            status(outcome(result)),
-            result.success === false && result.severity && h("span.muted", ` (${result.severity})`),
-          ],
-        ],
-        ["Checked", (result) => ago(result.at), "figure"],
+  return tableCard("Quality", { note: firstOf(quality) }, failedFirst.slice(0, MOST_ROWS), [
+    ["Check", check, "wide"],
+    ["Column", (result) => result.column && h("bdi.mono", result.column), "optional"],
+    [
+      "Result",
+      (result) => [
+        status(outcome(result)),
+        result.success === false && result.severity && h("span.muted", ` (${result.severity})`),
       ],
-      failedFirst.slice(0, MOST_ROWS),
-    ),
-  );
+    ],
+    ["Checked", (result) => ago(result.at), "figure"],
+  ]);
 }
 
+const written = ({ last_write: write }) =>
+  write && (write.run_id ? h("a", { href: toRun(write.run_id) }, ago(write.at)) : ago(write.at));
+
 function partitionsCard(view, cursor) {
-  if (!view.partitions.length) return null;
-  const written = ({ last_write: write }) =>
-    write && (write.run_id ? h("a", { href: toRun(write.run_id) }, ago(write.at)) : ago(write.at));
-  return card(
-    "Partitions",
-    {},
-    table(
-      [
-        ["Partition", (partition) => h("bdi.mono.clip", partition.id), "wide"],
-        ["State", (partition) => statuses(datasetLooks({ ...partition, failing: [] }))],
-        ["Last write", written, "figure"],
-      ],
-      view.partitions,
-      (partition) => ({ key: partition.id }),
-    ),
-    pager(cursor, view.partitions_next, "partitions"),
-  );
+  const pages = pager(cursor, view.partitions_next, "partitions");
+  const columns = [
+    ["Partition", (partition) => h("bdi.mono.clip", partition.id), "wide"],
+    ["State", (partition) => statuses(datasetLooks({ ...partition, failing: [] }))],
+    ["Last write", written, "figure"],
+  ];
+  return tableCard("Partitions", { pages }, view.partitions, columns, (partition) => ({ key: partition.id }));
 }
 
 const fieldsCard = ({ fields }) =>
-  fields.length > 0 &&
-  card(
-    "Fields",
-    { note: firstOf(fields) },
-    table(
-      [
-        ["Name", (field) => h("bdi.mono.clip", field.name), "wide"],
-        ["Type", (field) => field.type && h("bdi.mono.muted.clip", { title: field.type }, field.type), "wide"],
-      ],
-      fields.slice(0, MOST_ROWS),
-    ),
-  );
+  tableCard("Fields", { note: firstOf(fields) }, fields.slice(0, MOST_ROWS), [
+    ["Name", (field) => h("bdi.mono.clip", field.name), "wide"],
+    ["Type", (field) => field.type && h("bdi.mono.muted.clip", { title: field.type }, field.type), "wide"],
+  ]);
 
 export async function dataset(params) {
   const [view, plan, lineage] = await Promise.all([
@@ -217,10 +195,7 @@ export async function dataset(params) {
         badges: datasetLooks(view, plan).map(badge),
       }),
       facts([
-        [
-          "Last write",
-          write ? (write.run_id ? h("a", { href: toRun(write.run_id) }, ago(write.at)) : ago(write.at)) : "None seen",
-        ],
+        ["Last write", written(view) ?? "None seen"],
         ["Written by", write?.job && link("job", write.job)],
         ["Rows written", number(write?.row_count)],
         ["Version", write?.version],

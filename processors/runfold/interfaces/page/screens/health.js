@@ -3,7 +3,7 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { bytes, count, number } from "../core/format.js";
-import { ago, card, empty, facts, heading, notice, pager, prose, table } from "../parts/blocks.js";
+import { ago, empty, facts, heading, notice, pager, prose, tableCard } from "../parts/blocks.js";
 import { badge, look } from "../parts/states.js";
 
 const REJECT_PAGE = 25;
@@ -28,87 +28,50 @@ function tiles({ kafka, derivation, rejects, store }) {
 }
 
 function membersCard({ members, group }) {
-  const content =
-    members == null
-      ? empty("Unknown", "The brokers did not say who is in the group.")
-      : !members.length
-        ? empty("No worker is running", "Start one with ", h("code", "runfold worker"), ".")
-        : table(
-            [
-              ["Member", (member) => h("bdi.mono.clip", { title: member.id }, member.id), "wide"],
-              ["Host", (member) => member.host],
-              ["Partitions", (member) => member.partitions.join(", ") || null, "wide prose"],
-            ],
-            members,
-            (member) => ({ key: member.id }),
-          );
-  return card("Workers", { note: `group ${group}` }, content);
+  const none = members
+    ? empty("No worker is running", "Start one with ", h("code", "runfold worker"), ".")
+    : empty("Unknown", "The brokers did not say who is in the group.");
+  const columns = [
+    ["Member", (member) => h("bdi.mono.clip", { title: member.id }, member.id), "wide"],
+    ["Host", (member) => member.host],
+    ["Partitions", (member) => member.partitions.join(", ") || null, "wide prose"],
+  ];
+  return tableCard("Workers", { note: `group ${group}`, none }, members ?? [], columns, (one) => ({ key: one.id }));
 }
 
 const partitionsCard = ({ partitions, topic }) =>
-  partitions.length > 0 &&
-  card(
-    "Partitions",
-    { note: topic },
-    table(
-      [
-        ["Partition", (one) => one.partition],
-        ["Folded up to", (one) => number(one.offset), "figure"],
-        ["End", (one) => number(one.end), "figure"],
-        ["Lag", (one) => number(one.lag), "figure"],
-      ],
-      partitions,
-    ),
-  );
+  tableCard("Partitions", { note: topic }, partitions, [
+    ["Partition", (one) => one.partition],
+    ["Folded up to", (one) => number(one.offset), "figure"],
+    ["End", (one) => number(one.end), "figure"],
+    ["Lag", (one) => number(one.lag), "figure"],
+  ]);
 
 const gapsCard = ({ gaps, expired }) =>
-  gaps.length > 0 &&
-  card(
-    "Gaps",
-    { note: `${count(expired, "offset")} expired before a worker read them` },
-    table(
-      [
-        ["Partition", (gap) => `${gap.topic}[${gap.partition}]`, "wide"],
-        ["From", (gap) => number(gap.start), "figure"],
-        ["Up to", (gap) => number(gap.end), "figure"],
-        ["Noticed", (gap) => ago(gap.at), "figure"],
-      ],
-      gaps,
-    ),
-  );
+  tableCard("Gaps", { note: `${count(expired, "offset")} expired before a worker read them` }, gaps, [
+    ["Partition", (gap) => `${gap.topic}[${gap.partition}]`, "wide"],
+    ["From", (gap) => number(gap.start), "figure"],
+    ["Up to", (gap) => number(gap.end), "figure"],
+    ["Noticed", (gap) => ago(gap.at), "figure"],
+  ]);
 
 const subscribersCard = ({ subscribers }) =>
-  subscribers.length > 0 &&
-  card(
-    "Subscribers",
-    {},
-    table(
-      [
-        ["Name", (one) => h("bdi.clip", one.name), "wide"],
-        ["Changes behind", (one) => number(one.lag), "figure"],
-      ],
-      subscribers.slice(0, 100),
-    ),
-  );
+  tableCard("Subscribers", {}, subscribers.slice(0, 100), [
+    ["Name", (one) => h("bdi.clip", one.name), "wide"],
+    ["Changes behind", (one) => number(one.lag), "figure"],
+  ]);
 
 function rejectsCard({ items, next }, cursor) {
-  return card(
-    "Rejected events",
-    { note: items.length > 0 && "Newest first. A reject changes nothing and blocks nothing" },
-    items.length
-      ? table(
-          [
-            ["Reason", (one) => prose(one.reason), "prose"],
-            ["Origin", (one) => h("bdi.mono.muted", one.origin), "prose"],
-            ["Size", (one) => bytes(one.size), "figure optional"],
-            ["When", (one) => ago(one.at), "figure"],
-          ],
-          items,
-          (one) => ({ key: one.id }),
-        )
-      : empty("None", "An event that cannot be read would be listed here, with the reason."),
-    pager(cursor, next),
-  );
+  const note = items.length > 0 && "Newest first. A reject changes nothing and blocks nothing";
+  const none = empty("None", "An event that cannot be read would be listed here, with the reason.");
+  const pages = pager(cursor, next);
+  const columns = [
+    ["Reason", (one) => prose(one.reason), "prose"],
+    ["Origin", (one) => h("bdi.mono.muted", one.origin), "prose"],
+    ["Size", (one) => bytes(one.size), "figure optional"],
+    ["When", (one) => ago(one.at), "figure"],
+  ];
+  return tableCard("Rejected events", { note, none, pages }, items, columns, (one) => ({ key: one.id }));
 }
 
 export async function health({ cursor }) {

@@ -8,25 +8,10 @@ import { overview } from "./overview.js";
 import { journal, run } from "./run.js";
 import { workflow } from "./workflow.js";
 
-export const SECTIONS = {
-  overview: "Overview",
-  workflows: "Workflows",
-  jobs: "Jobs",
-  runs: "Runs",
-  datasets: "Datasets",
-  health: "Health",
-};
+export const SECTIONS = ["overview", "workflows", "jobs", "runs", "datasets", "health"];
 
-export const SCREENS = {
-  overview: { render: overview, section: "overview" },
-  workflows: { render: workflows, section: "workflows" },
-  workflow: { render: workflow, section: "workflows" },
-  jobs: { render: jobs, section: "jobs" },
-  job: { render: job, section: "jobs" },
-  runs: { render: runs, section: "runs" },
-  run: { render: run, section: "runs" },
-  journal: { render: journal, section: "runs" },
-  datasets: { render: datasets, section: "datasets" },
-  dataset: { render: dataset, section: "datasets" },
-  health: { render: health, section: "health" },
-};
+export const SCREENS = { overview, workflows, workflow, jobs, job, runs, run, journal, datasets, dataset, health };
+
+/** One thing's screen is in the section that lists its kind. */
+export const sectionOf = (screen) =>
+  screen === "journal" ? "runs" : SECTIONS.find((section) => section === screen || section === `${screen}s`);

@@ -4,35 +4,27 @@ import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { nameOf, toNamed, toRun } from "../core/routes.js";
-import { ago, button, card, facts, heading, link, moment, notice, table } from "../parts/blocks.js";
+import { ago, button, facts, hash, heading, link, moment, notice, tableCard } from "../parts/blocks.js";
 import { lineageCard } from "../parts/graph.js";
 import { failureNotice, runHistory } from "../parts/runs.js";
 import { badge, jobKind, jobLooks } from "../parts/states.js";
 
 const VERSIONS_SHOWN = 20;
 
-const hash = (text) => text && h("span.mono", { title: text }, text.slice(0, 12));
 const tally = (datasets) => h("span", { title: datasets.map((one) => one.name).join("\n") }, datasets.length);
 
 function versionsCard({ versions, version }) {
-  if (!versions.length) return null;
   const newest = versions.toSorted((a, b) => Date.parse(b.last_at) - Date.parse(a.last_at)).slice(0, VERSIONS_SHOWN);
-  return card(
-    "Versions",
-    { note: versions.length > newest.length && `newest ${newest.length} of ${versions.length}` },
-    table(
-      [
-        ["Version", (one) => [hash(one.version), one.version === version && h("span.muted", " current")]],
-        ["Code", (one) => hash(one.code_version), "wide"],
-        ["Inputs", (one) => tally(one.inputs), "figure optional"],
-        ["Outputs", (one) => tally(one.outputs), "figure optional"],
-        ["First seen", (one) => moment(one.first_at), "figure optional"],
-        ["Last seen", (one) => moment(one.last_at), "figure optional"],
-      ],
-      newest,
-      (one) => ({ key: one.version }),
-    ),
-  );
+  const note = versions.length > newest.length && `newest ${newest.length} of ${versions.length}`;
+  const columns = [
+    ["Version", (one) => [hash(one.version), one.version === version && h("span.muted", " current")]],
+    ["Code", (one) => hash(one.code_version), "wide"],
+    ["Inputs", (one) => tally(one.inputs), "figure optional"],
+    ["Outputs", (one) => tally(one.outputs), "figure optional"],
+    ["First seen", (one) => moment(one.first_at), "figure optional"],
+    ["Last seen", (one) => moment(one.last_at), "figure optional"],
+  ];
+  return tableCard("Versions", { note }, newest, columns, (one) => ({ key: one.version }));
 }
 
 export async function job(params) {

@@ -4,7 +4,7 @@ import { get, unlessGone } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, duration, firstLine, list, number, since } from "../core/format.js";
 import { here, keyOf, nameOf, to, toNamed, toRun } from "../core/routes.js";
-import { ago, card, empty, notice, prose } from "../parts/blocks.js";
+import { ago, card, empty, heading, notice, prose } from "../parts/blocks.js";
 import { liveChanges } from "../parts/changes.js";
 import { icon } from "../parts/icons.js";
 import { failureOf, noError, workflowTable } from "../parts/runs.js";
@@ -209,23 +209,13 @@ export async function overview(params) {
   return {
     title: wrong ? `(${number(wrong)}) Overview` : "Overview",
     content: [
-      h(
-        "header.heading",
-        h(
-          "div",
-          h(
-            "h1",
-            wrong ? `${count(wrong, "thing")} ${wrong > 1 ? "need" : "needs"} attention` : "Nothing needs attention",
-          ),
-          h(
-            "p.about",
-            wrong
-              ? `${list(present.map((kind) => TROUBLES[kind].phrase(totals[kind])))}.`
-              : "No failure is open, no run is silent, and no dataset is late or failing its checks.",
-          ),
-        ),
-        h("p.muted.small", scale),
-      ),
+      heading({
+        title: wrong ? `${count(wrong, "thing")} ${wrong > 1 ? "need" : "needs"} attention` : "Nothing needs attention",
+        about: wrong
+          ? `${list(present.map((kind) => TROUBLES[kind].phrase(totals[kind])))}.`
+          : "No failure is open, no run is silent, and no dataset is late or failing its checks.",
+        actions: h("p.muted.small", scale),
+      }),
       caveat,
       h(
         "nav.tiles",

@@ -11,12 +11,13 @@ import {
   empty,
   errorText,
   facts,
+  hash,
   heading,
   logLink,
   moment,
   notice,
   pager,
-  table,
+  tableCard,
 } from "../parts/blocks.js";
 import { divergenceNotice, journalCard } from "../parts/journal.js";
 import { elapsed } from "../parts/runs.js";
@@ -90,13 +91,7 @@ function notices(view) {
 }
 
 function historyCard(view) {
-  if (!view.history.length) {
-    return card(
-      "History",
-      {},
-      empty("No events of its own yet", "It is known only because another run names it as its parent."),
-    );
-  }
+  const none = empty("No events of its own yet", "It is known only because another run names it as its parent.");
   const stateOf = (entry) => STATE_OF_EVENT[entry.event_type];
   const eventLook = (entry) => {
     const { glyph, tone } = OUTCOMES[PLAIN_OUTCOMES[stateOf(entry)]];
@@ -108,20 +103,13 @@ function historyCard(view) {
       : "";
   const offset = (entry) =>
     entry === view.history[0] ? "" : `+${duration(Date.parse(entry.first_at) - Date.parse(view.first_seen_at))}`;
-  return card(
-    "History",
-    {},
-    table(
-      [
-        ["Event", (entry) => status(eventLook(entry))],
-        ["First at", (entry) => moment(entry.first_at)],
-        ["Last at", (entry) => (entry.last_at === entry.first_at ? null : moment(entry.last_at)), "optional"],
-        ["", verdict, "wide prose"],
-        ["Since the first", offset, "figure optional"],
-      ],
-      view.history,
-    ),
-  );
+  return tableCard("History", { none }, view.history, [
+    ["Event", (entry) => status(eventLook(entry))],
+    ["First at", (entry) => moment(entry.first_at)],
+    ["Last at", (entry) => (entry.last_at === entry.first_at ? null : moment(entry.last_at)), "optional"],
+    ["", verdict, "wide prose"],
+    ["Since the first", offset, "figure optional"],
+  ]);
 }
 
 export async function run(params) {
@@ -160,10 +148,7 @@ export async function run(params) {
         ],
         ["Period", moment(view.period)],
         ["External id", view.external_id],
-        [
-          "Code version",
-          view.code_version && h("span.mono", { title: view.code_version }, view.code_version.slice(0, 12)),
-        ],
+        ["Code version", hash(view.code_version)],
         ["Log", logLink(view.log_url)],
       ]),
       notices(view),

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, Unpack
 import httpx
 
 from runfold.client.calls import Call, Reply, Server, call_of, is_json_lines
-from runfold.client.publishing import Publication, batch_of, line_of, reasons_of
+from runfold.client.publishing import accepted, batch_of, batches_of, line_of, reasons_of
 from runfold.client.subscribing import Steps, Wanted, follow, starting_point
 from runfold.engine.models import Item, Page
 from runfold.engine.queries import Arguments, Query, SyncSource
@@ -53,10 +53,7 @@ class Client(_Client[httpx.Client], SyncSource, AbstractContextManager["Client"]
         An event is a dict, JSON as bytes or text, or an openlineage-python event. If any is rejected, the rest are
         still stored before `EventsRejected` is raised.
         """
-        publication = Publication(events)
-        for batch in publication.batches():
-            publication.note(self._send(batch))
-        return publication.accepted()
+        return accepted(map(self._send, batches_of(events)))
 
     def submit(self, events: list[bytes]) -> list[str | None]:
         """`runfold publish` makes its own batches. This sends one, and gives each event's reason if it is rejected."""
@@ -114,10 +111,7 @@ class AsyncClient(_Client[httpx.AsyncClient], AbstractAsyncContextManager["Async
 
     async def publish(self, events: object) -> int:
         """See `Client.publish`."""
-        publication = Publication(events)
-        for batch in publication.batches():
-            publication.note(await self._send(batch))
-        return publication.accepted()
+        return accepted([await self._send(batch) for batch in batches_of(events)])
 
     async def each(
         self, listing: Callable[Arguments, Awaitable[Page[Item]]], /, *args: Arguments.args, **kwargs: Arguments.kwargs

@@ -26,26 +26,21 @@ class EventsRejected(InvalidEvent):
         self.accepted = accepted
 
 
-class Publication:
-    """Send each of `batches()`, giving its reply to `note` before asking for the next."""
+def batches_of(events: object) -> Iterator[Call[BatchReply]]:
+    several = isinstance(events, Iterable) and not isinstance(events, Mapping | bytes | bytearray | str)
+    lines = map(line_of, events if several and isinstance(events, Iterable) else [events])
+    return map(batch_of, batches(lines, len, _BYTES_A_BATCH, _EVENTS_A_BATCH))
 
-    def __init__(self, events: object) -> None:
-        several = isinstance(events, Iterable) and not isinstance(events, Mapping | bytes | bytearray | str)
-        self._events: Iterable[object] = events if several and isinstance(events, Iterable) else [events]
-        self._answered = 0
-        self._reasons: dict[int, str] = {}
 
-    def batches(self) -> Iterator[Call[BatchReply]]:
-        return map(batch_of, batches(map(line_of, self._events), len, _BYTES_A_BATCH, _EVENTS_A_BATCH))
-
-    def note(self, reply: BatchReply) -> None:
-        self._reasons |= {self._answered + failed.index: failed.reason for failed in reply.failed_events}
-        self._answered += reply.summary.received
-
-    def accepted(self) -> int:
-        if self._reasons:
-            raise EventsRejected(self._reasons, self._answered - len(self._reasons))
-        return self._answered
+def accepted(replies: Iterable[BatchReply]) -> int:
+    """How many events the batches stored. Raises `EventsRejected` unless that is all of them."""
+    answered, reasons = 0, {}
+    for reply in replies:
+        reasons.update({answered + failed.index: failed.reason for failed in reply.failed_events})
+        answered += reply.summary.received
+    if reasons:
+        raise EventsRejected(reasons, answered - len(reasons))
+    return answered
 
 
 def reasons_of(reply: BatchReply) -> list[str | None]:

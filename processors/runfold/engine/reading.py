@@ -158,11 +158,11 @@ class Reader:
     async def _ask(self, queries: Sequence[Query]) -> Sequence[Any]:
         if not queries:
             return ()
-        first = len(self._queries)
+        start = len(self._queries)
         overlay = self._overlay if self._overlay.touches(queries) else None
         self._queries += map(overlay.widen, queries) if overlay else queries
         await _next_round_trip()
-        answers = self._answers[first : first + len(queries)]
+        answers = self._answers[start : start + len(queries)]
         return list(map(overlay.apply, queries, answers)) if overlay else answers
 
     async def members(self, key: str, prefix: str = "", start: str = "", limit: int = -1) -> list[str]:
@@ -214,21 +214,23 @@ class Reader:
             size = min(size * 4, _LARGEST_PAGE)
 
 
+async def first(count: int, items: AsyncIterator[Result]) -> list[Result]:
+    """It asks for no item past the last, since that could cost a round trip."""
+    found = []
+    async for item in items:
+        found.append(item)
+        if len(found) == count:
+            break
+    return found
+
+
 async def pages_newest_first(
     read: Reader, keys: list[str], below: Scored | None, size: int
 ) -> AsyncIterator[list[Scored]]:
     """Several indexes merged, greatest first."""
-
-    async def page_of(key: str) -> list[Scored]:
-        page = []
-        async for entry in read.descending(key, below, size + 1):
-            page.append(entry)
-            if len(page) == size:
-                break
-        return page
-
     while True:
-        merged = sorted({entry for page in await together(map(page_of, keys)) for entry in page}, reverse=True)[:size]
+        pages = await together(first(size, read.descending(key, below, size + 1)) for key in keys)
+        merged = sorted({entry for page in pages for entry in page}, reverse=True)[:size]
         if merged:
             yield merged
         if len(merged) < size:

@@ -8,7 +8,7 @@ from msgspec import json
 from runfold.engine.context import Context, cut_page, name_fields, read_cursor, shown
 from runfold.engine.models import Page
 from runfold.engine.queries import query
-from runfold.engine.reading import Reader
+from runfold.engine.reading import Reader, first
 from runfold.errors import NotFound
 from runfold.features.inventories.captures import Capture, capture_of, captures_newest_first, differences, records_of
 from runfold.features.inventories.models import Diff, Difference, Inventory, Record
@@ -54,11 +54,7 @@ async def _source_before(read: Reader, job: str, source: Source) -> Source | Non
 
 
 async def _record_page(read: Reader, source: Source, start: str, limit: int) -> Page[Record]:
-    found = []
-    async for record in records_of(read, source[1], start):
-        found.append(record)
-        if len(found) > limit:
-            break
+    found = await first(limit + 1, records_of(read, source[1], start))
     page, following = cut_page(found, limit, lambda record: (source[0], record[0]))
     return Page[Record](items=[Record(id=id_, data=json.decode(data)) for id_, data in page], next=following)
 
@@ -80,12 +76,8 @@ async def difference_list(context: Context, asked: OneInventory) -> Page[Differe
     before = source and await _source_before(read, job, source)
     if source is None or before is None:
         return Page[Difference](items=[], next=None)
-    found = []
-    async for id_, change in differences(read, source[1], before[1], start):
-        if change != "same":
-            found.append(Difference(id=id_, change=change))
-        if len(found) > limit:
-            break
+    compared = differences(read, source[1], before[1], start)
+    found = await first(limit + 1, (Difference(id=id_, change=how) async for id_, how in compared if how != "same"))
     page, following = cut_page(found, limit, lambda difference: (source[0], difference.id))
     return Page[Difference](items=page, next=following)
 

@@ -26,13 +26,11 @@ class Progress:
         self._step, self._logged_at = "", 0.0
 
     def __enter__(self) -> Self:
-        if not self._bar.disable:
-            self._bar.start()
+        self._bar.start()
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
-        if not self._bar.disable:
-            self._bar.stop()
+        self._bar.stop()
         if failure is None:
             log.warning("The store is now in format %d", self._format)
         else:

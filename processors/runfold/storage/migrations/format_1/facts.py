@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, TypeVar
 
-from msgspec import json, msgpack
+from msgspec import json, msgpack, structs
 
 from runfold.engine.merging import Latest, Span, Value, union
 from runfold.engine.tables import Facts
@@ -106,19 +106,8 @@ def _uses(uses: dict[str, records.Use], now: int) -> dict[str, Use]:
 
 
 def _report(old: records.Report) -> Report:
-    return Report(
-        external_id=old.external_id,
-        run_as=old.run_as,
-        attempt=old.attempt,
-        map_index=old.map_index,
-        retries=old.retries,
-        task_id=old.task_id,
-        log_url=_text(old.log_url),
-        execution=old.execution,
-        skipped_tasks=old.skipped_tasks,
-        unstarted_tasks=old.unstarted_tasks,
-        backfill=airflow.DagRun(old.external_id).report().backfill,
-    )
+    backfill = airflow.DagRun(old.external_id).report().backfill
+    return structs.replace(Report(**structs.asdict(old)), log_url=_text(old.log_url), backfill=backfill)
 
 
 def _manner(old: records.Manner, run: records.Run) -> Manner:

@@ -76,7 +76,7 @@ def drain(lab, source, workers=1):
         started = [(first, cpu) for first, cpu in zip(firsts, cpu_now, strict=True) if first]
         stack.close()
 
-        expect("marks left after the clock stopped", derive(store), 0)
+        expect("dirty keys left after the clock stopped", derive(store), 0)
         check_views(store, source.states)
         changes = feed.sequence_of(feed.head(store))
         if (relayed := lab.messages_in(store.settings.changes_topic)) < changes:

@@ -29,7 +29,7 @@ def play(store, payloads):
     for payload in payloads:
         expect("rejects", fold_payloads(store, [payload]).rejects, [])
         settle(store)
-    expect("marks left or set aside", backlog(store), (0, 0))
+    expect("dirty keys left or set aside", backlog(store), (0, 0))
 
 
 def _tables(name, numbers, _side):

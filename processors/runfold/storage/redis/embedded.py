@@ -118,7 +118,7 @@ def _replacing_lost_supervisors(program: str, folder: Path) -> Iterator[None]:
             with suppress(OSError):  # The command's next request reports that the store is away.
                 _start_supervisor_if_missing(program, folder)
 
-    watcher = threading.Thread(target=watch, name="store-keeper-watch", daemon=True)
+    watcher = threading.Thread(target=watch, name="store-supervisor-watch", daemon=True)
     watcher.start()
     try:
         yield

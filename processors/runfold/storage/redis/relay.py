@@ -17,7 +17,7 @@ def lease(store: Store) -> Lease:
 
 
 def advance(held: Lease, copied: tuple[str, str] = ("", "")) -> str | None:
-    """Record a stretch as copied. Return the position, or None if the lease is lost."""
+    """Record a span of the feed as copied. Return the position, or None if the lease is lost."""
     cursor: bytes | None = held.store.call("relay", held.token, _WORKERS_REMEMBERED_SECONDS, *copied)
     return None if cursor is None else cursor.decode()
 

@@ -25,6 +25,7 @@ def test_a_backup_of_a_running_store_restores_whole_and_the_former_store_is_kept
         before = held(runfold)
         runfold.run("backup", tmp_path / "backup")
         client.submit(histories([2]))
+    assert {file.stat().st_mode & 0o777 for file in (tmp_path / "backup").iterdir()} == {0o600}
     later = runfold.run("events").stdout
     assert "is not empty" in runfold.run("backup", tmp_path / "backup", check=False).stderr
     assert "is in use" in runfold.run("restore", tmp_path / "backup", check=False).stderr

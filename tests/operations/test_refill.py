@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from datetime import timedelta
 
 import pytest
@@ -12,14 +13,17 @@ from runfold.operations.control import copy_now, starting_position
 from runfold.operations.intake import open_intake
 from runfold.operations.queries import Queries
 from runfold.operations.rebuild import rebuild
-from runfold.operations.refill import standing
+from runfold.operations.refill import standing, start_refiller
 from runfold.operations.status import status
 from runfold.operations.upkeep import Upkeep, heal
+from runfold.pipeline import wall_clock
+from runfold.pipeline.batch import accepted_of
 from runfold.pipeline.derive import settle
 from runfold.storage.archive import events, open_archive
 from runfold.storage.migrations import upgrade
 from runfold.storage.redis import feed
 from runfold.storage.redis.store import Store
+from runfold.times import SECOND
 from tests.kafka.deployment import Deployment, histories
 from tests.oracle import AT, POLICIES
 from tests.oracle.feed import feed_problems
@@ -98,6 +102,23 @@ def test_a_redis_that_went_back_gets_only_what_it_lost(store):
     assert 0 < max(totals) <= len(lost)
 
 
+def test_a_redis_that_went_back_is_not_taken_for_whole(store, monkeypatch):
+    publish(store, histories([0]))
+    saved = snapshot(store)
+    publish(store, histories([1]))
+    with ExitStack() as stack:
+        is_whole = start_refiller(stack, store, stack.enter_context(open_archive(store.settings)))
+        eventually(is_whole)
+        stack.close()  # As if it had not yet had its next turn.
+        go_back_to(store, saved)
+        assert not is_whole()
+    later = wall_clock.now() + 60 * SECOND
+    monkeypatch.setattr(wall_clock, "now", lambda: later)
+    assert any("not yet filled" in problem for problem in status(store).problems)
+    heal(store)
+    assert not any("not yet filled" in problem for problem in status(store).problems)
+
+
 def test_expired_runs_stay_expired_and_what_they_said_of_jobs_and_datasets_stays(store):
     store.settings.retention = timedelta(hours=1)
     publish(store, histories(range(6)))
@@ -126,16 +147,29 @@ def test_what_a_format_1_store_knew_outlasts_a_rebuild_and_a_wipe(settings):
             assert export(store) == before
 
 
-def test_an_archive_that_went_back_takes_what_the_store_knows(store):
+@pytest.mark.parametrize("next_seeds", [[], [2, 3, 4, 5]], ids=["idle", "busy"])
+def test_an_archive_that_went_back_takes_what_the_store_knows(store, next_seeds):
     publish(store, histories(range(2)))
-    before = export(store)
     with open_archive(store.settings) as database, database.writing(events.LOCK) as session:
         session.run("DELETE FROM events WHERE id > 5")
         session.set("last event id", b"5")
+    with open_intake(store.settings, store) as intake:
+        intake.submit(incoming(histories(next_seeds)))
+    before = export(store)
     heal(store)
     go_back_to(store, {})
     heal(store)
     assert export(store) == before
+
+
+def test_a_rebuild_announces_what_a_crashed_writer_had_only_archived(store):
+    publish(store, histories([0]))
+    settle(store)
+    orphan = accepted_of(incoming([run_event("orphan", "START", 0)]), wall_clock.now())
+    with open_archive(store.settings) as database:
+        rebuild(store, lambda done, total: events.add(database, orphan))
+    settle(store)
+    assert sum(change["type"] == "run.state" and "orphan" in json.dumps(change) for change in changes_in(store)) == 1
 
 
 def test_a_rebuild_with_no_broker_and_under_load_misses_and_repeats_nothing(store):

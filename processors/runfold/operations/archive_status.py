@@ -14,6 +14,7 @@ from runfold.times import DAY, SECOND, micros, moment
 
 _GAP_IS_NEWS_FOR = 3 * DAY
 _STALLED_FOR = 120 * SECOND
+_ON_ITS_WAY_FOR = 30 * SECOND
 
 
 def archive_status(
@@ -33,7 +34,7 @@ def archive_status(
             if topic_id is not None:
                 problems += _read_lag(found, database, topic_id, partitions)
             if topic_id is not None or not (settings.kafka_bootstrap_servers or relay.has_workers(store)):
-                problems += _unfilled(store, database, topic_id or "")
+                problems += _unfilled(store, database, topic_id or "", partitions)
             found.reachable = True
         except Unavailable as error:
             effect = "Folding goes on, and the topic holds what is not archived"
@@ -41,9 +42,18 @@ def archive_status(
         return found
 
 
-def _unfilled(store: Store, database: Database, topic_id: str) -> Iterator[str]:
-    if not offsets.is_filled(store, topic_id) and (identity := facts.identity(database)):
-        left = max(0, events.last_id(database) - offsets.stored(store, source_of(identity))[0])
+def _unfilled(store: Store, database: Database, topic_id: str, partitions: list[PartitionStatus]) -> Iterator[str]:
+    if (identity := facts.identity(database)) is None:
+        return
+    position = offsets.stored(store, source_of(identity))[0]
+    # A Redis that has gone back to a snapshot still has its flag.
+    if topic_id:
+        is_behind = any(one.offset < one.start for one in partitions)
+    else:
+        received_at = events.next_received_at(database, position)
+        is_behind = received_at is not None and received_at < wall_clock.now() - _ON_ITS_WAY_FOR
+    if is_behind or not offsets.is_filled(store, topic_id):
+        left = max(0, events.last_id(database) - position)
         yield f"Redis is not yet filled from the archive ({left:,} events to go), so views may lack what happened"
 
 

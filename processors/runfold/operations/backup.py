@@ -38,6 +38,7 @@ def back_up(store: Store, target: Path) -> None:
             raise InvalidInput(f"{target} is not empty: name a new folder")
         target.mkdir(mode=0o700, parents=True, exist_ok=True)
         _save_snapshot(store)
+        (source / "dump.rdb").chmod(0o600)  # It holds rejects as they were sent, and the folder may be open to all.
         unfinished = shutil.move(source / "dump.rdb", target / "unfinished")
         _copy_archives(source, target)
         Path(unfinished).rename(target / _VIEWS_FILE)

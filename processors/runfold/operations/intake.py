@@ -8,12 +8,12 @@ from typing import Protocol
 from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.keys import key_of
 from runfold.features.event_facts import facts_of
-from runfold.operations.refill import source_of
+from runfold.operations.refill import standing
 from runfold.pipeline import counters, wall_clock
 from runfold.pipeline.batch import Incoming, rejected
 from runfold.pipeline.fold import Folded, fold
 from runfold.settings import Settings
-from runfold.storage.archive import facts, open_archive
+from runfold.storage.archive import open_archive
 from runfold.storage.archive.database import Database
 from runfold.storage.archive.events import add, exists
 from runfold.storage.migrations import upgrade
@@ -63,16 +63,15 @@ class _ToStore:
     def _archive_and_fold(self, database: Database, events: Sequence[Incoming]) -> Folded:
         """If the position cannot advance, as after a crash or beside another writer, a refill closes the hole."""
         spans: list[tuple[int, int]] = []
+        source = standing(self._store, database).source  # New events would hide that the archive has gone back.
         receipt = offsets.open_receipt(self._store, _SWITCH_SECONDS)
         try:
             folded = fold(self._store, events, receipt, lambda accepted: spans.append(add(database, accepted)))
-            identity = facts.identity(database)
         except Unavailable:
             with suppress(Unavailable):
                 offsets.advance(self._store, receipt, "", {})
             raise
-        moves = {0: spans[0]} if spans and identity else {}
-        offsets.advance(self._store, receipt, source_of(identity or ""), moves)
+        offsets.advance(self._store, receipt, source, {0: spans[0]} if spans else {})
         return folded
 
     def check(self) -> None:

@@ -25,7 +25,7 @@ from runfold.operations.refill import OnProgress, fold_archive, standing
 from runfold.operations.upkeep import heal
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
-from runfold.storage.archive import open_archive, topics
+from runfold.storage.archive import events, open_archive, topics
 from runfold.storage.archive.database import Database
 from runfold.storage.redis import generations, offsets, relay
 from runfold.storage.redis.announced import Announced, keep_as_announced
@@ -102,6 +102,8 @@ class _Rebuild:
 
         self._generation.pause_folding()
         self._catch_up()
+        if self._database and not self._topic_id:
+            self._fold_what_the_live_views_lack(self._database)
         for table, keys in suspects.items():
             read = reader(self._live)
             if missing := self._uncovered(table, read.run(read.many(table, keys))):
@@ -147,6 +149,12 @@ class _Rebuild:
                 raise Unavailable("The live views are behind the archive, so nothing was switched: start a worker")
             time.sleep(0.1)
 
+    def _fold_what_the_live_views_lack(self, database: Database) -> None:
+        """A writer may have crashed after archiving, and only the live views announce."""
+        for _, page in events.pages(database, standing(self._live, database).position):
+            fold(self._live, page)
+            self._generation.check()
+
     def _fold_archive(self, database: Database) -> int:
         def report(done: int, total: int) -> None:
             self._progress(self._folded + done, self._folded + total)
@@ -164,9 +172,9 @@ class _Rebuild:
         spans = {number: (max(done[number], self._starts.get(number, 0)), end) for number, end in wanted.items()}
         distance = sum(max(0, end - start) for start, end in spans.values())
         total, receipt = self._folded + distance, offsets.open_receipt(self._staged)
-        for events in replay(self._cluster, self._topic, spans):
-            fold(self._staged, events, receipt)
-            self._folded += len(events)
+        for batch in replay(self._cluster, self._topic, spans):
+            fold(self._staged, batch, receipt)
+            self._folded += len(batch)
             self._progress(self._folded, total)
             self._generation.check()
         moves = {number: (done[number], end) for number, end in wanted.items()}

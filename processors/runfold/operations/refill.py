@@ -129,27 +129,37 @@ class _Refiller(Background):
         super().__init__("Filling Redis from the archive", self._turn)
         self._store, self._database, self._topic = store, database, topic
         self._lease = Lease(store, "refill", _LEASE_MS)
-        self._earlier_head = 0
+        self._earlier_head: int | None = None
         """A turn ago. With no broker, newer events may still be on their way to Redis."""
         self._archived: tuple[str, str, int, dict[int, int]] | None = None
         """The archive's source, the topic's id, and the archive's head with offsets that cover it."""
+        self._due: tuple[str, int] | None = None
+        """With no broker, a source and the position that Redis has in it unless it has gone back."""
 
     def views_are_whole(self) -> bool:
         """Until they are, an alarm would be false. One that waited out an outage of the archive would be missed."""
-        return self.outage.cause is not None or offsets.is_filled(self._store, self._topic_id())
+        if self.outage.cause is not None:
+            return True
+        if self._topic is None and not (self._due and offsets.stored(self._store, self._due[0])[0] >= self._due[1]):
+            return False
+        return offsets.is_filled(self._store, self._topic_id())
 
     def _topic_id(self) -> str:
         return "" if self._topic is None else self._topic.topic.id
 
     def _turn(self) -> float:
         topic_id, head = self._topic_id(), events.last_id(self._database)
-        due, self._earlier_head = 0 if topic_id else min(self._earlier_head, head), head
+        due = 0 if topic_id else head if self._earlier_head is None else min(self._earlier_head, head)
+        self._earlier_head = head
         if not _holds(self._store, self._database, topic_id, due):
             if self._lease.take():
                 with self._lease.held():
                     self._fold(topic_id)
         elif topic_id:
             self._follow_the_workers(topic_id)
+        if not topic_id:
+            source, position, head, _ = standing(self._store, self._database)
+            self._due = source, max(position, min(due, head))
         return _CHECK_SECONDS
 
     def _fold(self, topic_id: str) -> None:

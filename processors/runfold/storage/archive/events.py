@@ -82,6 +82,13 @@ def exists(database: Database, after: int = 0) -> bool:
         return bool(session.run("SELECT 1 FROM events WHERE id > ? LIMIT 1", after))
 
 
+def next_received_at(database: Database, after: int) -> int | None:
+    """Of the first event after this id."""
+    with database.reading(*TABLES) as session:
+        rows = session.run("SELECT received_at FROM events WHERE id > ? ORDER BY id LIMIT 1", after)
+    return rows[0][0] if rows else None
+
+
 def find(
     database: Database, run_id: str | None, job: str | None, since: int | None, until: int | None
 ) -> Iterator[list[bytes]]:

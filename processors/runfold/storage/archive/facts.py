@@ -38,6 +38,8 @@ def identity(database: Database) -> str | None:
 
 def adopt(store: Store, database: Database) -> str:
     """Copy all that the store knows, and return the archive's new identity."""
+    with database.writing(LOCK) as session:
+        session.set(_IDENTITY, None)  # So that it starts again after a crash.
     for table in _BY_NAME.values():
         for page in filter(None, scan(store, table)):
             with database.writing(LOCK, *TABLES) as session:

@@ -78,6 +78,12 @@ def test_a_command_that_finds_redis_empty_answers_as_before(store, runfold):
     assert store.policy_text() == POLICIES
 
 
+def test_a_command_that_finds_no_store_makes_no_archive(settings, runfold):
+    assert "There is no store" in runfold.run("jobs", check=False).stderr
+    with open_archive(settings) as database:
+        assert not database.exists()
+
+
 def test_a_running_server_heals_a_wipe_and_status_tells_until_then(store):
     store.save_policies(POLICIES)
     publish(store, histories(range(3)))

@@ -1,12 +1,12 @@
 """Where a command works: on a server, or on the store itself."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, TypeAlias
 
 import typer
 
-from runfold.errors import InvalidInput, Unavailable
+from runfold.errors import InvalidInput, NoStore, Unavailable
 from runfold.interfaces.cli.flags import flags_given, settings_of
 from runfold.interfaces.cli.output import progress_of, say
 
@@ -54,7 +54,13 @@ def open_store(ctx: typer.Context, patience: float = PATIENCE_SECONDS, create: b
     from runfold.storage.redis.store import Store
 
     settings = store_settings(ctx)
-    with Store.open(settings, upgrade, create or _is_archived(settings)) as store:
+    with ExitStack() as stack:
+        try:
+            store = stack.enter_context(Store.open(settings, upgrade, create))
+        except NoStore:
+            if not _is_archived(settings):
+                raise
+            store = stack.enter_context(Store.open(settings, upgrade))
         heal_store(store)
         if not settings.kafka_bootstrap_servers and backlog(store).dirty_keys:
             with suppress(Unavailable):  # A store that is full or read-only can still be read.
@@ -68,8 +74,8 @@ def _is_archived(settings: "Settings") -> bool:
     """Whether an empty Redis could be filled here and now."""
     from runfold.storage.archive import facts, open_archive
 
-    with open_archive(settings) as database, suppress(Unavailable):
-        if database and not settings.kafka_bootstrap_servers and (database.file is None or database.file.exists()):
+    with open_archive(settings) as database:
+        if database and not settings.kafka_bootstrap_servers and database.exists():
             return facts.identity(database) is not None
     return False
 

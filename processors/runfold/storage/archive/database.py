@@ -102,14 +102,26 @@ class Database:
         parts = self._conninfo()
         return f"postgresql://{parts.get('host', 'localhost')}:{parts.get('port', 5432)}/{parts.get('dbname', '')}"
 
+    def exists(self) -> bool:
+        """Unlike a read, this makes no file and no schema."""
+        if self.file is not None:
+            return self.file.exists()
+        with self._connected() as session:
+            return session.run("SELECT current_schema()") != [(None,)]
+
     @contextmanager
     def reading(self, *tables: str) -> Iterator[Session]:
         """Each statement stands alone. `tables` are the `CREATE ... IF NOT EXISTS` statements that it needs."""
+        with self._connected() as session:
+            if missing := [table for table in (_SETTINGS_TABLE, *tables) if table not in self._tables]:
+                self._create(session, missing)
+            yield session
+
+    @contextmanager
+    def _connected(self) -> Iterator[Session]:
         session = None
         try:
             session = self._take()
-            if missing := [table for table in (_SETTINGS_TABLE, *tables) if table not in self._tables]:
-                self._create(session, missing)
             yield session
             if len(self._idle) < _IDLE_CONNECTIONS:
                 self._idle.append(session)

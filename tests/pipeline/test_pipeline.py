@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from runfold.errors import InvalidInput
+from runfold.features.freshness.derivation import FreshnessDerivation
 from runfold.features.runs import table as run_table
 from runfold.operations.queries import Queries
 from runfold.pipeline import derive as deriving
@@ -117,3 +118,20 @@ def test_a_newer_format_is_refused_at_the_start_and_in_mid_run(store, settings):
         pass
     with pytest.raises(InvalidInput, match=f"format {FORMAT + 1}"):
         deliver(store, run_event("r", "FAIL", 1))
+
+
+def test_a_backlog_of_many_rounds_derives_a_shared_dataset_once(store, monkeypatch):
+    judged, judge = [], FreshnessDerivation._judge
+
+    async def counted(derivation, name, status):
+        judged.append(name)
+        await judge(derivation, name, status)
+
+    monkeypatch.setattr(FreshnessDerivation, "_judge", counted)
+    fold(store, incoming(run_event(f"r{at}", "FAIL" if at % 2 else "COMPLETE", at, outputs=["t"]) for at in range(200)))
+    fold(store, incoming(run_event(f"c{at}", "START", at, facets=under(f"r{at}", "job")) for at in range(200)))
+    rounds = 0
+    while derive(store, most=40):
+        rounds += 1
+    assert rounds > 5
+    assert 1 <= len(judged) <= 3

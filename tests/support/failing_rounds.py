@@ -40,10 +40,10 @@ FAULTS = {
 def poisoned(fault):
     """A stand-in for `run_stages`."""
 
-    async def derive_with_fault(round_, dirty_keys, through):
+    async def derive_with_fault(round_, dirty_keys):
         if any(dirty_key.startswith("j") and "poison" in dirty_key for dirty_key in dirty_keys):
             fault()
-        await run_stages(round_, dirty_keys, through)
+        await run_stages(round_, dirty_keys)
 
     return derive_with_fault
 

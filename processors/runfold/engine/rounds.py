@@ -48,6 +48,11 @@ class Round:
     read: Reader
     policies: Policies
     clock: Clock
+    may_defer: bool = False
+    """Other rounds of the same backlog follow."""
+    deferred: list[str] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
+    """Dirty keys that those rounds can skip."""
     changes: list[Change] = field(default_factory=list)
     follow_ups: list[str] = field(default_factory=list)
     """Dirty keys for later rounds."""
@@ -64,6 +69,11 @@ class Round:
     @property
     def has_new_policies(self) -> bool:
         return bool(self.dirty[DIRTY_POLICIES])
+
+    def defer(self, kinds: Iterable[str]) -> None:
+        """Leave for the backlog's end the dirty keys that its other rounds would reach again."""
+        if self.may_defer:
+            self.deferred += [kind + key for kind in kinds for key in self.take(kind)]
 
     def take(self, kind: str) -> set[str]:
         return self.dirty.pop(kind, set())

@@ -32,10 +32,9 @@ from runfold.features.runs.table import FAST_CLOCKS, RUNS
 from runfold.features.search.queries import SearchQueries
 from runfold.features.workflows.queries import WorkflowQueries
 
-RUNS_FEATURE = Feature((RUNS, EARLIER_USES, FAST_CLOCKS), read_run, lambda round_: RunDerivation(round_).run())
 FEATURES = (
     Feature((DATASET_FACTS, PARTITION_FACTS), read_datasets, derive_aliases),
-    RUNS_FEATURE,
+    Feature((RUNS, EARLIER_USES, FAST_CLOCKS), read_run, lambda round_: RunDerivation(round_).run()),
     Feature((PARTS,), read_inventory, run_facets={"runfold_inventory": InventoryFacet}),
     Feature((JOURNAL_PAGES,), read_journal, derive_journals, {"runfold_journal": JournalFacet}),
     Feature((JOB_FACTS, DECLARATIONS), read_job, derive_jobs),

@@ -1,6 +1,6 @@
 """Copying the feed to the changes topic. Every worker offers to; the one with the lease does.
 
-Each holder sends an unbroken stretch that starts at a position which Kafka has acknowledged. So even beside a former
+Each holder sends an unbroken series that starts at a position which Kafka has acknowledged. So even beside a former
 holder that wakes up late, a change's first copy never follows a later change with the same key.
 """
 

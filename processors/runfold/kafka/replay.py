@@ -1,4 +1,4 @@
-"""Reading a stretch of the events topic again, outside the group."""
+"""Reading part of the events topic again, outside the group."""
 
 import time
 from collections.abc import Iterator, Mapping

@@ -86,8 +86,11 @@ class _Rebuild:
     def run(self) -> int:
         if self._database is None:
             self._refuse_if_records_expired()
+        elif not offsets.is_filled(self._live, self._topic_id):
+            # Only the live views announce, and a new archive must adopt them and not the empty ones.
+            fold_archive(self._live, self._database, None, self._progress)
         else:
-            standing(self._live, self._database)  # A new archive must adopt the live views, not the empty ones.
+            standing(self._live, self._database)
         self._keep_expired_runs_expired()
         if self._database and self._topic_id:
             self._start_from_the_archive(self._database)

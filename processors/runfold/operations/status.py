@@ -1,4 +1,4 @@
-"""Gathering the status, and saying what in it is wrong."""
+"""Reading the status, and saying what in it is wrong."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -3,16 +3,16 @@
 import logging
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from runfold.config.policies import Policies, parse_policies
+from runfold.config.policies import parse_policies
 from runfold.engine.reading import Reader
 from runfold.engine.rounds import Clock, Round
 from runfold.errors import RunfoldError, Unavailable
-from runfold.features.feature import Feature
 from runfold.features.registry import FEATURES
 from runfold.names import split
 from runfold.pipeline import wall_clock
@@ -42,7 +42,7 @@ class Backlog(NamedTuple):
 
 def backlog(store: Store) -> Backlog:
     *waiting, set_aside = store.read(
-        ("SCARD", "dirty"), ("SCARD", "pass"), ("SCARD", "claimed"), ("ZCARD", "suspects"), ("ZCARD", "aside")
+        *(("SCARD", name) for name in ("dirty", "pass", "later", "claimed")), ("ZCARD", "suspects"), ("ZCARD", "aside")
     )
     return Backlog(sum(waiting), set_aside)
 
@@ -67,13 +67,10 @@ def _named(dirty_key: str) -> str:
     return repr(" ".join(split(dirty_key[1:])) or "policies")
 
 
-def derive(
-    store: Store, watermark: int | None = None, most: int = KEYS_A_ROUND, through: Feature = FEATURES[-1]
-) -> int | None:
+def derive(store: Store, watermark: int | None = None, most: int = KEYS_A_ROUND) -> int | None:
     """Run one round. Return how many dirty keys it took, or None if another round is under way or took over.
 
     Pass as `watermark` a time such that every event published before it has been folded. Alarms ring only up to it.
-    The stages after `through` are left for later rounds.
     The dirty keys of a round that fails stay in the store, which narrows them down (`lua/claim.lua`).
     """
     if store.settings.retention is not None and not store.generation:
@@ -86,12 +83,13 @@ def derive(
         )
         if claim is None:
             return None
-        dirty_keys, lease.term_ms, derived_to, policies, set_aside = claim
+        dirty_keys, lease.term_ms, derived_to, policies, set_aside, may_defer = claim
         if set_aside:
             log.error("Deriving %s keeps failing, so it is set aside", _named(set_aside.decode()))
         if dirty_keys:
-            clock = Clock(wall_clock.now(), derived_to)
-            _run_round(lease, [key.decode() for key in dirty_keys], parse_policies(policies.decode()), clock, through)
+            clock, parsed = Clock(wall_clock.now(), derived_to), parse_policies(policies.decode())
+            new_round = partial(Round, policies=parsed, clock=clock, may_defer=bool(may_defer))
+            _run_round(lease, [key.decode() for key in dirty_keys], new_round)
     except Superseded:
         return None
     except BaseException:
@@ -110,16 +108,14 @@ def settle(store: Store, watermark: int | None = None, patience: float | None = 
             time.sleep(_BUSY_PAUSE_SECONDS)
 
 
-async def run_stages(round_: Round, dirty: Sequence[str], through: Feature) -> None:
+async def run_stages(round_: Round, dirty: Sequence[str]) -> None:
     round_.mark_dirty(dirty)
-    for feature in FEATURES[: FEATURES.index(through) + 1]:
+    for feature in FEATURES:
         if feature.derive is not None:
             await feature.derive(round_)
-    if through is not FEATURES[-1]:
-        round_.follow_ups += [kind + key for kind, keys in round_.dirty.items() for key in keys]
 
 
-def _run_round(lease: Lease, dirty_keys: list[str], policies: Policies, clock: Clock, through: Feature) -> None:
+def _run_round(lease: Lease, dirty_keys: list[str], new_round: Callable[[Reader], Round]) -> None:
     # In CPU time, so that a busy machine does not count against the dirty keys.
     give_up_at = time.process_time() + _LEASES_A_ROUND * lease.term_ms / 1000
 
@@ -132,9 +128,7 @@ def _run_round(lease: Lease, dirty_keys: list[str], policies: Policies, clock: C
 
     try:
         with lease.renewing(as_long_as=lambda: time.process_time() < give_up_at):
-            _work_out(Round(Reader(fetch_in_time), policies, clock), dirty_keys, through).send(
-                lease.store, round_token=lease.token
-            )
+            _work_out(new_round(Reader(fetch_in_time)), dirty_keys).send(lease.store, round_token=lease.token)
     except RunfoldError:
         raise
     except Exception as error:
@@ -146,9 +140,9 @@ def _run_round(lease: Lease, dirty_keys: list[str], policies: Policies, clock: C
         lease.give_up()
 
 
-def _work_out(round_: Round, dirty_keys: list[str], through: Feature) -> Commit:
+def _work_out(round_: Round, dirty_keys: list[str]) -> Commit:
     read, commit = round_.read, Commit()
-    read.run(run_stages(round_, dirty_keys, through))
+    read.run(run_stages(round_, dirty_keys))
     for table, replaced in read.replaced.items():
         current = read.known(table)
         while replaced:  # Emptied on the way, to make room for the commit.
@@ -158,4 +152,5 @@ def _work_out(round_: Round, dirty_keys: list[str], through: Feature) -> Commit:
     for change in round_.changes:
         commit.announce(change)
     commit.dirty_keys.update(round_.follow_ups)
+    commit.deferred, commit.done = round_.deferred, round_.done
     return commit

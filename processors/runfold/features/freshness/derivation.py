@@ -46,6 +46,7 @@ class FreshnessDerivation:
         if round_.has_new_policies:
             everything = await read.members(freshness_keys.DATASETS)
             round_.follow_ups += [DIRTY_DATASET + name for name in everything]
+        round_.defer([DIRTY_DATASET, DIRTY_PARTITION])
         await self._follow_aliases(round_.dirty[dataset_keys.DIRTY_GROUP])
         names, partitions = round_.take(DIRTY_DATASET), round_.take(DIRTY_PARTITION)
         self._partitions, woken = await self._canonical(partitions), set(filter(is_shared_sources, names))

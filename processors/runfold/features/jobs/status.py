@@ -227,6 +227,7 @@ def _changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int) -
 
 async def derive_jobs(round_: Round) -> None:
     await round_.mark_dependents(job_keys.DIRTY_TASKS, round_.take(job_keys.DIRTY_TASKS))
+    round_.defer([job_keys.DIRTY_JOB])
     regrouped = round_.dirty[dataset_keys.DIRTY_GROUP]
     edges = (index + name for index in (job_keys.CONSUMERS, job_keys.PRODUCERS) for name in regrouped)
     round_.dirty[job_keys.DIRTY_JOB].update(*await round_.read.members_of_each(edges))

@@ -46,6 +46,8 @@ class RunDerivation:
             self._derived |= pending
             await round_.in_groups(map(self._derive, pending))
             read.reindex(RUN_STATUS)
+        if round_.may_defer:
+            round_.done += [run_keys.DIRTY_RUN + run_id for run_id in self._derived]
         changed = read.replaced.get(RUN_STATUS, {})
         await round_.in_groups(self._announce(run_id, stored or _NOTHING) for run_id, stored in changed.items())
         round_.changes.sort(key=lambda change: change.at)

@@ -12,7 +12,6 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from runfold.engine.tables import Facts, FactTable
-from runfold.features.registry import FEATURES, RUNS_FEATURE
 from runfold.pipeline.derive import backlog, derive
 from runfold.storage.migrations.progress import Progress
 from runfold.storage.redis import offsets
@@ -71,7 +70,6 @@ def _fill(turn: Turn, former: FormerFormat, progress: Progress) -> None:
         progress.report("deleting old indexes", gone)
     former.convert_the_rest(turn, progress)
     _move_facts(turn, former.facts, progress)
-    _derive(turn, progress, "judging runs", runs_only=True)
     _derive(turn, progress, "deriving views")
     for announced in former.alarms(turn):
         keep_as_announced(turn.staged, announced)
@@ -98,12 +96,11 @@ def _move_facts(turn: Turn, tables: Mapping[str, FormerTable], progress: Progres
             done += len(page)
 
 
-def _derive(turn: Turn, progress: Progress, step: str, runs_only: bool = False) -> None:
-    """With `runs_only` it takes each key once, so that a dataset is derived after all its runs, not after each few."""
-    done, at_first = 0, backlog(turn.staged).dirty_keys
-    while (waiting := backlog(turn.staged).dirty_keys) and not (runs_only and done >= at_first):
-        progress.report(step, done, at_first if runs_only else done + waiting)
-        if taken := derive(turn.staged, most=_KEYS_A_ROUND, through=RUNS_FEATURE if runs_only else FEATURES[-1]):
+def _derive(turn: Turn, progress: Progress, step: str) -> None:
+    done = 0
+    while waiting := backlog(turn.staged).dirty_keys:
+        progress.report(step, done, done + waiting)
+        if taken := derive(turn.staged, most=_KEYS_A_ROUND):
             done += taken
         else:  # A process that was killed still has the lease of its round.
             time.sleep(_BUSY_PAUSE_SECONDS)

@@ -27,6 +27,8 @@ class Commit:
 
     def __init__(self) -> None:
         self.dirty_keys: set[str] = set()
+        self.deferred: list[str] = []
+        self.done: list[str] = []
         self.size = 0
         """Records and index entries."""
         self._keys: list[tuple[Table[Any], str]] = []
@@ -57,7 +59,7 @@ class Commit:
     ) -> list[tuple[Table[Any], str, bytes]]:
         """Return the facts that had changed since they were read, each as it is stored now."""
         header = store.access.format, round_token, receipt.id if receipt else "", secrets.randbits(48)
-        plan = _pack((self._records, self._changes, self.dirty_keys))
+        plan = _pack((self._records, self._changes, self.dirty_keys, self.deferred, self.done))
         reply = store.call("commit", *header, plan, b"".join(self._contents))
         if receipt is not None:
             receipt.calls += 1

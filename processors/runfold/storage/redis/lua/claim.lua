@@ -1,7 +1,8 @@
 #!lua
 -- Start a derivation round, and take its lease.
 -- Keys go from `dirty` to `pass`, a whole set at a time, and from there to `claimed`, where they stay until a round
--- commits. `tries` names the rounds that have had them. Dirty keys that fail too often go on to
+-- commits. While `pass` is too large for one round, rounds leave in `later` the keys that many others lead to. Those
+-- join the end of the pass, and so are derived once. `tries` names the rounds that have had them. Dirty keys that fail too often go on to
 --   `suspects`  each scored with the most that may share its next round, which halves at each failure; then, alone, to
 --   `aside`     scored with when it got there, and `retries`, scored with when it is tried again.
 -- ARGV[2]  a new token
@@ -11,17 +12,19 @@
 -- ARGV[6]  a time such that every event published before it has been folded, or ''
 -- ARGV[7]  the shortest wait of a dirty key that is set aside, in seconds
 -- Returns  nil if another round is under way; else {the keys, the lease, the watermark for alarms or nil, the policies,
---          a dirty key that has just been set aside or nil}
+--          a dirty key that has just been set aside or nil, 1 if the round may leave keys for later}
 local TRIES_TOGETHER, TRIES_ALONE, LONGEST_WAIT = 2, 4, 3600
 local call = redis.call
 local dirty, pass, claimed, tries = prefix .. 'dirty', prefix .. 'pass', prefix .. 'claimed', prefix .. 'tries'
+local later, may_defer = prefix .. 'later', false
 local suspects, aside, retries = prefix .. 'suspects', prefix .. 'aside', prefix .. 'retries'
 if is_taken('round') then
   return nil
 end
 local most, folded_to, now = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(call('TIME')[1])
-local state = call('HMGET', prefix .. 'rounds', 'pass_folded_to', 'derived_to', 'turn')
+local state = call('HMGET', prefix .. 'rounds', 'pass_folded_to', 'derived_to', 'turn', 'pass_is_ending')
 local pass_folded_to, derived_to, turn = tonumber(state[1]), tonumber(state[2]), state[3]
+local pass_is_ending = state[4] == '1'
 
 local function claim(dirty_keys)
   call_with_all('SADD', claimed, dirty_keys, 1, #dirty_keys)
@@ -64,6 +67,11 @@ end
 
 -- A dirty key that has failed will be derived from the newest facts anyway, so it must not spoil another round.
 local function claim_fresh()
+  if call('EXISTS', later) == 1 and call('SCARD', pass) <= most then
+    call('SUNIONSTORE', pass, pass, later)
+    call('DEL', later)
+    pass_is_ending = true
+  end
   local failed = call('ZUNION', 2, suspects, aside)
   call_with_all('SREM', dirty, failed, 1, #failed)
   call_with_all('SREM', pass, failed, 1, #failed)
@@ -74,11 +82,12 @@ local function claim_fresh()
     end
     if has_new then
       call('RENAME', dirty, pass)
-      pass_folded_to = folded_to
+      pass_folded_to, pass_is_ending = folded_to, false
     end
   end
   if call('SCARD', pass) > most then
     claim(call('SPOP', pass, most))
+    may_defer = not pass_is_ending
   elseif call('EXISTS', pass) == 1 then
     call('RENAME', pass, claimed)
   end
@@ -107,9 +116,9 @@ if #dirty_keys > 0 then
   grant('round', ARGV[2], lease)
   call('SET', prefix .. 'waiting-since', now, 'NX')
   call('HSET', prefix .. 'rounds', 'pass_folded_to', text(pass_folded_to), 'derived_to', text(derived_to),
-    'turn', turn or '')
+    'turn', turn or '', 'pass_is_ending', pass_is_ending and 1 or 0)
 else
   call('DEL', prefix .. 'waiting-since')
 end
 local watermark = folded_to and derived_to and math.min(folded_to, derived_to) or false
-return {dirty_keys, lease, watermark, call('HGET', meta, 'policies') or '', set_aside}
+return {dirty_keys, lease, watermark, call('HGET', meta, 'policies') or '', set_aside, may_defer}

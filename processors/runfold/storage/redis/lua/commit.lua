@@ -4,11 +4,12 @@
 -- ARGV[3]  the token of the round that this ends, or ''. A round is checked by its token, and facts by their content
 -- ARGV[4]  a receipt to count this call on, or ''
 -- ARGV[5]  a random number that tells this call's feed entries from any that a rollback erased
--- ARGV[6]  MessagePack of three lists:
+-- ARGV[6]  MessagePack of five lists:
 --            records, each {table, key, size expected, new size (0 deletes), entries to remove, entries to add},
 --              where an entry is {index, member}, and those to add map to their scores
 --            changes, each {the number of its record or 0, its JSON}
 --            dirty keys
+--            from a round, the dirty keys that it leaves for later, and those that it has made needless; see claim.lua
 -- ARGV[7]  each record's expected content and its new content, end to end
 -- Returns  (number, stored content) for each record that was not as expected, and so not written
 local CHANGES_PER_ENTRY = 200
@@ -23,7 +24,7 @@ if not required[1] then -- Redis was emptied under a running process.
   call('HSET', format_key, 'format', ARGV[2])
 end
 
-local records, changes, dirty_keys = unpack(cmsgpack.unpack(ARGV[6]))
+local records, changes, dirty_keys, deferred, done = unpack(cmsgpack.unpack(ARGV[6]))
 local tables, contents, at, sub = prefix .. 't:', ARGV[7], 1, string.sub
 local conflicts, refused = {}, {}
 local last_score, score_text
@@ -84,6 +85,8 @@ if round ~= '' then
   for _, failed in ipairs({'suspects', 'aside', 'retries'}) do
     call('ZDIFFSTORE', prefix .. failed, 2, prefix .. failed, prefix .. 'claimed')
   end
+  call_with_all('SADD', prefix .. 'later', deferred, 1, #deferred)
+  call_with_all('SREM', prefix .. 'pass', done, 1, #done)
   revoke('round')
   call('DEL', prefix .. 'claimed', prefix .. 'tries')
   call('SET', prefix .. 'waiting-since', call('TIME')[1])

@@ -81,12 +81,11 @@ def test_on_apache_kafka_it_uses_topics_of_its_own_and_deletes_them(runfold, kaf
 
     before = topics()
     demo = runfold.spawn("demo", "-", env=scratch, stdin=subprocess.PIPE)
-    demo.wait_until(lambda: "Publishing" in demo.log)
+    demo.wait_until(lambda: "Publishing" in demo.log and len(topics() - before) == 4)
     own = topics() - before
     demo.communicate(json.dumps([run_event("small"), run_event("large", padding="x" * 3_000_000)]).encode(), 90)
     assert demo.returncode == 0
     assert "2 events gave 2 runs" in demo.log
-    assert len(own) == 4
     eventually(lambda: own.isdisjoint(topics()), interval=0.2)
     assert kafka_settings.events_topic not in admin.list_topics(timeout=10).topics
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Self
 
@@ -48,6 +49,7 @@ class Upkeep(Background):
         self._store = store
         self._tidy_at = 0.0 if tidies else math.inf
         self._stack = ExitStack()
+        self._is_whole: Callable[[], bool] = lambda: True
 
     def __enter__(self) -> Self:
         store = self._store

@@ -93,7 +93,9 @@ local function claim_fresh()
   end
   if folded_to and derived_to then
     local watermark = string.format('%d', math.min(folded_to, derived_to))
-    claim(call('ZRANGE', prefix .. 'deadlines', '-inf', watermark, 'BYSCORE', 'LIMIT', 0, most + #failed))
+    if claim(call('ZRANGE', prefix .. 'deadlines', '-inf', watermark, 'BYSCORE', 'LIMIT', 0, most + #failed)) then
+      may_defer = false -- An alarm must not wait for this pass too.
+    end
     call_with_all('SREM', claimed, failed, 1, #failed)
   end
   return call('EXISTS', claimed) == 1

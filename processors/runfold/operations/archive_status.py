@@ -20,7 +20,7 @@ _ON_ITS_WAY_FOR = 30 * SECOND
 def archive_status(
     store: Store, topic_id: str | None, partitions: list[PartitionStatus], problems: list[str]
 ) -> ArchiveStatus | None:
-    """It connects afresh, since only connecting times out when the database is frozen."""
+    """It connects afresh, since connecting times out soonest when the database is frozen."""
     settings = store.settings
     with open_archive(settings) as database:
         if database is None:

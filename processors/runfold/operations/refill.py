@@ -68,13 +68,13 @@ def fold_archive(store: Store, database: Database, topic_id: str | None, progres
     whole, expired = offsets.open_receipt(store), offsets.gaps(store)[1]
     was_filled = topic_id is not None and offsets.is_filled(store, topic_id)
     source, start, head, has_all_facts = standing(store, database)
-    position, folded, total = start, 0, events.count(database, start)
+    position, folded = start, 0
     for last_id, page in events.pages(database, start):
         receipt = offsets.open_receipt(store)
         fold(store, page, receipt)
         _advance(store, receipt, source, position, last_id)
         position, folded = last_id, folded + len(page)
-        progress(folded, max(folded, total))
+        progress(folded, folded + max(0, head - position))  # Counting would take too long in a large archive.
         if position >= head:
             break
     head = max(head, position)

@@ -15,6 +15,7 @@ Row = tuple[Any, ...]
 
 _KEYS_A_STATEMENT = 500
 _CONNECT_SECONDS = 3
+_PATIENCE_SECONDS = 20
 _LOCK_SECONDS = 30
 _IDLE_CONNECTIONS = 8
 _SETTINGS_TABLE = "CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BYTES NOT NULL)"
@@ -85,6 +86,8 @@ class Database:
     def __init__(self, settings: Settings, file: Path | None) -> None:
         """With no file, it is the PostgreSQL of the settings, in a schema named after the store's prefix."""
         self.file, self._settings = file, settings
+        self.patience: float = _PATIENCE_SECONDS
+        """How long PostgreSQL may take over one statement, apart from its wait for another writer."""
         self._idle: list[Session] = []
         self._tables: set[str] = set()
         self._failures: tuple[type[Exception], ...] = (sqlite3.DatabaseError, OSError)
@@ -122,6 +125,8 @@ class Database:
         session = None
         try:
             session = self._take()
+            if session.is_postgres:
+                session.connection.patience = self.patience
             yield session
             if len(self._idle) < _IDLE_CONNECTIONS:
                 self._idle.append(session)
@@ -154,7 +159,8 @@ class Database:
         key = crc32(f"{self._schema()} {lock}".encode())
         if session.is_postgres and session.run("SELECT pg_try_advisory_xact_lock(?)", key) == [(False,)]:
             session.run(_END_A_FROZEN_HOLDER, key, _LOCK_SECONDS)
-            session.run("SELECT pg_advisory_xact_lock(?)", key)
+            with session.connection.waiting_longer(_LOCK_SECONDS):
+                session.run("SELECT pg_advisory_xact_lock(?)", key)
         yield
         session.run("COMMIT")
 
@@ -174,8 +180,15 @@ class Database:
         with suppress(IndexError):
             return self._idle.pop()
         if self.file is None:
-            options = {"connect_timeout": _CONNECT_SECONDS, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
-            session = Session(_psycopg().connect(**options | self._conninfo(), autocommit=True), True)
+            from runfold.storage.archive.patience import PatientConnection
+
+            options: dict[str, Any] = {
+                "connect_timeout": _CONNECT_SECONDS,
+                "keepalives_idle": 10,
+                "tcp_user_timeout": 30_000,
+            }
+            session = Session(PatientConnection.connect(**options | self._conninfo(), autocommit=True), True)
+            session.connection.patience = self.patience
             session.run(f"SET search_path = {self._schema()}")
             session.run(f"SET lock_timeout = '{_LOCK_SECONDS}s'")
             return session

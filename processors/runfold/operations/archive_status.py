@@ -6,7 +6,7 @@ from runfold.errors import Unavailable
 from runfold.features.deployment.models import ArchiveStatus, Gap, PartitionStatus
 from runfold.operations.refill import source_of
 from runfold.pipeline import wall_clock
-from runfold.storage.archive import events, facts, open_archive, topics
+from runfold.storage.archive import attachment, events, facts, open_archive, topics
 from runfold.storage.archive.database import Database
 from runfold.storage.redis import offsets, relay
 from runfold.storage.redis.store import Store
@@ -22,6 +22,7 @@ def archive_status(
 ) -> ArchiveStatus | None:
     """It connects afresh, since connecting times out soonest when the database is frozen."""
     settings = store.settings
+    problems += filter(None, [attachment.missing_url(store)])
     with open_archive(settings) as database:
         if database is None:
             return None

@@ -13,7 +13,7 @@ from runfold.pipeline import counters, wall_clock
 from runfold.pipeline.batch import Incoming, rejected
 from runfold.pipeline.fold import Folded, fold
 from runfold.settings import Settings
-from runfold.storage.archive import open_archive
+from runfold.storage.archive import attachment, open_archive
 from runfold.storage.archive.database import Database
 from runfold.storage.archive.events import add, exists
 from runfold.storage.migrations import upgrade
@@ -50,15 +50,24 @@ def open_intake(settings: Settings, store: Store | None = None) -> Iterator[Inta
 class _ToStore:
     def __init__(self, store: Store, database: Database | None) -> None:
         self._store, self._database = store, database
+        attachment.require_url(store)
 
     def submit(self, events: Sequence[Incoming]) -> list[str | None]:
+        self._refuse_to_bypass()
         folded = self._archive_and_fold(self._database, events) if self._database else fold(self._store, events)
+        self._refuse_to_bypass()  # An archive that was attached meanwhile may have missed these.
         counters.add(len(events), len(folded.rejects), folded.conflicts)
         if not folded.rejects:
             return [None] * len(events)
         # Whether an event is rejected depends on its bytes alone.
         reasons = {reject.payload: reject.record.reason for reject in folded.rejects}
         return [reasons.get(event.payload) for event in events]
+
+    def _refuse_to_bypass(self) -> None:
+        """The sender is not at fault, and should try again."""
+        attachment.note_bypass(self._store)
+        if problem := attachment.missing_url(self._store):
+            raise Unavailable(problem)
 
     def _archive_and_fold(self, database: Database, events: Sequence[Incoming]) -> Folded:
         """If the position cannot advance, as after a crash or beside another writer, a refill closes the hole."""
@@ -76,6 +85,7 @@ class _ToStore:
 
     def check(self) -> None:
         self._store.meta("format")
+        self._refuse_to_bypass()
         if self._database:
             exists(self._database)
 

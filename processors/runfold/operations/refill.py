@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from runfold.errors import Unavailable
 from runfold.pipeline.background import Background
 from runfold.pipeline.fold import fold
-from runfold.storage.archive import events, facts, topics
+from runfold.storage.archive import attachment, events, facts, topics
 from runfold.storage.archive.database import Database
 from runfold.storage.redis import offsets
 from runfold.storage.redis.commits import Receipt
@@ -50,14 +50,15 @@ def source_of(identity: str) -> str:
 
 
 def standing(store: Store, database: Database) -> Standing:
-    """An archive that is new, or has gone back, first takes all that the store knows."""
-    if (identity := facts.identity(database)) is not None:
+    """An archive that is new, has gone back or was bypassed first takes all that the store knows."""
+    if (identity := facts.identity(database)) is not None and attachment.reattach(store, database):
         # The position is read first, so it passes the head only if the archive has lost events.
         position = offsets.stored(store, source_of(identity))[0]
         if position <= (head := events.last_id(database)):
             return Standing(source_of(identity), position, head)
         log.warning("The archive has gone back, so what the store knows is copied to it")
-    return Standing(source_of(facts.adopt(store, database)), 0, events.last_id(database), identity is None)
+    source, head = source_of(facts.adopt(store, database)), events.last_id(database)
+    return Standing(source, 0, head, identity is None and not head)
 
 
 def fold_archive(store: Store, database: Database, topic_id: str | None, progress: OnProgress) -> int:

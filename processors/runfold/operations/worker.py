@@ -37,7 +37,7 @@ from runfold.pipeline.background import RETRY_SECONDS, Background, Outage
 from runfold.pipeline.fold import Folded, fold
 from runfold.pipeline.long_batch import LongBatch
 from runfold.settings import Settings
-from runfold.storage.archive import open_archive
+from runfold.storage.archive import attachment, open_archive
 from runfold.storage.migrations import upgrade
 from runfold.storage.redis import offsets
 from runfold.storage.redis.commits import Receipt
@@ -62,6 +62,7 @@ def run_worker(
         check_exposure(settings, listen[0])
     with ExitStack() as stack:
         store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
+        attachment.require_url(store)
         cluster = ensure_topics(settings)
         stack.enter_context(Reconciler(store, ControlTopic(cluster)))
         watermark = Watermark(cluster, store)

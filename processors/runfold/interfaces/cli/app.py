@@ -41,6 +41,7 @@ _SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
         operating.rebuild,
         operating.backup,
         operating.restore,
+        operating.detach_archive,
         flags.settings,
     ),
 }

@@ -1,4 +1,4 @@
-"""`export`, `events`, `rebuild`, `backup`, `restore` and `rejects`."""
+"""`export`, `events`, `rebuild`, `backup`, `restore`, `detach-archive` and `rejects`."""
 
 import sys
 from codecs import iterdecode
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from runfold.errors import InvalidInput
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import asks, shows
 from runfold.interfaces.cli.output import counted, say, visible_json
@@ -87,6 +88,22 @@ def restore(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="
     backups.require_embedded(settings := store_settings(ctx))
     former = backups.restore(settings, folder)
     output.line(f"Restored the store from {folder}." + (f" The former one is in {former}." if former else ""))
+
+
+def detach_archive(ctx: typer.Context) -> None:
+    """Let the store go on without its PostgreSQL archive. The database is left as it is.
+
+    Example: runfold detach-archive
+    """
+    from runfold.storage.archive import attachment, facts, open_archive
+
+    if store_settings(ctx).archive_url:
+        raise InvalidInput("RUNFOLD_ARCHIVE_URL would attach the archive again: first unset it in every process")
+    with open_store(ctx) as store, open_archive(store.settings) as embedded:
+        if embedded and attachment.missing_url(store):
+            facts.adopt(store, embedded)
+        address = attachment.detach(store)
+    output.line(f"The store no longer uses {address}." if address else "The store has no PostgreSQL archive.")
 
 
 @shows("rejects")

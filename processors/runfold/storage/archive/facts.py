@@ -10,6 +10,7 @@ from msgspec import Raw, msgpack
 from runfold.engine.tables import FactTable
 from runfold.features.registry import FEATURES
 from runfold.names import SEPARATOR, escape
+from runfold.storage.archive import attachment
 from runfold.storage.archive.database import Database, Session
 from runfold.storage.archive.topics import LOCK as LOCK
 from runfold.storage.redis.committing import Merged
@@ -40,6 +41,7 @@ def adopt(store: Store, database: Database) -> str:
     """Copy all that the store knows, and return the archive's new identity."""
     with database.writing(LOCK) as session:
         session.set(_IDENTITY, None)  # So that it starts again after a crash.
+    attachment.attach(store, database)
     for table in _BY_NAME.values():
         for page in filter(None, scan(store, table)):
             with database.writing(LOCK, *TABLES) as session:

@@ -8,7 +8,7 @@ from typing import Protocol
 from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.keys import key_of
 from runfold.features.event_facts import facts_of
-from runfold.operations.refill import standing
+from runfold.operations.refill import note_refusal, standing
 from runfold.pipeline import counters, wall_clock
 from runfold.pipeline.batch import Incoming, rejected
 from runfold.pipeline.fold import Folded, fold
@@ -78,7 +78,7 @@ class _ToStore:
             folded = fold(self._store, events, receipt, lambda accepted: spans.append(add(database, accepted)))
         except Unavailable:
             with suppress(Unavailable):
-                offsets.advance(self._store, receipt, "", {})
+                note_refusal(self._store, receipt, source, spans[0] if spans else None)
             raise
         offsets.advance(self._store, receipt, source, {0: spans[0]} if spans else {})
         return folded

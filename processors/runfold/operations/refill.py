@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from runfold.errors import Unavailable
 from runfold.pipeline.background import Background
+from runfold.pipeline.derive import KEYS_A_ROUND, derive
 from runfold.pipeline.fold import fold
-from runfold.storage.archive import attachment, events, facts, topics
+from runfold.storage.archive import attachment, events, facts, open_archive, topics
 from runfold.storage.archive.database import Database
 from runfold.storage.redis import offsets
 from runfold.storage.redis.commits import Receipt
@@ -33,6 +34,9 @@ OnProgress = Callable[[int, int], None]
 _CHECK_SECONDS = 1.0
 _WAIT_SECONDS = 0.05
 _LEASE_MS = 5_000
+_READERS_PATIENCE_SECONDS = 2
+_REFUSED = 1
+"""Beside the position, as if another partition: up to here, what Redis lacks was never acknowledged."""
 
 
 class Standing(NamedTuple):
@@ -84,6 +88,8 @@ def fold_archive(store: Store, database: Database, topic_id: str | None, progres
         for carried in facts.pages(database):
             commit_facts(store, carried, whole)
             progress(folded, folded)
+    if topic_id == "" and not (was_filled or has_all_facts or store.generation):
+        _derive_what_waits(store, lambda: progress(folded, folded))
     flag = offsets.open_receipt(store)
     _advance(store, whole, source, position, head)
     if not offsets.flag_filled(store, flag, topic_id, expired):
@@ -91,14 +97,56 @@ def fold_archive(store: Store, database: Database, topic_id: str | None, progres
     return folded
 
 
+def _derive_what_waits(store: Store, after_a_round: Callable[[], None]) -> None:
+    """New events may keep coming. A round that is not full ends a pass, and two passes take in all that waited."""
+    passes = 0
+    while passes < 2 and (taken := derive(store)) != 0:
+        if taken is None:
+            time.sleep(_WAIT_SECONDS)
+        else:
+            passes += taken < KEYS_A_ROUND
+        after_a_round()
+
+
 def refill(store: Store, database: Database, progress: OnProgress = lambda done, total: None) -> None:
     """With no broker. Return once the store holds all that the archive did, whichever process did the work."""
     lease, head = Lease(store, "refill", _LEASE_MS), events.last_id(database)
-    while not _holds(store, database, "", head):
-        if lease.take():
-            with lease.held():
-                fold_archive(store, database, "", progress)
+    try:
+        while not _holds(store, database, "", head):
+            if lease.take():
+                with lease.held():
+                    fold_archive(store, database, "", progress)
+                return
+            time.sleep(_WAIT_SECONDS)
+    except Unavailable:
+        identity = facts.identity(database)
+        if not (identity and offsets.is_filled(store, "") and _answered_to(store, source_of(identity)) >= head):
+            raise
+
+
+def note_refusal(store: Store, receipt: Receipt, source: str, span: tuple[int, int] | None) -> None:
+    """Close the receipt of a batch that was archived but not folded. A full Redis that lacks only such is whole."""
+    follows_on = span is not None and _answered_to(store, source) >= span[0]
+    offsets.advance(store, receipt, source, {_REFUSED: (0, span[1])} if span and follows_on else {})
+
+
+def _answered_to(store: Store, source: str) -> int:
+    return max(offsets.stored(store, source).values(), default=0)
+
+
+def require_filled(store: Store) -> None:
+    """Views that lack the past would say that nothing is wrong. This asks the archive only if the flag is down."""
+    if (store.settings.redis_url and not store.settings.archive_url) or offsets.is_filled(store, None):
+        return
+    with open_archive(store.settings) as database:
+        if database is None or not database.exists() or facts.identity(database) is None:
             return
+    give_up_at = time.monotonic() + _READERS_PATIENCE_SECONDS
+    while not offsets.is_filled(store, None):
+        if time.monotonic() > give_up_at:
+            raise Unavailable(
+                "Redis is not yet filled from the archive, so the views are incomplete: see `runfold status`"
+            )
         time.sleep(_WAIT_SECONDS)
 
 
@@ -138,10 +186,8 @@ class _Refiller(Background):
         """With no broker, a source and the position that Redis has in it unless it has gone back."""
 
     def views_are_whole(self) -> bool:
-        """Until they are, an alarm would be false. One that waited out an outage of the archive would be missed."""
-        if self.outage.cause is not None:
-            return True
-        if self._topic is None and not (self._due and offsets.stored(self._store, self._due[0])[0] >= self._due[1]):
+        """Until they are, an alarm would be false. Redis alone tells, so alarms go on while the archive is away."""
+        if self._topic is None and not (self._due and _answered_to(self._store, self._due[0]) >= self._due[1]):
             return False
         return offsets.is_filled(self._store, self._topic_id())
 
@@ -152,15 +198,17 @@ class _Refiller(Background):
         topic_id, head = self._topic_id(), events.last_id(self._database)
         due = 0 if topic_id else head if self._earlier_head is None else min(self._earlier_head, head)
         self._earlier_head = head
-        if not _holds(self._store, self._database, topic_id, due):
-            if self._lease.take():
-                with self._lease.held():
-                    self._fold(topic_id)
-        elif topic_id:
-            self._follow_the_workers(topic_id)
-        if not topic_id:
-            source, position, head, _ = standing(self._store, self._database)
-            self._due = source, max(position, min(due, head))
+        try:
+            if not _holds(self._store, self._database, topic_id, due):
+                if self._lease.take():
+                    with self._lease.held():
+                        self._fold(topic_id)
+            elif topic_id:
+                self._follow_the_workers(topic_id)
+        finally:
+            if not topic_id:
+                source, position, head, _ = standing(self._store, self._database)
+                self._due = source, max(position, min(due, head))
         return _CHECK_SECONDS
 
     def _fold(self, topic_id: str) -> None:

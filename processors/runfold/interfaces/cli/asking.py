@@ -27,7 +27,7 @@ def shows(query: str) -> Callable[[Callable[[Any], None]], Function]:
 
     def decorate(render: Callable[[Any], None]) -> Function:
         def command(ctx: typer.Context, asked: object, json: Json = False) -> None:
-            with open_source(ctx) as source:
+            with open_source(ctx, reads_views=_declared(query).rule is not None) as source:
                 view = _declared(query)(source, **vars(asked))
             (output.as_json if json else render)(view)
 

@@ -37,7 +37,7 @@ def events(ctx: typer.Context, asked: "WhichEvents") -> None:
 
     Example: runfold events --namespace airflow --job orders.load --since 2026-03-01T00:00:00Z
     """
-    with open_source(ctx) as source:
+    with open_source(ctx, reads_views=False) as source:
         pieces = source.events(**vars(asked))
         if first := next(pieces, None):
             _print(chain([first], pieces))

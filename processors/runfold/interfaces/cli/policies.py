@@ -55,7 +55,7 @@ def show(ctx: typer.Context) -> None:
 
     Example: runfold policies show > policies.toml
     """
-    with open_store(ctx) as store:
+    with open_store(ctx, reads_views=True) as store:
         if not (text := store.policy_text()):
             say("There are no policies. Add some with `runfold policies apply FILE`.")
             return

@@ -47,7 +47,9 @@ def store_settings(ctx: typer.Context) -> "Settings":
 
 
 @contextmanager
-def open_store(ctx: typer.Context, patience: float = PATIENCE_SECONDS, create: bool = False) -> Iterator["Store"]:
+def open_store(
+    ctx: typer.Context, patience: float = PATIENCE_SECONDS, create: bool = False, reads_views: bool = False
+) -> Iterator["Store"]:
     """With no broker there may be no other process to finish deriving, so this one does it first."""
     from runfold.pipeline.derive import backlog, settle
     from runfold.storage.migrations import upgrade
@@ -61,7 +63,7 @@ def open_store(ctx: typer.Context, patience: float = PATIENCE_SECONDS, create: b
             if not _is_archived(settings):
                 raise
             store = stack.enter_context(Store.open(settings, upgrade))
-        heal_store(store)
+        heal_store(store, reads_views)
         if not settings.kafka_bootstrap_servers and backlog(store).dirty_keys:
             with suppress(Unavailable):  # A store that is full or read-only can still be read.
                 settle(store, patience=patience)
@@ -80,18 +82,24 @@ def _is_archived(settings: "Settings") -> bool:
     return False
 
 
-def heal_store(store: "Store") -> None:
+def heal_store(store: "Store", reads_views: bool = False) -> None:
+    from runfold.operations.refill import require_filled
     from runfold.operations.upkeep import heal
 
     try:
         with progress_of("Filling Redis from the archive") as progress:
             heal(store, progress)
     except Unavailable as error:
-        say(f"The views may lack what only the archive has. {error}", "yellow")
+        problem = f"The views may lack what only the archive has. {error}"
+        if reads_views:
+            raise Unavailable(problem) from None
+        say(problem, "yellow")
+    if reads_views:
+        require_filled(store)
 
 
 @contextmanager
-def open_source(ctx: typer.Context, patience: float = PATIENCE_SECONDS) -> Iterator[Source]:
+def open_source(ctx: typer.Context, patience: float = PATIENCE_SECONDS, reads_views: bool = True) -> Iterator[Source]:
     """Either has a method for each query."""
     if uses_server(ctx):
         with open_client(ctx) as client:
@@ -99,5 +107,5 @@ def open_source(ctx: typer.Context, patience: float = PATIENCE_SECONDS) -> Itera
     else:
         from runfold.operations.queries import Queries
 
-        with open_store(ctx, patience) as store:
+        with open_store(ctx, patience, reads_views=reads_views) as store:
             yield Queries(store)

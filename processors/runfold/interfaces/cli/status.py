@@ -22,7 +22,7 @@ def status(ctx: typer.Context, _asked: object, json: Json = False) -> None:
 
     Example: runfold status
     """
-    with open_source(ctx) as source:
+    with open_source(ctx, reads_views=False) as source:
         view = source.status()
     if json:
         output.as_json(view)

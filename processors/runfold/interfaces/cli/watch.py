@@ -42,7 +42,8 @@ def watch(
         _forget(ctx, subscriber)
         return
     asked.limit, asked.wait = 500, 0.5 if follow else 0
-    with stop_on_signal() as stop, (_following if follow and not uses_server(ctx) else open_source)(ctx) as source:
+    opening = _following(ctx) if follow and not uses_server(ctx) else open_source(ctx, reads_views=not follow)
+    with stop_on_signal() as stop, opening as source:
         if asked.after is None and not from_start:
             asked.after = (source.head() if subscriber is None else source.remember(subscriber)).cursor
         if follow and sys.stdout.isatty():
@@ -76,7 +77,7 @@ def _following(ctx: typer.Context) -> Iterator[Source]:
 def _forget(ctx: typer.Context, subscriber: str | None) -> None:
     if subscriber is None:
         raise InvalidInput("--forget needs --subscriber NAME")
-    with open_source(ctx) as source:
+    with open_source(ctx, reads_views=False) as source:
         source.position(subscriber)  # A mistyped name is an error.
         source.forget(subscriber)
 

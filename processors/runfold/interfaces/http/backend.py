@@ -15,6 +15,7 @@ from runfold.interfaces.http.feed_watch import FeedWatch
 from runfold.interfaces.http.group_commit import GroupCommit, Reasons
 from runfold.operations.intake import Intake, open_intake
 from runfold.operations.queries import Queries
+from runfold.operations.refill import require_filled
 from runfold.operations.upkeep import Upkeep, heal
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
@@ -69,7 +70,9 @@ class Backend:
             with suppress(Unavailable):  # A full Redis takes no derivation, but can still be read.
                 settle(self.store, patience=patience)
 
-    def queries(self, patience: float = _SETTLING_SECONDS) -> Queries:
+    def queries(self, patience: float = _SETTLING_SECONDS, reads_views: bool = True) -> Queries:
+        if reads_views:
+            require_filled(self.store)
         self.catch_up(patience)
         return Queries(self.store)
 
@@ -95,7 +98,7 @@ def from_the_url(model: Callable[..., Any]) -> Any:
 
 def add_route(router: APIRouter, query: Query[..., Any], **options: Any) -> None:
     def answer(backend: Served, asked: Annotated[Any, from_the_url(query.model)]) -> Any:
-        return query(backend.queries(), **vars(asked))
+        return query(backend.queries(reads_views=query.rule is not None), **vars(asked))
 
     options = {"response_model": query.result, **options}
     router.add_api_route(f"/{query.path}", answer, methods=[query.method], description=query.__doc__, **options)

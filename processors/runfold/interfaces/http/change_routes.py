@@ -47,7 +47,8 @@ async def stream(
     last_event_id: Annotated[str | None, Header()] = None,
 ) -> EventSourceResponse:
     """From `Last-Event-ID`, else from `after`, else from now."""
-    start = last_event_id or asked.after or (await to_thread.run_sync(lambda: backend.queries().head())).cursor
+    start = last_event_id or asked.after
+    start = start or (await to_thread.run_sync(lambda: backend.queries(reads_views=False).head())).cursor
     pages = backend.feed.follow(asked.filter(), start, _STREAMED_PAGE)
     first = await anext(pages)  # While a 410 can still be sent.
 

@@ -39,7 +39,7 @@ def export(backend: Served, asked: Annotated[Judged, from_the_url(Judged)]) -> S
 @router.get("/events", response_class=StreamingResponse, responses={200: {"content": {JSON_LINES: {}}}})
 def events(backend: Served, asked: Annotated[WhichEvents, from_the_url(WhichEvents)]) -> StreamingResponse:
     """Archived events as JSON Lines, by eventTime and without their secrets."""
-    return StreamingResponse(backend.queries().events(**vars(asked)), media_type=JSON_LINES)
+    return StreamingResponse(backend.queries(reads_views=False).events(**vars(asked)), media_type=JSON_LINES)
 
 
 @page_router.get("/changes/recent")

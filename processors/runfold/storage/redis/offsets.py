@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 from msgspec import msgpack
 
@@ -38,21 +39,22 @@ def open_receipt(store: Store, patience: float = 0) -> Receipt:
     return receipt
 
 
-def advance(store: Store, receipt: Receipt, topic_id: str, spans: Mapping[int, tuple[int, int]]) -> bool:
+def advance(store: Store, receipt: Receipt, topic_id: str, spans: Mapping[Any, tuple[int, int]]) -> bool:
     """Record a folded batch by its (start, end) in each partition. If False, read again from the stored offsets."""
     words = [word for partition, span in spans.items() for word in (partition, *span)]
     return bool(store.call("offsets_advance", receipt.id, receipt.calls, topic_id, *words))
 
 
-def is_filled(store: Store, topic_id: str) -> bool:
-    """Whether the archive has been folded since this topic's last gap. With no broker, the id is ''."""
-    flag, expired = store.read(("HGET", f"offsets:filled:{topic_id}", "0"), ("GET", "expired"))
-    return int(flag or 0) > int(expired or 0)
+def is_filled(store: Store, topic_id: str | None) -> bool:
+    """Whether the archive has been folded since this topic's last gap. The id is '' with no broker, and None for any."""
+    asked = ("HVALS", "offsets:filled") if topic_id is None else ("HMGET", "offsets:filled", topic_id)
+    flags, expired = store.read(asked, ("GET", "expired"))
+    return any(int(flag or 0) > int(expired or 0) for flag in flags)
 
 
 def flag_filled(store: Store, receipt: Receipt, topic_id: str | None, expired: int) -> bool:
     """`expired` is the total of `gaps` from before the archive was read. With no topic, only close the receipt."""
-    return advance(store, receipt, f"filled:{topic_id}", {} if topic_id is None else {0: (0, expired + 1)})
+    return advance(store, receipt, "filled", {} if topic_id is None else {topic_id: (0, expired + 1)})
 
 
 def skip(store: Store, topic_id: str, gap: GapRecord) -> bool:

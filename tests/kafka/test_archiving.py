@@ -8,7 +8,7 @@ from confluent_kafka import TopicPartition
 from pydantic import SecretStr
 
 from runfold.pipeline import wall_clock
-from runfold.storage.archive import events, open_archive
+from runfold.storage.archive import events, open_archive, topics
 from runfold.storage.redis.store import Store
 from runfold.times import SECOND
 from tests.kafka.deployment import Deployment, histories, run_event
@@ -97,3 +97,35 @@ def test_records_that_no_worker_archives_are_a_problem(deployment, monkeypatch):
     status = deployment.status()
     assert status.archive.lag == 1
     assert any("no worker is archiving" in problem for problem in status.problems)
+
+
+def test_a_new_archive_on_an_expired_topic_lacks_only_what_the_store_never_read(deployment, runfold):
+    def expire(partition, before):
+        records = [TopicPartition(deployment.settings.events_topic, partition, before)]
+        [deletion] = deployment.admin.delete_records(records).values()
+        deletion.result()
+
+    unarchived = deployment.settings.model_copy(update={"archive_url": None})
+    earlier = Deployment(Store(deployment.store.client, unarchived), runfold)
+    worker = earlier.worker()
+    earlier.produce([run_event(name) for name in "abc"], partition=0)
+    earlier.settle()
+    worker.stop()
+    expire(0, 3)
+    assert not any("archive" in problem for problem in deployment.status().problems)
+    earlier.produce([run_event(name) for name in "de"], partition=0)
+    expire(0, 4)
+    deployment.worker()
+    assert run_ids(archived(deployment)) == ["e"]
+    status = deployment.status()
+    assert [(gap.partition, gap.start, gap.end) for gap in status.archive.gaps] == [(0, 3, 4)]
+    assert any(problem.startswith("1 records of the events topic") for problem in status.problems)
+
+
+def test_a_gap_of_a_former_topic_is_reported_but_not_taken_for_one_of_this_topic(deployment):
+    deployment.produce([run_event("a")], partition=0)
+    with open_archive(deployment.settings) as database:
+        topics.skip(database, deployment.settings.events_topic, "a former id", 0, 5)
+    status = deployment.status()
+    assert (status.archive.gaps, status.archive.expired) == ([], 5)
+    assert status.problems[0].startswith("5 records")

@@ -16,8 +16,11 @@ from runfold.kafka.reader import timestamp_of
 from runfold.pipeline import wall_clock
 from runfold.pipeline.background import Background
 from runfold.pipeline.batch import Incoming, accepted_of
-from runfold.storage.archive import events, topics
+from runfold.storage.archive import events, facts, topics
 from runfold.storage.archive.database import Database
+from runfold.storage.redis import offsets
+from runfold.storage.redis.offsets import GapRecord
+from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +34,9 @@ _IDLE_SAVE_SECONDS = 10
 
 
 class Archiver(Background):
-    def __init__(self, cluster: Cluster, database: Database, share: Callable[[], Share | None]) -> None:
+    def __init__(self, cluster: Cluster, store: Store, database: Database, share: Callable[[], Share | None]) -> None:
         super().__init__("Archiving", self._turn)
-        self._cluster, self._database, self._share = cluster, database, share
+        self._cluster, self._store, self._database, self._share = cluster, store, database, share
         self._consumer: Consumer | None = None
         self._placed: Share | None = None
         self._offsets: dict[int, int] = {}
@@ -67,8 +70,22 @@ class Archiver(Background):
         if consumer is not None:
             consumer.close()
 
+    def _begin(self, topic: Topic) -> None:
+        starts, folded, now = self._cluster.starts(topic), offsets.stored(self._store, topic.id), wall_clock.now()
+        # The offsets are read first, so a gap that a worker records meanwhile is found twice and not missed.
+        gaps = [GapRecord(topic.name, number, folded[number], start, now) for number, start in starts.items()]
+        gaps += offsets.gaps(self._store)[0]
+        unread = {
+            (gap.partition, gap.start): gap for gap in gaps if gap.start < gap.end <= starts.get(gap.partition, 0)
+        }
+        if any(starts.values()) and facts.identity(self._database) is not None:
+            facts.adopt(self._store, self._database)  # Workers with no archive may have gone on since the last copy.
+        topics.begin(self._database, topic.id, starts, unread.values())
+
     def _place(self, share: Share) -> Consumer:
         topic, partitions = share
+        if not topics.has_begun(self._database):
+            self._begin(topic)
         # Read first: a position past the end means truncation only if the end is the more recent of the two.
         saved = topics.positions(self._database, topic.id)
         if (current := self._cluster.topic(topic.name)).id != topic.id:

@@ -10,7 +10,7 @@ from runfold.storage.archive import attachment, events, facts, open_archive, top
 from runfold.storage.archive.database import Database
 from runfold.storage.redis import offsets, relay
 from runfold.storage.redis.store import Store
-from runfold.times import DAY, SECOND, micros, moment
+from runfold.times import DAY, SECOND, moment
 
 _GAP_IS_NEWS_FOR = 3 * DAY
 _STALLED_FOR = 120 * SECOND
@@ -28,7 +28,7 @@ def archive_status(
             return None
         found = ArchiveStatus(address=database.address, reachable=False, lag=None, gaps=[], expired=0)
         try:
-            gaps, found.expired = topics.gaps(database)
+            gaps, found.expired = topics.gaps(database, topic_id or ""), topics.expired(database)
             found.gaps = [
                 Gap(topic=g.topic, partition=g.partition, start=g.start, end=g.end, at=moment(g.at)) for g in gaps
             ]
@@ -66,8 +66,10 @@ def _read_lag(
     saved, now = topics.positions(database, topic_id), wall_clock.now()
     lags = {one.partition: max(0, one.end - max(one.start, saved.get(one.partition, 0))) for one in partitions}
     found.lag = sum(lags.values())
-    lost = sum(gap.end - gap.start for gap in found.gaps if micros(gap.at) > now - _GAP_IS_NEWS_FOR)
-    if lost := lost + sum(max(0, one.start - saved.get(one.partition, 0)) for one in partitions):
+    lost = topics.expired(database, now - _GAP_IS_NEWS_FOR)
+    if saved or topics.has_begun(database):
+        lost += sum(max(0, one.start - saved.get(one.partition, 0)) for one in partitions)
+    if lost:
         yield (
             f"{lost:,} records of the events topic expired before they were archived, so the archive lacks them: "
             "publish them again, and raise the topic's retention"

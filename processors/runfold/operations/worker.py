@@ -78,7 +78,7 @@ def run_worker(
         stack.enter_context(Background("Trimming and retention", lambda: tidy(store, is_whole())))
         stack.enter_context(Relay(cluster, store))
         if database:
-            stack.enter_context(Archiver(cluster, database, lambda: worker.share))
+            stack.enter_context(Archiver(cluster, store, database, lambda: worker.share))
         if own_process:
             _tune_interpreter()
         log.info("Joining group %s on topic %s", settings.group_id, settings.events_topic)

@@ -1,8 +1,10 @@
 """How much of the events topic the archive holds. Positions belong to a topic's id, not its name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import NamedTuple
+
+from msgspec.structs import astuple
 
 from runfold.errors import Unavailable
 from runfold.pipeline import wall_clock
@@ -15,8 +17,8 @@ TABLES = (
         topic_id TEXT, partition INTEGER, next_offset BIGINT NOT NULL, saved_at BIGINT NOT NULL,
         PRIMARY KEY (topic_id, partition))""",
     """CREATE TABLE IF NOT EXISTS gaps (
-        topic TEXT NOT NULL, partition INTEGER NOT NULL, start_offset BIGINT NOT NULL, end_offset BIGINT NOT NULL,
-        found_at BIGINT NOT NULL)""",
+        topic_id TEXT NOT NULL, topic TEXT NOT NULL, partition INTEGER NOT NULL,
+        start_offset BIGINT NOT NULL, end_offset BIGINT NOT NULL, found_at BIGINT NOT NULL)""",
 )
 
 _STARTED = "archiver started"
@@ -45,11 +47,25 @@ def advance(session: Session, progress: Progress) -> None:
         _save(session, progress.topic_id, partition, max(offset, saved.get(partition, 0)))
 
 
+def has_begun(database: Database) -> bool:
+    with database.reading(*TABLES) as session:
+        return _has_begun(session)
+
+
+def begin(database: Database, topic_id: str, starts: Mapping[int, int], unread: Iterable[GapRecord]) -> None:
+    """A new archive takes the store's facts, so of what has expired it lacks only what the store never read."""
+    with database.writing(LOCK, *TABLES) as session:
+        if not _has_begun(session):
+            session.insert("gaps", [(topic_id, *astuple(gap)) for gap in unread])
+            for partition, start in starts.items():
+                _save(session, topic_id, partition, start)
+
+
 def skip(database: Database, topic: str, topic_id: str, partition: int, start: int) -> None:
     """Record as a gap what is not archived before the partition's `start`."""
     with database.writing(LOCK, *TABLES) as session:
         if (saved := _positions(session, topic_id).get(partition, 0)) < start:
-            session.run("INSERT INTO gaps VALUES (?, ?, ?, ?, ?)", topic, partition, saved, start, wall_clock.now())
+            session.insert("gaps", [(topic_id, topic, partition, saved, start, wall_clock.now())])
             _save(session, topic_id, partition, start)
 
 
@@ -58,12 +74,20 @@ def rewind(database: Database, topic_id: str, partition: int, to: int) -> None:
         _save(session, topic_id, partition, to)
 
 
-def gaps(database: Database) -> tuple[list[GapRecord], int]:
-    """The newest gaps, newest first, and how many offsets all gaps have ever spanned."""
+def gaps(database: Database, topic_id: str) -> list[GapRecord]:
+    """The newest, newest first."""
     with database.reading(*TABLES) as session:
-        rows = session.run("SELECT * FROM gaps ORDER BY found_at DESC LIMIT ?", _GAPS_LISTED)
-        [(total,)] = session.run("SELECT sum(end_offset - start_offset) FROM gaps")
-    return [GapRecord(*row) for row in rows], int(total or 0)
+        rows = session.run(
+            "SELECT * FROM gaps WHERE topic_id = ? ORDER BY found_at DESC LIMIT ?", topic_id, _GAPS_LISTED
+        )
+    return [GapRecord(*row[1:]) for row in rows]
+
+
+def expired(database: Database, since: int = 0) -> int:
+    """How many offsets the gaps span that were found since then, in any topic."""
+    with database.reading(*TABLES) as session:
+        [(total,)] = session.run("SELECT sum(end_offset - start_offset) FROM gaps WHERE found_at > ?", since)
+    return int(total or 0)
 
 
 def note_start(database: Database) -> None:
@@ -77,6 +101,10 @@ def attended_at(database: Database, topic_id: str, partitions: list[int]) -> dic
         rows = session.run("SELECT partition, saved_at FROM positions WHERE topic_id = ?", topic_id)
         saved, started = {row[0]: row[1] for row in rows}, int(session.get(_STARTED) or 0)
     return {partition: saved.get(partition, started) for partition in partitions}
+
+
+def _has_begun(session: Session) -> bool:
+    return bool(session.run("SELECT 1 FROM positions LIMIT 1"))
 
 
 def _positions(session: Session, topic_id: str) -> dict[int, int]:

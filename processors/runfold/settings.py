@@ -29,6 +29,9 @@ class Settings(BaseSettings):
     redis_prefix: str = Field("runfold", pattern=r"^[\w.-]+$", description="The hash tag that starts every key.")
     data_dir: Path = Field(default_factory=_default_data_dir, description="Where the private Redis keeps its files.")
     archive_url: SecretStr | None = Field(None, description="A PostgreSQL database that keeps every event.")
+    archive_after: Annotated[timedelta, BeforeValidator(parse_duration)] = Field(
+        timedelta(days=30), description="With an archive, runs leave Redis this long after their last event."
+    )
     kafka_bootstrap_servers: str | None = Field(None, description="Without it, events go straight to the store.")
     events_topic: str = Field("openlineage.events", description="Where producers publish.")
     changes_topic: str = Field("runfold.changes", description="Where the feed is copied.")

@@ -42,6 +42,8 @@ FEATURES = (
 )
 """Those that keep or derive something. Each event and each round goes through them in this order."""
 
+FACT_TABLES = {table.name: table for feature in FEATURES for table in feature.tables}
+
 
 class Views(
     RunQueries,

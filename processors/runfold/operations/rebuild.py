@@ -21,13 +21,16 @@ from runfold.features.runs.status import RUN_STATUS
 from runfold.features.runs.table import RUNS
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.replay import replay
+from runfold.operations.cold_tier import recover
 from runfold.operations.refill import OnProgress, fold_archive, standing
 from runfold.operations.upkeep import heal
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
+from runfold.pipeline.waiting_facts import merge_waiting
+from runfold.storage.ageing.passes import make_room
 from runfold.storage.archive import events, open_archive, topics
 from runfold.storage.archive.database import Database
-from runfold.storage.redis import generations, offsets, relay
+from runfold.storage.redis import generations, offsets, relay, waiting
 from runfold.storage.redis.announced import Announced, keep_as_announced
 from runfold.storage.redis.committing import commit_facts
 from runfold.storage.redis.reads import reader
@@ -57,7 +60,7 @@ _COVERED: dict[Table[Any], Callable[[Any, Any], bool]] = {
 }
 
 
-def rebuild(store: Store, progress: OnProgress) -> int:
+def rebuild(store: Store, progress: OnProgress, forget_older_runs: bool = False) -> int:
     """Return how many events were folded."""
     with open_archive(store.settings) as database:
         if not store.settings.kafka_bootstrap_servers and (database is None or relay.has_workers(store)):
@@ -65,6 +68,7 @@ def rebuild(store: Store, progress: OnProgress) -> int:
                 "A rebuild reads the events topic, or else the archive of a store that no worker uses: "
                 "set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS or RUNFOLD_ARCHIVE_URL"
             )
+        recover(store, forget_older_runs)
         heal(store)
         with generations.NewGeneration(store) as generation:
             return _Rebuild(store, generation, database, progress).run()
@@ -103,7 +107,10 @@ class _Rebuild:
         self._catch_up()
         self._derive()
 
+        merge_waiting(self._live)
         self._generation.pause_folding()
+        if waiting.count(self._live):
+            raise Unavailable("The archive was away meanwhile, so nothing was switched: run the rebuild again")
         self._catch_up()
         if self._database and not self._topic_id:
             self._fold_what_the_live_views_lack(self._database)
@@ -138,6 +145,7 @@ class _Rebuild:
     def _keep_expired_runs_expired(self) -> None:
         for page in generations.scan(self._live, RUNS):
             commit_facts(self._staged, {RUNS: {run_id: run for run_id, run in page.items() if run.expired}})
+            make_room(self._staged)
             self._generation.check()
 
     def _start_from_the_archive(self, database: Database) -> None:

@@ -15,7 +15,8 @@ from runfold.errors import Unavailable
 from runfold.pipeline.background import Background
 from runfold.pipeline.derive import KEYS_A_ROUND, derive
 from runfold.pipeline.fold import fold
-from runfold.storage.archive import attachment, events, facts, open_archive, topics
+from runfold.storage.ageing.passes import make_room
+from runfold.storage.archive import attachment, events, facts, has_archive, open_archive, topics
 from runfold.storage.archive.database import Database
 from runfold.storage.redis import offsets
 from runfold.storage.redis.commits import Receipt
@@ -74,6 +75,11 @@ def fold_archive(store: Store, database: Database, topic_id: str | None, progres
     was_filled = topic_id is not None and offsets.is_filled(store, topic_id)
     source, start, head, has_all_facts = standing(store, database)
     position, folded = start, 0
+
+    def make_room_if_alone() -> None:
+        if store.generation or topic_id == "":  # Otherwise the workers derive and age.
+            make_room(store)
+
     for last_id, page in events.pages(database, start):
         receipt = offsets.open_receipt(store)
         fold(store, page, receipt)
@@ -82,11 +88,13 @@ def fold_archive(store: Store, database: Database, topic_id: str | None, progres
         progress(folded, folded + max(0, head - position))  # Counting would take too long in a large archive.
         if position >= head:
             break
+        make_room_if_alone()
     head = max(head, position)
     # These come last, since retention may meanwhile have turned events into them.
     if folded < head - start or not (was_filled or has_all_facts):
         for carried in facts.pages(database):
             commit_facts(store, carried, whole)
+            make_room_if_alone()
             progress(folded, folded)
     if topic_id == "" and not (was_filled or has_all_facts or store.generation):
         _derive_what_waits(store, lambda: progress(folded, folded))
@@ -136,7 +144,7 @@ def _answered_to(store: Store, source: str) -> int:
 
 def require_filled(store: Store) -> None:
     """Views that lack the past would say that nothing is wrong. This asks the archive only if the flag is down."""
-    if (store.settings.redis_url and not store.settings.archive_url) or offsets.is_filled(store, None):
+    if not has_archive(store.settings) or offsets.is_filled(store, None):
         return
     with open_archive(store.settings) as database:
         if database is None or not database.exists() or facts.identity(database) is None:

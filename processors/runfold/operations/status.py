@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from runfold.engine.index_queries import Count
 from runfold.errors import Unavailable
 from runfold.features.deployment.models import (
     DerivationStatus,
@@ -25,9 +26,11 @@ from runfold.names import split
 from runfold.operations.archive_status import archive_status
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, trouble
-from runfold.storage.redis import control, feed, offsets, rejects, relay, subscribers
+from runfold.storage.ageing.passes import ageing
+from runfold.storage.cold.rows import ArchiveAway, TierLost
+from runfold.storage.redis import control, feed, offsets, rejects, relay, subscribers, waiting
 from runfold.storage.redis.connection import describe, server_info, translated_errors
-from runfold.storage.redis.reads import fetch, reader
+from runfold.storage.redis.reads import fetch, reader, tier_of
 from runfold.storage.redis.store import FORMAT, Store
 from runfold.times import DAY, SECOND, micros, moment
 
@@ -44,16 +47,15 @@ _VIEWS_NAMED = 10
 
 def status(store: Store) -> Status:
     """An unreachable Kafka is one of the problems. An unreachable store raises `Unavailable`."""
-    waiting = backlog(store)
-    sizes = store.read(*(("ZCARD", run_keys.RUNS_IN_STATE + state) for state in _STATES))
+    dirty = backlog(store)
     problems: list[str] = []
     kafka, topic_id = _kafka_status(store, problems) if store.settings.kafka_bootstrap_servers else (None, None)
     found = Status(
         problems=[],
         store=_store_status(store),
-        runs=dict(zip(_STATES, sizes, strict=True)),
-        late_datasets=_late_datasets(store),
-        derivation=DerivationStatus(backlog=waiting.dirty_keys, set_aside=waiting.set_aside),
+        runs=_runs_by_state(store, problems),
+        late_datasets=_late_datasets(store.redis_alone),  # One that has a policy never leaves.
+        derivation=DerivationStatus(backlog=dirty.dirty_keys, set_aside=dirty.set_aside),
         feed=_feed_status(store),
         rejects=rejects.total(store),
         kafka=kafka,
@@ -64,9 +66,28 @@ def status(store: Store) -> Status:
         *_kafka_problems(found),
         *_derivation_problems(store, found),
         *_store_problems(found),
-        *_clock_problems(store),
+        *_clock_problems(store.redis_alone),
+        *_cold_problems(store),
     ]
     return found
+
+
+def _runs_by_state(store: Store, problems: list[str]) -> dict[str, int]:
+    counts = [Count(run_keys.RUNS_IN_STATE + state) for state in _STATES]
+    try:
+        store.cold.check(tier_of(store))
+        sizes = fetch(store, {}, counts)[1]
+    except (ArchiveAway, TierLost) as error:
+        problems.append(f"Older runs cannot be read or counted, and the views that need them wait. {error}")
+        sizes = fetch(store.redis_alone, {}, counts)[1]
+    return dict(zip(_STATES, sizes, strict=True))
+
+
+def _cold_problems(store: Store) -> Iterator[str]:
+    if count := waiting.count(store):
+        yield f"{count:,} facts that may be about older runs wait for the archive: views lack them, and no alarm rings"
+    if cause := ageing(store).trouble:
+        yield f"Old runs are not leaving Redis: {cause}"
 
 
 def _store_status(store: Store) -> StoreStatus:
@@ -182,11 +203,11 @@ def _kafka_problems(found: Status) -> Iterator[str]:
 
 
 def _derivation_problems(store: Store, found: Status) -> Iterator[str]:
-    rounds, waiting, set_aside = trouble(store, _VIEWS_NAMED), found.derivation.backlog, found.derivation.set_aside
+    rounds, dirty, set_aside = trouble(store, _VIEWS_NAMED), found.derivation.backlog, found.derivation.set_aside
     # With no broker, no process need be running: the next one to open the store derives what waits.
     should_progress = rounds.has_round or found.kafka is not None
-    if waiting and should_progress and rounds.waited_seconds > _STALLED_SECONDS:
-        yield f"No view has been derived for {rounds.waited_seconds:,} seconds, though {waiting:,} wait: see the log"
+    if dirty and should_progress and rounds.waited_seconds > _STALLED_SECONDS:
+        yield f"No view has been derived for {rounds.waited_seconds:,} seconds, though {dirty:,} wait: see the log"
     if rounds.failing:
         yield f"Derivation keeps failing, and is looking for the cause among {rounds.failing:,} views: see the log"
     if rounds.set_aside:

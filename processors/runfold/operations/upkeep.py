@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Self
 
+from runfold.operations.cold_tier import cold_upkeep, recover
 from runfold.operations.control import Reconciler, copy_now
 from runfold.operations.refill import OnProgress, refill, start_refiller
 from runfold.pipeline import wall_clock
@@ -35,6 +36,7 @@ def heal(store: Store, progress: OnProgress = lambda done, total: None) -> None:
     with open_archive(store.settings) as database:
         if database and not (store.settings.kafka_bootstrap_servers or relay.has_workers(store)):
             copy_now(store)
+            recover(store)
             refill(store, database, progress)
 
 
@@ -56,6 +58,7 @@ class Upkeep(Background):
         database = None if relay.has_workers(store) else self._stack.enter_context(open_archive(store.settings))
         if database:
             self._stack.enter_context(Reconciler(store, ControlTable(store.settings)))
+            self._stack.enter_context(cold_upkeep(store, ages=self._tidy_at != math.inf))
         self._is_whole = start_refiller(self._stack, store, database)
         return super().__enter__()
 

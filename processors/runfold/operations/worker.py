@@ -28,6 +28,7 @@ from runfold.kafka.relay import Relay
 from runfold.kafka.rounds import Rounds
 from runfold.kafka.topics import ensure_topics
 from runfold.kafka.watermark import Watermark
+from runfold.operations.cold_tier import cold_upkeep
 from runfold.operations.control import Reconciler
 from runfold.operations.health import check_exposure, health_port
 from runfold.operations.refill import start_refiller
@@ -76,6 +77,7 @@ def run_worker(
                 health_port(store, listen, worker.is_alive, lambda: not (worker.outage.cause or watch.outage.cause))
             )
         stack.enter_context(Background("Trimming and retention", lambda: tidy(store, is_whole())))
+        stack.enter_context(cold_upkeep(store))
         stack.enter_context(Relay(cluster, store))
         if database:
             stack.enter_context(Archiver(cluster, store, database, lambda: worker.share))

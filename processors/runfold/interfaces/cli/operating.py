@@ -51,7 +51,12 @@ def _print(pieces: Iterator[bytes]) -> None:
     sys.stdout.buffer.writelines(pieces)
 
 
-def rebuild(ctx: typer.Context) -> None:
+def rebuild(
+    ctx: typer.Context,
+    forget_older_runs: Annotated[
+        bool, typer.Option("--forget-older-runs", help="If the archive that had them is gone, go on without them.")
+    ] = False,
+) -> None:
     """Fold every event again beside the live views, then switch over.
 
     Example: runfold rebuild
@@ -61,7 +66,7 @@ def rebuild(ctx: typer.Context) -> None:
     from runfold.storage.redis.store import Store
 
     with Store.open(store_settings(ctx), upgrade) as store, output.progress_of("Rebuilding") as progress:
-        folded = refold(store, progress)
+        folded = refold(store, progress, forget_older_runs)
     output.line(f"Rebuilt the views from {counted(folded, 'event')}.")
 
 
@@ -96,10 +101,16 @@ def detach_archive(ctx: typer.Context) -> None:
     Example: runfold detach-archive
     """
     from runfold.storage.archive import attachment, facts, open_archive
+    from runfold.storage.redis.reads import tier_of
 
     if store_settings(ctx).archive_url:
         raise InvalidInput("RUNFOLD_ARCHIVE_URL would attach the archive again: first unset it in every process")
     with open_store(ctx) as store, open_archive(store.settings) as embedded:
+        if attachment.missing_url(store) and tier_of(store).id:
+            raise InvalidInput(
+                "This store's older runs are only in its archive. To bring them back first, "
+                "run `runfold rebuild --archive-after 36500d` with RUNFOLD_ARCHIVE_URL set"
+            )
         if embedded and attachment.missing_url(store):
             facts.adopt(store, embedded)
         address = attachment.detach(store)

@@ -18,6 +18,7 @@ from runfold.interfaces.cli.reading import heal_store, open_client, uses_server
 
 if TYPE_CHECKING:
     from runfold.pipeline.batch import Incoming
+    from runfold.settings import Settings
 
 _BATCH_EVENTS = 2_000
 _BATCH_BYTES = 8 << 20
@@ -66,17 +67,35 @@ def _open_publisher(ctx: typer.Context, stack: ExitStack) -> "_Publisher":
         client.submit([])  # A wrong address or token shows before anything is read.
         return _Publisher(lambda events: client.submit([event.payload or b"" for event in events]), lambda: None)
     from runfold.operations.intake import open_intake
+
+    settings = settings_of(ctx)
+    if settings.kafka_bootstrap_servers:
+        return _Publisher(stack.enter_context(open_intake(settings)).submit, lambda: None)
+    return _publisher_to_store(settings, stack)
+
+
+def _publisher_to_store(settings: "Settings", stack: ExitStack) -> "_Publisher":
+    """There may be no other process, so this one derives, and moves old runs to the archive."""
+    from runfold.operations.intake import open_intake
     from runfold.pipeline.derive import settle
+    from runfold.storage.ageing.passes import age_if_due, make_room
     from runfold.storage.migrations import upgrade
     from runfold.storage.redis.store import Store
 
-    settings = settings_of(ctx)
-    store = None if settings.kafka_bootstrap_servers else stack.enter_context(Store.open(settings, upgrade))
-    if store:
-        heal_store(store)
-    return _Publisher(
-        stack.enter_context(open_intake(settings, store)).submit, lambda: settle(store) if store else None
-    )
+    store = stack.enter_context(Store.open(settings, upgrade))
+    heal_store(store)
+    intake = stack.enter_context(open_intake(settings, store))
+
+    def submit(events: "list[Incoming]") -> list[str | None]:
+        with suppress(Unavailable):  # `status` shows it.
+            make_room(store)
+        return intake.submit(events)
+
+    def catch_up() -> None:
+        settle(store)
+        age_if_due(store)
+
+    return _Publisher(submit, catch_up)
 
 
 class _Publisher:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 
 from confluent_kafka import KafkaError, KafkaException, Producer
@@ -58,6 +59,7 @@ def open_sandbox(given: Settings) -> Iterator[Sandbox]:
             "redis_url": None,
             "archive_url": None,
             "data_dir": stack.enter_context(_data_dir()),
+            "archive_after": timedelta(days=36_500),
             "retention": None,
             "feed_length": Settings.model_fields["feed_length"].default,
             "group_id": name,

@@ -8,6 +8,10 @@ from runfold.storage.archive.database import Database
 from runfold.storage.redis.embedded import store_folder
 
 
+def has_archive(settings: Settings) -> bool:
+    return bool(settings.archive_url or not settings.redis_url)
+
+
 def archive_of(settings: Settings) -> Database | None:
     """This connects to nothing yet. Close it after use."""
     if settings.archive_url:

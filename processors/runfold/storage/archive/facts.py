@@ -8,14 +8,14 @@ from typing import Any
 from msgspec import Raw, msgpack
 
 from runfold.engine.tables import FactTable
-from runfold.features.registry import FEATURES
+from runfold.features.registry import FACT_TABLES
 from runfold.names import SEPARATOR, escape
 from runfold.storage.archive import attachment
 from runfold.storage.archive.database import Database, Session
 from runfold.storage.archive.topics import LOCK as LOCK
 from runfold.storage.redis.committing import Merged
 from runfold.storage.redis.generations import scan
-from runfold.storage.redis.reads import decoder
+from runfold.storage.redis.reads import decoder, tier_of
 from runfold.storage.redis.store import Store
 
 TABLES = (
@@ -26,7 +26,6 @@ TABLES = (
 
 _IDENTITY = "identity"
 _PAGE = 500
-_BY_NAME = {table.name: table for feature in FEATURES for table in feature.tables}
 _decode_row = msgpack.Decoder(tuple[str, str, Raw]).decode
 
 
@@ -39,10 +38,12 @@ def identity(database: Database) -> str | None:
 
 def adopt(store: Store, database: Database) -> str:
     """Copy all that the store knows, and return the archive's new identity."""
+    if store.sees_cold:
+        store.cold.check(tier_of(store))
     with database.writing(LOCK) as session:
         session.set(_IDENTITY, None)  # So that it starts again after a crash.
     attachment.attach(store, database)
-    for table in _BY_NAME.values():
+    for table in FACT_TABLES.values():
         for page in filter(None, scan(store, table)):
             with database.writing(LOCK, *TABLES) as session:
                 carry(session, {table: page})
@@ -87,7 +88,7 @@ def pages(database: Database) -> Iterator[Merged]:
 
 def _fact_in(body: bytes) -> tuple[FactTable[Any], str, Any]:
     name, key, content = _decode_row(body)
-    return _BY_NAME[name], key, decoder(_BY_NAME[name])(bytes(content))
+    return FACT_TABLES[name], key, decoder(FACT_TABLES[name])(bytes(content))
 
 
 def _digest(table: FactTable[Any], key: str) -> bytes:

@@ -8,6 +8,7 @@ from msgspec import Raw, json, msgpack
 
 from runfold.engine.changes import Change
 from runfold.engine.tables import SHARED, Record, Table
+from runfold.storage.redis.moves import move_in
 from runfold.storage.redis.store import Store
 
 _pack = msgpack.Encoder().encode
@@ -25,13 +26,15 @@ class Receipt:
 class Commit:
     """It travels as two arguments, because redis-py spends about a microsecond on each."""
 
-    def __init__(self) -> None:
+    def __init__(self, none_cold_at: str = "") -> None:
+        """`none_cold_at` is the tier's `last_out` when its records were seen not to be cold. It saves a second try."""
+        self._none_cold_at = none_cold_at
         self.dirty_keys: set[str] = set()
         self.deferred: list[str] = []
         self.done: list[str] = []
         self.size = 0
         """Records and index entries."""
-        self._keys: list[tuple[Table[Any], str]] = []
+        self.keys: list[tuple[Table[Any], str]] = []
         self._records: list[Raw] = []
         self._contents: list[bytes] = []
         self._changes: list[tuple[int, str]] = []
@@ -45,7 +48,7 @@ class Commit:
         if old is not None and (before := table.entries(key, old)):
             removed = [entry for entry in before.keys() - entries.keys() if entry[0][0] != SHARED]
             entries = dict(entries.items() - before.items())
-        self._keys.append((table, key))
+        self.keys.append((table, key))
         self._records.append(Raw(_pack((table.name, key, len(expected), len(content), removed, entries))))
         self._contents += (expected, content)
         self.size += 1 + len(entries)
@@ -57,10 +60,16 @@ class Commit:
     def send(
         self, store: Store, receipt: Receipt | None = None, round_token: str = ""
     ) -> list[tuple[Table[Any], str, bytes]]:
-        """Return the facts that had changed since they were read, each as it is stored now."""
+        """Return the facts that had changed since they were read, each as it is stored now.
+
+        Cold records come back to Redis first. After `ArchiveAway`, nothing has been written.
+        """
         header = store.access.format, round_token, receipt.id if receipt else "", secrets.randbits(48)
         plan = _pack((self._records, self._changes, self.dirty_keys, self.deferred, self.done))
-        reply = store.call("commit", *header, plan, b"".join(self._contents))
+        contents, none_cold_at = b"".join(self._contents), self._none_cold_at
+        while (reply := store.call("commit", *header, plan, contents, none_cold_at))[:1] == [b"cold"]:
+            _, none_cold_at, suspects = reply
+            move_in(store, [self.keys[number - 1] for number in suspects])
         if receipt is not None:
             receipt.calls += 1
-        return [(*self._keys[number - 1], stored) for number, stored in zip(reply[::2], reply[1::2], strict=True)]
+        return [(*self.keys[number - 1], stored) for number, stored in zip(reply[::2], reply[1::2], strict=True)]

@@ -1,14 +1,18 @@
 """Merging a batch's facts into the store: read those that it touches, merge, and compare-and-set."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import repeat
+from enum import Enum, auto
+from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeAlias
 
 from runfold.engine.tables import FactTable
 from runfold.errors import RunfoldError
+from runfold.storage.cold.rows import ArchiveAway
+from runfold.storage.redis import waiting
 from runfold.storage.redis.commits import Commit, Receipt
-from runfold.storage.redis.reads import decoder, fetch_stored
+from runfold.storage.redis.reads import add_cold, decoder, read_redis
 from runfold.storage.redis.store import Store
 
 _LARGEST_COMMIT = 2_500
@@ -32,39 +36,84 @@ def blaming_the_events() -> Iterator[None]:
         raise RuleCrashed(error) from error
 
 
+class WhenArchiveIsAway(Enum):
+    WAIT = auto()
+    """Facts that may be about a cold record wait in Redis. While any does, the archive is not even asked."""
+    WAIT_AT_ONCE = auto()
+    FAIL = auto()
+
+
 class Prepared(NamedTuple):
     commits: list[Commit]
     shed: Merged
     """What the facts in `commits` no longer hold. It goes first, so that a crash in between loses nothing."""
+    waiting: Sequence[bytes] = ()
 
 
-def commit_facts(store: Store, facts: Merged, receipt: Receipt | None = None) -> int:
+def commit_facts(
+    store: Store, facts: Merged, receipt: Receipt | None = None, if_away: WhenArchiveIsAway = WhenArchiveIsAway.WAIT
+) -> int:
     """Return the number of conflicts."""
-    return send_commits(store, facts, prepare_commits(store, facts), receipt)
+    return send_commits(store, facts, prepare_commits(store, facts, if_away), receipt, if_away)
 
 
-def prepare_commits(store: Store, facts: Merged) -> Prepared:
+def prepare_commits(store: Store, facts: Merged, if_away: WhenArchiveIsAway = WhenArchiveIsAway.WAIT) -> Prepared:
     """Every rule runs here, before the first write, so an event that crashes one is not partly applied."""
-    wanted = {table: list(of_table) for table, of_table in facts.items() if of_table}
-    found = fetch_stored(store, wanted)[0] if wanted else []
-    rows = (zip(repeat(table), keys, page) for (table, keys), page in zip(wanted.items(), found, strict=True))
-    return _merge(facts, [row for of_table in rows for row in of_table])
+    if not (wanted := {table: list(of_table) for table, of_table in facts.items() if of_table}):
+        return Prepared([], {})
+    reading, any_cold = read_redis(store, wanted), False
+    may_wait = _may_wait(store, if_away)
+    waits = may_wait and (reading.facts_wait or if_away is WhenArchiveIsAway.WAIT_AT_ONCE)
+    try:
+        any_cold = not waits and add_cold(store, reading, wanted)
+    except ArchiveAway:
+        if not (waits := may_wait):
+            raise
+    unknown = {(table, wanted[table][at]) for table, at in reading.suspect_records} if waits else set()
+    rows = chain.from_iterable(zip(repeat(table), keys, reading.records[table]) for table, keys in wanted.items())
+    known = (row for row in rows if row[:2] not in unknown) if unknown else rows
+    prepared = _merge(facts, known, "" if any_cold else reading.tier.last_out)
+    return prepared._replace(waiting=[waiting.packed(table, key, facts[table][key]) for table, key in unknown])
 
 
-def send_commits(store: Store, facts: Merged, prepared: Prepared, receipt: Receipt | None) -> int:
+def send_commits(
+    store: Store,
+    facts: Merged,
+    prepared: Prepared,
+    receipt: Receipt | None,
+    if_away: WhenArchiveIsAway = WhenArchiveIsAway.WAIT,
+) -> int:
     """Merge again whatever another writer changed first, until all is in. Return the number of conflicts."""
     count = 0
-    while prepared.commits or prepared.shed:
-        count += commit_facts(store, prepared.shed, receipt)
-        conflicts = [conflict for commit in prepared.commits for conflict in commit.send(store, receipt)]
+    while prepared.commits or prepared.shed or prepared.waiting:
+        count += commit_facts(store, prepared.shed, receipt, if_away)
+        if prepared.waiting:
+            waiting.add(store, prepared.waiting, receipt)
+        conflicts = []
+        for number, commit in enumerate(prepared.commits):
+            try:
+                conflicts += commit.send(store, receipt)
+            except ArchiveAway:
+                if not _may_wait(store, if_away):
+                    raise
+                unsent: defaultdict[Any, dict[str, Any]] = defaultdict(dict)
+                for table, key in chain.from_iterable(one.keys for one in prepared.commits[number:]):
+                    unsent[table][key] = facts[table][key]
+                count += commit_facts(store, unsent, receipt, WhenArchiveIsAway.WAIT_AT_ONCE)
+                break
         prepared = _merge(facts, conflicts)
         count += len(conflicts)
     return count
 
 
-def _merge(facts: Merged, rows: Iterable[tuple[Any, str, bytes | None]]) -> Prepared:
+def _may_wait(store: Store, if_away: WhenArchiveIsAway) -> bool:
+    """Nothing would go on to merge what waited in a generation that is not live."""
+    return if_away is not WhenArchiveIsAway.FAIL and not store.generation
+
+
+def _merge(facts: Merged, rows: Iterable[tuple[Any, str, bytes | None]], none_cold_at: str = "") -> Prepared:
     """A row is a table, a key, and the fact as last seen in the store."""
-    commits = [commit := Commit()]
+    commits = [commit := Commit(none_cold_at)]
     shed: dict[Any, dict[str, Any]] = {}
     table: FactTable[Any]
     with blaming_the_events():
@@ -80,7 +129,7 @@ def _merge(facts: Merged, rows: Iterable[tuple[Any, str, bytes | None]]) -> Prep
             if new == old:
                 continue
             if commit.size > _LARGEST_COMMIT:
-                commits.append(commit := Commit())
+                commits.append(commit := Commit(none_cold_at))
             commit.write(table, key, old, new, stored or b"")
             commit.dirty_keys.update(table.dirty_keys(key, old, new))
             if (change := table.change(key, old, new)) is not None:

@@ -4,13 +4,16 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from itertools import chain
 from typing import Any
 
 from runfold.engine import keys as engine_keys
 from runfold.engine.tables import Table
 from runfold.errors import InvalidInput, Unavailable
+from runfold.storage.cold.reading import Row, rows_of
+from runfold.storage.cold.rows import Tier
 from runfold.storage.redis.lease import Lease
-from runfold.storage.redis.reads import decoder, hash_of
+from runfold.storage.redis.reads import decoder, hash_of, tier_of
 from runfold.storage.redis.store import Store
 
 _REBUILD_MS = 60_000
@@ -33,7 +36,7 @@ class NewGeneration(ExitStack):
         self.enter_context(self._rebuild.held())
         self._discard_unused()
         self.callback(self._clean_up)
-        staged = Store(self._live.client, self._live.settings, str(1 + secrets.randbelow(9_999)))
+        staged = self._live.in_generation(str(1 + secrets.randbelow(9_999)))
         if staged.generation == self._live.meta("generation"):
             staged.generation += "0"
         return staged
@@ -57,6 +60,10 @@ class NewGeneration(ExitStack):
         tokens = (lease.token for lease in self._leases)
         return bool(self._live.call("rebuild_switch", staged.generation, topic_id, engine_keys.DIRTY_POLICIES, *tokens))
 
+    def switch_to_nothing(self, lost: Tier) -> None:
+        """Leave the store as a wipe would, if it still has this tier."""
+        self._live.call("start_afresh", self.begin().generation, lost.token, self._rebuild.token)
+
     def _seize(self, lease: Lease) -> None:
         lease.take(by_force=True)
         self.enter_context(lease.held())
@@ -73,10 +80,25 @@ class NewGeneration(ExitStack):
 
 
 def scan(store: Store, table: Table[Any]) -> Iterator[dict[str, Any]]:
-    """All of a table, in pages, in no order."""
-    cursor, decode = b"0", decoder(table)
+    """All of a table, in pages, in no order. A record may come more than once."""
+    decode, last_out = decoder(table), None
+    # A record that comes back to Redis meanwhile is found there. One that leaves it could be missed in both.
+    while last_out != (last_out := tier_of(store).last_out if store.sees_cold else ""):
+        for page in chain(_cold_pages(store, table) if last_out else (), pages_in_redis(store, table)):
+            yield {key: decode(content) for key, content in page}
+
+
+def pages_in_redis(store: Store, table: Table[Any]) -> Iterator[list[Row]]:
+    cursor = b"0"
     while True:
         [(cursor, words)] = store.read(("HSCAN", hash_of(table), cursor.decode(), "COUNT", 2_000))
-        yield {key.decode(): decode(record) for key, record in zip(words[::2], words[1::2], strict=True)}
+        yield [(key.decode(), content) for key, content in zip(words[::2], words[1::2], strict=True)]
         if cursor == b"0":
             return
+
+
+def _cold_pages(store: Store, table: Table[Any]) -> Iterator[list[Row]]:
+    after: bytes | None = b""
+    while after is not None:
+        bodies, after = store.cold.page(tier_of(store), rows_of(table).name, after)
+        yield list(map(decoder(rows_of(table)), bodies))

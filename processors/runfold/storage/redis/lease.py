@@ -25,6 +25,9 @@ class Lease:
         self.is_lost = not self._call("seize" if by_force else "take", self.term_ms)
         return not self.is_lost
 
+    def renew(self) -> bool:
+        return self._call("renew", self.term_ms)
+
     def give_up(self, free_after_ms: int = 0) -> None:
         with suppress(Unavailable):  # Then it lapses.
             self._call("give up", free_after_ms)
@@ -37,7 +40,7 @@ class Lease:
         def renew() -> None:
             while not (ended.wait(self.term_ms / 1000 / _RENEWALS_A_TERM) or self.is_lost) and as_long_as():
                 with suppress(RunfoldError):
-                    if not self._call("renew", self.term_ms) and not ended.is_set():
+                    if not self.renew() and not ended.is_set():
                         self.is_lost = True
 
         threading.Thread(target=renew, name=f"The {self.name} lease", daemon=True).start()

@@ -1,7 +1,7 @@
 """A handle on the store: its keys, its scripts and its format."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from copy import copy
 from functools import cache, cached_property
 from hashlib import sha1
@@ -15,6 +15,7 @@ from runfold.config.policies import Policies, parse_policies
 from runfold.engine import keys as engine_keys
 from runfold.errors import InvalidInput, NoStore, Unavailable
 from runfold.settings import Settings
+from runfold.storage.cold.rows import ColdRows
 from runfold.storage.redis.connection import Client, check_server, connect, describe, translated_errors
 from runfold.storage.redis.embedded import store_folder
 
@@ -95,7 +96,21 @@ class Store:
         self.format_key = f"{{{settings.redis_prefix}}}:meta"
         """Where every release looks for the format."""
         self.meta_key = self.key("meta")
+        self.cold = ColdRows(settings)
+        self.sees_cold = True
         self._ignores_maxmemory = False
+
+    def in_generation(self, generation: str) -> Self:
+        other = type(self)(self.client, self.settings, generation, self.access)
+        other.cold = self.cold
+        return other
+
+    @property
+    def redis_alone(self) -> Self:
+        """The same store, for reading, as if nothing were in the cold tier."""
+        twin = copy(self)
+        twin.sees_cold = False
+        return twin
 
     @cached_property
     def even_if_full(self) -> Self:
@@ -112,8 +127,7 @@ class Store:
         """With no `upgrade`, a store of an older format is refused. With no `create`, so is a place that has none."""
         if not (create or settings.redis_url or store_folder(settings.data_dir).exists()):
             raise _no_store(settings)
-        with connect(settings) as client:
-            store = cls(client, settings)
+        with connect(settings) as client, closing((store := cls(client, settings)).cold):
             with translated_errors(settings):
                 check_server(client, store.meta_key)
             if not (create or store.command("EXISTS", store.format_key)):

@@ -11,7 +11,9 @@
 --            dirty keys
 --            from a round, the dirty keys that it leaves for later, and those that it has made needless; see claim.lua
 -- ARGV[7]  each record's expected content and its new content, end to end
--- Returns  (number, stored content) for each record that was not as expected, and so not written
+-- ARGV[8]  the cold tier's `last_out` when all of these records were known not to be in it, or ''
+-- Returns  (number, stored content) for each record that was not as expected, and so not written; or, with nothing
+--          written, {'cold', the tier's `last_out`, the numbers of the records that may be in it}
 local CHANGES_PER_ENTRY = 200
 local SHARED = '^' -- starts the name of an index whose scores only rise
 local call = redis.call
@@ -26,6 +28,20 @@ end
 
 local records, changes, dirty_keys, deferred, done = unpack(cmsgpack.unpack(ARGV[6]))
 local tables, contents, at, sub = prefix .. 't:', ARGV[7], 1, string.sub
+
+local last_out = cold_tier()[4]
+if last_out and last_out ~= ARGV[8] then
+  local suspects = {}
+  for number, record in ipairs(records) do
+    if call('HEXISTS', tables .. record[1], record[2]) == 0 and may_be_cold('t:' .. record[1] .. ' ' .. record[2]) then
+      suspects[#suspects + 1] = number
+    end
+  end
+  if #suspects > 0 then
+    return {'cold', last_out, suspects}
+  end
+end
+
 local conflicts, refused = {}, {}
 local last_score, score_text
 for number, record in ipairs(records) do

@@ -55,3 +55,27 @@ end
 local function revoke(name)
   redis.call('DEL', lease_keys(name))
 end
+
+-- The hash `cold` names the version of the cold tier that goes with this generation: see `Tier` in cold/rows.py.
+local function cold_tier()
+  return redis.call('HMGET', prefix .. 'cold', 'id', 'version', 'token', 'last_out', 'highest_score')
+end
+
+-- `cold-filter` is a Bloom filter of each index, and each `<hash> <key>`, that has ever gone there. It spares nearly
+-- all new runs a look at the database.
+local filter, filter_bits = prefix .. 'cold-filter', nil
+
+local function filter_bit(digest, number)
+  filter_bits = filter_bits or 8 * redis.call('STRLEN', filter)
+  return string.format('%d', tonumber(string.sub(digest, 8 * number - 7, 8 * number), 16) % filter_bits)
+end
+
+local function may_be_cold(name)
+  local digest = redis.sha1hex(name)
+  for number = 1, 3 do
+    if redis.call('GETBIT', filter, filter_bit(digest, number)) == 0 then
+      return false
+    end
+  end
+  return true
+end

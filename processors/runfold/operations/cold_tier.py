@@ -1,0 +1,48 @@
+"""Looking after the cold tier: ageing, merging the facts that waited for it, and healing its loss."""
+
+import logging
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+
+from runfold.operations.refill import standing
+from runfold.pipeline.background import Background
+from runfold.pipeline.waiting_facts import merge_waiting
+from runfold.storage.ageing.passes import age_if_due
+from runfold.storage.archive import has_archive, open_archive
+from runfold.storage.cold.rows import TierLost
+from runfold.storage.redis.generations import NewGeneration
+from runfold.storage.redis.reads import tier_of
+from runfold.storage.redis.store import Store
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 1.0
+
+
+def cold_upkeep(store: Store, ages: bool = True) -> AbstractContextManager[object]:
+    """On a thread of its own, since it waits for the database."""
+
+    def step() -> float:
+        recover(store)
+        if ages:
+            age_if_due(store, partial(merge_waiting, store))
+        return _CHECK_SECONDS
+
+    return Background("Moving old runs to the archive", step) if has_archive(store.settings) else nullcontext()
+
+
+def recover(store: Store, forget_older_runs: bool = False) -> None:
+    """Make good what an outage of the archive, or a restore of it or of Redis, has left."""
+    tier = tier_of(store)
+    try:
+        store.cold.check(tier)
+    except TierLost:
+        # An archive that never had the tier may just be the wrong one.
+        if not (forget_older_runs or store.cold.has_had(tier)):
+            raise
+        log.warning("Redis and the archive no longer go together, so Redis is filled from the archive afresh")
+        with open_archive(store.settings) as database, NewGeneration(store) as generation:
+            assert database is not None
+            standing(store.redis_alone, database)
+            generation.switch_to_nothing(tier)
+    merge_waiting(store)

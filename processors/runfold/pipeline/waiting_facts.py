@@ -1,0 +1,25 @@
+"""Merging the facts that waited for the archive."""
+
+from typing import Any
+
+from runfold.features.registry import FACT_TABLES
+from runfold.storage.redis import offsets, waiting
+from runfold.storage.redis.committing import WhenArchiveIsAway, commit_facts
+from runfold.storage.redis.reads import decoder
+from runfold.storage.redis.store import Store
+
+
+def merge_waiting(store: Store) -> None:
+    """Several processes may do this at once."""
+    while items := waiting.some(store):
+        facts: dict[Any, dict[str, Any]] = {}
+        for name, key, content in map(waiting.unpacked, items):
+            table = FACT_TABLES[name]
+            merged, fact = facts.setdefault(table, {}), decoder(table)(content)
+            merged[key] = table.merge(merged[key], fact) if key in merged else fact
+        receipt = offsets.open_receipt(store)
+        try:
+            commit_facts(store, facts, receipt, WhenArchiveIsAway.FAIL)
+            waiting.drop(store, items, receipt)
+        finally:
+            offsets.advance(store, receipt, "", {})

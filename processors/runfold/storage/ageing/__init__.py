@@ -1,0 +1,1 @@
+"""Moving what is old out of Redis, to the cold tier."""

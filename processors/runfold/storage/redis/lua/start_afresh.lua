@@ -1,0 +1,8 @@
+#!lua flags=allow-oom
+-- Make an empty generation the live one, as a wipe would.
+-- ARGV[2]  the empty generation
+-- ARGV[3]  the token of the cold tier that was found to be lost
+-- ARGV[4]  the token of the rebuild's lease
+if holds('rebuild', ARGV[4]) and cold_tier()[3] == ARGV[3] then
+  redis.call('HSET', meta, 'generation', ARGV[2])
+end

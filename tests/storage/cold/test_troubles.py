@@ -1,0 +1,174 @@
+"""Either tier may be away, go back or be lost."""
+
+from datetime import timedelta
+
+import pytest
+from pydantic import SecretStr
+
+from runfold.errors import Unavailable
+from runfold.operations.cold_tier import recover
+from runfold.operations.queries import Queries
+from runfold.operations.rebuild import rebuild
+from runfold.operations.status import status
+from runfold.operations.upkeep import heal
+from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import derive
+from runfold.pipeline.fold import fold
+from runfold.settings import Settings
+from runfold.storage.ageing.passes import age, age_if_due
+from runfold.storage.archive import open_archive
+from runfold.storage.cold import rows
+from runfold.storage.cold.rows import TierLost
+from runfold.storage.redis import committing
+from runfold.storage.redis.store import Store
+from runfold.times import DAY, moment
+from tests.operations.test_refill import export, go_back_to, publish, snapshot
+from tests.storage.cold.test_same_answers import in_redis
+from tests.support.folding import deliver, incoming, run_event
+from tests.support.postgres_server import PostgresServer
+from tests.support.redis_server import RedisServer
+
+
+def states(store):
+    return {run.id: run.state for run in Queries(store).runs().items}
+
+
+def age_all(store, *events):
+    publish(store, events)
+    export(store)
+    age(store, wall_clock.now() - DAY)
+
+
+def count(store, table):
+    with open_archive(store.settings) as database, database.reading() as session:
+        return session.run(f"SELECT count(*) FROM {table}")[0][0]
+
+
+@pytest.fixture
+def own_servers(tmp_path):
+    with RedisServer() as redis, PostgresServer() as postgres:
+        settings = Settings(redis_url=redis.url, archive_url=postgres.url, data_dir=tmp_path)
+        with Store.open(settings) as store:
+            yield store, postgres
+
+
+def test_with_the_database_away_folding_goes_on_and_what_must_wait_is_shown(own_servers):
+    store, postgres = own_servers
+    age_all(store, run_event("old", "START", 0), run_event("old", "COMPLETE", 1))
+    store.save_policies('[[job]]\nnamespace = "shop"\nname = "new"\nsilent_after = "1m"')
+    started = moment(wall_clock.now()) - timedelta(hours=1)
+    deliver(store, run_event("silent", "START", started, job="new"))
+    postgres.stop()
+    fold(store, incoming([run_event("old", "FAIL", 2), run_event("fresh", "START", started, job="other")]))
+    assert Queries(store).run("fresh").state == "RUNNING"
+    with pytest.raises(Unavailable, match="The archive at"):
+        Queries(store).runs()
+    store.settings = store.settings.model_copy(update={"archive_after": timedelta(0)})
+    with pytest.raises(Unavailable):
+        age_if_due(store)
+    problems = " ".join(status(store).problems)
+    for words in ("Older runs cannot be read", "2 facts that may be about older runs wait", "not leaving Redis"):
+        assert words in problems
+
+    def silences():
+        while derive(store, wall_clock.now()):
+            pass
+        return len(Queries(store).changes(type=["run.silent"]).items)
+
+    postgres.start()
+    assert silences() == 0
+    recover(store)
+    age_if_due(store)
+    assert (silences(), states(store)["old"], status(store).problems) == (1, "FAILED", [])
+
+
+def test_a_database_that_can_be_read_but_not_written_makes_facts_wait_too(own_servers):
+    store, _ = own_servers
+    age_all(store, run_event("old", "COMPLETE", 1))
+    with open_archive(store.settings) as database, database.reading() as session:
+        session.run("ALTER DATABASE postgres SET default_transaction_read_only = on")
+        store.cold.close()
+        fold(store, incoming([run_event("old", "FAIL", 2), run_event("fresh", "START", 3, job="other")]))
+        assert states(store) == {"old": "COMPLETED", "fresh": "RUNNING"}
+        session.run("ALTER DATABASE postgres RESET default_transaction_read_only")
+    store.cold.close()
+    recover(store)
+    assert states(store) == {"old": "FAILED", "fresh": "RUNNING"}
+
+
+def test_a_run_that_comes_and_leaves_under_a_batch_is_merged_with_it(store, monkeypatch):
+    read = committing.read_redis
+
+    def read_then_lose_the_race(*arguments):
+        stale = read(*arguments)
+        monkeypatch.setattr(committing, "read_redis", read)
+        deliver(store, run_event("r", "FAIL", 2))
+        age(store, wall_clock.now())
+        return stale
+
+    monkeypatch.setattr(committing, "read_redis", read_then_lose_the_race)
+    deliver(store, run_event("r", "START", 1))
+    assert (states(store), status(store).runs["RUNNING"]) == ({"r": "FAILED"}, 0)
+
+
+def test_a_move_that_redis_never_heard_of_is_undone(store, monkeypatch):
+    age_all(store, run_event("first", "COMPLETE", 0))
+    deliver(store, run_event("r", "START", 1))
+    call = store.call
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(store, "call", lambda name, *words: call(name, *words) if name != "move" else _interrupt())
+        age(store, wall_clock.now())
+    deliver(store, run_event("r", "COMPLETE", 2))
+    age(store, wall_clock.now())
+    assert not in_redis(store)
+    assert status(store).runs == {"NEW": 0, "RUNNING": 0, "COMPLETED": 2, "ABORTED": 0, "FAILED": 0}
+
+
+def _interrupt():
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("versions_stay", [3_600, -1], ids=["lately", "long ago"])
+def test_a_redis_that_goes_back_heals(store, monkeypatch, versions_stay):
+    monkeypatch.setattr(rows, "REPLACED_VERSIONS_STAY_SECONDS", versions_stay)
+    age_all(store, run_event("a", "START", 0), run_event("b", "COMPLETE", 0))
+    saved = snapshot(store)
+    age_all(store, run_event("a", "FAIL", 1), run_event("c", "COMPLETE", 2))
+    before = export(store)
+    go_back_to(store, saved)
+    heal(store)
+    assert export(store) == before
+    assert (store.meta("generation") is None) == (versions_stay > 0)
+
+
+def test_replaced_rows_and_unused_tiers_are_deleted(store, monkeypatch):
+    monkeypatch.setattr(rows, "REPLACED_VERSIONS_STAY_SECONDS", -1)
+    age_all(store, run_event("r", "COMPLETE", 0))
+    held = count(store, "cold")
+    for minute in range(1, 4):
+        age_all(store, run_event("r", "COMPLETE", minute))
+    assert (count(store, "cold"), count(store, "cold_versions")) == (held, 0)
+    rebuild(store, lambda done, total: None)
+    age(store, wall_clock.now())
+    assert count(store, "cold") == 2 * held
+    with open_archive(store.settings) as database, database.reading() as session:
+        session.run("UPDATE cold_tiers SET used_at = 0")
+    age(store, wall_clock.now())
+    assert (count(store, "cold"), states(store)) == (held, {"r": "COMPLETED"})
+
+
+def test_the_wrong_archive_is_refused_until_older_runs_are_given_up(own_servers):
+    store, postgres = own_servers
+    age_all(store, run_event("old", "COMPLETE", 0))
+    publish(store, [run_event("recent", "COMPLETE", 1)])
+    with open_archive(store.settings) as database, database.reading() as session:
+        session.run("CREATE DATABASE other")
+    other = SecretStr(postgres.url.removesuffix("postgres") + "other")
+    with Store.open(store.settings.model_copy(update={"archive_url": other})) as mistaken:
+        for attempt in (heal, states, lambda _: rebuild(mistaken, lambda done, total: None)):
+            with pytest.raises(TierLost):
+                attempt(mistaken)
+        assert "correct RUNFOLD_ARCHIVE_URL" in " ".join(status(mistaken).problems)
+        assert set(states(store)) == {"old", "recent"}
+        rebuild(mistaken, lambda done, total: None, forget_older_runs=True)
+        assert set(states(mistaken)) == {"recent"}

@@ -14,7 +14,19 @@ from statistics import median
 
 from benchmarks import chart, report
 from benchmarks.lab import ROOT, Lab, say
-from benchmarks.parts import footprint, graph, group, growth, ingestion, latency, mapped, size, start_up, throughput
+from benchmarks.parts import (
+    footprint,
+    graph,
+    group,
+    growth,
+    ingestion,
+    latency,
+    mapped,
+    size,
+    start_up,
+    throughput,
+    year,
+)
 
 CONTENDERS = ("floor", "faust", "rentgen")
 PARTS = {
@@ -29,6 +41,7 @@ PARTS = {
     "mapped": mapped.mapped,
     "size": size.size,
     "growth": growth.growth,
+    "year": year.year,
 }
 NAMES = (*CONTENDERS, *PARTS)
 CHART = ROOT / "docs" / "images" / "throughput.svg"
@@ -44,7 +57,9 @@ def _names(text):
 def _options():
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     choice = parser.add_mutually_exclusive_group()
-    choice.add_argument("--only", type=_names, default=NAMES, metavar="NAME[,NAME]", help=", ".join(NAMES))
+    choice.add_argument(
+        "--only", type=_names, default=NAMES[:-1], metavar="NAME[,NAME]", help=", ".join(NAMES) + " (only on request)"
+    )
     choice.add_argument("--quick", action="store_true", help="floor and faust, ending with their ratios as JSON")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size; 0.01 only shows that all works")
     parser.add_argument("--repeats", type=int, default=3, help="runs behind each median (default: %(default)s)")

@@ -63,6 +63,12 @@ def steps(count, seed=0, *, jobs=JOBS, now=None) -> Iterator[Step]:
     return itertools.islice(_as_delivered(history, draw), count)
 
 
+def steps_from(start, every, seed, jobs) -> Iterator[Step]:
+    """Without end, with each workflow running `every` so many seconds."""
+    draw = random.Random(seed)
+    return _as_delivered(_history(Estate(jobs, seed), draw, start, every), draw)
+
+
 def run_states(sent):
     """The state in which these steps leave each run. A parent exists as soon as it is named."""
     states = {}
@@ -90,14 +96,14 @@ def _events_an_hour(estate):
     )
 
 
-def _history(estate, draw, start):
+def _history(estate, draw, start, every=_HOUR):
     """Steps in the order of their times, without end."""
-    offsets = sorted(((draw.uniform(0, _HOUR), flow) for flow in estate.workflows), key=lambda pair: pair[0])
+    offsets = sorted(((draw.uniform(0, every), flow) for flow in estate.workflows), key=lambda pair: pair[0])
     revisions = Counter()
     pending, order = [], itertools.count()
-    for hour in itertools.count():
+    for turn in itertools.count():
         for offset, workflow in offsets:
-            began = start + hour * _HOUR + offset
+            began = start + turn * every + offset
             while pending and pending[0][0] < began:
                 yield heapq.heappop(pending)[2]
             for step in _workflow_run(workflow, began, draw, revisions):

@@ -50,11 +50,12 @@ def status(store: Store) -> Status:
     dirty = backlog(store)
     problems: list[str] = []
     kafka, topic_id = _kafka_status(store, problems) if store.settings.kafka_bootstrap_servers else (None, None)
+    runs, late_datasets = _totals(store, problems)
     found = Status(
         problems=[],
         store=_store_status(store),
-        runs=_runs_by_state(store, problems),
-        late_datasets=_late_datasets(store.redis_alone),  # One that has a policy never leaves.
+        runs=runs,
+        late_datasets=late_datasets,
         derivation=DerivationStatus(backlog=dirty.dirty_keys, set_aside=dirty.set_aside),
         feed=_feed_status(store),
         rejects=rejects.total(store),
@@ -72,14 +73,18 @@ def status(store: Store) -> Status:
     return found
 
 
-def _runs_by_state(store: Store, problems: list[str]) -> dict[str, int]:
-    counts = [Count(run_keys.RUNS_IN_STATE + state) for state in _STATES]
+def _totals(store: Store, problems: list[str]) -> tuple[dict[str, int], dict[str, int]]:
+    """Runs by state, and late datasets by level."""
     try:
         store.cold.check(tier_of(store))
-        sizes = fetch(store, {}, counts)[1]
+        return _runs_by_state(store), _late_datasets(store)
     except (ArchiveAway, TierLost) as error:
         problems.append(f"Older runs cannot be read or counted, and the views that need them wait. {error}")
-        sizes = fetch(store.redis_alone, {}, counts)[1]
+        return _runs_by_state(store.redis_alone), _late_datasets(store.redis_alone)
+
+
+def _runs_by_state(store: Store) -> dict[str, int]:
+    _, sizes = fetch(store, {}, [Count(run_keys.RUNS_IN_STATE + state) for state in _STATES])
     return dict(zip(_STATES, sizes, strict=True))
 
 

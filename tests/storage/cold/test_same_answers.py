@@ -80,13 +80,13 @@ def test_workers_that_race_with_moves_reach_the_oracles_views(settings, moves_be
         assert compare(any_order.export(store), views) == []
 
 
-def test_a_pass_leaves_in_redis_only_what_is_watched_or_has_an_alarm(store):
+def test_a_pass_leaves_in_redis_only_what_has_an_alarm(store):
     store.save_policies(POLICIES)
     any_order.deliver_at_once(store, [event for seed in range(20) for event in history(seed)])
-    before, counts = export(store), status(store).runs
+    before, totals = export(store), status(store).model_dump(include={"runs", "late_datasets"})
     age(store, wall_clock.now())
     age(store, wall_clock.now())  # The sources of a wide run follow its outputs.
-    assert (export(store), status(store).runs) == (before, counts)
+    assert (export(store), status(store).model_dump(include=set(totals))) == (before, totals)
     left = {table.name for table in RULES if in_redis(store, table)}
     assert left <= {"run-status", "dataset-status", "alias", "member", "summary"}
 

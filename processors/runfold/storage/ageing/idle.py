@@ -83,8 +83,7 @@ async def _dataset(read: Reader, name: str, fact: DatasetFact, cutoff: int) -> b
 async def _dataset_status(read: Reader, name: str, status: DatasetStatus, cutoff: int) -> bool:
     if is_shared_sources(name):
         return not any(await read.counts([DEPENDENTS + freshness_keys.DIRTY_DATASET + name]))
-    fact = await read.get(DATASET_FACTS, name)
-    return not status.watched and fact is None and not await _is_in_use(read, name, cutoff)
+    return await read.get(DATASET_FACTS, name) is None and not await _is_in_use(read, name, cutoff)
 
 
 async def _partition(read: Reader, key: str, record: Any, cutoff: int) -> bool:

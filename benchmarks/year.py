@@ -1,0 +1,186 @@
+"""A year in one store, by a clock that moves a day at a time. It prints its figures as JSON.
+
+Usage: python -m benchmarks.year none|sqlite|postgresql SCALE SEED
+"""
+
+import gc
+import hashlib
+import json
+import random
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager
+from statistics import median
+
+from benchmarks import workload
+from benchmarks.lab import batches, expect, say
+from benchmarks.odd_jobs import OddJobs
+from benchmarks.templates import job_name
+from runfold.engine.context import write_cursor
+from runfold.errors import NotFound
+from runfold.operations.intake import open_intake
+from runfold.operations.queries import Queries
+from runfold.operations.upkeep import heal
+from runfold.pipeline import wall_clock
+from runfold.pipeline.batch import Incoming
+from runfold.pipeline.derive import backlog, settle
+from runfold.settings import Settings
+from runfold.storage.ageing.passes import age_if_due
+from runfold.storage.archive import events, open_archive
+from runfold.storage.cold import rows
+from runfold.storage.redis import feed
+from runfold.storage.redis.store import Store
+from runfold.storage.retention.expiry import expire_page
+from runfold.times import SECOND, moment
+from tests.support.postgres_server import PostgresServer
+from tests.support.redis_server import RedisServer
+
+JOBS, ODD_JOBS_A_SHAPE, RUNS_A_DAY = 560, 60, 4
+DAYS, MONTH_TWO, RETENTION_DAYS = 365, 61, 355
+_START, _DAY = 1_735_689_600, 86_400
+_SAMPLES = 150
+
+
+class Year:
+    def __init__(self, store, scale, seed):
+        self.store, self.now, self.draw = store, _START, random.Random(seed)
+        self.steps = workload.steps_from(_START, _DAY // RUNS_A_DAY, seed, max(20, round(JOBS * scale)))
+        self.odd_jobs = OddJobs(max(2, round(ODD_JOBS_A_SHAPE * scale)))
+        self.tasks, self.seconds = [], Counter()
+        wall_clock.now = lambda: self.now * SECOND
+        rows.REPLACED_VERSIONS_STAY_SECONDS = -1  # They go by the real clock.
+
+    @contextmanager
+    def timing(self, activity):
+        began = time.process_time()
+        yield
+        self.seconds[activity] += time.process_time() - began
+
+    def live_a_day(self, intake):
+        payloads = list(self.odd_jobs.payloads(self.now, self.draw))
+        self.now += _DAY
+        for step in self.steps:
+            payloads.append(step.message()[1])
+            if step.run.task and self.draw.random() < 0.02:
+                self.tasks.append(step.run)
+            if step.at >= self.now:
+                break
+        self.now += 3_600  # The last step is past midnight.
+        with self.timing("folding and archiving"):
+            for batch in batches(payloads, 2_000):
+                expect("rejects", set(intake.submit([Incoming(payload, "year") for payload in batch])), {None})
+        with self.timing("deriving"):
+            settle(self.store)
+            settle(self.store, wall_clock.now())
+        feed.trim(self.store, None)
+        with self.timing("retention"):
+            place = None
+            while (place := expire_page(self.store, (self.now - RETENTION_DAYS * _DAY) * SECOND, place)) is not None:
+                pass
+            settle(self.store)
+        with self.timing("ageing"):
+            age_if_due(self.store)
+        self.now -= 3_600
+
+    def memory(self):
+        stream = self.store.client.memory_usage(self.store.key("feed"), samples=0)
+        return {"all": self.store.client.info("memory")["used_memory"], "feed": stream}
+
+    def read_seconds(self):
+        """Old and recent take turns."""
+        queries = Queries(self.store)
+        reads = {
+            "a run": lambda run: queries.run(run.id),
+            "a page of runs": lambda run: queries.runs(cursor=_cursor(run)),
+            "a page of a job's runs": lambda run: queries.runs(*_job(run), limit=20, cursor=_cursor(run)),
+        }
+        old, recent = (
+            self.draw.choices([run for run in self.tasks if low < (self.now - run.started) / _DAY < high], k=_SAMPLES)
+            for low, high in ((40, 330), (0, 20))
+        )
+        found = {}
+        for name, read in reads.items():
+            taken = [[_seconds(read, run) for run in pair] for pair in zip(old, recent, strict=True)]
+            found[name] = dict(zip(("old", "recent"), map(median, zip(*taken, strict=True)), strict=True))
+        return found
+
+    def expired_share(self):
+        first = [run for run in self.tasks if run.started < _START + (DAYS - RETENTION_DAYS - 1) * _DAY]
+        return sum(not _exists(self.store, run) for run in first) / len(first)
+
+    def export(self):
+        digest, lines = hashlib.sha256(), 0
+        for line in Queries(self.store, moment(wall_clock.now())).export():
+            digest.update(line)
+            lines += 1
+        return {"lines": lines, "sha256": digest.hexdigest()}
+
+
+def _job(run):
+    return run.workflow.producer, job_name(run.workflow, run.task)
+
+
+def _cursor(run):
+    return write_cursor((int(run.started * SECOND), ""))
+
+
+def _seconds(read, run):
+    began = time.perf_counter()
+    read(run)
+    return time.perf_counter() - began
+
+
+def _exists(store, run):
+    try:
+        return bool(Queries(store).run(run.id))
+    except NotFound:
+        return False
+
+
+def _archive_size(settings):
+    """As the database has it, with its indexes and its free space."""
+    with open_archive(settings) as database:
+        if database is None:
+            return None
+        with database.reading() as session:
+            if session.is_postgres:
+                tables = "SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables"
+                sizes = dict(session.run(tables))
+                total, cold = sum(sizes.values()), sizes["cold"]
+            else:
+                [(total,)] = session.run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+                [(cold,)] = session.run("SELECT sum(pgsize) FROM dbstat WHERE name LIKE '%cold%'")
+        return {"bytes": total, "cold": cold, "events": events.count(database, 0)}
+
+
+def _settings(archive, stack):
+    if archive == "sqlite":
+        return Settings(data_dir=stack.enter_context(tempfile.TemporaryDirectory()))
+    database = stack.enter_context(PostgresServer()).url if archive == "postgresql" else None
+    return Settings(redis_url=stack.enter_context(RedisServer()).url, archive_url=database)
+
+
+def main(archive, scale, seed):
+    gc.set_threshold(200_000, 20, 20)
+    with ExitStack() as stack:
+        store = stack.enter_context(Store.open(_settings(archive, stack)))
+        store.save_policies(workload.POLICIES)
+        year, memory = Year(store, float(scale), int(seed)), {}
+        heal(store)
+        intake = stack.enter_context(open_intake(store.settings, store))
+        for day in range(1, DAYS + 1):
+            year.live_a_day(intake)
+            if day in (MONTH_TWO, DAYS) or day % 30 == 0:
+                memory[day] = year.memory()
+                say(f"{archive}, day {day}: {memory[day]}, { ({name: round(s) for name, s in year.seconds.items()}) }")
+        expect("dirty keys left or set aside", backlog(store), (0, 0))
+        figures = {"memory": memory, "reads": year.read_seconds(), "archive": _archive_size(store.settings)}
+        figures |= {"runs": sum(Queries(store).overview().totals.runs.values()), "expired": year.expired_share()}
+        say(f"{archive}: {figures}")
+        print(json.dumps(figures | {"export": year.export(), "seconds": year.seconds}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

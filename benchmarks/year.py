@@ -1,4 +1,4 @@
-"""A year in one store, by a clock that moves a day at a time. It prints its figures as JSON.
+"""A year in one store, by a clock that moves five days at a time. It prints its figures as JSON.
 
 Usage: python -m benchmarks.year none|sqlite|postgresql SCALE SEED
 """
@@ -38,8 +38,8 @@ from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer
 
 JOBS, ODD_JOBS_A_SHAPE, RUNS_A_DAY = 560, 60, 4
-DAYS, MONTH_TWO, RETENTION_DAYS = 365, 61, 355
-_START, _DAY = 1_735_689_600, 86_400
+DAYS, MONTH_TWO, RETENTION_DAYS = 365, 60, 355
+_START, _DAY, _DAYS_A_TURN = 1_735_689_600, 86_400, 5
 _SAMPLES = 150
 
 
@@ -58,16 +58,19 @@ class Year:
         yield
         self.seconds[activity] += time.process_time() - began
 
-    def live_a_day(self, intake):
-        payloads = list(self.odd_jobs.payloads(self.now, self.draw))
-        self.now += _DAY
+    def _payloads(self, start, end):
+        for midnight in range(start, end, _DAY):
+            yield from self.odd_jobs.payloads(midnight, self.draw)
         for step in self.steps:
-            payloads.append(step.message()[1])
+            yield step.message()[1]
             if step.run.task and self.draw.random() < 0.02:
                 self.tasks.append(step.run)
-            if step.at >= self.now:
-                break
-        self.now += 3_600  # The last step is past midnight.
+            if step.at >= end:
+                return
+
+    def take_a_turn(self, intake):
+        payloads = self._payloads(self.now, self.now + _DAYS_A_TURN * _DAY)
+        self.now += _DAYS_A_TURN * _DAY + 3_600  # The last step is past midnight.
         with self.timing("folding and archiving"):
             for batch in batches(payloads, 2_000):
                 expect("rejects", set(intake.submit([Incoming(payload, "year") for payload in batch])), {None})
@@ -170,9 +173,9 @@ def main(archive, scale, seed):
         year, memory = Year(store, float(scale), int(seed)), {}
         heal(store)
         intake = stack.enter_context(open_intake(store.settings, store))
-        for day in range(1, DAYS + 1):
-            year.live_a_day(intake)
-            if day in (MONTH_TWO, DAYS) or day % 30 == 0:
+        for day in range(_DAYS_A_TURN, DAYS + 1, _DAYS_A_TURN):
+            year.take_a_turn(intake)
+            if day == DAYS or day % 30 == 0:
                 memory[day] = year.memory()
                 say(f"{archive}, day {day}: {memory[day]}, { ({name: round(s) for name, s in year.seconds.items()}) }")
         expect("dirty keys left or set aside", backlog(store), (0, 0))

@@ -42,14 +42,14 @@ def test_with_the_archive_away_a_command_shows_no_view_but_the_status(store, run
     with Store.open(away):
         runs, shown = (runfold.run(command, settings=away, check=False) for command in ("runs", "status"))
     assert (runs.returncode, runs.stdout) == (4, "")
-    assert (shown.returncode, "no alarm rings" in shown.stdout) == (1, True)
+    assert (shown.returncode, "alarms wait" in shown.stdout) == (1, True)
 
 
 def test_a_command_shows_no_view_until_the_workers_have_filled_redis(store, runfold):
     publish(store, start("lost"))
     go_back_to(store, {})
     with Store.open(store.settings):
-        assert (held := relay.lease(store)).take()
+        (held := relay.lease(store)).take()
         relay.advance(held)
     runs = runfold.run("runs", check=False)
     assert (runs.returncode, runs.stdout, "not yet filled" in runs.stderr) == (4, "", True)

@@ -41,7 +41,7 @@ def archive_status(
             effect = "Folding goes on, and the topic holds what is not archived"
             problems.append(f"{error}. {effect if settings.kafka_bootstrap_servers else 'No event can be accepted'}")
             if not offsets.is_filled(store, None):
-                problems.append("Redis is not yet filled from the archive, so no view is shown and no alarm rings")
+                problems.append("Redis is not yet filled from the archive, so views and alarms wait")
         return found
 
 
@@ -57,7 +57,7 @@ def _unfilled(store: Store, database: Database, topic_id: str, partitions: list[
         is_behind = received_at is not None and received_at < wall_clock.now() - _ON_ITS_WAY_FOR
     if is_behind or not offsets.is_filled(store, topic_id):
         left = max(0, events.last_id(database) - position)
-        yield f"Redis is not yet filled from the archive ({left:,} events to go), so no view is shown and no alarm rings"
+        yield f"Redis is not yet filled from the archive ({left:,} events to go), so views and alarms wait"
 
 
 def _read_lag(

@@ -16,7 +16,7 @@ TABLE = "CREATE TABLE IF NOT EXISTS slow (body BYTES)"
 def test_a_statement_with_no_answer_fails_and_the_next_call_works(database):
     database.exists()
     database.patience = 0.1
-    with pytest.raises(Unavailable, match="RUNFOLD_ARCHIVE_URL.*did not answer"), database.reading() as session:
+    with pytest.raises(Unavailable, match=r"RUNFOLD_ARCHIVE_URL.*did not answer"), database.reading() as session:
         session.run(SILENCE)
     database.patience = 20
     with database.reading() as session:

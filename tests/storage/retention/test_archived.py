@@ -7,10 +7,12 @@ from pydantic import SecretStr
 from runfold.errors import Unavailable
 from runfold.operations.intake import open_intake
 from runfold.operations.queries import Queries
+from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
-from runfold.storage.archive import events, open_archive
+from runfold.storage.archive import compression, events, open_archive
 from runfold.storage.redis.store import Store
 from runfold.storage.retention.archived import deleting_events, purge
+from runfold.times import DAY
 from tests.storage.retention.test_retention import days, expire_all
 from tests.support.folding import incoming, run_event
 from tests.support.ports import free_port
@@ -81,3 +83,25 @@ def test_a_dictionary_goes_with_its_last_event(store):
             assert session.run("SELECT count(*) FROM dictionaries") == [(0,)]
     publish(store, run_event("new", "START", 0))
     assert archived_runs(store) == {"new"}
+
+
+@pytest.mark.parametrize("page_events", [2, 100])
+def test_within_a_day_no_dictionary_holds_a_deleted_events_text(store, monkeypatch, page_events):
+    def sampled():
+        with open_archive(store.settings) as database, database.reading() as session:
+            return b"".join(
+                compression.zstd.decompress(row[0]) for row in session.run("SELECT content FROM dictionaries")
+            )
+
+    publish(store, *(run_event(f"kept-{number}", "START", datetime.now(UTC), "other") for number in range(30)))
+    expire_all(store)
+    kept, later = b"".join(Queries(store).events()), wall_clock.now() + 2 * DAY
+    assert b'"t0"' in sampled()
+    monkeypatch.setattr(wall_clock, "now", lambda: later)
+    monkeypatch.setattr(events, "_PAGE_EVENTS", page_events)
+    while purge(store):
+        pass
+    assert b'"t0"' not in sampled()
+    assert b"".join(Queries(store).events()) == kept
+    publish(store, run_event("new", "START", 0))
+    assert "new" in archived_runs(store)

@@ -1,9 +1,11 @@
 """Each event is compressed alone, so that it can be read and deleted alone, against a dictionary of recent ones.
 
 A dictionary serves a range of event ids. Ranges double in length up to a limit, which follows producers as they change.
+Once an event that it may have sampled is deleted it is *stale*, and in time its events get dictionaries of their own.
 """
 
 import sys
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -15,7 +17,7 @@ else:
     from backports import zstd
 
 TABLE = """CREATE TABLE IF NOT EXISTS dictionaries (
-    first_id BIGINT PRIMARY KEY, last_id BIGINT NOT NULL, content BYTES NOT NULL)"""
+    first_id BIGINT PRIMARY KEY, last_id BIGINT NOT NULL, content BYTES NOT NULL, stale_since BIGINT)"""
 
 _DICTIONARY_BYTES = 256 << 10
 _SAMPLE_BYTES = 16 << 10
@@ -28,13 +30,22 @@ def compress(session: Session, first_id: int, payloads: Sequence[bytes]) -> list
     """For the events that take the ids from `first_id` on, in the transaction that adds them."""
     last_id, content = _dictionary_at(session, first_id)
     if first_id > last_id:
-        content = zstd.compress(_samples([*_recent(session, first_id), *payloads]))
         last_id = first_id + len(payloads) - 1
         last_id += min(last_id, _LONGEST_RANGE)
-        session.run("INSERT INTO dictionaries VALUES (?, ?, ?)", first_id, last_id, content)
+        content = _add_dictionary(session, first_id, last_id, [*_recent(session, first_id), *payloads])
     elif first_id + len(payloads) - 1 > last_id:
         room = last_id - first_id + 1
         return compress(session, first_id, payloads[:room]) + compress(session, last_id + 1, payloads[room:])
+    return _compressed(content, payloads)
+
+
+def _add_dictionary(session: Session, first_id: int, last_id: int, payloads: Sequence[bytes]) -> bytes:
+    content = zstd.compress(_samples(payloads))
+    session.run("INSERT INTO dictionaries VALUES (?, ?, ?, NULL)", first_id, last_id, content)
+    return content
+
+
+def _compressed(content: bytes, payloads: Sequence[bytes]) -> list[bytes]:
     compressor = zstd.ZstdCompressor(options=_OPTIONS, zstd_dict=_loaded(content).as_digested_dict)
     return [compressor.compress(payload, compressor.FLUSH_FRAME) for payload in payloads]
 
@@ -50,8 +61,32 @@ def decompress(session: Session, rows: Sequence[tuple[int, bytes]]) -> list[byte
     return [payloads[id_] for id_, _ in rows]
 
 
-def delete_unused(session: Session) -> None:
-    """A dictionary is made of events, so it goes with the last one that needs it."""
+def forget(session: Session, deleted: Sequence[int], now: int) -> None:
+    """A dictionary is made of events, so call this with the ids of those that have been deleted."""
+    _delete_unused(session)
+    ids = sorted(deleted)
+    for first_id, last_id in session.run("SELECT first_id, last_id FROM dictionaries WHERE stale_since IS NULL"):
+        if bisect_left(ids, first_id - _RECENT_EVENTS) < bisect_left(ids, last_id + 1):
+            session.run("UPDATE dictionaries SET stale_since = ? WHERE first_id = ?", now, first_id)
+
+
+def stale_range(session: Session, before: int) -> tuple[int, int] | None:
+    """The first and last id of a dictionary that became stale before that time."""
+    rows = session.run("SELECT first_id, last_id FROM dictionaries WHERE stale_since < ? LIMIT 1", before)
+    return (rows[0][0], rows[0][1]) if rows else None
+
+
+def split_off(session: Session, span: tuple[int, int], payloads: dict[int, bytes]) -> None:
+    """Give the last events of a dictionary's range, by id, a dictionary made of them alone."""
+    first_id = min(payloads)
+    session.run("UPDATE dictionaries SET last_id = ? WHERE first_id = ?", first_id - 1, span[0])
+    _delete_unused(session)
+    content = _add_dictionary(session, first_id, span[1], [*payloads.values()])
+    bodies = _compressed(content, [*payloads.values()])
+    session.run_for_each("UPDATE events SET body = ? WHERE id = ?", zip(bodies, payloads, strict=True))
+
+
+def _delete_unused(session: Session) -> None:
     in_use = "SELECT 1 FROM events WHERE id BETWEEN first_id AND last_id"
     session.run(f"DELETE FROM dictionaries WHERE NOT EXISTS ({in_use})")
 

@@ -5,11 +5,13 @@ from hashlib import blake2b
 from itertools import accumulate, takewhile
 
 from runfold.events.redaction import redacted
+from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Accepted, Incoming
 from runfold.storage.archive import compression, topics
 from runfold.storage.archive.database import Database, Row, Session
 from runfold.storage.archive.topics import LOCK, Progress
 from runfold.storage.archive.topics import positions as positions
+from runfold.times import DAY
 
 TABLES = (
     # `key` is the eventTime and then a digest, so one index finds repeats and times, and grows at its end.
@@ -102,20 +104,36 @@ def find(
 
 
 def delete_runs(session: Session, run_ids: Sequence[str], up_to: int) -> None:
-    session.run_on_keys("DELETE FROM events WHERE run IN (?) AND id <= ?", list(map(_name_key, run_ids)), up_to)
-    compression.delete_unused(session)
+    rows, runs = "FROM events WHERE run IN (?) AND id <= ?", list(map(_name_key, run_ids))
+    deleted = [id_ for (id_,) in session.run_on_keys(f"SELECT id {rows}", runs, up_to)]
+    session.run_on_keys(f"DELETE {rows}", runs, up_to)
+    compression.forget(session, deleted, wall_clock.now())
+
+
+def scrub(database: Database) -> bool:
+    """Take a step of ridding the dictionaries of deleted events' text. Return whether there was one to take.
+
+    It waits a day, by when retention may have deleted the rest of a dictionary's events too.
+    """
+    with database.writing(LOCK, *TABLES) as session:
+        if span := compression.stale_range(session, wall_clock.now() - DAY):
+            last = _rows(session, "id BETWEEN ? AND ? ORDER BY id DESC", *span)
+            compression.split_off(session, span, {id_: payload for id_, *_, payload in last})
+    return span is not None
 
 
 def _page(database: Database, condition: str, *parameters: object) -> list[Row]:
-    """The id, key, time received and payload of the first events that meet the condition."""
     with database.reading(*TABLES) as session, session.snapshot():
-        sizes = session.run(f"SELECT size FROM events WHERE {condition} LIMIT ?", *parameters, _PAGE_EVENTS)
-        fitting = sum(1 for _ in takewhile(_PAGE_BYTES.__ge__, accumulate(size for (size,) in sizes))) or 1
-        rows = session.run(
-            f"SELECT id, key, received_at, body FROM events WHERE {condition} LIMIT ?", *parameters, fitting
-        )
-        payloads = compression.decompress(session, [(row[0], row[3]) for row in rows])
-        return [(*row[:3], payload) for row, payload in zip(rows, payloads, strict=True)]
+        return _rows(session, condition, *parameters)
+
+
+def _rows(session: Session, condition: str, *parameters: object) -> list[Row]:
+    """The id, key, time received and payload of the first events that meet the condition."""
+    sizes = session.run(f"SELECT size FROM events WHERE {condition} LIMIT ?", *parameters, _PAGE_EVENTS)
+    fitting = sum(1 for _ in takewhile(_PAGE_BYTES.__ge__, accumulate(size for (size,) in sizes))) or 1
+    rows = session.run(f"SELECT id, key, received_at, body FROM events WHERE {condition} LIMIT ?", *parameters, fitting)
+    payloads = compression.decompress(session, [(row[0], row[3]) for row in rows])
+    return [(*row[:3], payload) for row, payload in zip(rows, payloads, strict=True)]
 
 
 def _time_key(at: int) -> bytes:

@@ -46,7 +46,7 @@ def advance(store: Store, receipt: Receipt, topic_id: str, spans: Mapping[Any, t
 
 
 def is_filled(store: Store, topic_id: str | None) -> bool:
-    """Whether the archive has been folded since this topic's last gap. The id is '' with no broker, and None for any."""
+    """Whether the archive has been folded since this topic's last gap. '' is for no broker, and None for any."""
     asked = ("HVALS", "offsets:filled") if topic_id is None else ("HMGET", "offsets:filled", topic_id)
     flags, expired = store.read(asked, ("GET", "expired"))
     return any(int(flag or 0) > int(expired or 0) for flag in flags)

@@ -46,7 +46,7 @@ def purge(store: Store) -> bool:
         if database is None:
             return False
         _delete_noted(store, database)
-        if more := _delete_latecomers(store, database):
+        if more := _delete_latecomers(store, database) | events.scrub(database):
             store.write(("DEL", turn))
     return more
 

@@ -9,8 +9,9 @@ from runfold.errors import InvalidEvent
 from runfold.events.redaction import redacted
 from runfold.features.event_facts import facts_of
 from runfold.pipeline import wall_clock
+from tests.events.test_secrets import CLEANED
 from tests.oracle import history
-from tests.support.folding import run_event
+from tests.support.folding import named, run_event
 
 SCRAPS = [b"\xff", b"@", b"\\u0040", b"\\ud800", b"\\udc00", b"\\u0000", b"\\n", b"token", b"\xc3\xa9", b"NaN"]
 
@@ -44,3 +45,17 @@ def test_a_secret_goes_at_any_depth_that_is_accepted():
         if facts := facts_or_none(payload, now):
             assert b"hunter2" not in redacted(payload)
             assert facts_of(redacted(payload), now) == facts
+
+
+@pytest.mark.parametrize(("given", "kept"), CLEANED)
+def test_each_kind_of_secret_goes_wherever_no_view_shows_it(given, kept):
+    def event(text, token):
+        column = {"name": given, "type": given, "description": text}
+        lineage = {"name": {"inputFields": [{"namespace": "db", "name": "raw", "field": text}]}}
+        output = named("orders", facets={"schema": {"fields": [column]}, "columnLineage": {"fields": lineage}})
+        custom = {text: [text], "headers": {"Authorization": [token]}}
+        return run_event("run", "START", 0, outputs=[output], facets={"custom": custom})
+
+    sent, now = json.dumps(event(given, "hunter2")).encode(), wall_clock.now()
+    assert json.loads(redacted(sent)) == event(kept, "***")
+    assert facts_of(redacted(sent), now) == facts_of(sent, now)

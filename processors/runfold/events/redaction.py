@@ -15,7 +15,8 @@ from runfold.events.secrets import HIDDEN, is_secret_name, without_secrets
 
 DROPPED_FACETS = frozenset({"environmentVariables", "environment-properties", "spark_properties", "hive_properties"})
 # Views show these as they were sent.
-_KEPT_WHOLE = frozenset({"runfold_inventory", "runfold_journal", "schema"})
+_KEPT_WHOLE = frozenset({"runfold_inventory", "runfold_journal"})
+_OF_A_COLUMN = frozenset({"name", "type"})
 _IDENTIFIERS = frozenset({"runId", "run_id", "task_id", "invocation_id", "tasksState"})
 # Its keys are columns, whatever they are called.
 _KEYED_BY_COLUMN = "dimensions"
@@ -32,6 +33,7 @@ _HINTS = (
 )
 _KEY_HINTS = (b"account", b"access", b"api", b"private")
 _HIDDEN = Raw(json.encode(HIDDEN))
+_HIDDEN_LIST = Raw(json.encode([HIDDEN]))
 _members = json.Decoder(dict[str, Raw]).decode
 _items = json.Decoder(list[Raw]).decode
 
@@ -85,7 +87,7 @@ def _cleaned(value: Raw, name: str, depth: int) -> Raw:
     if _starts_with(value, b"{"):
         return Raw(json.encode(_object(_decoded(_members, value), name, depth)))
     if _starts_with(value, b"["):
-        return Raw(json.encode([_value(item, "", depth + 1) for item in _items(value)]))
+        return Raw(json.encode([_value(item, name, depth + 1) for item in _items(value)]))
     string = _decoded(json.decode, value)
     return value if (clean := without_secrets(string)) == string else Raw(json.encode(clean))
 
@@ -96,12 +98,16 @@ def _object(members: dict[str, Raw], name: str, depth: int) -> dict[str, Raw]:
     for key, member in members.items():
         if are_facets and key in DROPPED_FACETS:
             continue
-        if key in _IDENTIFIERS or (are_facets and key in _KEPT_WHOLE):
+        is_text = _starts_with(member, b'"')
+        is_of_a_column = is_text and name == "fields" and key in _OF_A_COLUMN
+        if key in _IDENTIFIERS or (are_facets and key in _KEPT_WHOLE) or is_of_a_column:
             clean[key] = member
-        elif name != _KEYED_BY_COLUMN and _starts_with(member, b'"') and _names_a_secret(key, label):
-            clean[key] = _HIDDEN
-        else:
+        elif name == _KEYED_BY_COLUMN:
             clean[key] = _value(member, key, depth + 1)
+        elif (is_text or _starts_with(member, b'["')) and _names_a_secret(key, label):
+            clean[without_secrets(key)] = _HIDDEN if is_text else _HIDDEN_LIST
+        else:
+            clean[without_secrets(key)] = _value(member, key, depth + 1)
     return clean
 
 
@@ -111,7 +117,7 @@ def _names_a_secret(key: str, label: Raw | None) -> bool:
 
 
 def _starts_with(value: Raw, first: bytes) -> bool:
-    return memoryview(value)[:1] == first
+    return memoryview(value)[: len(first)] == first
 
 
 def _decoded(decode: Callable[[Any], Any], value: Raw) -> Any:

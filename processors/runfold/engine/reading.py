@@ -5,6 +5,7 @@ all wait, answers them in one round trip, and repeats. So a thousand rules cost 
 """
 
 import types
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
@@ -35,6 +36,8 @@ def _next_round_trip() -> Generator[None, None, None]:
 async def together(rules: Iterable[Rule[Result]]) -> list[Result]:
     """Run rules side by side, so that they share round trips. A rule that has not started takes little memory."""
     waiting = list(enumerate(rules))
+    if len(waiting) < 2:
+        return [await waiting[0][1]] if waiting else []
     results: list[Any] = [None] * len(waiting)
     try:
         while True:
@@ -64,8 +67,8 @@ class Reader:
 
     def __init__(self, fetch: Fetch) -> None:
         self._fetch = fetch
-        self._records: dict[Table[Any], dict[str, Any]] = {}
-        self._wanted: dict[Table[Any], set[str]] = {}
+        self._records: defaultdict[Table[Any], dict[str, Any]] = defaultdict(dict)
+        self._wanted: defaultdict[Table[Any], set[str]] = defaultdict(set)
         self._queries: list[Query] = []
         self._answers: Sequence[Any] = ()
         self.replaced: dict[Table[Any], dict[str, Any]] = {}
@@ -89,7 +92,7 @@ class Reader:
                     known = self._records[table]
                     for key, record in zip(keys, records, strict=True):
                         known.setdefault(key, record)
-                self._wanted, self._queries = {}, []
+                self._wanted, self._queries = defaultdict(set), []
         except StopIteration as finished:
             result: Result = finished.value
             return result
@@ -98,8 +101,6 @@ class Reader:
 
     def known(self, table: Table[Record]) -> dict[str, Record | None]:
         """The records of a table that have been read or put."""
-        if table not in self._records:
-            self._records[table] = {}
         return self._records[table]
 
     def forget_facts(self) -> None:
@@ -142,18 +143,19 @@ class Reader:
         known[key] = record
 
     async def get(self, table: Table[Record], key: str) -> Record | None:
-        known = self.known(table)
+        known: dict[str, Record | None] = self._records[table]
         if key not in known:
-            self._wanted.setdefault(table, set()).add(key)
+            self._wanted[table].add(key)
             await _next_round_trip()
         return known[key]
 
     async def many(self, table: Table[Record], keys: Iterable[str]) -> dict[str, Record]:
         """Those that exist, in the order of `keys`."""
-        known = self.known(table)
-        keys = list(keys)
+        if not (keys := list(keys)):
+            return {}
+        known = self._records[table]
         if missing := [key for key in keys if key not in known]:
-            self._wanted.setdefault(table, set()).update(missing)
+            self._wanted[table].update(missing)
             await _next_round_trip()
         return {key: record for key in keys if (record := known[key]) is not None}
 
@@ -245,6 +247,8 @@ EntriesBelow: TypeAlias = Callable[[Scored | None, int], Rule[list[Scored]]]
 
 
 async def newest_among(read: Reader, keys: list[str], below: Scored | None, size: int) -> list[Scored]:
+    if below is None:
+        return sorted(set().union(*await read.newest_of_each(keys, size)), reverse=True)[:size]
     return await anext(pages_newest_first(read, keys, below, size), [])
 
 

@@ -13,6 +13,7 @@ from runfold.features.runs.failures import judge_failure, mends_unfinished, wait
 from runfold.features.runs.family import load_run, load_runs
 from runfold.features.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of, silent_from
 from runfold.features.runs.status import RUN_STATUS, RunStatus, Verdict
+from runfold.features.runs.table import RUNS, execution_of
 
 _NOTHING = RunStatus()
 
@@ -34,6 +35,8 @@ class RunDerivation:
         """Where failures wait: for any derived run, and for one whose verdict changed."""
         self._groups: set[str] = set()
         """Task groups whose failed tasks changed."""
+        self._followed: set[str] = set()
+        """Runs whose claims have been looked at for the sake of a task."""
 
     async def run(self) -> None:
         round_, read = self._round, self._read
@@ -62,7 +65,10 @@ class RunDerivation:
     async def _pending(self) -> set[str]:
         round_, read = self._round, self._read
         # The furthest run above another has an outcome that depends on its own parent.
-        moved = await family.with_descendants(read, round_.take(run_keys.DIRTY_FAMILY), family.DEEPEST + 1)
+        heads = round_.take(run_keys.DIRTY_FAMILY)
+        moved = await family.with_descendants(read, heads, family.DEEPEST + 1)
+        if round_.may_defer:
+            await round_.in_groups(map(self._spare_later_rounds, heads))
         self._moved |= moved
         for kind in (job_keys.DIRTY_TYPE, job_keys.DIRTY_RETIREMENT):
             await round_.mark_dependents(kind, round_.take(kind))
@@ -76,6 +82,14 @@ class RunDerivation:
         )
         self._related, self._asking, self._asking_again, self._groups = set(), set(), set(), set()
         return pending
+
+    async def _spare_later_rounds(self, head_id: str) -> None:
+        """Its whole family is derived now, which is all that its other dirty keys ask for."""
+        done, head = self._round.done, await self._read.get(RUNS, head_id)
+        done += run_keys.DIRTY_FAMILY + head_id, run_keys.DIRTY_CHILDREN + head_id
+        execution = head and execution_of(head)
+        if execution and await self._read.members(run_keys.RUNS_OF_EXECUTION + execution, limit=2) == [head_id]:
+            done.append(run_keys.DIRTY_EXECUTION + execution)
 
     async def _derive(self, run_id: str) -> None:
         read, run = self._read, await load_run(self._read, run_id)
@@ -137,7 +151,10 @@ class RunDerivation:
     async def _follow_relatives(self, run_id: str, run: RunFact) -> None:
         """A run's tasks decide whether it is a wrapper, and the runs of an execution share them."""
         read = self._read
-        for member_id, member in ({run_id: run} | await family.runs_above(read, run_id, run)).items():
+        above = await family.runs_above(read, run_id, run)
+        members = {run_id: run} | {key: one for key, one in above.items() if key not in self._followed}
+        self._followed.update(above)
+        for member_id, member in members.items():
             peers = {member_id: member}
             if member.reported("execution") is not None:
                 peers = await load_runs(read, await family.sharing_tasks(read, member_id))

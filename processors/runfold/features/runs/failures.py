@@ -83,9 +83,13 @@ class _Peer(NamedTuple):
         return self.completed and task.reported("task_id") not in self.tasks_not_run
 
 
-async def _peer(read: Reader, run_id: str, run: RunFact) -> _Peer:
+async def _siblings(read: Reader, run: RunFact) -> str:
     group = None if run.job[0] == REFINED_NAME else await sibling_group(read, run)
-    siblings = _NO_SIBLINGS if group is None else short_digest(group)
+    return _NO_SIBLINGS if group is None else short_digest(group)
+
+
+async def _peer(read: Reader, run_id: str, run: RunFact) -> _Peer:
+    siblings = await _siblings(read, run)
     not_run = (*(run.reported("skipped_tasks") or ()), *(run.reported("unstarted_tasks") or ()))
     period = await period_of(read, run_id, run)
     return _Peer(run.first_seen_at, run_id, period, siblings, run.completed is not None, not_run)
@@ -175,13 +179,12 @@ async def judge_failure(
 async def waiting_keys(read: Reader, run_id: str, run: RunFact, outcome: str) -> list[tuple[str, str]]:
     """Where the failures that this run may settle wait, each with the siblings that it cannot."""
     may_mend = (run.completed is not None and outcome != "partly_failed") or mends_unfinished(run, outcome)
-    if not may_mend and outcome not in FAILURES:
+    if not may_mend and (outcome not in FAILURES or run.task_of is not None):
         return []
-    peer = await _peer(read, run_id, run)
-    keys = [run.job_ref] if may_mend else []
-    if peer.period is not None and (may_mend or run.task_of is None):
-        keys.append(_waiting_key(run.job_ref, peer.period))
-    return [(key, peer.siblings) for key in keys]
+    keys, siblings = [run.job_ref] if may_mend else [], await _siblings(read, run)
+    if (period := await period_of(read, run_id, run)) is not None:
+        keys.append(_waiting_key(run.job_ref, period))
+    return [(key, siblings) for key in keys]
 
 
 async def waiting_failures(read: Reader, keys: set[tuple[str, str]]) -> set[str]:

@@ -4,11 +4,14 @@ import random
 
 import pytest
 
+from runfold.features.freshness.derivation import FreshnessDerivation
 from runfold.operations.queries import Queries
+from runfold.pipeline.derive import derive
+from runfold.pipeline.fold import fold
 from tests.features.test_any_order import deliver_chaotically, empty_store, export
 from tests.features.test_cost_of_answers import calls
 from tests.oracle import compare, expected
-from tests.support.folding import NAMESPACE, deliver, minute, named, run_event
+from tests.support.folding import NAMESPACE, deliver, incoming, minute, named, run_event
 
 
 def path(number, **facets):
@@ -54,3 +57,19 @@ def test_many_paths_give_the_oracles_views(settings, seed):
 def test_the_last_of_many_writes_at_one_instant_is_found_under_any_path(store):
     deliver(store, *(run_event(f"r{99 - n}", "COMPLETE", 0, "load", outputs=[path(n)]) for n in range(30)))
     assert Queries(store).dataset(NAMESPACE, "table").last_write.run_id == "r99"
+
+
+def test_a_backlog_derives_a_new_table_once_for_all_its_names(store, monkeypatch):
+    judged, judge = [], FreshnessDerivation._judge
+    monkeypatch.setattr(FreshnessDerivation, "_judge", lambda *given: judged.append(given[1]) or judge(*given))
+
+    def write(number):
+        link = {"identifiers": [named(f"table{number % 100}", type="TABLE")]}
+        return run_event(f"r{number}", "COMPLETE", number, outputs=[named(f"path{number}", facets={"symlinks": link})])
+
+    fold(store, incoming(map(write, range(200))))
+    while derive(store, most=20):
+        pass
+    assert len(set(judged)) >= 100
+    assert len(judged) < 170
+    assert Queries(store).dataset(NAMESPACE, "path7").last_write.run_id == "r107"

@@ -25,7 +25,7 @@ from runfold.features.freshness.status import (
     PartitionStatus,
     changes_of,
 )
-from runfold.features.freshness.summaries import policy_of, status_fact, summarize, summary_of
+from runfold.features.freshness.summaries import MEMBERS, policy_of, status_fact, summarize, summary_of
 from runfold.features.freshness.writes import History, partition_ids
 from runfold.names import digest
 
@@ -78,12 +78,22 @@ class FreshnessDerivation:
     async def _follow_aliases(self, regrouped: set[str]) -> None:
         """Statuses hold canonical names, so all that mention a regrouped dataset are derived afresh."""
         round_, read = self._round, self._read
-        round_.dirty[DIRTY_DATASET] |= regrouped
+        unseen = await self._unseen(regrouped) if round_.may_defer else set()
+        round_.deferred += [DIRTY_DATASET + name for name in unseen]
+        round_.dirty[DIRTY_DATASET] |= regrouped - unseen
         for kind in (DIRTY_DATASET, DIRTY_WHOLE):
             await round_.mark_dependents(kind, regrouped)
         absorbed = [name for name, alias in (await read.many(ALIASES, regrouped)).items() if alias.canonical != name]
         for name in await read.many(DATASET_STATUS, absorbed):
             read.put(DATASET_STATUS, name, None)
+
+    async def _unseen(self, names: set[str]) -> set[str]:
+        """Nothing is derived yet for these or their datasets, so they can wait like any new name."""
+        aliases = await self._read.many(ALIASES, names)
+        datasets = {name: aliases[name].canonical if name in aliases else name for name in names}
+        seen = await self._read.many(DATASET_STATUS, names.union(datasets.values()))
+        unseen = {name for name, dataset in datasets.items() if name not in seen and dataset not in seen}
+        return unseen.difference(await self._read.many(MEMBERS, unseen))
 
     async def _canonical(self, partition_keys: set[str]) -> set[str]:
         parts = list(map(split_partition_key, partition_keys))

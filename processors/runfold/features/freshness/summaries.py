@@ -14,6 +14,7 @@ from runfold.engine.merging import Stored
 from runfold.engine.reading import Reader, Scored, newest_among
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
+from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import ALIASES, all_names
 from runfold.features.datasets.facts import DATASET_FACTS, NOTHING_KNOWN, DatasetFact, combined_fact, merge_datasets
 from runfold.features.freshness import keys as freshness_keys
@@ -100,6 +101,9 @@ async def newest_claims(
 async def summarize(round_: Round, names: set[str]) -> None:
     """Take in what has changed under these names."""
     read = round_.read
+    others = await _names_not_summed_up(read, names) - names
+    round_.done += [freshness_keys.DIRTY_DATASET + name for name in others]
+    names = names | others
     aliases = await read.many(ALIASES, names)
     before = await read.many(MEMBERS, names)
     changed = sorted(aliases.keys() | before.keys())
@@ -128,6 +132,13 @@ async def summarize(round_: Round, names: set[str]) -> None:
         read.put(SUMMARIES, dataset, new)
 
     await round_.in_groups(map(update, touched.keys() | shrunk))
+
+
+async def _names_not_summed_up(read: Reader, names: set[str]) -> set[str]:
+    """A first summary takes in all of a dataset's names, though a backlog may bring them in different rounds."""
+    datasets = {alias.canonical for alias in (await read.many(ALIASES, names)).values()}
+    new = datasets.difference(await read.many(SUMMARIES, datasets))
+    return set().union(*await read.members_of_each(dataset_keys.NAMES + dataset for dataset in new))
 
 
 def _only_grew(old: Member, new: Member | None) -> bool:

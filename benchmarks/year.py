@@ -7,6 +7,7 @@ import gc
 import hashlib
 import json
 import random
+import signal
 import sys
 import tempfile
 import time
@@ -166,6 +167,7 @@ def _settings(archive, stack):
 
 
 def main(archive, scale, seed):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(200_000, 20, 20)
     with ExitStack() as stack:
         store = stack.enter_context(Store.open(_settings(archive, stack)))

@@ -18,7 +18,8 @@ def year(lab):
         for archive in ("none", *_ARCHIVES):
             command = [sys.executable, "-m", "benchmarks.year", archive, str(lab.scale), str(lab.seed)]
             processes[archive] = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT))
-        found = {archive: json.load(process.stdout) for archive, process in processes.items()}
+            stack.callback(processes[archive].terminate)
+        found = {archive: json.loads(process.communicate()[0]) for archive, process in processes.items()}
     for archive, title in _ARCHIVES.items():
         yield from _rows(archive, title, found[archive], found["none"])
 

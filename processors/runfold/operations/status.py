@@ -237,7 +237,8 @@ def _store_problems(found: Status) -> Iterator[str]:
     limit = found.store.max_memory_bytes
     if limit and found.store.memory_bytes > _NEARLY_FULL * limit:
         share = found.store.memory_bytes / limit
-        yield f"Redis uses {share:.0%} of its maxmemory, where folding pauses: raise it, or set RUNFOLD_RETENTION"
+        remedy = "shorten RUNFOLD_ARCHIVE_AFTER" if found.archive else "set RUNFOLD_RETENTION"
+        yield f"Redis uses {share:.0%} of its maxmemory, where folding pauses: raise it, or {remedy}"
     for subscriber in found.feed.subscribers:
         if feed.is_lost(subscriber.cursor):
             yield f"Redis lost the position of subscriber {subscriber.name!r}, which may have missed changes"

@@ -172,3 +172,17 @@ def test_the_wrong_archive_is_refused_until_older_runs_are_given_up(own_servers)
         assert set(states(store)) == {"old", "recent"}
         rebuild(mistaken, lambda done, total: None, forget_older_runs=True)
         assert set(states(mistaken)) == {"recent"}
+
+
+def let_days_pass(store):
+    with open_archive(store.settings) as database, database.reading() as session:
+        session.run("UPDATE cold_tiers SET used_at = 0")
+
+
+def test_a_rebuild_spares_the_tier_of_a_store_that_lay_idle(store, monkeypatch):
+    age_all(store, run_event("a", "COMPLETE", 0), run_event("b", "COMPLETE", 1))
+    let_days_pass(store)
+    monkeypatch.setattr("runfold.storage.ageing.passes._GROWTH", 0)
+    monkeypatch.setattr("runfold.storage.archive.events._PAGE_EVENTS", 1)
+    rebuild(store, lambda done, total: None)
+    assert set(states(store)) == {"a", "b"}

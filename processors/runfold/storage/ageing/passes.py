@@ -86,7 +86,7 @@ def age(store: Store, cutoff: int, between_moves: Callable[[], None] = lambda: N
         while shared := list(islice(entries, _SHARED_A_MOVE)):
             move_out(store, (), shared, filter_bytes)
             between_moves()
-        while store.cold.tidy(tier_of(store)):
+        while store.cold.tidy(tier_of(store), is_live=not store.generation):
             between_moves()
     store.call("ageing", "cutoff", cutoff, "runs", _runs_in_redis(store))
 

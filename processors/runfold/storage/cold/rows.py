@@ -144,13 +144,16 @@ class ColdRows:
             yield (draft := Draft(tier, get, {}, {}))
             _write(session, draft)
 
-    def tidy(self, tier: Tier) -> bool:
-        """Delete some replaced rows, and some of the tiers that no store uses. Return whether there may be more."""
+    def tidy(self, tier: Tier, is_live: bool) -> bool:
+        """Delete some replaced rows, and some of the tiers that no store uses. Return whether there may be more.
+
+        Only the live tier's store knows which those are: the live one may have lain idle for any time.
+        """
         with self._session(writing=True) as session:
             if tier.id:
                 _select(session, tier, [])
                 _note_use(session, tier)
-            return _collect(session, tier) | _delete_unused_tier(session)
+            return _collect(session, tier) | (is_live and _delete_unused_tier(session))
 
     @contextmanager
     def _session(self, writing: bool = False) -> Iterator[Session]:

@@ -186,3 +186,14 @@ def test_a_rebuild_spares_the_tier_of_a_store_that_lay_idle(store, monkeypatch):
     monkeypatch.setattr("runfold.storage.archive.events._PAGE_EVENTS", 1)
     rebuild(store, lambda done, total: None)
     assert set(states(store)) == {"a", "b"}
+
+
+def test_a_redis_that_goes_back_to_before_an_old_rebuild_heals(store):
+    age_all(store, run_event("a", "COMPLETE", 0))
+    saved = snapshot(store)
+    rebuild(store, lambda done, total: None)
+    let_days_pass(store)
+    age_all(store, run_event("b", "COMPLETE", 1))
+    go_back_to(store, saved)
+    heal(store)
+    assert set(states(store)) == {"a", "b"}

@@ -34,6 +34,8 @@ _ID_BYTES = 20
 _PAGE = 2_000
 _CACHE_BYTES = 16 << 20
 _VERSIONS_A_COLLECTION = 20
+_DELETED = 1 << 62
+"""In place of when a tier was used. Its row stays, to show that this is the right archive."""
 
 REPLACED_VERSIONS_STAY_SECONDS = 3_600
 UNUSED_TIERS_STAY_SECONDS = 3 * 86_400
@@ -254,6 +256,6 @@ def _delete_unused_tier(session: Session) -> bool:
             session.run("DELETE FROM cold WHERE id >= ? AND id <= ?", tier, ids[-1][0])
         else:
             session.run("DELETE FROM cold_versions WHERE tier = ?", tier)
-            session.run("DELETE FROM cold_tiers WHERE tier = ?", tier)
+            session.run("UPDATE cold_tiers SET used_at = ? WHERE tier = ?", _DELETED, tier)
         return True
     return False

@@ -11,6 +11,7 @@ from runfold.storage.redis.store import Store
 
 def merge_waiting(store: Store) -> None:
     """Several processes may do this at once."""
+    store = store.even_if_full  # An outage may have filled Redis, and ageing comes after this.
     while items := waiting.some(store):
         facts: dict[Any, dict[str, Any]] = {}
         for name, key, content in map(waiting.unpacked, items):

@@ -197,3 +197,14 @@ def test_a_redis_that_goes_back_to_before_an_old_rebuild_heals(store):
     go_back_to(store, saved)
     heal(store)
     assert set(states(store)) == {"a", "b"}
+
+
+def test_a_redis_that_filled_while_the_database_was_away_recovers(own_servers):
+    store, postgres = own_servers
+    age_all(store, run_event("old", "COMPLETE", 1))
+    postgres.stop()
+    fold(store, incoming([run_event("old", "FAIL", 2)]))
+    store.command("CONFIG", "SET", "maxmemory", 1)
+    postgres.start()
+    recover(store)
+    assert states(store) == {"old": "FAILED"}

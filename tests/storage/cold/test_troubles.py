@@ -15,7 +15,7 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import derive
 from runfold.pipeline.fold import fold
 from runfold.settings import Settings
-from runfold.storage.ageing.passes import age, age_if_due
+from runfold.storage.ageing.passes import age, age_if_due, make_room
 from runfold.storage.archive import open_archive
 from runfold.storage.cold import rows
 from runfold.storage.cold.rows import TierLost
@@ -208,3 +208,15 @@ def test_a_redis_that_filled_while_the_database_was_away_recovers(own_servers):
     postgres.start()
     recover(store)
     assert states(store) == {"old": "FAILED"}
+
+
+@pytest.mark.parametrize("make_a_pass", [age_if_due, make_room])
+def test_a_full_redis_does_not_wait_for_the_next_pass(tmp_path, make_a_pass):
+    with Store.open(Settings(data_dir=tmp_path)) as store:
+        age_all(store, run_event("a", "COMPLETE", 0))
+        publish(store, [run_event("b", "COMPLETE", 1)])
+        make_a_pass(store)
+        assert in_redis(store) == {"b"}
+        store.command("CONFIG", "SET", "maxmemory", 1)
+        make_a_pass(store)
+        assert not in_redis(store)

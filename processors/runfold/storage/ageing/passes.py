@@ -14,6 +14,7 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
 from runfold.storage.ageing.idle import RULES
 from runfold.storage.archive import has_archive
+from runfold.storage.redis.connection import server_info, translated_errors
 from runfold.storage.redis.generations import pages_in_redis
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.moves import Entry, Moving, in_moves, move_out, moving
@@ -26,6 +27,8 @@ _DERIVING_SECONDS = 600
 _PASSES_A_PERIOD = 30
 _GROWTH = 50_000
 """With twice the runs that the last pass left, this many more call for another, as when history is being loaded."""
+_NEARLY_FULL = 0.9
+_GROWTH_WHEN_NEARLY_FULL = 1.01
 _SORTED_BYTES = 32 << 20
 _SHARED_A_MOVE = 5_000
 _FILTER_BYTES_A_RUN = 64
@@ -34,7 +37,7 @@ _SMALLEST_FILTER, _LARGEST_FILTER = 1 << 20, 64 << 20
 
 class Ageing(NamedTuple):
     is_due: bool
-    has_grown: bool
+    needs_room: bool
     trouble: str | None
     """Why the last pass failed."""
 
@@ -45,9 +48,11 @@ def ageing(store: Store) -> Ageing:
     if not has_archive(store.settings):
         return Ageing(False, False, trouble and trouble.decode())
     rest = min(max(_period(store) // _PASSES_A_PERIOD, SECOND), DAY)
-    has_grown = runs > 2 * int(runs_left or 0) + _GROWTH
-    is_due = runs > 0 if cutoff is None else _cutoff(store) - int(cutoff) >= rest
-    return Ageing(is_due or has_grown or trouble is not None, has_grown, trouble and trouble.decode())
+    left = int(runs_left or 0)
+    is_due = trouble is not None or (runs > 0 if cutoff is None else _cutoff(store) - int(cutoff) >= rest)
+    may_free_some = is_due or runs > _GROWTH_WHEN_NEARLY_FULL * left
+    needs_room = runs > 2 * left + _GROWTH or (may_free_some and _is_nearly_full(store))
+    return Ageing(is_due or needs_room, needs_room, trouble and trouble.decode())
 
 
 def age_if_due(store: Store, between_moves: Callable[[], None] = lambda: None) -> None:
@@ -66,8 +71,9 @@ def age_if_due(store: Store, between_moves: Callable[[], None] = lambda: None) -
 
 def make_room(store: Store) -> None:
     """For whoever loads a long history, so that Redis need not hold all of it at once."""
-    if ageing(store).has_grown:
-        settle(store, patience=_DERIVING_SECONDS)  # It is quicker from Redis.
+    if ageing(store).needs_room:
+        with suppress(Unavailable):  # A full Redis takes no derivation.
+            settle(store, patience=_DERIVING_SECONDS)  # It is quicker from Redis.
         age_if_due(store)
 
 
@@ -101,6 +107,12 @@ def _cutoff(store: Store) -> int:
 
 def _runs_in_redis(store: Store) -> int:
     return int(store.read(("HLEN", hash_of(RUNS)))[0])
+
+
+def _is_nearly_full(store: Store) -> bool:
+    with translated_errors(store.settings):
+        info = server_info(store.client, store.meta_key)
+    return bool(0 < _NEARLY_FULL * info.get("maxmemory", 0) < info["used_memory"])
 
 
 def _filter_bytes(store: Store) -> int:

@@ -6,6 +6,7 @@ import pytest
 from pydantic import SecretStr
 
 from runfold.errors import Unavailable
+from runfold.interfaces.http.backend import Backend
 from runfold.operations.cold_tier import recover
 from runfold.operations.queries import Queries
 from runfold.operations.rebuild import rebuild
@@ -220,3 +221,14 @@ def test_a_full_redis_does_not_wait_for_the_next_pass(tmp_path, make_a_pass):
         store.command("CONFIG", "SET", "maxmemory", 1)
         make_a_pass(store)
         assert not in_redis(store)
+
+
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+def test_a_server_with_a_broker_stays_ready_while_the_database_is_away(own_servers, kafka_settings):
+    store, postgres = own_servers
+    age_all(store, run_event("old", "COMPLETE", 0))
+    urls = store.settings.model_dump(include={"redis_url", "redis_prefix", "archive_url"})
+    postgres.stop()
+    with Backend.open(kafka_settings.model_copy(update=urls)) as backend:
+        backend.check()
+        assert backend.submit([incoming([run_event("new", "START", 1)])[0].payload]) == [None]

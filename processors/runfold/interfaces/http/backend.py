@@ -62,7 +62,7 @@ class Backend:
         if self.upkeep:
             # This writes nothing, yet a Redis that is full, read-only or short of disk refuses it.
             self.store.command("SET", self.store.key("absent"), "", "XX")
-        Queries(self.store).jobs(limit=1)
+        Queries(self.store.redis_alone).jobs(limit=1)  # With a broker, events need no archive.
 
     def catch_up(self, patience: float = _SETTLING_SECONDS) -> None:
         """With no broker, derive what the events acknowledged so far have made dirty."""

@@ -8,7 +8,7 @@ from runfold.operations.refill import standing
 from runfold.pipeline.background import Background
 from runfold.pipeline.waiting_facts import merge_waiting
 from runfold.storage.ageing.passes import age_if_due
-from runfold.storage.archive import has_archive, open_archive
+from runfold.storage.archive import facts, has_archive, open_archive
 from runfold.storage.cold.rows import TierLost
 from runfold.storage.redis.generations import NewGeneration
 from runfold.storage.redis.reads import tier_of
@@ -38,11 +38,12 @@ def recover(store: Store, forget_older_runs: bool = False) -> None:
         store.cold.check(tier)
     except TierLost:
         # An archive that never had the tier may just be the wrong one.
-        if not (forget_older_runs or store.cold.has_had(tier)):
+        if not ((is_own := store.cold.has_had(tier)) or forget_older_runs):
             raise
         log.warning("Redis and the archive no longer go together, so Redis is filled from the archive afresh")
         with open_archive(store.settings) as database, NewGeneration(store) as generation:
             assert database is not None
-            standing(store.redis_alone, database)
+            # Only in the store's own archive does its position tell whether anything is missing.
+            (standing if is_own else facts.adopt)(store.redis_alone, database)
             generation.switch_to_nothing(tier)
     merge_waiting(store)

@@ -232,3 +232,18 @@ def test_a_server_with_a_broker_stays_ready_while_the_database_is_away(own_serve
     with Backend.open(kafka_settings.model_copy(update=urls)) as backend:
         backend.check()
         assert backend.submit([incoming([run_event("new", "START", 1)])[0].payload]) == [None]
+
+
+def test_giving_up_older_runs_keeps_the_recent_ones_whatever_the_new_archive_holds(own_servers):
+    store, postgres = own_servers
+    with open_archive(store.settings) as database, database.reading() as session:
+        session.run("CREATE DATABASE former")
+    former = store.settings.model_copy(
+        update={"archive_url": SecretStr(postgres.url.removesuffix("postgres") + "former")}
+    )
+    with Store.open(former) as returning:
+        publish(returning, [run_event("first", "COMPLETE", 0)])
+        age_all(store, run_event("old", "COMPLETE", 1))
+        publish(store, [run_event("recent", "COMPLETE", 2)])
+        rebuild(returning, lambda done, total: None, forget_older_runs=True)
+        assert set(states(returning)) == {"first", "recent"}

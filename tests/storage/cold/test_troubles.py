@@ -247,3 +247,18 @@ def test_giving_up_older_runs_keeps_the_recent_ones_whatever_the_new_archive_hol
         publish(store, [run_event("recent", "COMPLETE", 2)])
         rebuild(returning, lambda done, total: None, forget_older_runs=True)
         assert set(states(returning)) == {"first", "recent"}
+
+
+def test_an_embedded_store_can_move_to_postgresql(tmp_path, postgres_url):
+    embedded = Settings(data_dir=tmp_path, redis_prefix="moving")
+    given_url = embedded.model_copy(update={"archive_url": SecretStr(postgres_url)})
+    with Store.open(embedded) as store, Store.open(given_url) as moved:
+        age_all(store, run_event("old", "COMPLETE", 0))
+        with pytest.raises(TierLost, match="--archive-after 36500d"):
+            heal(moved)
+        store.settings = embedded.model_copy(update={"archive_after": timedelta(days=36_500)})
+        rebuild(store, lambda done, total: None)
+        age_all(moved, run_event("new", "COMPLETE", 1))
+        go_back_to(moved, {})
+        heal(moved)
+        assert set(states(moved)) == {"old", "new"}

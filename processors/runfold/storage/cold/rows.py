@@ -48,8 +48,9 @@ class ArchiveAway(Unavailable):
 class TierLost(Unavailable):
     def __init__(self) -> None:
         super().__init__(
-            "The archive lacks older runs that Redis moved to it. If this lasts, correct RUNFOLD_ARCHIVE_URL; "
-            "or, if that database is gone for good, run `runfold rebuild --forget-older-runs`"
+            "The archive lacks the older runs that left Redis. If this lasts, correct RUNFOLD_ARCHIVE_URL. "
+            "To change archives, first run `runfold rebuild --archive-after 36500d` with the former setting. "
+            "If that archive is gone for good, run `runfold rebuild --forget-older-runs`"
         )
 
 

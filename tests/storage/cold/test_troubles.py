@@ -17,7 +17,7 @@ from runfold.pipeline.derive import derive
 from runfold.pipeline.fold import fold
 from runfold.settings import Settings
 from runfold.storage.ageing.passes import age, age_if_due, make_room
-from runfold.storage.archive import open_archive
+from runfold.storage.archive import attachment, open_archive
 from runfold.storage.cold import rows
 from runfold.storage.cold.rows import TierLost
 from runfold.storage.redis import committing
@@ -262,3 +262,17 @@ def test_an_embedded_store_can_move_to_postgresql(tmp_path, postgres_url):
         go_back_to(moved, {})
         heal(moved)
         assert set(states(moved)) == {"old", "new"}
+
+
+def test_a_failed_pass_is_not_repeated_in_vain_nor_held_against_a_store_with_no_archive(own_servers):
+    store, postgres = own_servers
+    publish(store, [run_event("old", "COMPLETE", 0)])
+    postgres.stop()
+    scans = store.client.info("commandstats")["cmdstat_hscan"]["calls"]
+    for _ in range(3):
+        with pytest.raises(Unavailable):
+            age_if_due(store)
+    assert store.client.info("commandstats")["cmdstat_hscan"]["calls"] == scans + 1
+    with Store.open(store.settings.model_copy(update={"archive_url": None})) as alone:
+        attachment.detach(alone)
+        assert status(alone).problems == []

@@ -46,7 +46,7 @@ def ageing(store: Store) -> Ageing:
     last = "HMGET", "ageing", "cutoff", "runs", "trouble"
     (cutoff, runs_left, trouble), runs = store.read(last, ("HLEN", hash_of(RUNS)))
     if not has_archive(store.settings):
-        return Ageing(False, False, trouble and trouble.decode())
+        return Ageing(False, False, None)
     rest = min(max(_period(store) // _PASSES_A_PERIOD, SECOND), DAY)
     left = int(runs_left or 0)
     is_due = trouble is not None or (runs > 0 if cutoff is None else _cutoff(store) - int(cutoff) >= rest)
@@ -58,10 +58,12 @@ def ageing(store: Store) -> Ageing:
 def age_if_due(store: Store, between_moves: Callable[[], None] = lambda: None) -> None:
     """Unless another process is at it."""
     lease = Lease(store, f"ageing{store.generation}", _LEASE_MS)
-    if not (ageing(store).is_due and lease.take()):
+    if not ((state := ageing(store)).is_due and lease.take()):
         return
     with lease.held():
         try:
+            if state.trouble:  # While the database takes no writes, this fails before all of Redis is read in vain.
+                store.cold.tidy(tier_of(store), is_live=False)
             age(store, _cutoff(store), between_moves)
         except Exception as error:
             with suppress(Unavailable):

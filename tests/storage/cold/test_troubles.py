@@ -6,7 +6,9 @@ import pytest
 from pydantic import SecretStr
 
 from runfold.errors import Unavailable
+from runfold.features.inventories.facts import PARTS, Part
 from runfold.interfaces.http.backend import Backend
+from runfold.names import join
 from runfold.operations.cold_tier import recover
 from runfold.operations.queries import Queries
 from runfold.operations.rebuild import rebuild
@@ -21,6 +23,7 @@ from runfold.storage.archive import attachment, open_archive
 from runfold.storage.cold import rows
 from runfold.storage.cold.rows import TierLost
 from runfold.storage.redis import committing
+from runfold.storage.redis.generations import scan
 from runfold.storage.redis.store import Store
 from runfold.times import DAY, moment
 from tests.operations.test_refill import export, go_back_to, publish, snapshot
@@ -276,3 +279,14 @@ def test_a_failed_pass_is_not_repeated_in_vain_nor_held_against_a_store_with_no_
     with Store.open(store.settings.model_copy(update={"archive_url": None})) as alone:
         attachment.detach(alone)
         assert status(alone).problems == []
+
+
+def test_large_records_are_scanned_a_few_at_a_time_in_both_tiers(store):
+    parts = {join(f"r{number}", "users", "1", "1"): Part(0, 1, (("id", "x" * 300_000),)) for number in range(40)}
+    committing.commit_facts(store, {PARTS: parts})
+    for _ in ("in Redis", "cold"):
+        pages = list(scan(store, PARTS))
+        assert {key for page in pages for key in page} == set(parts)
+        assert max(map(len, pages)) < 25
+        age_all(store, run_event("old", "COMPLETE", 0))
+    assert not in_redis(store, PARTS)

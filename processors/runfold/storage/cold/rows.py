@@ -31,7 +31,7 @@ _TABLES = (
 _LATEST = "SELECT body FROM cold WHERE id = {} AND version <= ? ORDER BY version DESC LIMIT 1"
 _LOCK = "cold"
 _ID_BYTES = 20
-_PAGE = 2_000
+_ROWS_A_DELETION = 10_000
 _CACHE_BYTES = 16 << 20
 _VERSIONS_A_COLLECTION = 20
 _DELETED = 1 << 62
@@ -112,14 +112,14 @@ class ColdRows:
             cache.size += sum(150 + len(body or b"") for body in found)
         return [_unpacked(cache.bodies[id_]) for id_ in ids]
 
-    def page(self, tier: Tier, kind: str, after: bytes) -> tuple[list[bytes], bytes | None]:
+    def page(self, tier: Tier, kind: str, after: bytes, size: int) -> tuple[list[bytes], bytes | None]:
         """Rows of one kind, and the id to go on after, or None at the end."""
         start = tier.row_id(kind, "")[:8]
         following = "SELECT DISTINCT id FROM cold WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
         with self._session() as session:
-            ids = [id_ for (id_,) in session.run(following, max(start, after), _last_id(start), _PAGE)]
+            ids = [id_ for (id_,) in session.run(following, max(start, after), _last_id(start), size)]
             bodies = list(filter(None, map(_unpacked, _select(session, tier, ids))))
-        return bodies, ids[-1] if len(ids) == _PAGE else None
+        return bodies, ids[-1] if len(ids) == size else None
 
     def check(self, tier: Tier) -> None:
         """Raise `TierLost` unless this version can be read."""
@@ -253,7 +253,7 @@ def _delete_unused_tier(session: Session) -> bool:
     unused = "SELECT tier FROM cold_tiers WHERE used_at < ? LIMIT 1"
     for (tier,) in session.run(unused, int(time.time()) - UNUSED_TIERS_STAY_SECONDS):
         first = "SELECT id FROM cold WHERE id >= ? AND id <= ? ORDER BY id LIMIT ?"
-        if ids := session.run(first, tier, _last_id(tier), 5 * _PAGE):
+        if ids := session.run(first, tier, _last_id(tier), _ROWS_A_DELETION):
             session.run("DELETE FROM cold WHERE id >= ? AND id <= ?", tier, ids[-1][0])
         else:
             session.run("DELETE FROM cold_versions WHERE tier = ?", tier)

@@ -18,6 +18,8 @@ from runfold.storage.redis.store import Store
 
 _REBUILD_MS = 60_000
 _PAUSE_MS = 10_000
+_FIRST_PAGE, _LARGEST_PAGE = 8, 2_000
+_PAGE_BYTES = 4 << 20
 
 
 class NewGeneration(ExitStack):
@@ -89,16 +91,24 @@ def scan(store: Store, table: Table[Any]) -> Iterator[dict[str, Any]]:
 
 
 def pages_in_redis(store: Store, table: Table[Any]) -> Iterator[list[Row]]:
-    cursor = b"0"
+    cursor, size = b"0", _FIRST_PAGE
     while True:
-        [(cursor, words)] = store.read(("HSCAN", hash_of(table), cursor.decode(), "COUNT", 2_000))
+        [(cursor, words)] = store.read(("HSCAN", hash_of(table), cursor.decode(), "COUNT", size))
         yield [(key.decode(), content) for key, content in zip(words[::2], words[1::2], strict=True)]
         if cursor == b"0":
             return
+        size = _next_size(size, words)
 
 
 def _cold_pages(store: Store, table: Table[Any]) -> Iterator[list[Row]]:
     after: bytes | None = b""
+    size = _FIRST_PAGE
     while after is not None:
-        bodies, after = store.cold.page(tier_of(store), rows_of(table).name, after)
+        bodies, after = store.cold.page(tier_of(store), rows_of(table).name, after, size)
         yield list(map(decoder(rows_of(table)), bodies))
+        size = _next_size(size, bodies)
+
+
+def _next_size(size: int, page: list[bytes]) -> int:
+    """A record may be a few bytes or megabytes."""
+    return max(1, min(4 * size, _LARGEST_PAGE, size * _PAGE_BYTES // (1 + sum(map(len, page)))))

@@ -7,6 +7,7 @@ from pydantic import SecretStr
 
 from runfold.errors import Unavailable
 from runfold.features.inventories.facts import PARTS, Part
+from runfold.features.jobs.status import JOB_STATUS
 from runfold.interfaces.http.backend import Backend
 from runfold.names import join
 from runfold.operations.cold_tier import recover
@@ -22,7 +23,7 @@ from runfold.storage.ageing.passes import age, age_if_due, make_room
 from runfold.storage.archive import attachment, open_archive
 from runfold.storage.cold import rows
 from runfold.storage.cold.rows import TierLost
-from runfold.storage.redis import committing
+from runfold.storage.redis import commits, committing
 from runfold.storage.redis.generations import scan
 from runfold.storage.redis.store import Store
 from runfold.times import DAY, moment
@@ -290,3 +291,20 @@ def test_large_records_are_scanned_a_few_at_a_time_in_both_tiers(store):
         assert max(map(len, pages)) < 25
         age_all(store, run_event("old", "COMPLETE", 0))
     assert not in_redis(store, PARTS)
+
+
+def test_a_round_writes_nothing_beside_a_status_whose_return_redis_has_lost(store, monkeypatch):
+    age_all(store, run_event("r", "COMPLETE", 0, outputs=["table"]))
+    publish(store, [run_event("later", "FAIL", 1, outputs=["table"])])
+    move_in = commits.move_in
+
+    def move_in_and_go_back(*arguments):
+        monkeypatch.setattr(commits, "move_in", move_in)
+        saved, moved = snapshot(store), move_in(*arguments)
+        go_back_to(store, saved)
+        return moved
+
+    monkeypatch.setattr(commits, "move_in", move_in_and_go_back)
+    export(store)
+    assert commits.move_in is move_in
+    assert len([job for page in scan(store, JOB_STATUS) for job in page]) == 1

@@ -67,9 +67,11 @@ class Commit:
         header = store.access.format, round_token, receipt.id if receipt else "", secrets.randbits(48)
         plan = _pack((self._records, self._changes, self.dirty_keys, self.deferred, self.done))
         contents, none_cold_at = b"".join(self._contents), self._none_cold_at
-        while (reply := store.call("commit", *header, plan, contents, none_cold_at))[:1] == [b"cold"]:
+        brought: set[int] = set()
+        while (reply := store.call("commit", *header, plan, contents, none_cold_at, *brought))[:1] == [b"cold"]:
             _, none_cold_at, suspects = reply
-            move_in(store, [self.keys[number - 1] for number in suspects])
+            numbers = {self.keys[number - 1]: number for number in suspects}
+            brought = brought.difference(suspects).union(numbers[key] for key in move_in(store, list(numbers)))
         if receipt is not None:
             receipt.calls += 1
         return [(*self.keys[number - 1], stored) for number, stored in zip(reply[::2], reply[1::2], strict=True)]

@@ -67,14 +67,17 @@ def move_out(store: Store, records: Sequence[Moving], shared: Sequence[Entry], f
         return _move(lease, tier_of(store), records, shared, filter_bytes)
 
 
-def move_in(store: Store, keys: Sequence[tuple[Table[Any], str]]) -> None:
-    """Bring back those that are cold. Most are not, and only looked so to the filter."""
+def move_in(store: Store, keys: Sequence[tuple[Table[Any], str]]) -> set[tuple[Table[Any], str]]:
+    """Bring back those that are cold, and return them. Most are not, and only looked so to the filter."""
+    brought: set[tuple[Table[Any], str]] = set()
     while cold := _cold_among(store, tier_of(store), keys):
         keys = [(record.table, record.key) for record in cold]
+        brought.update(keys)
         with _turn(store) as lease:
             tier = tier_of(store)
             if move := next(in_moves(iter(_cold_among(store, tier, keys))), None):
                 _move(lease, tier, move)
+    return brought
 
 
 def _cold_among(store: Store, tier: Tier, keys: Sequence[tuple[Table[Any], str]]) -> list[Moving]:

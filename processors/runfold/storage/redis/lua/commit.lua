@@ -12,6 +12,7 @@
 --            from a round, the dirty keys that it leaves for later, and those that it has made needless; see claim.lua
 -- ARGV[7]  each record's expected content and its new content, end to end
 -- ARGV[8]  the cold tier's `last_out` when all of these records were known not to be in it, or ''
+-- ARGV[9...]  the numbers of the records that the caller brought back from it. Redis may have lost that move since
 -- Returns  (number, stored content) for each record that was not as expected, and so not written; or, with nothing
 --          written, {'cold', the tier's `last_out`, the numbers of the records that may be in it}
 local CHANGES_PER_ENTRY = 200
@@ -30,7 +31,12 @@ local records, changes, dirty_keys, deferred, done = unpack(cmsgpack.unpack(ARGV
 local tables, contents, at, sub = prefix .. 't:', ARGV[7], 1, string.sub
 
 local last_out = cold_tier()[4]
-if last_out and last_out ~= ARGV[8] then
+local none_is_cold = not last_out or last_out == ARGV[8]
+for place = 9, #ARGV do
+  local record = records[tonumber(ARGV[place])]
+  none_is_cold = none_is_cold and call('HEXISTS', tables .. record[1], record[2]) == 1
+end
+if last_out and not none_is_cold then
   local suspects = {}
   for number, record in ipairs(records) do
     if call('HEXISTS', tables .. record[1], record[2]) == 0 and may_be_cold('t:' .. record[1] .. ' ' .. record[2]) then

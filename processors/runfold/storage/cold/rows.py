@@ -112,7 +112,7 @@ class ColdRows:
             cache.size += sum(150 + len(body or b"") for body in found)
         return [_unpacked(cache.bodies[id_]) for id_ in ids]
 
-    def page(self, tier: Tier, kind: str, after: bytes, size: int) -> tuple[list[bytes], bytes | None]:
+    def page(self, tier: Tier, kind: str, after: bytes, size: int = 2_000) -> tuple[list[bytes], bytes | None]:
         """Rows of one kind, and the id to go on after, or None at the end."""
         start = tier.row_id(kind, "")[:8]
         following = "SELECT DISTINCT id FROM cold WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"

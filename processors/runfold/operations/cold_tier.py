@@ -4,12 +4,14 @@ import logging
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
-from runfold.operations.refill import standing
+from runfold.operations.refill import source_of, standing
 from runfold.pipeline.background import Background
 from runfold.pipeline.waiting_facts import merge_waiting
 from runfold.storage.ageing.passes import age_if_due
-from runfold.storage.archive import facts, has_archive, open_archive
-from runfold.storage.cold.rows import TierLost
+from runfold.storage.archive import events, facts, has_archive, open_archive
+from runfold.storage.archive.database import Database
+from runfold.storage.cold.rows import Tier, TierLost
+from runfold.storage.redis import offsets
 from runfold.storage.redis.generations import NewGeneration
 from runfold.storage.redis.reads import tier_of
 from runfold.storage.redis.store import Store
@@ -37,13 +39,22 @@ def recover(store: Store, forget_older_runs: bool = False) -> None:
     try:
         store.cold.check(tier)
     except TierLost:
-        # An archive that never had the tier may just be the wrong one.
-        if not ((is_own := store.cold.has_had(tier)) or forget_older_runs):
-            raise
-        log.warning("Redis and the archive no longer go together, so Redis is filled from the archive afresh")
-        with open_archive(store.settings) as database, NewGeneration(store) as generation:
+        with open_archive(store.settings) as database:
             assert database is not None
-            # Only in the store's own archive does its position tell whether anything is missing.
-            (standing if is_own else facts.adopt)(store.redis_alone, database)
-            generation.switch_to_nothing(tier)
+            loses_nothing = _loses_nothing_unseen(store, database, tier)
+            if not (loses_nothing or forget_older_runs):
+                raise
+            log.warning("Redis and the archive no longer go together, so Redis is filled from the archive afresh")
+            with NewGeneration(store) as generation:
+                # Only in the store's own archive does its position tell whether anything is missing.
+                (standing if loses_nothing else facts.adopt)(store.redis_alone, database)
+                generation.switch_to_nothing(tier)
     merge_waiting(store)
+
+
+def _loses_nothing_unseen(store: Store, database: Database, tier: Tier) -> bool:
+    """One that never had the tier may be the wrong archive. What one lacks, a topic makes good or shows as a gap."""
+    if not store.cold.has_had(tier):
+        return False
+    position = offsets.stored(store, source_of(facts.identity(database) or ""))[0]
+    return bool(store.settings.kafka_bootstrap_servers) or position <= events.last_id(database)

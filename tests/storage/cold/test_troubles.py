@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import psycopg
 import pytest
 from pydantic import SecretStr
 
@@ -308,3 +309,19 @@ def test_a_round_writes_nothing_beside_a_status_whose_return_redis_has_lost(stor
     export(store)
     assert commits.move_in is move_in
     assert len([job for page in scan(store, JOB_STATUS) for job in page]) == 1
+
+
+def test_an_archive_that_has_lost_events_and_runs_is_not_healed_in_silence(own_servers):
+    store, postgres = own_servers
+    age_all(store, run_event("kept", "COMPLETE", 0))
+    store.cold.close()
+    with psycopg.connect(postgres.url.removesuffix("postgres") + "template1", autocommit=True) as connection:
+        connection.execute("CREATE DATABASE dump TEMPLATE postgres")
+    age_all(store, run_event("lost", "COMPLETE", 1))
+    publish(store, [run_event("recent", "COMPLETE", 2)])
+    dump = SecretStr(postgres.url.removesuffix("postgres") + "dump")
+    with Store.open(store.settings.model_copy(update={"archive_url": dump})) as restored:
+        with pytest.raises(TierLost):
+            heal(restored)
+        rebuild(restored, lambda done, total: None, forget_older_runs=True)
+        assert set(states(restored)) == {"kept", "recent"}

@@ -13,7 +13,7 @@ from runfold.features.runs.table import RUNS
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
 from runfold.storage.ageing.idle import RULES
-from runfold.storage.archive import has_archive
+from runfold.storage.archive import events, has_archive, open_archive
 from runfold.storage.redis.connection import server_info, translated_errors
 from runfold.storage.redis.generations import pages_in_redis
 from runfold.storage.redis.lease import Lease
@@ -31,7 +31,7 @@ _NEARLY_FULL = 0.9
 _GROWTH_WHEN_NEARLY_FULL = 1.01
 _SORTED_BYTES = 32 << 20
 _SHARED_A_MOVE = 5_000
-_FILTER_BYTES_A_RUN = 64
+_FILTER_BYTES_A_RUN, _FILTER_BYTES_AN_EVENT = 64, 4
 _SMALLEST_FILTER, _LARGEST_FILTER = 1 << 20, 64 << 20
 
 
@@ -119,8 +119,11 @@ def _is_nearly_full(store: Store) -> bool:
 
 def _filter_bytes(store: Store) -> int:
     """It follows the traffic and not the years, so with the years more lookups reach the database in vain."""
-    wanted = 1 << (_FILTER_BYTES_A_RUN * _runs_in_redis(store)).bit_length()
-    return min(max(wanted // 2, _SMALLEST_FILTER), _LARGEST_FILTER)
+    wanted = _FILTER_BYTES_A_RUN * _runs_in_redis(store)
+    if not tier_of(store).id:  # A rebuild or a refill has all those years ahead of it, and few runs in Redis.
+        with open_archive(store.settings) as database:
+            wanted = max(wanted, _FILTER_BYTES_AN_EVENT * events.last_id(database) if database else 0)
+    return min(max(1 << wanted.bit_length() >> 1, _SMALLEST_FILTER), _LARGEST_FILTER)
 
 
 def _idle(store: Store, table: Table[Any], cutoff: int) -> Iterator[Moving]:

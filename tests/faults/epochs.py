@@ -4,40 +4,85 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 
-from tests.faults.faults import FAULTS, NEEDS_A_BACKLOG
-from tests.faults.launcher import LONG_BATCH_FOLDED
-from tests.faults.plans import BACKLOG_EVENTS
+from runfold.operations.control import copy_now
+from runfold.operations.queries import Queries
+from runfold.storage.redis.lease import Lease
+from tests.faults.faults import NEEDS_A_BACKLOG
+from tests.faults.launcher import LONG_BATCH_FOLDED, UPGRADE_HELD
+from tests.faults.plans import ALL_FAULTS, BACKLOG_EVENTS
 from tests.faults.stage import WORKERS, Anomaly, Stage
+from tests.faults.upgrade_faults import UPGRADE_FAULTS
 from tests.faults.verifier import Evidence
+from tests.oracle import POLICIES
+from tests.storage.migrations.stores import SavedStore
 
 _LARGEST_TRICKLE_LAG = 5_000
+_LATE_REPEATS = 200
 
 
-def play(epoch, histories, settings, kafka, redis, report=lambda line: None):
+def play(epoch, material, servers, report=lambda line: None):
     """Return the evidence for the verifier, the faults that took effect by kind, and the number of long batches."""
     landed = Counter()
     with ExitStack() as stack:
-        stage = Stage(stack, settings, kafka, redis, histories, epoch.seed, epoch.bug)
-        stage.until("all have joined", lambda: len(stage.members()) == WORKERS)
+        stage = Stage(stack, servers, material.histories, epoch.seed, epoch.bug)
         backlogs = sum(strike.in_backlog for strike in epoch.strikes)
         share = (stage.reserve - backlogs * BACKLOG_EVENTS) // (len(epoch.strikes) + 1)
-        for strike in epoch.strikes:
+
+        def deal(strike, prepare):
             began = time.monotonic()
             stage.reserve -= share
-            _prepare(stage, strike)
-            took_effect = bool(FAULTS[strike.fault][0](stage))
+            prepare(stage, strike)
+            took_effect = bool(ALL_FAULTS[strike.fault](stage))
             landed[strike.fault] += took_effect
             notes = ", in a backlog" * strike.in_backlog + ", to no effect" * (not took_effect)
             report(f"{strike.fault}{notes} ({time.monotonic() - began:.1f} s)")
+
+        early = [strike for strike in epoch.strikes if strike.fault in UPGRADE_FAULTS]
+        if epoch.setup.upgrade:
+            _begin_on_format_1(stage)
+        for _ in range(WORKERS):
+            stage.add_worker()
+        for strike in early:
+            deal(strike, lambda *_: None)
+        (stage.folder / UPGRADE_HELD).unlink(missing_ok=True)
+        _open_for_business(stage, material.old)
+        for strike in epoch.strikes[len(early) :]:
+            deal(strike, _prepare)
+
         stage.traffic.send(len(stage.traffic.unsent))
+        stage.traffic.publish(material.old[-_LATE_REPEATS:])
         stage.settle()
+        _await_the_all_clear(stage)
         stage.dismiss(*stage.workers)
         logs = stage.logs()
         if "Traceback" in logs:
             raise Anomaly("worker crashed", logs[logs.index("Traceback") :][:3000])
         published = set(stage.traffic.sent)
-        kept = [[payload for payload in history if payload in published] for history in histories]
-        return Evidence(settings, kept, min(stage.feed_cuts, default=None)), landed, logs.count(LONG_BATCH_FOLDED)
+        kept = [[payload for payload in history if payload in published] for history in material.histories]
+        evidence = Evidence(stage.settings, kept, min(stage.feed_cuts, default=None), material.old, epoch.setup.upgrade)
+        return evidence, landed, logs.count(LONG_BATCH_FOLDED)
+
+
+def _begin_on_format_1(stage):
+    stage.store.command("FLUSHALL")
+    SavedStore(1).restore(stage.settings)
+    stage.store.command("SAVE")
+    (stage.folder / UPGRADE_HELD).touch()
+
+
+def _open_for_business(stage, old_events):
+    stage.until("the store is up to date", lambda: stage.store.required_access() == stage.store.access)
+    stage.store.save_policies(POLICIES)
+    copy_now(stage.store)  # As `policies apply` does.
+    stage.until("all have joined", lambda: len(stage.members()) == WORKERS)
+    stage.until("the archive has adopted the store", stage.is_filled)
+    if old_events:
+        # An expired run ignores later events, so retention waits until these are all in.
+        lease = Lease(stage.store, "retention", 30_000)
+        stage.until("retention rests", lease.take, trickle=False)
+        with lease.held():
+            stage.traffic.publish(old_events)
+            stage.settle()
 
 
 def _prepare(stage, strike):
@@ -54,3 +99,14 @@ def _prepare(stage, strike):
     if strike.fault != NEEDS_A_BACKLOG:
         stage.hold(stage.random.uniform(0, 0.4))
         stage.get_busy()
+
+
+def _await_the_all_clear(stage):
+    """The saved store of format 1 has a subscriber, whose position a wipe does lose."""
+    true = ["lost the position of subscriber"] + ["expired before they were"] * stage.has_lost_records
+
+    def unfounded():
+        return [line for line in Queries(stage.store).status().problems if not any(words in line for words in true)]
+
+    if not stage.wait(lambda: not unfounded(), 30, trickle=False):
+        raise Anomaly("false alarm", f"with all at rest, `status` says {unfounded()}")

@@ -1,6 +1,5 @@
-"""Every fault. Each is called with events in flight, undoes itself, and returns whether it took effect."""
+"""Faults of any deployment. Each is called with events in flight, undoes itself, and returns whether it took effect."""
 
-import json
 import signal
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ from runfold.operations.metrics import render
 from runfold.storage.redis.store import _script
 from tests.faults.stage import WORKERS, Anomaly
 
-_EFFECT_SECONDS = 20
+EFFECT_SECONDS = 20
 
 
 def kill_worker(stage):
@@ -23,26 +22,29 @@ def kill_worker(stage):
     return worker is not None
 
 
-def _trap(stage, step, number):
-    """The worker that reached the step and sent itself the signal, if any did."""
+def lay_trap(stage, step, number):
     (stage.folder / "laying").write_text(str(int(number)))
-    trap = (stage.folder / "laying").rename(stage.folder / step)
-    stage.wait(lambda: not trap.exists(), _EFFECT_SECONDS)
+    return (stage.folder / "laying").rename(stage.folder / step)
+
+
+def sprung(stage, trap):
+    """The worker that reached the trap's step and sent itself the signal, if any did."""
+    stage.wait(lambda: not trap.exists(), EFFECT_SECONDS)
     trap.unlink(missing_ok=True)
     return next((one for one in stage.workers if (stage.folder / f"sprung-{one.pid}").exists()), None)
 
 
 def kill_at(step, stage):
-    if worker := _trap(stage, step, signal.SIGKILL):
+    if worker := sprung(stage, lay_trap(stage, step, signal.SIGKILL)):
         stage.replace(worker)
     return worker is not None
 
 
-def freeze_at(step, stage):
+def freeze_at(step, stage, meanwhile=lambda: None):
     """It wakes about to write, after others have taken its partitions and any lease that it held."""
     stage.until("all have joined", lambda: len(stage.members()) == WORKERS)
     members = stage.members()
-    if (worker := _trap(stage, step, signal.SIGSTOP)) is None:
+    if (worker := sprung(stage, lay_trap(stage, step, signal.SIGSTOP))) is None:
         return False
     lease = stage.store.command("GET", stage.store.key("relay-lease"))
     claim = stage.store.read(("GET", "round"))
@@ -52,15 +54,15 @@ def freeze_at(step, stage):
     if step == "before-round":
         stage.until("the round is taken over", lambda: stage.store.read(("GET", "round")) != claim or claim == [None])
     stage.catch_up()
-    (stage.folder / f"sprung-{worker.pid}").unlink()
-    worker.send_signal(signal.SIGCONT)
+    meanwhile()
+    stage.wake(worker)
     return True
 
 
 def join(stage):
     """A fourth joins, and the oldest then makes room."""
     worker = stage.add_worker()
-    joined = stage.wait(lambda: "Reading partitions" in worker.log, _EFFECT_SECONDS)
+    joined = stage.wait(lambda: "Reading partitions" in worker.log, EFFECT_SECONDS)
     stage.dismiss(stage.workers[0])
     return joined
 
@@ -72,22 +74,22 @@ def leave(stage):
     return True
 
 
-def _start_redis(stage):
+def start_redis(stage):
     stage.redis.start()
     stage.store.client.connection_pool.disconnect()
 
 
-def _save(stage):
+def save(stage):
     stage.store.command("SAVE")
     stage.has_snapshot = True
 
 
-def _restore(stage):
+def restore(stage):
     """Nobody may write between the start and the look at what is left, so the proxy is closed meanwhile."""
     before = stage.folded(), stage.feed_sequence()
     with stage.proxy.closed():
         stage.redis.kill()
-        _start_redis(stage)
+        start_redis(stage)
         after = stage.folded(), stage.feed_sequence()
     stage.feed_cuts.append(after[1])
     return after != before
@@ -99,25 +101,25 @@ def restart_redis(stage):
     stage.redis.process.wait(60)
     stage.has_snapshot = True
     stage.hold(stage.random.uniform(0, 0.5))
-    _start_redis(stage)
+    start_redis(stage)
     return True
 
 
 def restore_busy(stage):
     if not stage.has_snapshot or stage.random.random() < 0.7:
-        _save(stage)
+        save(stage)
     stage.catch_up()
     stage.make_progress()
     stage.get_busy()
-    return _restore(stage)
+    return restore(stage)
 
 
 def restore_idle(stage):
     """No new event tells the workers, before or after."""
-    _save(stage)
+    save(stage)
     stage.get_busy()
     stage.settle()
-    went_back = _restore(stage)
+    went_back = restore(stage)
     stage.catch_up(trickle=False)
     return went_back
 
@@ -131,22 +133,22 @@ def wipe(stage):
     return held > 0
 
 
-def _errors(stage, code):
+def errors(stage, code):
     return stage.store.client.info("errorstats").get(f"errorstat_{code}", {}).get("count", 0)
 
 
 def flush_scripts(stage):
-    before = _errors(stage, "NOSCRIPT")
+    before = errors(stage, "NOSCRIPT")
     stage.store.command("SCRIPT", "FLUSH")
-    return stage.wait(lambda: _errors(stage, "NOSCRIPT") > before, _EFFECT_SECONDS)
+    return stage.wait(lambda: errors(stage, "NOSCRIPT") > before, EFFECT_SECONDS)
 
 
 def fill(stage):
     """The limit comes down by steps, so that Redis fills in the middle of things."""
-    client, before = stage.store.client, _errors(stage, "OOM")
+    client, before = stage.store.client, errors(stage, "OOM")
     limits = (int(client.info("memory")["used_memory"] * 0.99**step) for step in range(10_000))
     refused = stage.wait(
-        lambda: client.config_set("maxmemory", max(1, next(limits))) and _errors(stage, "OOM") > before, _EFFECT_SECONDS
+        lambda: client.config_set("maxmemory", max(1, next(limits))) and errors(stage, "OOM") > before, EFFECT_SECONDS
     )
     stage.hold(stage.random.uniform(0.2, 1))
     client.config_set("maxmemory", 0)
@@ -155,7 +157,7 @@ def fill(stage):
 
 def lose_reply(script, stage):
     stage.proxy.doomed = _script(script)[0].encode()
-    lost = stage.wait(lambda: stage.proxy.doomed is None, _EFFECT_SECONDS)
+    lost = stage.wait(lambda: stage.proxy.doomed is None, EFFECT_SECONDS)
     stage.proxy.doomed = None
     return lost
 
@@ -186,6 +188,7 @@ def remake_topic(stage):
     """What may have gone unread with the old topic is published again, as nothing else can bring it back."""
     old = stage.topic
     stage.catch_up(trickle=False)
+    stage.archive_all(trickle=False)
     doubtful = stage.traffic.send(500)
     stage.traffic.flush()
     stage.admin.delete_topics([old.name])[old.name].result(60)
@@ -198,6 +201,8 @@ def remake_topic(stage):
 def expire_unread(stage):
     partition, traffic = stage.random.randrange(stage.topic.partitions), stage.traffic
     stage.catch_up(trickle=False)
+    stage.archive_all(trickle=False)
+    stage.has_lost_records = True
     logged, counted = stage.logs().count("expired before they were read"), _expired_metric(stage)
     with stage.frozen():
         # A fetch that was already waiting must be answered with something else.
@@ -212,11 +217,10 @@ def expire_unread(stage):
         traffic.send(200)
     stage.catch_up()
 
-    command = stage.run("runfold", "status", "--json")
-    stage.until("`runfold status` ends", lambda: command.poll() is not None)
+    stage.archive_all()
     shown = {
-        "status": any("expired before they were read" in line for line in json.loads(command.log)["problems"]),
-        "the log": stage.wait(lambda: stage.logs().count("expired before they were read") > logged, _EFFECT_SECONDS),
+        "status": any("expired before they were read" in line for line in stage.ask_status()["problems"]),
+        "the log": stage.wait(lambda: stage.logs().count("expired before they were read") > logged, EFFECT_SECONDS),
         "the metric": _expired_metric(stage) - counted in (len(doomed), len(doomed) + 1),
     }
     if doomed and (silent := [place for place, loud in shown.items() if not loud]):

@@ -3,10 +3,12 @@
     python -m tests.faults.launcher FOLDER [BUG]
 
 A file in FOLDER that is named after a step, and holds a signal's number, is a trap. The first worker to reach that step
-renames it to `sprung-<pid>` and sends itself the signal.
+renames it to `sprung-<pid>` and sends itself the signal. While FOLDER holds the file `upgrade-held`, an
+upgrade goes on only as far as a trap.
 """
 
 import os
+import signal
 import sys
 import threading
 import time
@@ -18,42 +20,73 @@ from confluent_kafka import KafkaException, TopicPartition
 
 from runfold.interfaces.cli import main
 from runfold.kafka.reader import GroupReader
+from runfold.operations import refill
 from runfold.pipeline.long_batch import LongBatch
+from runfold.storage.archive import database
+from runfold.storage.archive.database import Session
 from runfold.storage.redis import offsets
 from runfold.storage.redis import store as store_module
 from runfold.storage.redis.store import Store
+from runfold.storage.retention import archived, expiry
 
 LONG_BATCH_FOLDED = "Folded a long batch"
+UPGRADE_HELD = "upgrade-held"
 
 
 def step_of(script, arguments):
+    thread = threading.current_thread().name
+    if script in ("upgrade_drop", "upgrade_finish"):
+        return script
     if script == "commit" and arguments[1]:
         return "round"
     if script == "commit":
-        return "commit" if threading.current_thread() is threading.main_thread() else "long batch"
-    if script == "offsets_advance" and len(arguments) > 3:
+        return {"MainThread": "commit", "Committing_0": "long batch", "Trimming and retention": "expiry"}.get(thread)
+    if script == "offsets_advance" and len(arguments) > 3 and thread == "MainThread":
         return "offset"
     return "relay" if script == "relay" and arguments[-1] else None
 
 
-def lay_traps(folder):
-    call = Store.call
+def step_of_statement(statement, _parameters):
+    return "archive" if statement == "COMMIT" and threading.current_thread().name == "Archiving" else None
 
+
+def lay_traps(folder):
     def spring(name):
         with suppress(FileNotFoundError):
             number = int((folder / name).read_text())
             (folder / name).rename(folder / f"sprung-{os.getpid()}")
-            os.kill(os.getpid(), number)
+            # To this thread, or it could run on a little while another took the signal.
+            signal.pthread_kill(threading.get_ident(), number)
 
-    def trapped(store, script, *arguments):
-        if (step := step_of(script, arguments)) is None:
-            return call(store, script, *arguments)
-        spring(f"before-{step}")
-        reply = call(store, script, *arguments)
-        spring(f"after-{step}")
-        return reply
+    def trapping(function, step_of):
+        def trapped(target, *arguments):
+            if (step := step_of(arguments[0], arguments[1:])) is None:
+                return function(target, *arguments)
+            while "upgrade" in step and (folder / UPGRADE_HELD).exists() and not any(folder.glob("before-upgrade*")):
+                time.sleep(0.02)
+            spring(f"before-{step}")
+            reply = function(target, *arguments)
+            spring(f"after-{step}")
+            return reply
 
-    Store.call = trapped
+        return trapped
+
+    Store.call = trapping(Store.call, step_of)
+    Session.run = trapping(Session.run, step_of_statement)
+    refill._advance = trapping(refill._advance, lambda *_: "refill")
+
+
+def shorten_waits():
+    """An epoch lasts a minute, so what takes minutes or hours must come round in seconds, and in many small steps."""
+    for module, name, value in (
+        (database, "_LOCK_SECONDS", 3),
+        (expiry, "_STEP_LEASE_MS", 2_000),
+        (expiry, "_LONGEST_REST_MS", 1_000),
+        (expiry, "_PAGE", 25),
+        (archived, "_REST_MS", 2_000),
+    ):
+        assert hasattr(module, name), name
+        setattr(module, name, value)
 
 
 def log_long_batches():
@@ -102,6 +135,7 @@ BUGS = {"offsets-first": commit_offsets_first, "no-compare-and-set": skip_compar
 
 if __name__ == "__main__":
     lay_traps(Path(sys.argv[1]))
+    shorten_waits()
     log_long_batches()
     for bug in sys.argv[2:]:
         BUGS[bug]()

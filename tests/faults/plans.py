@@ -3,11 +3,24 @@
 import random
 from typing import NamedTuple
 
+from tests.faults.archive_faults import ARCHIVE_FAULTS, RETENTION_FAULTS
 from tests.faults.faults import FAULTS, NEED_THE_WHOLE_TOPIC, NEEDS_A_BACKLOG, SHORTEN_THE_TOPIC
+from tests.faults.upgrade_faults import UPGRADE_FAULTS
 
+ALL_FAULTS = {name: fault for name, (fault, _) in (FAULTS | ARCHIVE_FAULTS).items()} | RETENTION_FAULTS | UPGRADE_FAULTS
 BACKLOG_EVENTS = 16_000
 LEAST_FAULTS, LEAST_EVENTS = 200, 1_000_000
-EPOCHS, _EPOCH_EVENTS = 16, 63_000
+_OLD_SHARE = 0.1
+
+
+class Setup(NamedTuple):
+    archive: bool = False
+    retention: bool = False
+    upgrade: bool = False
+    """Whether it begins on a store of format 1. Like retention, this needs the archive to outlast a wipe."""
+
+    def __str__(self):
+        return " + ".join(name for name, is_on in self._asdict().items() if is_on) or "no archive"
 
 
 class Strike(NamedTuple):
@@ -19,55 +32,81 @@ class Epoch(NamedTuple):
     seed: str
     events: int
     strikes: list[Strike]
+    setup: Setup
     bug: str | None = None
+
+    @property
+    def order(self):
+        """What to `generate`."""
+        return self.seed, self.events, int(self.events * _OLD_SHARE) * self.setup.retention
+
+
+_PLAIN, _ARCHIVE = Setup(), Setup(archive=True)
+_RETENTION, _UPGRADE = _ARCHIVE._replace(retention=True), _ARCHIVE._replace(upgrade=True)
+_SETUPS = [_PLAIN, _ARCHIVE, _PLAIN, _RETENTION, _PLAIN, _ARCHIVE, _PLAIN, _UPGRADE] * 2
+EPOCHS = len(_SETUPS)
 
 
 def full(seed):
     rng = random.Random(seed)
-    deck = [name for name, (_, share) in FAULTS.items() for _ in range(share)]
-    # Dealt in the table's order, so that each kind is spread over the epochs.
-    hands = [deck[number::EPOCHS] for number in range(EPOCHS)]
-    rng.shuffle(hands)
-    return [Epoch(f"{seed}.{number}", _EPOCH_EVENTS, _arrange(hand, rng)) for number, hand in enumerate(hands, 1)]
+    hands = _deal(FAULTS, EPOCHS, rng)
+    archived = [hand for hand, setup in zip(hands, _SETUPS, strict=True) if setup.archive]
+    for hand, more in zip(archived, _deal(ARCHIVE_FAULTS, len(archived), rng), strict=True):
+        hand += more
+    return [
+        Epoch(f"{seed}.{number}", 63_000, _arrange(hand, setup, rng), setup)
+        for number, (hand, setup) in enumerate(zip(hands, _SETUPS, strict=True), 1)
+    ]
 
 
-def _arrange(hand, rng):
-    """No store can heal from records that are gone, so what shortens the topic follows all that needs it whole."""
+def _deal(faults, players, rng):
+    """In the table's order, so that each kind is spread over the epochs."""
+    deck = [name for name, (_, share) in faults.items() for _ in range(share)]
+    return rng.sample([deck[number::players] for number in range(players)], players)
+
+
+def _arrange(hand, setup, rng):
     rng.shuffle(hand)
-    last = max((at for at, name in enumerate(hand) if name in NEED_THE_WHOLE_TOPIC), default=-1)
-    hand[: last + 1] = sorted(hand[: last + 1], key=SHORTEN_THE_TOPIC.__contains__)
+    if not setup.archive:
+        # Nothing heals from records that are gone, so what shortens the topic follows all that needs it whole.
+        last = max((at for at, name in enumerate(hand) if name in NEED_THE_WHOLE_TOPIC), default=-1)
+        hand[: last + 1] = sorted(hand[: last + 1], key=SHORTEN_THE_TOPIC.__contains__)
     candidates = [at for at, name in enumerate(hand) if name not in SHORTEN_THE_TOPIC]
     rng.shuffle(candidates)
     backlogs = sorted(candidates, key=lambda at: hand[at] != NEEDS_A_BACKLOG)[:2]
-    return [Strike(name, at in backlogs) for at, name in enumerate(hand)]
+    opening = [*UPGRADE_FAULTS] * setup.upgrade + [*RETENTION_FAULTS] * setup.retention
+    return [*map(Strike, opening), *(Strike(name, at in backlogs) for at, name in enumerate(hand))]
 
 
 def quick(seed):
     names = [
+        "upgrader killed while it moves facts",
+        "worker killed before expired runs' events are deleted",
         "rebuild under load",
-        "Redis wiped",
+        "database killed",
+        "topic expired and Redis wiped",
         "reply lost after a commit",
         "worker killed between commit and offset",
         "Redis's scripts flushed",
-        "Redis restored while idle",
+        "database frozen",
         "worker frozen before a commit",
         "Redis full",
         "partitions added",
         "relay's holder killed",
+        "database full",
         "Redis restored while busy",
-        "worker joined",
         NEEDS_A_BACKLOG,
         "reply lost after an offset",
         "Redis restarted",
         "worker killed in a derivation round",
-        "Kafka restarted",
         "unread records expired",
         "worker left",
         "topic made again",
     ]
-    return [Epoch(f"{seed}.1", 36_000, [Strike(name, name == NEEDS_A_BACKLOG) for name in names])]
+    strikes = [Strike(name, name == NEEDS_A_BACKLOG) for name in names]
+    return [Epoch(f"{seed}.1", 28_000, strikes, Setup(archive=True, retention=True, upgrade=True))]
 
 
 def planted(seed, bug):
     names = ["reply lost after an offset"] + ["worker killed before a commit"] * 2 * (bug == "offsets-first")
-    return [Epoch(f"{seed}.1", 4_000, [Strike(name) for name in names], bug)]
+    return [Epoch(f"{seed}.1", 4_000, [Strike(name) for name in names], _PLAIN, bug)]

@@ -14,13 +14,12 @@ from contextlib import ExitStack
 
 from tests.faults import plans
 from tests.faults.epochs import play
-from tests.faults.faults import FAULTS
 from tests.faults.launcher import BUGS
-from tests.faults.stage import Anomaly, fresh_settings
+from tests.faults.servers import start_servers
+from tests.faults.stage import Anomaly
 from tests.faults.traffic import generate
 from tests.faults.verifier import verify
 from tests.support.kafka_server import KafkaServer
-from tests.support.redis_server import RedisServer
 
 _EXAMPLES = 3
 _VERDICT_SECONDS = 900
@@ -39,13 +38,13 @@ class Run:
         with ExitStack() as stack:
             pool = stack.enter_context(ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), _prepare_helper))
             stack.callback(lambda: [helper.terminate() for helper in multiprocessing.active_children()])
-            coming = pool.submit(generate, *epochs[0][:2])
+            coming = pool.submit(generate, *epochs[0].order)
             kafka, verifying = stack.enter_context(KafkaServer(heap="1g")), None
             for epoch, following in zip(epochs, [*epochs[1:], None], strict=True):
-                histories = coming.result()
-                coming = following and pool.submit(generate, *following[:2])
+                material = coming.result()
+                coming = following and pool.submit(generate, *following.order)
                 own = stack.enter_context(ExitStack())
-                evidence = self._play(epoch, histories, kafka, own.enter_context(RedisServer()))
+                evidence = self._play(epoch, material, start_servers(own, kafka, epoch.setup))
                 started = evidence and (epoch, evidence, pool.submit(verify, evidence), own)
                 self._conclude(verifying, kafka)
                 verifying = started
@@ -53,12 +52,13 @@ class Run:
                     break
             self._conclude(verifying, kafka)
 
-    def _play(self, epoch, histories, kafka, redis):
-        self.say(f"Epoch {epoch.seed}: {sum(map(len, histories)):,} events, {len(epoch.strikes)} faults")
+    def _play(self, epoch, material, servers):
+        events = sum(map(len, [material.old, *material.histories]))
+        self.say(f"Epoch {epoch.seed}: {events:,} events, {len(epoch.strikes)} faults, {epoch.setup}")
+        if servers.postgres and not servers.postgres.disk:
+            self.say("  No small disk can be mounted here, so a read-only database stands in for a full one")
         try:
-            evidence, landed, long_batches = play(
-                epoch, histories, fresh_settings(kafka, redis), kafka, redis, lambda line: self.say(f"  {line}")
-            )
+            evidence, landed, long_batches = play(epoch, material, servers, lambda line: self.say(f"  {line}"))
         except Anomaly as anomaly:
             self._name(epoch, [anomaly.args])
             return None
@@ -70,9 +70,9 @@ class Run:
     def _conclude(self, verifying, kafka):
         if verifying is None:
             return
-        epoch, (settings, histories, _), verdict, own = verifying
+        epoch, (settings, histories, _, old, _), verdict, own = verifying
         self._name(epoch, verdict.result(_VERDICT_SECONDS))
-        self.events += len({payload for history in histories for payload in history})
+        self.events += len({payload for history in [old, *histories] for payload in history})
         own.close()
         admin = kafka.admin()
         topics = [settings.events_topic, settings.changes_topic, settings.rejects_topic, settings.control_topic]
@@ -90,7 +90,7 @@ class Run:
 
     def summarise(self):
         print("\nFaults that took effect:")
-        for name in filter(self.landed.get, FAULTS):
+        for name in filter(self.landed.get, plans.ALL_FAULTS):
             print(f"{self.landed[name]:6}  {name}")
         named = ", ".join(f"{name} ({count:,})" for name, count in self.anomalies.items())
         print(
@@ -102,7 +102,8 @@ class Run:
     def shortfalls(self):
         wanted = {f"{plans.LEAST_FAULTS} faults": self.landed.total() >= plans.LEAST_FAULTS}
         wanted[f"{plans.LEAST_EVENTS:,} events"] = self.events >= plans.LEAST_EVENTS
-        return [what for what, met in (wanted | {name: self.landed[name] for name in FAULTS}).items() if not met]
+        wanted |= {name: self.landed[name] for name in plans.ALL_FAULTS}
+        return [what for what, met in wanted.items() if not met]
 
 
 def _prepare_helper():

@@ -1,11 +1,11 @@
-"""One epoch's deployment: three workers, their Redis and topics, and the means to wait on them under traffic."""
+"""One epoch's deployment: three workers, their servers and topics, and the means to wait on them under traffic."""
 
+import json
 import random
 import shutil
 import signal
 import sys
 import time
-import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,15 +15,13 @@ from pydantic import SecretStr
 from runfold.engine import keys as engine_keys
 from runfold.errors import Unavailable
 from runfold.kafka.topics import ensure_topics
-from runfold.operations.control import copy_now
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog
-from runfold.settings import Settings
+from runfold.storage.archive import open_archive, topics
 from runfold.storage.redis import feed, offsets, relay
 from runfold.storage.redis.store import Store
 from tests.faults.proxy import Proxy
 from tests.faults.traffic import QUIET, Traffic
-from tests.oracle import POLICIES
 from tests.support import Process, environment
 from tests.support.processes import temporary_folder
 
@@ -42,22 +40,14 @@ class Anomaly(Exception):
     """Its arguments are a name and the details."""
 
 
-def fresh_settings(kafka, redis):
-    name = f"faults-{uuid.uuid4().hex[:8]}"
-    topics = {f"{kind}_topic": f"{name}.{kind}" for kind in ("events", "changes", "rejects", "control")}
-    return Settings(
-        redis_url=redis.url, redis_prefix=name, kafka_bootstrap_servers=kafka.address, group_id=name, **topics
-    )
-
-
 class Stage:
-    def __init__(self, stack, settings, kafka, redis, histories, seed, bug=None):
+    def __init__(self, stack, servers, histories, seed, bug=None):
         """`stack` ends all that this starts."""
+        settings, kafka, redis, self.postgres = servers
         self.settings, self.kafka, self.redis, self.random = settings, kafka, redis, random.Random(seed)
         self._bug = [bug] if bug else []
         self.store = stack.enter_context(Store.open(settings))
-        self.store.save_policies(POLICIES)
-        copy_now(self.store)  # As `policies apply` does.
+        self.database = stack.enter_context(open_archive(settings))
         self.cluster = ensure_topics(settings)
         self.admin = AdminClient({"bootstrap.servers": kafka.address}, logger=QUIET)
         self.topic = self.cluster.topic(settings.events_topic)
@@ -71,14 +61,17 @@ class Stage:
         """The trickle dwindles as it nears this many unsent events, which are for later faults."""
         self.feed_cuts = []
         """The sequence number that the feed went back to, each time that Redis lost its tail."""
-        self.has_snapshot = False
-        for _ in range(WORKERS):
-            self.add_worker()
+        self.has_snapshot = self.has_lost_records = False
 
     def run(self, *arguments, settings=None):
         variables = environment(settings or self.settings) | _QUICK_GROUP
         self.started.append(Process([sys.executable, "-m", *arguments], env=variables, cwd=ROOT))
         return self.started[-1]
+
+    def ask_status(self):
+        command = self.run("runfold", "status", "--json")
+        self.until("`runfold status` ends", lambda: command.poll() is not None)
+        return json.loads(command.log)
 
     def add_worker(self):
         behind_proxy = self.settings.model_copy(update={"redis_url": SecretStr(self.proxy.url)})
@@ -89,6 +82,11 @@ class Stage:
         self.workers.remove(worker)
         worker.kill()
         self.add_worker()
+
+    def wake(self, worker):
+        """One that a trap has frozen."""
+        (self.folder / f"sprung-{worker.pid}").unlink()
+        worker.send_signal(signal.SIGCONT)
 
     def dismiss(self, *workers):
         for worker in workers:
@@ -136,11 +134,11 @@ class Stage:
             time.sleep(_TICK_SECONDS)
         return None
 
-    def until(self, what, condition, trickle=True):
+    def until(self, what, condition, trickle=True, otherwise="not settling"):
         if result := self.wait(condition, _PATIENCE_SECONDS, trickle):
             return result
         logs = "".join(f"--- worker {worker.pid}\n{worker.log[-1500:]}" for worker in self.workers)
-        raise Anomaly("not settling", f"waited {_PATIENCE_SECONDS} s until {what}; last outage: {self._outage}\n{logs}")
+        raise Anomaly(otherwise, f"waited {_PATIENCE_SECONDS} s until {what}; last outage: {self._outage}\n{logs}")
 
     def hold(self, seconds):
         self.wait(lambda: False, seconds)
@@ -155,6 +153,12 @@ class Stage:
 
     def ends(self):
         return self.cluster.ends(self.cluster.topic(self.topic.name))
+
+    def archived(self):
+        return topics.positions(self.database, self.topic.id)
+
+    def is_filled(self):
+        return self.database is None or offsets.is_filled(self.store, self.topic.id)
 
     def lag(self):
         return sum(self.ends().values()) - self.folded()
@@ -178,25 +182,37 @@ class Stage:
         self.get_busy()
         self.until("the workers fold", lambda: [self.folded()] != before)
 
-    def catch_up(self, trickle=True):
+    def catch_up(self, trickle=True, otherwise="not settling"):
         """Return once all that has been sent so far is folded."""
+        self._await_the_ends(
+            "the workers catch up", lambda: offsets.stored(self.store, self.topic.id), trickle, otherwise
+        )
+
+    def archive_all(self, trickle=True):
+        """Return once all that has been sent so far is in the archive, if there is one."""
+        if self.database:
+            self._await_the_ends("the archive catches up", self.archived, trickle)
+
+    def _await_the_ends(self, what, positions, *options):
         self.traffic.flush()
-        ends = self.until("Kafka answers", self.ends, trickle)
+        ends = self.until("Kafka answers", self.ends, trickle=False)
 
         def reached():
-            stored = offsets.stored(self.store, self.topic.id)
-            return all(stored[number] >= end for number, end in ends.items())
+            found = positions()
+            return all(found.get(number, 0) >= end for number, end in ends.items())
 
-        self.until("the workers catch up", reached, trickle)
+        self.until(what, reached, *options)
 
     def settle(self):
-        """With no more traffic, wait until all is folded, derived, rung and relayed."""
+        """With no more traffic, wait until all is folded, archived, derived, rung and relayed."""
 
         def nothing_waits():
             overdue = "ZCOUNT", engine_keys.DEADLINES, "-inf", str(wall_clock.now())
             return not any((*backlog(self.store), *self.store.read(overdue)))
 
         self.catch_up(trickle=False)
+        self.archive_all(trickle=False)
+        self.until("Redis is filled from the archive", self.is_filled, trickle=False)
         self.until("derivation and alarms are done", nothing_waits, trickle=False)
         self.until("the relay catches up", lambda: relay.position(self.store) == feed.head(self.store), trickle=False)
 

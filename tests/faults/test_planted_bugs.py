@@ -1,6 +1,7 @@
 """The verifier is proved by bugs that it must find and name."""
 
 import json
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -11,13 +12,12 @@ from runfold.pipeline.fold import fold
 from runfold.storage.redis.store import Store
 from tests.faults import plans
 from tests.faults.epochs import play
-from tests.faults.stage import fresh_settings
+from tests.faults.servers import start_servers
 from tests.faults.traffic import generate
-from tests.faults.verifier import Evidence, feed_anomalies, topic_anomalies, verify
+from tests.faults.verifier import Evidence, archive_anomalies, feed_anomalies, topic_anomalies, verify
 from tests.kafka.deployment import Deployment
 from tests.oracle import POLICIES
 from tests.support.folding import incoming
-from tests.support.redis_server import RedisServer
 
 
 def names(anomalies):
@@ -30,13 +30,13 @@ def names(anomalies):
 )
 def test_a_planted_bug_is_caught_and_named(kafka, bug, named):
     [epoch], broker = plans.planted(1, bug), SimpleNamespace(address=kafka)
-    with RedisServer() as redis:
-        evidence, *_ = play(epoch, generate(epoch.seed, epoch.events), fresh_settings(broker, redis), broker, redis)
+    with ExitStack() as stack:
+        evidence, *_ = play(epoch, generate(*epoch.order), start_servers(stack, broker, epoch.setup))
         assert named <= names(verify(evidence))
 
 
 def test_a_view_that_was_never_derived_again_is_called_stale(kafka_settings):
-    histories = generate(1, 300)
+    histories = generate(1, 300).histories
     payloads = [payload for history in histories for payload in history]
     with Store.open(kafka_settings) as store:
         Deployment(store, None)
@@ -72,6 +72,19 @@ WITHDRAWN = state_change(2, "RUNNING", "COMPLETED", commit=8)
 )
 def test_the_topic_may_repeat_a_change_but_not_miss_reorder_or_invent_one(on_topic, feed_cut, named):
     assert names(topic_anomalies([STARTED, ENDED], [(b"run:a", line) for line in on_topic], feed_cut)) == named
+
+
+@pytest.mark.parametrize(
+    ("archived", "named"),
+    [
+        ([b'{"b":2}', b'{"a":1}'], set()),
+        ([b'{"a":1}'], {"event missing from the archive"}),
+        ([b'{"a":1}', b'{"b":2}', b'{"a":1}'], {"event archived twice"}),
+        ([b'{"a":1}', b'{"b":2}', b'{"c":3}'], {"stray event in the archive"}),
+    ],
+)
+def test_the_archive_must_hold_each_event_once_and_no_other(archived, named):
+    assert names(archive_anomalies([b'{"a": 1}', b'{"b": 2}', b'{"a": 1}'], archived)) == named
 
 
 def test_the_feed_may_not_repeat_a_change():

@@ -4,10 +4,12 @@ import json
 import logging
 import random
 from collections import deque
+from datetime import UTC, datetime
+from typing import NamedTuple
 
 from confluent_kafka import Producer
 
-from tests.oracle import history
+from tests.oracle import AT, history
 
 QUIET = logging.Logger("faults", logging.CRITICAL + 1)
 _DUPLICATES = 0.1
@@ -15,14 +17,35 @@ _OVERLAPPING_HISTORIES = 40
 _STRAGGLERS = 0.03
 
 
-def generate(seed, events):
-    """Histories that hold at least this many events, each as a list of payloads."""
-    histories, count = [], 0
-    while count < events:
-        events_of_one = history(f"{seed}/{len(histories)}", prefix=f"h{len(histories)}")
-        histories.append([json.dumps(event).encode() for event in events_of_one])
-        count += len(events_of_one)
-    return histories
+class Material(NamedTuple):
+    histories: list[list[bytes]]
+    old: list[bytes]
+    """Events of other histories, from a year earlier, which `retention` reaches."""
+
+
+def generate(seed, events, old_events=0):
+    """At least this many events in all."""
+    old = [_a_year_earlier(event) for each in _histories(seed, old_events, "old") for event in each]
+    random.Random(seed).shuffle(old)
+    histories = _histories(seed, events - len(old), "new")
+    return Material([[json.dumps(event).encode() for event in each] for each in histories], old)
+
+
+def retention():
+    return f"{(datetime.now(UTC) - AT).days + 180}d"
+
+
+def _histories(seed, events, prefix):
+    number = 0
+    while events > 0:
+        yield (one := history(f"{seed}/{prefix}{number}", prefix=f"{prefix}{number}"))
+        number, events = number + 1, events - len(one)
+
+
+def _a_year_earlier(event):
+    if isinstance(count := event["eventTime"], int):
+        event["eventTime"] -= 365 * 86_400 * (1_000 if count > 10**11 else 1)
+    return json.dumps(event).replace(f"{AT.year}-0", f"{AT.year - 1}-0").encode()
 
 
 class Traffic:

@@ -1,16 +1,18 @@
-"""Judges an epoch that has come to rest, from `runfold export`, the feed and the changes topic."""
+"""Judges an epoch that has come to rest, from `runfold export`, `runfold events`, the feed and the changes topic."""
 
 import json
 import subprocess
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import chain
 from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from runfold.errors import Unavailable
+from runfold.events.redaction import redacted
 from runfold.features.datasets.facts import DATASET_FACTS
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.jobs import keys as job_keys
@@ -24,7 +26,10 @@ from runfold.storage.redis import feed, generations, rejects
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.store import Store
 from tests.faults.traffic import QUIET
+from tests.faults.undisturbed import finish_retention, retained_views, upgraded_views
 from tests.oracle import compare, expected
+from tests.oracle.compare import key_of
+from tests.oracle.events import read_all
 from tests.oracle.feed import feed_problems, statement_runs
 from tests.support import environment, eventually
 from tests.support.processes import RUNFOLD
@@ -36,6 +41,9 @@ class Evidence(NamedTuple):
     """All that was published, but for what expired unread."""
     feed_cut: int | None
     """The lowest sequence number that the feed went back to, if Redis ever lost its tail."""
+    old: list[bytes] = []  # noqa: RUF012
+    """Events that were all folded before retention could reach their runs."""
+    began_on_format_1: bool = False
 
 
 def verify(evidence):
@@ -45,17 +53,44 @@ def verify(evidence):
         events = list(map(json.loads, history))
         views |= expected(events, now)
         statements |= statement_runs(events)
-    lines = _export(settings, now)
+    inherited = upgraded_views(now) if evidence.began_on_format_1 else {}
+    retained, expired = retained_views(evidence.old, settings.retention, now) if evidence.old else ({}, set())
+    views |= inherited | retained
+    statements |= statement_runs(list(map(json.loads, evidence.old)))
     with Store.open(settings) as store:
+        if evidence.old:
+            finish_retention(store)
+        lines = _export(settings, now)
         announced = [line for _, line in feed.read(store, feed.START, 10_000_000).changes]
-        anomalies = feed_anomalies(announced, lines, statements)
+        # An upgrade announces nothing, though it may change a view.
+        followed = [line for line in lines if not inherited or _key_of_line(line) not in inherited]
+        anomalies = feed_anomalies(announced, followed, statements, unjudged=inherited)
         anomalies += topic_anomalies(announced, _messages(settings), evidence.feed_cut)
-        if count := rejects.total(store):
-            anomalies.append(("lost event", f"{count} valid events were rejected"))
+        if refused := [
+            one for one in rejects.newest(store, rejects.KEPT) if one.origin.startswith(settings.events_topic)
+        ]:
+            anomalies.append(("lost event", f"{len(refused)} valid events were rejected"))
+        if settings.archive_url:
+            kept = [payload for payload in evidence.old if read_all([json.loads(payload)])[0].run_id not in expired]
+            anomalies += archive_anomalies(chain(kept, *evidence.histories), _output(settings, "events"))
         if problems := compare(lines, views):
             _derive_everything_again(store)
             anomalies += view_anomalies(problems, lasting=set(compare(_export(settings, now), views)))
     return anomalies
+
+
+def archive_anomalies(published, archived):
+    wanted, found = set(map(redacted, published)), Counter(archived)
+    return [
+        *(("event missing from the archive", line.decode()) for line in sorted(wanted - found.keys())),
+        *(("stray event in the archive", line.decode()) for line in sorted(found.keys() - wanted)),
+        *(("event archived twice", line.decode()) for line, count in found.items() if count > 1),
+    ]
+
+
+def _key_of_line(line):
+    parsed = json.loads(line)
+    return key_of(parsed["type"], parsed["view"])
 
 
 def view_anomalies(problems, lasting):
@@ -70,12 +105,14 @@ def view_anomalies(problems, lasting):
     return [(name(problem), problem) for problem in problems]
 
 
-def feed_anomalies(announced, export_lines, statements=()):
+def feed_anomalies(announced, export_lines, statements=(), unjudged=()):
     """A lost tail takes its changes with it, so the feed that is left may hold no repeat at all."""
     changes = list(map(json.loads, announced))
     anomalies, told, once = [], {}, []
     for change in changes:
         subject = change["subject"]
+        if key_of(change["type"].partition(".")[0], subject | {"id": subject.get("run_id")}) in unjudged:
+            continue
         key = change["type"], subject.get("run_id") or json.dumps(subject, sort_keys=True)
         if told.get(key) == (step := (change["from"], change["to"])):
             anomalies.append(("change announced twice", f"{key}: {step}, again as {change['id']}"))
@@ -107,7 +144,11 @@ def topic_anomalies(announced, messages, feed_cut):
 
 
 def _export(settings, at):
-    command = [*RUNFOLD, "export", "--at", at.isoformat()]
+    return _output(settings, "export", "--at", at.isoformat())
+
+
+def _output(settings, *arguments):
+    command = [*RUNFOLD, *arguments]
     done = subprocess.run(command, env=environment(settings), stdout=subprocess.PIPE, check=True, timeout=600)
     return done.stdout.splitlines()
 

@@ -6,11 +6,11 @@ from runfold.errors import Unavailable
 from runfold.features.deployment.models import ArchiveStatus, Gap, PartitionStatus
 from runfold.operations.refill import source_of
 from runfold.pipeline import wall_clock
-from runfold.storage.archive import events, facts, open_archive, topics
+from runfold.storage.archive import attachment, events, facts, open_archive, topics
 from runfold.storage.archive.database import Database
 from runfold.storage.redis import offsets, relay
 from runfold.storage.redis.store import Store
-from runfold.times import DAY, SECOND, micros, moment
+from runfold.times import DAY, SECOND, moment
 
 _GAP_IS_NEWS_FOR = 3 * DAY
 _STALLED_FOR = 120 * SECOND
@@ -20,14 +20,15 @@ _ON_ITS_WAY_FOR = 30 * SECOND
 def archive_status(
     store: Store, topic_id: str | None, partitions: list[PartitionStatus], problems: list[str]
 ) -> ArchiveStatus | None:
-    """It connects afresh, since only connecting times out when the database is frozen."""
+    """It connects afresh, since connecting times out soonest when the database is frozen."""
     settings = store.settings
+    problems += filter(None, [attachment.missing_url(store)])
     with open_archive(settings) as database:
         if database is None:
             return None
         found = ArchiveStatus(address=database.address, reachable=False, lag=None, gaps=[], expired=0)
         try:
-            gaps, found.expired = topics.gaps(database)
+            gaps, found.expired = topics.gaps(database, topic_id or ""), topics.expired(database)
             found.gaps = [
                 Gap(topic=g.topic, partition=g.partition, start=g.start, end=g.end, at=moment(g.at)) for g in gaps
             ]
@@ -39,6 +40,8 @@ def archive_status(
         except Unavailable as error:
             effect = "Folding goes on, and the topic holds what is not archived"
             problems.append(f"{error}. {effect if settings.kafka_bootstrap_servers else 'No event can be accepted'}")
+            if not offsets.is_filled(store, None):
+                problems.append("Redis is not yet filled from the archive, so no view is shown and no alarm rings")
         return found
 
 
@@ -54,7 +57,7 @@ def _unfilled(store: Store, database: Database, topic_id: str, partitions: list[
         is_behind = received_at is not None and received_at < wall_clock.now() - _ON_ITS_WAY_FOR
     if is_behind or not offsets.is_filled(store, topic_id):
         left = max(0, events.last_id(database) - position)
-        yield f"Redis is not yet filled from the archive ({left:,} events to go), so views may lack what happened"
+        yield f"Redis is not yet filled from the archive ({left:,} events to go), so no view is shown and no alarm rings"
 
 
 def _read_lag(
@@ -63,8 +66,10 @@ def _read_lag(
     saved, now = topics.positions(database, topic_id), wall_clock.now()
     lags = {one.partition: max(0, one.end - max(one.start, saved.get(one.partition, 0))) for one in partitions}
     found.lag = sum(lags.values())
-    lost = sum(gap.end - gap.start for gap in found.gaps if micros(gap.at) > now - _GAP_IS_NEWS_FOR)
-    if lost := lost + sum(max(0, one.start - saved.get(one.partition, 0)) for one in partitions):
+    lost = topics.expired(database, now - _GAP_IS_NEWS_FOR)
+    if saved or topics.has_begun(database):
+        lost += sum(max(0, one.start - saved.get(one.partition, 0)) for one in partitions)
+    if lost:
         yield (
             f"{lost:,} records of the events topic expired before they were archived, so the archive lacks them: "
             "publish them again, and raise the topic's retention"

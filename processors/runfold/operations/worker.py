@@ -28,6 +28,7 @@ from runfold.kafka.relay import Relay
 from runfold.kafka.rounds import Rounds
 from runfold.kafka.topics import ensure_topics
 from runfold.kafka.watermark import Watermark
+from runfold.operations.cold_tier import cold_upkeep
 from runfold.operations.control import Reconciler
 from runfold.operations.health import check_exposure, health_port
 from runfold.operations.refill import start_refiller
@@ -37,7 +38,7 @@ from runfold.pipeline.background import RETRY_SECONDS, Background, Outage
 from runfold.pipeline.fold import Folded, fold
 from runfold.pipeline.long_batch import LongBatch
 from runfold.settings import Settings
-from runfold.storage.archive import open_archive
+from runfold.storage.archive import attachment, open_archive
 from runfold.storage.migrations import upgrade
 from runfold.storage.redis import offsets
 from runfold.storage.redis.commits import Receipt
@@ -62,6 +63,7 @@ def run_worker(
         check_exposure(settings, listen[0])
     with ExitStack() as stack:
         store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
+        attachment.require_url(store)
         cluster = ensure_topics(settings)
         stack.enter_context(Reconciler(store, ControlTopic(cluster)))
         watermark = Watermark(cluster, store)
@@ -75,9 +77,10 @@ def run_worker(
                 health_port(store, listen, worker.is_alive, lambda: not (worker.outage.cause or watch.outage.cause))
             )
         stack.enter_context(Background("Trimming and retention", lambda: tidy(store, is_whole())))
+        stack.enter_context(cold_upkeep(store))
         stack.enter_context(Relay(cluster, store))
         if database:
-            stack.enter_context(Archiver(cluster, database, lambda: worker.share))
+            stack.enter_context(Archiver(cluster, store, database, lambda: worker.share))
         if own_process:
             _tune_interpreter()
         log.info("Joining group %s on topic %s", settings.group_id, settings.events_topic)

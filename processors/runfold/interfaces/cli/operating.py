@@ -1,4 +1,4 @@
-"""`export`, `events`, `rebuild`, `backup`, `restore` and `rejects`."""
+"""`export`, `events`, `rebuild`, `backup`, `restore`, `detach-archive` and `rejects`."""
 
 import sys
 from codecs import iterdecode
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from runfold.errors import InvalidInput
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import asks, shows
 from runfold.interfaces.cli.output import counted, say, visible_json
@@ -36,7 +37,7 @@ def events(ctx: typer.Context, asked: "WhichEvents") -> None:
 
     Example: runfold events --namespace airflow --job orders.load --since 2026-03-01T00:00:00Z
     """
-    with open_source(ctx) as source:
+    with open_source(ctx, reads_views=False) as source:
         pieces = source.events(**vars(asked))
         if first := next(pieces, None):
             _print(chain([first], pieces))
@@ -50,7 +51,12 @@ def _print(pieces: Iterator[bytes]) -> None:
     sys.stdout.buffer.writelines(pieces)
 
 
-def rebuild(ctx: typer.Context) -> None:
+def rebuild(
+    ctx: typer.Context,
+    forget_older_runs: Annotated[
+        bool, typer.Option("--forget-older-runs", help="If the archive that had them is gone, go on without them.")
+    ] = False,
+) -> None:
     """Fold every event again beside the live views, then switch over.
 
     Example: runfold rebuild
@@ -60,7 +66,7 @@ def rebuild(ctx: typer.Context) -> None:
     from runfold.storage.redis.store import Store
 
     with Store.open(store_settings(ctx), upgrade) as store, output.progress_of("Rebuilding") as progress:
-        folded = refold(store, progress)
+        folded = refold(store, progress, forget_older_runs)
     output.line(f"Rebuilt the views from {counted(folded, 'event')}.")
 
 
@@ -87,6 +93,28 @@ def restore(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="
     backups.require_embedded(settings := store_settings(ctx))
     former = backups.restore(settings, folder)
     output.line(f"Restored the store from {folder}." + (f" The former one is in {former}." if former else ""))
+
+
+def detach_archive(ctx: typer.Context) -> None:
+    """Let the store go on without its PostgreSQL archive. The database is left as it is.
+
+    Example: runfold detach-archive
+    """
+    from runfold.storage.archive import attachment, facts, open_archive
+    from runfold.storage.redis.reads import tier_of
+
+    if store_settings(ctx).archive_url:
+        raise InvalidInput("RUNFOLD_ARCHIVE_URL would attach the archive again: first unset it in every process")
+    with open_store(ctx) as store, open_archive(store.settings) as embedded:
+        if attachment.missing_url(store) and tier_of(store).id:
+            raise InvalidInput(
+                "This store's older runs are only in its archive. To bring them back first, "
+                "run `runfold rebuild --archive-after 36500d` with RUNFOLD_ARCHIVE_URL set"
+            )
+        if embedded and attachment.missing_url(store):
+            facts.adopt(store, embedded)
+        address = attachment.detach(store)
+    output.line(f"The store no longer uses {address}." if address else "The store has no PostgreSQL archive.")
 
 
 @shows("rejects")

@@ -1,31 +1,37 @@
 """The faults of a deployment that has an archive."""
 
+import re
 import signal
 from functools import partial
 
 from confluent_kafka import TopicPartition
 
+from runfold.storage.redis import waiting
 from tests.faults.faults import EFFECT_SECONDS, freeze_at, kill_at, lay_trap, restore, save, sprung, wipe
 from tests.faults.stage import Anomaly
 
 _STATUS_TRIES = 3
 
 
-def _goes_on_without_the_database(stage):
+def goes_on_without_the_database(stage):
     """Events that are sent from now on must be folded, and `status` must own up to the archive."""
     stage.get_busy()
     stage.catch_up(otherwise="folding waits for the database")
     for _ in range(_STATUS_TRIES):
-        status = stage.ask_status()
+        facts_wait, status = waiting.count(stage.store), stage.ask_status()
+        if facts_wait and not any("wait for the archive" in line for line in status["problems"]):
+            continue
         is_behind = status["archive"]["lag"] or not status["archive"]["reachable"]
-        if is_behind and any(status["archive"]["address"] in problem for problem in status["problems"]):
+        if is_behind and any(
+            status["archive"]["address"] in line and "archived" in line for line in status["problems"]
+        ):
             return True
     raise Anomaly("silent outage", f"`status` shows {status['archive']}, and the problems {status['problems']}")
 
 
 def kill_database(stage):
     stage.postgres.kill()
-    _goes_on_without_the_database(stage)
+    goes_on_without_the_database(stage)
     stage.postgres.start()
     return True
 
@@ -42,18 +48,23 @@ def kill_database_at(step, stage):
 
 def freeze_database(stage):
     with stage.postgres.frozen():
-        return _goes_on_without_the_database(stage)
+        return goes_on_without_the_database(stage)
 
 
 def _refused(stage, reason, meanwhile=lambda: None):
-    before = stage.logs().count(reason)
-    was_refused = stage.wait(
-        lambda: meanwhile() or stage.get_busy() or stage.logs().count(reason) > before, EFFECT_SECONDS
-    )
-    return was_refused and _goes_on_without_the_database(stage)
+    refusal = re.compile(f"Archiving waits.*{reason}")
+    before = len(refusal.findall(stage.logs()))
+
+    def is_refused():
+        meanwhile()
+        stage.traffic.send(10)
+        return len(refusal.findall(stage.logs())) > before
+
+    return stage.wait(is_refused, EFFECT_SECONDS) and goes_on_without_the_database(stage)
 
 
 def make_read_only(stage):
+    stage.archive_all()  # A worker logs only the start of an outage, so the last one must be over.
     with stage.postgres.read_only():
         return _refused(stage, "in a read-only transaction")
 
@@ -62,8 +73,9 @@ def fill_database(stage):
     """If its log is what finds no room, PostgreSQL ends, and is started again once there is some."""
     if stage.postgres.disk is None:
         return make_read_only(stage)
+    stage.archive_all()
     with stage.postgres.disk.full() as top_up:
-        took_effect = _refused(stage, "Archiving waits", top_up)
+        took_effect = _refused(stage, "", top_up)
     stage.postgres.start()
     return took_effect
 
@@ -93,7 +105,7 @@ def expire_and_restore(stage):
 def wipe_while_away(stage):
     _expire_what_is_archived(stage)
     stage.postgres.kill()
-    took_effect = wipe(stage) and _goes_on_without_the_database(stage)
+    took_effect = wipe(stage) and goes_on_without_the_database(stage)
     stage.postgres.start()
     return took_effect
 

@@ -1,14 +1,18 @@
 """Playing one epoch: its faults strike under traffic, and then all comes to rest."""
 
+import re
 import time
 from collections import Counter
 from contextlib import ExitStack
 
+from runfold.features.runs.table import RUNS
 from runfold.operations.control import copy_now
 from runfold.operations.queries import Queries
+from runfold.storage.cold.reading import rows_of
 from runfold.storage.redis.lease import Lease
+from runfold.storage.redis.reads import tier_of
 from tests.faults.faults import NEEDS_A_BACKLOG
-from tests.faults.launcher import LONG_BATCH_FOLDED, UPGRADE_HELD
+from tests.faults.launcher import LONG_BATCH_FOLDED, RUN_LEFT, RUN_RETURNED, STARTED_AFRESH, UPGRADE_HELD
 from tests.faults.plans import ALL_FAULTS, BACKLOG_EVENTS
 from tests.faults.stage import WORKERS, Anomaly, Stage
 from tests.faults.upgrade_faults import UPGRADE_FAULTS
@@ -21,7 +25,7 @@ _LATE_REPEATS = 200
 
 
 def play(epoch, material, servers, report=lambda line: None):
-    """Return the evidence for the verifier, the faults that took effect by kind, and the number of long batches."""
+    """Return the evidence for the verifier, the faults that took effect by kind, and what else the workers did."""
     landed = Counter()
     with ExitStack() as stack:
         stage = Stage(stack, servers, material.histories, epoch.seed, epoch.bug)
@@ -52,6 +56,8 @@ def play(epoch, material, servers, report=lambda line: None):
         stage.traffic.send(len(stage.traffic.unsent))
         stage.traffic.publish(material.old[-_LATE_REPEATS:])
         stage.settle()
+        if epoch.setup.archive:
+            stage.until("runs leave Redis", lambda: _has_cold_runs(stage.store), False, otherwise="no run archived")
         _await_the_all_clear(stage)
         stage.dismiss(*stage.workers)
         logs = stage.logs()
@@ -59,8 +65,19 @@ def play(epoch, material, servers, report=lambda line: None):
             raise Anomaly("worker crashed", logs[logs.index("Traceback") :][:3000])
         published = set(stage.traffic.sent)
         kept = [[payload for payload in history if payload in published] for history in material.histories]
-        evidence = Evidence(stage.settings, kept, min(stage.feed_cuts, default=None), material.old, epoch.setup.upgrade)
-        return evidence, landed, logs.count(LONG_BATCH_FOLDED)
+        cut, lost_tiers = min(stage.feed_cuts, default=None), logs.count(STARTED_AFRESH) - stage.tiers_taken
+        evidence = Evidence(stage.settings, kept, cut, material.old, epoch.setup.upgrade, lost_tiers)
+        done = {
+            "backlogs": backlogs,
+            "long batches": logs.count(LONG_BATCH_FOLDED),
+            "runs moved to the archive": _sum_after(RUN_LEFT, logs),
+            "runs moved back": _sum_after(RUN_RETURNED, logs),
+        }
+        return evidence, landed, done
+
+
+def _sum_after(words, logs):
+    return sum(map(int, re.findall(words + r" (\d+)", logs)))
 
 
 def _begin_on_format_1(stage):
@@ -99,6 +116,10 @@ def _prepare(stage, strike):
     if strike.fault != NEEDS_A_BACKLOG:
         stage.hold(stage.random.uniform(0, 0.4))
         stage.get_busy()
+
+
+def _has_cold_runs(store):
+    return store.cold.page(tier, rows_of(RUNS).name, b"")[0] if (tier := tier_of(store)).id else None
 
 
 def _await_the_all_clear(stage):

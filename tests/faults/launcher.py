@@ -4,7 +4,7 @@
 
 A file in FOLDER that is named after a step, and holds a signal's number, is a trap. The first worker to reach that step
 renames it to `sprung-<pid>` and sends itself the signal. While FOLDER holds the file `upgrade-held`, an
-upgrade goes on only as far as a trap.
+upgrade goes on only as far as a trap. While it holds `versions-lapse`, the cold tier keeps no old version for long.
 """
 
 import os
@@ -12,31 +12,40 @@ import signal
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from hashlib import sha1
 from pathlib import Path
 
 from confluent_kafka import KafkaException, TopicPartition
 
+from runfold.features.runs.table import RUNS
 from runfold.interfaces.cli import main
 from runfold.kafka.reader import GroupReader
 from runfold.operations import refill
 from runfold.pipeline.long_batch import LongBatch
 from runfold.storage.archive import database
 from runfold.storage.archive.database import Session
-from runfold.storage.redis import offsets
+from runfold.storage.cold import rows
+from runfold.storage.cold.rows import ColdRows
+from runfold.storage.redis import moves, offsets
 from runfold.storage.redis import store as store_module
 from runfold.storage.redis.store import Store
 from runfold.storage.retention import archived, expiry
 
 LONG_BATCH_FOLDED = "Folded a long batch"
-UPGRADE_HELD = "upgrade-held"
+RUN_LEFT, RUN_RETURNED = "Runs moved out:", "Runs moved in:"
+STARTED_AFRESH, AFRESH_AT = "Started afresh", "afresh-at"
+UPGRADE_HELD, VERSIONS_LAPSE = "upgrade-held", "versions-lapse"
 
 
 def step_of(script, arguments):
     thread = threading.current_thread().name
     if script in ("upgrade_drop", "upgrade_finish"):
         return script
+    if script == "move":
+        return f"move {arguments[1]}"
+    if script == "waiting":
+        return f"waiting {arguments[0]}"
     if script == "commit" and arguments[1]:
         return "round"
     if script == "commit":
@@ -47,6 +56,8 @@ def step_of(script, arguments):
 
 
 def step_of_statement(statement, _parameters):
+    if statement.startswith("INSERT INTO cold_tiers"):
+        return "version"
     return "archive" if statement == "COMMIT" and threading.current_thread().name == "Archiving" else None
 
 
@@ -76,10 +87,11 @@ def lay_traps(folder):
     refill._advance = trapping(refill._advance, lambda *_: "refill")
 
 
-def shorten_waits():
+def shorten_waits(folder):
     """An epoch lasts a minute, so what takes minutes or hours must come round in seconds, and in many small steps."""
     for module, name, value in (
         (database, "_LOCK_SECONDS", 3),
+        (database, "_PATIENCE_SECONDS", 3),
         (expiry, "_STEP_LEASE_MS", 2_000),
         (expiry, "_LONGEST_REST_MS", 1_000),
         (expiry, "_PAGE", 25),
@@ -87,6 +99,13 @@ def shorten_waits():
     ):
         assert hasattr(module, name), name
         setattr(module, name, value)
+    collect, usual = rows._collect, rows.REPLACED_VERSIONS_STAY_SECONDS
+
+    def collect_sooner(*arguments):
+        rows.REPLACED_VERSIONS_STAY_SECONDS = 2 if (folder / VERSIONS_LAPSE).exists() else usual
+        return collect(*arguments)
+
+    rows._collect = collect_sooner
 
 
 def log_long_batches():
@@ -98,6 +117,39 @@ def log_long_batches():
         return folded
 
     LongBatch.finish = logged
+
+
+def log_moves():
+    move = moves._move
+
+    def logged(lease, tier, records, shared=(), filter_bytes=0):
+        if has_moved := move(lease, tier, records, shared, filter_bytes):
+            runs = sum(record.table is RUNS for record in records)
+            print(f"{RUN_LEFT if filter_bytes else RUN_RETURNED} {runs}", flush=True)
+        return has_moved
+
+    moves._move = logged
+
+
+def log_fresh_starts():
+    """All is announced again after one, so the script also notes where the feed stood."""
+    call, switch = Store.call, "redis.call('HSET', meta, 'generation', ARGV[2])"
+    note = f"redis.call('HSET', meta, '{AFRESH_AT}', redis.call('HGET', meta, 'feed_head') or '0-0') return 1"
+    edit_script("start_afresh", switch, f"{switch} {note}")
+
+    def logged(store, script, *arguments):
+        if (reply := call(store, script, *arguments)) and script == "start_afresh":
+            print(STARTED_AFRESH, flush=True)
+        return reply
+
+    Store.call = logged
+
+
+def edit_script(edited, old, new):
+    script = store_module._script
+    assert old in script(edited)[1]
+    source = script(edited)[1].replace(old, new)
+    store_module._script = lambda name: (sha1(source.encode()).hexdigest(), source) if name == edited else script(name)
 
 
 def commit_offsets_first():
@@ -116,27 +168,43 @@ def commit_offsets_first():
 
 
 def skip_compare_and_set():
-    script, call, comparison = store_module._script, Store.call, "if stored and stored ~="
-    assert comparison in script("commit")[1]
-
-    def without_comparison(name):
-        source = script(name)[1].replace(comparison, "if false and stored ~=")
-        return sha1(source.encode()).hexdigest(), source
+    call = Store.call
+    edit_script("commit", "if stored and stored ~=", "if false and stored ~=")
 
     def slowly(store, name, *arguments):
         if step_of(name, arguments) == "commit":
             time.sleep(0.05)  # So that workers overlap on any machine.
         return call(store, name, *arguments)
 
-    store_module._script, Store.call = without_comparison, slowly
+    Store.call = slowly
 
 
-BUGS = {"offsets-first": commit_offsets_first, "no-compare-and-set": skip_compare_and_set}
+def leave_redis_first():
+    """The transaction of a move commits only after its script has run."""
+    next_version, move, mover = ColdRows.next_version, moves._move, threading.local()
+
+    def left_open(cold, current):
+        return nullcontext(mover.transaction.enter_context(next_version(cold, current)))
+
+    def committing_last(*arguments):
+        with ExitStack() as mover.transaction:
+            return move(*arguments)
+
+    ColdRows.next_version, moves._move = left_open, committing_last
+
+
+BUGS = {
+    "offsets-first": commit_offsets_first,
+    "no-compare-and-set": skip_compare_and_set,
+    "leave-redis-first": leave_redis_first,
+}
 
 if __name__ == "__main__":
-    lay_traps(Path(sys.argv[1]))
-    shorten_waits()
+    lay_traps(folder := Path(sys.argv[1]))
+    shorten_waits(folder)
     log_long_batches()
+    log_moves()
+    log_fresh_starts()
     for bug in sys.argv[2:]:
         BUGS[bug]()
     sys.argv[1:] = ["worker"]

@@ -4,10 +4,12 @@ import random
 from typing import NamedTuple
 
 from tests.faults.archive_faults import ARCHIVE_FAULTS, RETENTION_FAULTS
+from tests.faults.cold_faults import COLD_FAULTS
 from tests.faults.faults import FAULTS, NEED_THE_WHOLE_TOPIC, NEEDS_A_BACKLOG, SHORTEN_THE_TOPIC
 from tests.faults.upgrade_faults import UPGRADE_FAULTS
 
-ALL_FAULTS = {name: fault for name, (fault, _) in (FAULTS | ARCHIVE_FAULTS).items()} | RETENTION_FAULTS | UPGRADE_FAULTS
+_DEALT = FAULTS | ARCHIVE_FAULTS | COLD_FAULTS
+ALL_FAULTS = {name: fault for name, (fault, _) in _DEALT.items()} | RETENTION_FAULTS | UPGRADE_FAULTS
 BACKLOG_EVENTS = 16_000
 LEAST_FAULTS, LEAST_EVENTS = 200, 1_000_000
 _OLD_SHARE = 0.1
@@ -51,7 +53,7 @@ def full(seed):
     rng = random.Random(seed)
     hands = _deal(FAULTS, EPOCHS, rng)
     archived = [hand for hand, setup in zip(hands, _SETUPS, strict=True) if setup.archive]
-    for hand, more in zip(archived, _deal(ARCHIVE_FAULTS, len(archived), rng), strict=True):
+    for hand, more in zip(archived, _deal(ARCHIVE_FAULTS | COLD_FAULTS, len(archived), rng), strict=True):
         hand += more
     return [
         Epoch(f"{seed}.{number}", 63_000, _arrange(hand, setup, rng), setup)
@@ -108,5 +110,7 @@ def quick(seed):
 
 
 def planted(seed, bug):
+    if bug == "leave-redis-first":
+        return [Epoch(f"{seed}.1", 1_500, [Strike("worker killed as runs have left Redis")], _ARCHIVE, bug)]
     names = ["reply lost after an offset"] + ["worker killed before a commit"] * 2 * (bug == "offsets-first")
     return [Epoch(f"{seed}.1", 4_000, [Strike(name) for name in names], _PLAIN, bug)]

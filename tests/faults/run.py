@@ -28,8 +28,8 @@ _VERDICT_SECONDS = 900
 class Run:
     def __init__(self):
         self.began = time.monotonic()
-        self.landed, self.anomalies = Counter(), Counter()
-        self.events = self.backlogs = self.long_batches = 0
+        self.landed, self.done, self.anomalies = Counter(), Counter(), Counter()
+        self.events = 0
 
     def say(self, line):
         print(f"{time.monotonic() - self.began:5.0f} s  {line}", flush=True)
@@ -58,19 +58,18 @@ class Run:
         if servers.postgres and not servers.postgres.disk:
             self.say("  No small disk can be mounted here, so a read-only database stands in for a full one")
         try:
-            evidence, landed, long_batches = play(epoch, material, servers, lambda line: self.say(f"  {line}"))
+            evidence, landed, done = play(epoch, material, servers, lambda line: self.say(f"  {line}"))
         except Anomaly as anomaly:
             self._name(epoch, [anomaly.args])
             return None
         self.landed += landed
-        self.long_batches += long_batches
-        self.backlogs += sum(strike.in_backlog for strike in epoch.strikes)
+        self.done.update(done)
         return evidence
 
     def _conclude(self, verifying, kafka):
         if verifying is None:
             return
-        epoch, (settings, histories, _, old, _), verdict, own = verifying
+        epoch, (settings, histories, _, old, *_), verdict, own = verifying
         self._name(epoch, verdict.result(_VERDICT_SECONDS))
         self.events += len({payload for history in [old, *histories] for payload in history})
         own.close()
@@ -92,10 +91,11 @@ class Run:
         print("\nFaults that took effect:")
         for name in filter(self.landed.get, plans.ALL_FAULTS):
             print(f"{self.landed[name]:6}  {name}")
+        done = ", ".join(f"{what}: {count:,}" for what, count in self.done.items())
         named = ", ".join(f"{name} ({count:,})" for name, count in self.anomalies.items())
         print(
             f"\n{self.landed.total()} faults over {self.events:,} distinct events in "
-            f"{time.monotonic() - self.began:.0f} s; backlogs: {self.backlogs}, long batches: {self.long_batches}\n"
+            f"{time.monotonic() - self.began:.0f} s; {done}\n"
             f"Anomalies: {named or 'none'}"
         )
 

@@ -28,6 +28,7 @@ def start_servers(stack, kafka, setup):
         redis_url=redis.url,
         redis_prefix=name,
         archive_url=postgres and postgres.url,
+        archive_after="1s",
         retention=retention() if setup.retention else None,
         kafka_bootstrap_servers=kafka.address,
         group_id=name,

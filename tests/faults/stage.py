@@ -18,7 +18,7 @@ from runfold.kafka.topics import ensure_topics
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog
 from runfold.storage.archive import open_archive, topics
-from runfold.storage.redis import feed, offsets, relay
+from runfold.storage.redis import feed, offsets, relay, waiting
 from runfold.storage.redis.store import Store
 from tests.faults.proxy import Proxy
 from tests.faults.traffic import QUIET, Traffic
@@ -61,6 +61,8 @@ class Stage:
         """The trickle dwindles as it nears this many unsent events, which are for later faults."""
         self.feed_cuts = []
         """The sequence number that the feed went back to, each time that Redis lost its tail."""
+        self.tiers_taken = 0
+        """How often a fault has left Redis with a cold tier that the archive no longer has."""
         self.has_snapshot = self.has_lost_records = False
 
     def run(self, *arguments, settings=None):
@@ -208,7 +210,7 @@ class Stage:
 
         def nothing_waits():
             overdue = "ZCOUNT", engine_keys.DEADLINES, "-inf", str(wall_clock.now())
-            return not any((*backlog(self.store), *self.store.read(overdue)))
+            return not any((waiting.count(self.store), *backlog(self.store), *self.store.read(overdue)))
 
         self.catch_up(trickle=False)
         self.archive_all(trickle=False)

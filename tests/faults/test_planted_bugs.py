@@ -26,7 +26,11 @@ def names(anomalies):
 
 @pytest.mark.parametrize(
     ("bug", "named"),
-    [("offsets-first", {"lost event"}), ("no-compare-and-set", {"lost event", "run going backwards"})],
+    [
+        ("offsets-first", {"lost event"}),
+        ("no-compare-and-set", {"lost event", "run going backwards"}),
+        ("leave-redis-first", {"runs in neither Redis nor the archive"}),
+    ],
 )
 def test_a_planted_bug_is_caught_and_named(kafka, bug, named):
     [epoch], broker = plans.planted(1, bug), SimpleNamespace(address=kafka)

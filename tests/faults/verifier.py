@@ -25,6 +25,7 @@ from runfold.settings import Settings
 from runfold.storage.redis import feed, generations, rejects
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.store import Store
+from tests.faults.launcher import AFRESH_AT
 from tests.faults.traffic import QUIET
 from tests.faults.undisturbed import finish_retention, retained_views, upgraded_views
 from tests.oracle import compare, expected
@@ -44,6 +45,8 @@ class Evidence(NamedTuple):
     old: list[bytes] = []  # noqa: RUF012
     """Events that were all folded before retention could reach their runs."""
     began_on_format_1: bool = False
+    lost_tiers: int = 0
+    """How often Redis found, with no fault to excuse it, that the archive lacks what had been moved there."""
 
 
 def verify(evidence):
@@ -64,7 +67,11 @@ def verify(evidence):
         announced = [line for _, line in feed.read(store, feed.START, 10_000_000).changes]
         # An upgrade announces nothing, though it may change a view.
         followed = [line for line in lines if not inherited or _key_of_line(line) not in inherited]
-        anomalies = feed_anomalies(announced, followed, statements, unjudged=inherited)
+        afresh_at = feed.sequence_of(store.meta(AFRESH_AT) or feed.START)
+        told = [line for line in announced if feed.sequence_of(json.loads(line)["id"]) > afresh_at]
+        anomalies = feed_anomalies(told, followed, statements, unjudged=inherited)
+        if evidence.lost_tiers > 0:
+            anomalies.append(("runs in neither Redis nor the archive", "the store had to be filled afresh"))
         anomalies += topic_anomalies(announced, _messages(settings), evidence.feed_cut)
         if refused := [
             one for one in rejects.newest(store, rejects.KEPT) if one.origin.startswith(settings.events_topic)

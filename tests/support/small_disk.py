@@ -2,11 +2,13 @@
 
 import errno
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+_PIECE_BYTES = 4 << 20
 _MOUNT = 'mount -t tmpfs -o size="$1"m tmpfs "$0" && echo mounted && exec cat'
 
 
@@ -40,12 +42,12 @@ class SmallDisk:
         """Give what takes any room that has come free since."""
 
         def top_up():
-            disk = os.fstatvfs(ballast.fileno())
-            try:
-                os.posix_fallocate(ballast.fileno(), ballast.seek(0, os.SEEK_END), disk.f_bavail * disk.f_frsize or 1)
-            except OSError as error:
-                if error.errno != errno.ENOSPC:
-                    raise
+            while free := shutil.disk_usage(self.path).free:
+                try:  # A piece at a time, since another writer may take a block meanwhile.
+                    os.posix_fallocate(ballast.fileno(), ballast.seek(0, os.SEEK_END), min(free, _PIECE_BYTES))
+                except OSError as error:
+                    if error.errno != errno.ENOSPC:
+                        raise
 
         with (self.path / "ballast").open("wb") as ballast:
             try:

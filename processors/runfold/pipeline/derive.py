@@ -16,6 +16,7 @@ from runfold.errors import RunfoldError, Unavailable
 from runfold.features.registry import FEATURES
 from runfold.names import split
 from runfold.pipeline import wall_clock
+from runfold.storage.redis import waiting
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import fetch
@@ -41,10 +42,19 @@ class Backlog(NamedTuple):
 
 
 def backlog(store: Store) -> Backlog:
-    *waiting, set_aside = store.read(
+    *dirty, set_aside = store.read(
         *(("SCARD", name) for name in ("dirty", "pass", "later", "claimed")), ("ZCARD", "suspects"), ("ZCARD", "aside")
     )
-    return Backlog(sum(waiting), set_aside)
+    return Backlog(sum(dirty), set_aside)
+
+
+def derived_up_to(store: Store) -> int | None:
+    """A time such that the statuses take in every event published before it. None if no such time is known."""
+    now = wall_clock.now()
+    if not (waiting.count(store) or backlog(store).dirty_keys):
+        return now
+    [derived_to] = store.read(("HGET", "rounds", "derived_to"))
+    return int(derived_to) if derived_to else None
 
 
 class Trouble(NamedTuple):

@@ -7,11 +7,12 @@ from runfold.errors import NotFound
 from runfold.operations.queries import Queries
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
+from runfold.pipeline.fold import fold
 from runfold.storage.redis import feed
 from runfold.storage.redis.store import Store
 from runfold.storage.retention.expiry import expire_page, sweep
 from tests.oracle import AT, POLICIES, history
-from tests.support.folding import deliver, run_event, under
+from tests.support.folding import deliver, incoming, run_event, under
 
 
 def expire_all(store):
@@ -61,11 +62,21 @@ def test_a_late_event_does_not_bring_an_expired_run_back(store):
         Queries(store).run("t0")
 
 
+def test_a_run_does_not_expire_before_the_views_that_cite_it_are_derived(store, settings):
+    """As when Redis has just been filled from the archive."""
+    fold(store, incoming(run_event(f"r{number}", "FAIL", number) for number in range(3)))
+    with Store.open(settings.model_copy(update={"retention": timedelta(days=1)})) as limited:
+        while sweep(limited):
+            pass
+    settle(store)
+    assert len(Queries(store).runs().items) == 3
+
+
 def test_nothing_expires_by_default_and_only_older_runs_with_retention(store, settings):
     deliver(store, *days(10))
     assert not sweep(store)
     assert len(Queries(store).runs().items) == 20
     with Store.open(settings.model_copy(update={"retention": timedelta(days=5.5)})) as limited:
         while sweep(limited):
-            pass
+            settle(limited)
     assert {run.id for run in Queries(store).runs().items} == {f"{kind}{day}" for kind in "wt" for day in range(5, 10)}

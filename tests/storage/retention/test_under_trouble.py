@@ -48,7 +48,7 @@ def test_a_run_that_changes_as_it_expires_keeps_all_that_it_had(store, monkeypat
     send = Commit.send
 
     def after_new_events(commit, *arguments):
-        if any(table.name == "run" for table, _ in commit._keys):
+        if any(table.name == "run" for table, _ in commit.keys):
             monkeypatch.undo()
             now = datetime.now(UTC) + timedelta(minutes=1)
             deliver(store, run_event("r0", "OTHER", now), run_event("s0", "OTHER", now, "stream", job_facets=STREAM))

@@ -9,6 +9,7 @@ from runfold.features.runs.facts import EXPIRED, RunFact
 from runfold.features.runs.family import load_runs
 from runfold.features.runs.table import RUNS
 from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import derived_up_to
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import decoder, fetch_stored, reader
@@ -36,12 +37,13 @@ def sweep(store: Store) -> bool:
     """Take one step of a pass over the old runs, if one is due. Return whether the pass goes on."""
     retention = store.settings.retention
     lease, position = Lease(store, "retention", _STEP_LEASE_MS), store.key("retention-position")
-    if retention is None or not lease.take():
+    # Statuses say which runs are still cited, and a Redis that was just filled has few of them.
+    if retention is None or (derived_to := derived_up_to(store)) is None or not lease.take():
         return False
     with lease.renewing():
         resume = store.command("GET", position)
         below = None if resume is None else json.decode(resume, type=Place)
-        below = expire_page(store, wall_clock.now() - retention // MICROSECOND, below)
+        below = expire_page(store, min(wall_clock.now() - retention // MICROSECOND, derived_to), below)
     if below is None:
         store.write(("DEL", position))
         lease.give_up(free_after_ms=min(max(int(retention.total_seconds() * 100), 1_000), _LONGEST_REST_MS))

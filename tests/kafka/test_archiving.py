@@ -75,6 +75,22 @@ def test_folding_goes_on_while_the_database_is_away_and_what_expires_meanwhile_i
     assert [problem[:9] for problem in status.problems] == ["2 records"]
 
 
+def test_a_database_that_answers_but_refuses_writes_is_a_problem_at_once(deployment, postgres):
+    deployment.worker()
+    deployment.produce([run_event("a")])
+    archived(deployment)
+
+    def problems():
+        return [problem for problem in deployment.status().problems if "to be archived" in problem]
+
+    with postgres.read_only():
+        deployment.produce([run_event("b")])
+        [problem] = eventually(problems, interval=0.2)
+    assert problem.startswith("1 records wait") and "read-only" in problem
+    assert run_ids(archived(deployment)) == ["a", "b"]
+    assert problems() == []
+
+
 def test_an_archive_that_has_gone_back_is_filled_again(deployment):
     deployment.worker()
     deployment.produce([run_event(name) for name in "ab"], partition=0)

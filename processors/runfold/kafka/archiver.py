@@ -7,9 +7,11 @@ a repeat adds nothing, and a position advances only over a batch that starts at 
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from confluent_kafka import Consumer, KafkaError, TopicPartition
 
+from runfold.errors import Unavailable
 from runfold.kafka.cluster import Cluster, Topic
 from runfold.kafka.config import consumer_config, create
 from runfold.kafka.reader import timestamp_of
@@ -18,7 +20,7 @@ from runfold.pipeline.background import Background
 from runfold.pipeline.batch import Incoming, accepted_of
 from runfold.storage.archive import events, facts, topics
 from runfold.storage.archive.database import Database
-from runfold.storage.redis import offsets
+from runfold.storage.redis import offsets, troubles
 from runfold.storage.redis.offsets import GapRecord
 from runfold.storage.redis.store import Store
 
@@ -50,6 +52,21 @@ class Archiver(Background):
             self._let_go()
 
     def _turn(self) -> float:
+        """A database that is full or read-only still answers `status`, so only this can tell what is wrong."""
+        try:
+            rest = self._archive()
+        except Unavailable as error:
+            self._note(str(error))
+            raise
+        if self.outage.cause:
+            self._note(None)
+        return rest
+
+    def _note(self, cause: str | None) -> None:
+        with suppress(Unavailable):
+            troubles.note_trouble(self._store, "archiving", cause)
+
+    def _archive(self) -> float:
         if not self._has_started:
             topics.note_start(self._database)
             self._has_started = True

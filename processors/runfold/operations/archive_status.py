@@ -8,7 +8,7 @@ from runfold.operations.refill import source_of
 from runfold.pipeline import wall_clock
 from runfold.storage.archive import attachment, events, facts, open_archive, topics
 from runfold.storage.archive.database import Database
-from runfold.storage.redis import offsets, relay
+from runfold.storage.redis import offsets, relay, troubles
 from runfold.storage.redis.store import Store
 from runfold.times import DAY, SECOND, moment
 
@@ -33,7 +33,7 @@ def archive_status(
                 Gap(topic=g.topic, partition=g.partition, start=g.start, end=g.end, at=moment(g.at)) for g in gaps
             ]
             if topic_id is not None:
-                problems += _read_lag(found, database, topic_id, partitions)
+                problems += _read_lag(store, found, database, topic_id, partitions)
             if topic_id is not None or not (settings.kafka_bootstrap_servers or relay.has_workers(store)):
                 problems += _unfilled(store, database, topic_id or "", partitions)
             found.reachable = True
@@ -61,7 +61,7 @@ def _unfilled(store: Store, database: Database, topic_id: str, partitions: list[
 
 
 def _read_lag(
-    found: ArchiveStatus, database: Database, topic_id: str, partitions: list[PartitionStatus]
+    store: Store, found: ArchiveStatus, database: Database, topic_id: str, partitions: list[PartitionStatus]
 ) -> Iterator[str]:
     saved, now = topics.positions(database, topic_id), wall_clock.now()
     lags = {one.partition: max(0, one.end - max(one.start, saved.get(one.partition, 0))) for one in partitions}
@@ -75,7 +75,9 @@ def _read_lag(
             "publish them again, and raise the topic's retention"
         )
     attended = topics.attended_at(database, topic_id, list(lags))
-    if waiting := sum(lag for partition, lag in lags.items() if attended[partition] < now - _STALLED_FOR):
+    if found.lag and (cause := troubles.trouble(store, "archiving")):
+        yield f"{found.lag:,} records wait to be archived. {cause}"
+    elif waiting := sum(lag for partition, lag in lags.items() if attended[partition] < now - _STALLED_FOR):
         yield (
             f"{waiting:,} records wait to be archived, and no worker is archiving them: "
             "give every worker this archive, and see their logs"

@@ -7,7 +7,7 @@ from runfold.errors import Denied, RunfoldError, Unavailable
 from runfold.pipeline.background import Background, Outage
 from runfold.storage.archive import archive_of
 from runfold.storage.archive.control import ControlTable
-from runfold.storage.redis import control, subscribers
+from runfold.storage.redis import control, subscribers, troubles
 from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
@@ -58,9 +58,9 @@ class Reconciler(Background):
         try:
             control.reconcile(self._store, self._copy)
         except RunfoldError as error:
-            control.note_trouble(self._store, str(error))
+            troubles.note_trouble(self._store, "control", str(error))
             self._copying.report(error)
             return _DENIED_SECONDS if isinstance(error, Denied) else _CHECK_SECONDS
-        control.note_trouble(self._store, None)
+        troubles.note_trouble(self._store, "control", None)
         self._copying.clear()
         return _CHECK_SECONDS

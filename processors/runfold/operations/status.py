@@ -28,7 +28,7 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, trouble
 from runfold.storage.ageing.passes import ageing
 from runfold.storage.cold.rows import ArchiveAway, TierLost
-from runfold.storage.redis import control, feed, offsets, rejects, relay, subscribers, waiting
+from runfold.storage.redis import feed, offsets, rejects, relay, subscribers, troubles, waiting
 from runfold.storage.redis.connection import describe, server_info, translated_errors
 from runfold.storage.redis.reads import fetch, reader, tier_of
 from runfold.storage.redis.store import FORMAT, Store
@@ -152,7 +152,7 @@ def _kafka_status(store: Store, problems: list[str]) -> tuple[KafkaStatus, str |
         kafka.partitions, topic_id = _partitions(store, cluster, topic), topic.id
         kafka.lag = sum(partition.lag for partition in kafka.partitions)
         kafka.members = _members(cluster)
-        if cause := control.trouble(store):
+        if cause := troubles.trouble(store, "control"):
             problems.append(f"Policies and subscribers' names would not outlast a loss of Redis: {cause}")
     except Unavailable as error:
         problems.append(str(error))

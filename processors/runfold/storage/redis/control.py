@@ -10,7 +10,6 @@ from runfold.storage.redis.store import SavedPolicies, Store
 # Each version has its own key, so a slow writer of an old one cannot replace a newer.
 _POLICIES = re.compile(r"policies/(\d{1,16})", re.ASCII)
 _SUBSCRIBER = "subscriber/"
-_TROUBLE_SECONDS = 60
 
 Edits = dict[str, str | None]
 """None deletes a key."""
@@ -47,16 +46,3 @@ def _reconcile_policies(store: Store, stored: SavedPolicies | None, records: Map
     if keys and stored != (records[keys[newest]], newest):
         store.save_policies(records[keys[newest]], newest)
     return {key: None for version, key in keys.items() if version < newest}
-
-
-def trouble(store: Store) -> str | None:
-    """Why the copy is not being kept."""
-    cause: bytes | None = store.command("GET", store.key("control-trouble"))
-    return None if cause is None else cause.decode()
-
-
-def note_trouble(store: Store, cause: str | None) -> None:
-    if cause is not None:
-        store.write(("SET", store.key("control-trouble"), cause, "EX", _TROUBLE_SECONDS))
-    elif trouble(store) is not None:
-        store.write(("DEL", store.key("control-trouble")))

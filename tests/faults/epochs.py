@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 
 from runfold.features.runs.table import RUNS
 from runfold.operations.control import copy_now
@@ -13,7 +14,7 @@ from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import tier_of
 from tests.faults.faults import NEEDS_A_BACKLOG
 from tests.faults.launcher import LONG_BATCH_FOLDED, RUN_LEFT, RUN_RETURNED, STARTED_AFRESH, UPGRADE_HELD
-from tests.faults.plans import ALL_FAULTS, BACKLOG_EVENTS
+from tests.faults.plans import ALL_FAULTS
 from tests.faults.stage import WORKERS, Anomaly, Stage
 from tests.faults.upgrade_faults import UPGRADE_FAULTS
 from tests.faults.verifier import Evidence
@@ -30,7 +31,7 @@ def play(epoch, material, servers, report=lambda line: None):
     with ExitStack() as stack:
         stage = Stage(stack, servers, material.histories, epoch.seed, epoch.bug)
         backlogs = sum(strike.in_backlog for strike in epoch.strikes)
-        share = (stage.reserve - backlogs * BACKLOG_EVENTS) // (len(epoch.strikes) + 1)
+        share = (stage.reserve - backlogs * epoch.backlog_events) // (len(epoch.strikes) + 1)
 
         def deal(strike, prepare):
             began = time.monotonic()
@@ -51,7 +52,7 @@ def play(epoch, material, servers, report=lambda line: None):
         (stage.folder / UPGRADE_HELD).unlink(missing_ok=True)
         _open_for_business(stage, material.old)
         for strike in epoch.strikes[len(early) :]:
-            deal(strike, _prepare)
+            deal(strike, partial(_prepare, backlog_events=epoch.backlog_events))
 
         stage.traffic.send(len(stage.traffic.unsent))
         stage.traffic.publish(material.old[-_LATE_REPEATS:])
@@ -102,16 +103,16 @@ def _open_for_business(stage, old_events):
             stage.settle()
 
 
-def _prepare(stage, strike):
+def _prepare(stage, strike, backlog_events):
     """The last fault need not be over: it is enough that some worker folds again."""
     stage.make_progress()
     stage.until("the lag falls", lambda: stage.lag() < _LARGEST_TRICKLE_LAG)
     if not strike.in_backlog:
         stage.get_busy()
         return
-    stage.reserve -= BACKLOG_EVENTS
+    stage.reserve -= backlog_events
     with stage.frozen():
-        stage.traffic.send(BACKLOG_EVENTS, hot_partition=stage.random.randrange(stage.topic.partitions))
+        stage.traffic.send(backlog_events, hot_partition=stage.random.randrange(stage.topic.partitions))
         stage.traffic.flush()
     if strike.fault != NEEDS_A_BACKLOG:
         stage.hold(stage.random.uniform(0, 0.4))

@@ -10,8 +10,8 @@ from tests.faults.upgrade_faults import UPGRADE_FAULTS
 
 _DEALT = FAULTS | ARCHIVE_FAULTS | COLD_FAULTS
 ALL_FAULTS = {name: fault for name, (fault, _) in _DEALT.items()} | RETENTION_FAULTS | UPGRADE_FAULTS
-BACKLOG_EVENTS = 16_000
-LEAST_FAULTS, LEAST_EVENTS = 200, 1_000_000
+LEAST_FAULTS = 200
+EVENTS, LONG_EVENTS = 300_000, 1_000_000
 _OLD_SHARE = 0.1
 
 
@@ -38,6 +38,10 @@ class Epoch(NamedTuple):
     bug: str | None = None
 
     @property
+    def backlog_events(self):
+        return self.events // 4
+
+    @property
     def order(self):
         """What to `generate`."""
         return self.seed, self.events, int(self.events * _OLD_SHARE) * self.setup.retention
@@ -45,18 +49,19 @@ class Epoch(NamedTuple):
 
 _PLAIN, _ARCHIVE = Setup(), Setup(archive=True)
 _RETENTION, _UPGRADE = _ARCHIVE._replace(retention=True), _ARCHIVE._replace(upgrade=True)
-_SETUPS = [_PLAIN, _ARCHIVE, _PLAIN, _RETENTION, _PLAIN, _ARCHIVE, _PLAIN, _UPGRADE] * 2
+_SETUPS = [_PLAIN, _ARCHIVE, _RETENTION, _PLAIN, _ARCHIVE, _UPGRADE] * 2
 EPOCHS = len(_SETUPS)
 
 
-def full(seed):
+def full(seed, events):
+    each = events // EPOCHS + 200  # Some expire unread.
     rng = random.Random(seed)
     hands = _deal(FAULTS, EPOCHS, rng)
     archived = [hand for hand, setup in zip(hands, _SETUPS, strict=True) if setup.archive]
     for hand, more in zip(archived, _deal(ARCHIVE_FAULTS | COLD_FAULTS, len(archived), rng), strict=True):
         hand += more
     return [
-        Epoch(f"{seed}.{number}", 63_000, _arrange(hand, setup, rng), setup)
+        Epoch(f"{seed}.{number}", each, _arrange(hand, setup, rng), setup)
         for number, (hand, setup) in enumerate(zip(hands, _SETUPS, strict=True), 1)
     ]
 
@@ -85,6 +90,7 @@ def quick(seed):
         "upgrader killed while it moves facts",
         "worker killed before expired runs' events are deleted",
         "rebuild under load",
+        "worker killed before runs leave Redis",
         "database killed",
         "topic expired and Redis wiped",
         "reply lost after a commit",
@@ -93,20 +99,21 @@ def quick(seed):
         "database frozen",
         "worker frozen before a commit",
         "Redis full",
+        "reply lost after a move",
         "partitions added",
         "relay's holder killed",
         "database full",
         "Redis restored while busy",
+        "worker killed in a derivation round",
         NEEDS_A_BACKLOG,
         "reply lost after an offset",
         "Redis restarted",
-        "worker killed in a derivation round",
+        "Kafka restarted",
         "unread records expired",
-        "worker left",
         "topic made again",
     ]
     strikes = [Strike(name, name == NEEDS_A_BACKLOG) for name in names]
-    return [Epoch(f"{seed}.1", 28_000, strikes, Setup(archive=True, retention=True, upgrade=True))]
+    return [Epoch(f"{seed}.1", 14_000, strikes, Setup(archive=True, retention=True, upgrade=True))]
 
 
 def planted(seed, bug):

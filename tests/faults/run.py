@@ -99,9 +99,9 @@ class Run:
             f"Anomalies: {named or 'none'}"
         )
 
-    def shortfalls(self):
+    def shortfalls(self, events):
         wanted = {f"{plans.LEAST_FAULTS} faults": self.landed.total() >= plans.LEAST_FAULTS}
-        wanted[f"{plans.LEAST_EVENTS:,} events"] = self.events >= plans.LEAST_EVENTS
+        wanted[f"{events:,} events"] = self.events >= events
         wanted |= {name: self.landed[name] for name in plans.ALL_FAULTS}
         return [what for what, met in wanted.items() if not met]
 
@@ -125,6 +125,7 @@ def main():
     length.add_argument("--quick", action="store_true", help="one short epoch")
     length.add_argument("--plant", choices=BUGS, help="give the workers a bug, which must be found")
     length.add_argument("--epoch", type=int, choices=range(1, plans.EPOCHS + 1), metavar="N", help="only this epoch")
+    parser.add_argument("--long", action="store_true", help=f"{plans.LONG_EVENTS:,} events, not {plans.EVENTS:,}")
     parser.add_argument("--seed", type=int, help="default: 1 for a short run, else any")
     options = parser.parse_args()
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -134,17 +135,18 @@ def main():
 
     is_short = options.quick or options.plant
     seed = options.seed if options.seed is not None else 1 if is_short else secrets.randbelow(1_000_000)
+    events = plans.LONG_EVENTS if options.long else plans.EVENTS
     if is_short:
         epochs = plans.planted(seed, options.plant) if options.plant else plans.quick(seed)
     else:
-        epochs = [plans.full(seed)[options.epoch - 1]] if options.epoch else plans.full(seed)
+        epochs = [plans.full(seed, events)[options.epoch - 1]] if options.epoch else plans.full(seed, events)
     print(f"Seed {seed}" + ("" if is_short else f". To repeat epoch {seed}.N: --seed {seed} --epoch N"), flush=True)
     run = Run()
     run.play_all(epochs)
     run.summarise()
     if run.anomalies:
         sys.exit(1)
-    if len(epochs) > 1 and (shortfalls := run.shortfalls()):
+    if len(epochs) > 1 and (shortfalls := run.shortfalls(events)):
         sys.exit(f"The run fell short of: {', '.join(shortfalls)}")
 
 

@@ -4,6 +4,8 @@ import json
 import subprocess
 import uuid
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from itertools import chain
@@ -42,7 +44,7 @@ class Evidence(NamedTuple):
     """All that was published, but for what expired unread."""
     feed_cut: int | None
     """The lowest sequence number that the feed went back to, if Redis ever lost its tail."""
-    old: list[bytes] = []  # noqa: RUF012
+    old: Sequence[bytes] = ()
     """Events that were all folded before retention could reach their runs."""
     began_on_format_1: bool = False
     lost_tiers: int = 0
@@ -51,39 +53,52 @@ class Evidence(NamedTuple):
 
 def verify(evidence):
     """Every anomaly, as a name and the details."""
-    settings, now, views, statements = evidence.settings, datetime.now(UTC), {}, set()
+    settings, now = evidence.settings, datetime.now(UTC)
+    with Store.open(settings) as store, ThreadPoolExecutor(1) as beside:
+        if evidence.old:
+            finish_retention(store)
+        export = beside.submit(_export, settings, now)
+        due = _work_out(evidence, now)
+        anomalies = archive_anomalies(due.events, _output(settings, "events")) if settings.archive_url else []
+        if evidence.lost_tiers > 0:
+            anomalies.append(("runs in neither Redis nor the archive", "the store had to be filled afresh"))
+        if count := sum(one.origin.startswith(settings.events_topic) for one in rejects.newest(store, rejects.KEPT)):
+            anomalies.append(("lost event", f"{count} valid events were rejected"))
+
+        announced = [line for _, line in feed.read(store, feed.START, 10_000_000).changes]
+        anomalies += topic_anomalies(announced, _messages(settings), evidence.feed_cut)
+        afresh_at = feed.sequence_of(store.meta(AFRESH_AT) or feed.START)
+        told = [line for line in announced if feed.sequence_of(json.loads(line)["id"]) > afresh_at]
+        followed = [line for line in export.result() if not due.upgraded or _key_of_line(line) not in due.upgraded]
+        anomalies += feed_anomalies(told, followed, due.statements, unjudged=due.upgraded)
+
+        if problems := compare(export.result(), due.views):
+            _derive_everything_again(store)
+            anomalies += view_anomalies(problems, lasting=set(compare(_export(settings, now), due.views)))
+    return anomalies
+
+
+class _Due(NamedTuple):
+    views: dict
+    events: list[bytes]
+    statements: set[str]
+    upgraded: set[tuple]
+    """The keys of the views that format 1 left. An upgrade announces nothing, though it may change them."""
+
+
+def _work_out(evidence, now):
+    views = upgraded_views(now) if evidence.began_on_format_1 else {}
+    due = _Due(views, list(chain(*evidence.histories)), set(), set(views))
     for history in evidence.histories:
         events = list(map(json.loads, history))
         views |= expected(events, now)
-        statements |= statement_runs(events)
-    inherited = upgraded_views(now) if evidence.began_on_format_1 else {}
-    retained, expired = retained_views(evidence.old, settings.retention, now) if evidence.old else ({}, set())
-    views |= inherited | retained
-    statements |= statement_runs(list(map(json.loads, evidence.old)))
-    with Store.open(settings) as store:
-        if evidence.old:
-            finish_retention(store)
-        lines = _export(settings, now)
-        announced = [line for _, line in feed.read(store, feed.START, 10_000_000).changes]
-        # An upgrade announces nothing, though it may change a view.
-        followed = [line for line in lines if not inherited or _key_of_line(line) not in inherited]
-        afresh_at = feed.sequence_of(store.meta(AFRESH_AT) or feed.START)
-        told = [line for line in announced if feed.sequence_of(json.loads(line)["id"]) > afresh_at]
-        anomalies = feed_anomalies(told, followed, statements, unjudged=inherited)
-        if evidence.lost_tiers > 0:
-            anomalies.append(("runs in neither Redis nor the archive", "the store had to be filled afresh"))
-        anomalies += topic_anomalies(announced, _messages(settings), evidence.feed_cut)
-        if refused := [
-            one for one in rejects.newest(store, rejects.KEPT) if one.origin.startswith(settings.events_topic)
-        ]:
-            anomalies.append(("lost event", f"{len(refused)} valid events were rejected"))
-        if settings.archive_url:
-            kept = [payload for payload in evidence.old if read_all([json.loads(payload)])[0].run_id not in expired]
-            anomalies += archive_anomalies(chain(kept, *evidence.histories), _output(settings, "events"))
-        if problems := compare(lines, views):
-            _derive_everything_again(store)
-            anomalies += view_anomalies(problems, lasting=set(compare(_export(settings, now), views)))
-    return anomalies
+        due.statements.update(statement_runs(events))
+    if old := {payload: json.loads(payload) for payload in evidence.old}:
+        retained, expired = retained_views(evidence.old, evidence.settings.retention, now)
+        views |= retained
+        due.statements.update(statement_runs(list(old.values())))
+        due.events.extend(payload for payload, event in old.items() if read_all([event])[0].run_id not in expired)
+    return due
 
 
 def archive_anomalies(published, archived):

@@ -2,10 +2,15 @@
 
 from datetime import timedelta
 
+import psycopg
 import pytest
 from pydantic import SecretStr
 
 from runfold.errors import Unavailable
+from runfold.features.inventories.facts import PARTS, Part
+from runfold.features.jobs.status import JOB_STATUS
+from runfold.interfaces.http.backend import Backend
+from runfold.names import join
 from runfold.operations.cold_tier import recover
 from runfold.operations.queries import Queries
 from runfold.operations.rebuild import rebuild
@@ -15,11 +20,12 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import derive
 from runfold.pipeline.fold import fold
 from runfold.settings import Settings
-from runfold.storage.ageing.passes import age, age_if_due
-from runfold.storage.archive import open_archive
+from runfold.storage.ageing.passes import age, age_if_due, make_room
+from runfold.storage.archive import attachment, open_archive
 from runfold.storage.cold import rows
 from runfold.storage.cold.rows import TierLost
-from runfold.storage.redis import committing
+from runfold.storage.redis import commits, committing
+from runfold.storage.redis.generations import scan
 from runfold.storage.redis.store import Store
 from runfold.times import DAY, moment
 from tests.operations.test_refill import export, go_back_to, publish, snapshot
@@ -172,3 +178,150 @@ def test_the_wrong_archive_is_refused_until_older_runs_are_given_up(own_servers)
         assert set(states(store)) == {"old", "recent"}
         rebuild(mistaken, lambda done, total: None, forget_older_runs=True)
         assert set(states(mistaken)) == {"recent"}
+
+
+def let_days_pass(store):
+    with open_archive(store.settings) as database, database.reading() as session:
+        session.run("UPDATE cold_tiers SET used_at = 0")
+
+
+def test_a_rebuild_spares_the_tier_of_a_store_that_lay_idle(store, monkeypatch):
+    age_all(store, run_event("a", "COMPLETE", 0), run_event("b", "COMPLETE", 1))
+    let_days_pass(store)
+    monkeypatch.setattr("runfold.storage.ageing.passes._GROWTH", 0)
+    monkeypatch.setattr("runfold.storage.archive.events._PAGE_EVENTS", 1)
+    rebuild(store, lambda done, total: None)
+    assert set(states(store)) == {"a", "b"}
+
+
+def test_a_redis_that_goes_back_to_before_an_old_rebuild_heals(store):
+    age_all(store, run_event("a", "COMPLETE", 0))
+    saved = snapshot(store)
+    rebuild(store, lambda done, total: None)
+    let_days_pass(store)
+    age_all(store, run_event("b", "COMPLETE", 1))
+    go_back_to(store, saved)
+    heal(store)
+    assert set(states(store)) == {"a", "b"}
+
+
+def test_a_redis_that_filled_while_the_database_was_away_recovers(own_servers):
+    store, postgres = own_servers
+    age_all(store, run_event("old", "COMPLETE", 1))
+    postgres.stop()
+    fold(store, incoming([run_event("old", "FAIL", 2)]))
+    store.command("CONFIG", "SET", "maxmemory", 1)
+    postgres.start()
+    recover(store)
+    assert states(store) == {"old": "FAILED"}
+
+
+@pytest.mark.parametrize("make_a_pass", [age_if_due, make_room])
+def test_a_full_redis_does_not_wait_for_the_next_pass(tmp_path, make_a_pass):
+    with Store.open(Settings(data_dir=tmp_path)) as store:
+        age_all(store, run_event("a", "COMPLETE", 0))
+        publish(store, [run_event("b", "COMPLETE", 1)])
+        make_a_pass(store)
+        assert in_redis(store) == {"b"}
+        store.command("CONFIG", "SET", "maxmemory", 1)
+        make_a_pass(store)
+        assert not in_redis(store)
+
+
+@pytest.mark.parametrize("settings", ["sqlite"], indirect=True)
+def test_a_server_with_a_broker_stays_ready_while_the_database_is_away(own_servers, kafka_settings):
+    store, postgres = own_servers
+    age_all(store, run_event("old", "COMPLETE", 0))
+    urls = store.settings.model_dump(include={"redis_url", "redis_prefix", "archive_url"})
+    postgres.stop()
+    with Backend.open(kafka_settings.model_copy(update=urls)) as backend:
+        backend.check()
+        assert backend.submit([incoming([run_event("new", "START", 1)])[0].payload]) == [None]
+
+
+def test_giving_up_older_runs_keeps_the_recent_ones_whatever_the_new_archive_holds(own_servers):
+    store, postgres = own_servers
+    with open_archive(store.settings) as database, database.reading() as session:
+        session.run("CREATE DATABASE former")
+    former = store.settings.model_copy(
+        update={"archive_url": SecretStr(postgres.url.removesuffix("postgres") + "former")}
+    )
+    with Store.open(former) as returning:
+        publish(returning, [run_event("first", "COMPLETE", 0)])
+        age_all(store, run_event("old", "COMPLETE", 1))
+        publish(store, [run_event("recent", "COMPLETE", 2)])
+        rebuild(returning, lambda done, total: None, forget_older_runs=True)
+        assert set(states(returning)) == {"first", "recent"}
+
+
+def test_an_embedded_store_can_move_to_postgresql(tmp_path, postgres_url):
+    embedded = Settings(data_dir=tmp_path, redis_prefix="moving")
+    given_url = embedded.model_copy(update={"archive_url": SecretStr(postgres_url)})
+    with Store.open(embedded) as store, Store.open(given_url) as moved:
+        age_all(store, run_event("old", "COMPLETE", 0))
+        with pytest.raises(TierLost, match="--archive-after 36500d"):
+            heal(moved)
+        store.settings = embedded.model_copy(update={"archive_after": timedelta(days=36_500)})
+        rebuild(store, lambda done, total: None)
+        age_all(moved, run_event("new", "COMPLETE", 1))
+        go_back_to(moved, {})
+        heal(moved)
+        assert set(states(moved)) == {"old", "new"}
+
+
+def test_a_failed_pass_is_not_repeated_in_vain_nor_held_against_a_store_with_no_archive(own_servers):
+    store, postgres = own_servers
+    publish(store, [run_event("old", "COMPLETE", 0)])
+    postgres.stop()
+    scans = store.client.info("commandstats")["cmdstat_hscan"]["calls"]
+    for _ in range(3):
+        with pytest.raises(Unavailable):
+            age_if_due(store)
+    assert store.client.info("commandstats")["cmdstat_hscan"]["calls"] == scans + 1
+    with Store.open(store.settings.model_copy(update={"archive_url": None})) as alone:
+        attachment.detach(alone)
+        assert status(alone).problems == []
+
+
+def test_large_records_are_scanned_a_few_at_a_time_in_both_tiers(store):
+    parts = {join(f"r{number}", "users", "1", "1"): Part(0, 1, (("id", "x" * 300_000),)) for number in range(40)}
+    committing.commit_facts(store, {PARTS: parts})
+    for _ in ("in Redis", "cold"):
+        pages = list(scan(store, PARTS))
+        assert {key for page in pages for key in page} == set(parts)
+        assert max(map(len, pages)) < 25
+        age_all(store, run_event("old", "COMPLETE", 0))
+    assert not in_redis(store, PARTS)
+
+
+def test_a_round_writes_nothing_beside_a_status_whose_return_redis_has_lost(store, monkeypatch):
+    age_all(store, run_event("r", "COMPLETE", 0, outputs=["table"]))
+    publish(store, [run_event("later", "FAIL", 1, outputs=["table"])])
+    move_in = commits.move_in
+
+    def move_in_and_go_back(*arguments):
+        monkeypatch.setattr(commits, "move_in", move_in)
+        saved, moved = snapshot(store), move_in(*arguments)
+        go_back_to(store, saved)
+        return moved
+
+    monkeypatch.setattr(commits, "move_in", move_in_and_go_back)
+    export(store)
+    assert commits.move_in is move_in
+    assert len([job for page in scan(store, JOB_STATUS) for job in page]) == 1
+
+
+def test_an_archive_that_has_lost_events_and_runs_is_not_healed_in_silence(own_servers):
+    store, postgres = own_servers
+    age_all(store, run_event("kept", "COMPLETE", 0))
+    store.cold.close()
+    with psycopg.connect(postgres.url.removesuffix("postgres") + "template1", autocommit=True) as connection:
+        connection.execute("CREATE DATABASE dump TEMPLATE postgres")
+    age_all(store, run_event("lost", "COMPLETE", 1))
+    publish(store, [run_event("recent", "COMPLETE", 2)])
+    dump = SecretStr(postgres.url.removesuffix("postgres") + "dump")
+    with Store.open(store.settings.model_copy(update={"archive_url": dump})) as restored:
+        with pytest.raises(TierLost):
+            heal(restored)
+        rebuild(restored, lambda done, total: None, forget_older_runs=True)
+        assert set(states(restored)) == {"kept", "recent"}

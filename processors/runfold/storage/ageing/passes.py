@@ -13,7 +13,8 @@ from runfold.features.runs.table import RUNS
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
 from runfold.storage.ageing.idle import RULES
-from runfold.storage.archive import has_archive
+from runfold.storage.archive import events, has_archive, open_archive
+from runfold.storage.redis.connection import server_info, translated_errors
 from runfold.storage.redis.generations import pages_in_redis
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.moves import Entry, Moving, in_moves, move_out, moving
@@ -26,15 +27,17 @@ _DERIVING_SECONDS = 600
 _PASSES_A_PERIOD = 30
 _GROWTH = 50_000
 """With twice the runs that the last pass left, this many more call for another, as when history is being loaded."""
+_NEARLY_FULL = 0.9
+_GROWTH_WHEN_NEARLY_FULL = 1.01
 _SORTED_BYTES = 32 << 20
 _SHARED_A_MOVE = 5_000
-_FILTER_BYTES_A_RUN = 64
+_FILTER_BYTES_A_RUN, _FILTER_BYTES_AN_EVENT = 64, 4
 _SMALLEST_FILTER, _LARGEST_FILTER = 1 << 20, 64 << 20
 
 
 class Ageing(NamedTuple):
     is_due: bool
-    has_grown: bool
+    needs_room: bool
     trouble: str | None
     """Why the last pass failed."""
 
@@ -43,20 +46,24 @@ def ageing(store: Store) -> Ageing:
     last = "HMGET", "ageing", "cutoff", "runs", "trouble"
     (cutoff, runs_left, trouble), runs = store.read(last, ("HLEN", hash_of(RUNS)))
     if not has_archive(store.settings):
-        return Ageing(False, False, trouble and trouble.decode())
+        return Ageing(False, False, None)
     rest = min(max(_period(store) // _PASSES_A_PERIOD, SECOND), DAY)
-    has_grown = runs > 2 * int(runs_left or 0) + _GROWTH
-    is_due = runs > 0 if cutoff is None else _cutoff(store) - int(cutoff) >= rest
-    return Ageing(is_due or has_grown or trouble is not None, has_grown, trouble and trouble.decode())
+    left = int(runs_left or 0)
+    is_due = trouble is not None or (runs > 0 if cutoff is None else _cutoff(store) - int(cutoff) >= rest)
+    may_free_some = is_due or runs > _GROWTH_WHEN_NEARLY_FULL * left
+    needs_room = runs > 2 * left + _GROWTH or (may_free_some and _is_nearly_full(store))
+    return Ageing(is_due or needs_room, needs_room, trouble and trouble.decode())
 
 
 def age_if_due(store: Store, between_moves: Callable[[], None] = lambda: None) -> None:
     """Unless another process is at it."""
     lease = Lease(store, f"ageing{store.generation}", _LEASE_MS)
-    if not (ageing(store).is_due and lease.take()):
+    if not ((state := ageing(store)).is_due and lease.take()):
         return
     with lease.held():
         try:
+            if state.trouble:  # While the database takes no writes, this fails before all of Redis is read in vain.
+                store.cold.tidy(tier_of(store), is_live=False)
             age(store, _cutoff(store), between_moves)
         except Exception as error:
             with suppress(Unavailable):
@@ -66,8 +73,9 @@ def age_if_due(store: Store, between_moves: Callable[[], None] = lambda: None) -
 
 def make_room(store: Store) -> None:
     """For whoever loads a long history, so that Redis need not hold all of it at once."""
-    if ageing(store).has_grown:
-        settle(store, patience=_DERIVING_SECONDS)  # It is quicker from Redis.
+    if ageing(store).needs_room:
+        with suppress(Unavailable):  # A full Redis takes no derivation.
+            settle(store, patience=_DERIVING_SECONDS)  # It is quicker from Redis.
         age_if_due(store)
 
 
@@ -86,7 +94,7 @@ def age(store: Store, cutoff: int, between_moves: Callable[[], None] = lambda: N
         while shared := list(islice(entries, _SHARED_A_MOVE)):
             move_out(store, (), shared, filter_bytes)
             between_moves()
-        while store.cold.tidy(tier_of(store)):
+        while store.cold.tidy(tier_of(store), is_live=not store.generation):
             between_moves()
     store.call("ageing", "cutoff", cutoff, "runs", _runs_in_redis(store))
 
@@ -103,10 +111,19 @@ def _runs_in_redis(store: Store) -> int:
     return int(store.read(("HLEN", hash_of(RUNS)))[0])
 
 
+def _is_nearly_full(store: Store) -> bool:
+    with translated_errors(store.settings):
+        info = server_info(store.client, store.meta_key)
+    return bool(0 < _NEARLY_FULL * info.get("maxmemory", 0) < info["used_memory"])
+
+
 def _filter_bytes(store: Store) -> int:
     """It follows the traffic and not the years, so with the years more lookups reach the database in vain."""
-    wanted = 1 << (_FILTER_BYTES_A_RUN * _runs_in_redis(store)).bit_length()
-    return min(max(wanted // 2, _SMALLEST_FILTER), _LARGEST_FILTER)
+    wanted = _FILTER_BYTES_A_RUN * _runs_in_redis(store)
+    if not tier_of(store).id:  # A rebuild or a refill has all those years ahead of it, and few runs in Redis.
+        with open_archive(store.settings) as database:
+            wanted = max(wanted, _FILTER_BYTES_AN_EVENT * events.last_id(database) if database else 0)
+    return min(max(1 << wanted.bit_length() >> 1, _SMALLEST_FILTER), _LARGEST_FILTER)
 
 
 def _idle(store: Store, table: Table[Any], cutoff: int) -> Iterator[Moving]:

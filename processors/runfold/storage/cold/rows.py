@@ -31,9 +31,11 @@ _TABLES = (
 _LATEST = "SELECT body FROM cold WHERE id = {} AND version <= ? ORDER BY version DESC LIMIT 1"
 _LOCK = "cold"
 _ID_BYTES = 20
-_PAGE = 2_000
+_ROWS_A_DELETION = 10_000
 _CACHE_BYTES = 16 << 20
 _VERSIONS_A_COLLECTION = 20
+_DELETED = 1 << 62
+"""In place of when a tier was used. Its row stays, to show that this is the right archive."""
 
 REPLACED_VERSIONS_STAY_SECONDS = 3_600
 UNUSED_TIERS_STAY_SECONDS = 3 * 86_400
@@ -46,8 +48,9 @@ class ArchiveAway(Unavailable):
 class TierLost(Unavailable):
     def __init__(self) -> None:
         super().__init__(
-            "The archive lacks older runs that Redis moved to it. If this lasts, correct RUNFOLD_ARCHIVE_URL; "
-            "or, if that database is gone for good, run `runfold rebuild --forget-older-runs`"
+            "The archive lacks the older runs that left Redis. If this lasts, correct RUNFOLD_ARCHIVE_URL. "
+            "To change archives, first run `runfold rebuild --archive-after 36500d` with the former setting. "
+            "If that archive is gone for good, run `runfold rebuild --forget-older-runs`"
         )
 
 
@@ -109,14 +112,14 @@ class ColdRows:
             cache.size += sum(150 + len(body or b"") for body in found)
         return [_unpacked(cache.bodies[id_]) for id_ in ids]
 
-    def page(self, tier: Tier, kind: str, after: bytes) -> tuple[list[bytes], bytes | None]:
+    def page(self, tier: Tier, kind: str, after: bytes, size: int = 2_000) -> tuple[list[bytes], bytes | None]:
         """Rows of one kind, and the id to go on after, or None at the end."""
         start = tier.row_id(kind, "")[:8]
         following = "SELECT DISTINCT id FROM cold WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
         with self._session() as session:
-            ids = [id_ for (id_,) in session.run(following, max(start, after), _last_id(start), _PAGE)]
+            ids = [id_ for (id_,) in session.run(following, max(start, after), _last_id(start), size)]
             bodies = list(filter(None, map(_unpacked, _select(session, tier, ids))))
-        return bodies, ids[-1] if len(ids) == _PAGE else None
+        return bodies, ids[-1] if len(ids) == size else None
 
     def check(self, tier: Tier) -> None:
         """Raise `TierLost` unless this version can be read."""
@@ -144,13 +147,16 @@ class ColdRows:
             yield (draft := Draft(tier, get, {}, {}))
             _write(session, draft)
 
-    def tidy(self, tier: Tier) -> bool:
-        """Delete some replaced rows, and some of the tiers that no store uses. Return whether there may be more."""
+    def tidy(self, tier: Tier, is_live: bool) -> bool:
+        """Delete some replaced rows, and some of the tiers that no store uses. Return whether there may be more.
+
+        Only the live tier's store knows which those are: the live one may have lain idle for any time.
+        """
         with self._session(writing=True) as session:
             if tier.id:
                 _select(session, tier, [])
                 _note_use(session, tier)
-            return _collect(session, tier) | _delete_unused_tier(session)
+            return _collect(session, tier) | (is_live and _delete_unused_tier(session))
 
     @contextmanager
     def _session(self, writing: bool = False) -> Iterator[Session]:
@@ -247,10 +253,10 @@ def _delete_unused_tier(session: Session) -> bool:
     unused = "SELECT tier FROM cold_tiers WHERE used_at < ? LIMIT 1"
     for (tier,) in session.run(unused, int(time.time()) - UNUSED_TIERS_STAY_SECONDS):
         first = "SELECT id FROM cold WHERE id >= ? AND id <= ? ORDER BY id LIMIT ?"
-        if ids := session.run(first, tier, _last_id(tier), 5 * _PAGE):
+        if ids := session.run(first, tier, _last_id(tier), _ROWS_A_DELETION):
             session.run("DELETE FROM cold WHERE id >= ? AND id <= ?", tier, ids[-1][0])
         else:
             session.run("DELETE FROM cold_versions WHERE tier = ?", tier)
-            session.run("DELETE FROM cold_tiers WHERE tier = ?", tier)
+            session.run("UPDATE cold_tiers SET used_at = ? WHERE tier = ?", _DELETED, tier)
         return True
     return False

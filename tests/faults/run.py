@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import logging
 import multiprocessing
 import os
 import secrets
@@ -14,13 +15,12 @@ from contextlib import ExitStack
 
 from tests.faults import plans
 from tests.faults.epochs import play
-from tests.faults.faults import FAULTS
 from tests.faults.launcher import BUGS
-from tests.faults.stage import Anomaly, fresh_settings
+from tests.faults.servers import start_servers
+from tests.faults.stage import Anomaly
 from tests.faults.traffic import generate
 from tests.faults.verifier import verify
 from tests.support.kafka_server import KafkaServer
-from tests.support.redis_server import RedisServer
 
 _EXAMPLES = 3
 _VERDICT_SECONDS = 900
@@ -29,8 +29,8 @@ _VERDICT_SECONDS = 900
 class Run:
     def __init__(self):
         self.began = time.monotonic()
-        self.landed, self.anomalies = Counter(), Counter()
-        self.events = self.backlogs = self.long_batches = 0
+        self.landed, self.done, self.anomalies = Counter(), Counter(), Counter()
+        self.events = 0
 
     def say(self, line):
         print(f"{time.monotonic() - self.began:5.0f} s  {line}", flush=True)
@@ -39,13 +39,13 @@ class Run:
         with ExitStack() as stack:
             pool = stack.enter_context(ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), _prepare_helper))
             stack.callback(lambda: [helper.terminate() for helper in multiprocessing.active_children()])
-            coming = pool.submit(generate, *epochs[0][:2])
+            coming = pool.submit(generate, *epochs[0].order)
             kafka, verifying = stack.enter_context(KafkaServer(heap="1g")), None
             for epoch, following in zip(epochs, [*epochs[1:], None], strict=True):
-                histories = coming.result()
-                coming = following and pool.submit(generate, *following[:2])
+                material = coming.result()
+                coming = following and pool.submit(generate, *following.order)
                 own = stack.enter_context(ExitStack())
-                evidence = self._play(epoch, histories, kafka, own.enter_context(RedisServer()))
+                evidence = self._play(epoch, material, start_servers(own, kafka, epoch.setup))
                 started = evidence and (epoch, evidence, pool.submit(verify, evidence), own)
                 self._conclude(verifying, kafka)
                 verifying = started
@@ -53,26 +53,26 @@ class Run:
                     break
             self._conclude(verifying, kafka)
 
-    def _play(self, epoch, histories, kafka, redis):
-        self.say(f"Epoch {epoch.seed}: {sum(map(len, histories)):,} events, {len(epoch.strikes)} faults")
+    def _play(self, epoch, material, servers):
+        events = sum(map(len, [material.old, *material.histories]))
+        self.say(f"Epoch {epoch.seed}: {events:,} events, {len(epoch.strikes)} faults, {epoch.setup}")
+        if servers.postgres and not servers.postgres.disk:
+            self.say("  No small disk can be mounted here, so a read-only database stands in for a full one")
         try:
-            evidence, landed, long_batches = play(
-                epoch, histories, fresh_settings(kafka, redis), kafka, redis, lambda line: self.say(f"  {line}")
-            )
+            evidence, landed, done = play(epoch, material, servers, lambda line: self.say(f"  {line}"))
         except Anomaly as anomaly:
             self._name(epoch, [anomaly.args])
             return None
         self.landed += landed
-        self.long_batches += long_batches
-        self.backlogs += sum(strike.in_backlog for strike in epoch.strikes)
+        self.done.update(done)
         return evidence
 
     def _conclude(self, verifying, kafka):
         if verifying is None:
             return
-        epoch, (settings, histories, _), verdict, own = verifying
+        epoch, (settings, histories, _, old, *_), verdict, own = verifying
         self._name(epoch, verdict.result(_VERDICT_SECONDS))
-        self.events += len({payload for history in histories for payload in history})
+        self.events += len({payload for history in [old, *histories] for payload in history})
         own.close()
         admin = kafka.admin()
         topics = [settings.events_topic, settings.changes_topic, settings.rejects_topic, settings.control_topic]
@@ -90,25 +90,28 @@ class Run:
 
     def summarise(self):
         print("\nFaults that took effect:")
-        for name in filter(self.landed.get, FAULTS):
+        for name in filter(self.landed.get, plans.ALL_FAULTS):
             print(f"{self.landed[name]:6}  {name}")
+        done = ", ".join(f"{what}: {count:,}" for what, count in self.done.items())
         named = ", ".join(f"{name} ({count:,})" for name, count in self.anomalies.items())
         print(
             f"\n{self.landed.total()} faults over {self.events:,} distinct events in "
-            f"{time.monotonic() - self.began:.0f} s; backlogs: {self.backlogs}, long batches: {self.long_batches}\n"
+            f"{time.monotonic() - self.began:.0f} s; {done}\n"
             f"Anomalies: {named or 'none'}"
         )
 
-    def shortfalls(self):
+    def shortfalls(self, events):
         wanted = {f"{plans.LEAST_FAULTS} faults": self.landed.total() >= plans.LEAST_FAULTS}
-        wanted[f"{plans.LEAST_EVENTS:,} events"] = self.events >= plans.LEAST_EVENTS
-        return [what for what, met in (wanted | {name: self.landed[name] for name in FAULTS}).items() if not met]
+        wanted[f"{events:,} events"] = self.events >= events
+        wanted |= {name: self.landed[name] for name in plans.ALL_FAULTS}
+        return [what for what, met in wanted.items() if not met]
 
 
 def _prepare_helper():
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that an export under way is ended too.
     gc.set_threshold(500_000, 10, 10)
+    logging.getLogger("runfold.storage.migrations").setLevel(logging.ERROR)
 
 
 def _leave(number, _frame):
@@ -124,6 +127,7 @@ def main():
     length.add_argument("--quick", action="store_true", help="one short epoch")
     length.add_argument("--plant", choices=BUGS, help="give the workers a bug, which must be found")
     length.add_argument("--epoch", type=int, choices=range(1, plans.EPOCHS + 1), metavar="N", help="only this epoch")
+    parser.add_argument("--long", action="store_true", help=f"{plans.LONG_EVENTS:,} events, not {plans.EVENTS:,}")
     parser.add_argument("--seed", type=int, help="default: 1 for a short run, else any")
     options = parser.parse_args()
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -133,17 +137,18 @@ def main():
 
     is_short = options.quick or options.plant
     seed = options.seed if options.seed is not None else 1 if is_short else secrets.randbelow(1_000_000)
+    events = plans.LONG_EVENTS if options.long else plans.EVENTS
     if is_short:
         epochs = plans.planted(seed, options.plant) if options.plant else plans.quick(seed)
     else:
-        epochs = [plans.full(seed)[options.epoch - 1]] if options.epoch else plans.full(seed)
+        epochs = [plans.full(seed, events)[options.epoch - 1]] if options.epoch else plans.full(seed, events)
     print(f"Seed {seed}" + ("" if is_short else f". To repeat epoch {seed}.N: --seed {seed} --epoch N"), flush=True)
     run = Run()
     run.play_all(epochs)
     run.summarise()
     if run.anomalies:
         sys.exit(1)
-    if len(epochs) > 1 and (shortfalls := run.shortfalls()):
+    if len(epochs) > 1 and (shortfalls := run.shortfalls(events)):
         sys.exit(f"The run fell short of: {', '.join(shortfalls)}")
 
 

@@ -1,16 +1,20 @@
-"""Judges an epoch that has come to rest, from `runfold export`, the feed and the changes topic."""
+"""Judges an epoch that has come to rest, from `runfold export`, `runfold events`, the feed and the changes topic."""
 
 import json
 import subprocess
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import chain
 from typing import NamedTuple
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from runfold.errors import Unavailable
+from runfold.events.redaction import redacted
 from runfold.features.datasets.facts import DATASET_FACTS
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.jobs import keys as job_keys
@@ -23,8 +27,12 @@ from runfold.settings import Settings
 from runfold.storage.redis import feed, generations, rejects
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.store import Store
+from tests.faults.launcher import AFRESH_AT
 from tests.faults.traffic import QUIET
+from tests.faults.undisturbed import finish_retention, retained_views, upgraded_views
 from tests.oracle import compare, expected
+from tests.oracle.compare import key_of
+from tests.oracle.events import read_all
 from tests.oracle.feed import feed_problems, statement_runs
 from tests.support import environment, eventually
 from tests.support.processes import RUNFOLD
@@ -36,26 +44,75 @@ class Evidence(NamedTuple):
     """All that was published, but for what expired unread."""
     feed_cut: int | None
     """The lowest sequence number that the feed went back to, if Redis ever lost its tail."""
+    old: Sequence[bytes] = ()
+    """Events that were all folded before retention could reach their runs."""
+    began_on_format_1: bool = False
+    lost_tiers: int = 0
+    """How often Redis found, with no fault to excuse it, that the archive lacks what had been moved there."""
 
 
 def verify(evidence):
     """Every anomaly, as a name and the details."""
-    settings, now, views, statements = evidence.settings, datetime.now(UTC), {}, set()
+    settings, now = evidence.settings, datetime.now(UTC)
+    with Store.open(settings) as store, ThreadPoolExecutor(1) as beside:
+        if evidence.old:
+            finish_retention(store)
+        export = beside.submit(_export, settings, now)
+        due = _work_out(evidence, now)
+        anomalies = archive_anomalies(due.events, _output(settings, "events")) if settings.archive_url else []
+        if evidence.lost_tiers > 0:
+            anomalies.append(("runs in neither Redis nor the archive", "the store had to be filled afresh"))
+        if count := sum(one.origin.startswith(settings.events_topic) for one in rejects.newest(store, rejects.KEPT)):
+            anomalies.append(("lost event", f"{count} valid events were rejected"))
+
+        announced = [line for _, line in feed.read(store, feed.START, 10_000_000).changes]
+        anomalies += topic_anomalies(announced, _messages(settings), evidence.feed_cut)
+        afresh_at = feed.sequence_of(store.meta(AFRESH_AT) or feed.START)
+        told = [line for line in announced if feed.sequence_of(json.loads(line)["id"]) > afresh_at]
+        followed = [line for line in export.result() if not due.upgraded or _key_of_line(line) not in due.upgraded]
+        anomalies += feed_anomalies(told, followed, due.statements, unjudged=due.upgraded)
+
+        if problems := compare(export.result(), due.views):
+            _derive_everything_again(store)
+            anomalies += view_anomalies(problems, lasting=set(compare(_export(settings, now), due.views)))
+    return anomalies
+
+
+class _Due(NamedTuple):
+    views: dict
+    events: list[bytes]
+    statements: set[str]
+    upgraded: set[tuple]
+    """The keys of the views that format 1 left. An upgrade announces nothing, though it may change them."""
+
+
+def _work_out(evidence, now):
+    views = upgraded_views(now) if evidence.began_on_format_1 else {}
+    due = _Due(views, list(chain(*evidence.histories)), set(), set(views))
     for history in evidence.histories:
         events = list(map(json.loads, history))
         views |= expected(events, now)
-        statements |= statement_runs(events)
-    lines = _export(settings, now)
-    with Store.open(settings) as store:
-        announced = [line for _, line in feed.read(store, feed.START, 10_000_000).changes]
-        anomalies = feed_anomalies(announced, lines, statements)
-        anomalies += topic_anomalies(announced, _messages(settings), evidence.feed_cut)
-        if count := rejects.total(store):
-            anomalies.append(("lost event", f"{count} valid events were rejected"))
-        if problems := compare(lines, views):
-            _derive_everything_again(store)
-            anomalies += view_anomalies(problems, lasting=set(compare(_export(settings, now), views)))
-    return anomalies
+        due.statements.update(statement_runs(events))
+    if old := {payload: json.loads(payload) for payload in evidence.old}:
+        retained, expired = retained_views(evidence.old, evidence.settings.retention, now)
+        views |= retained
+        due.statements.update(statement_runs(list(old.values())))
+        due.events.extend(payload for payload, event in old.items() if read_all([event])[0].run_id not in expired)
+    return due
+
+
+def archive_anomalies(published, archived):
+    wanted, found = set(map(redacted, published)), Counter(archived)
+    return [
+        *(("event missing from the archive", line.decode()) for line in sorted(wanted - found.keys())),
+        *(("stray event in the archive", line.decode()) for line in sorted(found.keys() - wanted)),
+        *(("event archived twice", line.decode()) for line, count in found.items() if count > 1),
+    ]
+
+
+def _key_of_line(line):
+    parsed = json.loads(line)
+    return key_of(parsed["type"], parsed["view"])
 
 
 def view_anomalies(problems, lasting):
@@ -70,12 +127,14 @@ def view_anomalies(problems, lasting):
     return [(name(problem), problem) for problem in problems]
 
 
-def feed_anomalies(announced, export_lines, statements=()):
+def feed_anomalies(announced, export_lines, statements=(), unjudged=()):
     """A lost tail takes its changes with it, so the feed that is left may hold no repeat at all."""
     changes = list(map(json.loads, announced))
     anomalies, told, once = [], {}, []
     for change in changes:
         subject = change["subject"]
+        if key_of(change["type"].partition(".")[0], subject | {"id": subject.get("run_id")}) in unjudged:
+            continue
         key = change["type"], subject.get("run_id") or json.dumps(subject, sort_keys=True)
         if told.get(key) == (step := (change["from"], change["to"])):
             anomalies.append(("change announced twice", f"{key}: {step}, again as {change['id']}"))
@@ -107,7 +166,11 @@ def topic_anomalies(announced, messages, feed_cut):
 
 
 def _export(settings, at):
-    command = [*RUNFOLD, "export", "--at", at.isoformat()]
+    return _output(settings, "export", "--at", at.isoformat())
+
+
+def _output(settings, *arguments):
+    command = [*RUNFOLD, *arguments]
     done = subprocess.run(command, env=environment(settings), stdout=subprocess.PIPE, check=True, timeout=600)
     return done.stdout.splitlines()
 

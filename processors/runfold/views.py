@@ -2,8 +2,10 @@
 
 # ruff: noqa: F403
 from runfold.engine.models import *
+from runfold.features.corrections.models import *
 from runfold.features.datasets.models import *
 from runfold.features.deployment.models import *
+from runfold.features.doctor.models import *
 from runfold.features.feed.models import *
 from runfold.features.freshness.models import *
 from runfold.features.inventories.models import *

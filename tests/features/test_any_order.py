@@ -18,7 +18,22 @@ from runfold.storage.redis.store import Store
 from tests.oracle import AT, POLICIES, compare, differences, expected, history, walk
 from tests.oracle.features import features
 from tests.oracle.feed import feed_problems, statement_runs
+from tests.oracle.policies import JOINS
 from tests.oracle.views import World, views_of
+
+CROSSED_JOINS = """
+[[same]]
+job = { name = "*@2026*" }
+as = { name = "stamped" }
+
+[[same]]
+job = { name = "j*" }
+as = { name = "j0@20260301" }
+
+[[same]]
+dataset = { name = "ro.*" }
+as = { name = "copies" }
+"""
 
 
 @contextmanager
@@ -91,6 +106,28 @@ def test_views_and_lineage_are_the_oracles(settings, seed):
         deliver_chaotically(store, events, seed)
         assert compare(export(store), expected(events)) == []
         assert lineage_problems(store, events, seed) == []
+
+
+@pytest.mark.parametrize("seed", range(500, 512))
+def test_rules_that_come_and_go_leave_no_trace(settings, seed):
+    """Each change comes while events arrive, and before the last has had its whole effect."""
+    rng, events = random.Random(seed), history(seed, retold=True)
+    unjoined = POLICIES.removesuffix(JOINS)
+    choices = [POLICIES, unjoined, unjoined + CROSSED_JOINS]
+    with empty_store(settings) as store, empty_store(settings) as never_joined:
+        for share in range(4):
+            store.save_policies(rng.choice(choices))
+            scatter(store, events[share::4], seed + share)
+        store.save_policies(POLICIES)
+        finish(store)
+        assert compare(export(store), expected(events)) == []
+
+        for each in (store, never_joined):
+            each.save_policies(unjoined)
+        deliver_at_once(never_joined, events)
+        finish(store)
+        assert export(store) == export(never_joined)
+        assert feed_problems(changes(store), export(store, at=None), statement_runs(events)) == []
 
 
 def test_histories_in_one_store_leave_each_other_alone(settings):

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from msgspec import msgpack
 from msgspec.structs import fields, replace
 
-from runfold.features.datasets.facts import DATASET_FACTS
+from runfold.features.datasets.facts import DATASET_FACTS, DatasetFact
 from runfold.features.event_facts import facts_of
 from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS
 from runfold.features.registry import FEATURES
-from runfold.features.runs.facts import EXPIRED
+from runfold.features.runs.facts import EXPIRED, RunFact
 from runfold.features.runs.streams import shed_earlier_uses
 from runfold.features.runs.table import RUNS
 from runfold.pipeline import wall_clock
@@ -61,6 +61,12 @@ def pools():
             if table is not DECLARATIONS:
                 groups[table][seed].append(fact)
     groups[RUNS][0].append(EXPIRED)
+    # Only rounds give these.
+    run = groups[RUNS][1][0]
+    groups[RUNS][1] += [
+        RunFact(run.job, {}, {}, {}, {}, joined=(revision, run.job[3], job)) for revision in range(3) for job in "ab"
+    ]
+    groups[DATASET_FACTS][1].append(DatasetFact(was_retired=True))
     return {table: list(by_key.values()) for table, by_key in groups.items()}
 
 

@@ -1,10 +1,11 @@
 """Which names are one dataset."""
 
 from tests.oracle.events import DELETED, read_name
+from tests.oracle.names import led_to, usual
 
 
 def canonical_names(mentions):
-    """Every name that an event or a symlink mentions, mapped to its canonical name. Mentions are in time order."""
+    """Every name that an event, a symlink or a rule gives, mapped to its canonical name. Mentions are in time order."""
     declared = {mention.name: [] for mention in mentions}
     for mention in mentions:
         facet = mention.facets.get("symlinks")
@@ -15,15 +16,21 @@ def canonical_names(mentions):
                 declared.setdefault(read_name(identifier), [])
                 declared[mention.name].append((read_name(identifier), identifier.get("type")))
 
-    groups = {name: {name} for name in declared}
-    for name, links in declared.items():
-        for other, _ in links:
+    targets = {name: led_to("dataset", name) for name in declared}
+    spelled = {usual(name) for name, target in targets.items() if name == target}
+    targets |= {target: target for target in targets.values() if usual(target) not in spelled}
+
+    groups = {name: {name} for name in targets}
+    for name, target in targets.items():
+        alike = [other for other in targets if usual(other) in (usual(name), usual(target))]
+        for other in alike + [other for other, _ in declared.get(name, [])]:
             joined = groups[name] | groups[other]
             groups.update(dict.fromkeys(joined, joined))
 
     typed = {link for links in declared.values() for link in links}
 
     def preference(name):
-        return 0 if (name, "TABLE") in typed else 2 if (name, "LOCATION") in typed else 1, name
+        by_type = 0 if (name, "TABLE") in typed else 2 if (name, "LOCATION") in typed else 1
+        return targets[name] != name, by_type, usual(name) != name, name
 
     return {name: min(group, key=preference) for name, group in groups.items()}

@@ -18,6 +18,7 @@ def dataset_view(world, name):
         "fields": fields(mentions),
         "owners": owners(mentions),
         "description": dig(latest(mentions, "documentation"), "description"),
+        "retired": is_retired(world, name),
         "dropped": is_dropped(world, name),
         "truncated": bool(truncated_at(world, name)),
         "quality": quality(world, name),
@@ -42,6 +43,11 @@ def cause_view(change, name, cause):
     return named(name) | {"type": kind} | cause._replace(job=named(cause.job), input=named(cause.input))._asdict()
 
 
+def is_retired(world, name):
+    at = world.corrected_at("dataset", names_of(world, name))
+    return bool(at) and all(mention.at <= at for mention in world.mentions_of[name])
+
+
 def is_dropped(world, name):
     return [claim.kind for claim in world.claims[name] if claim.kind != "wrapper"][-1:] == ["drop"]
 
@@ -54,7 +60,7 @@ def truncated_at(world, name):
 
 def lateness(world, name):
     policy, holding = dataset_policy(names_of(world, name)), world.holding(name)
-    if not policy or is_dropped(world, name):
+    if not policy or is_dropped(world, name) or is_retired(world, name):
         return None
     deliveries = [
         write.at

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
+from tests.oracle.names import cut_path, led_to
+
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 LOGINS = re.compile(r"(?<=://)[^/@:\s]*:[^/@\s]*@|(?<=https://)[^/@\s]*@|(?<=jdbc:oracle:thin:)\w+/\w+(?=@)")
@@ -42,6 +44,8 @@ class Mention:
     by_dbt: bool = False
     aborted: bool = False
     sends_actual: bool = False
+    path: str | None = None
+    """The partition that its name ended in."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,17 @@ def read_all(wire_events):
     return sorted(map(read, wire_events), key=lambda event: event.at)
 
 
+def correction(event):
+    """(kind, what it is about, whether it holds or is undone), if the event is one."""
+    if event.run_id:
+        facet = event.facets.get("runfold_discarded")
+        return facet and ("run", event.run_id, facet["discarded"])
+    holder = event if event.job else event.mentions[0]
+    if "runfold_retired" not in holder.facets:
+        return None
+    return "job" if event.job else "dataset", event.job or holder.name, holder.facets["runfold_retired"] is not DELETED
+
+
 def read(wire):
     at, ignored = read_time(wire["eventTime"]), set()
     run, job = wire.get("run"), wire.get("job")
@@ -94,13 +109,15 @@ def read(wire):
     job_name, stream = job and read_job(job, by_dbt), integration == "SPARK" and query_name(facets)
     if stream:
         job_name = (job_name[0], f"{job_name[1]}.{stream}")
+    job_name = job_name and led_to("job", job_name)
     release = re.search(r"/(\d+)\.(\d+)[^/]*/integration/dbt", wire.get("producer") or "")
     reporter = (job_name, by_dbt, kind == "ABORT", bool(release) and tuple(map(int, release.groups())) >= (1, 47))
 
     mentions = []
     listed = [(side, entry) for side in ("inputs", "outputs") for entry in wire.get(side) or []]
     for side, entry in listed if job else [("dataset", wire["dataset"])]:
-        mention = Mention(at, side, read_name(entry), read_facets(entry, ignored), *reporter)
+        name, path = cut_path(read_name(entry))
+        mention = Mention(at, side, name, read_facets(entry, ignored), *reporter, path)
         if integration == "SPARK" and lifecycle([mention]) == "DROP":
             mention = replace(mention, name=(mention.name[0], re.sub(r"(/[^/]+\.db)\1/", r"\1/", mention.name[1])))
         if not (side == "outputs" and materialized([mention]) == "test"):
@@ -109,7 +126,7 @@ def read(wire):
     implied += [("inputs", old) for each in mentions if run and each.side == "outputs" and (old := old_name([each]))]
 
     def relative(facet):
-        return (read_id(facet["run"]), read_job(facet["job"], by_dbt)) if facet else None
+        return (read_id(facet["run"]), led_to("job", read_job(facet["job"], by_dbt))) if facet else None
 
     parent = facets.get("parent") or facets.get("parentRun")
     return Event(

@@ -61,7 +61,7 @@ def failed_periods(runs):
     """`runs` are newest first."""
     deciding = {}
     for run in runs:
-        if run.period and not run.caller and run.outcome in ("succeeded", "overridden", *FAILURES):
+        if run.period and not run.is_task and run.outcome in ("succeeded", "overridden", *FAILURES):
             deciding.setdefault(run.period, run)
     failed = [period for period, run in deciding.items() if run.outcome in FAILURES]
     return [{"period": period, "run_id": deciding[period].id} for period in sorted(failed, reverse=True)]

@@ -3,6 +3,7 @@
 from tests.oracle.events import DELETED, dig
 from tests.oracle.failures import FAILURES, in_backfill, is_open, menders
 from tests.oracle.freshness import shown_by
+from tests.oracle.names import led_to, usual
 from tests.oracle.policies import job_policy
 from tests.oracle.quality import reported
 from tests.oracle.runs import TYPES
@@ -18,7 +19,28 @@ def of(views, kind):
 def features(world, views):
     """Feature -> whether this history has it."""
     found = run_features(world) | outcome_features(world) | job_features(world) | write_features(world)
-    return found | dataset_features(world, views) | other_features(views)
+    return found | dataset_features(world, views) | name_features(world, views) | other_features(views)
+
+
+def name_features(world, views):
+    sent = {mention.name for mention in world.mentions}
+    retirements = [(kind, name) for _, kind, name, holds in world.corrections if holds and kind != "run"]
+    return {
+        "two spellings": len(set(map(usual, sent))) < len(sent),
+        "partition path": any(mention.path for mention in world.mentions),
+        "dataset joined by a rule": any(led_to("dataset", name) != name for name in sent),
+        "target that was never sent": any(led_to("dataset", name) not in sent for name in sent),
+        "discarded write": any(run.discarded and run.completed and run.outputs for run in world.readable),
+        "discarded parent": any(run.is_task and not run.caller for run in world.runs.values()),
+        "discard undone": any(kind == "run" and name in world.runs for _, kind, name, _ in world.corrections),
+        **{
+            f"{kind} retired: {still}": any(
+                dig(views.get((kind, *name)), "retired") is still for its, name in retirements if its == kind
+            )
+            for kind in ("job", "dataset")
+            for still in (True, False)
+        },
+    }
 
 
 def run_features(world):

@@ -1,6 +1,6 @@
 """Seeded histories: a few overlapping stories about the same handful of jobs and datasets."""
 
-from tests.oracle import producers, stories, warehouse
+from tests.oracle import producers, stories, tidying, warehouse
 from tests.oracle.script import Script
 
 WEIGHTS = {
@@ -31,13 +31,13 @@ WEIGHTS = {
 }
 
 
-def history(seed, *, prefix=None, ties=False, size=8):
+def history(seed, *, prefix=None, ties=False, size=8, retold=False):
     """OpenLineage events from late March 2026, all acceptable, about seven for each of `size` stories.
 
     Every namespace, run id and execution depends on `prefix`, which defaults to one of the seed's own.
     With `ties`, different events often share an instant, and some mix facets that never go together. The rules then
     pick "the greater stored value", which the oracle cannot know, so such histories serve only to compare one delivery
-    order with another.
+    order with another. Some histories have other names and corrections too; with `retold`, this one does.
     """
     script = Script(seed, prefix or f"h{seed}", ties)
     for story in script.choices(list(WEIGHTS), list(WEIGHTS.values()), k=size):
@@ -45,4 +45,8 @@ def history(seed, *, prefix=None, ties=False, size=8):
         story(script)
     if ties and script.chance(0.5):
         stories.chimeras(script)
+    for story in (tidying.partition_paths, tidying.other_names, tidying.corrections):
+        if retold or script.chance(0.4):
+            script.rewind()
+            story(script)
     return script.events

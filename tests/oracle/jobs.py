@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tests.oracle.compare import Opaque
 from tests.oracle.events import DELETED, dig, is_streaming, latest, named, named_all, owners, read_name
 from tests.oracle.failures import open_failure
+from tests.oracle.names import led_to
 from tests.oracle.runs import code_version, newest
 
 
@@ -77,7 +78,7 @@ class Job:
             for event in self.world.events
             if event.run_id is None
             and (old := dig(event.facets, "runfold_rename", "from"))
-            and read_name(old) == self.name != event.job
+            and led_to("job", read_name(old)) == self.name != event.job
         ]
         if not renames:
             return None
@@ -90,18 +91,25 @@ class Job:
 
     @cached_property
     def retired(self):
-        task = newest(run for run in self.runs if run.task_id and run.parent)
-        dag_runs = self.world.runs_of[task.parent.job] if task else []
+        at = self.world.corrected_at("job", [self.name])
+        named_at = [event.at for event in self.events] + [run.first_seen_at for run in self.runs]
+        return bool(at and at >= max(named_at)) or self.left_its_dag
+
+    @property
+    def left_its_dag(self):
+        task = newest(self.runs)
+        dag = task and task.task_id and task.caller and task.caller.job
+        dag_runs = [run for run in self.world.readable if run.job == dag]
         listings = [
-            (event.at, run.first_seen_at, list(tasks))
+            (event.at, run.first_seen_at, list(tasks), run.discarded)
             for run in dag_runs
             for event in run.events
             if (tasks := dig(event.facets, "airflow_dag", "tasks")) is not None
         ]
         if not listings:
             return False
-        _, first_seen_at, task_ids = max(listings)
-        return task.task_id not in task_ids and all(event.at < first_seen_at for event in self.events)
+        _, first_seen_at, task_ids, discarded = max(listings)
+        return not discarded and task.task_id not in task_ids and all(event.at < first_seen_at for event in self.events)
 
     @property
     def current(self):

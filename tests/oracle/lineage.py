@@ -75,6 +75,7 @@ def described(views, key):
         "state": dig(view, "latest_run", "state"),
         "outcome": dig(view, "latest_run", "outcome"),
         "open_failure": view.get("open_failure"),
+        "retired": view["retired"],
         "dropped": view.get("dropped", False),
         "truncated": view.get("truncated", False),
         "partial": bool(dig(view, "last_write", "partial")),

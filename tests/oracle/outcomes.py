@@ -14,8 +14,12 @@ class Outcomes:
     """The half of a Run that judges."""
 
     @property
+    def is_task(self):
+        return bool(self.parent_id) and not self.is_dag
+
+    @property
     def caller(self):
-        """The run whose task it is."""
+        """The run whose task it is, unless that was discarded."""
         return None if self.is_dag else self.parent
 
     @cached_property
@@ -59,7 +63,7 @@ class Outcomes:
         if self.caller and self.caller.ended_at and not self.retried:
             return False
         if self.facet("airflow", "dagRun", "clear_number"):
-            tries = [run for run in self.same_job_siblings if run.parent is self.parent]
+            tries = [run for run in self.same_job_siblings if run.parent_id == self.parent_id]
             attempts = [run.attempt for run in [self, *tries] if run.map_index == self.map_index]
             first_try = min(attempt for attempt in attempts if attempt is not None)
         return self.attempt - first_try < retries
@@ -125,6 +129,8 @@ class Outcomes:
 
     @cached_property
     def outcome(self):
+        if self.discarded:
+            return "discarded"
         if self.own_outcome == "succeeded" and self.lost_a_task:
             return "partly_failed"
         if self.own_outcome == "failed":

@@ -62,6 +62,21 @@ namespace = "*-jobs"
 name = "j1*"
 silent_after = "300m"
 """
+
+JOINS = """
+[[same]]
+job = { name = "*@2026*" }
+as = { name = "*" }
+
+[[same]]
+dataset = { namespace = "*-replica" }
+as = { namespace = "*-lake" }
+
+[[same]]
+dataset = { namespace = "*-lake", name = "ro.*" }
+as = { name = "*" }
+"""
+POLICIES += JOINS
 RULES = tomllib.loads(POLICIES)
 
 

@@ -45,12 +45,14 @@ class Run(Outcomes):
     def __init__(self, world, run_id, events, namings):
         """`events` are its own; `namings` are the others' that name it as parent or root. Both are in time order."""
         self.world, self.id, self.events, self.namings = world, run_id, events, namings
+        self.discarded = bool(world.corrected_at("run", [run_id]))
         self.types = {event.type for event in events}
         winner = max(self.types, key=TYPES.index, default="OTHER")
         self.state = STATES[winner]
         self.started_at = min((event.at for event in events if STATES[event.type] == "RUNNING"), default=None)
         self.ended_at = max(event.at for event in events if event.type == winner) if winner in TERMINAL else None
-        self.first_seen_at, self.updated_at = (events or namings)[0].at, (events or namings)[-1].at
+        known_by = events or namings or [world.discardings[run_id]]
+        self.first_seen_at, self.updated_at = known_by[0].at, known_by[-1].at
         self.job, self.parent_id = self.find_job(), self.find_parent_id()
         self.streaming, self.code_version = is_streaming(events), code_version(events)
         self.is_dag = self.facet("jobType", "jobType") == "DAG"
@@ -77,7 +79,8 @@ class Run(Outcomes):
         claims = [(1 + event.names_stream, event.at, event.job) for event in self.events]
         for event in self.namings:
             claims += [(0, event.at, job) for id_, job in filter(None, (event.parent, event.root)) if id_ == self.id]
-        return max(claims, key=lambda claim: (claim[2][1] != "unknown", claim))[2]
+        best = max(claims, key=lambda claim: (claim[2][1] != "unknown", claim), default=None)
+        return best[2] if best else self.world.discardings[self.id].job
 
     def find_parent_id(self):
         own = [event.parent[0] for event in self.events if event.parent and event.parent[0] != self.id]
@@ -159,8 +162,8 @@ class Run(Outcomes):
 
     @cached_property
     def siblings(self):
-        parents = self.caller.twins if self.caller else []
-        return [run for parent in parents for run in parent.children if run is not self and run.caller]
+        parents = [run.id for run in self.caller.twins] if self.caller else [self.parent_id] if self.is_task else []
+        return [run for run in self.world.runs.values() if run.parent_id in parents and run is not self and run.is_task]
 
     @cached_property
     def same_job_siblings(self):
@@ -218,8 +221,8 @@ class Run(Outcomes):
             "nominal_end": self.nominal[1],
             "period": self.period,
             "silent": self.outcome == "silent",
-            "skipped": self.skipped,
-            "will_retry": self.will_retry,
+            "skipped": self.outcome == "skipped",
+            "will_retry": not self.discarded and self.will_retry,
             "log_url": without_secrets(self.facet("airflow", "taskInstance", "log_url")),
             "external_id": self.dag_run("run_id") or self.facet("dbt_run", "invocation_id"),
             "code_version": self.code_version,

@@ -5,7 +5,7 @@ from collections import defaultdict
 from tests.oracle.aliases import canonical_names
 from tests.oracle.compare import key_of
 from tests.oracle.datasets import dataset_view
-from tests.oracle.events import read_all
+from tests.oracle.events import correction, read_all
 from tests.oracle.freshness import Holding
 from tests.oracle.inventories import inventory_views
 from tests.oracle.jobs import Job
@@ -21,9 +21,12 @@ class World:
     """The runs, jobs and datasets of one history, each with all that was said about it."""
 
     def __init__(self, wire_events, now=AT):
-        self.now, self.events = now, read_all(wire_events)
+        everything = read_all(wire_events)
+        self.now, self.events = now, [event for event in everything if not correction(event)]
+        self.corrections = [(event.at, *correction(event)) for event in everything if correction(event)]
         self.mentions = [mention for event in self.events for mention in event.mentions]
-        self.canonical = canonical_names(self.mentions)
+        retirements = [mention for event in everything if correction(event) for mention in event.mentions]
+        self.canonical = canonical_names(self.mentions + retirements)
         self.mentions_of = defaultdict(list)
         for mention in self.mentions:
             self.mentions_of[self.canonical[mention.name]].append(mention)
@@ -34,7 +37,10 @@ class World:
                 own[event.run_id].append(event)
                 for run_id in {relative[0] for relative in (event.parent, event.root) if relative} - {event.run_id}:
                     namings[run_id].append(event)
-        self.runs = {run_id: Run(self, run_id, own[run_id], namings[run_id]) for run_id in sorted({*own, *namings})}
+        self.discardings = {event.run_id: event for event in everything if event.run_id and correction(event)}
+        run_ids = sorted({*own, *namings, *self.discardings})
+        self.readable = [Run(self, run_id, own[run_id], namings[run_id]) for run_id in run_ids]
+        self.runs = {run.id: run for run in self.readable if not run.discarded}
         self.runs_of = defaultdict(list)
         for run in self.runs.values():
             self.runs_of[run.job].append(run)
@@ -44,6 +50,11 @@ class World:
         self.claims = all_claims(self)
         self.writes = {name: [each for each in claims if each.kind == "write"] for name, claims in self.claims.items()}
         self.holdings = {}
+
+    def corrected_at(self, kind, names):
+        """When the latest correction of any of these was made, unless it was one that undoes."""
+        found = [(at, holds) for at, its_kind, name, holds in self.corrections if its_kind == kind and name in names]
+        return found[-1][0] if found and found[-1][1] else None
 
     def holding(self, dataset, partition=None):
         if (dataset, partition) not in self.holdings:
@@ -57,7 +68,7 @@ def expected(wire_events, at=AT):
 
 
 def views_of(world):
-    views = [("run", run.view) for run in world.runs.values()]
+    views = [("run", run.view) for run in world.readable]
     views += [("journal", view) for view in journal_views(world.events)]
     for job in world.jobs.values():
         views.append(("job", job.view()))

@@ -9,7 +9,7 @@ from tests.oracle.runs import by_ending
 
 
 def is_workflow(job):
-    return any(not run.caller and not run.hidden for run in job.runs)
+    return any(not run.is_task and not run.hidden for run in job.runs)
 
 
 def workflow_view(job):
@@ -17,6 +17,7 @@ def workflow_view(job):
     ended = by_ending(runs)
     successes = [run for run in ended if run.completed and not run.skipped]
     return named(job.name) | {
+        "retired": job.retired,
         "latest_run": runs[0].view,
         "open_failure": job.open_failure,
         "failed_periods": failed_periods(runs),

@@ -30,7 +30,9 @@ def changes_rows(words):
 
 
 def partitions_of(mentions):
-    """Those that the latest `subset` facet names; empty means the whole dataset."""
+    """Those that all its paths name, or else the latest `subset` facet; empty means the whole dataset."""
+    if any(paths := {each.path for each in mentions}):
+        return set() if None in paths else paths
     holder = next((each for each in reversed(mentions) if "subset" in each.facets), None)
     subset = holder and holder.facets["subset"]
     condition = dig(subset, "outputCondition") or dig(subset, "inputCondition")
@@ -103,6 +105,9 @@ class Claim:
         if self.sql:
             harmless = statements(self.sql) and not any(map(changes_rows, statements(self.sql)))
             return "upkeep by SQL" if harmless and self.inputs.keys() <= run.outputs.keys() else None
+        read = {each.path for each in self.inputs.get(self.dataset, [])}
+        if read and None not in read and not self.partitions <= read:
+            return None
         if self.inputs.keys() <= {self.dataset} and self.says in ("ALTER", "TRUNCATE"):
             return "upkeep by facet"
         if self.inputs.keys() == {self.dataset}:

@@ -63,7 +63,7 @@ class Server:
             "method": call.method,
             "url": f"api/v1/{call.path}",
             "params": {name: one.isoformat() if isinstance(one, datetime) else one for name, one in query.items()},
-            "headers": self._reading if call.events is None else self._writing,
+            "headers": self._writing if call.method == "POST" else self._reading,
             "content": call.events,
             "timeout": self._timeout + query.get("wait", 0),
         }

@@ -1,7 +1,7 @@
-"""Policies: when a dataset is late, when a run is silent, and what a job's runs mean."""
+"""Policies: when a dataset is late, when a run is silent, what a job's runs mean, and which names are one thing."""
 
-from collections import ChainMap, Counter
-from collections.abc import Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Iterable
 from datetime import timedelta
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -11,56 +11,14 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
+from runfold.config.patterns import Pattern, PatternIndex
+from runfold.config.same import Joins, SameRule
 from runfold.config.toml_files import Strict, parse_toml
-from runfold.names import SEPARATOR, digest, join, matches_wildcard, split
+from runfold.names import digest
+from runfold.spellings import usual_spelling
 from runfold.times import EPOCH, MICROSECOND, micros, moment, parse_duration
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
-
-
-class Pattern(Strict):
-    namespace: str = "*"
-    name: str = "*"
-
-    def matches(self, ref: str) -> bool:
-        namespace, name = split(ref)
-        return matches_wildcard(namespace, self.namespace) and matches_wildcard(name, self.name)
-
-
-class PatternIndex:
-    """Finds the patterns that match a name without trying them all.
-
-    Each is filed under its rarest piece of plain text, and is tried only on names that hold that piece.
-    """
-
-    def __init__(self, patterns: Sequence[Pattern]) -> None:
-        self._patterns = patterns
-        pieces = [list(filter(None, _framed(join(one.namespace, one.name)).split("*"))) for one in patterns]
-        uses = Counter(piece for own in pieces for piece in own)
-        self._filed: dict[str, list[int]] = {}
-        self._lengths: dict[str, set[int]] = {}
-        """Of the filed pieces, by their first character."""
-        for number, own in enumerate(pieces):
-            rarest = min(own, key=lambda piece: (piece == SEPARATOR, uses[piece], -len(piece)))
-            self._filed.setdefault(rarest, []).append(number)
-            self._lengths.setdefault(rarest[0], set()).add(len(rarest))
-
-    def matching(self, refs: Iterable[str]) -> list[int]:
-        """The positions of the patterns that match any of these, in order."""
-        found: set[int] = set()
-        for ref in refs if self._patterns else ():
-            text, lengths = _framed(ref), self._lengths
-            held = {
-                text[at : at + size] for at, first in enumerate(text) if first in lengths for size in lengths[first]
-            }
-            candidates = (number for piece in held for number in self._filed.get(piece, ()))
-            found.update(number for number in candidates if self._patterns[number].matches(ref))
-        return sorted(found)
-
-
-def _framed(ref: str) -> str:
-    """So that a piece can say where a name starts or ends."""
-    return SEPARATOR + ref + SEPARATOR
 
 
 class Level(Strict):
@@ -140,6 +98,26 @@ _NO_JOB_POLICY = JobPolicy.model_construct()
 class Policies(Strict):
     dataset: tuple[DatasetPolicy, ...] = ()
     job: tuple[JobPolicy, ...] = ()
+    same: tuple[SameRule, ...] = ()
+
+    @model_validator(mode="after")
+    def _joins_end(self) -> Self:
+        self.job_joins.refuse_loops()
+        self.dataset_joins.refuse_loops()
+        return self
+
+    @cached_property
+    def job_joins(self) -> Joins:
+        return Joins({number: (one.job, one.as_) for number, one in enumerate(self.same) if one.job}, str)
+
+    @cached_property
+    def dataset_joins(self) -> Joins:
+        rules = {number: (one.dataset, one.as_) for number, one in enumerate(self.same) if one.dataset}
+        return Joins(rules, usual_spelling)
+
+    @cached_property
+    def same_digest(self) -> str:
+        return digest(repr(self.same)) if self.same else ""
 
     @cached_property
     def dataset_index(self) -> PatternIndex:

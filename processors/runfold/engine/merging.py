@@ -43,6 +43,11 @@ def value_of(report: Latest[Value]) -> Value | None:
     return None if report is None else report[1]
 
 
+def holds_since(said: Latest[bool], last_named_at: int | None) -> bool:
+    """Whether something was said to be so, and no later event has named its subject."""
+    return said is not None and said[1] and said[0] >= (last_named_at or 0)
+
+
 def widen(a: Span, b: Span) -> Span:
     return (a[0] if a[0] < b[0] else b[0], a[1] if a[1] > b[1] else b[1])
 

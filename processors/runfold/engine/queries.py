@@ -94,10 +94,10 @@ class Query(Generic[Arguments, Result]):
 
 
 def query(
-    path: str, model: Callable[Arguments, Asked]
+    path: str, model: Callable[Arguments, Asked], method: str = "GET"
 ) -> Callable[[Callable[[Context, Asked], Rule[Result]]], Query[Arguments, Result]]:
-    """Declare the function that answers `GET /api/v1/<path>`. Its annotation names the result's model."""
-    return lambda rule: Query(path, model, rule.__annotations__["return"], rule.__doc__, rule=rule)
+    """Declare the function that answers `/api/v1/<path>`. Its annotation names the result's model."""
+    return lambda rule: Query(path, model, rule.__annotations__["return"], rule.__doc__, method, rule)
 
 
 def parameters_of(model: Callable[..., Any]) -> list[Parameter]:

@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 from runfold.config.policies import Policies
 from runfold.engine.changes import Change
 from runfold.engine.keys import DEPENDENTS, DIRTY_POLICIES
 from runfold.engine.merging import Stored
 from runfold.engine.reading import Reader, Result, Rule, together
+from runfold.engine.tables import FactTable
 
 _GROUP = 500
 
@@ -56,6 +58,8 @@ class Round:
     changes: list[Change] = field(default_factory=list)
     follow_ups: list[str] = field(default_factory=list)
     """Dirty keys for later rounds."""
+    facts: defaultdict[FactTable[Any], dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    """Merged into the store as an event's are, before the rest is committed. So later rounds see them."""
     dirty: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """Keys by kind of dirty key, for the stages that are still to come."""
 

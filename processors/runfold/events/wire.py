@@ -71,6 +71,12 @@ class Tags(Wire):
     tags: list[Tag] | None = None
 
 
+class DiscardedFacet(Struct):
+    """The `runfold_discarded` run facet. The latest counts, so `false` undoes it."""
+
+    discarded: bool
+
+
 class RunFacets(Wire):
     parent: Parent | None = None
     parentRun: Parent | None = None
@@ -78,6 +84,7 @@ class RunFacets(Wire):
     extractionError: ExtractionError | None = None
     nominalTime: NominalTime | None = None
     tags: Tags | None = None
+    runfold_discarded: DiscardedFacet | None = None
 
 
 class EmissionPattern(Wire):
@@ -155,6 +162,12 @@ class RenameFacet(Struct):
     deleted: bool | None = field(default=None, name="_deleted")
 
 
+class RetiredFacet(Struct):
+    """The `runfold_retired` facet, on a job event or a dataset event. `_deleted` undoes it."""
+
+    deleted: bool | None = field(default=None, name="_deleted")
+
+
 class JobFacets(Wire):
     sql: Sql | None = None
     lineage: Lineage | None = None
@@ -164,6 +177,7 @@ class JobFacets(Wire):
     sourceCodeLocation: SourceCodeLocation | None = None
     sourceCode: SourceCode | None = None
     runfold_rename: RenameFacet | None = None
+    runfold_retired: RetiredFacet | None = None
 
 
 NO_JOB_FACETS = JobFacets()
@@ -276,6 +290,7 @@ class DatasetFacets(Wire):
     columnLineage: ColumnLineage | None = None
     outputStatistics: OutputStatistics | None = None
     subset: Subset | None = None
+    runfold_retired: RetiredFacet | None = None
 
 
 # The envelope is generic in its facets, so that they can be left undecoded while a broken one is looked for.

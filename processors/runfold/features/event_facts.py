@@ -10,6 +10,7 @@ from runfold.events.limits import Tally
 from runfold.events.meaning import Manner, Meaning
 from runfold.events.producers import DIALECTS
 from runfold.events.timestamps import parse_time
+from runfold.features.corrections.from_events import read_correction
 from runfold.features.feature import Arrival
 from runfold.features.registry import FEATURES
 from runfold.features.runs.table import FAST_CLOCKS
@@ -45,7 +46,7 @@ def arrival_of(payload: bytes | None, received_at: int) -> Arrival:
     job = "" if event.job is None else ref_of(event.job.namespace, event.job.name)
     meaning.tally.writer = len(job) + (len(event.run.runId) if event.run else 0)
     arrival = Arrival(event, meaning, warnings, facts, job, {}, {})
-    for read_event in _READERS:
+    for read_event in () if read_correction(arrival) else _READERS:
         read_event(arrival)
     return arrival
 

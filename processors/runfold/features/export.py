@@ -48,7 +48,9 @@ def export_lines(new_context: Callable[[], Context]) -> Iterator[bytes]:
         (job_keys.RETIRED_JOBS, _job),
         (job_keys.HIDDEN_JOBS, _job),
         (job_keys.WORKFLOWS, _workflow),
+        (job_keys.RETIRED_WORKFLOWS, _workflow),
         (freshness_keys.DATASETS, _dataset),
+        (freshness_keys.RETIRED_DATASETS, _dataset),
         (journal_keys.JOURNALS, _journal),
     ):
         next_page, start = partial(read.members, index, limit=_PAGE), ""

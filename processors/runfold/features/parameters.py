@@ -29,6 +29,7 @@ def _time(given: object) -> object:
 Time = Annotated[datetime | None, BeforeValidator(_time)]
 Limit = Annotated[int, about("The most items to list.", ge=1, le=LARGEST_PAGE)]
 InNamespace = Annotated[str | None, about("Only in this namespace.")]
+WithRetired = Annotated[bool, about("Also those that are retired.")]
 
 
 @dataclass_transform()

@@ -3,11 +3,13 @@
 from typing import Any
 
 from runfold.engine.queries import Query
-from runfold.features.datasets.aliases import derive_aliases
+from runfold.features.corrections.queries import CorrectionQueries
 from runfold.features.datasets.facts import DATASET_FACTS, PARTITION_FACTS
 from runfold.features.datasets.from_events import read_datasets
 from runfold.features.datasets.queries import DatasetQueries
+from runfold.features.datasets.regrouping import derive_aliases
 from runfold.features.deployment.queries import DeploymentQueries, events, export
+from runfold.features.doctor.queries import DoctorQueries
 from runfold.features.feature import Feature
 from runfold.features.feed.queries import Feed
 from runfold.features.freshness.derivation import FreshnessDerivation
@@ -16,8 +18,10 @@ from runfold.features.inventories.facets import InventoryFacet
 from runfold.features.inventories.facts import PARTS, read_inventory
 from runfold.features.inventories.queries import InventoryQueries
 from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, read_job
+from runfold.features.jobs.joins import derive_joins
 from runfold.features.jobs.queries import JobQueries
 from runfold.features.jobs.status import derive_jobs
+from runfold.features.joining.progress import start_joining
 from runfold.features.journals.facets import JournalFacet
 from runfold.features.journals.facts import JOURNAL_PAGES, read_journal
 from runfold.features.journals.queries import JournalQueries
@@ -33,6 +37,8 @@ from runfold.features.search.queries import SearchQueries
 from runfold.features.workflows.queries import WorkflowQueries
 
 FEATURES = (
+    Feature(derive=start_joining),
+    Feature(derive=derive_joins),
     Feature((DATASET_FACTS, PARTITION_FACTS), read_datasets, derive_aliases),
     Feature((RUNS, EARLIER_USES, FAST_CLOCKS), read_run, lambda round_: RunDerivation(round_).run()),
     Feature((PARTS,), read_inventory, run_facets={"runfold_inventory": InventoryFacet}),
@@ -55,6 +61,8 @@ class Views(
     DeploymentQueries,
     OverviewQueries,
     SearchQueries,
+    CorrectionQueries,
+    DoctorQueries,
 ):
     """Each query of these is a method of `Client`, `AsyncClient` and `Queries`, and has an HTTP route."""
 

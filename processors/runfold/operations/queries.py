@@ -1,23 +1,29 @@
 """Answering the declared queries from a store. The command line and HTTP both come here."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from datetime import datetime
 from itertools import chain, islice
 from typing import Any
 
+from runfold.config.policies import Policies
 from runfold.engine.context import Context, cut_page, read_cursor
 from runfold.engine.models import Page
 from runfold.engine.queries import Query, SyncSource
-from runfold.engine.reading import Result
+from runfold.engine.reading import Result, together
 from runfold.errors import InvalidInput, NotFound, UnknownName
+from runfold.features.corrections.models import Corrections
 from runfold.features.deployment.models import Reject
 from runfold.features.export import export_lines
 from runfold.features.feed.models import Change, ChangeFilter, ChangePage, Position
 from runfold.features.feed.queries import Feed, OneSubscriber, SubscriberAt
+from runfold.features.joining.preview import Preview, preview, unused_rules
 from runfold.features.parameters import Named, Paged, stored_id
 from runfold.features.registry import Views
 from runfold.features.search import queries as search
 from runfold.operations.control import starting_position
+from runfold.operations.corrections import publish_corrections
+from runfold.operations.intake import Intake, open_intake
 from runfold.operations.status import status
 from runfold.pipeline import wall_clock
 from runfold.storage.archive import open_archive
@@ -33,9 +39,10 @@ _MOST_CHANGES_SCANNED = 10_000
 class Queries(Views, Feed, SyncSource):
     """`at` is the time at which `late` and `silent` are judged if a query gives none; by default, that of the call."""
 
-    def __init__(self, store: Store, at: datetime | None = None) -> None:
+    def __init__(self, store: Store, at: datetime | None = None, intake: Intake | None = None) -> None:
         self._store = store
         self._at = at
+        self._intake = intake
 
     def _context(self, at: datetime | None = None) -> Context:
         at = at or self._at
@@ -48,18 +55,30 @@ class Queries(Views, Feed, SyncSource):
             return answer
         context = self._context(getattr(asked, "at", None))
         try:
-            return context.read.run(query.rule(context, asked))
+            answer = context.read.run(query.rule(context, asked))
         except NotFound as error:
             if not isinstance(asked, Named):
                 raise
             read = reader(self._store)
             near = [(one.namespace, one.name) for one in read.run(search.near_matches(read, asked.among, asked.ref))]
             raise UnknownName(str(error), [] if (asked.namespace, asked.name) in near else near) from None
+        if isinstance(answer, Corrections) and answer.published:
+            with (
+                nullcontext(self._intake) if self._intake else open_intake(self._store.settings, self._store) as intake
+            ):
+                publish_corrections(intake, answer, asked.undo)
+        return answer
 
     def unmatched_policies(self) -> list[str]:
         """A line about each stored policy that applies to nothing."""
         context = self._context()
-        return context.read.run(search.unmatched_patterns(context.read, context.policies))
+        found = search.unmatched_patterns(context.read, context.policies), unused_rules(context.read, context.policies)
+        return list(chain(*context.read.run(together(found))))
+
+    def preview(self, policies: Policies) -> Preview:
+        """What replacing the stored policies with these would do."""
+        context = self._context()
+        return context.read.run(preview(context.read, context.policies, policies))
 
     def export(self, *, at: datetime | None = None) -> Iterator[bytes]:
         start = self._context(at)

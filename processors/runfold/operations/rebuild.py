@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from runfold.engine.merging import unite, widen
+from runfold.engine.merging import Latest, latest, unite, widen
 from runfold.engine.tables import Table
 from runfold.errors import InvalidInput, Unavailable
 from runfold.features.datasets.facts import DATASET_FACTS, DatasetFact
@@ -39,15 +39,22 @@ _WORKERS_PATIENCE_SECONDS = 60
 
 # These compare times alone, since a rebuild is for when the rules that make the rest of a fact have changed.
 def _run_is_covered(live: RunFact, rebuilt: RunFact) -> bool:
-    return rebuilt.expired or unite(live.history, rebuilt.history, widen) == rebuilt.history
+    has_its_events = unite(live.history, rebuilt.history, widen) == rebuilt.history
+    return rebuilt.expired or (has_its_events and _has_correction(live.discarding, rebuilt.discarding))
 
 
 def _job_is_covered(live: JobFact, rebuilt: JobFact) -> bool:
-    return (live.last_event_at or 0) <= (rebuilt.last_event_at or 0) and live.declared <= rebuilt.declared
+    has_its_events = (live.last_event_at or 0) <= (rebuilt.last_event_at or 0) and live.declared <= rebuilt.declared
+    return has_its_events and _has_correction(live.retirement, rebuilt.retirement)
 
 
 def _dataset_is_covered(live: DatasetFact, rebuilt: DatasetFact) -> bool:
-    return not live.claims or (bool(rebuilt.claims) and live.claims[0][0] <= rebuilt.claims[0][0])
+    has_its_events = not live.claims or (bool(rebuilt.claims) and live.claims[0][0] <= rebuilt.claims[0][0])
+    return has_its_events and _has_correction(live.retirement, rebuilt.retirement)
+
+
+def _has_correction(live: Latest[bool], rebuilt: Latest[bool]) -> bool:
+    return latest(live, rebuilt) == rebuilt
 
 
 _COVERED: dict[Table[Any], Callable[[Any, Any], bool]] = {

@@ -19,9 +19,9 @@ from runfold.features.deployment.models import (
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.lateness import CALM_LEVELS
 from runfold.features.freshness.status import DATASET_STATUS
+from runfold.features.joining.progress import is_joining
 from runfold.features.runs import keys as run_keys
-from runfold.features.runs.table import FAST_CLOCKS
-from runfold.names import split
+from runfold.features.runs.clocks import clock_problems
 from runfold.operations.archive_status import archive_status
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, trouble
@@ -29,7 +29,7 @@ from runfold.storage.redis import control, feed, offsets, rejects, relay, subscr
 from runfold.storage.redis.connection import describe, server_info, translated_errors
 from runfold.storage.redis.reads import fetch, reader
 from runfold.storage.redis.store import FORMAT, Store
-from runfold.times import DAY, SECOND, micros, moment
+from runfold.times import DAY, micros, moment
 
 if TYPE_CHECKING:
     from runfold.kafka.cluster import Cluster, Topic
@@ -53,7 +53,9 @@ def status(store: Store) -> Status:
         store=_store_status(store),
         runs=dict(zip(_STATES, sizes, strict=True)),
         late_datasets=_late_datasets(store),
-        derivation=DerivationStatus(backlog=waiting.dirty_keys, set_aside=waiting.set_aside),
+        derivation=DerivationStatus(
+            backlog=waiting.dirty_keys, set_aside=waiting.set_aside, joining=_is_joining(store)
+        ),
         feed=_feed_status(store),
         rejects=rejects.total(store),
         kafka=kafka,
@@ -67,6 +69,11 @@ def status(store: Store) -> Status:
         *_clock_problems(store),
     ]
     return found
+
+
+def _is_joining(store: Store) -> bool:
+    read = reader(store)
+    return read.run(is_joining(read, store.policies()))
 
 
 def _store_status(store: Store) -> StoreStatus:
@@ -187,6 +194,8 @@ def _derivation_problems(store: Store, found: Status) -> Iterator[str]:
     should_progress = rounds.has_round or found.kafka is not None
     if waiting and should_progress and rounds.waited_seconds > _STALLED_SECONDS:
         yield f"No view has been derived for {rounds.waited_seconds:,} seconds, though {waiting:,} wait: see the log"
+    if found.derivation.joining:
+        yield f"Past events are being brought under the new [[same]] rules, with {waiting:,} views to go"
     if rounds.failing:
         yield f"Derivation keeps failing, and is looking for the cause among {rounds.failing:,} views: see the log"
     if rounds.set_aside:
@@ -195,16 +204,9 @@ def _derivation_problems(store: Store, found: Status) -> Iterator[str]:
         yield f"Deriving {names} keeps failing, so the views that depend on it are out of date: see the log"
 
 
-def _clock_problems(store: Store) -> Iterator[str]:
+def _clock_problems(store: Store) -> list[str]:
     read = reader(store)
-    newest = read.run(read.newest(run_keys.FAST_CLOCKS, _VIEWS_NAMED))
-    recent = [producer for at, producer in newest if at > wall_clock.now() - DAY]
-    for key, (_, ahead) in read.run(read.many(FAST_CLOCKS, recent)).items():
-        namespace, producer = split(key)
-        yield (
-            f"The producer {producer or 'with no name'!r} in namespace {namespace!r} stamps events "
-            f"{ahead // (60 * SECOND):,} minutes ahead, so the time received is used: set its clock or time zone"
-        )
+    return read.run(clock_problems(read, wall_clock.now(), _VIEWS_NAMED))
 
 
 def _store_problems(found: Status) -> Iterator[str]:

@@ -6,11 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 
+from runfold.config.policies import Policies
 from runfold.engine.tables import FactTable
 from runfold.errors import InvalidEvent
 from runfold.events.timestamps import parse_time
 from runfold.features.event_facts import arrival_of
 from runfold.features.feature import Arrival
+from runfold.features.jobs.joins import join_runs
 from runfold.names import digest
 from runfold.storage.redis.rejects import Rejected, RejectRecord
 
@@ -80,7 +82,8 @@ def rejected(incoming: Delivered, error: Exception, now: int) -> Rejected:
 
 
 class Batch:
-    def __init__(self) -> None:
+    def __init__(self, policies: Policies | None = None) -> None:
+        self._joining = policies if policies and policies.job_joins.rules else None
         self.facts: defaultdict[FactTable[Any], dict[str, Any]] = defaultdict(dict)
         self.added = 0
         """Facts, counted before they were merged."""
@@ -97,6 +100,8 @@ class Batch:
                 continue
             if accepted is not None:
                 accepted.append(_accepted(event, received_at, arrival))
+            if self._joining is not None:
+                join_runs(self._joining, arrival.facts)
             self.added += len(arrival.facts)
             for table, key, fact in arrival.facts:
                 merged = tables[table]

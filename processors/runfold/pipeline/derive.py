@@ -17,6 +17,7 @@ from runfold.features.registry import FEATURES
 from runfold.names import split
 from runfold.pipeline import wall_clock
 from runfold.storage.redis.commits import Commit
+from runfold.storage.redis.committing import commit_facts
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import fetch
 from runfold.storage.redis.store import Store, Superseded
@@ -128,7 +129,9 @@ def _run_round(lease: Lease, dirty_keys: list[str], new_round: Callable[[Reader]
 
     try:
         with lease.renewing(as_long_as=lambda: time.process_time() < give_up_at):
-            _work_out(new_round(Reader(fetch_in_time)), dirty_keys).send(lease.store, round_token=lease.token)
+            commit = _work_out(round_ := new_round(Reader(fetch_in_time)), dirty_keys)
+            commit_facts(lease.store, round_.facts)
+            commit.send(lease.store, round_token=lease.token)
     except RunfoldError:
         raise
     except Exception as error:

@@ -39,7 +39,7 @@ def _fold_around_crashes(
     store: Store, events: Sequence[Delivered], receipt: Receipt | None, archive: Archive | None, folded: Folded
 ) -> None:
     """Halve a batch that crashes a rule until the event is found, so that it cannot hold up the rest."""
-    batch, now = Batch(), wall_clock.now()
+    batch, now = Batch(store.policies()), wall_clock.now()
     accepted: list[Accepted] = []
     try:
         with blaming_the_events():

@@ -35,7 +35,7 @@ class LongBatch:
 
     def __init__(self, store: Store, receipt: Receipt) -> None:
         self._store, self._receipt = store, receipt
-        self._batch, self._folded = Batch(), Folded()
+        self._batch, self._folded = Batch(store.policies()), Folded()
         self._sender = ThreadPoolExecutor(1, "Committing")
         self._sent: Future[int] | None = None
         self._ends_at = time.monotonic() + _LONGEST_SECONDS

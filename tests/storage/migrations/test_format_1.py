@@ -174,3 +174,24 @@ def test_long_descriptions_are_cleaned_and_cut(release, tmp_path):
         settle(store)
         for view in (Queries(store).dataset(NAMESPACE, "table"), Queries(store).job(NAMESPACE, "job")):
             assert (len(view.description), "hunter" in view.description) == (4_096, False)
+
+
+def test_stamped_jobs_and_partition_paths_become_one_job_and_one_dataset(release, settings):
+    days = [f"{day:03}" for day in range(120)]
+    events = [
+        run_event(day, "COMPLETE", int(day), f"export_{day}", outputs=[named(f"t/dt={day}", namespace="s3://lake")])
+        for day in days
+    ]
+    release.fill(settings, events)
+    fresh = settings.model_copy(update={"redis_prefix": f"{settings.redis_prefix}-fresh"})
+    with Store.open(settings, upgrade) as store, Store.open(fresh) as clean:
+        for each in (store, clean):
+            each.save_policies('[[same]]\njob = { name = "export_*" }\nas = { name = "export" }')
+        settle(store)
+        deliver(clean, *events)
+        queries = Queries(store)
+        assert [one.name for one in (*queries.jobs().items, *queries.datasets().items)] == ["export", "t"]
+        assert queries.job(NAMESPACE, "export_007").latest_run.id == days[-1]
+        partitions = queries.dataset("s3a://lake", "t/dt=007", limit=len(days)).partitions
+        assert [(one.id, one.last_write.run_id) for one in partitions] == [(f"dt={day}", day) for day in days]
+        assert list(queries.export()) == list(Queries(clean).export())

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Final
 
-from runfold.engine.merging import Key, Latest, Merge, Stored, Value, later, latest, newest, unite
+from msgspec.structs import replace
+
+from runfold.engine.merging import Key, Latest, Merge, Stored, Value, holds_since, later, latest, newest, union, unite
 from runfold.engine.reading import Reader
 from runfold.engine.tables import Entries, FactTable
 from runfold.features.datasets import keys as dataset_keys
@@ -26,8 +28,13 @@ class Use(Stored):
     implied: bool = False
     """Only column lineage names this input, so it may be no dataset at all."""
 
+    paths: tuple[str, ...] = ()
+    """The partitions that it named by their paths, which add up over events. An empty one is the whole dataset."""
+
     @property
     def named_partitions(self) -> tuple[str, ...]:
+        if self.paths:
+            return self.paths if self.paths[0] else ()
         return () if self.partitions is None else self.partitions[1]
 
 
@@ -39,6 +46,7 @@ def merge_uses(a: Use, b: Use) -> Use:
         (a.lifecycle or b.lifecycle) and latest(a.lifecycle, b.lifecycle),
         (a.partitions or b.partitions) and latest(a.partitions, b.partitions),
         a.implied and b.implied,
+        (a.paths or b.paths) and union(a.paths or ("",), b.paths or ("",)),
     )
 
 
@@ -84,6 +92,15 @@ class DatasetFact(Stored):
     schemas_deleted: Latest[None] = None
     not_run: dict[str, int] | None = None
     """When each assertion was last reported as never having run."""
+    named_at: int | None = None
+    """When an event last listed it."""
+    retirement: Latest[bool] = None
+    was_retired: bool = False
+    """Under another of its names, as a round found. From then on its status must hear of each event."""
+
+    @property
+    def retired(self) -> bool:
+        return holds_since(self.retirement, self.named_at)
 
     def current_links(self) -> set[str]:
         deleted = self.links_deleted
@@ -110,8 +127,9 @@ def _merge_maps(a: dict[Key, Value] | None, b: dict[Key, Value] | None, merge: M
 
 
 def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
-    if b == NOTHING_KNOWN:
-        return a
+    named_at = b.named_at if a.named_at is None or (b.named_at or 0) > a.named_at else a.named_at
+    if b == DatasetFact(named_at=b.named_at):
+        return a if named_at == a.named_at else replace(a, named_at=named_at)
     return DatasetFact(
         _merge_maps(a.schemas, b.schemas, later),
         (a.owners or b.owners) and latest(a.owners, b.owners),
@@ -125,6 +143,9 @@ def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
         (a.assertions_deleted or b.assertions_deleted) and latest(a.assertions_deleted, b.assertions_deleted),
         (a.schemas_deleted or b.schemas_deleted) and latest(a.schemas_deleted, b.schemas_deleted),
         _merge_maps(a.not_run, b.not_run, max),
+        named_at,
+        (a.retirement or b.retirement) and latest(a.retirement, b.retirement),
+        a.was_retired or b.was_retired,
     )
 
 
@@ -134,7 +155,8 @@ def _entries(name: str, fact: DatasetFact) -> Entries:
 
 def _what_status_reads(fact: DatasetFact) -> tuple[object, ...]:
     # With their times, since those decide between the facets of a dataset's several names.
-    return fact.is_view, fact.assertions, fact.assertions_deleted, fact.not_run, fact.claims, fact.partitioned
+    in_use = (fact.retirement, fact.named_at) if fact.retirement or fact.was_retired else None
+    return fact.is_view, fact.assertions, fact.assertions_deleted, fact.not_run, fact.claims, fact.partitioned, in_use
 
 
 def _dirty_keys(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:

@@ -12,7 +12,8 @@ from runfold.events.limits import DATASETS, Tally
 from runfold.events.meaning import Meaning
 from runfold.events.secrets import without_secrets
 from runfold.features.datasets import facts as dataset_facts
-from runfold.features.datasets.facts import DATASET_FACTS, NOTHING_KNOWN, Assertion, DatasetFact, Use, merge_uses
+from runfold.features.datasets.facts import NOTHING_KNOWN, Assertion, DatasetFact, Use, merge_uses
+from runfold.features.datasets.paths import add_dataset_fact, by_dataset, dataset_of
 from runfold.features.feature import Arrival
 from runfold.features.runs.facts import Sources
 from runfold.names import SEPARATOR, join, short_digest
@@ -43,7 +44,7 @@ def read_datasets(arrival: Arrival) -> None:
         _add_use(outputs, name, use)
         if use.lifecycle is not None and (previous := _renamed_from(dataset)) is not None and previous != name:
             meaning.tally.add_datasets(1, len(previous))
-            facts.append((DATASET_FACTS, previous, NOTHING_KNOWN))
+            add_dataset_fact(facts, previous, DatasetFact(named_at=at))
             _add_use(inputs, previous, Use(at, lifecycle=(at, dataset_facts.RENAMED_AWAY)))
         for facets in _facet_groups(dataset):
             if facets.columnLineage is not None:
@@ -54,6 +55,7 @@ def read_datasets(arrival: Arrival) -> None:
     lineage = event.job.facets.lineage if event.job and event.job.facets else None
     if lineage is not None:
         arrival.sources = at, _add_lineage(facts, lineage, inputs, outputs, at, meaning.tally)
+    arrival.inputs, arrival.outputs = by_dataset(inputs), by_dataset(outputs)
 
 
 def _named_by(facet: wire.ColumnLineage) -> set[str]:
@@ -72,7 +74,7 @@ def _add_lineage(facts: Facts, facet: wire.Lineage, inputs: Uses, outputs: Uses,
         name = ref_of(entity.namespace, entity.name)
         if name not in uses:
             tally.add_datasets(1, len(name))
-        facts.append((DATASET_FACTS, name, NOTHING_KNOWN))
+        add_dataset_fact(facts, name, DatasetFact(named_at=at))
         _add_use(uses, name, Use(at))
         return name
 
@@ -85,7 +87,7 @@ def _add_lineage(facts: Facts, facet: wire.Lineage, inputs: Uses, outputs: Uses,
         names = {name for entity in given if (name := add_entity(inputs, entity)) is not None}
         if output is not None and (given or entry.inputs is not None) and not any(map(_is_own_job, given)):
             tally.add_details(len(names), len(names) * len(output) + sum(map(len, names)))
-            sources.setdefault(output, set()).update(names)
+            sources.setdefault(dataset_of(output), set()).update(map(dataset_of, names))
     return tuple((output, tuple(sorted(names))) for output, names in sorted(sources.items()))
 
 
@@ -110,9 +112,9 @@ def _add_dataset_event(facts: Facts, dataset: wire.Dataset, meaning: Meaning) ->
     given = (facet for facets in _facet_groups(dataset) for facet in (facets.version, facets.lifecycleStateChange))
     if any(facet is not None and not facet.deleted for facet in given):
         claim = meaning.at, value_of(use.version), value_of(use.lifecycle)
-        facts.append((DATASET_FACTS, name, DatasetFact(claims=(claim,))))
+        add_dataset_fact(facts, name, DatasetFact(claims=(claim,)))
     if (previous := _renamed_from(dataset)) not in (None, name):
-        facts.append((DATASET_FACTS, previous or "", DatasetFact(claims=((meaning.at, None, "DROP"),))))
+        add_dataset_fact(facts, previous or "", DatasetFact(claims=((meaning.at, None, "DROP"),)))
 
 
 def _renamed_from(dataset: wire.Dataset) -> str | None:
@@ -126,7 +128,7 @@ def _renamed_from(dataset: wire.Dataset) -> str | None:
 def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str, is_written: bool) -> tuple[str, Use]:
     """Return its name, and how a run that mentions it uses it."""
     name, at = ref_of(dataset.namespace, dataset.name), meaning.at
-    fact, use, tally = DatasetFact(), Use(at), meaning.tally
+    fact, use, tally = DatasetFact(named_at=at), Use(at), meaning.tally
     tally.add_datasets(1, len(name))
     for facets in _facet_groups(dataset):
         if facets.schema is not None:
@@ -151,14 +153,14 @@ def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str
             use.version = (at, None if number is None else without_secrets(str(number)))
         if facets.lifecycleStateChange is not None and is_written:
             use.lifecycle = (at, _lifecycle(facets.lifecycleStateChange))
-        if facets.subset is not None:
+        if facets.subset is not None and dataset_of(name) == name:
             partitions = _partitions(facets.subset, dataset.name)
             tally.add_datasets(len(partitions), len(partitions) * len(name) + sum(map(len, partitions)))
             use.partitions, fact.partitioned = (at, partitions), fact.partitioned or bool(partitions)
             facts += [(dataset_facts.PARTITION_FACTS, name + SEPARATOR + partition, True) for partition in partitions]
     if meaning.views and (by_dialect := meaning.views.get((dataset.namespace, dataset.name))) is not None:
         fact.is_view = (at, by_dialect)
-    facts.append((DATASET_FACTS, name, fact))
+    add_dataset_fact(facts, name, fact)
     return name, use
 
 
@@ -204,8 +206,8 @@ def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, meaning: M
         other = ref_of(identifier.namespace, identifier.name)
         meaning.tally.add_datasets(1, len(name) + len(other))
         fact.links = fact.links or {}
-        fact.links[_LINK_TYPES.get((identifier.type or "").upper(), dataset_facts.OTHER_LINK) + other] = at
-        facts.append((DATASET_FACTS, other, NOTHING_KNOWN))
+        fact.links[_LINK_TYPES.get((identifier.type or "").upper(), dataset_facts.OTHER_LINK) + dataset_of(other)] = at
+        add_dataset_fact(facts, other, NOTHING_KNOWN)
 
 
 def _add_assertions(fact: DatasetFact, facet: wire.Assertions, meaning: Meaning, job: str) -> None:

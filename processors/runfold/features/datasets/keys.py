@@ -1,7 +1,7 @@
 """The names of its dirty keys and indexes; see engine/keys.py."""
 
 # Kinds of dirty key.
-DIRTY_LINKS = "l"  # the symlinks that touch this dataset name changed
+DIRTY_LINKS = "l"  # the symlinks or rules that touch this dataset name changed
 DIRTY_GROUP = "g"  # this name gained or lost an alias
 
 # Kinds that have nothing but dependents.
@@ -13,3 +13,5 @@ PARTITIONS = "parts:"  # dataset name; partition ids
 
 # Indexes: derived, by member.
 NAMES = "names:"  # canonical name; all the names of a dataset that has several
+ALIKE = "alike:"  # a usual spelling; the other names that are spelled so, or that a rule leads there
+JOINED_DATASETS = "datasets-joined"  # the names that a rule leads elsewhere

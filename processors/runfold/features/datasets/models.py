@@ -37,6 +37,8 @@ class DatasetBrief(Name):
     aliases: list[Name]
     owners: list[str]
     description: str | None
+    retired: bool
+    """Someone retired it, and no later event has named it."""
     dropped: bool
     truncated: bool
     """It was emptied after its last write."""

@@ -1,11 +1,16 @@
 """Which assertion results still speak for a dataset."""
 
+from msgspec.structs import replace
+
+from runfold.config.policies import Policies
 from runfold.engine.reading import Reader
-from runfold.features.datasets.facts import Assertion, DatasetFact
+from runfold.features.datasets.facts import Assertion, DatasetFact, merge_assertions
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.summaries import names_with
 from runfold.features.runs.family import load_run
-from runfold.names import SEPARATOR
+from runfold.names import SEPARATOR, short_digest
+
+Results = dict[str, tuple[int, Assertion]]
 
 
 async def last_tested_build(read: Reader, dataset: str, fact: DatasetFact) -> int | None:
@@ -22,8 +27,22 @@ async def last_tested_build(read: Reader, dataset: str, fact: DatasetFact) -> in
     return max(times, default=None)
 
 
-def current_results(fact: DatasetFact, built_at: int | None) -> list[tuple[int, Assertion]]:
-    results, not_run, deleted = fact.assertions or {}, fact.not_run or {}, fact.assertions_deleted
+def _by_joined_job(results: Results, policies: Policies) -> Results:
+    if not policies.job_joins.rules:
+        return results
+    joined: Results = {}
+    for key, (at, result) in results.items():
+        if result.job and (job := policies.job_joins.name_for(result.job)) != result.job:
+            result = replace(result, job=job)
+            if not result.lapses:  # Those that do go by their name alone.
+                key = key.rpartition(SEPARATOR)[0] + SEPARATOR + short_digest(job)
+        joined[key] = merge_assertions(joined.get(key, (at, result)), (at, result))
+    return joined
+
+
+def current_results(fact: DatasetFact, built_at: int | None, policies: Policies) -> list[tuple[int, Assertion]]:
+    results = _by_joined_job(fact.assertions or {}, policies)
+    not_run, deleted = fact.not_run or {}, fact.assertions_deleted
     # A result from format 1 has no job, so any later one of its name takes its place.
     latest: dict[tuple[str, ...], int] = {}
     for at, result in results.values():
@@ -41,7 +60,7 @@ def current_results(fact: DatasetFact, built_at: int | None) -> list[tuple[int, 
     return [results[key] for *_, key in ordered if stands(key, *results[key])]
 
 
-def failing_names(fact: DatasetFact, built_at: int | None) -> tuple[str, ...]:
+def failing_names(fact: DatasetFact, built_at: int | None, policies: Policies) -> tuple[str, ...]:
     if not fact.assertions:
         return ()
-    return tuple(sorted({result.name for _, result in current_results(fact, built_at) if result.failed}))
+    return tuple(sorted({result.name for _, result in current_results(fact, built_at, policies) if result.failed}))

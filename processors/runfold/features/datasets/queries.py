@@ -1,6 +1,7 @@
 """Dataset views and lists."""
 
 from dataclasses import KW_ONLY
+from heapq import merge
 from typing import Annotated, Any, Literal
 
 from msgspec import json
@@ -11,7 +12,7 @@ from runfold.engine.models import Page
 from runfold.engine.queries import query
 from runfold.engine.reading import Reader, together
 from runfold.errors import NotFound
-from runfold.features.datasets.aliases import ALIASES, all_names, canonical_name
+from runfold.features.datasets.aliases import ALIASES, all_names, dataset_named
 from runfold.features.datasets.facts import combined_fact
 from runfold.features.datasets.models import Dataset, DatasetBrief, Partition, QualityResult, SchemaField
 from runfold.features.datasets.quality import current_results
@@ -23,16 +24,16 @@ from runfold.features.freshness.lateness import CALM_LEVELS, lateness_at
 from runfold.features.freshness.models import DatasetChange, LastWrite, Late
 from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus, changes_of
 from runfold.features.freshness.writes import partition_ids
-from runfold.features.parameters import InNamespace, Judged, Named, Paged, about
+from runfold.features.parameters import InNamespace, Judged, Named, Paged, WithRetired, about
 from runfold.features.runs.failures import is_partial
 from runfold.names import within
 from runfold.times import moment, optional_moment
 
 
-async def existing_dataset(read: Reader, name: str) -> tuple[str, DatasetStatus]:
+async def existing_dataset(context: Context, name: str) -> tuple[str, DatasetStatus]:
     """Its canonical name and its status."""
-    dataset = await canonical_name(read, name)
-    if (status := await read.get(DATASET_STATUS, dataset)) is None:
+    dataset = await dataset_named(context.read, context.policies, name)
+    if (status := await context.read.get(DATASET_STATUS, dataset)) is None:
         raise NotFound(f"No dataset is named {shown(name)}")
     return dataset, status
 
@@ -62,6 +63,7 @@ async def _brief_fields(context: Context, dataset: str, status: DatasetStatus) -
         "aliases": names_of(name for name in names if name != dataset),
         "owners": value_of(fact.owners) or (),
         "description": value_of(fact.description),
+        "retired": status.retired,
         "dropped": status.dropped,
         "truncated": status.truncated,
         "quality": [
@@ -75,7 +77,7 @@ async def _brief_fields(context: Context, dataset: str, status: DatasetStatus) -
                 actual=result.actual,
                 at=moment(at),
             )
-            for at, result in current_results(fact, status.built_at)
+            for at, result in current_results(fact, status.built_at, context.policies)
         ],
         "last_write": await _write_view(context.read, dataset, status.last_write),
         "changes": changes_of(dataset, status.raised, status.witnesses),
@@ -90,7 +92,7 @@ async def dataset_brief(context: Context, dataset: str, status: DatasetStatus) -
 
 async def dataset_view(context: Context, name: str, limit: int, cursor: str | None = None) -> Dataset:
     read = context.read
-    dataset, status = await existing_dataset(read, name)
+    dataset, status = await existing_dataset(context, name)
     fields = await _brief_fields(context, dataset, status)
     partitions = await _partition_page(context, dataset, limit, cursor)
     schema = (await combined_fact(read, await all_names(read, dataset))).schema()
@@ -105,7 +107,7 @@ async def dataset_view(context: Context, name: str, limit: int, cursor: str | No
 
 async def _partition_page(context: Context, name: str, limit: int, cursor: str | None) -> Page[Partition]:
     read = context.read
-    dataset, status = await existing_dataset(read, name)
+    dataset, status = await existing_dataset(context, name)
 
     async def partition(id_: str) -> Partition:
         freshness = Freshness(read, context.policies)
@@ -147,6 +149,7 @@ class DatasetFilter(Paged, Judged):
         Literal[DatasetChange, "any"] | None, about("Only with this change, such as code_changed, or `any`.")
     ] = None
     failing: Annotated[bool, about("Only with a failing quality assertion.")] = False
+    retired: WithRetired = False
 
     def index(self) -> str:
         if self.failing:
@@ -156,6 +159,8 @@ class DatasetFilter(Paged, Judged):
         return freshness_keys.DATASETS_WITH_CHANGES if self.change else freshness_keys.DATASETS
 
     async def matches(self, context: Context, dataset: str, status: DatasetStatus) -> bool:
+        if self.failing and not status.failing:
+            return False
         if self.change:
             changes = changes_of(dataset, status.raised, status.witnesses)
             if not (changes if self.change == "any" else self.change in changes):
@@ -173,7 +178,11 @@ async def matching_datasets(
     read = context.read
     prefix, size = "" if wanted.namespace is None else within(wanted.namespace), min(limit, 1_000)
     found: list[tuple[str, DatasetStatus]] = []
-    while len(found) < limit and (page := await read.members(wanted.index(), prefix, start, size)):
+    indexes = [wanted.index(), freshness_keys.RETIRED_DATASETS] if wanted.retired else [wanted.index()]
+    while len(found) < limit:
+        pages = await together(read.members(index, prefix, start, size) for index in indexes)
+        if not (page := list(merge(*pages))[:size]):
+            break
         await read.many(ALIASES, page)
         for dataset, status in (await read.many(DATASET_STATUS, page)).items():
             if await wanted.matches(context, dataset, status):

@@ -20,6 +20,8 @@ class DerivationStatus(View):
     """Views that wait to be brought up to date."""
     set_aside: int
     """Views that are out of date because deriving them keeps failing."""
+    joining: bool
+    """The `[[same]]` rules have changed, and some views still go by the earlier ones."""
 
 
 class Subscriber(View):

@@ -9,7 +9,7 @@ from runfold.features.freshness.flags import Behind, Freshness, flags_upstream
 from runfold.features.freshness.models import Cause
 from runfold.features.freshness.status import CODE_FLAG, DATASET_STATUS, INHERITED_CHANGE, OWN_CHANGE, DatasetStatus
 from runfold.features.freshness.writes import partition_ids
-from runfold.features.jobs.facts import JOB_FACTS, JobFact
+from runfold.features.jobs.joins import job_fact
 from runfold.features.jobs.status import dated_code, present_name
 from runfold.features.runs import keys as run_keys
 from runfold.times import moment, optional_moment
@@ -64,7 +64,7 @@ async def _own_causes(context: Context, kind: str, dataset: str, status: Dataset
 async def _recoding(context: Context, job: str, partition: str | None) -> Cause:
     read = context.read
     [coded] = await read.tops([run_keys.RUNS_WITH_CODE + job])
-    code = await dated_code(read, await read.get(JOB_FACTS, job) or JobFact(), coded)
+    code = await dated_code(read, await job_fact(read, job), coded)
     at = optional_moment(code and code[0])
     return Cause(type="job", **name_fields(job), job=name_of(job), input=None, partition=partition, at=at)
 

@@ -186,13 +186,19 @@ def _kind(policies: Policies, footprint: Footprint, dataset: str, use: Use) -> i
         is_upkeep = True
     elif sql is not None:
         is_upkeep = sql != WRITES and footprint.reads_only_outputs
-    elif footprint.reads_other_than(dataset):
+    elif footprint.reads_other_than(dataset) or _copies_between_paths(footprint.inputs.get(dataset), use):
         is_upkeep = False
     elif by_facet == WRITE and footprint.inputs:
         return SELF_ONLY
     else:
         is_upkeep = by_facet != WRITE
     return WRITE if not is_upkeep else TRUNCATION if empties else UPKEEP
+
+
+def _copies_between_paths(read: Use | None, written: Use) -> bool:
+    """As from `lake/stage=raw` to `lake/stage=clean`. Compaction writes the paths that it read."""
+    paths = read.named_partitions if read is not None and read.paths else ()
+    return bool(paths) and not set(written.named_partitions).issubset(paths)
 
 
 async def _is_wrapper(read: Reader, footprint: Footprint, dataset: str) -> bool:

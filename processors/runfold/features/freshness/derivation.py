@@ -8,8 +8,14 @@ from runfold.engine.changes import named_change
 from runfold.engine.merging import value_of
 from runfold.engine.rounds import Round
 from runfold.features.datasets import keys as dataset_keys
-from runfold.features.datasets.aliases import ALIASES, canonical_names
-from runfold.features.datasets.facts import partition_key, split_partition_key
+from runfold.features.datasets.aliases import ALIASES, all_names, canonical_names
+from runfold.features.datasets.facts import (
+    DATASET_FACTS,
+    DatasetFact,
+    combined_fact,
+    partition_key,
+    split_partition_key,
+)
 from runfold.features.datasets.quality import failing_names, last_tested_build
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claims import footprint_of, is_shared_sources, shared_sources_key
@@ -44,8 +50,8 @@ class FreshnessDerivation:
     async def run(self) -> None:
         round_, read = self._round, self._read
         if round_.has_new_policies:
-            everything = await read.members(freshness_keys.DATASETS)
-            round_.follow_ups += [DIRTY_DATASET + name for name in everything]
+            for page in await read.members_of_each([freshness_keys.DATASETS, freshness_keys.RETIRED_DATASETS]):
+                round_.follow_ups += [DIRTY_DATASET + name for name in page]
         round_.defer([DIRTY_DATASET, DIRTY_PARTITION])
         await self._follow_aliases(round_.dirty[dataset_keys.DIRTY_GROUP])
         names, partitions = round_.take(DIRTY_DATASET), round_.take(DIRTY_PARTITION)
@@ -93,6 +99,9 @@ class FreshnessDerivation:
     async def _read_contents(self, name: str) -> None:
         read, read_from = self._read, set[str]()
         old, summary = await read.get(DATASET_STATUS, name) or _NEW, await summary_of(read, name)
+        if summary is None and await read.get(DATASET_FACTS, name) is None:
+            read.put(DATASET_STATUS, name, None)  # Only a rule gave this name, or its fact is still to come.
+            return
         fact, history = await status_fact(read, name), History(read, self._policies, name, None, read_from)
         contents, built_at = await history.contents(), await last_tested_build(read, name, fact)
         maker = contents.standing[0].footprint if contents.standing else None
@@ -111,14 +120,23 @@ class FreshnessDerivation:
             old,
             standing=tuple(claim.as_write() for claim in contents.standing),
             dropped=contents.dropped,
+            retired=fact.retired and await self._is_still_retired(name),
             truncated_at=contents.truncated_at,
             is_view=looked_through,
-            failing=failing_names(fact, built_at),
+            failing=failing_names(fact, built_at, self._policies),
             built_at=built_at,
             common_part=common_part,
             read_from=tuple(sorted(read_from)),
         )
         read.put(DATASET_STATUS, name, status)
+
+    async def _is_still_retired(self, name: str) -> bool:
+        """An event that merely names a dataset dirties nothing, until that name's fact knows of the retirement."""
+        names = await all_names(self._read, name)
+        for other, fact in (await self._read.many(DATASET_FACTS, names)).items():
+            if not (fact.retirement or fact.was_retired):
+                self._round.facts[DATASET_FACTS][other] = DatasetFact(was_retired=True)
+        return (await combined_fact(self._read, names)).retired
 
     async def _add_partitions(self, name: str) -> None:
         fed = await partition_ids(self._read, name, index=freshness_keys.FED_BY_PARTITION)

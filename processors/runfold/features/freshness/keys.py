@@ -17,6 +17,7 @@ FED_BY_PARTITION = "^pp:"  # dataset name; partitions that a run which named inp
 
 # Indexes: derived, by member.
 DATASETS = "datasets"
+RETIRED_DATASETS = "datasets-retired"
 DATASETS_WITH_POLICY = "datasets-watched"
 DATASETS_WITH_CHANGES = "datasets-changed"
 DATASETS_FAILING = "datasets-failing"

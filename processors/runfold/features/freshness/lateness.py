@@ -41,7 +41,7 @@ async def lateness_at(
 
 
 def _lateness(policy: DatasetPolicy | None, status: DatasetStatus, at: int) -> Lateness | None:
-    if policy is None or status.dropped:
+    if policy is None or status.dropped or status.retired:
         return None
     if status.delivered_at is None:
         return Lateness("unknown", None, None)

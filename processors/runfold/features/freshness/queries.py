@@ -18,7 +18,7 @@ def _step(piece: plans.Piece) -> Step:
 
 
 async def plan_view(context: Context, name: str) -> Plan:
-    dataset, _ = await existing_dataset(context.read, name)
+    dataset, _ = await existing_dataset(context, name)
     pieces = await plans.plan(context.read, context.policies, dataset, context.at)
     return Plan(dataset=name_of(dataset), steps=list(map(_step, pieces)))
 
@@ -34,7 +34,7 @@ class OnePlan(NamedDataset, SomeSteps, Judged): ...
 @query("plan", OnePlan)
 async def one_plan(context: Context, asked: OnePlan) -> PlanPage:
     """What to run again to bring a dataset up to date. It is whole unless `limit` or `cursor` is given."""
-    dataset, _ = await existing_dataset(context.read, asked.ref)
+    dataset, _ = await existing_dataset(context, asked.ref)
     pieces = await plans.plan(context.read, context.policies, dataset, context.at)
     # Pages of two different plans could leave out a step between them, so a cursor names its plan.
     version = digest(repr([(piece.dataset, piece.partition, piece.job) for piece in pieces]))

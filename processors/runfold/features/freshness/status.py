@@ -22,6 +22,7 @@ class DatasetStatus(Stored):
     standing: tuple[Write, ...] = ()
     """Newest first."""
     dropped: bool = False
+    retired: bool = False
     truncated_at: int | None = None
     is_view: bool = False
     failing: tuple[str, ...] = ()
@@ -69,6 +70,8 @@ def _entries(dataset: str, status: DatasetStatus) -> Entries:
     entries = {(DEPENDENTS + dependency, dirty_key): 0 for dependency in (*status.read_from, *status.depends)}
     if is_shared_sources(dataset):
         return entries
+    if status.retired:
+        return entries | {(freshness_keys.RETIRED_DATASETS, dataset): 0}
     entries[freshness_keys.DATASETS, dataset] = 0
     if status.witnesses:
         entries[freshness_keys.DATASETS_WITH_CHANGES, dataset] = 0

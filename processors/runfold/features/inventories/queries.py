@@ -12,6 +12,7 @@ from runfold.engine.reading import Reader, first
 from runfold.errors import NotFound
 from runfold.features.inventories.captures import Capture, capture_of, captures_newest_first, differences, records_of
 from runfold.features.inventories.models import Diff, Difference, Inventory, Record
+from runfold.features.jobs.joins import job_named
 from runfold.features.jobs.queries import existing_job
 from runfold.features.parameters import Named, Paged, about, stored_id
 from runfold.features.runs.family import load_run
@@ -63,14 +64,14 @@ async def _record_page(read: Reader, source: Source, start: str, limit: int) -> 
 async def record_list(context: Context, asked: OneInventory) -> Page[Record]:
     """An inventory's records, without the cost of its `count` and `diff`."""
     run_id, start = asked.resume()
-    source = await _source(context.read, asked.ref, asked.kind, run_id)
+    source = await _source(context.read, await job_named(context, asked.ref), asked.kind, run_id)
     return await _record_page(context.read, source, start, asked.limit) if source else Page[Record](items=[], next=None)
 
 
 @query("inventory/diff", OneInventory)
 async def difference_list(context: Context, asked: OneInventory) -> Page[Difference]:
     """How an inventory differs from that of the run before."""
-    read, job, limit = context.read, asked.ref, asked.limit
+    read, job, limit = context.read, await job_named(context, asked.ref), asked.limit
     run_id, start = asked.resume()
     source = await _source(read, job, asked.kind, run_id)
     before = source and await _source_before(read, job, source)
@@ -85,7 +86,7 @@ async def difference_list(context: Context, asked: OneInventory) -> Page[Differe
 @query("inventory", OneInventory)
 async def one_inventory(context: Context, asked: OneInventory) -> Inventory:
     """`limit` and `cursor` page its records."""
-    return await inventory_view(context, asked.ref, asked.kind, asked.limit, *asked.resume())
+    return await inventory_view(context, await job_named(context, asked.ref), asked.kind, asked.limit, *asked.resume())
 
 
 async def inventory_view(

@@ -29,6 +29,7 @@ class JobFact(Stored):
     rename_deleted: Latest[None] = None
     tasks: Latest[tuple[str, tuple[str, ...]]] = None
     """A run of this workflow, and the sorted ids of all the tasks that it had then. Any event may give it."""
+    retirement: Latest[bool] = None
 
     @property
     def renamed_to(self) -> str | None:
@@ -51,6 +52,7 @@ def merge_jobs(a: JobFact, b: JobFact) -> JobFact:
         (a.former_names or b.former_names) and union(a.former_names, b.former_names),
         (a.rename_deleted or b.rename_deleted) and latest(a.rename_deleted, b.rename_deleted),
         (a.tasks or b.tasks) and latest(a.tasks, b.tasks),
+        (a.retirement or b.retirement) and latest(a.retirement, b.retirement),
     )
 
 
@@ -65,7 +67,11 @@ def _dirty_keys(job: str, old: JobFact | None, new: JobFact) -> list[str]:
     return found
 
 
-JOB_FACTS = FactTable("job", JobFact, merge=merge_jobs, dirty_keys=_dirty_keys, recurs=True)
+def _entries(job: str, _: JobFact) -> Entries:
+    return {(job_keys.JOB_NAMES, job): 0}
+
+
+JOB_FACTS = FactTable("job", JobFact, _entries, merge=merge_jobs, dirty_keys=_dirty_keys, recurs=True)
 
 
 class Declaration(Stored):

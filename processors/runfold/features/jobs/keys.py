@@ -11,11 +11,14 @@ DIRTY_TYPE = "t"  # this job turned from batch to streaming, or back
 # Indexes: by member.
 DECLARATIONS = "decl:"  # job; keys of its job events' versions
 
+JOB_NAMES = "job-names"  # every name that has a fact
 # Indexes: derived, by member.
+JOINED_NAMES = "joined:"  # job; the names that rules lead to it
 JOBS = "jobs"
 HIDDEN_JOBS = "jobs-hidden"
 WORKFLOWS = "workflows"
 RETIRED_JOBS = "jobs-retired"
+RETIRED_WORKFLOWS = "workflows-retired"
 CONSUMERS = "in:"  # dataset; the jobs that read it now
 PRODUCERS = "out:"  # dataset; the jobs that write it now
 

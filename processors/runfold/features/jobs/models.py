@@ -29,6 +29,6 @@ class Job(Name):
     version: str
     renamed_to: Name | None
     retired: bool
-    """Its workflow no longer has it."""
+    """Someone retired it, or its workflow no longer has it."""
     versions: list[JobVersion] | None = None
     """Oldest first; null unless asked for."""

@@ -13,10 +13,11 @@ from runfold.errors import NotFound
 from runfold.features.datasets.aliases import canonical_names
 from runfold.features.datasets.facts import listed_inputs
 from runfold.features.jobs import keys as job_keys
-from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, Edges, JobFact, version_of
+from runfold.features.jobs.facts import DECLARATIONS, Edges, version_of
+from runfold.features.jobs.joins import job_fact, job_named
 from runfold.features.jobs.models import Job, JobVersion
 from runfold.features.jobs.status import JOB_STATUS, JobStatus
-from runfold.features.parameters import InNamespace, Judged, Named, Paged, about
+from runfold.features.parameters import InNamespace, Judged, Named, Paged, WithRetired, about
 from runfold.features.runs.code import code_version
 from runfold.features.runs.family import load_runs
 from runfold.features.runs.keys import DEFINING_SUCCESSES, RUNS_OF_JOB, STREAMS
@@ -40,7 +41,7 @@ def open_failure_view(status: JobStatus | None) -> OpenFailure | None:
 async def job_view(context: Context, job: str, versions: bool = False) -> Job:
     read = context.read
     status = await existing_job(read, job)
-    fact = await read.get(JOB_FACTS, job) or JobFact()
+    fact = await job_fact(read, job)
     [newest] = await read.tops([RUNS_OF_JOB + job])
     return Job(
         **name_fields(job),
@@ -66,7 +67,9 @@ async def _versions(read: Reader, job: str) -> list[JobVersion]:
     def note(spans: dict[tuple[Edges, str | None], Span], edges: Edges, code: str | None, seen: Span) -> None:
         spans[edges, code] = widen(spans.get((edges, code), seen), seen)
 
-    for declared in (await read.many(DECLARATIONS, await read.members(job_keys.DECLARATIONS + job))).values():
+    names = [job, *await read.members(job_keys.JOINED_NAMES + job)]
+    pages = await read.members_of_each(job_keys.DECLARATIONS + name for name in names)
+    for declared in (await read.many(DECLARATIONS, (key for keys in pages for key in keys))).values():
         note(given, declared.edges, declared.code_version, declared.seen)
     async for page in pages_newest_first(read, [DEFINING_SUCCESSES + job, STREAMS + job], None, 1_000):
         runs = await load_runs(read, [run_id for _, run_id in page])
@@ -102,11 +105,13 @@ class OneJob(Named, Judged):
 
 @query("job", OneJob)
 async def one_job(context: Context, asked: OneJob) -> Job:
-    return await job_view(context, asked.ref, asked.versions)
+    return await job_view(context, await job_named(context, asked.ref), asked.versions)
 
 
 class JobFilter(Paged, Judged):
     namespace: InNamespace = None
+    _: KW_ONLY
+    retired: WithRetired = False
 
 
 async def page_of_names(read: Reader, lists: list[str], asked: JobFilter) -> tuple[list[str], str | None]:
@@ -116,12 +121,8 @@ async def page_of_names(read: Reader, lists: list[str], asked: JobFilter) -> tup
     return list(await read.many(JOB_STATUS, refs)), following
 
 
-class JobListing(JobFilter, kw_only=True):
-    retired: Annotated[bool, about("Also those that their workflow no longer has.")] = False
-
-
-@query("jobs", JobListing)
-async def job_list(context: Context, asked: JobListing) -> Page[Job]:
+@query("jobs", JobFilter)
+async def job_list(context: Context, asked: JobFilter) -> Page[Job]:
     lists = [job_keys.JOBS, job_keys.RETIRED_JOBS] if asked.retired else [job_keys.JOBS]
     jobs, following = await page_of_names(context.read, lists, asked)
     return Page[Job](items=await together(job_view(context, job) for job in jobs), next=following)

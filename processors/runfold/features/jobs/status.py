@@ -2,7 +2,7 @@
 
 from runfold.engine.changes import Change, named_change
 from runfold.engine.keys import DEPENDENTS
-from runfold.engine.merging import Stored, holds
+from runfold.engine.merging import Stored, holds, holds_since
 from runfold.engine.reading import Reader, Scored, pages_newest_first
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
@@ -10,11 +10,12 @@ from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import canonical_names
 from runfold.features.datasets.facts import listed_inputs
 from runfold.features.jobs import keys as job_keys
-from runfold.features.jobs.facts import JOB_FACTS, JobFact, version_of
+from runfold.features.jobs.facts import JobFact, version_of
+from runfold.features.jobs.joins import job_fact, joined_job
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.code import code_version, dated_code_version, without_withdrawn
 from runfold.features.runs.facts import RunFact
-from runfold.features.runs.family import defining_siblings, load_run, load_runs
+from runfold.features.runs.family import defining_siblings, load_run, load_runs, readable_run
 from runfold.features.runs.outcomes import is_skipped, outcome_of
 from runfold.names import split
 
@@ -61,7 +62,7 @@ def _entries(job: str, status: JobStatus) -> Entries:
     listed = job_keys.HIDDEN_JOBS if status.hidden else job_keys.RETIRED_JOBS if status.retired else job_keys.JOBS
     entries[listed, job] = 0
     if status.is_workflow:
-        entries[job_keys.WORKFLOWS, job] = 0
+        entries[job_keys.RETIRED_WORKFLOWS if status.retired else job_keys.WORKFLOWS, job] = 0
     if status.open_failure is not None and status.is_current:
         failed = job_keys.FAILED_WORKFLOWS if status.is_workflow else job_keys.FAILED_JOBS
         entries[failed, job] = status.open_failure.first_seen_at
@@ -69,7 +70,6 @@ def _entries(job: str, status: JobStatus) -> Entries:
 
 
 JOB_STATUS = Table("job-status", JobStatus, _entries)
-_UNDECLARED = JobFact()
 _NO_JOB = JobStatus("")
 INDEXES_READ = (
     run_keys.RUNS_OF_JOB,
@@ -88,7 +88,7 @@ def newest_of(*entries: Scored | None) -> Scored | None:
 
 
 async def current_status(read: Reader, job: str) -> JobStatus | None:
-    fact = await read.get(JOB_FACTS, job) or _UNDECLARED
+    fact = await job_fact(read, job)
     tops = await read.tops([index + job for index in INDEXES_READ])
     newest, workflow_run, coded, stream, attempt, success, other_success, failure = tops
     if newest is None and not fact.declared:
@@ -116,8 +116,10 @@ async def current_status(read: Reader, job: str) -> JobStatus | None:
         status.open_failure = OpenFailure(run_id, first_seen_at, since)
     status.is_workflow = workflow_run is not None
     status.hidden = not (fact.declared or workflow_run or failures) and newest_run is not None and newest_run.hidden
-    status.renamed_to = await _renamed_to(read, fact)
-    status.retired = newest_run is not None and await _is_retired(read, fact, newest_run, depends)
+    status.renamed_to = await _renamed_to(read, job, fact)
+    status.retired = holds_since(fact.retirement, max(fact.last_event_at or 0, newest[0] if newest else 0)) or (
+        newest_run is not None and await _has_left_its_workflow(read, fact, newest_run, depends)
+    )
     status.depends = tuple(sorted(depends))
     return status
 
@@ -131,24 +133,25 @@ async def dated_code(read: Reader, fact: JobFact, coded: Scored | None) -> Score
     return newest_of(*codes)
 
 
-async def _is_retired(read: Reader, fact: JobFact, newest: RunFact, depends: set[str]) -> bool:
+async def _has_left_its_workflow(read: Reader, fact: JobFact, newest: RunFact, depends: set[str]) -> bool:
     """Whether its workflow has run since its last event, without it among the tasks."""
     if (task_id := newest.reported("task_id")) is None or (parent := await load_run(read, newest.task_of)) is None:
         return False
     depends.add(job_keys.DIRTY_TASKS + parent.job_ref)
-    listing = (await read.get(JOB_FACTS, parent.job_ref) or _UNDECLARED).tasks
+    listing = (await job_fact(read, parent.job_ref)).tasks
     if listing is None or holds(listing[1][1], task_id) or holds(listing[1][1], split(newest.job_ref)[1]):
         return False
     depends.add(run_keys.DIRTY_STANDING + listing[1][0])
-    run = await load_run(read, listing[1][0])
+    if (run := await readable_run(read, listing[1][0])) is not None and run.discarded:
+        return False
     return (listing[0] if run is None else run.first_seen_at) > (fact.last_event_at or newest.updated_at)
 
 
-async def _renamed_to(read: Reader, fact: JobFact) -> str | None:
-    if fact.rename is None or fact.renamed_to is None:
+async def _renamed_to(read: Reader, job: str, fact: JobFact) -> str | None:
+    if fact.rename is None or fact.renamed_to is None or (new := await joined_job(read, fact.renamed_to)) == job:
         return None
-    deleted = (await read.get(JOB_FACTS, fact.renamed_to) or _UNDECLARED).rename_deleted
-    return None if deleted and deleted[0] > fact.rename[0] else fact.renamed_to
+    deleted = (await job_fact(read, new)).rename_deleted
+    return None if deleted and deleted[0] > fact.rename[0] else new
 
 
 async def present_name(read: Reader, job: str) -> str:

@@ -19,6 +19,7 @@ class LineageNode(Node):
     open_failure: OpenFailure | None = None
     past: bool = False
     """A job that is shown only for a write that it once made."""
+    retired: bool = False
     dropped: bool = False
     truncated: bool = False
     partial: bool = False

@@ -10,6 +10,7 @@ from runfold.engine.reading import together
 from runfold.features.datasets.aliases import all_names
 from runfold.features.datasets.queries import existing_dataset, late_view
 from runfold.features.freshness.status import DATASET_STATUS, changes_of
+from runfold.features.jobs.joins import job_named
 from runfold.features.jobs.queries import existing_job, open_failure_view
 from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.lineage.models import Direction, Edge, Lineage, LineageNode
@@ -42,9 +43,9 @@ class Walk(Named, _OfType, Judged):
 async def lineage_view(context: Context, asked: Walk) -> Lineage:
     read, kind, ref, direction, depth = context.read, asked.type, asked.ref, asked.direction, asked.depth
     if kind == "job":
-        await existing_job(read, ref)
+        await existing_job(read, ref := await job_named(context, ref))
     else:
-        ref, _ = await existing_dataset(read, ref)
+        ref, _ = await existing_dataset(context, ref)
     graph = Graph({(kind, ref)})
     sides = [side == "downstream" for side in ("upstream", "downstream") if direction in (side, "both")]
     await together(walk(read, graph, (kind, ref), downstream, depth) for downstream in sides)
@@ -67,10 +68,12 @@ async def _node_view(context: Context, kind: str, ref: str, past: bool) -> Linea
         run = await load_run(context.read, newest and newest[1])
         if newest is not None and run is not None:
             fields |= {"state": run.state, "outcome": await shown_outcome(context, newest[1], run)}
-        fields |= {"open_failure": open_failure_view(await context.read.get(JOB_STATUS, ref)), "past": past}
+        job = await context.read.get(JOB_STATUS, ref)
+        fields |= {"open_failure": open_failure_view(job), "past": past, "retired": job is not None and job.retired}
     elif (status := await context.read.get(DATASET_STATUS, ref)) is not None:
         fields["last_write_at"] = optional_moment(status.last_write.at if status.last_write else None)
         fields["changes"] = changes_of(ref, status.raised, status.witnesses)
+        fields["retired"] = status.retired
         fields["late"] = await late_view(context, ref, status)
         fields |= {"failing": status.failing, "dropped": status.dropped, "truncated": status.truncated}
         writer = status.last_write.run_id if status.last_write else None

@@ -38,6 +38,9 @@ async def overview(context: Context, asked: OverviewAt) -> Overview:
     """Totals, and the first few of each kind of trouble."""
     read, limit = context.read, asked.limit
     silent = await matching_runs(context, RunFilter(silent=True), None, EVERYTHING)
+    their_jobs = await read.many(JOB_STATUS, {run.job_ref for _, run in silent})
+    retired = {job for job, status in their_jobs.items() if status.retired}
+    silent = [(entry, run) for entry, run in silent if run.job_ref not in retired]
     late = await matching_datasets(context, DatasetFilter(late="any"), "", EVERYTHING)
     failing = await matching_datasets(context, DatasetFilter(failing=True), "", limit)
     failed = [job for _, job in await read.newest(job_keys.FAILED_WORKFLOWS, -1)]

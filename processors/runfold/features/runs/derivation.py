@@ -6,11 +6,12 @@ from runfold.engine.rounds import Round
 from runfold.features.freshness.claim_index import dirtied_by_claims
 from runfold.features.inventories.captures import placements
 from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.joins import move_if_misplaced
 from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
-from runfold.features.runs.family import load_run, load_runs
+from runfold.features.runs.family import load_runs, readable_run
 from runfold.features.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of, silent_from
 from runfold.features.runs.status import RUN_STATUS, RunStatus, Verdict
 
@@ -78,8 +79,10 @@ class RunDerivation:
         return pending
 
     async def _derive(self, run_id: str) -> None:
-        read, run = self._read, await load_run(self._read, run_id)
+        read, run = self._read, await readable_run(self._read, run_id)
         old = await read.get(RUN_STATUS, run_id) or _NOTHING
+        if run is not None:
+            move_if_misplaced(self._round, run_id, run)
         new, asked = (_NOTHING, []) if run is None else await self._status(run_id, run, old)
         if new != old:
             read.put(RUN_STATUS, run_id, None if new == _NOTHING else new)
@@ -100,6 +103,8 @@ class RunDerivation:
 
     async def _status(self, run_id: str, run: RunFact, old: RunStatus) -> tuple[RunStatus, list[tuple[str, str]]]:
         """Also return where the failures that it may settle wait."""
+        if run.discarded:
+            return RunStatus(verdict=Verdict(run.job_ref, run.first_seen_at, "discarded", run.hidden)), []
         read, policies, clock = self._read, self._round.policies, self._round.clock
         siblings = await family.tries(read, run)
         other_tries = [one.run_id for one in siblings if one.run_id != run_id]
@@ -150,7 +155,9 @@ class RunDerivation:
     async def _announce(self, run_id: str, old: RunStatus) -> None:
         read, now, changes = self._read, self._round.clock.now, self._round.changes
         new = read.known(RUN_STATUS)[run_id] or _NOTHING
-        if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (run := await load_run(read, run_id)) is None:
+        if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (
+            run := await readable_run(read, run_id)
+        ) is None:
             return
         if _outcome(old) != _outcome(new) and not run.hidden:
             outcome = _outcome(new) or PLAIN_OUTCOMES.get(run.state, "failed")

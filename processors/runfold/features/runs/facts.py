@@ -60,6 +60,9 @@ class RunFact(Stored):
     rolling_inputs: bool = False
     rolling_outputs: bool = False
     """See streams.py."""
+    discarding: Latest[bool] = None
+    joined: tuple[int, str, str] | None = None
+    """(revision, a job name that it was sent with, the job that the policies make of that). See jobs/joins.py."""
 
     @property
     def state(self) -> str:
@@ -67,7 +70,12 @@ class RunFact(Stored):
 
     @property
     def job_ref(self) -> str:
-        return self.job[3]
+        joined = self.joined
+        return self.job[3] if joined is None or joined[1] != self.job[3] else joined[2]
+
+    @property
+    def discarded(self) -> bool:
+        return self.discarding is not None and self.discarding[1]
 
     @property
     def traits(self) -> Manner:
@@ -84,11 +92,16 @@ class RunFact(Stored):
 
     @property
     def first_seen_at(self) -> int:
-        return min(self.history.values())[0] if self.history else (self.named or (0, 0))[0]
+        return min(self.history.values())[0] if self.history else self._known_of[0]
 
     @property
     def updated_at(self) -> int:
-        return max(last for _, last in self.history.values()) if self.history else (self.named or (0, 0))[1]
+        return max(last for _, last in self.history.values()) if self.history else self._known_of[1]
+
+    @property
+    def _known_of(self) -> Span:
+        """When others spoke of a run that has no event of its own."""
+        return self.named or ((self.discarding[0], self.discarding[0]) if self.discarding else (0, 0))
 
     @property
     def parent_id(self) -> str | None:
@@ -212,6 +225,8 @@ def merge_runs(a: RunFact, b: RunFact) -> RunFact:
             named=widen(a.named, b.named) if a.named and b.named else a.named or b.named,
             child_at=_greatest(a.child_at, b.child_at),
             root=(a.root or b.root) and latest(a.root, b.root),
+            discarding=(a.discarding or b.discarding) and latest(a.discarding, b.discarding),
+            joined=max(a.joined, b.joined) if a.joined and b.joined else a.joined or b.joined,
         )
     return RunFact(
         a.job if a.job > b.job else b.job,
@@ -238,4 +253,6 @@ def merge_runs(a: RunFact, b: RunFact) -> RunFact:
         a.streamed or b.streamed,
         a.rolling_inputs or b.rolling_inputs,
         a.rolling_outputs or b.rolling_outputs,
+        (a.discarding or b.discarding) and latest(a.discarding, b.discarding),
+        max(a.joined, b.joined) if a.joined and b.joined else a.joined or b.joined,
     )

@@ -16,12 +16,24 @@ DEEPEST = 100
 
 
 async def load_runs(read: Reader, run_ids: Iterable[str]) -> dict[str, RunFact]:
+    """Those that count."""
+    found = await read.many(RUNS, run_ids)
+    return {run_id: run for run_id, run in found.items() if not (run.expired or run.discarded)}
+
+
+async def readable_runs(read: Reader, run_ids: Iterable[str]) -> dict[str, RunFact]:
+    """Discarded ones too."""
     return {run_id: run for run_id, run in (await read.many(RUNS, run_ids)).items() if not run.expired}
+
+
+async def readable_run(read: Reader, run_id: str | None) -> RunFact | None:
+    run = None if run_id is None else await read.get(RUNS, run_id)
+    return None if run is None or run.expired else run
 
 
 async def load_run(read: Reader, run_id: str | None) -> RunFact | None:
     run = None if run_id is None else await read.get(RUNS, run_id)
-    return None if run is None or run.expired else run
+    return None if run is None or run.expired or run.discarded else run
 
 
 async def child_ids(read: Reader, parents: Iterable[str], prefix: str = "", limit: int = -1) -> list[str]:

@@ -29,7 +29,7 @@ def read_run(arrival: Arrival) -> None:
     arrival.run_id = run_id = normal_run_id(event.run.runId)
     arrival.run = run = RunFact(
         (REFINED_NAME if meaning.has_refined_name else _name_rank(event.job), True, at, arrival.job),
-        {_event_type(event.eventType): (at, at)},
+        {event_type_of(event.eventType): (at, at)},
         arrival.inputs,
         arrival.outputs,
         meaning.reports,
@@ -60,7 +60,7 @@ def _name_rank(job: wire.Named) -> int:
     return PLACEHOLDER_NAME if job.name == "unknown" else REAL_NAME
 
 
-def _event_type(word: object) -> int:
+def event_type_of(word: object) -> int:
     if word is None or isinstance(word, str):
         number = _EVENT_TYPES.get(word and word.upper())
         if number is not None:

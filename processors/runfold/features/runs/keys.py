@@ -12,6 +12,7 @@ DIRTY_STANDING = "m"  # what this run means to other runs changed
 # Indexes: run ids by first_seen_at.
 RUNS_IN_STATE = "state:"  # state
 HIDDEN_RUNS_IN_STATE = "hidden:"  # state
+DISCARDED_RUNS = "discarded"
 RUNS_IN_NAMESPACE = "ns:"  # namespace
 RUNS_WITH_EXTERNAL_ID = "ext:"  # external id
 RUNS_OF_JOB = "runs:"  # job
@@ -37,6 +38,7 @@ RUNS_BY_PERIOD = "per:"  # job; see table.py
 EARLIER_USES = "uses:"  # run id; see streams
 DETAILS = "details"  # the table and key of each fact that goes with a run; the key starts with the run's id
 
+JOINS_USED = "^joins"  # each job name that a run was sent with, and a job that it has been joined to
 # Indexes: derived, by member.
 FAILED_TASKS = "failed-under:"  # task group; each failed descendant's job digest and id
 UNMENDED_TASKS = "open-under:"  # task group; those that keep it open

@@ -18,6 +18,7 @@ RunOutcome = Literal[
     "overridden",
     "skipped",
     "aborted",
+    "discarded",
 ]
 
 

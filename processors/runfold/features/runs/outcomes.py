@@ -3,7 +3,7 @@
 from runfold.config.policies import Policies
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader
-from runfold.features.jobs.facts import JOB_FACTS
+from runfold.features.jobs.joins import job_fact
 from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
@@ -50,7 +50,7 @@ async def _reported_outcome(read: Reader, run: RunFact) -> str | None:
 
 async def will_retry(read: Reader, run: RunFact, siblings: list[family.Try]) -> bool:
     attempt, retries = run.reported("attempt"), run.reported("retries")
-    if run.state != "FAILED" or attempt is None or retries is None or run.completed is not None:
+    if run.state != "FAILED" or attempt is None or retries is None or run.completed is not None or run.discarded:
         return False
     first = 1
     if run.reported("cleared"):
@@ -102,7 +102,7 @@ async def has_failed_task(read: Reader, run_id: str, run: RunFact) -> bool:
 
 async def outcome_of(read: Reader, run_id: str, run: RunFact, siblings: list[family.Try] | None = None) -> str:
     """Never `silent`, which depends on the time."""
-    outcome = await own_outcome(read, run, siblings)
+    outcome = "discarded" if run.discarded else await own_outcome(read, run, siblings)
     if outcome == "succeeded" and await has_failed_task(read, run_id, run):
         return "partly_failed"
     if outcome == "failed":
@@ -125,10 +125,9 @@ async def silent_from(read: Reader, run_id: str, run: RunFact, policies: Policie
     if run.hidden or (patience := _patience(run, policies)) is None:
         return None
     heard_at = run.updated_at if run.child_at is None else max(run.updated_at, run.child_at)
-    if run.manner is None and heard_at + patience <= now and policies.for_job(run.job_ref).silent_after is None:
-        job = await read.get(JOB_FACTS, run.job_ref)
-        if job is not None and value_of(job.streaming):
-            return None
+    goes_by_its_job = run.manner is None and policies.for_job(run.job_ref).silent_after is None
+    if goes_by_its_job and heard_at + patience <= now and value_of((await job_fact(read, run.job_ref)).streaming):
+        return None
     if run.named and heard_at + patience <= now:
         # A child's event need not repeat its parent facet.
         tasks = (await family.children(read, [run_id])).values()

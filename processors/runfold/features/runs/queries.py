@@ -1,7 +1,7 @@
 """Run views and lists."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -15,11 +15,12 @@ from runfold.errors import NotFound
 from runfold.features.datasets.aliases import canonical_names, canonical_uses
 from runfold.features.datasets.facts import listed_inputs
 from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.joins import job_named
 from runfold.features.parameters import InNamespace, Judged, Paged, about, stored_id
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.code import code_version
 from runfold.features.runs.facts import COMPLETE, EVENT_TYPES, STATES, RunFact
-from runfold.features.runs.family import Try, load_run, load_runs, period_of, tries
+from runfold.features.runs.family import Try, period_of, readable_run, readable_runs, tries
 from runfold.features.runs.models import Run, RunBrief, RunOutcome, RunState
 from runfold.features.runs.outcomes import PLAIN_OUTCOMES, outcome_of, silent_from, will_retry
 from runfold.features.runs.streams import INPUT, OUTPUT, all_uses
@@ -85,7 +86,7 @@ async def run_fields(context: Context, run_id: str, run: RunFact) -> dict[str, A
 
 
 async def optional_run(context: Context, run_id: str | None) -> Run | None:
-    run = await load_run(context.read, run_id)
+    run = await readable_run(context.read, run_id)
     return None if run is None or run_id is None else Run(**await run_fields(context, run_id, run))
 
 
@@ -126,6 +127,8 @@ class RunFilter(Paged, Judged):
 
     async def indexes(self, read: Reader) -> list[str]:
         """The smallest set of indexes that holds every run that matches."""
+        if self.outcome == "discarded":
+            return [run_keys.DISCARDED_RUNS]
         choices = [[run_keys.RUNS_IN_STATE + state for state in ([self.state] if self.state else STATES)]]
         if outcome := "running" if self.silent or self.outcome == "silent" else self.outcome:
             plain = [run_keys.RUNS_IN_STATE + state for state, its in PLAIN_OUTCOMES.items() if its == outcome]
@@ -150,6 +153,7 @@ class RunFilter(Paged, Judged):
         namespace, name = split(run.job_ref)
         if not (
             not run.hidden
+            and run.discarded == (self.outcome == "discarded")
             and self.namespace in (None, namespace)
             and self.name in (None, name)
             and self.state in (None, run.state)
@@ -169,7 +173,7 @@ async def matching_runs(
     read = context.read
     found: list[tuple[Scored, RunFact]] = []
     async for page in pages_newest_first(read, await wanted.indexes(read), below, min(limit, 1_000)):
-        runs = await load_runs(read, [run_id for _, run_id in page])
+        runs = await readable_runs(read, [run_id for _, run_id in page])
         candidates = [(entry, runs[entry[1]]) for entry in page if entry[1] in runs]
         verdicts = await together(wanted.matches(context, entry[1], run) for entry, run in candidates)
         found += [candidate for candidate, matches in zip(candidates, verdicts, strict=True) if matches]
@@ -182,6 +186,9 @@ async def matching_runs(
 @query("runs", RunFilter)
 async def run_list(context: Context, asked: RunFilter) -> Page[Run]:
     """Newest first."""
+    if asked.namespace is not None and asked.name is not None:
+        namespace, name = split(await job_named(context, join(asked.namespace, asked.name)))
+        asked = replace(asked, namespace=namespace, name=name)
     found = await matching_runs(context, asked, read_cursor(asked.cursor, tuple[int, str]), asked.limit + 1)
     page, following = cut_page(found, asked.limit, lambda item: item[0])
     fields = await together(run_fields(context, entry[1], run) for entry, run in page)

@@ -54,6 +54,11 @@ EARLIER_USES: FactTable[Use] = FactTable(
 )
 
 
+def _without_paths(uses: dict[str, Use]) -> dict[str, Use]:
+    """That leaves the partitions that were named last."""
+    return {name: replace(use, paths=()) for name, use in uses.items()}
+
+
 def shed_earlier_uses(run_id: str, run: RunFact) -> tuple[RunFact, Facts]:
     shed: Facts = []
     if not run.streamed:
@@ -65,6 +70,8 @@ def shed_earlier_uses(run_id: str, run: RunFact) -> tuple[RunFact, Facts]:
         shed.extend((EARLIER_USES, earlier_key(run_id, side, name), _last_mention(use)) for name, use in earlier)
         return {name: _last_mention(use) for name, use in uses.items() if use.at == at}
 
+    if any(use.paths for uses in (run.inputs, run.outputs) for use in uses.values()):
+        run = replace(run, inputs=_without_paths(run.inputs), outputs=_without_paths(run.outputs))
     if run.rolling_inputs or len(run.inputs) > _MOST_STEADY_DATASETS:
         run = replace(run, inputs=latest_of(INPUT, run.inputs), rolling_inputs=True)
     if run.rolling_outputs or len(run.outputs) > _MOST_STEADY_DATASETS:

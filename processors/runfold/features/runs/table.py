@@ -39,13 +39,18 @@ def sortable(at: int) -> str:
 def _entries(run_id: str, run: RunFact) -> Entries:
     if run.expired:
         return {}
-    job, state, traits = run.job[3], run.state, run.traits
+    if run.discarded:
+        indexes = run_keys.HIDDEN_RUNS_IN_STATE + run.state, run_keys.DISCARDED_RUNS
+        return {(index, run_id): run.first_seen_at for index in indexes}
+    job, state, traits = run.job_ref, run.state, run.traits
     first_seen_at, completed, parent = run.first_seen_at, run.completed, run.task_of
     inputs, outputs = run.current(run.inputs), run.current(run.outputs)
     has_edges = bool(inputs or outputs) and not run.is_auxiliary
     defining = completed is not None and has_edges and not traits.streaming
 
     entries = {(run_keys.RUNS_OF_JOB + job, run_id): first_seen_at}
+    if job != run.job[3]:
+        entries[run_keys.JOINS_USED, run.job[3] + SEPARATOR + job] = 0
     if run.hidden:
         entries[run_keys.HIDDEN_RUNS_IN_STATE + state, run_id] = first_seen_at
     else:
@@ -101,8 +106,8 @@ def _add_claims(entries: Entries, run_id: str, run: RunFact, at: int) -> None:
 
 def _place(run: RunFact) -> tuple[object, ...]:
     """What decides the periods, siblings and workflow of a run and of all below it."""
-    backfill = run.reported("backfill")
-    return run.job[3], run.parent_id, run.traits, run.own_period, backfill, execution_of(run), run.named is None
+    period = run.own_period, run.reported("backfill")
+    return run.job_ref, run.parent_id, run.traits, period, execution_of(run), run.named is None, run.discarded
 
 
 def _ending(run: RunFact) -> tuple[object, ...]:
@@ -124,7 +129,7 @@ def _dirty_keys(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
         return found  # A child has named it again, as each of their events does.
     versions = [run for run in (old, new) if run is not None and not run.expired]
     for run in versions:
-        found.append(job_keys.DIRTY_JOB + run.job[3])
+        found.append(job_keys.DIRTY_JOB + run.job_ref)
         if (parent := run.parent_id) is not None:
             found.append(run_keys.DIRTY_RUN + parent)
         if run.outputs:
@@ -146,7 +151,7 @@ def _state_change(run_id: str, old: RunFact | None, new: RunFact) -> Change | No
     if before == state or new.expired:
         return None
     at = new.started_at if state == "RUNNING" else new.ended_at
-    return run_change("run.state", run_id, new.job[3], before, state, new.first_seen_at if at is None else at)
+    return run_change("run.state", run_id, new.job_ref, before, state, new.first_seen_at if at is None else at)
 
 
 RUNS = FactTable(

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from rapidfuzz import fuzz, process
 
-from runfold.config.policies import Pattern, Policies
+from runfold.config.patterns import Pattern
+from runfold.config.policies import Policies
 from runfold.engine.context import Context, name_fields, names_of
 from runfold.engine.models import Name, Page
 from runfold.engine.queries import query
@@ -16,7 +17,7 @@ from runfold.features.datasets.aliases import all_names
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.jobs import keys as job_keys
 from runfold.features.parameters import Limit, Parameters, about
-from runfold.features.runs.family import load_run
+from runfold.features.runs.family import readable_run
 from runfold.features.search.models import Match
 from runfold.names import SEPARATOR, split
 
@@ -49,7 +50,7 @@ async def search(context: Context, asked: Search) -> Page[Match]:
         return name != folded, not name.startswith(folded), len(name), key
 
     matches = [Match(type=kinds[key], **name_fields(key[1])) for key in nsmallest(limit, kinds, closeness)]
-    if (run := await load_run(read, normal_run_id(text))) is not None:
+    if (run := await readable_run(read, normal_run_id(text))) is not None:
         matches.insert(0, Match(type="run", run_id=normal_run_id(text), **name_fields(run.job_ref)))
     return Page[Match](items=matches[:limit], next=None)
 

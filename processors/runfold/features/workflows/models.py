@@ -33,6 +33,7 @@ class FailedPeriod(View):
 
 
 class WorkflowBase(Name):
+    retired: bool
     latest_run: Run | None
     open_failure: OpenFailure | None
     last_success: Run | None

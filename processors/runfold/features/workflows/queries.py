@@ -13,6 +13,7 @@ from runfold.features.datasets.facts import listed_inputs
 from runfold.features.freshness.claims import claims_outputs
 from runfold.features.inventories.captures import kinds_of
 from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.joins import job_named
 from runfold.features.jobs.queries import JobFilter, existing_job, open_failure_view, page_of_names
 from runfold.features.jobs.status import last_success
 from runfold.features.parameters import Judged, Named, Paged, stored_id
@@ -32,9 +33,11 @@ async def _shared_fields(context: Context, job: str) -> dict[str, Any]:
     read = context.read
     newest = await read.newest(run_keys.RUNS_OF_JOB + job, _RECENT_RUNS)
     recent = await load_runs(read, [run_id for _, run_id in newest])
+    status = await existing_job(read, job)
     return name_fields(job) | {
+        "retired": status.retired,
         "latest_run": await optional_run(context, next(iter(recent), None)),
-        "open_failure": open_failure_view(await existing_job(read, job)),
+        "open_failure": open_failure_view(status),
         "last_success": await optional_run(context, await last_success(read, job)),
         "recent_runs": await together(run_brief(context, *run) for run in recent.items()),
     }
@@ -76,7 +79,7 @@ class PagedWorkflow(Named, Paged):
 @query("failed-periods", PagedWorkflow)
 async def failed_period_list(context: Context, asked: PagedWorkflow) -> Page[FailedPeriod]:
     """Newest first. A workflow's `failed_periods_next` continues here."""
-    return await _failed_periods(context, asked.ref, asked.limit, asked.cursor)
+    return await _failed_periods(context, await job_named(context, asked.ref), asked.limit, asked.cursor)
 
 
 class OneWorkflow(PagedWorkflow, Judged): ...
@@ -85,12 +88,13 @@ class OneWorkflow(PagedWorkflow, Judged): ...
 @query("workflow", OneWorkflow)
 async def one_workflow(context: Context, asked: OneWorkflow) -> Workflow:
     """`limit` and `cursor` page the snapshot's tasks."""
-    return await workflow_view(context, asked.ref, asked.limit, asked.cursor)
+    return await workflow_view(context, await job_named(context, asked.ref), asked.limit, asked.cursor)
 
 
 @query("workflows", JobFilter)
 async def workflow_list(context: Context, asked: JobFilter) -> Page[WorkflowBrief]:
-    jobs, following = await page_of_names(context.read, [job_keys.WORKFLOWS], asked)
+    lists = [job_keys.WORKFLOWS, job_keys.RETIRED_WORKFLOWS] if asked.retired else [job_keys.WORKFLOWS]
+    jobs, following = await page_of_names(context.read, lists, asked)
     return Page[WorkflowBrief](items=await together(workflow_brief(context, job) for job in jobs), next=following)
 
 

@@ -14,7 +14,7 @@ from runfold.storage.redis.store import Store
 from runfold.views import Change, ChangeValue, Outcome, Run
 
 _RETRIES = ("retrying", "retried")
-_EXCUSES = (*_RETRIES, "overridden", "skipped")
+_EXCUSES = (*_RETRIES, "overridden", "skipped", "discarded")
 
 
 def alert_for(store: Store, rule: Rule, change: Change) -> Alert | None:

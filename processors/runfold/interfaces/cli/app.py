@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from runfold.interfaces.cli import (
+    corrections,
     datasets,
     demo,
     flags,
@@ -33,6 +34,7 @@ _SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
         runs.journal,
     ),
     "Data": (datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan),
+    "Tidy up": (corrections.doctor, corrections.retire, corrections.discard),
     "Follow changes": (watch.watch, services.notify),
     "Operate": (
         status.status,

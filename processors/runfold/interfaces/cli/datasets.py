@@ -38,12 +38,15 @@ def _written(write: "LastWrite | None", shown: Callable[[datetime], Cell] = cell
     return [shown(write.at), Styled(" (partial)" if write.partial else "", "yellow")]
 
 
+def _marks(view: "DatasetBrief") -> Cell:
+    return cells.flags(retired=view.retired, dropped=view.dropped, truncated=view.truncated)
+
+
 def _notes(view: "DatasetBrief") -> Cell:
     failing = sum(result.success is False for result in view.quality)
     failures = Styled(counted(failing, "failing test"), "bold red") if failing else None
     stale = Styled(counted(view.stale_partitions, "stale partition"), "blue") if view.stale_partitions else None
-    emptied = cells.flags(dropped=view.dropped, truncated=view.truncated)
-    return joined([emptied, failures, cells.changes(view.changes), stale])
+    return joined([_marks(view), failures, cells.changes(view.changes), stale])
 
 
 @asks("dataset")
@@ -65,7 +68,7 @@ def _show_dataset(view: "Dataset", plan: "PlanPage") -> None:
     write, late = view.last_write, view.late
     output.fields(
         {
-            "dataset": joined([cells.name(view), cells.flags(dropped=view.dropped, truncated=view.truncated)], "  "),
+            "dataset": joined([cells.name(view), _marks(view)], "  "),
             "also named": tuple(map(cells.name, view.aliases)),
             "description": cells.lines(view.description),
             "owners": joined(view.owners),

@@ -8,46 +8,90 @@ import typer
 from runfold.config.toml_files import read_config
 from runfold.errors import InvalidInput, Unavailable
 from runfold.interfaces.cli import output
-from runfold.interfaces.cli.output import say, visible
+from runfold.interfaces.cli.output import Cell, Styled, counted, joined, say, visible
 from runfold.interfaces.cli.reading import PATIENCE_SECONDS, open_store
+from runfold.names import split
 
 if TYPE_CHECKING:
+    from runfold.features.joining.preview import Preview
     from runfold.storage.redis.store import Store
+
+_NAMES_SHOWN = 5
 
 
 def policies() -> None:
-    """Say when a dataset is late, and when a run is silent.
+    """Say when a dataset is late, when a run is silent, and which names are one.
 
     Example: runfold policies apply policies.toml
     """
 
 
-def apply(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE", help="In TOML.")]) -> None:
+def apply(
+    ctx: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="In TOML.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what it would join and watch, and change nothing.")
+    ] = False,
+) -> None:
     """Replace all the policies with those of a file. A wrong file changes nothing.
 
     Example: runfold policies apply policies.toml
     """
     from runfold.config.policies import parse_policies
     from runfold.operations.control import copy_now
+    from runfold.operations.queries import Queries
     from runfold.pipeline.derive import settle
 
     text = read_config(file)
     try:
-        parse_policies(text)
+        parsed = parse_policies(text)
     except InvalidInput as error:
         raise InvalidInput(f"{file}: {error}") from None
-    with open_store(ctx, create=True) as store:
+    with open_store(ctx, create=not dry_run) as store:
         if not text.strip() and store.policy_text().strip():
             raise InvalidInput(f"{file} is empty. To remove all the policies, apply a file that holds only a comment")
+        if dry_run:
+            _show_preview(Queries(store).preview(parsed))
+            return
+        changes_joins = parsed.same != store.policies().same
         applied = store.save_policies(text)
         if not store.settings.kafka_bootstrap_servers:
-            settle(store, patience=PATIENCE_SECONDS)
-        output.line(f"Applied the policies: {len(applied.dataset)} for datasets, {len(applied.job)} for jobs.")
+            settle(store, patience=None if changes_joins else PATIENCE_SECONDS)
+        joins = f", {len(applied.same)} for names" if applied.same else ""
+        output.line(f"Applied the policies: {len(applied.dataset)} for datasets, {len(applied.job)} for jobs{joins}.")
         try:
             copy_now(store)
         except Unavailable as error:
             say(f"note: They are only in Redis until a worker can copy them. {error}", "yellow")
         _point_out_unmatched(store)
+
+
+def _show_preview(preview: "Preview") -> None:
+    for kind, regrouping in (("job", preview.jobs), ("dataset", preview.datasets)):
+        for ref, own in regrouping.joined.items():
+            output.line(f"join {counted(len(own), kind)} as ", _name(ref), ": ", _some(own))
+        for ref, own in regrouping.parted.items():
+            output.line(f"part the {kind} ", _name(ref), f" into {len(own):,}: ", _some(own))
+    for ref, (old, new) in preview.policies.items():
+        output.line(
+            "dataset ", _name(ref), " changes its" if old and new else " gains a" if new else " loses its", " policy"
+        )
+    same = (
+        ""
+        if any((*preview.jobs, *preview.datasets, preview.policies))
+        else "No name and no dataset's policy would change. "
+    )
+    say(f"{same}Nothing was applied.")
+
+
+def _name(ref: str) -> Cell:
+    namespace, name = split(ref)
+    return [Styled(namespace, "dim"), " ", name]
+
+
+def _some(refs: list[str]) -> Cell:
+    more = len(refs) - _NAMES_SHOWN
+    return joined([*map(_name, refs[:_NAMES_SHOWN]), f"and {more:,} more" if more > 0 else None])
 
 
 def show(ctx: typer.Context) -> None:

@@ -43,9 +43,13 @@ def workflows(page: "Page[WorkflowBrief]") -> None:
 
 
 def show_workflows(items: "list[WorkflowBrief]", following: str | None) -> None:
-    rows = [[one.namespace, one.name, *_latest(one), _strip(one, 10)] for one in items]
+    rows = [[one.namespace, _marked(one), *_latest(one), _strip(one, 10)] for one in items]
     headers = ["namespace", "workflow", "outcome", "started", "took", "recent"]
     output.page(headers, rows, following, "No workflows here. `runfold publish FILE` adds events.")
+
+
+def _marked(view: "WorkflowBrief") -> Cell:
+    return joined([view.name, cells.flags(retired=view.retired)], "  ")
 
 
 def _latest(view: "Job | WorkflowBase") -> list[Cell]:
@@ -81,7 +85,7 @@ def workflow(view: "Workflow") -> None:
     """
     output.fields(
         {
-            "workflow": cells.name(view),
+            "workflow": joined([cells.name(view), cells.flags(retired=view.retired)], "  "),
             "open failure": cells.open_failure(view.open_failure),
             "latest run": _summary(view.latest_run),
             "last success": _summary(view.last_success),

@@ -71,7 +71,7 @@ class Backend:
 
     def queries(self, patience: float = _SETTLING_SECONDS) -> Queries:
         self.catch_up(patience)
-        return Queries(self.store)
+        return Queries(self.store, intake=self.intake)
 
 
 async def backend_of(request: Request) -> Backend:

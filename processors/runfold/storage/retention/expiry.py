@@ -6,7 +6,7 @@ from runfold.config.policies import Policies
 from runfold.engine.reading import Reader, Scored, pages_newest_first
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import EXPIRED, RunFact
-from runfold.features.runs.family import load_runs
+from runfold.features.runs.family import readable_runs
 from runfold.features.runs.table import RUNS
 from runfold.pipeline import wall_clock
 from runfold.storage.redis.commits import Commit
@@ -76,6 +76,6 @@ async def _expirable(
     read: Reader, policies: Policies, cutoff: int, below: Scored
 ) -> tuple[list[Scored], dict[str, RunFact]]:
     page: list[Scored] = await anext(pages_newest_first(read, _ENDED, below, _PAGE), [])
-    runs = await load_runs(read, [run_id for _, run_id in page])
+    runs = await readable_runs(read, [run_id for _, run_id in page])
     old = {run_id: run for run_id, run in runs.items() if run.ended_at is not None and run.updated_at < cutoff}
     return page, await RunsInUse(read, policies).expirable(old, cutoff)

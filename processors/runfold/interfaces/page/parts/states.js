@@ -18,6 +18,7 @@ export const OUTCOMES = {
   overridden: look("Overridden", "info", "plain"),
   skipped: look("Skipped", "skip", "plain"),
   aborted: look("Aborted", "stop", "plain"),
+  discarded: look("Discarded", "stop", "plain"),
 };
 
 /** What a state means when nothing else is known. */
@@ -86,6 +87,7 @@ export const failingChecks = (dataset) =>
 export function datasetLooks(dataset, plan) {
   const failing = failingChecks(dataset).length;
   const looks = [
+    dataset.retired && look("Retired", "stop", "plain"),
     plan?.failed_jobs.length > 0 && look("Failure upstream", "cross", "bad"),
     isLate(dataset.late) && lateLook(dataset.late.level),
     failing > 0 && look(`${count(failing, "check")} failing`, "flask", "bad"),

@@ -85,6 +85,7 @@ function notices(view, plan) {
         `${count(failing.length, "quality check")} failing`,
         h("p", failing.slice(0, 5).join(", "), more(failing.length, 5)),
       ),
+    view.retired && notice("plain", "stop", "It is retired", h("p", "It is never late, until an event names it again.")),
     view.dropped && notice("plain", "stop", "It was dropped", h("p", "Nothing has written it since.")),
     view.truncated && notice("warn", "minus", "It was emptied after its last write"),
     view.last_write?.partial &&

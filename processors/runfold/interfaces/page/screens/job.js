@@ -59,7 +59,8 @@ export async function job(params) {
       ]),
       view.renamed_to &&
         notice("calm", "info", "This job was renamed", h("p", "It is now ", link("job", view.renamed_to), ".")),
-      view.retired && notice("plain", "stop", "This job is retired", h("p", "Its workflow no longer has it.")),
+      view.retired &&
+        notice("plain", "stop", "This job is retired", h("p", "Someone retired it, or its workflow no longer has it.")),
       await failureNotice(view),
       lineage,
       history,

@@ -9,6 +9,7 @@ import { runTable, workflowTable } from "../parts/runs.js";
 import { datasetLooks, jobLooks, statuses } from "../parts/states.js";
 
 const PAGE = 50;
+const WITH_RETIRED = ["With retired", { retired: true }];
 
 /** `filters` maps the address's `show` to [label, the API's parameters]. */
 const listScreen =
@@ -64,10 +65,12 @@ const datasetTable = (items) =>
     (dataset) => ({ key: keyOf(dataset) }),
   );
 
-export const workflows = listScreen("workflows", "Jobs whose runs have no parent, by name.", workflowTable);
+export const workflows = listScreen("workflows", "Jobs whose runs have no parent, by name.", workflowTable, {
+  retired: WITH_RETIRED,
+});
 
 export const jobs = listScreen("jobs", "Every workflow, task and query, by name.", jobTable, {
-  retired: ["With retired", { retired: true }],
+  retired: WITH_RETIRED,
 });
 
 export const runs = listScreen("runs", "Newest first.", (items) => runTable(items, true), {
@@ -77,10 +80,12 @@ export const runs = listScreen("runs", "Newest first.", (items) => runTable(item
   partly_failed: ["Partly failed", { outcome: "partly_failed" }],
   aborted: ["Aborted", { outcome: "aborted" }],
   completed: ["Succeeded", { outcome: "succeeded" }],
+  discarded: ["Discarded", { outcome: "discarded" }],
 });
 
 export const datasets = listScreen("datasets", "Everything that is read or written, by name.", datasetTable, {
   late: ["Late", { late: "any" }],
   failing: ["Failing quality", { failing: true }],
   changed: ["With changes", { change: "any" }],
+  retired: WITH_RETIRED,
 });

@@ -48,6 +48,7 @@ const EXPLANATIONS = {
   retrying: () => ["This attempt failed, and a retry is due", "It counts as failed if the retry never comes."],
   retried: () => ["A later attempt took over from this one"],
   overridden: () => ["This run was marked as a success", "Its events do not say so, and it wrote nothing."],
+  discarded: () => ["This run was discarded", "It counts nowhere: not as a write, a failure or its job's latest run."],
   skipped: () => ["This task was skipped", "It wrote nothing."],
 };
 

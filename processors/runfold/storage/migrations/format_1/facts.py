@@ -24,6 +24,7 @@ from runfold.features.datasets.facts import (
     merge_uses,
     schema_rank,
 )
+from runfold.features.datasets.paths import add_dataset_fact, by_dataset, dataset_of
 from runfold.features.inventories.facts import PARTS, Part
 from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, Declaration, Edges, JobFact, version_of
 from runfold.features.journals.facts import JOURNAL_PAGES, JournalPage
@@ -85,7 +86,8 @@ def _names(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _edges(edges: records.Edges) -> Edges:
-    return _names(edges[0]), _names(edges[1])
+    inputs, outputs = (tuple(sorted(set(map(dataset_of, _names(side))))) for side in edges)
+    return inputs, outputs
 
 
 def _code(old: records.Code | None, now: int) -> Code | None:
@@ -107,7 +109,7 @@ def _uses(uses: dict[str, records.Use], now: int) -> dict[str, Use]:
         )
         name = clean_name(former_name)
         merged[name] = merge_uses(merged[name], use) if name in merged else use
-    return merged
+    return by_dataset(merged)
 
 
 def _report(old: records.Report) -> Report:
@@ -152,7 +154,8 @@ def read_run(run_id: str, content: bytes, now: int) -> Facts:
         journals=old.journals,
         streamed=old.manner is not None and old.manner[1].streaming,
     )
-    return [(RUNS, run_id, run)]
+    uses = (*run.inputs.items(), *run.outputs.items())
+    return [(RUNS, run_id, run), *((DATASET_FACTS, name, DatasetFact(named_at=use.at)) for name, use in uses)]
 
 
 def read_job(job: str, content: bytes, now: int) -> Facts:
@@ -197,7 +200,7 @@ def read_dataset(name: str, content: bytes, now: int) -> Facts:
         fact.schemas = {rank: (schema[0], json.encode(fields))}
     if old.links:
         oldest_first = sorted(old.links.items(), key=lambda link: _time(link[1], now))
-        fact.links = {link[0] + clean_name(link[1:]): _time(at, now) for link, at in oldest_first}
+        fact.links = {link[0] + dataset_of(clean_name(link[1:])): _time(at, now) for link, at in oldest_first}
     if old.assertions:
         fact.assertions = {
             key: (_time(at, now), Assertion(result.failed, result.name, result.column, result.severity))
@@ -206,12 +209,15 @@ def read_dataset(name: str, content: bytes, now: int) -> Facts:
     if old.write is not None:
         at, (version, dropped) = old.write
         fact.claims = ((_time(at, now), _text(version), _DROP if dropped else None),)
-    return [(DATASET_FACTS, clean_name(name), fact)]
+    facts: Facts = []
+    add_dataset_fact(facts, clean_name(name), fact)
+    return facts
 
 
 def read_partition(key: str, content: bytes, now: int) -> Facts:
     namespace, name, id_ = key.split(SEPARATOR, 2)
-    return [(PARTITION_FACTS, clean_name(namespace + SEPARATOR + name) + SEPARATOR + without_secrets(id_), True)]
+    name = clean_name(namespace + SEPARATOR + name)
+    return [(PARTITION_FACTS, name + SEPARATOR + without_secrets(id_), True)] if dataset_of(name) == name else []
 
 
 def read_part(key: str, content: bytes, now: int) -> Facts:

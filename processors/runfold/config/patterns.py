@@ -1,0 +1,52 @@
+"""Names with wildcards."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from runfold.config.toml_files import Strict
+from runfold.names import SEPARATOR, join, matches_wildcard, split
+
+
+class Pattern(Strict):
+    namespace: str = "*"
+    name: str = "*"
+
+    def matches(self, ref: str) -> bool:
+        namespace, name = split(ref)
+        return matches_wildcard(namespace, self.namespace) and matches_wildcard(name, self.name)
+
+
+class PatternIndex:
+    """Finds the patterns that match a name without trying them all.
+
+    Each is filed under its rarest piece of plain text, and is tried only on names that hold that piece.
+    """
+
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        self._patterns = patterns
+        pieces = [list(filter(None, _framed(join(one.namespace, one.name)).split("*"))) for one in patterns]
+        uses = Counter(piece for own in pieces for piece in own)
+        self._filed: dict[str, list[int]] = {}
+        self._lengths: dict[str, set[int]] = {}
+        """Of the filed pieces, by their first character."""
+        for number, own in enumerate(pieces):
+            rarest = min(own, key=lambda piece: (piece == SEPARATOR, uses[piece], -len(piece)))
+            self._filed.setdefault(rarest, []).append(number)
+            self._lengths.setdefault(rarest[0], set()).add(len(rarest))
+
+    def matching(self, refs: Iterable[str]) -> list[int]:
+        """The positions of the patterns that match any of these, in order."""
+        found: set[int] = set()
+        for ref in refs if self._patterns else ():
+            text, lengths = _framed(ref), self._lengths
+            held = {
+                text[at : at + size] for at, first in enumerate(text) if first in lengths for size in lengths[first]
+            }
+            candidates = (number for piece in held for number in self._filed.get(piece, ()))
+            found.update(number for number in candidates if self._patterns[number].matches(ref))
+        return sorted(found)
+
+
+def _framed(ref: str) -> str:
+    """So that a piece can say where a name starts or ends."""
+    return SEPARATOR + ref + SEPARATOR

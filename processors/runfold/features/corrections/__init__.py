@@ -1,0 +1,1 @@
+"""Retiring jobs and datasets, and discarding runs."""

@@ -1,0 +1,160 @@
+"""Finding what a correction is about, and its events. `Queries` publishes them."""
+
+from dataclasses import KW_ONLY
+from itertools import chain, compress
+from typing import Annotated, Literal
+
+from msgspec import json
+
+from runfold.config.patterns import Pattern
+from runfold.engine.context import Context, name_fields, shown
+from runfold.engine.merging import Latest
+from runfold.engine.queries import query
+from runfold.engine.reading import Reader, together
+from runfold.errors import InvalidInput, NotFound
+from runfold.features.corrections.models import Correction, Corrections
+from runfold.features.datasets.aliases import all_names, dataset_named
+from runfold.features.datasets.facts import combined_fact
+from runfold.features.datasets.paths import dataset_of
+from runfold.features.freshness import keys as freshness_keys
+from runfold.features.freshness.status import DATASET_STATUS
+from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.joins import job_fact, job_named
+from runfold.features.jobs.status import JOB_STATUS
+from runfold.features.parameters import Named, Parameters, about, stored_id
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.family import load_run, readable_runs, runs_above, with_descendants
+from runfold.features.runs.queries import run_view
+from runfold.names import split
+from runfold.times import moment
+
+_PRODUCER = "urn:runfold"
+_SPECIFICATION = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/"
+
+
+class Correcting(Parameters, kw_only=True):
+    undo: Annotated[bool, about("Take an earlier correction back.")] = False
+    dry_run: Annotated[bool, about("List what would be corrected, and publish nothing.")] = False
+
+
+class _OfType(Parameters):
+    """A base of its own puts `type` before the name."""
+
+    type: Annotated[Literal["job", "dataset"], about("What to retire.")]
+
+
+class Retire(Named, _OfType, Correcting):
+    @property
+    def among(self) -> str:
+        return self.type
+
+
+@query("retire", Retire, "POST")
+async def retire(context: Context, asked: Retire) -> Corrections:
+    """Retire jobs, with their tasks' jobs, or datasets. `*` stands for any text, unless it is in a known name."""
+    read, is_job = context.read, asked.type == "job"
+    if not is_job and dataset_of(asked.ref) != asked.ref:
+        raise InvalidInput(f"That is a partition of {shown(dataset_of(asked.ref))}, and cannot be retired alone")
+    if is_job:
+        lists = job_keys.RETIRED_JOBS if asked.undo else job_keys.JOBS, job_keys.HIDDEN_JOBS
+        exists = await read.get(JOB_STATUS, exact := await job_named(context, asked.ref)) is not None
+        candidates = list(chain(*await read.members_of_each(lists)))
+    else:
+        exists = (
+            await read.get(DATASET_STATUS, exact := await dataset_named(read, context.policies, asked.ref)) is not None
+        )
+        listed = freshness_keys.RETIRED_DATASETS if asked.undo else freshness_keys.DATASETS
+        candidates = [] if exists else await read.members(listed)
+    namespace, name = split(asked.ref)
+    found = {exact} if exists else set(filter(Pattern(namespace=namespace, name=name).matches, candidates))
+    if not found:
+        state = ("retired " if asked.undo else "current ") if "*" in asked.ref else ""
+        raise NotFound(f"No {state}{asked.type} is named {shown(asked.ref)}")
+    if is_job:
+        found = found.union(compress(candidates, await together(_is_task_of(read, job, found) for job in candidates)))
+    corrections = await together(_retirement(context, asked, ref) for ref in sorted(found))
+    if not (items := [one for one in corrections if one is not None]):
+        raise InvalidInput(f"No correction has retired the {asked.type} {shown(asked.ref)}, so there is none to undo")
+    return Corrections(items=items, published=not asked.dry_run)
+
+
+async def _is_task_of(read: Reader, job: str, workflows: set[str]) -> bool:
+    """By its newest run, so a job that another workflow has taken over stays."""
+    [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
+    if newest is None or (run := await load_run(read, newest[1])) is None:
+        return False
+    return any(above.job_ref in workflows for above in (await runs_above(read, newest[1], run)).values())
+
+
+async def _retirement(context: Context, asked: Retire, ref: str) -> Correction | None:
+    read = context.read
+    if asked.type == "job":
+        job, [newest] = await job_fact(read, ref), await read.tops([run_keys.RUNS_OF_JOB + ref])
+        earlier, named_at = job.retirement, max(job.last_event_at or 0, newest[0] if newest else 0)
+    else:
+        dataset = await combined_fact(read, await all_names(read, ref))
+        earlier, named_at = dataset.retirement, dataset.named_at or 0
+    if asked.undo and not (earlier and earlier[1]):
+        return None
+    return Correction(type=asked.type, **name_fields(ref), at=moment(max(_after(earlier, context.at), named_at)))
+
+
+def _after(earlier: Latest[bool], now: int) -> int:
+    """Another machine's clock may be ahead."""
+    return now if earlier is None else max(now, earlier[0] + 1)
+
+
+class Discard(Correcting):
+    id: Annotated[str, about("Its runId.")]
+    _: KW_ONLY
+    tasks: Annotated[bool, about("Its tasks too, at any depth.")] = False
+
+
+@query("discard", Discard, "POST")
+async def discard(context: Context, asked: Discard) -> Corrections:
+    """Discard a run. It can still be read, and counts nowhere else."""
+    read, run_id = context.read, stored_id(asked.id)
+    await run_view(context, run_id)
+    runs = await readable_runs(read, [run_id, *(await _tasks(read, run_id, asked.undo) if asked.tasks else ())])
+    items = [
+        Correction(type="run", run_id=key, **name_fields(run.job[3]), at=moment(_after(run.discarding, context.at)))
+        for key, run in runs.items()
+        if run.discarded or not asked.undo
+    ]
+    if not items:
+        raise InvalidInput(f"The run {run_id!r} is not discarded, so there is nothing to undo")
+    return Corrections(items=items, published=not asked.dry_run)
+
+
+async def _tasks(read: Reader, run_id: str, discarded: bool) -> list[str]:
+    if not discarded:
+        return sorted(await with_descendants(read, {run_id}) - {run_id})
+    # A discarded run is in no parent's index.
+    runs = await readable_runs(read, await read.members(run_keys.DISCARDED_RUNS))
+    found = {run_id}
+    while below := {key for key, run in runs.items() if run.task_of in found} - found:
+        found |= below
+    return sorted(found - {run_id})
+
+
+def event_of(correction: Correction, undo: bool) -> bytes:
+    def facet(kind: str, **fields: object) -> dict[str, object]:
+        return {"_producer": _PRODUCER, "_schemaURL": f"{_SPECIFICATION}{kind}Facet", **fields}
+
+    kind, subject = correction.type.title(), {"namespace": correction.namespace, "name": correction.name}
+    event: dict[str, object] = {
+        "eventTime": correction.at,
+        "producer": _PRODUCER,
+        "schemaURL": f"{_SPECIFICATION}{kind}Event",
+    }
+    if correction.type == "run":
+        run = {"runId": correction.run_id, "facets": {"runfold_discarded": facet(kind, discarded=not undo)}}
+        return json.encode(event | {"eventType": "OTHER", "run": run, "job": subject})
+    return json.encode(
+        event | {correction.type: {**subject, "facets": {"runfold_retired": facet(kind, _deleted=undo)}}}
+    )
+
+
+class CorrectionQueries:
+    retire = retire
+    discard = discard

@@ -102,7 +102,7 @@ def test_a_correction_needs_the_write_token(settings, store):
 
 
 def test_a_rebuild_keeps_corrections_and_joins(cli, tmp_path):
-    cli.env["RUNFOLD_ARCHIVE_URL"] = f"sqlite:///{tmp_path}/archive.db"
+    cli.env = {"RUNFOLD_DATA_DIR": str(tmp_path / "private")}
     cli.publish(*FLOW, run_event("e", "COMPLETE", 0, job="export_1"))
     apply(cli, EXPORTS)
     for command in (

@@ -153,7 +153,9 @@ async def judge_failure(
         depends.add(run_keys.DIRTY_STANDING + mender)
         failure.is_open = bool(await read.members(run_keys.UNMENDED_TASKS + task_group(run_id, run), limit=1))
 
-    if outcome == "failed" and above:
+    if outcome == "failed" and not above and (group := await sibling_group(read, run)) is not None:
+        failure.groups_above = (group,)  # Its parent was discarded, but its siblings' writes are still partial.
+    elif outcome == "failed" and above:
         failure.groups_above = tuple(task_group(*ancestor) for ancestor in above.items())
         if mender is None:
             below_top = [one.job_ref for one in chain[:-1]]

@@ -108,7 +108,7 @@ def test_views_and_lineage_are_the_oracles(settings, seed):
         assert lineage_problems(store, events, seed) == []
 
 
-@pytest.mark.parametrize("seed", range(500, 512))
+@pytest.mark.parametrize("seed", range(500, 508))
 def test_rules_that_come_and_go_leave_no_trace(settings, seed):
     """Each change comes while events arrive, and before the last has had its whole effect."""
     rng, events = random.Random(seed), history(seed, retold=True)

@@ -22,6 +22,11 @@ def _outcome(status: RunStatus) -> str | None:
     return status.verdict.outcome if status.verdict else None
 
 
+def _place_as_mender(status: RunStatus) -> tuple[str, int] | None:
+    verdict = status.verdict
+    return (verdict.job, verdict.first_seen_at) if verdict and verdict.mends else None
+
+
 class RunDerivation:
     def __init__(self, round_: Round) -> None:
         self._round, self._read = round_, round_.read
@@ -89,7 +94,7 @@ class RunDerivation:
         if new.verdict != old.verdict:
             self._follow_verdict(run_id, old.verdict, new.verdict)
         restated = _outcome(new) != _outcome(old)
-        if restated or bool(new.verdict and new.verdict.mends) != bool(old.verdict and old.verdict.mends):
+        if restated or _place_as_mender(new) != _place_as_mender(old):
             self._round.dirty[run_keys.DIRTY_STANDING].add(run_id)
             self._asking_again.update(asked)
         self._asking.update(asked)

@@ -3,14 +3,17 @@
 So each job's latest claims are found without reading those of the others.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from runfold.engine.merging import value_of
+from runfold.engine.reading import Reader, first
 from runfold.engine.tables import Entries
 from runfold.features.datasets.facts import RENAMED_AWAY, Use
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.runs.facts import RunFact
 from runfold.names import SEPARATOR
+from runfold.times import DAY
 
 WHOLE, ANY_PARTITION, ONE_PARTITION = "w", "a", "p"
 
@@ -20,6 +23,8 @@ RESETS = "!"  # a second entry for each claim that may remove earlier writes
 
 CLAIMANTS_READ = 1_000
 """The latest of a scope. docs/freshness.md states this."""
+STANDS_FOR = 35 * DAY
+_FEW_CLAIMANTS = 32
 
 
 def scope(name: str, part: str) -> str:
@@ -28,6 +33,31 @@ def scope(name: str, part: str) -> str:
 
 def claims_index(scope: str, claimant: str) -> str:
     return f"{freshness_keys.CLAIMS}{scope}{SEPARATOR}{claimant}"
+
+
+async def claimants_of_each(read: Reader, scopes: Sequence[str]) -> list[list[str]]:
+    """At least the latest of each that still have a claim."""
+    pages = await read.newest_of_each((freshness_keys.CLAIMANTS + one for one in scopes), _FEW_CLAIMANTS)
+    return [
+        [claimant for _, claimant in page]
+        if len(page) < _FEW_CLAIMANTS
+        else await read.once(("claimants", one), partial(_still_claiming, read, one))
+        for one, page in zip(scopes, pages, strict=True)
+    ]
+
+
+async def _still_claiming(read: Reader, scope: str) -> list[str]:
+    """A name stays listed when its runs are joined to another job, and must not crowd out a write that may stand."""
+    entries = read.descending(freshness_keys.CLAIMANTS + scope, size=CLAIMANTS_READ)
+    found: list[str] = []
+    newest = None
+    while len(found) < CLAIMANTS_READ and (page := await first(CLAIMANTS_READ, entries)):
+        tops = await read.tops(claims_index(scope, claimant) for _, claimant in page)
+        found += [claimant for (_, claimant), top in zip(page, tops, strict=True) if top]
+        newest = page[0][0] if newest is None else newest
+        if found and newest - page[-1][0] > STANDS_FOR:
+            break
+    return found[:CLAIMANTS_READ]
 
 
 def claimed_uses(run: RunFact) -> Iterator[tuple[str, Use]]:

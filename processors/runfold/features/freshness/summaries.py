@@ -17,7 +17,7 @@ from runfold.engine.tables import Entries, Table
 from runfold.features.datasets.aliases import ALIASES, all_names
 from runfold.features.datasets.facts import DATASET_FACTS, NOTHING_KNOWN, DatasetFact, combined_fact, merge_datasets
 from runfold.features.freshness import keys as freshness_keys
-from runfold.features.freshness.claim_index import ANY_PARTITION, CLAIMANTS_READ, RESETS, WHOLE, claims_index, scope
+from runfold.features.freshness.claim_index import ANY_PARTITION, RESETS, WHOLE, claimants_of_each, claims_index, scope
 from runfold.names import SEPARATOR, digest
 
 _PARTS = WHOLE, ANY_PARTITION
@@ -139,8 +139,8 @@ def _only_grew(old: Member, new: Member | None) -> bool:
 async def _member(read: Reader, name: str) -> Member | None:
     if (alias := await read.get(ALIASES, name)) is None:
         return None
-    pages = await read.newest_of_each((freshness_keys.CLAIMANTS + scope(name, part) for part in _PARTS), CLAIMANTS_READ)
-    claimants = {part: tuple(sorted(one for _, one in page)) for part, page in zip(_PARTS, pages, strict=True)}
+    pages = await claimants_of_each(read, [scope(name, part) for part in _PARTS])
+    claimants = {part: tuple(sorted(page)) for part, page in zip(_PARTS, pages, strict=True)}
     pairs = [(part, one) for part in _PARTS if claimants[part] for one in (*claimants[part], RESETS)]
     indexes = (claims_index(scope(name, part), one) for part, one in pairs)
     built, *tops = await read.tops([freshness_keys.BUILDS + name, *indexes])

@@ -18,12 +18,10 @@ from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.family import has_defining_sibling, sibling_group
-from runfold.times import DAY
 
 # How far back the rules look. docs/freshness.md states these.
 CLAIMS_READ, CLAIMS_GLANCED_AT = 100, 10
 _WRAPPERS_READ = 10
-_STANDS_FOR = 35 * DAY
 
 _DATASET_EVENTS = ""
 """As a claimant."""
@@ -64,9 +62,7 @@ class History:
             if others := parts[len(self._summed_up) :]:
                 names = await names_with(read, self._dataset, freshness_keys.NAMES_WITH_PARTITIONS)
                 self._scopes = [claim_index.scope(name, part) for name in names for part in others]
-            indexes = (freshness_keys.CLAIMANTS + one for one in self._scopes)
-            pages = await read.newest_of_each(indexes, claim_index.CLAIMANTS_READ)
-            self._claimants = sorted(claimants.union(claimant for page in pages for _, claimant in page))
+            self._claimants = sorted(claimants.union(*await claim_index.claimants_of_each(read, self._scopes)))
             if self._fact.claims:
                 self._claimants.append(_DATASET_EVENTS)
         return self._claimants
@@ -186,7 +182,7 @@ class History:
         return [claim for (claim, run), other in siblings if other == group and not run.traits.streaming]
 
     async def _standing(self, writes: list[Claim]) -> list[Claim]:
-        last, others = writes[0], [write for write in writes[1:] if writes[0].at - write.at <= _STANDS_FOR]
+        last, others = writes[0], [write for write in writes[1:] if writes[0].at - write.at <= claim_index.STANDS_FOR]
         jobs = {write.job for write in others if write.job is not None}
         self._depends.update(job_keys.DIRTY_JOB + job for job in jobs)
         gone = {job for job, status in (await self.read.many(JOB_STATUS, jobs)).items() if not status.is_current}

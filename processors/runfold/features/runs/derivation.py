@@ -164,7 +164,8 @@ class RunDerivation:
             run := await readable_run(read, run_id)
         ) is None:
             return
-        if _outcome(old) != _outcome(new) and not run.hidden:
+        # A hidden run may be listed later, and its discarding would then be no news.
+        if _outcome(old) != _outcome(new) and (not run.hidden or "discarded" in (_outcome(old), _outcome(new))):
             outcome = _outcome(new) or PLAIN_OUTCOMES.get(run.state, "failed")
             at = run.updated_at if _outcome(old) is None and run.ended_at is not None else now
             changes.append(run_change("run.outcome", run_id, run.job_ref, _outcome(old), outcome, at))

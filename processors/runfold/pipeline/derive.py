@@ -18,6 +18,7 @@ from runfold.names import split
 from runfold.pipeline import wall_clock
 from runfold.storage.redis import waiting
 from runfold.storage.redis.commits import Commit
+from runfold.storage.redis.committing import WhenArchiveIsAway, commit_facts
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import fetch
 from runfold.storage.redis.store import Store, Superseded
@@ -138,7 +139,9 @@ def _run_round(lease: Lease, dirty_keys: list[str], new_round: Callable[[Reader]
 
     try:
         with lease.renewing(as_long_as=lambda: time.process_time() < give_up_at):
-            _work_out(new_round(Reader(fetch_in_time)), dirty_keys).send(lease.store, round_token=lease.token)
+            commit = _work_out(round_ := new_round(Reader(fetch_in_time)), dirty_keys)
+            commit_facts(lease.store, round_.facts, if_away=WhenArchiveIsAway.FAIL)
+            commit.send(lease.store, round_token=lease.token)
     except RunfoldError:
         raise
     except Exception as error:

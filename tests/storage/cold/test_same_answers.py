@@ -88,7 +88,7 @@ def test_a_pass_leaves_in_redis_only_what_has_an_alarm(store):
     age(store, wall_clock.now())  # The sources of a wide run follow its outputs.
     assert (export(store), status(store).model_dump(include=set(totals))) == (before, totals)
     left = {table.name for table in RULES if in_redis(store, table)}
-    assert left <= {"run-status", "dataset-status", "alias", "member", "summary"}
+    assert left <= {"run-status", "dataset-status", "alias", "likeness", "member", "summary"}
 
 
 def test_pages_of_runs_go_on_across_both_tiers(store):

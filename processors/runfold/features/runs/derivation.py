@@ -6,11 +6,12 @@ from runfold.engine.rounds import Round
 from runfold.features.freshness.claim_index import dirtied_by_claims
 from runfold.features.inventories.captures import placements
 from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.joins import move_if_misplaced
 from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
-from runfold.features.runs.family import load_run, load_runs
+from runfold.features.runs.family import load_runs, readable_run
 from runfold.features.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of, silent_from
 from runfold.features.runs.status import RUN_STATUS, RunStatus, Verdict
 from runfold.features.runs.table import RUNS, execution_of
@@ -20,6 +21,11 @@ _NOTHING = RunStatus()
 
 def _outcome(status: RunStatus) -> str | None:
     return status.verdict.outcome if status.verdict else None
+
+
+def _place_as_mender(status: RunStatus) -> tuple[str, int] | None:
+    verdict = status.verdict
+    return (verdict.job, verdict.first_seen_at) if verdict and verdict.mends else None
 
 
 class RunDerivation:
@@ -92,15 +98,17 @@ class RunDerivation:
             done.append(run_keys.DIRTY_EXECUTION + execution)
 
     async def _derive(self, run_id: str) -> None:
-        read, run = self._read, await load_run(self._read, run_id)
+        read, run = self._read, await readable_run(self._read, run_id)
         old = await read.get(RUN_STATUS, run_id) or _NOTHING
+        if run is not None:
+            move_if_misplaced(self._round, run_id, run)
         new, asked = (_NOTHING, []) if run is None else await self._status(run_id, run, old)
         if new != old:
             read.put(RUN_STATUS, run_id, None if new == _NOTHING else new)
         if new.verdict != old.verdict:
             self._follow_verdict(run_id, old.verdict, new.verdict)
         restated = _outcome(new) != _outcome(old)
-        if restated or bool(new.verdict and new.verdict.mends) != bool(old.verdict and old.verdict.mends):
+        if restated or _place_as_mender(new) != _place_as_mender(old):
             self._round.dirty[run_keys.DIRTY_STANDING].add(run_id)
             self._asking_again.update(asked)
         self._asking.update(asked)
@@ -114,6 +122,8 @@ class RunDerivation:
 
     async def _status(self, run_id: str, run: RunFact, old: RunStatus) -> tuple[RunStatus, list[tuple[str, str]]]:
         """Also return where the failures that it may settle wait."""
+        if run.discarded:
+            return RunStatus(verdict=Verdict(run.job_ref, run.first_seen_at, "discarded", run.hidden)), []
         read, policies, clock = self._read, self._round.policies, self._round.clock
         siblings = await family.tries(read, run)
         other_tries = [one.run_id for one in siblings if one.run_id != run_id]
@@ -167,9 +177,12 @@ class RunDerivation:
     async def _announce(self, run_id: str, old: RunStatus) -> None:
         read, now, changes = self._read, self._round.clock.now, self._round.changes
         new = read.known(RUN_STATUS)[run_id] or _NOTHING
-        if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (run := await load_run(read, run_id)) is None:
+        if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (
+            run := await readable_run(read, run_id)
+        ) is None:
             return
-        if _outcome(old) != _outcome(new) and not run.hidden:
+        # A hidden run may be listed later, and its discarding would then be no news.
+        if _outcome(old) != _outcome(new) and (not run.hidden or "discarded" in (_outcome(old), _outcome(new))):
             outcome = _outcome(new) or PLAIN_OUTCOMES.get(run.state, "failed")
             at = run.updated_at if _outcome(old) is None and run.ended_at is not None else now
             changes.append(run_change("run.outcome", run_id, run.job_ref, _outcome(old), outcome, at))

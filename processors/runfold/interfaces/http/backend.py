@@ -74,7 +74,7 @@ class Backend:
         if reads_views:
             require_filled(self.store)
         self.catch_up(patience)
-        return Queries(self.store)
+        return Queries(self.store, intake=self.intake)
 
 
 async def backend_of(request: Request) -> Backend:

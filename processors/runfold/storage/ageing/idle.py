@@ -11,6 +11,7 @@ from runfold.engine.reading import Reader, Rule
 from runfold.engine.tables import Table
 from runfold.features.datasets.aliases import ALIASES
 from runfold.features.datasets.facts import DATASET_FACTS, PARTITION_FACTS, DatasetFact, split_partition_key
+from runfold.features.datasets.regrouping import LIKENESSES
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claim_index import ANY_PARTITION, ONE_PARTITION, WHOLE, scope
 from runfold.features.freshness.claims import is_shared_sources
@@ -19,6 +20,7 @@ from runfold.features.freshness.summaries import MEMBERS, SUMMARIES
 from runfold.features.inventories.facts import PARTS
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, JobFact
+from runfold.features.jobs.joins import JOINS
 from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.journals import keys as journal_keys
 from runfold.features.journals.facts import JOURNAL_PAGES, JournalPage
@@ -101,9 +103,11 @@ RULES: dict[Table[Any], IsIdle] = {
     JOB_FACTS: _last_named(_job_time),
     DECLARATIONS: _last_named(lambda declaration: declaration.seen[1]),
     JOB_STATUS: _follows(JOB_FACTS, index=run_keys.RUNS_OF_JOB),
+    JOINS: _follows(JOB_FACTS, JOB_STATUS),
     DATASET_FACTS: _dataset,
     DATASET_STATUS: _dataset_status,
     ALIASES: _follows(DATASET_FACTS, DATASET_STATUS),
+    LIKENESSES: _follows(DATASET_FACTS, DATASET_STATUS),
     MEMBERS: _follows(ALIASES),
     SUMMARIES: _follows(ALIASES),
     PARTITION_FACTS: _partition,

@@ -9,6 +9,7 @@ from pydantic import SecretStr
 from runfold.errors import Unavailable
 from runfold.features.inventories.facts import PARTS, Part
 from runfold.features.jobs.status import JOB_STATUS
+from runfold.features.runs.table import RUNS
 from runfold.interfaces.http.backend import Backend
 from runfold.names import join
 from runfold.operations.cold_tier import recover
@@ -325,3 +326,17 @@ def test_an_archive_that_has_lost_events_and_runs_is_not_healed_in_silence(own_s
             heal(restored)
         rebuild(restored, lambda done, total: None, forget_older_runs=True)
         assert set(states(restored)) == {"kept", "recent"}
+
+
+def test_a_scan_ends_though_runs_keep_leaving(store):
+    age_all(store, run_event("r0", "COMPLETE", 0))
+    seen, added = set(), 0
+    for page in scan(store, RUNS):
+        seen.update(page)
+        deliver(store, run_event(f"r{(added := added + 1)}", "COMPLETE", added))
+        store.call("ageing", "cutoff", 0)  # So that a pass is due.
+        age_if_due(store)
+        assert added < 10
+    assert {"r0", "r1", "r2"} <= seen
+    age_if_due(store)
+    assert not in_redis(store)

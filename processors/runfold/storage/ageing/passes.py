@@ -15,14 +15,12 @@ from runfold.pipeline.derive import settle
 from runfold.storage.ageing.idle import RULES
 from runfold.storage.archive import events, has_archive, open_archive
 from runfold.storage.redis.connection import server_info, translated_errors
-from runfold.storage.redis.generations import pages_in_redis
-from runfold.storage.redis.lease import Lease
+from runfold.storage.redis.generations import ageing_lease, pages_in_redis
 from runfold.storage.redis.moves import Entry, Moving, in_moves, move_out, moving
 from runfold.storage.redis.reads import decoder, fetch_stored, hash_of, reader, tier_of
 from runfold.storage.redis.store import Store
 from runfold.times import DAY, MICROSECOND, SECOND
 
-_LEASE_MS = 5_000
 _DERIVING_SECONDS = 600
 _PASSES_A_PERIOD = 30
 _GROWTH = 50_000
@@ -57,7 +55,7 @@ def ageing(store: Store) -> Ageing:
 
 def age_if_due(store: Store, between_moves: Callable[[], None] = lambda: None) -> None:
     """Unless another process is at it."""
-    lease = Lease(store, f"ageing{store.generation}", _LEASE_MS)
+    lease = ageing_lease(store)
     if not ((state := ageing(store)).is_due and lease.take()):
         return
     with lease.held():

@@ -16,6 +16,8 @@ from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import decoder, hash_of, tier_of
 from runfold.storage.redis.store import Store
 
+_AGEING_MS = 5_000
+_AGEING_POLL_SECONDS = 0.05
 _REBUILD_MS = 60_000
 _PAUSE_MS = 10_000
 _FIRST_PAGE, _LARGEST_PAGE = 8, 2_000
@@ -83,11 +85,27 @@ class NewGeneration(ExitStack):
 
 def scan(store: Store, table: Table[Any]) -> Iterator[dict[str, Any]]:
     """All of a table, in pages, in no order. A record may come more than once."""
-    decode, last_out = decoder(table), None
-    # A record that comes back to Redis meanwhile is found there. One that leaves it could be missed in both.
-    while last_out != (last_out := tier_of(store).last_out if store.sees_cold else ""):
-        for page in chain(_cold_pages(store, table) if last_out else (), pages_in_redis(store, table)):
-            yield {key: decode(content) for key, content in page}
+    decode, last_out, has_lease = decoder(table), None, False
+    with ExitStack() as stack:
+        # A record that comes back to Redis meanwhile is found there. One that leaves it could be missed in both.
+        while last_out != _last_out(store):
+            if last_out is not None and not has_lease:  # Or steady ageing would keep this going for ever.
+                lease = ageing_lease(store)
+                while not (has_lease := lease.take()):
+                    time.sleep(_AGEING_POLL_SECONDS)
+                stack.enter_context(lease.held())
+            last_out = _last_out(store)
+            for page in chain(_cold_pages(store, table) if last_out else (), pages_in_redis(store, table)):
+                yield {key: decode(content) for key, content in page}
+
+
+def _last_out(store: Store) -> str:
+    return tier_of(store).last_out if store.sees_cold else ""
+
+
+def ageing_lease(store: Store) -> Lease:
+    """Only its holder moves records out of this generation."""
+    return Lease(store, f"ageing{store.generation}", _AGEING_MS)
 
 
 def pages_in_redis(store: Store, table: Table[Any]) -> Iterator[list[Row]]:

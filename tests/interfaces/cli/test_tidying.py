@@ -88,6 +88,22 @@ def test_a_wrong_name_publishes_nothing(cli):
     assert cli("export").stdout == before
 
 
+def test_a_rule_leads_no_wildcard_and_no_typing_error_to_what_it_joins(cli):
+    kept_apart = '[[same]]\njob = { name = "export_users" }\nas = { name = "export_users" }\n'
+    copy = named("o", namespace="replica")
+    cli.publish(
+        run_event("a", "FAIL", 0, job="export_1", outputs=[copy]),
+        run_event("b", "FAIL", 0, job="export_users", facets=under("c", "export_2")),
+    )
+    apply(cli, kept_apart + EXPORTS + REPLICA)
+    assert cli("retire", "job", "shop", "export_u*").stdout == "shop export_users\n"
+    cli("retire", "job", "shop", "export_usres", code=3)
+    cli("retire", "dataset", "replica", "tmp_*", code=3)
+    assert (names(cli, "jobs"), names(cli, "datasets")) == (["export"], ["orders"])
+    for known in ("export", "export_1", "export_2"):
+        assert cli("retire", "job", "shop", known, "--dry-run").stdout.startswith("shop export\n")
+
+
 def test_a_correction_needs_the_write_token(settings, store):
     deliver(store, *FLOW)
     with serving(settings.model_copy(update=TOKENS)) as url:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from msgspec import json
 
 from runfold.config.patterns import Pattern
+from runfold.config.policies import Policies
 from runfold.engine.context import Context, name_fields, shown
 from runfold.engine.merging import Latest
 from runfold.engine.queries import query
@@ -19,7 +20,7 @@ from runfold.features.datasets.paths import dataset_of
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.jobs import keys as job_keys
-from runfold.features.jobs.joins import job_fact, job_named
+from runfold.features.jobs.joins import job_fact, job_named, was_sent
 from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.parameters import Named, Parameters, about, stored_id
 from runfold.features.runs import keys as run_keys
@@ -28,6 +29,7 @@ from runfold.features.runs.queries import run_view
 from runfold.names import split
 from runfold.times import moment
 
+_NO_RULES = Policies()
 _PRODUCER = "urn:runfold"
 _SPECIFICATION = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/"
 
@@ -55,14 +57,14 @@ async def retire(context: Context, asked: Retire) -> Corrections:
     read, is_job = context.read, asked.type == "job"
     if not is_job and dataset_of(asked.ref) != asked.ref:
         raise InvalidInput(f"That is a partition of {shown(dataset_of(asked.ref))}, and cannot be retired alone")
+    # A rule would lead a typing error, or a narrow wildcard, to all that it joins. So only a known name follows one.
     if is_job:
         lists = job_keys.RETIRED_JOBS if asked.undo else job_keys.JOBS, job_keys.HIDDEN_JOBS
-        exists = await read.get(JOB_STATUS, exact := await job_named(context, asked.ref)) is not None
+        exact = await job_named(context, asked.ref) if await was_sent(read, asked.ref) else asked.ref
+        exists = await read.get(JOB_STATUS, exact) is not None
         candidates = list(chain(*await read.members_of_each(lists)))
     else:
-        exists = (
-            await read.get(DATASET_STATUS, exact := await dataset_named(read, context.policies, asked.ref)) is not None
-        )
+        exists = await read.get(DATASET_STATUS, exact := await dataset_named(read, _NO_RULES, asked.ref)) is not None
         listed = freshness_keys.RETIRED_DATASETS if asked.undo else freshness_keys.DATASETS
         candidates = [] if exists else await read.members(listed)
     namespace, name = split(asked.ref)

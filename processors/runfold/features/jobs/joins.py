@@ -23,7 +23,7 @@ from runfold.features.jobs.facts import JOB_FACTS, JobFact, merge_jobs
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.table import RUNS
-from runfold.names import join, split
+from runfold.names import SEPARATOR, join, split
 
 
 class Join(Stored):
@@ -58,6 +58,12 @@ async def job_named(context: Context, name: str) -> str:
     """The job for a name that a person gave. Until a new rule has moved its runs, that is the name itself."""
     job = context.policies.job_joins.name_for(name)
     return name if job == name or await context.read.newest(run_keys.RUNS_OF_JOB + name, 1) else job
+
+
+async def was_sent(read: Reader, name: str) -> bool:
+    """Of a name that a rule leads elsewhere. It has no fact if only a parent facet gave it."""
+    has_fact = await read.get(JOB_FACTS, name) is not None
+    return has_fact or bool(await read.members(run_keys.JOINS_USED, name + SEPARATOR, limit=1))
 
 
 def join_runs(policies: Policies, facts: Facts) -> None:

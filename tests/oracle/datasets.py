@@ -3,6 +3,7 @@
 from tests.oracle.compare import OneOf
 from tests.oracle.events import DELETED, dig, latest, named, named_all, owners
 from tests.oracle.freshness import partition_ids, shown_by
+from tests.oracle.names import usual
 from tests.oracle.policies import dataset_policy, late
 from tests.oracle.quality import quality
 
@@ -59,7 +60,7 @@ def truncated_at(world, name):
 
 
 def lateness(world, name):
-    policy, holding = dataset_policy(names_of(world, name)), world.holding(name)
+    policy, holding = dataset_policy([*(names := names_of(world, name)), *map(usual, names)]), world.holding(name)
     if not policy or is_dropped(world, name) or is_retired(world, name):
         return None
     deliveries = [

@@ -1,10 +1,11 @@
 """Names with wildcards."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from runfold.config.toml_files import Strict
 from runfold.names import SEPARATOR, join, matches_wildcard, split
+from runfold.spellings import usual_spelling
 
 
 class Pattern(Strict):
@@ -14,6 +15,10 @@ class Pattern(Strict):
     def matches(self, ref: str) -> bool:
         namespace, name = split(ref)
         return matches_wildcard(namespace, self.namespace) and matches_wildcard(name, self.name)
+
+    def respelled(self, spelling: Callable[[str], str]) -> "Pattern":
+        namespace, name = split(spelling(join(self.namespace, self.name)))
+        return Pattern(namespace=namespace, name=name)
 
 
 class PatternIndex:
@@ -45,6 +50,18 @@ class PatternIndex:
             candidates = (number for piece in held for number in self._filed.get(piece, ()))
             found.update(number for number in candidates if self._patterns[number].matches(ref))
         return sorted(found)
+
+
+class DatasetPatternIndex(PatternIndex):
+    """A pattern also matches a name in another spelling."""
+
+    def __init__(self, patterns: Sequence[Pattern]) -> None:
+        super().__init__(patterns)
+        self._as_usual = PatternIndex([pattern.respelled(usual_spelling) for pattern in patterns])
+
+    def matching(self, refs: Iterable[str]) -> list[int]:
+        refs = list(refs)
+        return sorted({*super().matching(refs), *self._as_usual.matching(map(usual_spelling, refs))})
 
 
 def _framed(ref: str) -> str:

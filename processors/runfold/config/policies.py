@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
-from runfold.config.patterns import Pattern, PatternIndex
+from runfold.config.patterns import DatasetPatternIndex, Pattern, PatternIndex
 from runfold.config.same import Joins, SameRule
 from runfold.config.toml_files import Strict, parse_toml
 from runfold.names import digest
@@ -121,7 +121,7 @@ class Policies(Strict):
 
     @cached_property
     def dataset_index(self) -> PatternIndex:
-        return PatternIndex(self.dataset)
+        return DatasetPatternIndex(self.dataset)
 
     @cached_property
     def job_index(self) -> PatternIndex:

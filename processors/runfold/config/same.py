@@ -61,8 +61,7 @@ class Joins:
     def __init__(self, rules: Mapping[int, tuple[Pattern, Target]], spelling: Callable[[str], str]) -> None:
         self.rules, self._numbers, self._spelling = rules, list(rules), spelling
         self._as_written = [pattern for pattern, _ in rules.values()]
-        respelled = (split(spelling(join(one.namespace, one.name))) for one in self._as_written)
-        self._as_usual = [Pattern(namespace=namespace, name=name) for namespace, name in respelled]
+        self._as_usual = [pattern.respelled(spelling) for pattern in self._as_written]
         self._indexes = PatternIndex(self._as_written), PatternIndex(self._as_usual)
         self.name_for: Callable[[str], str] = lru_cache(maxsize=65_536)(self._last_name) if rules else str
         """The name that all the rules lead to. They leave that one as it is."""

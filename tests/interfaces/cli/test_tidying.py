@@ -62,6 +62,22 @@ def test_a_dataset_is_retired_until_any_of_its_names_is_read(cli):
     assert names(cli, "datasets", "--late", "any") == ["orders"]
 
 
+@pytest.mark.parametrize(
+    ("sent", "written"),
+    [
+        (("postgresql://DB", "shop.orders"), ("postgres://db:5432", "shop.*")),
+        (("snowflake://acme", "SHOP.ORDERS"), ("snowflake://acme", "shop.ord*")),
+        (("s3://lake", "raw/orders"), ("s3a://lake", "/raw/*")),
+    ],
+)
+def test_a_policy_and_a_wildcard_find_a_dataset_in_any_spelling(cli, sent, written):
+    cli.publish(run_event("r", "COMPLETE", 0, outputs=[named(sent[1], namespace=sent[0])]))
+    assert not apply(cli, '[[dataset]]\nnamespace = "{}"\nname = "{}"\nmax_age = "1h"'.format(*written)).stderr
+    assert names(cli, "datasets", "--late", "any") == [sent[1]]
+    cli("retire", "dataset", *written)
+    assert names(cli, "datasets") == []
+
+
 def test_a_run_is_discarded_alone_or_with_its_tasks(cli):
     def discarded():
         return sorted(one["id"] for one in cli.json("runs", "--outcome", "discarded")["items"])

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import json
 
-from runfold.config.patterns import Pattern
+from runfold.config.patterns import DatasetPatternIndex, Pattern, PatternIndex
 from runfold.config.policies import Policies
 from runfold.engine.context import Context, name_fields, shown
 from runfold.engine.merging import Latest
@@ -68,7 +68,8 @@ async def retire(context: Context, asked: Retire) -> Corrections:
         listed = freshness_keys.RETIRED_DATASETS if asked.undo else freshness_keys.DATASETS
         candidates = [] if exists else await read.members(listed)
     namespace, name = split(asked.ref)
-    found = {exact} if exists else set(filter(Pattern(namespace=namespace, name=name).matches, candidates))
+    index = (PatternIndex if is_job else DatasetPatternIndex)([Pattern(namespace=namespace, name=name)])
+    found = {exact} if exists else {one for one in candidates if index.matching([one])}
     if not found:
         state = ("retired " if asked.undo else "current ") if "*" in asked.ref else ""
         raise NotFound(f"No {state}{asked.type} is named {shown(asked.ref)}")

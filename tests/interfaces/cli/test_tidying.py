@@ -207,3 +207,12 @@ def test_what_the_doctor_prints_fixes_what_it_finds(cli):
     assert [finding["kind"] for finding in cli.json("doctor")["findings"]] == ["fast_clock"]
     assert names(cli, "jobs") == ["export", "export.load", "export_users", "job"]
     assert names(cli, "datasets") == ["orders"]
+
+
+def test_the_doctor_retires_no_name_that_it_would_join_to_one_in_use(cli):
+    now = datetime.now(UTC)
+    cli.publish(
+        run_event("old", "COMPLETE", 0, job="export", outputs=[named("orders", namespace="replica")]),
+        *(run_event(f"r{day}", "FAIL", now, job=f"export_030{day}", outputs=["orders"]) for day in range(3)),
+    )
+    assert [finding["kind"] for finding in cli.json("doctor")["findings"]] == ["stamped_jobs", "split_datasets"]

@@ -10,7 +10,7 @@ from runfold.engine.reading import Reader, together
 from runfold.features.datasets.aliases import all_names
 from runfold.features.datasets.facts import combined_fact
 from runfold.features.doctor.models import Diagnosis, Finding
-from runfold.features.doctor.twins import split_datasets, stamped_groups, stamped_jobs
+from runfold.features.doctor.twins import joined_name, split_datasets, stamped_groups, stamped_jobs
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.jobs import keys as job_keys
@@ -41,12 +41,16 @@ async def doctor(context: Context, asked: Examination) -> Diagnosis:
     written_at = {name: status.last_write.at if status.last_write else 0 for name, status in datasets.items()}
     idle_jobs = list(compress(jobs, await together(_job_is_idle(read, job, cutoff) for job in jobs)))
     idle_datasets = list(compress(datasets, await together(_dataset_is_idle(read, name, cutoff) for name in datasets)))
+    # Once the rules above it were applied, a command to retire one of these would retire what is in use.
+    joined_jobs = {*map(joined_name, stamped)}.union(*stamped.values())
+    names_in_use = {split(name)[1] for name in datasets.keys() - idle_datasets}
+    idle_datasets = [name for name in idle_datasets if split(name)[1] not in names_in_use]
     clocks = await clock_problems(read, context.at, EVERYTHING)
     return Diagnosis(
         findings=[
             *stamped_jobs(stamped, jobs),
             *split_datasets(written_at),
-            *_idle("job", sorted(set(idle_jobs).difference(*stamped.values())), asked.idle_days),
+            *_idle("job", sorted(set(idle_jobs) - joined_jobs), asked.idle_days),
             *_idle("dataset", idle_datasets, asked.idle_days),
             *(Finding(kind="fast_clock", summary=problem) for problem in clocks),
             *await _never_complete(context, set(jobs)),

@@ -42,13 +42,17 @@ def stamped_groups(jobs: Collection[str]) -> dict[tuple[str, str], list[str]]:
     return {key: own for key, own in groups.items() if len(own) >= _FEWEST_STAMPED and _WITH_SEPARATOR.sub("", key[1])}
 
 
+def joined_name(group: tuple[str, str]) -> str:
+    namespace, pattern = group
+    return join(namespace, _WITH_SEPARATOR.sub("", pattern))
+
+
 def stamped_jobs(groups: Mapping[tuple[str, str], list[str]], jobs: Collection[str]) -> Iterator[Finding]:
     """The longest patterns come first, since the first rule that matches is the one that applies."""
     keys = sorted(groups, key=lambda key: (key[0], -len(key[1]), key[1]))
     index = PatternIndex([Pattern(namespace=namespace, name=pattern) for namespace, pattern in keys])
-    targets = {join(namespace, _WITH_SEPARATOR.sub("", pattern)) for namespace, pattern in keys}
     bystanders: dict[int, list[str]] = {}
-    for job in sorted({*jobs, *targets}.difference(chain(*groups.values()))):
+    for job in sorted({*jobs, *map(joined_name, keys)}.difference(chain(*groups.values()))):
         if "*" not in job and (numbers := index.matching([job])):
             bystanders.setdefault(numbers[0], []).append(job)
     for number, (namespace, pattern) in enumerate(keys):

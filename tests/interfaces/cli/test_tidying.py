@@ -1,6 +1,7 @@
 """`retire`, `discard`, `doctor` and `[[same]]`, as a person uses them."""
 
 import shlex
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -216,3 +217,17 @@ def test_the_doctor_retires_no_name_that_it_would_join_to_one_in_use(cli):
         *(run_event(f"r{day}", "FAIL", now, job=f"export_030{day}", outputs=["orders"]) for day in range(3)),
     )
     assert [finding["kind"] for finding in cli.json("doctor")["findings"]] == ["stamped_jobs", "split_datasets"]
+
+
+def test_any_name_comes_through_the_doctors_toml_and_commands(cli):
+    odd = "a'b\"c\\ $(echo d)\n\x85\u202e1é"
+    cli.publish(
+        run_event("old", "COMPLETE", 0, job=odd),
+        *(run_event(f"r{day}", "COMPLETE", 0, job=f"{odd}x_030{day}") for day in range(3)),
+    )
+    lines = cli("doctor").stdout.splitlines()
+    [command] = [line for line in lines if line.startswith("runfold ")]
+    apply(cli, "\n".join(line for line in lines if line != command))
+    echoed = subprocess.run(["bash", "-c", f"printf '%s\\0' {command}"], capture_output=True, check=True).stdout
+    cli(*echoed.decode().split("\0")[1:-1])
+    assert names(cli, "jobs") == [odd + "x"]

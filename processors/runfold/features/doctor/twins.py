@@ -22,9 +22,9 @@ _FEWEST_STAMPED = 3
 
 
 def _table(**fields: str) -> str:
-    # JSON's escapes are TOML's, but for DEL.
+    # JSON's escapes are TOML's, but it leaves DEL and the controls after it.
     pairs = (f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in fields.items())
-    return "{ " + ", ".join(pairs).replace("\x7f", "\\u007f") + " }"
+    return "{ " + re.sub(r"[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", ", ".join(pairs)) + " }"
 
 
 def _rule(kind: str, pattern: str, **target: str) -> list[str]:

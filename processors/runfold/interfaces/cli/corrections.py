@@ -7,7 +7,7 @@ import typer
 
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import Json, asks, shows
-from runfold.interfaces.cli.output import Styled, counted, joined, say
+from runfold.interfaces.cli.output import Styled, counted, joined, say, visible
 from runfold.interfaces.cli.reading import open_source
 
 if TYPE_CHECKING:
@@ -50,6 +50,13 @@ def _show(view: "Corrections", json: bool, verb: tuple[str, str]) -> None:
     say(f"{verb[1]} {amount}." if view.published else f"This would {verb[0]} {amount}. Nothing was published.")
 
 
+def _quoted(word: str) -> str:
+    """In plain quotes, an escape would be read as text. No argument can hold a NUL: a shell would cut the name there."""
+    if visible(word) == word or "\0" in word:
+        return shlex.quote(word)
+    return "$'" + "".join(chr(byte) if bytes([byte]).isalnum() else f"\\{byte:03o}" for byte in word.encode()) + "'"
+
+
 @shows("doctor")
 def doctor(view: "Diagnosis") -> None:
     """Find names to join or retire, and producers to mend. It changes nothing.
@@ -58,7 +65,7 @@ def doctor(view: "Diagnosis") -> None:
     """
     for finding in view.findings:
         output.line(Styled(f"# {finding.summary}", "bold"))
-        for line in (*finding.toml, *map(shlex.join, finding.commands), ""):
+        for line in (*finding.toml, *(" ".join(map(_quoted, words)) for words in finding.commands), ""):
             output.line(line)
     if not view.findings:
         say("Found nothing to fix.")

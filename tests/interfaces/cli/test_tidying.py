@@ -168,6 +168,22 @@ def test_a_dry_run_says_what_would_be_joined_parted_and_watched(cli):
     assert lines[-1] == "dataset replica o loses its policy"
 
 
+def test_a_join_that_retires_something_current_says_how_to_undo_that(cli):
+    cli.publish(
+        run_event("old", "COMPLETE", 0, job="export_1", outputs=[named("o", namespace="replica")]),
+        run_event("new", "FAIL", 1, job="export_2", outputs=["orders"]),
+    )
+    assert "retired" not in apply(cli, EXPORTS + REPLICA, "--dry-run").stderr
+    cli("retire", "job", "shop", "export_1")
+    cli("retire", "dataset", "replica", "o")
+    assert apply(cli, EXPORTS + REPLICA, "--dry-run").stderr.count("retires both") == 2
+    notes = apply(cli, EXPORTS + REPLICA).stderr.splitlines()
+    assert names(cli, "jobs") == names(cli, "datasets") == []
+    for note in notes:
+        cli(*shlex.split(note.partition("runfold ")[2]))
+    assert (names(cli, "jobs"), names(cli, "datasets")) == (["export"], ["orders"])
+
+
 def test_status_shows_a_join_until_every_view_has_it(store):
     deliver(store, *(run_event(f"r{day}", "FAIL", day, job=f"export_{day}") for day in range(5)))
     store.save_policies(EXPORTS)

@@ -1,15 +1,21 @@
 """What other policies would join and part, and which datasets they would watch."""
 
-from collections.abc import Iterable, Mapping
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from itertools import chain, compress
+from typing import Any, NamedTuple
 
 from runfold.config.policies import DatasetPolicy, Policies
-from runfold.engine.reading import Reader
-from runfold.features.datasets.facts import DATASET_FACTS
+from runfold.engine.merging import holds_since
+from runfold.engine.reading import Reader, Rule, together
+from runfold.engine.tables import Table
+from runfold.features.datasets.facts import DATASET_FACTS, combined_fact
 from runfold.features.datasets.groups import canonical_by_name, likeness_of
 from runfold.features.datasets.regrouping import sent_names
+from runfold.features.freshness.status import DATASET_STATUS
+from runfold.features.jobs.facts import JOB_FACTS, JobFact, merge_jobs
 from runfold.features.jobs.joins import sent_job_names
+from runfold.features.jobs.status import JOB_STATUS
 
 Groups = dict[str, list[str]]
 
@@ -26,10 +32,14 @@ class Preview(NamedTuple):
     datasets: Regrouping
     policies: dict[str, tuple[DatasetPolicy | None, DatasetPolicy | None]]
     """By dataset as it would be named, a policy that it has now, and a different one that it would have."""
+    retired_jobs: list[str]
+    retired_datasets: list[str]
+    """Those that would take in a current one, and be retired by the correction of another."""
 
 
 async def preview(read: Reader, old: Policies, new: Policies) -> Preview:
-    jobs = {(old.job_joins.name_for(name), new.job_joins.name_for(name)) for name in await sent_job_names(read)}
+    job_names = await sent_job_names(read)
+    jobs = {(old.job_joins.name_for(name), new.job_joins.name_for(name)) for name in job_names}
     links = {
         name: fact.current_links() for name, fact in (await read.many(DATASET_FACTS, await sent_names(read))).items()
     }
@@ -37,7 +47,36 @@ async def preview(read: Reader, old: Policies, new: Policies) -> Preview:
     datasets = {(before[name], after[name]) for name in links}
     had, has = _policies(before, old), _policies(after, new)
     changed = sorted((becomes, was) for was, becomes in datasets if _terms(had[was]) != _terms(has[becomes]))
-    return Preview(_regrouping(jobs), _regrouping(datasets), {name: (had[was], has[name]) for name, was in changed})
+    job_groups = _grouped((new.job_joins.name_for(name), name) for name in job_names)
+    dataset_groups = _grouped((dataset, name) for name, dataset in after.items())
+    return Preview(
+        _regrouping(jobs),
+        _regrouping(datasets),
+        {name: (had[was], has[name]) for name, was in changed},
+        await _newly_retired(read, JOB_STATUS, jobs, lambda job: _job_is_retired(read, job_groups[job])),
+        await _newly_retired(
+            read, DATASET_STATUS, datasets, lambda name: _dataset_is_retired(read, dataset_groups[name])
+        ),
+    )
+
+
+async def _newly_retired(
+    read: Reader, table: Table[Any], moves: set[tuple[str, str]], is_retired: Callable[[str], Rule[bool]]
+) -> list[str]:
+    joined = _regrouping(moves).joined
+    statuses = await read.many(table, chain(*joined.values()))
+    current = {name for name, status in statuses.items() if not status.retired}
+    candidates = [name for name, own in joined.items() if not current.isdisjoint(own)]
+    return list(compress(candidates, await together(map(is_retired, candidates))))
+
+
+async def _job_is_retired(read: Reader, names: list[str]) -> bool:
+    fact = reduce(merge_jobs, (await read.many(JOB_FACTS, names)).values(), JobFact())
+    return holds_since(fact.retirement, fact.last_event_at)
+
+
+async def _dataset_is_retired(read: Reader, names: list[str]) -> bool:
+    return (await combined_fact(read, names)).retired
 
 
 def _canonical(links: Mapping[str, set[str]], policies: Policies) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """`policies apply` and `policies show`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -50,10 +51,12 @@ def apply(
     with open_store(ctx, create=not dry_run) as store:
         if not text.strip() and store.policy_text().strip():
             raise InvalidInput(f"{file} is empty. To remove all the policies, apply a file that holds only a comment")
+        changes_joins = parsed.same != store.policies().same
         if dry_run:
             _show_preview(Queries(store).preview(parsed))
             return
-        changes_joins = parsed.same != store.policies().same
+        if changes_joins:
+            _point_out_retired(Queries(store).preview(parsed))
         applied = store.save_policies(text)
         if not store.settings.kafka_bootstrap_servers:
             settle(store, patience=None if changes_joins else PATIENCE_SECONDS)
@@ -76,12 +79,23 @@ def _show_preview(preview: "Preview") -> None:
         output.line(
             "dataset ", _name(ref), " changes its" if old and new else " gains a" if new else " loses its", " policy"
         )
+    _point_out_retired(preview)
     same = (
         ""
         if any((*preview.jobs, *preview.datasets, preview.policies))
         else "No name and no dataset's policy would change. "
     )
     say(f"{same}Nothing was applied.")
+
+
+def _point_out_retired(preview: "Preview") -> None:
+    for kind, refs in (("job", preview.retired_jobs), ("dataset", preview.retired_datasets)):
+        for ref in refs:
+            undo = shlex.join(["runfold", "retire", kind, "--undo", "--", *split(ref)])
+            say(
+                f"note: These rules join a current {kind} to a retired one, which retires both. To undo: {undo}",
+                "yellow",
+            )
 
 
 def _name(ref: str) -> Cell:

@@ -51,7 +51,7 @@ def _show(view: "Corrections", json: bool, verb: tuple[str, str]) -> None:
 
 
 def _quoted(word: str) -> str:
-    """In plain quotes, an escape would be read as text. No argument can hold a NUL: a shell would cut the name there."""
+    """In plain quotes, an escape would be read as text. A NUL stays so, since a shell would cut the name there."""
     if visible(word) == word or "\0" in word:
         return shlex.quote(word)
     return "$'" + "".join(chr(byte) if bytes([byte]).isalnum() else f"\\{byte:03o}" for byte in word.encode()) + "'"

@@ -1,6 +1,7 @@
 """`policies apply` and `policies show`."""
 
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -56,7 +57,8 @@ def apply(
             _show_preview(Queries(store).preview(parsed))
             return
         if changes_joins:
-            _point_out_retired(Queries(store).preview(parsed))
+            with suppress(Unavailable):  # Policies can be applied while the archive is away.
+                _point_out_retired(Queries(store).preview(parsed))
         applied = store.save_policies(text)
         if not store.settings.kafka_bootstrap_servers:
             settle(store, patience=None if changes_joins else PATIENCE_SECONDS)

@@ -60,7 +60,8 @@ class Outcomes:
         retries, first_try = self.facet("airflow", "task", "retries"), 1
         if self.state != "FAILED" or self.completed or None in (self.attempt, retries):
             return False
-        if self.caller and self.caller.ended_at and not self.retried:
+        has_ended = any(run.id == self.parent_id and run.ended_at for run in self.world.readable)
+        if self.is_task and has_ended and not self.retried:
             return False
         if self.facet("airflow", "dagRun", "clear_number"):
             tries = [run for run in self.same_job_siblings if run.parent_id == self.parent_id]

@@ -95,6 +95,16 @@ def test_a_run_is_discarded_alone_or_with_its_tasks(cli):
     assert cli("export").stdout == before
 
 
+def test_discarding_a_workflow_that_has_ended_leaves_its_task_failed(cli):
+    first_try = {"airflow": {"task": {"task_id": "load", "retries": 2}, "taskInstance": {"try_number": 1}}}
+    task = run_event("task", "FAIL", 2, job="daily.load", facets=under("flow", "daily") | first_try)
+    cli.publish(task)
+    assert cli.json("run", "task")["outcome"] == "retrying"
+    cli.publish(FLOW[0])
+    cli("discard", "flow")
+    assert cli.json("job", "shop", "daily.load")["open_failure"]["run_id"] == "task"
+
+
 def test_a_wrong_name_publishes_nothing(cli):
     cli.publish(*FLOW, run_event("p", "COMPLETE", 0, outputs=[{"namespace": "file", "name": "/t/dt=1"}]))
     before = cli("export").stdout

@@ -57,7 +57,7 @@ async def will_retry(read: Reader, run: RunFact, siblings: list[family.Try]) -> 
         first = min((one.attempt for one in siblings if one.parent_id == run.task_of), default=attempt)
     if attempt - first >= retries:
         return False
-    parent = await family.load_run(read, run.task_of)
+    parent = await family.readable_run(read, run.task_of)  # Discarding a workflow that has ended brings no retry.
     return parent is None or parent.ended_at is None or family.is_retried(run, siblings)
 
 

@@ -194,6 +194,13 @@ def test_a_join_that_retires_something_current_says_how_to_undo_that(cli):
     assert (names(cli, "jobs"), names(cli, "datasets")) == (["export"], ["orders"])
 
 
+def test_a_search_finds_what_an_old_name_is_joined_to(store):
+    store.save_policies(EXPORTS + REPLICA)
+    deliver(store, run_event("r", "COMPLETE", 0, job="export_0301", outputs=[named("o", namespace="replica")]))
+    found = [[one.name for one in Queries(store).search(text).items] for text in ("0301", "replica", "0302")]
+    assert found == [["export"], ["orders"], []]
+
+
 def test_status_shows_a_join_until_every_view_has_it(store):
     deliver(store, *(run_event(f"r{day}", "FAIL", day, job=f"export_{day}") for day in range(5)))
     store.save_policies(EXPORTS)

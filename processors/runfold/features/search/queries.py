@@ -1,6 +1,6 @@
 """Finding things by part of a name."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from heapq import nsmallest
 from typing import Annotated, Any
 
@@ -13,7 +13,8 @@ from runfold.engine.models import Name, Page
 from runfold.engine.queries import query
 from runfold.engine.reading import Reader, together
 from runfold.events.identifiers import MAX_NAME_LENGTH, normal_run_id
-from runfold.features.datasets.aliases import all_names
+from runfold.features.datasets import keys as dataset_keys
+from runfold.features.datasets.aliases import all_names, canonical_names
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.jobs import keys as job_keys
 from runfold.features.parameters import Limit, Parameters, about
@@ -40,9 +41,14 @@ async def search(context: Context, asked: Search) -> Page[Match]:
     if not words:
         return Page[Match](items=[], next=None)
     kinds: dict[tuple[bool, str], str] = {}
+
+    def has_words(ref: str) -> bool:
+        return all(word in ref.casefold() for word in words)
+
+    jobs, datasets = await _joined_from(context, has_words)
     for kind, refs in zip(LISTS, await read.members_of_each(LISTS.values()), strict=True):
         for ref in refs:
-            if all(word in ref.casefold() for word in words):
+            if has_words(ref) or ref in (datasets if kind == "dataset" else jobs):
                 kinds.setdefault((kind == "dataset", ref), kind)
 
     def closeness(key: tuple[bool, str]) -> tuple[Any, ...]:
@@ -53,6 +59,14 @@ async def search(context: Context, asked: Search) -> Page[Match]:
     if (run := await readable_run(read, normal_run_id(text))) is not None:
         matches.insert(0, Match(type="run", run_id=normal_run_id(text), **name_fields(run.job_ref)))
     return Page[Match](items=matches[:limit], next=None)
+
+
+async def _joined_from(context: Context, is_wanted: Callable[[str], bool]) -> tuple[set[str], set[str]]:
+    """The jobs and the datasets that rules lead such names to."""
+    read, joins = context.read, context.policies.job_joins
+    jobs = await read.members(job_keys.JOB_NAMES) if joins.rules else []
+    datasets = await canonical_names(read, filter(is_wanted, await read.members(dataset_keys.JOINED_DATASETS)))
+    return set(map(joins.name_for, filter(is_wanted, jobs))), set(datasets)
 
 
 async def near_matches(read: Reader, kind: str, ref: str) -> list[Name]:

@@ -73,3 +73,16 @@ def test_a_backlog_derives_a_new_table_once_for_all_its_names(store, monkeypatch
     assert len(set(judged)) >= 100
     assert len(judged) < 170
     assert Queries(store).dataset(NAMESPACE, "path7").last_write.run_id == "r107"
+
+
+@pytest.mark.parametrize("from_the_path", [True, False])
+def test_tables_whose_folders_look_like_partitions_stay_apart(store, from_the_path):
+    def write(table, at):
+        ends = [{"namespace": "s3://lake", "name": f"raw/entity={table}"}, named(f"db.{table}")]
+        sent, linked = ends if from_the_path else ends[::-1]
+        links = {"symlinks": {"identifiers": [linked | {"type": "TABLE" if from_the_path else "LOCATION"}]}}
+        return run_event(table, "COMPLETE", at, table, outputs=[sent | {"facets": links}])
+
+    deliver(store, write("orders", 1), write("users", 2))
+    last_writes = [Queries(store).dataset(NAMESPACE, f"db.{table}").last_write.at for table in ("orders", "users")]
+    assert last_writes == [minute(1), minute(2)]

@@ -13,7 +13,7 @@ from runfold.events.meaning import Meaning
 from runfold.events.secrets import without_secrets
 from runfold.features.datasets import facts as dataset_facts
 from runfold.features.datasets.facts import NOTHING_KNOWN, Assertion, DatasetFact, Use, merge_uses
-from runfold.features.datasets.paths import add_dataset_fact, by_dataset, dataset_of
+from runfold.features.datasets.paths import add_dataset_fact, by_dataset, dataset_of, is_folder_of
 from runfold.features.feature import Arrival
 from runfold.features.runs.facts import Sources
 from runfold.names import SEPARATOR, join, short_digest
@@ -128,6 +128,8 @@ def _renamed_from(dataset: wire.Dataset) -> str | None:
 def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str, is_written: bool) -> tuple[str, Use]:
     """Return its name, and how a run that mentions it uses it."""
     name, at = ref_of(dataset.namespace, dataset.name), meaning.at
+    if "=" in name:
+        name = _table_in(name, dataset) or name
     fact, use, tally = DatasetFact(named_at=at), Use(at), meaning.tally
     tally.add_datasets(1, len(name))
     for facets in _facet_groups(dataset):
@@ -162,6 +164,12 @@ def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str
         fact.is_view = (at, by_dialect)
     add_dataset_fact(facts, name, fact)
     return name, use
+
+
+def _table_in(path: str, dataset: wire.Dataset) -> str | None:
+    facets = (one.symlinks for one in _facet_groups(dataset) if one.symlinks and not one.symlinks.deleted)
+    linked = (ref_of(link.namespace, link.name) for facet in facets for link in facet.identifiers or ())
+    return next((table for table in linked if is_folder_of(path, table)), None)
 
 
 def _lifecycle(facet: wire.LifecycleStateChange) -> str | None:
@@ -205,6 +213,8 @@ def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, meaning: M
     for identifier in facet.identifiers or ():
         other = ref_of(identifier.namespace, identifier.name)
         meaning.tally.add_datasets(1, len(name) + len(other))
+        if is_folder_of(other, name):
+            continue
         fact.links = fact.links or {}
         fact.links[_LINK_TYPES.get((identifier.type or "").upper(), dataset_facts.OTHER_LINK) + dataset_of(other)] = at
         add_dataset_fact(facts, other, NOTHING_KNOWN)

@@ -16,11 +16,20 @@ from runfold.features.datasets.facts import (
     merge_uses,
     partition_key,
 )
+from runfold.names import SEPARATOR
 from runfold.spellings import without_partition
 
 
 def dataset_of(sent: str) -> str:
     return without_partition(sent)[0]
+
+
+def is_folder_of(path: str, table: str) -> bool:
+    """As `raw/entity=orders` is of `db.orders`. Taken for a partition, it would make all of `raw`'s tables one."""
+    if "=" not in path or not (partition := without_partition(path)[1]):
+        return False
+    own_name = table.partition(SEPARATOR)[2].rpartition(".")[2].lower()
+    return any(segment.partition("=")[2].lower() == own_name for segment in partition.split("/"))
 
 
 def add_dataset_fact(facts: Facts, sent: str, fact: DatasetFact) -> None:

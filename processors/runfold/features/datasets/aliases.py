@@ -54,7 +54,8 @@ async def dataset_named(read: Reader, policies: Policies, sent: str) -> str:
     """The canonical name for one that a person gave, which no event need have spelled so."""
     name = dataset_of(sent)
     for candidate in (name, usual_spelling(name), usual_spelling(policies.dataset_joins.name_for(name))):
-        if await read.many(ALIASES, [candidate]) or await read.many(DATASET_FACTS, [candidate]):
+        alias = await read.get(ALIASES, candidate)
+        if alias is not None or await read.get(DATASET_FACTS, candidate) is not None:
             return await canonical_name(read, candidate)
         if alike := await read.members(dataset_keys.ALIKE + candidate, limit=1):
             return await canonical_name(read, alike[0])

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from runfold.errors import NotFound
-from runfold.features.runs.family import load_run
+from runfold.features.runs.family import readable_run
 from runfold.features.runs.outcomes import FAILURES
 from runfold.interfaces.alerts.config import Rule
 from runfold.interfaces.alerts.messages import Alert, describe, is_trouble
@@ -105,5 +105,5 @@ def _run_id(change: Change) -> str | None:
 
 def _is_hidden(store: Store, run_id: str) -> bool:
     read = reader(store)
-    run = read.run(load_run(read, run_id))
+    run = read.run(readable_run(read, run_id))
     return run is not None and run.hidden

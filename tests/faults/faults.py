@@ -9,9 +9,11 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 from redis import RedisError
 
+from runfold.operations.control import copy_now
 from runfold.operations.metrics import render
 from runfold.storage.redis.store import _script
 from tests.faults.stage import WORKERS, Anomaly
+from tests.oracle.policies import JOINS, POLICIES
 
 _EFFECT_SECONDS = 20
 
@@ -238,6 +240,16 @@ def rebuild(stage):
     return True
 
 
+def change_joins(stage):
+    """The names are parted and joined again, and a worker dies in the middle of each."""
+    took_effect = False
+    for policies in (POLICIES.removesuffix(JOINS), POLICIES):
+        stage.store.save_policies(policies)
+        copy_now(stage.store)
+        took_effect |= kill_at("before-round", stage)
+    return took_effect
+
+
 # Each with its share of a full run.
 FAULTS = {
     "worker killed": (kill_worker, 12),
@@ -270,6 +282,7 @@ FAULTS = {
     "topic made again": (remake_topic, 4),
     "unread records expired": (expire_unread, 4),
     "rebuild under load": (rebuild, 3),
+    "names parted and joined": (change_joins, 6),
 }
 NEED_THE_WHOLE_TOPIC = {"Redis restored while busy", "Redis restored while idle", "Redis wiped", "rebuild under load"}
 SHORTEN_THE_TOPIC = {"topic made again", "unread records expired"}

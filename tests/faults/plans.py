@@ -52,6 +52,7 @@ def quick(seed):
         "Redis restored while idle",
         "worker frozen before a commit",
         "Redis full",
+        "names parted and joined",
         "partitions added",
         "relay's holder killed",
         "Redis restored while busy",

@@ -100,6 +100,7 @@ def quick(seed):
         "worker frozen before a commit",
         "Redis full",
         "reply lost after a move",
+        "names parted and joined",
         "partitions added",
         "relay's holder killed",
         "database full",

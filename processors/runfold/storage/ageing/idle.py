@@ -77,9 +77,7 @@ async def _is_in_use(read: Reader, name: str, cutoff: int) -> bool:
 
 
 async def _dataset(read: Reader, name: str, fact: DatasetFact, cutoff: int) -> bool:
-    dated: list[tuple[Any, ...]] = [*(fact.schemas or {}).values(), *(fact.assertions or {}).values(), *fact.claims[:1]]
-    times = (*(one[0] for one in dated), *(fact.links or {}).values())
-    return max(times, default=0) < cutoff and not await _is_in_use(read, name, cutoff)
+    return (fact.named_at or 0) < cutoff and not await _is_in_use(read, name, cutoff)
 
 
 async def _dataset_status(read: Reader, name: str, status: DatasetStatus, cutoff: int) -> bool:

@@ -15,7 +15,7 @@ from runfold.pipeline.derive import settle
 from runfold.storage.ageing.idle import RULES
 from runfold.storage.archive import events, has_archive, open_archive
 from runfold.storage.redis.connection import server_info, translated_errors
-from runfold.storage.redis.generations import ageing_lease, pages_in_redis
+from runfold.storage.redis.generations import ageing_lease, is_being_replaced, pages_in_redis
 from runfold.storage.redis.moves import Entry, Moving, in_moves, move_out, moving
 from runfold.storage.redis.reads import decoder, fetch_stored, hash_of, reader, tier_of
 from runfold.storage.redis.store import Store
@@ -54,9 +54,9 @@ def ageing(store: Store) -> Ageing:
 
 
 def age_if_due(store: Store, between_moves: Callable[[], None] = lambda: None) -> None:
-    """Unless another process is at it."""
+    """Unless another process is at it, or a rebuild is reading these views to replace them."""
     lease = ageing_lease(store)
-    if not ((state := ageing(store)).is_due and lease.take()):
+    if not (state := ageing(store)).is_due or (is_being_replaced(store) and not state.needs_room) or not lease.take():
         return
     with lease.held():
         try:

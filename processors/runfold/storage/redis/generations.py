@@ -103,6 +103,10 @@ def _last_out(store: Store) -> str:
     return tier_of(store).last_out if store.sees_cold else ""
 
 
+def is_being_replaced(store: Store) -> bool:
+    return not store.generation and bool(store.command("EXISTS", store.key("rebuild-lease")))
+
+
 def ageing_lease(store: Store) -> Lease:
     """Only its holder moves records out of this generation."""
     return Lease(store, f"ageing{store.generation}", _AGEING_MS)

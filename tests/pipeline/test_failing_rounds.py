@@ -133,7 +133,7 @@ def test_scattered_deaths_set_nothing_aside(store):
         assert backlog(store) == (0, 0)
 
 
-@pytest.mark.parametrize("lost", ["claim", "read"])
+@pytest.mark.parametrize("lost", ["claim", "fetch"])
 def test_outages_count_against_no_dirty_key(store, monkeypatch, lost):
     call = Store.call
 

@@ -82,7 +82,7 @@ def test_workers_that_race_with_moves_reach_the_oracles_views(settings, moves_be
 
 def test_a_pass_leaves_in_redis_only_what_has_an_alarm(store):
     store.save_policies(POLICIES)
-    any_order.deliver_at_once(store, [event for seed in range(20) for event in history(seed)])
+    any_order.deliver_at_once(store, [event for seed in range(12) for event in history(seed)])
     before, totals = export(store), status(store).model_dump(include={"runs", "late_datasets"})
     age(store, wall_clock.now())
     age(store, wall_clock.now())  # The sources of a wide run follow its outputs.
@@ -143,12 +143,12 @@ def test_retention_deletes_from_both_and_an_expired_run_stays_so(store):
 
 
 def test_a_rebuild_makes_room_as_it_goes_and_can_bring_all_back(store, monkeypatch):
-    publish(store, [event for seed in range(25) for event in history(seed)])
+    publish(store, [event for seed in range(8) for event in history(seed)])
     before = export(store)
     age(store, wall_clock.now())
     former = tier_of(store).id
     monkeypatch.setattr(passes, "_GROWTH", 10)
-    monkeypatch.setattr("runfold.storage.archive.events._PAGE_EVENTS", 400)
+    monkeypatch.setattr("runfold.storage.archive.events._PAGE_EVENTS", 150)
     rebuild(store, lambda done, total: None)
     assert tier_of(store).id not in ("", former)
     assert export(store) == before

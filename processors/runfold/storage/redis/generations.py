@@ -66,7 +66,8 @@ class NewGeneration(ExitStack):
 
     def switch_to_nothing(self, lost: Tier) -> None:
         """Leave the store as a wipe would, if it still has this tier."""
-        self._live.call("start_afresh", self.begin().generation, lost.token, self._rebuild.token)
+        empty = self.begin().generation
+        self._live.call("start_afresh", empty, lost.token, self._rebuild.token, engine_keys.DIRTY_POLICIES)
 
     def _seize(self, lease: Lease) -> None:
         lease.take(by_force=True)

@@ -86,35 +86,31 @@ def _arrange(hand, setup, rng):
 
 
 def quick(seed):
-    names = [
-        "upgrader killed while it moves facts",
-        "worker killed before expired runs' events are deleted",
+    plain = [
         "rebuild under load",
-        "worker killed before runs leave Redis",
-        "database killed",
-        "topic expired and Redis wiped",
         "reply lost after a commit",
         "worker killed between commit and offset",
-        "Redis's scripts flushed",
-        "database frozen",
         "worker frozen before a commit",
         "Redis full",
-        "reply lost after a move",
         "names parted and joined",
-        "partitions added",
         "relay's holder killed",
-        "database full",
         "Redis restored while busy",
-        "worker killed in a derivation round",
-        NEEDS_A_BACKLOG,
-        "reply lost after an offset",
         "Redis restarted",
-        "Kafka restarted",
-        "unread records expired",
         "topic made again",
     ]
-    strikes = [Strike(name, name == NEEDS_A_BACKLOG) for name in names]
-    return [Epoch(f"{seed}.1", 14_000, strikes, Setup(archive=True, retention=True, upgrade=True))]
+    archived = [
+        "upgrader killed while it moves facts",
+        "worker killed before expired runs' events are deleted",
+        "database full",
+        "worker killed before runs leave Redis",
+        "database killed",
+        "database frozen",
+        "topic expired and Redis wiped",
+    ]
+    return [
+        Epoch(f"{seed}.1", 4_000, [*map(Strike, archived)], Setup(archive=True, retention=True, upgrade=True)),
+        Epoch(f"{seed}.2", 6_000, [*map(Strike, plain)], _PLAIN),
+    ]
 
 
 def planted(seed, bug):

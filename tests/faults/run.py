@@ -124,7 +124,7 @@ def main():
         prog="scripts/faults", description="Fold events under faults, on loopback, and check every view and change."
     )
     length = parser.add_mutually_exclusive_group()
-    length.add_argument("--quick", action="store_true", help="one short epoch")
+    length.add_argument("--quick", action="store_true", help="two short epochs")
     length.add_argument("--plant", choices=BUGS, help="give the workers a bug, which must be found")
     length.add_argument("--epoch", type=int, choices=range(1, plans.EPOCHS + 1), metavar="N", help="only this epoch")
     parser.add_argument("--long", action="store_true", help=f"{plans.LONG_EVENTS:,} events, not {plans.EVENTS:,}")

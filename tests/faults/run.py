@@ -148,7 +148,7 @@ def main():
     run.summarise()
     if run.anomalies:
         sys.exit(1)
-    if len(epochs) > 1 and (shortfalls := run.shortfalls(events)):
+    if not (is_short or options.epoch) and (shortfalls := run.shortfalls(events)):
         sys.exit(f"The run fell short of: {', '.join(shortfalls)}")
 
 

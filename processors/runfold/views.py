@@ -8,6 +8,7 @@ from runfold.features.deployment.models import *
 from runfold.features.doctor.models import *
 from runfold.features.feed.models import *
 from runfold.features.freshness.models import *
+from runfold.features.incidents.models import *
 from runfold.features.inventories.models import *
 from runfold.features.jobs.models import *
 from runfold.features.journals.models import *

@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_valida
 
 from runfold.config.patterns import DatasetPatternIndex, Pattern, PatternIndex
 from runfold.config.same import Joins, SameRule
+from runfold.config.severity import Severity
 from runfold.config.toml_files import Strict, parse_toml
 from runfold.names import digest
 from runfold.spellings import usual_spelling
@@ -81,6 +82,18 @@ class JobPolicy(Pattern):
     silent_after: Duration | None = None
     upkeep: StrictBool | None = None
     every_period: StrictBool | None = None
+    cron: str | None = None
+    timezone: ZoneInfo | None = None
+    grace: Duration | None = None
+    max_duration: Duration | None = None
+
+    def start_deadline(self, started_at: int) -> int | None:
+        """By when the run after one that started then must start."""
+        if self.cron is None:
+            return None
+        ticks = CronSim(self.cron, moment(started_at).astimezone(self.timezone or EPOCH.tzinfo))
+        grace = timedelta(minutes=10) if self.grace is None else self.grace
+        return next(at for at in map(micros, ticks) if at > started_at) + grace // MICROSECOND
 
     def given(self) -> dict[str, object]:
         return {key: getattr(self, key) for key in self.model_fields_set - Pattern.model_fields.keys()}
@@ -135,6 +148,10 @@ class Policies(Strict):
     @cached_property
     def dataset_patterns_digest(self) -> str:
         return digest(repr([(policy.namespace, policy.name) for policy in self.dataset]))
+
+    @cached_property
+    def severity(self) -> Severity:
+        return Severity(tuple(level.level for level in policy.levels) for policy in self.dataset)
 
     def for_dataset(self, names: Iterable[str]) -> DatasetPolicy | None:
         return next((self.dataset[number] for number in self.dataset_index.matching(names)), None)

@@ -19,7 +19,11 @@ ChangeType = Literal[
     "dataset.quality",
     "dataset.late",
     "journal.verdict",
+    "incident.opened",
+    "incident.escalated",
+    "incident.resolved",
 ]
+IncidentKind = Literal["failed", "silent", "missed", "slow", "late", "quality", "diverged"]
 
 
 class Subject(View):
@@ -38,11 +42,19 @@ class Outcome(View):
     """Null in a change that was announced in format 1."""
 
 
-ChangeValue = str | bool | list[str] | Outcome | None
+class IncidentState(View):
+    id: str
+    kind: IncidentKind
+    since: datetime
+    level: str | None
+    """The worst late level under it."""
+
+
+ChangeValue = str | bool | list[str] | Outcome | IncidentState | None
 
 
 class Change(View):
-    """`from` and `to` hold a state, a flag, an outcome, a run, a version, a list, a level or a verdict."""
+    """`from` and `to` hold a state, flag, outcome, run, version, list, level, verdict or incident."""
 
     id: str
     cursor: str
@@ -70,18 +82,25 @@ class ChangeFilter(View):
     name: str | None = None
     """`*` stands for any text. A journal's name is its execution."""
     state: list[str] = Field(default_factory=list)
-    """What it changed to, in any letter case: a state, an outcome, a level, a verdict or a dataset change."""
+    """What it changed to, in any letter case: a state, outcome, level, verdict, dataset change or kind of incident."""
 
     def matches(self, change: Change) -> bool:
-        subject, to = change.subject, change.to
+        subject, values = change.subject, _words(change.to)
         name = subject.execution if subject.name is None else subject.name
-        values = to if isinstance(to, list) else [to.state, to.outcome or ""] if isinstance(to, Outcome) else [str(to)]
         return (
             (not self.type or change.type in self.type)
             and _fits(subject.namespace, self.namespace)
             and _fits(name, self.name)
             and (not self.state or not set(map(str.casefold, self.state)).isdisjoint(map(str.casefold, values)))
         )
+
+
+def _words(value: ChangeValue) -> list[str]:
+    if isinstance(value, Outcome):
+        return [value.state, value.outcome or ""]
+    if isinstance(value, IncidentState):
+        return [value.kind, value.level or ""]
+    return value if isinstance(value, list) else [str(value)]
 
 
 def _fits(text: str | None, pattern: str | None) -> bool:

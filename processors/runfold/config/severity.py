@@ -1,0 +1,26 @@
+"""One order for the late levels of all policies, each of which names its own."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+_USUAL = (("info", "warning", "error", "critical"), ("info", "warn", "error"))
+
+
+class Severity:
+    """A level is milder than those after it in any policy, and then as the usual words are. The first order holds."""
+
+    def __init__(self, ladders: Iterable[Sequence[str]]) -> None:
+        self._worse: dict[str, set[str]] = {}
+        for milder, worse in dict.fromkeys(step for ladder in (*ladders, *_USUAL) for step in pairwise(ladder)):
+            if milder not in (above := self._worse.get(worse, set())):
+                self._worse.setdefault(milder, set())
+                for level, known in self._worse.items():
+                    if level == milder or milder in known:
+                        known |= above | {worse}
+
+    def __call__(self, level: str | None) -> float:
+        """Greater is worse. No level at all is the mildest."""
+        return float("-inf") if level is None else -len(self._worse.get(level, ()))
+
+    def worst(self, levels: Iterable[str]) -> str | None:
+        return max(sorted(set(levels)), key=self, default=None)

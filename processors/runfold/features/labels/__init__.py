@@ -1,0 +1,1 @@
+"""Owners and tags, and the policies that select by them."""

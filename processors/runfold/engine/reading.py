@@ -182,6 +182,10 @@ class Reader:
     async def newest_of_each(self, keys: Iterable[str], limit: int) -> Sequence[list[Scored]]:
         return await self._ask([Newest(key, limit) for key in keys])
 
+    async def oldest(self, key: str, limit: int) -> list[Scored]:
+        answer: list[Scored] = (await self._ask([Oldest(key, limit)]))[0]
+        return answer
+
     async def tops(self, keys: Iterable[str]) -> list[Scored | None]:
         """The greatest entry of each index."""
         return [entries[0] if entries else None for entries in await self.newest_of_each(keys, 1)]

@@ -35,6 +35,13 @@ class Clock:
     def rings(self, alarm: Alarm | None, deadline: int) -> bool:
         return alarm is not None and alarm.deadline == deadline and self.has_passed(alarm.wake_at)
 
+    def watch(self, deadline: int | None, has_rung: bool, alarm: Alarm | None) -> tuple[bool, Alarm | None]:
+        """Whether a deadline is to be announced as passed, and if not, its alarm."""
+        if deadline is None:
+            return False, None
+        passed = deadline <= self.now and (has_rung or self.rings(alarm, deadline))
+        return passed, None if passed else self.set(alarm, deadline)
+
     def has_passed(self, at: int) -> bool:
         return self.watermark is not None and at <= self.watermark
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import starmap
 
 from msgspec import json
 
@@ -12,6 +13,8 @@ from runfold.errors import NotFound
 from runfold.features.datasets.queries import dataset_view
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.queries import plan_view
+from runfold.features.incidents.current import open_incidents
+from runfold.features.incidents.queries import incident_view
 from runfold.features.inventories.queries import inventory_view
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.queries import job_view
@@ -35,8 +38,7 @@ def export_lines(new_context: Callable[[], Context]) -> Iterator[bytes]:
     def lines(views_of: Callable[[Context, str], Rule[Views]], keys: list[str]) -> Iterator[bytes]:
         context = new_context()
         for views in context.read.run(together(_unless_gone(views_of(context, key)) for key in keys)):
-            for kind, view in views:
-                yield _canonical({"type": kind, "view": view.model_dump(mode="json")}) + b"\n"
+            yield from starmap(_line, views)
 
     read = new_context().read
     below: Scored | None = None
@@ -57,6 +59,13 @@ def export_lines(new_context: Callable[[], Context]) -> Iterator[bytes]:
         while keys := read.run(next_page(start=start)):
             yield from lines(views_of, keys)
             start = keys[-1] + "\x00"
+    context = new_context()
+    for incident in context.read.run(open_incidents(context)):
+        yield _line("incident", context.read.run(incident_view(context, incident, EVERYTHING)))
+
+
+def _line(kind: str, view: View) -> bytes:
+    return _canonical({"type": kind, "view": view.model_dump(mode="json")}) + b"\n"
 
 
 async def _run_page(read: Reader, below: Scored | None) -> list[Scored]:

@@ -14,6 +14,9 @@ from runfold.features.feature import Feature
 from runfold.features.feed.queries import Feed
 from runfold.features.freshness.derivation import FreshnessDerivation
 from runfold.features.freshness.queries import FreshnessQueries
+from runfold.features.incidents.derivation import IncidentDerivation
+from runfold.features.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS, read_test_results
+from runfold.features.incidents.queries import IncidentQueries
 from runfold.features.inventories.facets import InventoryFacet
 from runfold.features.inventories.facts import PARTS, read_inventory
 from runfold.features.inventories.queries import InventoryQueries
@@ -45,6 +48,7 @@ FEATURES = (
     Feature((JOURNAL_PAGES,), read_journal, derive_journals, {"runfold_journal": JournalFacet}),
     Feature((JOB_FACTS, DECLARATIONS), read_job, derive_jobs),
     Feature(derive=lambda round_: FreshnessDerivation(round_).run()),
+    Feature((FAILED_TESTS, PASSED_TESTS), read_test_results, lambda round_: IncidentDerivation(round_).run()),
 )
 """Those that keep or derive something. Each event and each round goes through them in this order."""
 
@@ -58,6 +62,7 @@ class Views(
     DatasetQueries,
     LineageQueries,
     FreshnessQueries,
+    IncidentQueries,
     InventoryQueries,
     JournalQueries,
     DeploymentQueries,

@@ -14,6 +14,7 @@ from runfold.errors import InvalidInput, Unavailable
 from runfold.features.datasets.facts import DATASET_FACTS, DatasetFact
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.status import DATASET_STATUS
+from runfold.features.incidents.status import SUBJECTS
 from runfold.features.jobs.facts import JOB_FACTS, JobFact
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
@@ -213,8 +214,12 @@ class _Rebuild:
     def _keep_alarms_as_announced(self) -> None:
         """No alarm rings during a rebuild, so each would otherwise ring again after it."""
         for page in generations.scan(self._live, RUN_STATUS):
-            silent = {key: True for key, status in page.items() if status.silent}
-            keep_as_announced(self._staged, Announced(RUN_STATUS, run_keys.DIRTY_RUN, "silent", silent))
+            for flag in ("silent", "slow"):
+                raised = {key: True for key, status in page.items() if getattr(status, flag)}
+                keep_as_announced(self._staged, Announced(RUN_STATUS, run_keys.DIRTY_RUN, flag, raised))
+        for subjects in generations.scan(self._live, SUBJECTS):
+            missed = {key: True for key, status in subjects.items() if status.missed}
+            keep_as_announced(self._staged, Announced(SUBJECTS, "", "missed", missed))
         read = reader(self._live)
         watched = read.run(read.many(DATASET_STATUS, read.run(read.members(freshness_keys.DATASETS_WITH_POLICY))))
         levels = {key: status.level for key, status in watched.items()}

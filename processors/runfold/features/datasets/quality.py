@@ -27,20 +27,29 @@ async def last_tested_build(read: Reader, dataset: str, fact: DatasetFact) -> in
     return max(times, default=None)
 
 
+def joined_result(key: str, result: Assertion, policies: Policies) -> tuple[str, Assertion]:
+    if result.job and (job := policies.job_joins.name_for(result.job)) != result.job:
+        result = replace(result, job=job)
+        if not result.lapses:  # Those that do go by their name alone.
+            key = key.rpartition(SEPARATOR)[0] + SEPARATOR + short_digest(job)
+    return key, result
+
+
 def _by_joined_job(results: Results, policies: Policies) -> Results:
     if not policies.job_joins.rules:
         return results
     joined: Results = {}
-    for key, (at, result) in results.items():
-        if result.job and (job := policies.job_joins.name_for(result.job)) != result.job:
-            result = replace(result, job=job)
-            if not result.lapses:  # Those that do go by their name alone.
-                key = key.rpartition(SEPARATOR)[0] + SEPARATOR + short_digest(job)
+    for sent_as, (at, sent) in results.items():
+        key, result = joined_result(sent_as, sent, policies)
         joined[key] = merge_assertions(joined.get(key, (at, result)), (at, result))
     return joined
 
 
 def current_results(fact: DatasetFact, built_at: int | None, policies: Policies) -> list[tuple[int, Assertion]]:
+    return list(current_results_by_key(fact, built_at, policies).values())
+
+
+def current_results_by_key(fact: DatasetFact, built_at: int | None, policies: Policies) -> Results:
     results = _by_joined_job(fact.assertions or {}, policies)
     not_run, deleted = fact.not_run or {}, fact.assertions_deleted
     # A result from format 1 has no job, so any later one of its name takes its place.
@@ -57,7 +66,7 @@ def current_results(fact: DatasetFact, built_at: int | None, policies: Policies)
         return not result.lapses or built_at is None or max(at, not_run.get(key, at)) >= built_at
 
     ordered = sorted((result.name, result.job or "", result.column or "", key) for key, (_, result) in results.items())
-    return [results[key] for *_, key in ordered if stands(key, *results[key])]
+    return {key: results[key] for *_, key in ordered if stands(key, *results[key])}
 
 
 def failing_names(fact: DatasetFact, built_at: int | None, policies: Policies) -> tuple[str, ...]:

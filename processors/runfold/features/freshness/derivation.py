@@ -21,7 +21,7 @@ from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claims import footprint_of, is_shared_sources, shared_sources_key
 from runfold.features.freshness.flags import Freshness
 from runfold.features.freshness.keys import DIRTY_DATASET, DIRTY_PARTITION, DIRTY_WHOLE
-from runfold.features.freshness.lateness import last_delivery, levels_to_announce
+from runfold.features.freshness.lateness import due_and_late_from, last_delivery, levels_to_announce
 from runfold.features.freshness.propagation import propagate_flags
 from runfold.features.freshness.status import (
     DATA_FLAG,
@@ -193,6 +193,7 @@ class FreshnessDerivation:
             watched=policy is not None,
             delivered_at=delivered_at,
         )
+        status.due_at, status.late_from = due_and_late_from(policy, status)
         steps, status.alarm = levels_to_announce(policy, status, self._round.clock)
         for level, at in steps:
             self._round.changes.append(named_change("dataset.late", name, status.level, level, at))

@@ -25,5 +25,9 @@ STALE_PARTITIONS = "stale:"  # dataset; partition ids
 NAMES_WITH_PARTITIONS = "names-parts:"  # dataset; see summaries.py
 NAMES_WITH_BUILDS = "names-built:"  # dataset; likewise
 
+# Indexes: derived, datasets with a policy.
+DATASETS_DUE = "datasets-due"  # by when they reach their first level
+WATCHED_BY_WRITE = "datasets-written"  # by the time of their data
+
 # Indexes: derived, by the time of the latest claim.
 NAMES_CLAIMED = "names-w:"  # dataset, part and claimant; names

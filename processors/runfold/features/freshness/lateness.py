@@ -50,6 +50,13 @@ def _lateness(policy: DatasetPolicy | None, status: DatasetStatus, at: int) -> L
     return Lateness(reached[-1].level, due_at, reached[-1].message) if reached else Lateness("ok", due_at, None)
 
 
+def due_and_late_from(policy: DatasetPolicy | None, status: DatasetStatus) -> tuple[int | None, int | None]:
+    late = _lateness(policy, status, 0)
+    if policy is None or late is None or late.due_at is None:
+        return None, None
+    return late.due_at, _deadlines(policy, late.due_at)[0][0]
+
+
 def levels_to_announce(
     policy: DatasetPolicy | None, status: DatasetStatus, clock: Clock
 ) -> tuple[list[tuple[str | None, int]], Alarm | None]:

@@ -47,6 +47,9 @@ class DatasetStatus(Stored):
     # From its policy.
     watched: bool = False
     delivered_at: int | None = None
+    due_at: int | None = None
+    late_from: int | None = None
+    """When it reaches its first level."""
     level: str | None = None
     """As last announced."""
     alarm: Alarm | None = None
@@ -79,6 +82,10 @@ def _entries(dataset: str, status: DatasetStatus) -> Entries:
         entries[freshness_keys.DATASETS_FAILING, dataset] = 0
     if status.watched:
         entries[freshness_keys.DATASETS_WITH_POLICY, dataset] = 0
+        if status.data_at is not None:
+            entries[freshness_keys.WATCHED_BY_WRITE, dataset] = status.data_at
+    if status.late_from is not None:
+        entries[freshness_keys.DATASETS_DUE, dataset] = status.late_from
     if status.alarm is not None:
         entries[DEADLINES, dirty_key] = status.alarm.wake_at
     return entries

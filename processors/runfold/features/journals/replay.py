@@ -8,6 +8,7 @@ from runfold.engine.merging import Latest, latest, value_of
 from runfold.engine.reading import Reader
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Table
+from runfold.features.incidents import keys as incident_keys
 from runfold.features.journals import keys as journal_keys
 from runfold.features.journals.facts import JOURNAL_PAGES, Step
 from runfold.names import split
@@ -20,6 +21,7 @@ class Mismatch(NamedTuple):
     seq: int
     attempt: int
     found: Step
+    at: int
 
 
 @dataclass
@@ -49,9 +51,9 @@ async def replay(read: Reader, execution: str) -> Replay | None:
     entries: dict[int, tuple[int, Step]] = {}
     mismatches = []
     for attempt in sorted(steps):
-        for seq, (_, step) in steps[attempt].items():
+        for seq, (at, step) in steps[attempt].items():
             if entries.setdefault(seq, (attempt, step))[1] != step:
-                mismatches.append(Mismatch(seq, attempt, step))
+                mismatches.append(Mismatch(seq, attempt, step, at))
     return Replay(
         {attempt: value_of(versions[attempt]) for attempt in sorted(steps)},
         entries,
@@ -63,6 +65,8 @@ async def replay(read: Reader, execution: str) -> Replay | None:
 async def derive_journals(round_: Round) -> None:
     async def derive(execution: str) -> None:
         before, journal = await round_.read.get(VERDICTS, execution), await replay(round_.read, execution)
+        if "diverged" in (before, journal and journal.verdict):
+            round_.dirty[incident_keys.DIRTY_DIVERGENCE].add(execution)
         if journal is not None and journal.verdict != before:
             round_.read.put(VERDICTS, execution, journal.verdict)
             subject, at = {"execution": execution}, moment(round_.clock.now)

@@ -4,16 +4,19 @@ from runfold.engine.changes import run_change
 from runfold.engine.reading import together
 from runfold.engine.rounds import Round
 from runfold.features.freshness.claim_index import dirtied_by_claims
+from runfold.features.incidents import keys as incident_keys
 from runfold.features.inventories.captures import placements
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.joins import move_if_misplaced
+from runfold.features.labels.rules import job_policy
 from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
 from runfold.features.runs.family import load_runs, readable_run
 from runfold.features.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of, silent_from
-from runfold.features.runs.status import RUN_STATUS, RunStatus, Verdict
+from runfold.features.runs.stalls import later_ended_run, slow_from
+from runfold.features.runs.status import RUN_STATUS, RunStatus, Stall, Verdict
 from runfold.features.runs.table import RUNS, execution_of
 
 _NOTHING = RunStatus()
@@ -41,6 +44,8 @@ class RunDerivation:
         """Where failures wait: for any derived run, and for one whose verdict changed."""
         self._groups: set[str] = set()
         """Task groups whose failed tasks changed."""
+        self._jobs_with_an_end: set[str] = set()
+        """Their silent runs may now have a later run that has ended."""
         self._followed: set[str] = set()
         """Runs whose claims have been looked at for the sake of a task."""
 
@@ -79,6 +84,9 @@ class RunDerivation:
         for kind in (job_keys.DIRTY_TYPE, job_keys.DIRTY_RETIREMENT):
             await round_.mark_dependents(kind, round_.take(kind))
         await round_.mark_dependents(run_keys.DIRTY_STANDING, round_.take(run_keys.DIRTY_STANDING) | moved)
+        stalled = await read.members_of_each(run_keys.STALLED_RUNS + job for job in self._jobs_with_an_end)
+        self._related.update(*stalled)
+        self._jobs_with_an_end = set()
         pending = round_.take(run_keys.DIRTY_RUN).union(
             moved,
             await family.child_ids(read, round_.take(run_keys.DIRTY_CHILDREN)),
@@ -107,6 +115,9 @@ class RunDerivation:
             read.put(RUN_STATUS, run_id, None if new == _NOTHING else new)
         if new.verdict != old.verdict:
             self._follow_verdict(run_id, old.verdict, new.verdict)
+        if old.silent or old.slow or new.silent or new.slow:
+            self._round.dirty[incident_keys.DIRTY_SUSPECT].add(run_id)
+            self._round.dirty[incident_keys.DIRTY_JOB_CAUSES].update([old.stall.job] if old.stall else [])
         restated = _outcome(new) != _outcome(old)
         if restated or _place_as_mender(new) != _place_as_mender(old):
             self._round.dirty[run_keys.DIRTY_STANDING].add(run_id)
@@ -114,6 +125,8 @@ class RunDerivation:
         self._asking.update(asked)
         if run is None:
             return
+        if run.ended_at is not None:
+            self._jobs_with_an_end.add(run.job_ref)
         if restated and run.named and (_outcome(old) in COVERING or _outcome(new) in COVERING):
             self._round.dirty[run_keys.DIRTY_FAMILY].add(run_id)
         if restated or run_id in self._moved or run.reported("tests_follow"):
@@ -124,7 +137,7 @@ class RunDerivation:
         """Also return where the failures that it may settle wait."""
         if run.discarded:
             return RunStatus(verdict=Verdict(run.job_ref, run.first_seen_at, "discarded", run.hidden)), []
-        read, policies, clock = self._read, self._round.policies, self._round.clock
+        read, policies = self._read, self._round.policies
         siblings = await family.tries(read, run)
         other_tries = [one.run_id for one in siblings if one.run_id != run_id]
         self._related.update(other_tries)
@@ -137,16 +150,27 @@ class RunDerivation:
             if outcome in FAILURES and not run.hidden:
                 new.verdict.failure = await judge_failure(read, policies, run_id, run, outcome, depends)
         if outcome == "running":
-            deadline = await silent_from(read, run_id, run, policies, clock.now)
-            if deadline is not None:
-                new.silent = deadline <= clock.now and (old.silent or clock.rings(old.alarm, deadline))
-                new.alarm = None if new.silent else clock.set(old.alarm, deadline)
-            if run.manner is None and (deadline is None or deadline <= clock.now):
-                depends.add(job_keys.DIRTY_TYPE + run.job_ref)
+            await self._watch_for_stalls(run_id, run, old, new, depends)
         if run.inventory_kinds:
             new.captures = await placements(read, run_id, run)
         new.depends = tuple(sorted(depends))
         return new, await waiting_keys(read, run_id, run, outcome)
+
+    async def _watch_for_stalls(
+        self, run_id: str, run: RunFact, old: RunStatus, new: RunStatus, depends: set[str]
+    ) -> None:
+        read, policies, clock = self._read, self._round.policies, self._round.clock
+        silent_at = await silent_from(read, run_id, run, policies, clock.now)
+        new.silent, new.alarm = clock.watch(silent_at, old.silent, old.alarm)
+        if run.manner is None and (silent_at is None or silent_at <= clock.now):
+            depends.add(job_keys.DIRTY_TYPE + run.job_ref)
+        if new.silent and (later := await later_ended_run(read, run)) is not None:
+            depends.add(run_keys.DIRTY_STANDING + later)
+            return
+        slow_at = slow_from(run, await job_policy(read, policies, run.job_ref))
+        new.slow, new.slow_alarm = clock.watch(slow_at, old.slow, old.slow_alarm)
+        if deadlines := [at for at in (silent_at, slow_at) if at is not None]:
+            new.stall = Stall(run.job_ref, run.first_seen_at, min(deadlines))
 
     def _follow_verdict(self, run_id: str, old: Verdict | None, new: Verdict | None) -> None:
         places = []
@@ -157,6 +181,7 @@ class RunDerivation:
                 self._round.dirty[job_keys.DIRTY_JOB].add(verdict.job)
         if places[0] != places[1]:
             self._groups.update(places[0][0], places[1][0])
+            self._round.dirty[incident_keys.DIRTY_SUSPECT].add(run_id)
 
     async def _follow_relatives(self, run_id: str, run: RunFact) -> None:
         """A run's tasks decide whether it is a wrapper, and the runs of an execution share them."""

@@ -47,7 +47,11 @@ WAITING_FAILURES = "wait:"  # job, and perhaps a period; see failures.py
 # Indexes: derived, run ids by first_seen_at.
 RUNS_WITH_OUTCOME = "outcome:"  # outcome; those whose state alone does not give it
 OPEN_FAILURES = "open:"  # job
+STALLED_RUNS = "stalled:"  # job; those announced as silent or slow
 OTHER_MENDERS = "mend:"  # job; runs that may mend a failure though they have not completed
+
+# Indexes: derived, by deadline.
+RUNS_DUE = "runs-due"  # running runs that are yet to be announced as silent or slow
 
 # Indexes: derived, by period.
 FAILED_PERIODS = "periods:"  # job; run ids by period

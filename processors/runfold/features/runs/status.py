@@ -22,6 +22,14 @@ class Verdict(Stored):
     failure: Failure | None = None
 
 
+class Stall(Stored):
+    """Kept for a running run that may turn silent or slow, until it is silent and a later run has ended."""
+
+    job: str
+    first_seen_at: int
+    due_at: int
+
+
 class RunStatus(Stored):
     alarm: Alarm | None = None
     silent: bool = False
@@ -30,14 +38,23 @@ class RunStatus(Stored):
     depends: tuple[str, ...] = ()
     captures: tuple[tuple[str, str], ...] = ()
     """(job, member) in the index of that job's captures."""
+    stall: Stall | None = None
+    slow_alarm: Alarm | None = None
+    slow: bool = False
+    """As last announced."""
 
 
 def _entries(run_id: str, status: RunStatus) -> Entries:
     dirty_key = run_keys.DIRTY_RUN + run_id
     entries = {(inventory_keys.CAPTURES_OF_JOB + job, member): 0 for job, member in status.captures}
     entries |= {(DEPENDENTS + dependency, dirty_key): 0 for dependency in status.depends}
-    if status.alarm is not None:
-        entries[DEADLINES, dirty_key] = status.alarm.wake_at
+    if alarms := [alarm.wake_at for alarm in (status.alarm, status.slow_alarm) if alarm is not None]:
+        entries[DEADLINES, dirty_key] = min(alarms)
+    if (stall := status.stall) is not None:
+        if status.silent or status.slow:
+            entries[run_keys.STALLED_RUNS + stall.job, run_id] = stall.first_seen_at
+        else:
+            entries[run_keys.RUNS_DUE, run_id] = stall.due_at
     if (verdict := status.verdict) is not None:
         if verdict.outcome is not None and not verdict.hidden:
             entries[run_keys.RUNS_WITH_OUTCOME + verdict.outcome, run_id] = verdict.first_seen_at

@@ -36,6 +36,10 @@ def sortable(at: int) -> str:
     return f"{at + (1 << 58):015x}"
 
 
+def unsortable(text: str) -> int:
+    return int(text, 16) - (1 << 58)
+
+
 def _entries(run_id: str, run: RunFact) -> Entries:
     if run.expired:
         return {}

@@ -10,6 +10,7 @@ from runfold.interfaces.cli import (
     datasets,
     demo,
     flags,
+    incidents,
     operating,
     policies,
     publish,
@@ -23,6 +24,7 @@ from runfold.interfaces.cli.framework import Command, Group
 
 _SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
     "Get events in": (demo.demo, publish.publish, services.serve, services.worker),
+    "What is wrong": (incidents.incidents, incidents.held_up),
     "Runs and workflows": (
         workflows.workflows,
         workflows.workflow,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from runfold.interfaces.cli.output import Cell, Styled, counted, joined
 
 if TYPE_CHECKING:
-    from runfold.views import Late, Name, OpenFailure, Run
+    from runfold.views import Late, Name, OpenFailure, Run, Subject
 
 FAILURES = ("failed", "partly_failed")
 # `COMPLETED` has no colour: only an outcome can say that all went well.
@@ -54,6 +54,10 @@ def duration(milliseconds: int | None) -> Cell:
 def name(thing: "Name | None") -> Cell:
     """In the order that commands take it."""
     return None if thing is None else [Styled(thing.namespace, "dim"), " ", thing.name]
+
+
+def subject(of: "Subject") -> Cell:
+    return joined([of.namespace and Styled(of.namespace, "dim"), of.name, of.execution], " ")
 
 
 def outcome(run: "Run | None") -> Cell:

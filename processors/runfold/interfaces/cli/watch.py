@@ -111,7 +111,7 @@ def show_change(change: "Change") -> None:
     parts: list[Cell] = [
         Styled(str(cells.time(change.at)), "dim"),
         change.type.ljust(17),
-        joined([subject.namespace and Styled(subject.namespace, "dim"), subject.name, subject.execution], " "),
+        cells.subject(subject),
         joined([before, _value(change.to)], ""),
         None if subject.run_id is None else Styled(subject.run_id, "dim"),
     ]
@@ -119,6 +119,10 @@ def show_change(change: "Change") -> None:
 
 
 def _value(value: "ChangeValue") -> Cell:
+    from runfold.features.feed.models import IncidentState
+
+    if isinstance(value, IncidentState):
+        return joined([cells.word(value.kind, "yellow"), value.level and cells.word(value.level, "red")])
     if isinstance(value, bool):
         return Styled("silent", "yellow") if value else "active"
     if isinstance(value, list):

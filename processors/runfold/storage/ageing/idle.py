@@ -17,6 +17,7 @@ from runfold.features.freshness.claim_index import ANY_PARTITION, ONE_PARTITION,
 from runfold.features.freshness.claims import is_shared_sources
 from runfold.features.freshness.status import DATASET_STATUS, PARTITION_STATUS, DatasetStatus
 from runfold.features.freshness.summaries import MEMBERS, SUMMARIES
+from runfold.features.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS
 from runfold.features.inventories.facts import PARTS
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, JobFact
@@ -104,6 +105,8 @@ RULES: dict[Table[Any], IsIdle] = {
     JOINS: _follows(JOB_FACTS, JOB_STATUS),
     DATASET_FACTS: _dataset,
     DATASET_STATUS: _dataset_status,
+    FAILED_TESTS: _last_named(lambda at: at),
+    PASSED_TESTS: _follows(DATASET_FACTS),
     ALIASES: _follows(DATASET_FACTS, DATASET_STATUS),
     LIKENESSES: _follows(DATASET_FACTS, DATASET_STATUS),
     MEMBERS: _follows(ALIASES),

@@ -1,4 +1,4 @@
-"""Deleting the facts that belong to an expired run: its inventory, and a stream's earlier uses.
+"""Deleting the facts that belong to an expired run: its inventory, its failed tests, and a stream's earlier uses.
 
 They are found by an index of their own, so neither a crash after the run expired nor a late event leaves any for ever.
 """
@@ -6,6 +6,7 @@ They are found by an index of their own, so neither a crash after the run expire
 from typing import Any
 
 from runfold.engine.tables import FactTable
+from runfold.features.incidents.failed_tests import FAILED_TESTS
 from runfold.features.inventories.facts import PARTS
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.streams import EARLIER_USES
@@ -16,7 +17,7 @@ from runfold.storage.redis.reads import decoder, fetch_stored, reader
 from runfold.storage.redis.store import Store
 
 _PAGE = 500
-_TABLES: dict[str, FactTable[Any]] = {table.name: table for table in (PARTS, EARLIER_USES)}
+_TABLES: dict[str, FactTable[Any]] = {table.name: table for table in (PARTS, EARLIER_USES, FAILED_TESTS)}
 
 
 def delete_details(store: Store, start: str) -> str | None:

@@ -81,7 +81,9 @@ class RunsInUse:
         if siblings and min(siblings).attempt < run.reported("attempt"):
             return True
         dependents = await read.members(engine_keys.DEPENDENTS + run_keys.DIRTY_STANDING + run_id, run_keys.DIRTY_RUN)
-        return not {dirty_key[1:] for dirty_key in dependents} <= {one.run_id for one in siblings}
+        others = {dirty_key[1:] for dirty_key in dependents} - {one.run_id for one in siblings}
+        # A silent run never expires, and any later run that has ended will do for it.
+        return bool(others - {key for key, status in (await read.many(RUN_STATUS, others)).items() if status.silent})
 
     async def _speaks_for_a_dataset(self, run_id: str, run: RunFact) -> bool:
         """Whether a dataset's views cite it, or a sibling whose write it makes partial."""

@@ -77,7 +77,8 @@ def lay_traps(folder):
                 time.sleep(0.02)
             spring(f"before-{step}")
             reply = function(target, *arguments)
-            spring(f"after-{step}")
+            if reply or not step.startswith("move"):  # A move that was refused has moved nothing.
+                spring(f"after-{step}")
             return reply
 
         return trapped

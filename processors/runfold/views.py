@@ -13,6 +13,7 @@ from runfold.features.inventories.models import *
 from runfold.features.jobs.models import *
 from runfold.features.journals.models import *
 from runfold.features.lineage.models import *
+from runfold.features.mutes.models import *
 from runfold.features.overview.models import *
 from runfold.features.runs.models import *
 from runfold.features.search.models import *

@@ -30,6 +30,7 @@ from runfold.features.journals.facts import JOURNAL_PAGES, read_journal
 from runfold.features.journals.queries import JournalQueries
 from runfold.features.journals.replay import derive_journals
 from runfold.features.lineage.queries import LineageQueries
+from runfold.features.mutes.queries import MuteQueries
 from runfold.features.overview.queries import OverviewQueries
 from runfold.features.runs.derivation import RunDerivation
 from runfold.features.runs.from_events import read_run
@@ -70,6 +71,7 @@ class Views(
     SearchQueries,
     CorrectionQueries,
     DoctorQueries,
+    MuteQueries,
 ):
     """Each query of these is a method of `Client`, `AsyncClient` and `Queries`, and has an HTTP route."""
 

@@ -1,4 +1,4 @@
-"""Keeping the policies and subscribers' names through a loss of Redis."""
+"""Keeping the policies, mutes and subscribers' names through a loss of Redis."""
 
 import logging
 from contextlib import suppress
@@ -17,14 +17,14 @@ _DENIED_SECONDS = 5.0
 _KAFKA_PATIENCE_SECONDS = 3
 
 
-def open_copy(store: Store) -> control.Copy | None:
+def open_copy(store: Store, part: control.Part = "control") -> control.Copy | None:
     """None if nothing outside Redis can hold one."""
     if not store.settings.kafka_bootstrap_servers:
-        return None if archive_of(store.settings) is None else ControlTable(store.settings)
+        return None if archive_of(store.settings) is None else ControlTable(store.settings, part)
     from runfold.kafka.cluster import Cluster
     from runfold.kafka.control import ControlTopic
 
-    return ControlTopic(Cluster(store.settings, _KAFKA_PATIENCE_SECONDS))
+    return ControlTopic(Cluster(store.settings, _KAFKA_PATIENCE_SECONDS), part)
 
 
 def copy_now(store: Store) -> None:

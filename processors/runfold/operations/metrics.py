@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 
 from runfold.errors import Unavailable
 from runfold.features.deployment.models import KafkaStatus, Status
+from runfold.operations.alert_status import delivery_problems
 from runfold.operations.status import status
 from runfold.pipeline.counters import totals
 from runfold.storage.redis.store import Store
@@ -65,6 +66,10 @@ METRICS = (
            _store(lambda found: found.derivation.set_aside)),
     Metric("runfold_subscriber_lag", "gauge", "Changes that each named subscriber has yet to read",
            _store(lambda found: {one.name: one.lag for one in found.feed.subscribers}), "subscriber"),
+    Metric("runfold_alert_destination_failing", "gauge", "1 if a destination fails, or refused an alert within a day",
+           _store(lambda found: {one.name: int(any(delivery_problems(one))) for one in found.alerts}), "subscriber"),
+    Metric("runfold_alerts_refused_total", "counter", "Alerts that were given up, since their destination refused them",
+           _store(lambda found: {one.name: one.refused for one in found.alerts}), "subscriber"),
     Metric("runfold_kafka_up", "gauge", "1 if Kafka answers and has the events topic",
            _kafka(lambda kafka: int(kafka.lag is not None))),
     Metric("runfold_workers", "gauge", "Members of the consumer group",

@@ -24,6 +24,7 @@ from runfold.features.search import queries as search
 from runfold.operations.control import starting_position
 from runfold.operations.corrections import publish_corrections
 from runfold.operations.intake import Intake, open_intake
+from runfold.operations.mutes import mute, mutes_in_force, unmute
 from runfold.operations.status import status
 from runfold.pipeline import wall_clock
 from runfold.storage.archive import open_archive
@@ -156,6 +157,9 @@ def _reject_page(store: Store, asked: Paged) -> Page[Reject]:
 _FROM_THE_STORE: dict[object, Callable[[Store, Any], Any]] = {
     Views.rejects: _reject_page,
     Views.status: lambda store, _: status(store),
+    Views.mute: mute,
+    Views.unmute: unmute,
+    Views.mutes: lambda store, _: mutes_in_force(store),
     Feed.changes: lambda store, asked: change_page(store, asked.filter(), asked.after, asked.limit, asked.wait),
     Feed.head: lambda store, _: Position(cursor=feed.head(store)),
     Feed.position: _position,

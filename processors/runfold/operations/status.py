@@ -23,6 +23,7 @@ from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.joining.progress import is_joining
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.clocks import clock_problems
+from runfold.operations.alert_status import alert_problems, deliveries
 from runfold.operations.archive_status import archive_status
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, trouble
@@ -58,6 +59,7 @@ def status(store: Store) -> Status:
         late_datasets=late_datasets,
         derivation=DerivationStatus(backlog=dirty.dirty_keys, set_aside=dirty.set_aside, joining=_is_joining(store)),
         feed=_feed_status(store),
+        alerts=deliveries(store),
         rejects=rejects.total(store),
         kafka=kafka,
         archive=archive_status(store, topic_id, kafka.partitions if kafka else [], problems),
@@ -69,6 +71,7 @@ def status(store: Store) -> Status:
         *_store_problems(found),
         *_clock_problems(store.redis_alone),
         *_cold_problems(store),
+        *alert_problems(store, found.alerts),
     ]
     return found
 
@@ -158,7 +161,7 @@ def _kafka_status(store: Store, problems: list[str]) -> tuple[KafkaStatus, str |
         kafka.lag = sum(partition.lag for partition in kafka.partitions)
         kafka.members = _members(cluster)
         if cause := troubles.trouble(store, "control"):
-            problems.append(f"Policies and subscribers' names would not outlast a loss of Redis: {cause}")
+            problems.append(f"Policies, mutes and subscribers' names would not outlast a loss of Redis: {cause}")
     except Unavailable as error:
         problems.append(str(error))
     return kafka, topic_id

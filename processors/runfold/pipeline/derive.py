@@ -54,8 +54,18 @@ def derived_up_to(store: Store) -> int | None:
     now = wall_clock.now()
     if not (waiting.count(store) or backlog(store).dirty_keys):
         return now
+    return derived_watermark(store)
+
+
+def derived_watermark(store: Store) -> int | None:
+    """The last such time that a round knew of. It stands still in an idle store, without `ask_for_watermark`."""
     [derived_to] = store.read(("HGET", "rounds", "derived_to"))
     return int(derived_to) if derived_to else None
+
+
+def ask_for_watermark(store: Store, seconds: float) -> None:
+    """For this long, have it move on even while there is nothing to derive."""
+    store.write(("SET", store.key("watermark-wanted"), "", "PX", int(1_000 * seconds)))
 
 
 class Trouble(NamedTuple):

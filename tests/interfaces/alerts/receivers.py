@@ -14,6 +14,7 @@ from runfold.pipeline.derive import settle
 from tests.support.folding import deliver
 
 SECRET = "whsec_" + "c2VjcmV0" * 5
+FAILURES = 'type = "run.outcome"\nstate = "failed"'
 
 
 def event(run_id, event_type="FAIL", name="load", job_facets=None, **facets):
@@ -49,9 +50,10 @@ class _Serving:
 class Receiver(_Serving, ThreadingHTTPServer):
     """Gives `answers` in turn, then `status`. While `open` is clear, it keeps callers waiting."""
 
-    def __init__(self, answers=(), status=204, location=None):
+    def __init__(self, answers=(), status=204, location=None, retry_after=None):
         super().__init__(("127.0.0.1", 0), _Hook)
         self.answers, self.status, self.location = list(answers), status, location
+        self.retry_after = retry_after
         self.address = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.address}/hook/s3cr3t-path"
         self.requests = []
@@ -62,6 +64,9 @@ class Receiver(_Serving, ThreadingHTTPServer):
         """The payloads that it took. A wrong signature raises."""
         return [Webhook(SECRET).verify(one.body, one.headers) for one in list(self.requests) if one.status < 300]
 
+    def titles(self):
+        return [alert["data"]["title"] for alert in self.alerts()]
+
     def run_ids(self):
         return [alert["data"]["run"] and alert["data"]["run"]["id"] for alert in self.alerts()]
 
@@ -71,11 +76,14 @@ class _Hook(BaseHTTPRequestHandler):
         server = self.server
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         status = server.answers.pop(0) if server.answers else server.status
+        status = status(body) if callable(status) else status
         server.requests.append(Request(self.path, dict(self.headers), body, status))
         server.open.wait(60)
         self.send_response(status)
         if server.location:
             self.send_header("location", server.location)
+        if server.retry_after:
+            self.send_header("retry-after", server.retry_after)
         self.end_headers()
         if status == 200:
             self.wfile.write(b"ok")

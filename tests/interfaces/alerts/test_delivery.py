@@ -8,11 +8,11 @@ from runfold.pipeline.fold import fold
 from runfold.settings import Settings
 from runfold.storage.redis import feed, subscribers
 from runfold.storage.redis.store import Store
-from tests.interfaces.alerts.receivers import SECRET, event, publish
+from tests.interfaces.alerts.receivers import FAILURES, SECRET, event, publish
 from tests.support import eventually, free_port
 from tests.support.redis_server import RedisServer
 
-ALL = '[rule.all]\nto = "hook"'
+ALL = f'[rule.all]\nto = "hook"\n{FAILURES}'
 
 
 def test_a_receiver_that_fails_three_times_gets_a_signed_alert(store, runfold, receiver, tmp_path):
@@ -39,10 +39,10 @@ def test_a_receiver_that_fails_three_times_gets_a_signed_alert(store, runfold, r
 def test_with_no_other_process_a_deadline_still_alerts(store, notifying, receiver):
     hook = receiver()
     store.save_policies('[[dataset]]\nmax_age = "1s"')
-    with notifying(ALL, hook=hook):
+    with notifying('[rule.all]\nto = "hook"', hook=hook):
         written = {"eventTime": datetime.now(UTC).isoformat(), "outputs": [{"namespace": "db", "name": "orders"}]}
         fold(store, [Incoming(json.dumps(event("w", "COMPLETE") | written).encode(), "test")])
-        assert eventually(hook.alerts)[0]["type"] == "dataset.late"
+        assert eventually(hook.alerts)[0]["data"]["title"] == "Dataset late: orders (db), critical"
 
 
 def test_it_skips_history_and_resumes_after_1000_changes_with_none_missed(store, notifying, receiver):
@@ -68,6 +68,7 @@ def test_dead_destinations_hold_up_no_other_and_catch_up(store, notifying, recei
         apprise = "json://user:s3cr3t@127.0.0.1:{free_port()}/s3cr3t"
         [rule.all]
         to = ["closed", "hanging", "failing", "good"]
+        {FAILURES}
     """
     with notifying(rules, good=good, failing=failing, hanging=hanging):
         publish(store, event("a"))
@@ -85,8 +86,8 @@ def test_dead_destinations_hold_up_no_other_and_catch_up(store, notifying, recei
 def test_redirects_are_not_followed(store, notifying, receiver):
     elsewhere = receiver()
     hook, service = receiver(307, location=elsewhere.url), receiver(307, location=elsewhere.url)
-    rules = f'[destination.service]\napprise = "json://{service.address}"\n[rule.all]\nto = ["hook", "service"]'
-    with notifying(rules, hook=hook):
+    rules = f'[destination.service]\napprise = "json://{service.address}"\n[rule.all]\nto = ["hook", "service"]\n'
+    with notifying(rules + FAILURES, hook=hook):
         publish(store, event("a"))
         eventually(lambda: len(hook.requests) == len(service.requests) == 2)
     assert elsewhere.requests == []

@@ -44,7 +44,6 @@ STORIES = {
     ),
 }
 RULES = {
-    "default": {},
     "type and state": {"type": "run.state", "state": "FAILED"},
     "state alone": {"state": "FAILED"},
     "outcomes": {"type": ["run.state", "run.outcome"], "state": ["failed", "partly_failed"]},
@@ -81,7 +80,13 @@ def test_retries_and_open_failures_alert_when_asked_for(store, rule, titles):
 
 
 @pytest.mark.parametrize(
-    "rule", [{}, {"state": "partly_failed"}, {"type": "run.state", "state": "COMPLETED"}, {"type": "workflow.snapshot"}]
+    "rule",
+    [
+        {"include_retries": True},
+        {"state": "partly_failed"},
+        {"type": "run.state", "state": "COMPLETED"},
+        {"type": "workflow.snapshot"},
+    ],
 )
 def test_a_run_that_completed_with_a_failed_task_is_bad_news(store, rule):
     [alert] = heard(store, [task("t", "START"), dag("COMPLETE", "failed")], name="nightly", **rule)

@@ -1,8 +1,9 @@
 import json
 
+import pytest
 from apprise import Apprise
 
-from tests.interfaces.alerts.receivers import Mailbox, event, publish
+from tests.interfaces.alerts.receivers import FAILURES, Mailbox, event, publish
 from tests.support import eventually
 
 SLACK = "slack://T1AAAAAAA/B1AAAAAAA/cccccccccccccccccccccccc"
@@ -23,9 +24,9 @@ def until_last(store, hook):
     return [alert["data"] for alert in hook.alerts()[:-1]]
 
 
-def test_by_default_only_trouble_that_will_last_alerts(store, notifying, receiver):
+def test_only_failures_that_will_last_alert_unless_retries_are_asked_for(store, notifying, receiver):
     hook, eager = receiver(), receiver()
-    rules = '[rule.all]\nto = "hook"\n[rule.eager]\nto = "eager"\ninclude_retries = true'
+    rules = f'[rule.all]\nto = "hook"\n{FAILURES}\n[rule.eager]\nto = "eager"\ninclude_retries = true'
     statement = event("sql", job_facets={"jobType": {"jobType": "SQL", "integration": "DBT"}})
     with notifying(rules, hook=hook, eager=eager):
         publish(store, event("fine", "COMPLETE"), event("stopped", "ABORT"), statement)
@@ -47,30 +48,38 @@ def test_filters_choose_changes_that_are_no_trouble(store, notifying, receiver):
         assert [alert["title"] for alert in until_last(store, hook)] == ["Workflow succeeded: load (etl)"]
 
 
-def test_lateness_quality_silence_and_divergence_say_why(store, notifying, receiver):
+@pytest.mark.parametrize(
+    ("keys", "late", "silent"),
+    [
+        ("", "Dataset late: orders (db), bad", "Job silent: load (etl)"),
+        ("include_retries = true", "Dataset late (bad): orders (db)", "Run silent: load (etl)"),
+    ],
+)
+def test_lateness_quality_silence_and_divergence_say_why(store, notifying, receiver, keys, late, silent):
     hook = receiver()
     store.save_policies('[[dataset]]\nmax_age = "1h"\nlevels = [{after = "0s", level = "bad", message = "Call Ops"}]')
 
     def checked(run_id, at, success):
         quality = {"dataQualityAssertions": {"assertions": [{"assertion": "unique", "success": success}]}}
-        dataset = {"namespace": "db", "name": "orders", "inputFacets": quality}
+        dataset = {"namespace": "db", "name": "stock", "inputFacets": quality}
         return event(run_id, "COMPLETE") | {"inputs": [dataset], "eventTime": f"2025-01-01T{at}:00Z"}
 
     def replay(attempt, activity):
         entries = [{"seq": 0, "step": "requested", "activity": activity}]
         return event(activity, "OTHER", runfold_journal={"execution": "e", "attempt": attempt, "entries": entries})
 
-    with notifying('[rule.all]\nto = "hook"', hook=hook):
+    with notifying(f'[rule.all]\nto = "hook"\n{keys}', hook=hook):
         publish(store, event("w", "COMPLETE") | {"outputs": [{"namespace": "db", "name": "orders"}]})
-        for one in (checked("q1", "07:00", False), checked("q2", "08:00", True), event("quiet", "START")):
+        for one in (checked("q1", "07:00", False), event("quiet", "START") | {"eventTime": "2025-01-01T09:00:00Z"}):
             publish(store, one)
         publish(store, replay(1, "doA"), replay(2, "doB"))
+        eventually(lambda: {late, silent} <= set(hook.titles()))
         said = {alert["title"]: alert["body"].splitlines()[0] for alert in until_last(store, hook)}
     assert "requested doB" in said.pop("Replay diverged: e")
     assert said == {
-        "Dataset late (bad): orders (db)": "Call Ops",
-        "Quality checks failing: orders (db)": "Failing: unique",
-        "Run silent: load (etl)": "Its last event was at 2025-01-01 06:00:00 UTC",
+        late: "Call Ops",
+        "Quality checks failing: stock (db)": "Failing: unique",
+        silent: "Its last event was at 2025-01-01 09:00:00 UTC",
     }
 
 
@@ -104,6 +113,6 @@ def test_users_text_stays_text_through_apprise(store, notifying, receiver, monke
 
     [mail] = mailbox.messages
     assert mail["Bcc"] is None
-    assert mail["Subject"].startswith("Run failed: ")
+    assert mail["Subject"].startswith("Job failed: ")
     assert "Error:" in mail.get_body(("html", "plain")).get_content()
     assert all("<b>" not in part.get_content() for part in mail.walk() if part.get_content_type() == "text/html")

@@ -71,6 +71,17 @@ def test_the_output_and_exit_code_are_the_same(shop, served_shop, command):
     assert (there.stdout, there.stderr) == (here.stdout, here.stderr)
 
 
+def test_muting_needs_the_write_token_and_listing_does_not(remote):
+    reader = {"RUNFOLD_WRITE_TOKEN": "read"}
+    assert "RUNFOLD_WRITE_TOKEN" in remote("mute", "etl", "n*", code=2, env=reader).stderr
+    assert "until 2100-01-01T00:00:00Z" in remote("mute", "etl", "n*", "--until", "2100-01-01T00:00:00Z").stdout
+    remote("mute", "etl", "m*", "--reason", "Moving\x1b[2J")
+    remote("unmute", "etl", "n*", code=2, env=reader)
+    remote("unmute", "etl", "n*")
+    [_, row] = remote("mutes", env=reader).stdout.splitlines()
+    assert (row.split()[1], row.split()[-1]) == ("m*", "Moving\\x1b[2J")
+
+
 def test_status_is_the_servers(shop, served_shop):
     assert served_shop.json("status")["runs"] == shop.json("status")["runs"]
 

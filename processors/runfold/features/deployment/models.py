@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from runfold.engine.models import Name, View
 
 
@@ -90,6 +92,27 @@ class ArchiveStatus(View):
     """How many offsets all gaps have spanned."""
 
 
+class Refusal(View):
+    """An alert that was given up."""
+
+    at: datetime
+    id: str
+    title: str
+    cause: str
+
+
+class Delivery(View):
+    """How one alert rule fares with one destination."""
+
+    name: str
+    """`notify:RULE:DESTINATION`, as among the subscribers."""
+    failing_since: datetime | None = None
+    cause: str | None = None
+    refused: int = 0
+    refusals: list[Refusal] = Field(default_factory=list)
+    """The last ten, newest first."""
+
+
 class Status(View):
     problems: list[str]
     """What needs attention, in plain words. Empty when all is well."""
@@ -100,6 +123,7 @@ class Status(View):
     """By the level last announced."""
     derivation: DerivationStatus
     feed: FeedStatus
+    alerts: list[Delivery]
     rejects: int
     """How many there have ever been."""
     kafka: KafkaStatus | None

@@ -34,6 +34,10 @@ class Subject(View):
     run_id: str | None = None
     execution: str | None = None
 
+    def fits(self, namespace: str | None, name: str | None) -> bool:
+        """`*` stands for any text, and None for anything at all. A journal's name is its execution."""
+        return _fits(self.namespace, namespace) and _fits(self.execution if self.name is None else self.name, name)
+
 
 class Outcome(View):
     run_id: str
@@ -85,12 +89,10 @@ class ChangeFilter(View):
     """What it changed to, in any letter case: a state, outcome, level, verdict, dataset change or kind of incident."""
 
     def matches(self, change: Change) -> bool:
-        subject, values = change.subject, _words(change.to)
-        name = subject.execution if subject.name is None else subject.name
+        values = _words(change.to)
         return (
             (not self.type or change.type in self.type)
-            and _fits(subject.namespace, self.namespace)
-            and _fits(name, self.name)
+            and change.subject.fits(self.namespace, self.name)
             and (not self.state or not set(map(str.casefold, self.state)).isdisjoint(map(str.casefold, values)))
         )
 

@@ -3,22 +3,29 @@
 import base64
 import os
 import re
+from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Self, get_args
 
 import httpx
 from apprise import Apprise
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StrictInt, field_validator, model_validator
 
+from runfold.config.policies import Duration
+from runfold.config.severity import Severity
 from runfold.config.toml_files import Strict, parse_toml, read_config
-from runfold.views import ChangeFilter, ChangeType, DatasetChange, RunOutcome, RunState, Verdict
+from runfold.names import matches_wildcard
+from runfold.views import ChangeFilter, ChangeType, DatasetChange, Incident, IncidentKind, RunOutcome, RunState, Verdict
+
+USUAL_LEVELS = ("info", "warn", "warning", "error", "critical")
 
 _SHORTEST_KEY_BYTES = 24
-_USUAL_LEVELS = ("ok", "unknown", "info", "warning", "critical")
+_LATENESS = ("ok", "unknown", "info", "warning", "critical")
 _SILENCES = ("true", "false")  # `run.silent` announces these, and no outcome is announced as `silent`.
 _OUTCOMES = [one for one in get_args(RunOutcome) if one != "silent" and one.upper() not in get_args(RunState)]
-_STATES = (*get_args(RunState), *_OUTCOMES, *_SILENCES, *get_args(Verdict), *get_args(DatasetChange), *_USUAL_LEVELS)
-_TYPES_WITH_OWN_WORDS = {"dataset.late", "dataset.quality", "job.version"}
+_STATES = (*get_args(RunState), *_OUTCOMES, *_SILENCES, *get_args(Verdict), *get_args(DatasetChange), *_LATENESS)
+_TYPES_WITH_OWN_WORDS = {"dataset.late", "dataset.quality", "job.version", "incident.opened", "incident.escalated"}
 
 
 def _variable(reference: re.Match[str]) -> str:
@@ -94,6 +101,35 @@ class Rule(ChangeFilter, Strict):
     type: Annotated[list[ChangeType], OneOrMany] = Field(default_factory=list)
     state: Annotated[list[str], OneOrMany] = Field(default_factory=list)
     include_retries: bool = False
+    owner: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    tag: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    kind: Annotated[list[IncidentKind], OneOrMany] = Field(default_factory=list)
+    level: str | None = Field(None, min_length=1)
+
+    @property
+    def follows_incidents(self) -> bool:
+        """The other three keys speak of changes."""
+        return not (self.type or self.state or self.include_retries)
+
+    def selects_labels(self, owners: Sequence[str], tags: Sequence[str]) -> bool:
+        return all(
+            not patterns or any(matches_wildcard(label, pattern) for label in labels for pattern in patterns)
+            for patterns, labels in ((self.owner, owners), (self.tag, tags))
+        )
+
+    def selects(self, incident: Incident, severity: Severity) -> bool:
+        return (
+            (not self.kind or incident.kind in self.kind)
+            and severity(incident.level) >= severity(self.level)
+            and incident.subject.fits(self.namespace, self.name)
+            and self.selects_labels(incident.owners, incident.tags)
+        )
+
+    @model_validator(mode="after")
+    def _follows_one_thing(self) -> Self:
+        if (self.kind or self.level) and not self.follows_incidents:
+            raise ValueError("kind and level select incidents, so they do not go with type, state or include_retries")
+        return self
 
     @model_validator(mode="after")
     def _can_match(self) -> Self:
@@ -107,6 +143,9 @@ class Rule(ChangeFilter, Strict):
 
 
 class AlertRules(Strict):
+    wait: Duration = timedelta(seconds=30)
+    recovery: Duration = timedelta(hours=1)
+    digest_above: StrictInt = Field(5, ge=1)
     destination: dict[Label, Destination] = Field(min_length=1)
     rule: dict[Label, Rule] = Field(min_length=1)
 

@@ -1,28 +1,47 @@
-"""One try at sending an alert. Addresses are secrets, so no error here quotes one."""
+"""One try at sending an alert, cut to what its service takes. Addresses are secrets, so no error here quotes one."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import partial
+from typing import Any
 
 import httpx
-from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
-from pydantic_core import to_json
+from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType, OverflowMode
+from pydantic_core import to_json, to_jsonable_python
 from standardwebhooks import Webhook
 
 from runfold.interfaces.alerts.config import Destination
 from runfold.interfaces.alerts.messages import Alert
+from runfold.interfaces.alerts.text import cut, fitted
+from runfold.times import SECOND, micros
 
 Send = Callable[[Alert], None]
 
+LARGEST_WEBHOOK_BYTES = 64 * 1024
+
 _TIMEOUT_SECONDS = 15
+_LONGEST_WEBHOOK_BODY = 8_000
+_CUTS = ((100, 4_096), (20, 2_000), (5, 500), (1, 100))
+"""The most items of a list, and characters of a text. The last fits whatever the alert."""
+_NOT_ABOUT_THE_MESSAGE = (401, 407, 408, 425, 429)
 # Apprise escapes a body for each service, but passes some of them the title as it is.
 _NO_MARKUP = str.maketrans("<>[]`", "\u2039\u203a()'")
+# It gives no status, but most of its services log one in this form.
+_LOGGED_STATUS = re.compile(r"\berror=([1-5]\d\d)\b")
 
 
 class NotDelivered(Exception):
-    pass
+    def __init__(self, cause: str, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
+class Refused(Exception):
+    """Sending the same again would get the same answer."""
 
 
 def silence_libraries() -> None:
@@ -44,12 +63,53 @@ def sender(rule: str, destination: Destination) -> Iterator[Send]:
         asset = AppriseAsset(
             app_id="Runfold", async_mode=False, service_timeout=0, http_redirects=False, interpret_emojis=False
         )
-        yield partial(_notify, Apprise(Apprise.instantiate(destination.apprise.get_secret_value(), asset), asset))
+        service = Apprise.instantiate(destination.apprise.get_secret_value(), asset)
+        assert service is not None
+        if service.overflow_mode == OverflowMode.UPSTREAM:
+            service.overflow_mode = OverflowMode.TRUNCATE
+        yield partial(_notify, Apprise(service, asset), service)
+
+
+def _failure(status: int, retry_after: float | None = None) -> NotDelivered | Refused:
+    cause = f"It answered HTTP {status}"
+    is_final = httpx.codes.is_client_error(status) and status not in _NOT_ABOUT_THE_MESSAGE and retry_after is None
+    return Refused(cause) if is_final else NotDelivered(cause, retry_after or 0)
+
+
+def _seconds(retry_after: str) -> float | None:
+    """The header holds a number of seconds, or a date."""
+    if re.fullmatch(r"\d+(\.\d+)?", retry_after.strip(), re.ASCII):
+        return float(retry_after)
+    with suppress(ValueError, OverflowError):
+        return max(0, micros(parsedate_to_datetime(retry_after)) - micros(datetime.now(UTC))) / SECOND
+    return None
+
+
+def _shortened(value: Any, items: int, characters: int) -> Any:
+    if isinstance(value, dict):
+        return {key: _shortened(one, items, characters) for key, one in value.items()}
+    if isinstance(value, list):
+        return [_shortened(one, items, characters) for one in value[:items]]
+    return cut(value, characters) if isinstance(value, str) else value
+
+
+def _payload(rule: str, alert: Alert) -> bytes:
+    body = fitted(alert.body, _LONGEST_WEBHOOK_BODY)
+    whole = to_jsonable_python({"change": alert.change, "run": alert.run, "incidents": alert.incidents})
+
+    def payload(views: dict[str, Any]) -> bytes:
+        data = {"rule": rule, "title": alert.title, "body": body, **views, "truncated": views is not whole}
+        return to_json({"type": alert.type, "timestamp": alert.at, "data": data})
+
+    content = payload(whole)
+    for items, characters in _CUTS:
+        if len(content) > LARGEST_WEBHOOK_BYTES:
+            content = payload(_shortened(whole, items, characters))
+    return content
 
 
 def _post(http: httpx.Client, url: str, signer: Webhook, rule: str, alert: Alert) -> None:
-    data = {"rule": rule, "title": alert.title, "body": alert.body, "change": alert.change, "run": alert.run}
-    content = to_json({"type": alert.type, "timestamp": alert.at, "data": data}).decode()
+    content = _payload(rule, alert).decode()
     message_id, now = f"{rule}_{alert.id}", datetime.now(UTC)
     headers = {
         "content-type": "application/json",
@@ -60,16 +120,21 @@ def _post(http: httpx.Client, url: str, signer: Webhook, rule: str, alert: Alert
     try:
         with http.stream("POST", url, content=content, headers=headers) as response:
             if not response.is_success:
-                raise NotDelivered(f"it answered HTTP {response.status_code}")
+                raise _failure(response.status_code, _seconds(response.headers.get("retry-after", "")))
     except httpx.HTTPError as error:
-        raise NotDelivered(type(error).__name__) from None
+        raise NotDelivered(f"It did not answer: {type(error).__name__}") from None
 
 
-def _notify(apprise: Apprise, alert: Alert) -> None:
+def _notify(apprise: Apprise, service: NotifyBase, alert: Alert) -> None:
     title, body = _no_mentions(alert.title.translate(_NO_MARKUP)), _no_mentions(alert.body)
+    if service.overflow_mode == OverflowMode.TRUNCATE:
+        # Escaping makes it longer, and Apprise's own cut would take the last lines.
+        body = fitted(body, max(service.body_maxlen - len(title), 2) * 3 // 4)
     kind = NotifyType.FAILURE if alert.trouble else NotifyType.INFO
-    if not apprise.notify(body, title, kind, body_format=NotifyFormat.TEXT):
-        raise NotDelivered("Apprise could not send it; try the URL with `apprise -vv -b test URL`")
+    if not (result := apprise.notify(body, title, kind, body_format=NotifyFormat.TEXT)):
+        if statuses := _LOGGED_STATUS.findall("\n".join(entry.message for entry in result.logs())):
+            raise _failure(int(statuses[-1]))
+        raise NotDelivered("Apprise could not send it: try the URL with `apprise -vv -b test URL`")
 
 
 def _no_mentions(text: str) -> str:

@@ -3,13 +3,18 @@
 import logging
 import threading
 import time
-from contextlib import ExitStack
-from functools import partial
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cache, partial
 from pathlib import Path
 
+from runfold.errors import Unavailable
 from runfold.interfaces.alerts.config import read_rules
+from runfold.interfaces.alerts.courier import Courier, Stopped
 from runfold.interfaces.alerts.destinations import sender, silence_libraries
-from runfold.interfaces.alerts.sender import Sender
+from runfold.interfaces.alerts.incidents.lookout import Lookout
+from runfold.interfaces.alerts.incidents.sender import IncidentSender
+from runfold.interfaces.alerts.sender import ChangeSender
 from runfold.operations.upkeep import upkeep_for_a_follower
 from runfold.settings import Settings
 from runfold.storage.migrations import upgrade
@@ -17,7 +22,10 @@ from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
 
+Step = Callable[[], None]
+
 _LAST_SENDS_SECONDS = 5
+_AWAY_SECONDS = 1
 
 
 def run_notify(settings: Settings, rules_path: Path, stop: threading.Event) -> None:
@@ -26,29 +34,51 @@ def run_notify(settings: Settings, rules_path: Path, stop: threading.Event) -> N
     rules = read_rules(rules_path)
     with ExitStack() as stack:
         store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
-        senders = {}
+        steps: dict[str, Step] = {}
+        lookout = cache(lambda: Lookout(store, rules, stop))
         for rule_name, rule in rules.rule.items():
             for destination in dict.fromkeys(rule.to):
                 name = f"notify:{rule_name}:{destination}"
-                send = stack.enter_context(sender(rule_name, rules.destination[destination]))
-                senders[name] = Sender(store, name, rule, send, stop)
+                courier = Courier(
+                    store, name, stack.enter_context(sender(rule_name, rules.destination[destination])), stop
+                )
+                if rule.follows_incidents:
+                    steps[name] = IncidentSender(store, name, rule, rules, courier, lookout()).step
+                else:
+                    steps[name] = ChangeSender(store, name, rule, courier).step
         stack.enter_context(upkeep_for_a_follower(store))
-        log.info("Following the feed as %s", ", ".join(senders))
-        _run_all(senders, stop)
+        log.info("Following the feed as %s", ", ".join(steps))
+        if any(rule.follows_incidents for rule in rules.rule.values()):
+            steps["Watching incidents"] = lookout().step
+        _run_all(steps, stop)
 
 
-def _run_all(senders: dict[str, Sender], stop: threading.Event) -> None:
+def _repeat(name: str, step: Step, stop: threading.Event) -> None:
+    away = False
+    while not stop.is_set():
+        try:
+            step()
+            away = False
+        except Unavailable as error:
+            if not away:
+                log.warning("%s is waiting for the store: %s", name, error)
+            away = True
+            stop.wait(_AWAY_SECONDS)
+
+
+def _run_all(steps: dict[str, Step], stop: threading.Event) -> None:
     """A crash ends them all: a process that lived on without one would look healthy and alert nobody."""
     crashes: list[Exception] = []
 
-    def run(one: Sender) -> None:
+    def run(name: str) -> None:
         try:
-            one.run()
+            with suppress(Stopped):
+                _repeat(name, steps[name], stop)
         except Exception as error:
             crashes.append(error)
             stop.set()
 
-    threads = [threading.Thread(target=run, args=(one,), name=name, daemon=True) for name, one in senders.items()]
+    threads = [threading.Thread(target=run, args=(name,), name=name, daemon=True) for name in steps]
     for thread in threads:
         thread.start()
     try:

@@ -3,15 +3,19 @@
 from contextlib import suppress
 
 from runfold.errors import NotFound
+from runfold.features.incidents.status import ON_DATASETS
+from runfold.features.labels.rules import Labels, dataset_labels, job_labels
 from runfold.features.runs.family import readable_run
 from runfold.features.runs.outcomes import FAILURES
 from runfold.interfaces.alerts.config import Rule
 from runfold.interfaces.alerts.messages import Alert, describe, is_trouble
+from runfold.names import join
+from runfold.operations.mutes import mutes_in_force
 from runfold.operations.queries import Queries
 from runfold.storage.redis import feed
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
-from runfold.views import Change, ChangeValue, Outcome, Run
+from runfold.views import Change, ChangeValue, IncidentState, Outcome, Run
 
 _RETRIES = ("retrying", "retried")
 _EXCUSES = (*_RETRIES, "overridden", "skipped", "discarded")
@@ -24,6 +28,10 @@ def alert_for(store: Store, rule: Rule, change: Change) -> Alert | None:
     if not (_is_new_outcome(rule, change) if change.type == "run.outcome" else _is_wanted(rule, change)):
         return None
     if change.subject.run_id is not None and _is_hidden(store, change.subject.run_id):
+        return None
+    if (rule.owner or rule.tag) and not rule.selects_labels(*_labels(store, change)):
+        return None
+    if any(mute.covers(change.subject) for mute in mutes_in_force(store).items):
         return None
     queries, run = Queries(store), None
     if (run_id := _run_id(change)) is not None:
@@ -39,6 +47,8 @@ def alert_for(store: Store, rule: Rule, change: Change) -> Alert | None:
 def _is_wanted(rule: Rule, change: Change) -> bool:
     # Only the run's outcome, which follows, says whether a failure will last.
     if change.type == "run.state" and change.to == "FAILED":
+        return False
+    if change.type.startswith("incident.") and not rule.type:
         return False
     # These follow from a run's failure, which has an alert of its own.
     if change.type in ("workflow.snapshot", "job.failure") and not rule.type and is_trouble(change):
@@ -101,6 +111,17 @@ def _run_id(change: Change) -> str | None:
     if isinstance(change.to, Outcome):
         return change.to.run_id
     return change.to if change.type == "job.failure" and isinstance(change.to, str) else change.subject.run_id
+
+
+def _labels(store: Store, change: Change) -> Labels:
+    subject, incident, read = change.subject, change.to or change.from_, reader(store)
+    if subject.namespace is None or subject.name is None:
+        return Labels()
+    on_dataset = (
+        incident.kind in ON_DATASETS if isinstance(incident, IncidentState) else change.type.startswith("dataset.")
+    )
+    labels_of = dataset_labels if on_dataset else job_labels
+    return read.run(labels_of(read, store.policies(), join(subject.namespace, subject.name)))
 
 
 def _is_hidden(store: Store, run_id: str) -> bool:

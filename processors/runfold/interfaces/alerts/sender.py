@@ -1,15 +1,12 @@
 """Following the feed for one rule and one destination."""
 
 import logging
-import random
-import threading
-from collections.abc import Iterator
 from contextlib import suppress
 
-from runfold.errors import CursorGone, Unavailable
+from runfold.errors import CursorGone
 from runfold.interfaces.alerts.config import Rule
-from runfold.interfaces.alerts.destinations import NotDelivered, Send
-from runfold.interfaces.alerts.messages import Alert, gap_alert
+from runfold.interfaces.alerts.courier import Courier
+from runfold.interfaces.alerts.messages import gap_alert
 from runfold.interfaces.alerts.selection import alert_for
 from runfold.operations.control import starting_position
 from runfold.operations.queries import Queries
@@ -18,68 +15,32 @@ from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
 
-_FIRST_PAUSE_SECONDS = 0.5
-_LONGEST_PAUSE_SECONDS = 300
 _POLL_SECONDS = 1
 _PAGE = 1_000
 
 
-class _Stopped(Exception):
-    pass
+class ChangeSender:
+    """Sends alerts in the feed's order. Its position passes a change once the destination takes or refuses it."""
 
-
-def _pauses() -> Iterator[float]:
-    pause = _FIRST_PAUSE_SECONDS
-    while True:
-        yield pause * random.uniform(0.8, 1)
-        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
-
-
-class Sender:
-    """Sends alerts in the feed's order. Its position passes a change only once the destination has taken it."""
-
-    def __init__(self, store: Store, name: str, rule: Rule, send: Send, stop: threading.Event) -> None:
-        self._store, self._name, self._rule, self._send, self._stop = store, name, rule, send, stop
+    def __init__(self, store: Store, name: str, rule: Rule, courier: Courier) -> None:
+        self._store, self._name, self._rule, self._courier = store, name, rule, courier
         self._cursor = starting_position(store, name)
 
-    def run(self) -> None:
-        away = False
-        while not self._stop.is_set():
-            try:
-                try:
-                    self._send_page()
-                except CursorGone:
-                    self._bridge_gap()
-                away = False
-            except Unavailable as error:
-                if not away:
-                    log.warning("%s is waiting for the store: %s", self._name, error)
-                away = True
-                self._stop.wait(_POLL_SECONDS)
-            except _Stopped:
-                return
+    def step(self) -> None:
+        try:
+            self._send_page()
+        except CursorGone:
+            self._bridge_gap()
+        self._courier.rest()
 
     def _send_page(self) -> None:
         page = Queries(self._store).changes(after=self._cursor, limit=_PAGE, wait=_POLL_SECONDS)
         for change in page.items:
             if (alert := alert_for(self._store, self._rule, change)) is not None:
-                self._deliver(alert)
+                self._courier.deliver(alert)
                 self._advance(change.cursor)
         if page.next != self._cursor:
             self._advance(page.next)
-
-    def _deliver(self, alert: Alert) -> None:
-        for pause in _pauses():
-            if self._stop.is_set():
-                raise _Stopped
-            try:
-                self._send(alert)
-            except NotDelivered as error:
-                log.warning("%s did not take alert %s (%s). Trying again in %.1f s", self._name, alert.id, error, pause)
-                self._stop.wait(pause)
-            else:
-                log.info("%s took alert %s", self._name, alert.id)
-                return
 
     def _advance(self, cursor: str) -> None:
         self._cursor = cursor
@@ -97,7 +58,7 @@ class Sender:
         else:
             cause, resume = "Redis lost the end of the feed", self._surviving_position()
         log.error("%s may have missed alerts. %s. Going on from %s", self._name, cause, resume)
-        self._deliver(gap_alert(self._cursor, cause))
+        self._courier.deliver(gap_alert(self._cursor, cause))
         with suppress(CursorGone):  # Gone again already: the next page finds that out.
             self._advance(resume)
 

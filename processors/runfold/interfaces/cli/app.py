@@ -11,6 +11,7 @@ from runfold.interfaces.cli import (
     demo,
     flags,
     incidents,
+    mutes,
     operating,
     policies,
     publish,
@@ -37,7 +38,7 @@ _SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
     ),
     "Data": (datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan),
     "Tidy up": (corrections.doctor, corrections.retire, corrections.discard),
-    "Follow changes": (watch.watch, services.notify),
+    "Follow changes": (watch.watch, services.notify, mutes.mute, mutes.unmute, mutes.mutes),
     "Operate": (
         status.status,
         operating.export,

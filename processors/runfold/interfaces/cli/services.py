@@ -57,7 +57,7 @@ def worker(
 
 
 def notify(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE", help="Rules, in TOML.")]) -> None:
-    """Send matching changes to webhooks, Slack, e-mail and more.
+    """Send incidents and changes to webhooks, Slack, e-mail and more.
 
     Example: runfold notify alerts.toml
     """

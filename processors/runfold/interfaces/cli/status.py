@@ -51,6 +51,11 @@ def _show(view: "Status") -> None:
     )
     if view.kafka:
         _show_kafka(view.kafka)
+    if refusals := [
+        [cells.time(its.at), one.name, its.cause, its.title] for one in view.alerts for its in one.refusals
+    ]:
+        output.heading(f"{counted(sum(one.refused for one in view.alerts), 'alert')} refused")
+        output.table(["at", "subscriber", "cause", "alert"], refusals)
     if view.archive and view.archive.gaps:
         _show_gaps(f"Gaps in the archive: {counted(view.archive.expired, 'record')} expired", view.archive.gaps)
     output.line()

@@ -1,16 +1,21 @@
-"""What no event can bring back, the policies and subscribers' names, and keeping a copy of it outside Redis."""
+"""What no event can bring back, the policies, mutes and subscribers' names, and keeping a copy of it outside Redis."""
 
 import re
+import time
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Literal, Protocol
 
-from runfold.storage.redis import subscribers
+from runfold.storage.redis import mutes, subscribers
 from runfold.storage.redis.store import SavedPolicies, Store
+from runfold.times import SECOND
 
 # Each version has its own key, so a slow writer of an old one cannot replace a newer.
 _POLICIES = re.compile(r"policies/(\d{1,16})", re.ASCII)
 _SUBSCRIBER = "subscriber/"
+_MUTE = "mute/"
 
+Part = Literal["control", "ledgers"]
+"""What `notify` has sent is kept apart, since only it reads that."""
 Edits = dict[str, str | None]
 """None deletes a key."""
 
@@ -30,12 +35,21 @@ def reconcile(store: Store, copy: Copy) -> None:
     records = copy.read()
     names = {key.removeprefix(_SUBSCRIBER) for key in records if key.startswith(_SUBSCRIBER)}
     subscribers.mark_lost(store, names - known - forgotten)
-    edits = _reconcile_policies(store, policies, records)
+    edits = _reconcile_policies(store, policies, records) | _reconcile_mutes(store, records)
     edits |= {_SUBSCRIBER + name: "" for name in known - names}
     edits |= {_SUBSCRIBER + name: None for name in (names & forgotten) - known}
     if edits:
         copy.write(edits)
     subscribers.finish_forgetting(store, forgotten)
+
+
+def _reconcile_mutes(store: Store, records: Mapping[str, str]) -> Edits:
+    stored = mutes.records(store)
+    copied = {key.removeprefix(_MUTE): text for key, text in records.items() if key.startswith(_MUTE)}
+    lapsed = {key for key in (*stored, *copied) if mutes.kept_until(key) < time.time() * SECOND}
+    mutes.edit(store, {key: copied[key] for key in copied.keys() - stored.keys() - lapsed}, lapsed & stored.keys())
+    edits: Edits = {_MUTE + key: stored[key] for key in stored.keys() - copied.keys() - lapsed}
+    return edits | {_MUTE + key: None for key in lapsed & copied.keys()}
 
 
 def _reconcile_policies(store: Store, stored: SavedPolicies | None, records: Mapping[str, str]) -> Edits:

@@ -40,6 +40,7 @@ def forget(store: Store, name: str) -> None:
     forgotten = store.key("subscribers-forgotten")
     store.write(
         ("HDEL", store.key("subscribers"), _checked(name)),
+        ("HDEL", store.key("deliveries"), name),
         ("ZADD", forgotten, time.time(), name),
         ("ZREMRANGEBYRANK", forgotten, 0, -_MOST_FORGOTTEN - 1),
     )
@@ -59,6 +60,15 @@ def names(store: Store) -> tuple[set[str], set[str]]:
     """Those with a position, and those that are being forgotten."""
     known = set(positions(store))
     return known, {name.decode() for name in store.command("ZRANGE", store.key("subscribers-forgotten"), 0, -1)}
+
+
+def note_delivery(store: Store, name: str, record: str) -> None:
+    store.write(("HSET", store.key("deliveries"), name, record))
+
+
+def deliveries(store: Store) -> dict[str, bytes]:
+    """How those that send alerts are faring."""
+    return {name.decode(): record for name, record in sorted(store.command("HGETALL", store.key("deliveries")).items())}
 
 
 def positions(store: Store) -> dict[str, str]:

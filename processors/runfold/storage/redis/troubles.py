@@ -4,7 +4,7 @@ from typing import Literal
 
 from runfold.storage.redis.store import Store
 
-Activity = Literal["control", "archiving"]
+Activity = Literal["control", "archiving", "alerts"]
 
 _NOTE_SECONDS = 60
 

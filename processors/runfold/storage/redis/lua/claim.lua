@@ -110,12 +110,13 @@ if call('EXISTS', claimed) == 0 then
   turn = turn == 'fresh' and claim_failed() and 'failed' or claim_fresh() and 'fresh' or claim_failed() and 'failed'
 end
 
--- An idle store is not written to.
+local function text(time)
+  return time and string.format('%d', time) or ''
+end
+
+-- An idle store is not written to, unless someone waits for the watermark.
 local dirty_keys, lease = call('SMEMBERS', claimed), 0
 if #dirty_keys > 0 then
-  local function text(time)
-    return time and string.format('%d', time) or ''
-  end
   call('SADD', tries, ARGV[3])
   lease = ARGV[4] * call('SCARD', tries)
   grant('round', ARGV[2], lease)
@@ -124,6 +125,9 @@ if #dirty_keys > 0 then
     'turn', turn or '', 'pass_is_ending', pass_is_ending and 1 or 0)
 else
   call('DEL', prefix .. 'waiting-since')
+  if folded_to and derived_to == folded_to and call('EXISTS', base .. 'watermark-wanted') == 1 then
+    call('HSET', prefix .. 'rounds', 'pass_folded_to', text(folded_to), 'derived_to', text(folded_to))
+  end
 end
 local watermark = folded_to and derived_to and math.min(folded_to, derived_to) or false
 return {dirty_keys, lease, watermark, call('HGET', meta, 'policies') or '', set_aside, may_defer}

@@ -1,0 +1,1 @@
+"""Subjects that send no alerts until a time."""

@@ -1,0 +1,107 @@
+"""Why an incident is no longer listed. That alone is no recovery: the subject itself must show one."""
+
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from runfold.engine.context import Context, shown
+from runfold.errors import NotFound
+from runfold.features.datasets.queries import dataset_brief, existing_dataset, late_view
+from runfold.features.incidents.causes import must_start_by
+from runfold.features.incidents.deadlines import Deadlines
+from runfold.features.incidents.failed_tests import failing_since
+from runfold.features.incidents.status import ON_DATASETS
+from runfold.features.jobs.joins import job_named
+from runfold.features.jobs.queries import job_view
+from runfold.features.journals.queries import journal_view
+from runfold.features.runs.outcomes import FAILURES
+from runfold.features.runs.queries import optional_run
+from runfold.interfaces.alerts.text import clock
+from runfold.names import join
+from runfold.times import moment
+from runfold.views import Incident, Run
+
+_GOOD = ("succeeded", "overridden")
+_UNDECIDED = ("new", "running", "silent", "retrying")
+
+
+class Ending(NamedTuple):
+    event: Literal["resolved", "closed"]
+    """`closed` is no recovery."""
+    reason: str
+
+
+UNEXPLAINED = Ending("closed", "Nothing shows a recovery. Its policy may have changed, or Redis lost its events")
+
+
+async def ending_of(context: Context, incident: Incident, told_at: datetime) -> Ending | None:
+    """None while the subject is still in trouble, as when another incident has taken over as the cause."""
+    subject = incident.subject
+    try:
+        if subject.execution is not None:
+            return await _of_journal(context, subject.execution)
+        ref = join(subject.namespace or "", subject.name or "")
+        if incident.kind in ON_DATASETS:
+            return await _of_dataset(context, ref, incident)
+        return await _of_job(context, ref, incident, told_at)
+    except NotFound:
+        return UNEXPLAINED
+
+
+async def _of_journal(context: Context, execution: str) -> Ending | None:
+    return None if (await journal_view(context, execution)).verdict == "diverged" else UNEXPLAINED
+
+
+async def _of_dataset(context: Context, ref: str, incident: Incident) -> Ending | None:
+    dataset, status = await existing_dataset(context, ref)
+    if dataset != ref:
+        return Ending("closed", f"The dataset now goes by {shown(dataset)}")
+    if status.retired or status.dropped:
+        return Ending("closed", f"The dataset was {'retired' if status.retired else 'dropped'}")
+    if incident.kind == "quality":
+        if await failing_since(context.read, context.policies, dataset, status.built_at):
+            return None
+        results = (await dataset_brief(context, dataset, status)).quality
+        passed_at = max((one.at for one in results if one.success and one.at > incident.since), default=None)
+        return UNEXPLAINED if passed_at is None else Ending("resolved", f"Its checks passed at {clock(passed_at)}")
+    late = await late_view(context, dataset, status)
+    if late is None or late.due_at is None or status.delivered_at is None:
+        return UNEXPLAINED
+    written = f"It was written at {clock(moment(status.delivered_at))}, and is next due at {clock(late.due_at)}"
+    return Ending("resolved", written) if late.level == "ok" else None
+
+
+async def _of_job(context: Context, ref: str, incident: Incident, told_at: datetime) -> Ending | None:
+    if (joined := await job_named(context, ref)) != ref:
+        return Ending("closed", f"The job now goes by {shown(joined)}")
+    job = await job_view(context, ref)
+    if job.retired or job.renamed_to:
+        return Ending("closed", f"The job was {'retired' if job.retired else 'renamed'}")
+    if job.open_failure:
+        return None
+    if incident.kind != "missed":
+        return _of_run(incident, await optional_run(context, incident.run_id), job.latest_run, told_at)
+    deadline = await must_start_by(Deadlines(context.read, context.policies, context.at), ref)
+    if deadline is None or job.latest_run is None:
+        return UNEXPLAINED
+    started = f"A run started at {clock(job.latest_run.first_seen_at)}"
+    return Ending("resolved", started) if deadline > context.at else None
+
+
+def _of_run(incident: Incident, run: Run | None, latest: Run | None, told_at: datetime) -> Ending | None:
+    """Its job has no open failure."""
+    later = latest if latest and latest.first_seen_at > (run.first_seen_at if run else incident.since) else None
+    if run and run.outcome == "discarded":
+        return Ending("closed", f"Run {run.id} was discarded")
+    if incident.kind == "slow" and run and run.outcome == "running":
+        return UNEXPLAINED
+    if good := next((one for one in (run, later) if one and one.outcome in _GOOD), None):
+        return Ending("resolved", f"Run {good.id} {'succeeded' if good.outcome == 'succeeded' else 'was overridden'}")
+    if run is None:
+        return UNEXPLAINED
+    if run.outcome in FAILURES:
+        return Ending("resolved", "A later run has mended it")
+    if run.outcome in ("new", "running"):
+        reports = incident.kind != "slow" and run.updated_at > told_at
+        return Ending("resolved", f"Run {run.id} reported at {clock(run.updated_at)}") if reports else UNEXPLAINED
+    last = later or run
+    return None if last.outcome in _UNDECIDED else Ending("closed", f"The outcome of run {last.id} is {last.outcome}")

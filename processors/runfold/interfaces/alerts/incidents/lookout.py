@@ -1,0 +1,137 @@
+"""Reading what is open, once for all the rules."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
+
+from runfold.config.policies import Policies
+from runfold.engine.context import Context
+from runfold.engine.reading import together
+from runfold.errors import CursorGone, Unavailable
+from runfold.features.incidents.current import announced_incidents
+from runfold.features.incidents.queries import incident_view
+from runfold.features.runs.keys import RUNS_IN_STATE
+from runfold.interfaces.alerts.config import USUAL_LEVELS, AlertRules
+from runfold.interfaces.alerts.incidents.holds import Hold, HoldKeeper, Holds
+from runfold.interfaces.alerts.incidents.ledger import Ledger, Outside
+from runfold.interfaces.alerts.incidents.waiting import Progress
+from runfold.names import SEPARATOR, digest
+from runfold.operations.control import copy_now
+from runfold.operations.mutes import mutes_in_force
+from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import ask_for_watermark, derived_watermark
+from runfold.storage.redis import feed, troubles
+from runfold.storage.redis.reads import reader
+from runfold.storage.redis.store import Store
+from runfold.times import SECOND
+from runfold.views import Incident, Mute, RunState
+
+log = logging.getLogger(__name__)
+
+NAMES_SHOWN = 5
+
+_SHORTEST_REST_SECONDS = 0.05
+_LONGEST_REST_SECONDS = 2
+_IDLE_SECONDS = 0.5
+_STALLED_FOR = 120 * SECOND
+
+
+@dataclass(frozen=True)
+class Outlook:
+    progress: Progress
+    cursor: str
+    policies: Policies
+    incidents: Mapping[str, Incident]
+    """By a key that only the kind and the subject decide. To a person, one whose `since` moves is still the same."""
+    recovering: set[str]
+    """The keys of late datasets that are being given time to catch up."""
+    holds: Holds
+    mutes: list[Mute]
+
+
+class Lookout:
+    def __init__(self, store: Store, rules: AlertRules, stop: threading.Event) -> None:
+        self._store, self._rules, self._stop = store, rules, stop
+        self.outside = Outside(store)
+        self._outlook: Outlook | None = None
+        self._changed = threading.Condition()
+        self._awaited_by: set[str] = set()
+        self._awaited_since: int | None = None
+        if not self.outside.exists:
+            log.warning("With no broker and no archive set, only Redis and this process know which alerts were sent")
+
+    def after(self, seen: Outlook | None) -> Outlook | None:
+        """The newest outlook, or None if there is soon no newer one."""
+        with self._changed:
+            return self._outlook if self._changed.wait_for(lambda: self._outlook is not seen, _IDLE_SECONDS) else None
+
+    def note_waiting(self, name: str, is_waiting: bool) -> None:
+        (self._awaited_by.add if is_waiting else self._awaited_by.discard)(name)
+
+    @cached_property
+    def _keeper(self) -> HoldKeeper:
+        return HoldKeeper(Ledger(self._store, self.outside, "holds", Hold), self._rules.wait, self._rules.recovery)
+
+    def step(self) -> None:
+        store, started_at = self._store, time.monotonic()
+        try:
+            outlook = self._look()
+        except Unavailable as error:
+            troubles.note_trouble(store, "alerts", f"Alerts on incidents wait. {error}")
+            raise
+        with self._changed:
+            self._outlook = outlook
+            self._changed.notify_all()
+        troubles.note_trouble(store, "alerts", ". ".join(self._troubles(outlook)) or None)
+        rest = min(max(self._rules.wait.total_seconds() / 10, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)
+        rest = max(rest, min(4 * (time.monotonic() - started_at), 5 * rest))  # Longer when much is open.
+        self._stop.wait(rest)
+        if self._awaited_by or self._keeper.waiting:
+            self._awaited_since = self._awaited_since or outlook.progress.now
+            ask_for_watermark(store, 5 + 2 * rest)
+        else:
+            self._awaited_since = None
+            feed.wait(store, outlook.cursor, _IDLE_SECONDS)
+
+    def _look(self) -> Outlook:
+        store = self._store
+        self._heal()
+        cursor, watermark, read = feed.head(store), derived_watermark(store), reader(store)
+        context = Context(read, store.policies(), wall_clock.now())
+        found = {digest(one.kind + SEPARATOR + one.subject): one for one in read.run(announced_incidents(read))}
+        views = read.run(together(incident_view(context, one, NAMES_SHOWN) for one in found.values()))
+        newest = read.run(read.tops(RUNS_IN_STATE + state for state in get_args(RunState)))
+        mutes = mutes_in_force(store).items
+        if (derived_watermark(store) or 0) < (watermark or 0):  # Redis may have gone back meanwhile.
+            watermark = None
+        progress = Progress(wall_clock.now(), watermark, max((top[0] for top in newest if top), default=0))
+        holds = self._keeper.follow(read, found, progress)
+        recovering = {key for key, one in found.items() if one.kind == "late" and holds.is_recovering(one.subject)}
+        return Outlook(
+            progress, cursor, context.policies, dict(zip(found, views, strict=True)), recovering, holds, mutes
+        )
+
+    def _heal(self) -> None:
+        """After a loss, the events could be back before the policies and the mutes."""
+        with suppress(CursorGone):
+            if self._outlook is not None:
+                feed.read(self._store, self._outlook.cursor, 1)
+                return
+        with suppress(Unavailable):
+            copy_now(self._store)
+
+    def _troubles(self, outlook: Outlook) -> Iterator[str]:
+        now, watermark, _ = outlook.progress
+        if self._awaited_since and (behind := now - max(watermark or 0, self._awaited_since)) > _STALLED_FOR:
+            yield f"Alerts on incidents have waited {behind // SECOND:,} seconds for the views to catch up"
+        if cause := self.outside.outage.cause:
+            yield f"The record of which alerts were sent would not outlast a loss of Redis: {cause}"
+        levels = {*USUAL_LEVELS, *(one.level for policy in outlook.policies.dataset for one in policy.levels)}
+        for name, rule in self._rules.rule.items():
+            if rule.level is not None and rule.level not in levels:
+                yield f"Alert rule {name} asks for the level {rule.level!r}, which no policy has"

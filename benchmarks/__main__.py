@@ -37,6 +37,7 @@ PARTS = {
     "http": ingestion.ingestion,
     "start-up": start_up.start_up,
     "lineage": graph.lineage,
+    "incidents": graph.incidents,
     "fan-out": graph.fan_out,
     "mapped": mapped.mapped,
     "size": size.size,

@@ -82,6 +82,37 @@ def lineage(lab):
     )
 
 
+def incidents(lab):
+    """The same jobs have failed in both stores, and every dataset has a policy."""
+    meshes, at, seconds = (lab.sized(25, least=5), lab.sized(250, least=50)), time.time() - 600, ([], [])
+    failed = {"eventType": "FAIL", "eventTime": timestamp(at + 60)}
+    failures = [
+        encode(failed | {"run": {"runId": job}, "job": {"namespace": _NAMESPACE, "name": job}})
+        for job in (f"job.{number}.{layer}.0" for number in range(5) for layer in (2, 6, 8, 10))
+    ]
+    with ExitStack() as stack:
+        stores = [stack.enter_context(lab.store()) for _ in meshes]
+        for store, count in zip(stores, meshes, strict=True):
+            store.save_policies('[[dataset]]\nmax_age = "1d"')
+            _fill(store, itertools.chain(*(_mesh(number, at) for number in range(count)), failures))
+        for _ in range(_QUERIES_A_SAMPLE * lab.repeats):
+            for store, taken in zip(stores, seconds, strict=True):
+                began = time.perf_counter()
+                found = Queries(store).incidents(order="worst").items
+                taken.append(time.perf_counter() - began)
+                expect("incidents", len(found), len(failures))
+    small, large = (count * _LAYERS * _WIDTH for count in meshes)
+    yield Row(
+        "incidents",
+        f"Listing {len(found)} incidents that hold up {sum(one.holds_up_total for one in found)} among {large:,} jobs",
+        f"{1000 * median(seconds[1]):.1f} ms",
+        f"{1000 * median(seconds[0]):.1f} ms among {small:,}",
+        median_ratio(seconds[1], seconds[0]),
+        at_most=1.3,
+        samples={"small": seconds[0], "large": seconds[1]},
+    )
+
+
 def fan_out(lab):
     size = lab.sized(1000, least=20)
     for name, measure, source_of in (

@@ -8,6 +8,7 @@ import typer
 from runfold.interfaces.cli import (
     corrections,
     datasets,
+    dbt,
     demo,
     flags,
     operating,
@@ -86,6 +87,7 @@ for section, commands in _SECTIONS.items():
 _policies = typer.Typer(cls=Group, no_args_is_help=True, callback=policies.policies)
 _policies.command(cls=Command)(policies.apply)
 _policies.command(cls=Command)(policies.show)
+_policies.command(cls=Command)(dbt.from_dbt)
 app.add_typer(_policies, name="policies", rich_help_panel="Data")
 
 _rejects = typer.Typer(cls=Group, invoke_without_command=True, callback=operating.rejects)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runfold.errors import InvalidInput, Unavailable
-from runfold.interfaces.cli import output
+from runfold.interfaces.cli import dbt, output
 from runfold.interfaces.cli.flags import settings_of
 from runfold.interfaces.cli.framework import ExitCode
 from runfold.interfaces.cli.output import counted, say
@@ -32,6 +32,16 @@ def publish(
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help="JSON Lines, JSON or gzip. With none, or -, standard input."),
     ] = None,
+    dbt_sources: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="dbt's sources.json: report each source's last load as a write.")
+    ] = None,
+    dbt_manifest: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its manifest.json.", show_default="beside sources.json")
+    ] = None,
+    dbt_namespace: Annotated[
+        str | None,
+        typer.Option(metavar="NAMESPACE", help="The sources' namespace.", show_default="the one they are known in"),
+    ] = None,
 ) -> None:
     """Send files of OpenLineage events to a server, to Kafka, or with neither to the store.
 
@@ -41,9 +51,12 @@ def publish(
     """
     from runfold.events.files import STANDARD_INPUT
 
-    if not files and sys.stdin.isatty():
+    if dbt_sources is None and (dbt_manifest, dbt_namespace) != (None, None):
+        raise InvalidInput("--dbt-manifest and --dbt-namespace go with --dbt-sources")
+    if not files and not dbt_sources and sys.stdin.isatty():
         raise InvalidInput("Name a file of events, or pipe one in: runfold publish events.jsonl")
-    paths = list(map(str, files or ())) or [STANDARD_INPUT]
+    paths = list(map(str, files or ())) or ([] if dbt_sources else [STANDARD_INPUT])
+    loads, refused = dbt.source_events(ctx, dbt_sources, dbt_manifest, dbt_namespace) if dbt_sources else ([], {})
     with ExitStack() as stack:
         try:
             publisher = _open_publisher(ctx, stack)
@@ -52,12 +65,17 @@ def publish(
         with _progress(paths, publisher) as on_read:
             for path in paths:
                 publisher.send_file(path, on_read)
+            for load in loads:
+                publisher.add(load)
             publisher.catch_up()
+    for source, reason in refused.items():
+        say(f"{source}: {reason}", "red")
     if publisher.rejected > _REJECTS_NAMED:
         say(f"... and {publisher.rejected - _REJECTS_NAMED:,} more: see `runfold rejects`", "red")
     rejected = f", rejected {publisher.rejected:,}" if publisher.rejected else ""
-    output.line(f"Published {counted(publisher.accepted, 'event')}{rejected}.")
-    if publisher.unread_files or publisher.rejected:
+    left_out = f", left out {counted(len(refused), 'source')}" if refused else ""
+    output.line(f"Published {counted(publisher.accepted, 'event')}{rejected}{left_out}.")
+    if publisher.unread_files or publisher.rejected or refused:
         raise typer.Exit(int(ExitCode.WRONG_INPUT if publisher.unread_files else ExitCode.PROBLEMS))
 
 
@@ -112,7 +130,7 @@ class _Publisher:
 
         try:
             for payload, origin in read_events(path, self.catch_up, on_read):
-                self._add(Incoming(payload, origin))
+                self.add(Incoming(payload, origin))
         except InvalidInput as error:
             self._flush()
             self.unread_files += 1
@@ -124,7 +142,7 @@ class _Publisher:
         with suppress(Unavailable):
             self._settle()
 
-    def _add(self, event: "Incoming") -> None:
+    def add(self, event: "Incoming") -> None:
         if not self._batch:
             self._send_by = time.monotonic() + _BATCH_SECONDS
         self._batch.append(event)

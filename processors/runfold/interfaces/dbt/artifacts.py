@@ -1,0 +1,89 @@
+"""The parts of `manifest.json` and `sources.json` that are about sources."""
+
+import json
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from runfold.errors import InvalidInput
+
+_LARGEST_BYTES = 1 << 30
+
+
+class Threshold(Struct):
+    count: Annotated[int, Meta(ge=0, le=1_000_000)] | None = None
+    period: Literal["minute", "hour", "day"] | None = None
+
+    @property
+    def age(self) -> timedelta | None:
+        return None if self.count is None or self.period is None else timedelta(**{f"{self.period}s": self.count})
+
+
+class Freshness(Struct):
+    warn_after: Threshold | None = None
+    error_after: Threshold | None = None
+
+
+class Source(Struct):
+    name: str
+    schema: str
+    database: str | None = None
+    freshness: Freshness | None = None
+
+    @property
+    def dataset(self) -> str:
+        """As openlineage-dbt names it: by its `name`, even where the table has another `identifier`."""
+        return ".".join(filter(None, (self.database, self.schema, self.name)))
+
+
+class Manifest(Struct):
+    sources: dict[str, Source]
+
+
+class Result(Struct):
+    """One whose query failed has no times."""
+
+    unique_id: str
+    max_loaded_at: str | None = None
+    snapshotted_at: str | None = None
+
+
+class Metadata(Struct):
+    generated_at: str
+
+
+class FreshnessResults(Struct):
+    metadata: Metadata
+    results: list[Result]
+
+
+Artifact = TypeVar("Artifact", Manifest, FreshnessResults)
+
+
+def read_manifest(path: Path) -> Manifest:
+    return _read(path, "manifest", Manifest)
+
+
+def read_results(path: Path) -> FreshnessResults:
+    return _read(path, "sources", FreshnessResults)
+
+
+def _read(path: Path, kind: str, shape: type[Artifact]) -> Artifact:
+    try:
+        with path.open("rb") as file:
+            content = file.read(_LARGEST_BYTES + 1)
+        if len(content) > _LARGEST_BYTES:
+            raise InvalidInput(f"{path} is larger than the limit of {_LARGEST_BYTES >> 30} GiB")
+        # The standard parser reads the `NaN` that dbt writes for one in a `meta`.
+        match parsed := json.loads(content):
+            case {"metadata": {"dbt_schema_version": str(url)}} if re.search(rf"/{kind}/v\d+", url):
+                return msgspec.convert(parsed, shape)
+        raise InvalidInput(f"{path} is not the {kind}.json that dbt writes in its target folder")
+    except OSError as error:
+        raise InvalidInput(f"{path} cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{path} is not a valid {kind}.json: {error}") from None

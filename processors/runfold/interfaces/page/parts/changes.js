@@ -9,6 +9,16 @@ import { OUTCOMES, PLAIN_OUTCOMES, REASONS, VERDICTS, lateLook, look, mark } fro
 
 const SHOWN = 16;
 
+const INCIDENTS = {
+  failed: { words: "job failed", screen: "job" },
+  silent: { words: "run went silent", screen: "job" },
+  missed: { words: "start missed", screen: "job" },
+  slow: { words: "run is slow", screen: "job" },
+  late: { words: "data is late", screen: "dataset" },
+  quality: { words: "checks failing", screen: "dataset" },
+  diverged: { words: "journal diverged", screen: "journal" },
+};
+
 const ofOutcome = (noun, outcome) => ({
   ...OUTCOMES[outcome],
   label: `${noun} ${{ new: "seen", running: "started" }[outcome] ?? OUTCOMES[outcome].label.toLowerCase()}`,
@@ -56,10 +66,14 @@ const MEANINGS = {
       : look("Checks pass again", "check", "good"),
   "dataset.late": ({ from, to: level }) => level && (from || !["ok", "unknown"].includes(level)) && lateLook(level),
   "journal.verdict": ({ to: verdict }) => verdict && { ...VERDICTS[verdict], label: `Journal ${verdict}` },
+  "incident.opened": ({ to: { kind } }) => look(`Incident opened: ${INCIDENTS[kind].words}`, "alert", "bad"),
+  "incident.escalated": ({ to: { level } }) => ({ ...lateLook(level), label: `Incident escalated to ${level}` }),
+  // Another incident may have taken its place, so this is no all-clear.
+  "incident.resolved": ({ from: { kind } }) => look(`Incident resolved: ${INCIDENTS[kind].words}`, "check", "plain"),
 };
 
-function address({ type, subject }) {
-  const kind = type.split(".")[0];
+function address({ type, subject, from, to: value }) {
+  const kind = type.startsWith("incident.") ? INCIDENTS[(value ?? from).kind].screen : type.split(".")[0];
   if (kind === "run") return toRun(subject.run_id);
   return kind === "journal" ? to(kind, { execution: subject.execution }) : toNamed(kind, subject);
 }

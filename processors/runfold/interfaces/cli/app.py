@@ -11,6 +11,7 @@ from runfold.interfaces.cli import (
     dbt,
     demo,
     flags,
+    incidents,
     operating,
     policies,
     publish,
@@ -24,6 +25,7 @@ from runfold.interfaces.cli.framework import Command, Group
 
 _SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
     "Get events in": (demo.demo, publish.publish, services.serve, services.worker),
+    "What is wrong": (incidents.incidents, incidents.held_up),
     "Runs and workflows": (
         workflows.workflows,
         workflows.workflow,

@@ -22,7 +22,6 @@ from runfold.features.jobs.facts import JOB_FACTS
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.table import RUNS
 from runfold.kafka.cluster import Cluster
-from runfold.pipeline.derive import settle
 from runfold.settings import Settings
 from runfold.storage.redis import feed, generations, rejects
 from runfold.storage.redis.commits import Commit
@@ -34,7 +33,10 @@ from tests.oracle import compare, expected
 from tests.oracle.compare import key_of
 from tests.oracle.events import read_all
 from tests.oracle.feed import feed_problems, statement_runs
+from tests.oracle.incident_feed import announcement_problems, exported_incidents, is_of_incident
+from tests.oracle.incidents import subject_key
 from tests.support import environment, eventually
+from tests.support.folding import announced_incidents
 from tests.support.processes import RUNFOLD
 
 
@@ -71,6 +73,8 @@ def verify(evidence):
         told = [line for line in announced if feed.sequence_of(json.loads(line)["id"]) > afresh_at]
         followed = [line for line in export.result() if not due.upgraded or _key_of_line(line) not in due.upgraded]
         anomalies += feed_anomalies(told, followed, due.statements, unjudged=due.upgraded)
+        at_odds = announcement_problems(announced_incidents(store), exported_incidents(export.result()))
+        anomalies += [("announced incidents at odds with the open ones", problem) for problem in at_odds]
 
         if problems := compare(export.result(), due.views):
             _derive_everything_again(store)
@@ -112,7 +116,15 @@ def archive_anomalies(published, archived):
 
 def _key_of_line(line):
     parsed = json.loads(line)
-    return key_of(parsed["type"], parsed["view"])
+    kind, view = parsed["type"], parsed["view"]
+    return subject_key(view["kind"], view["subject"]) if kind == "incident" else key_of(kind, view)
+
+
+def _key_of_change(change):
+    subject = change["subject"]
+    if is_of_incident(change):
+        return subject_key((change["to"] or change["from"])["kind"], subject)
+    return key_of(change["type"].partition(".")[0], subject | {"id": subject.get("run_id")})
 
 
 def view_anomalies(problems, lasting):
@@ -133,10 +145,11 @@ def feed_anomalies(announced, export_lines, statements=(), unjudged=()):
     anomalies, told, once = [], {}, []
     for change in changes:
         subject = change["subject"]
-        if key_of(change["type"].partition(".")[0], subject | {"id": subject.get("run_id")}) in unjudged:
+        if _key_of_change(change) in unjudged:
             continue
         key = change["type"], subject.get("run_id") or json.dumps(subject, sort_keys=True)
-        if told.get(key) == (step := (change["from"], change["to"])):
+        step = change["from"], change["to"]
+        if told.get(key) == step and not is_of_incident(change):  # One may open again; the replay judges that.
             anomalies.append(("change announced twice", f"{key}: {step}, again as {change['id']}"))
         else:
             once.append(change)

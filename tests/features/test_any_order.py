@@ -18,8 +18,10 @@ from runfold.storage.redis.store import Store
 from tests.oracle import AT, POLICIES, compare, differences, expected, history, walk
 from tests.oracle.features import features
 from tests.oracle.feed import feed_problems, statement_runs
+from tests.oracle.incident_feed import announcement_problems, exported_incidents
 from tests.oracle.policies import JOINS
 from tests.oracle.views import World, views_of
+from tests.support.folding import announced_incidents
 
 CROSSED_JOINS = """
 [[same]]
@@ -88,6 +90,10 @@ def changes(store):
     return [json.loads(text) for _, text in feed.read(store, None, 100_000).changes]
 
 
+def incident_problems(store):
+    return announcement_problems(announced_incidents(store), exported_incidents(export(store, at=None)))
+
+
 def lineage_problems(store, events, seed):
     rng, problems, world = random.Random(seed), [], World(events)
     views = views_of(world)
@@ -106,6 +112,7 @@ def test_views_and_lineage_are_the_oracles(settings, seed):
         deliver_chaotically(store, events, seed)
         assert compare(export(store), expected(events)) == []
         assert lineage_problems(store, events, seed) == []
+        assert incident_problems(store) == []
 
 
 @pytest.mark.parametrize("seed", range(500, 508))
@@ -128,6 +135,7 @@ def test_rules_that_come_and_go_leave_no_trace(settings, seed):
         finish(store)
         assert export(store) == export(never_joined)
         assert feed_problems(changes(store), export(store, at=None), statement_runs(events)) == []
+        assert incident_problems(store) == []
 
 
 def test_histories_in_one_store_leave_each_other_alone(settings):
@@ -147,6 +155,7 @@ def test_workers_that_race_reach_the_oracles_views(settings):
         assert compare(export(store), {key: view for each in histories for key, view in expected(each).items()}) == []
         statements = statement_runs(event for events in histories for event in events)
         assert feed_problems(changes(store), export(store, at=None), statements) == []
+        assert incident_problems(store) == []
 
 
 def test_a_workflows_run_is_not_skipped_by_its_caller_in_either_order(settings):
@@ -185,6 +194,7 @@ def test_the_feed_ends_at_the_views_and_duplicates_add_nothing(settings, seed):
         deliver_chaotically(store, events, seed)
         announced = changes(store)
         assert feed_problems(announced, export(store, at=None), statement_runs(events)) == []
+        assert incident_problems(store) == []
         deliver_chaotically(store, events, seed + 1)
         assert changes(store) == announced
 
@@ -210,5 +220,5 @@ def test_the_checks_notice_a_lost_event_and_a_lost_change(settings):
         assert compare(export(store), expected(events))
         announced, lines, statements = changes(store), export(store, at=None), statement_runs(events)
         assert feed_problems(announced, lines, statements) == []
-        for lost in ("run.state", "run.outcome", "job.failure", "workflow.snapshot"):
+        for lost in ("run.state", "run.outcome", "job.failure", "workflow.snapshot", "incident.opened"):
             assert feed_problems([each for each in announced if each["type"] != lost], lines, statements)

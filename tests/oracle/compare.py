@@ -43,6 +43,8 @@ class Steps:
 
 
 def key_of(kind, view):
+    if kind == "incident":
+        return kind, view["kind"], *(view["subject"].get(part) for part in ("namespace", "name", "execution"))
     if kind in ("run", "journal"):
         return kind, view["id" if kind == "run" else "execution"]
     names = view["dataset"] if kind == "plan" else view

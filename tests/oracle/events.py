@@ -46,6 +46,7 @@ class Mention:
     sends_actual: bool = False
     path: str | None = None
     """The partition that its name ended in."""
+    run_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ def read(wire):
     listed = [(side, entry) for side in ("inputs", "outputs") for entry in wire.get(side) or []]
     for side, entry in listed if job else [("dataset", wire["dataset"])]:
         name, path = cut_path(read_name(entry))
-        mention = Mention(at, side, name, read_facets(entry, ignored), *reporter, path)
+        mention = Mention(at, side, name, read_facets(entry, ignored), *reporter, path, run and read_id(run))
         if integration == "SPARK" and lifecycle([mention]) == "DROP":
             mention = replace(mention, name=(mention.name[0], re.sub(r"(/[^/]+\.db)\1/", r"\1/", mention.name[1])))
         if not (side == "outputs" and materialized([mention]) == "test"):

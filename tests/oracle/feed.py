@@ -4,6 +4,7 @@ import json
 
 from tests.oracle.compare import key_of
 from tests.oracle.events import dig, read_all
+from tests.oracle.incident_feed import exported_incidents, is_of_incident, replay_problems
 from tests.oracle.lineage import failing
 
 STATES = [None, "NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED"]
@@ -51,9 +52,9 @@ def statement_runs(wire_events):
 
 def feed_problems(changes, export_lines, statements=()):
     """`changes` is the whole feed as parsed JSON; the export is taken after it, at the present time."""
-    problems, told = [], {}
+    problems, told = replay_problems(changes, exported_incidents(export_lines)), {}
     exempt = {("run.outcome", ("run", run_id)) for run_id in statements}
-    for change in changes:
+    for change in (change for change in changes if not is_of_incident(change)):
         key = (
             change["type"],
             key_of(change["type"].partition(".")[0], change["subject"] | {"id": change["subject"].get("run_id")}),

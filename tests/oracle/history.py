@@ -1,6 +1,6 @@
 """Seeded histories: a few overlapping stories about the same handful of jobs and datasets."""
 
-from tests.oracle import producers, stories, tidying, warehouse
+from tests.oracle import producers, stories, tidying, troubles, warehouse
 from tests.oracle.script import Script
 
 WEIGHTS = {
@@ -28,6 +28,9 @@ WEIGHTS = {
     producers.airflow: 5,
     producers.dbt: 3,
     producers.spark: 6,
+    troubles.ring: 2,
+    troubles.checks: 2,
+    troubles.stuck_workflow: 2,
 }
 
 

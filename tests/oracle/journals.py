@@ -49,3 +49,15 @@ def journal_view(execution, facets):
         "verdict": "diverged" if divergence else "incomplete" if has_gap else "consistent",
         "divergence": divergence,
     }
+
+
+def diverged_at(events):
+    """Execution -> when its diverging entry was reported."""
+    found = {}
+    for view in journal_views(events):
+        for event in events if view["divergence"] else []:
+            facet, entry = event.run_id and event.facets.get("runfold_journal"), view["divergence"]
+            is_its_attempt = facet and (execution_of(event), facet["attempt"]) == (view["execution"], entry["attempt"])
+            if is_its_attempt and any(each["seq"] == entry["seq"] for each in facet["entries"]):
+                found[view["execution"]] = event.at
+    return found

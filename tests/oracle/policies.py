@@ -61,6 +61,26 @@ silent_after = "12h"
 namespace = "*-jobs"
 name = "j1*"
 silent_after = "300m"
+max_duration = "8h"
+
+[[job]]
+namespace = "*-jobs"
+name = "nightly*"
+cron = "0 9 * * *"
+timezone = "Europe/Paris"
+grace = "2h"
+silent_after = "6h"
+
+[[job]]
+namespace = "*-jobs"
+name = "declared"
+cron = "30 0 * * *"
+
+[[job]]
+namespace = "*-airflow"
+name = "callee*"
+cron = "0 6 * * *"
+max_duration = "3h"
 """
 
 JOINS = """
@@ -78,6 +98,7 @@ as = { name = "*" }
 """
 POLICIES += JOINS
 RULES = tomllib.loads(POLICIES)
+LEVELS = ["info", "warning", "critical"]
 
 
 def duration(text):
@@ -107,5 +128,7 @@ def late(rule, written_at, now):
 
 def next_daily_tick(rule, after):
     minute, hour = map(int, rule["cron"].split()[:2])
-    same_day = after.astimezone(ZoneInfo(rule["timezone"])).replace(hour=hour, minute=minute, second=0, microsecond=0)
+    same_day = after.astimezone(ZoneInfo(rule.get("timezone") or "UTC")).replace(
+        hour=hour, minute=minute, second=0, microsecond=0
+    )
     return (same_day if same_day > after else same_day + timedelta(days=1)).astimezone(UTC)

@@ -1,5 +1,7 @@
 """The results of a dataset's tests."""
 
+from typing import NamedTuple
+
 from tests.oracle.events import DELETED, dig, named
 
 FACETS = ("dataQualityAssertions", "greatExpectations_assertions")
@@ -22,31 +24,42 @@ def assertions_in(mention):
         }
 
 
+class Test(NamedTuple):
+    result: dict
+    report: object
+    """The mention that last reported it, with a result or without."""
+    run_id: str | None
+    """The run that gave the result."""
+    failing_since: object
+
+
 def reported(mentions):
-    """Each test's result, with the mention that last reported the test."""
-    results = {}
+    tests = {}
     for mention in mentions:
         for result in assertions_in(mention):
             column = "" if result.pop("named") else result["column"] or ""
-            key = (result["name"], "dbt" if mention.by_dbt else mention.job, column)
-            if result["success"] is None and key in results and results[key][0]["success"] is not None:
-                result = results[key][0]
-            results[key] = (result, mention)
+            before = tests.get(key := (result["name"], "dbt" if mention.by_dbt else mention.job, column))
+            if result["success"] is None and before and before.result["success"] is not None:
+                tests[key] = before._replace(report=mention)
+            else:
+                since = ((before and before.failing_since) or mention.at) if result["success"] is False else None
+                tests[key] = Test(result, mention, mention.run_id, since)
         if any(mention.facets.get(facet) is DELETED for facet in FACETS):
-            results = {}
-    return list(results.values())
+            tests = {}
+    return list(tests.values())
 
 
-def quality(world, dataset):
+def current_tests(world, dataset):
     builds = [
         run.end
         for run in world.runs.values()
         if dataset in run.outputs and any(event.in_build for event in run.events)
         if run.completed and run.parent and run.parent.ended_at
     ]
-    results = [
-        result
-        for result, report in reported(world.mentions_of[dataset])
-        if not (report.by_dbt and any(at > report.at for at in builds))
-    ]
+    tests = reported(world.mentions_of[dataset])
+    return [test for test in tests if not (test.report.by_dbt and any(at > test.report.at for at in builds))]
+
+
+def quality(world, dataset):
+    results = [test.result for test in current_tests(world, dataset)]
     return sorted(results, key=lambda each: (each["name"], list((each["job"] or {}).values()), each["column"] or ""))

@@ -87,6 +87,11 @@ class Script(random.Random):
         self.used.add(self.now)
         return self.now
 
+    def later_by_hours(self, *options):
+        """The next instant or so much after it, yet before AT. The clock stays behind."""
+        at = self.tick()
+        return at + timedelta(hours=self.choice([each for each in options if at + timedelta(hours=each) < AT] or [0]))
+
     def spell(self, at):
         plain = at.replace(tzinfo=None).isoformat(timespec="microseconds")
         if self.chance(0.7):

@@ -7,6 +7,7 @@ from tests.oracle.compare import key_of
 from tests.oracle.datasets import dataset_view
 from tests.oracle.events import correction, read_all
 from tests.oracle.freshness import Holding
+from tests.oracle.incidents import causes, incident_view
 from tests.oracle.inventories import inventory_views
 from tests.oracle.jobs import Job
 from tests.oracle.journals import journal_views
@@ -77,4 +78,6 @@ def views_of(world):
             views += [("inventory", view) for view in inventory_views(job)]
     for name in world.writes:
         views += [("dataset", dataset_view(world, name)), ("plan", plan_view(world, name))]
-    return {key_of(kind, view): view for kind, view in views}
+    keyed = {key_of(kind, view): view for kind, view in views}
+    incidents = [incident_view(world, cause, keyed) for cause in causes(world)]
+    return keyed | {key_of("incident", view): view for view in incidents}

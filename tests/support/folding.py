@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from runfold.operations.queries import Queries
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
@@ -48,3 +49,8 @@ def deliver(store, *events):
     rejects = fold(store, incoming(events)).rejects
     settle(store)
     return [reject.record.reason for reject in rejects]
+
+
+def announced_incidents(store):
+    queries = Queries(store)
+    return [one.model_dump(mode="json") for one in queries.each(queries.incidents, announced=True, limit=10_000)]

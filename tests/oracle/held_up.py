@@ -1,0 +1,49 @@
+"""What an incident holds up."""
+
+from tests.oracle.datasets import is_retired
+from tests.oracle.runs import by_ending
+
+
+def held_up(world, cause):
+    if cause.kind == "diverged":
+        return set()
+    own = {cause.subject} if cause.kind in ("late", "quality") else set()
+    reached, jobs = own | starts(world, cause), [job for job in world.jobs.values() if job.current]
+    while True:
+        following = {name for job in jobs if job.inputs & reached for name in job.outputs} - reached
+        if not (following := {name for name in following if waits(world, name, cause.since)}):
+            return {name for name in reached - own if not is_retired(world, name)}
+        reached |= following
+
+
+def waits(world, dataset, since):
+    holding = world.holding(dataset)
+    return holding.is_view or not holding.last or holding.last.at <= since
+
+
+def outputs(world, jobs):
+    current = [world.jobs[name] for name in jobs if name in world.jobs and world.jobs[name].current]
+    return {name for job in current for name in job.outputs}
+
+
+def never_started(run):
+    states = run.facet("airflowState", "tasksState") or {}
+    return [(run.job[0], f"{run.job[1]}.{task_id}") for task_id, state in states.items() if state == "upstream_failed"]
+
+
+def usual_tasks(job):
+    ended = by_ending(job.runs)
+    model = [run for run in ended if run.completed and not run.skipped] or ended
+    return [task.job for task in model[-1].tasks] if model else []
+
+
+def starts(world, cause):
+    run = cause.run
+    if cause.kind == "late" or (cause.kind == "quality" and not (run and run.state == "FAILED")):
+        return set()
+    job, line = run.job if run else cause.subject, run.workflow_line if run else []
+    always = outputs(world, [job, *(task for each in line for task in never_started(each))])
+    unfinished = outputs(world, [each.job for each in line[1:] if not each.completed])
+    tasks = set() if cause.kind == "quality" else outputs(world, usual_tasks(world.jobs[job]))
+    began = min((each.first_seen_at for each in line), default=cause.since)
+    return always | {name for name in unfinished | tasks if waits(world, name, began)}

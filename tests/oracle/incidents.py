@@ -1,0 +1,145 @@
+"""The open incidents: one for each cause."""
+
+from typing import NamedTuple
+
+from tests.oracle.compare import Opaque, key_of
+from tests.oracle.datasets import is_dropped, is_retired, lateness
+from tests.oracle.events import dig, named, named_all
+from tests.oracle.held_up import held_up
+from tests.oracle.journals import diverged_at
+from tests.oracle.policies import LEVELS, duration, job_policy, next_daily_tick
+from tests.oracle.quality import current_tests
+from tests.oracle.runs import newest
+
+OF_DATASETS = ("late", "quality")
+
+
+class Cause(NamedTuple):
+    kind: str
+    subject: tuple | str
+    since: object
+    run: object = None
+
+
+def causes(world):
+    found = [cause for name in world.writes if (cause := quality(world, name))]
+    reporters = {test.run_id for cause in found for test in serious_failures(world, cause.subject)}
+    for job in world.jobs.values():
+        found += filter(None, [failed(job, reporters), silent(job), slow(job), missed(job)] if job.current else [])
+    found += first_late(world, found)
+    return found + [Cause("diverged", execution, at) for execution, at in diverged_at(world.events).items()]
+
+
+def serious_failures(world, dataset):
+    failing = [test for test in current_tests(world, dataset) if test.failing_since]
+    return [test for test in failing if (test.result["severity"] or "").lower() not in ("warn", "warning")]
+
+
+def quality(world, dataset):
+    tests = [] if is_dropped(world, dataset) or is_retired(world, dataset) else serious_failures(world, dataset)
+    if not tests:
+        return None
+    last = max(tests, key=lambda test: (test.result["at"], test.run_id or ""))
+    return Cause("quality", dataset, min(test.failing_since for test in tests), world.runs.get(last.run_id))
+
+
+def others_under(run):
+    """Its tasks whose jobs could take an incident over from its own."""
+    return [task for task in run.tasks if task.job != run.job and run.world.jobs[task.job].current]
+
+
+def failed(job, reporters):
+    if not job.open_failure:
+        return None
+    run = job.world.runs[job.open_failure["run_id"]]
+    if run.id in reporters or any(task.failed and job.world.jobs[task.job].open_failure for task in others_under(run)):
+        return None
+    return Cause("failed", job.name, job.open_failure["since"], run)
+
+
+def overtaken(run):
+    later = [other for other in run.world.runs_of[run.job] if other.first_seen_at > run.first_seen_at]
+    return run.outcome == "silent" and any(other.ended_at and other not in run.siblings for other in later)
+
+
+def hangs(run):
+    return run.outcome == "silent" and not overtaken(run)
+
+
+def silent(job):
+    runs = [run for run in job.runs if hangs(run) and not any(map(hangs, others_under(run)))]
+    oldest = min(runs, key=lambda run: (run.first_seen_at, run.id), default=None)
+    return oldest and Cause("silent", job.name, oldest.first_seen_at, oldest)
+
+
+def slow(job):
+    if not (allowed := job_policy(job.name, "max_duration")):
+        return None
+    running = [run for run in job.runs if run.outcome in ("running", "silent") and not overtaken(run)]
+    first = min(running, key=lambda run: (run.started_at, run.id), default=None)
+    deadline = first and first.started_at + duration(allowed)
+    return Cause("slow", job.name, deadline, first) if first and deadline <= job.world.now else None
+
+
+def missed(job):
+    rule = {key: job_policy(job.name, key) for key in ("cron", "timezone", "grace")}
+    if not rule["cron"]:
+        return None
+    last = newest(job.runs).first_seen_at if job.runs else job.job_events[-1].at
+    deadline = next_daily_tick(rule, last) + duration(rule["grace"] or "10m")
+    return Cause("missed", job.name, deadline) if deadline <= job.world.now else None
+
+
+def late_level(world, dataset):
+    level = dig(lateness(world, dataset), "level")
+    return level if level in LEVELS else None
+
+
+def unexplained(world, others):
+    """Each late dataset that these leave, as the incident that it would be."""
+    explained = {name for cause in others for name in covered(world, cause)}
+    late = [name for name in world.writes if name not in explained and late_level(world, name)]
+    return [Cause("late", name, lateness(world, name)["due_at"]) for name in late]
+
+
+def first_late(world, others):
+    """Takes one that nothing left holds up, or only what it holds up in turn, until all are explained."""
+    left, chosen = {cause.subject: cause for cause in unexplained(world, others)}, []
+    holds = {name: covered(world, cause) for name, cause in left.items()}
+    while left:
+        reach = {name: holds[name] & left.keys() for name in left}
+        for through in left:
+            for name in left:
+                reach[name] |= reach[through] if through in reach[name] else set()
+        free = [name for name in left if all(other in reach[name] for other in left if name in reach[other])]
+        chosen.append(left[first := min(free, key=lambda name: (left[name].since, name))])
+        left = {name: cause for name, cause in left.items() if name not in holds[first]}
+    return chosen
+
+
+def covered(world, cause):
+    return held_up(world, cause) | ({cause.subject} if cause.kind in OF_DATASETS else set())
+
+
+def subject_key(kind, subject):
+    """The key of the view of what it is about."""
+    return key_of("journal" if kind == "diverged" else "dataset" if kind in OF_DATASETS else "job", subject)
+
+
+def incident_view(world, cause, views):
+    held = held_up(world, cause)
+    late = {name: level for name in covered(world, cause) if (level := late_level(world, name))}
+    subject = {"execution": cause.subject} if cause.kind == "diverged" else named(cause.subject)
+    return {
+        "id": Opaque(("incident", cause.kind, cause.subject, cause.since)),
+        "kind": cause.kind,
+        "subject": dict.fromkeys(["namespace", "name", "run_id", "execution"]) | subject,
+        "since": cause.since,
+        "run_id": cause.run and cause.run.id,
+        **{label: views[subject_key(cause.kind, subject)].get(label, []) for label in ("owners", "tags")},
+        "level": max(late.values(), key=LEVELS.index, default=None),
+        "holds_up": named_all(held),
+        "holds_up_total": len(held),
+        "late": named_all(late),
+        "late_total": len(late),
+    }

@@ -22,6 +22,7 @@ from runfold.features.jobs.facts import JOB_FACTS
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.table import RUNS
 from runfold.kafka.cluster import Cluster
+from runfold.pipeline.derive import settle
 from runfold.settings import Settings
 from runfold.storage.redis import feed, generations, rejects
 from runfold.storage.redis.commits import Commit

@@ -3,11 +3,14 @@
 from tests.oracle.events import DELETED, dig
 from tests.oracle.failures import FAILURES, in_backfill, is_open, menders
 from tests.oracle.freshness import shown_by
+from tests.oracle.held_up import held_up, never_started, outputs, starts
+from tests.oracle.incidents import causes, hangs, overtaken, unexplained
 from tests.oracle.names import led_to, usual
-from tests.oracle.policies import job_policy
+from tests.oracle.policies import LEVELS, job_policy
 from tests.oracle.quality import reported
 from tests.oracle.runs import TYPES
 
+KINDS = ["failed", "silent", "missed", "slow", "late", "quality", "diverged"]
 OUTCOMES = "new running silent succeeded partly_failed failed retrying retried overridden skipped aborted"
 UPKEEP = [f"upkeep by {each}" for each in ("policy", "producer", "SQL", "facet", "shape")]
 
@@ -19,6 +22,7 @@ def of(views, kind):
 def features(world, views):
     """Feature -> whether this history has it."""
     found = run_features(world) | outcome_features(world) | job_features(world) | write_features(world)
+    found |= incident_features(world, views)
     return found | dataset_features(world, views) | name_features(world, views) | other_features(views)
 
 
@@ -209,4 +213,35 @@ def other_features(views):
             f"journal: {verdict}": any(each["verdict"] == verdict for each in journals)
             for verdict in ("consistent", "incomplete", "diverged")
         },
+    }
+
+
+def incident_features(world, views):
+    found, incidents = causes(world), of(views, "incident")
+    subjects = {kind: {cause.subject for cause in found if cause.kind == kind} for kind in KINDS}
+    late = unexplained(world, [cause for cause in found if cause.kind != "late"])
+    holds = {cause.subject: held_up(world, cause) for cause in late}
+    jobs = [job for job in world.jobs.values() if job.current]
+    held = [(cause, held_up(world, cause)) for cause in found]
+    return {f"incident: {kind}": bool(subjects[kind]) for kind in KINDS} | {
+        **{f"incident at {level}": any(each["level"] == level for each in incidents) for level in LEVELS},
+        "late datasets in a cycle": any(name in holds.get(other, ()) for name in holds for other in holds[name]),
+        "late dataset that was due before its cause": any(
+            other.subject in names and other.since < cause.since for cause, names in held for other in late
+        ),
+        "failure that is another's incident": any(j.open_failure and j.name not in subjects["failed"] for j in jobs),
+        "silence that is a task's": any(any(map(hangs, j.runs)) and j.name not in subjects["silent"] for j in jobs),
+        "silent run that was overtaken": any(map(overtaken, world.runs.values())),
+        "missed before any run": any(not world.jobs[name].runs for name in subjects["missed"]),
+        "missed workflow's tables": any(
+            cause.kind == "missed" and names and not world.jobs[cause.subject].outputs for cause, names in held
+        ),
+        "task that never started": any(
+            outputs(world, never_started(run)) for cause in found if cause.run for run in cause.run.workflow_line
+        ),
+        "failing test that stopped its run": any(cause.kind == "quality" and starts(world, cause) for cause in found),
+        "test that failed again": any(
+            cause.kind == "quality" and cause.run and cause.since < cause.run.first_seen_at for cause in found
+        ),
+        "walk that stops": any(job.inputs & names and job.outputs - names for _, names in held for job in jobs),
     }

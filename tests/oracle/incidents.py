@@ -8,7 +8,7 @@ from tests.oracle.events import dig, named, named_all
 from tests.oracle.held_up import held_up
 from tests.oracle.journals import diverged_at
 from tests.oracle.policies import LEVELS, duration, job_policy, next_daily_tick
-from tests.oracle.quality import current_tests
+from tests.oracle.quality import assertions_in, current_tests
 from tests.oracle.runs import newest
 
 OF_DATASETS = ("late", "quality")
@@ -23,36 +23,34 @@ class Cause(NamedTuple):
 
 def causes(world):
     found = [cause for name in world.writes if (cause := quality(world, name))]
-    reporters = {test.run_id for cause in found for test in serious_failures(world, cause.subject)}
     for job in world.jobs.values():
-        found += filter(None, [failed(job, reporters), silent(job), slow(job), missed(job)] if job.current else [])
+        found += filter(None, [failed(job), silent(job), slow(job), missed(job)] if job.current else [])
     found += first_late(world, found)
     return found + [Cause("diverged", execution, at) for execution, at in diverged_at(world.events).items()]
 
 
-def serious_failures(world, dataset):
-    failing = [test for test in current_tests(world, dataset) if test.failing_since]
-    return [test for test in failing if (test.result["severity"] or "").lower() not in ("warn", "warning")]
+def is_serious(result):
+    return result["success"] is False and (result["severity"] or "").lower() not in ("warn", "warning")
 
 
 def quality(world, dataset):
-    tests = [] if is_dropped(world, dataset) or is_retired(world, dataset) else serious_failures(world, dataset)
-    if not tests:
+    tests = [test for test in current_tests(world, dataset) if is_serious(test.result)]
+    if not tests or is_dropped(world, dataset) or is_retired(world, dataset):
         return None
     last = max(tests, key=lambda test: (test.result["at"], test.run_id or ""))
     return Cause("quality", dataset, min(test.failing_since for test in tests), world.runs.get(last.run_id))
 
 
 def others_under(run):
-    """Its tasks whose jobs could take an incident over from its own."""
-    return [task for task in run.tasks if task.job != run.job and run.world.jobs[task.job].current]
+    return [task for task in run.tasks if task.job != run.job]
 
 
-def failed(job, reporters):
+def failed(job):
     if not job.open_failure:
         return None
     run = job.world.runs[job.open_failure["run_id"]]
-    if run.id in reporters or any(task.failed and job.world.jobs[task.job].open_failure for task in others_under(run)):
+    results = [result for event in run.events for mention in event.mentions for result in assertions_in(mention)]
+    if any(map(is_serious, results)) or any(task.failed for task in others_under(run)):
         return None
     return Cause("failed", job.name, job.open_failure["since"], run)
 
@@ -67,7 +65,7 @@ def hangs(run):
 
 
 def silent(job):
-    runs = [run for run in job.runs if hangs(run) and not any(map(hangs, others_under(run)))]
+    runs = [run for run in job.runs if hangs(run) and not any(task.outcome == "silent" for task in others_under(run))]
     oldest = min(runs, key=lambda run: (run.first_seen_at, run.id), default=None)
     return oldest and Cause("silent", job.name, oldest.first_seen_at, oldest)
 

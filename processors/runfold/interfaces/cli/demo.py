@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 import signal
 import sys
 import threading
@@ -18,8 +19,10 @@ from runfold.errors import InvalidInput
 from runfold.interfaces.cli import output
 from runfold.interfaces.cli.flags import settings_of
 from runfold.interfaces.cli.framework import stop_on_signal
+from runfold.interfaces.cli.incidents import show_incidents
 from runfold.interfaces.cli.output import Styled, counted, say
 from runfold.interfaces.cli.watch import show_change
+from runfold.interfaces.cli.why import show_why
 from runfold.interfaces.cli.workflows import show_workflows
 
 if TYPE_CHECKING:
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
     from runfold.interfaces.demo.sandbox import Sandbox
     from runfold.pipeline.batch import Incoming
 
-_REJECTS_SHOWN = 10
+_INCIDENTS_SHOWN = _REJECTS_SHOWN = 10
 
 
 def demo(
@@ -84,6 +87,7 @@ class _Show:
         self._queries = Queries(sandbox.store)
         self._after: str | None = None
         self._events = 0
+        self._is_quiet = False
 
     def play(self, paths: list[str], intake: "PacedIntake") -> None:
         from runfold.interfaces.demo import day
@@ -92,12 +96,15 @@ class _Show:
         from runfold.pipeline.derive import settle
 
         say(f"Publishing {', '.join(paths) or 'a day of pipelines'}, shuffled and with duplicates...")
+        self._is_quiet = not paths  # The day's hundreds of changes would bury its incident.
         deliver(intake, disordered(self._incoming(paths), Random()), self.print_changes)
         if not paths:
             self._sandbox.store.save_policies(day.POLICIES)
         settle(self._sandbox.store)  # This sets the alarms, and only a later watermark rings them.
         settle(self._sandbox.store, watermark=wall_clock.now())
         self.print_changes(wait=0)
+        self._is_quiet = False
+        self._explain()
         self._sum_up()
 
     def _incoming(self, paths: list[str]) -> Iterator["Incoming"]:
@@ -120,9 +127,19 @@ class _Show:
                 raise KeyboardInterrupt
             self._sandbox.check_workers()
             page = self._queries.changes(after=self._after, limit=1_000, wait=wait)
-            for change in page.items:
+            for change in () if self._is_quiet else page.items:
                 show_change(change)
             self._after, more = page.next, page.more
+
+    def _explain(self) -> None:
+        """What is wrong, and the `why` of a dataset that the worst incident holds up."""
+        page = self._queries.incidents(order="worst", limit=_INCIDENTS_SHOWN)
+        if page.items:
+            output.heading("$ runfold incidents" + f" --limit {_INCIDENTS_SHOWN}" * bool(page.next))
+            show_incidents(page.model_copy(update={"next": None}))
+        if held := next((name for one in page.items for name in (*one.late, *one.holds_up)), None):
+            output.heading("$ " + shlex.join(["runfold", "why", held.namespace, held.name]))
+            show_why(self._queries.why(held.namespace, held.name))
 
     def _sum_up(self) -> None:
         from runfold.storage.redis import rejects

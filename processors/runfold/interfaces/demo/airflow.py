@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 
 from runfold.interfaces.demo import estate
-from runfold.interfaces.demo.script import Json, Script, job, partition, rows
+from runfold.interfaces.demo.script import Json, Script, job, partition, rows, team
 
 RETRIES = 1
 CODE = {"version": "4f2a91c"}
 
 
 class _DagRun:
-    def __init__(self, script: Script, name: str, description: str, ago: float) -> None:
+    def __init__(self, script: Script, name: str, description: str, ago: float, owner: str = "data") -> None:
         self._script, self._name = script, name
         self._dag_run = {"run_id": f"scheduled__{script.moment(ago).isoformat()}", "triggering_user_name": "scheduler"}
-        about: Json = {"documentation": {"description": description}, "ownership": {"owners": [{"name": "team:data"}]}}
+        about: Json = {"documentation": {"description": description}, "ownership": team(owner)}
         dag = job("airflow", name, "AIRFLOW", "DAG", "BATCH", **about)
         self._run = script.run(dag, airflowDagRun={"dagRun": self._dag_run})
         self._run.report("START", ago)
@@ -93,7 +93,7 @@ def fx_rates(script: Script) -> None:
     """Its key has expired, so its table is late."""
     refused = "HTTPError: 401 Unauthorized for https://rates.example.com/v1/latest: the API key has expired"
     for ago in (1_290, 1_050, 810, 570, 330, 90):
-        dag = _DagRun(script, "fx_rates", "Fetches exchange rates every four hours.", ago)
+        dag = _DagRun(script, "fx_rates", "Fetches exchange rates every four hours.", ago, "finance")
         ended = dag.task("fetch", ago, 0.5, [estate.RATES_API], [estate.LANDED_RATES], [refused] * 2 * (ago < 500))
         if dag.states["fetch"] == "failed":
             dag.states["load"] = "upstream_failed"
@@ -103,7 +103,7 @@ def fx_rates(script: Script) -> None:
 
 
 def revenue_report(script: Script) -> None:
-    dag = _DagRun(script, "revenue_report", "Renders the morning's report for finance.", 480)
+    dag = _DagRun(script, "revenue_report", "Renders the morning's report for finance.", 480, "finance")
     dag.end(dag.task("render", 480, 6, [estate.REVENUE], [estate.REVENUE_REPORT]))
 
 

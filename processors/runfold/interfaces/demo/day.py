@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from runfold.interfaces.demo import airflow, estate
-from runfold.interfaces.demo.script import Json, Script, job, partition, rows, with_facets
+from runfold.interfaces.demo.script import Json, Script, job, partition, rows, team, with_facets
 
 POLICIES = f"""\
 [[dataset]]
@@ -66,7 +66,8 @@ def _dbt_builds(script: Script) -> None:
         (estate.REVENUE, "table", [estate.FACT_ORDERS, estate.CUSTOMERS]),
     ]
     for started in (1_230, 870, 510, 150):
-        build = script.run(job("dbt", "shop_analytics", "DBT", "JOB"), dbt_run={"invocation_id": f"build-{started}"})
+        project = job("dbt", "shop_analytics", "DBT", "JOB", ownership=team("analytics"))
+        build = script.run(project, dbt_run={"invocation_id": f"build-{started}"})
         build.report("START", started)
         ago = started - 0.2
         for table, materialized, sources in models:
@@ -91,14 +92,15 @@ def _assertion(kind: str, bad_rows: int) -> Json:
 def _spark_sessions(script: Script) -> None:
     """One batch of logs is delivered again. The last query fails, and Spark then says COMPLETE all the same."""
     for started in range(1_300, 0, -180):
-        of = job("spark", "sessionize", "SPARK", "APPLICATION")
+        of = job("spark", "sessionize", "SPARK", "APPLICATION", ownership=team("web"))
         application = script.run(of, spark_applicationDetails={"userName": "etl"})
         application.report("START", started)
         hour = f"hour={script.moment(started + 180):%Y-%m-%dT%H}"
         logs, written = partition(estate.WEB_LOGS, "input", hour), partition(estate.SESSION_FILES, "output", hour)
         for ago in (started + 5, 190) if started == 220 else (started + 5,):
             delivered = partition(estate.WEB_LOGS, "output", hour)
-            script.run(job("cdn", "deliver_logs", "SHELL", "JOB"), outputs=[delivered]).play(ago, 2)
+            courier = job("cdn", "deliver_logs", "SHELL", "JOB", ownership=team("web"))
+            script.run(courier, outputs=[delivered]).play(ago, 2)
         insert = job("spark", "sessionize.insert_sessions", "SPARK", "SQL_JOB")
         query = script.run(insert, application, [logs], [rows(written, round(script.about(310_000)))])
         error = "SparkException: Job aborted: ExecutorLostFailure (out of memory)" if started < 180 else None
@@ -109,7 +111,7 @@ def _spark_sessions(script: Script) -> None:
 
 
 def _flink_clicks(script: Script) -> None:
-    of = job("flink", "clickstream", "FLINK", "JOB", "STREAMING")
+    of = job("flink", "clickstream", "FLINK", "JOB", "STREAMING", ownership=team("web"))
     stream = script.run(of, None, [estate.CLICKS_TOPIC], [estate.CLICKS])
     stream.report("START", 1_435)
     for ago in range(1_411, 0, -30):
@@ -117,7 +119,7 @@ def _flink_clicks(script: Script) -> None:
 
 
 def _silent_training(script: Script) -> None:
-    of = job("ml", "train_churn_model", "PYTHON", "JOB")
+    of = job("ml", "train_churn_model", "PYTHON", "JOB", ownership=team("ml"))
     reads, writes = [estate.CUSTOMERS, estate.CLICKS], [estate.CHURN_MODEL]
     script.run(of, None, reads, writes).play(1_020, 45)
     script.run(of, None, reads, writes).report("START", 300)
@@ -127,7 +129,8 @@ def _deployments(script: Script) -> None:
     """New code for a task that has not run since, and a job that has never run."""
     render = job("airflow", "revenue_report.render", "AIRFLOW", "TASK", sourceCodeLocation={"version": "b7e03d8"})
     script.add(75, job=render, inputs=[estate.REVENUE], outputs=[estate.REVENUE_REPORT])
-    script.add(70, job=job("ml", "forecast", "PYTHON", "JOB"), inputs=[estate.REVENUE], outputs=[estate.FORECAST])
+    forecast = job("ml", "forecast", "PYTHON", "JOB", ownership=team("ml"))
+    script.add(70, job=forecast, inputs=[estate.REVENUE], outputs=[estate.FORECAST])
 
 
 def _durable_orders(script: Script) -> None:
@@ -143,7 +146,8 @@ def _durable_orders(script: Script) -> None:
         steps = [(step, activity) for activity in activities for step in ("requested", "completed")]
         entries = [{"seq": seq, "step": step, "activity": activity} for seq, (step, activity) in enumerate(steps)]
         journal = {"execution": execution, "attempt": attempt, "version": version, "entries": entries}
-        script.run(job("orders", "fulfil_order", "PYTHON", "JOB")).play(ago, 1, error, runfold_journal=journal)
+        of = job("orders", "fulfil_order", "PYTHON", "JOB", ownership=team("checkout"))
+        script.run(of).play(ago, 1, error, runfold_journal=journal)
 
 
 def _mistakes(script: Script) -> None:

@@ -10,10 +10,15 @@ from typing import Any
 Json = dict[str, Any]
 
 
+def team(name: str) -> Json:
+    """An `ownership` facet."""
+    return {"owners": [{"name": f"team:{name}"}]}
+
+
 def dataset(namespace: str, name: str, description: str | None = None, owner: str = "data", **columns: str) -> Json:
     facets: Json = {}
     if description:
-        facets = {"documentation": {"description": description}, "ownership": {"owners": [{"name": f"team:{owner}"}]}}
+        facets = {"documentation": {"description": description}, "ownership": team(owner)}
     if columns:
         facets["schema"] = {"fields": [{"name": column, "type": kind} for column, kind in columns.items()]}
     return {"namespace": namespace, "name": name, "facets": facets}

@@ -2,12 +2,14 @@
 
 # ruff: noqa: F403
 from runfold.engine.models import *
+from runfold.features.checks.models import *
 from runfold.features.corrections.models import *
 from runfold.features.datasets.models import *
 from runfold.features.deployment.models import *
 from runfold.features.doctor.models import *
 from runfold.features.feed.models import *
 from runfold.features.freshness.models import *
+from runfold.features.impact.models import *
 from runfold.features.incidents.models import *
 from runfold.features.inventories.models import *
 from runfold.features.jobs.models import *
@@ -16,4 +18,5 @@ from runfold.features.lineage.models import *
 from runfold.features.overview.models import *
 from runfold.features.runs.models import *
 from runfold.features.search.models import *
+from runfold.features.why.models import *
 from runfold.features.workflows.models import *

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from functools import cache, reduce
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,7 @@ from msgspec.structs import fields, replace
 
 from runfold.features.datasets.facts import DATASET_FACTS, DatasetFact
 from runfold.features.event_facts import facts_of
+from runfold.features.impact.facts import EXPOSURES
 from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS
 from runfold.features.registry import FEATURES
 from runfold.features.runs.facts import EXPIRED, RunFact
@@ -21,6 +23,7 @@ from runfold.pipeline import wall_clock
 from runfold.times import DAY
 from tests.oracle import history
 from tests.oracle.events import read_time
+from tests.support.estate import built
 from tests.support.folding import run_event
 
 TABLES = [table for feature in FEATURES for table in feature.tables]
@@ -60,6 +63,10 @@ def pools():
         for table, _, fact in unusual_facts(history(seed, ties=True)):
             if table is not DECLARATIONS:
                 groups[table][seed].append(fact)
+    for at, project, names in product((0, 1), "ab", ("", "x", "y", "xy")):
+        for table, _, fact in facts_in(built("t", at, exposures=names, project=project)):
+            if table is EXPOSURES:
+                groups[table][0].append(fact)
     groups[RUNS][0].append(EXPIRED)
     # Only rounds give these.
     run = groups[RUNS][1][0]

@@ -65,7 +65,7 @@ class Server:
             "params": {name: one.isoformat() if isinstance(one, datetime) else one for name, one in query.items()},
             "headers": self._writing if call.method == "POST" else self._reading,
             "content": call.events,
-            "timeout": self._timeout + query.get("wait", 0),
+            "timeout": self._timeout + query.get("wait", 0) + query.get("patience", 0),
         }
 
     def answer(self, call: Call[Reply], response: httpx.Response) -> Reply:

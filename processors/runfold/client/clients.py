@@ -9,16 +9,19 @@ from typing import Any, Generic, TypeVar, Unpack
 
 import httpx
 
+from runfold.client import waiting
 from runfold.client.calls import Call, Reply, Server, call_of, is_json_lines
 from runfold.client.publishing import accepted, batch_of, batches_of, line_of, reasons_of
 from runfold.client.subscribing import Steps, Wanted, follow, starting_point
 from runfold.engine.models import Item, Page
 from runfold.engine.queries import Arguments, Query, SyncSource
 from runfold.errors import Unavailable
+from runfold.features.checks.models import Check, RunCheck
 from runfold.features.deployment.queries import events as archived_events
 from runfold.features.deployment.queries import export
 from runfold.features.feed.models import Change
 from runfold.features.feed.queries import Feed
+from runfold.features.parameters import UpToDate
 from runfold.features.registry import Views
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
@@ -84,6 +87,16 @@ class Client(_Client[httpx.Client], SyncSource, AbstractContextManager["Client"]
                         reply = error
                 case pause:
                     time.sleep(pause)
+
+    def wait_for_dataset(
+        self, namespace: str, name: str, *, timeout: waiting.Timeout, **options: Unpack[waiting.CheckOptions]
+    ) -> Check:
+        """`check`, as soon as it passes or else at the `timeout`, such as "30m". With None, it has no limit."""
+        return waiting.carry_out(waiting.for_dataset(self, namespace, name, timeout, **options))
+
+    def wait_for_run(self, id: str, *, timeout: waiting.Timeout, patience: float = UpToDate.patience) -> RunCheck:
+        """`check_run`, as soon as the run has ended or else at the `timeout`."""
+        return waiting.carry_out(waiting.for_run(self, id, timeout, patience))
 
     def export(self, *, at: datetime | None = None) -> Iterator[bytes]:
         """Every view as JSON Lines, in pieces that may end anywhere."""
@@ -158,6 +171,16 @@ class AsyncClient(_Client[httpx.AsyncClient], AbstractAsyncContextManager["Async
                         reply = error
                 case pause:
                     await asyncio.sleep(pause)
+
+    async def wait_for_dataset(
+        self, namespace: str, name: str, *, timeout: waiting.Timeout, **options: Unpack[waiting.CheckOptions]
+    ) -> Check:
+        """See `Client.wait_for_dataset`."""
+        return await waiting.carry_out_async(waiting.for_dataset(self, namespace, name, timeout, **options))
+
+    async def wait_for_run(self, id: str, *, timeout: waiting.Timeout, patience: float = UpToDate.patience) -> RunCheck:
+        """See `Client.wait_for_run`."""
+        return await waiting.carry_out_async(waiting.for_run(self, id, timeout, patience))
 
     def export(self, *, at: datetime | None = None) -> AsyncIterator[bytes]:
         """See `Client.export`."""

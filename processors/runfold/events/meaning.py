@@ -49,6 +49,15 @@ class Report(Stored):
     error: str | None = None
 
 
+class Exposure(Stored):
+    """A dashboard or some other reader that sends no events."""
+
+    id: str
+    name: str
+    type: str | None = None
+    url: str | None = None
+
+
 class Meaning(Struct, gc=False):
     """What one event means beyond its standard facets."""
 
@@ -67,3 +76,6 @@ class Meaning(Struct, gc=False):
     query_varies: bool = False
     views: dict[tuple[str, str], bool] | None = None
     """Whether each (namespace, name) is a view."""
+    project: str = ""
+    exposures: dict[tuple[str, str], tuple[Exposure, ...]] | None = None
+    """For some (namespace, name), all the project's exposures that read it."""

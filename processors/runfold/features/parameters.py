@@ -54,6 +54,12 @@ class Judged(Parameters, kw_only=True):
     ] = None
 
 
+class UpToDate(Parameters, kw_only=True):
+    """It is answered only once the views take in every event published before it was asked."""
+
+    patience: Annotated[float, about("How long the views may take to catch up.", "Seconds", ge=0, le=45)] = 15
+
+
 class Named(Parameters):
     namespace: Annotated[str, about("As its events give it.")]
     name: Annotated[str, about("Its name in that namespace.")]

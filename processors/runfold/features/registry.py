@@ -3,6 +3,7 @@
 from typing import Any
 
 from runfold.engine.queries import Query
+from runfold.features.checks.queries import CheckQueries
 from runfold.features.corrections.queries import CorrectionQueries
 from runfold.features.datasets.facts import DATASET_FACTS, PARTITION_FACTS
 from runfold.features.datasets.from_events import read_datasets
@@ -14,6 +15,8 @@ from runfold.features.feature import Feature
 from runfold.features.feed.queries import Feed
 from runfold.features.freshness.derivation import FreshnessDerivation
 from runfold.features.freshness.queries import FreshnessQueries
+from runfold.features.impact.facts import EXPOSURES, read_exposures
+from runfold.features.impact.queries import ImpactQueries
 from runfold.features.incidents.derivation import IncidentDerivation
 from runfold.features.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS, read_test_results
 from runfold.features.incidents.queries import IncidentQueries
@@ -37,6 +40,7 @@ from runfold.features.runs.queries import RunQueries
 from runfold.features.runs.streams import EARLIER_USES
 from runfold.features.runs.table import FAST_CLOCKS, RUNS
 from runfold.features.search.queries import SearchQueries
+from runfold.features.why.queries import WhyQueries
 from runfold.features.workflows.queries import WorkflowQueries
 
 FEATURES = (
@@ -44,6 +48,7 @@ FEATURES = (
     Feature(derive=derive_joins),
     Feature((DATASET_FACTS, PARTITION_FACTS), read_datasets, derive_aliases),
     Feature((RUNS, EARLIER_USES, FAST_CLOCKS), read_run, lambda round_: RunDerivation(round_).run()),
+    Feature((EXPOSURES,), read_exposures),
     Feature((PARTS,), read_inventory, run_facets={"runfold_inventory": InventoryFacet}),
     Feature((JOURNAL_PAGES,), read_journal, derive_journals, {"runfold_journal": JournalFacet}),
     Feature((JOB_FACTS, DECLARATIONS), read_job, derive_jobs),
@@ -63,6 +68,9 @@ class Views(
     LineageQueries,
     FreshnessQueries,
     IncidentQueries,
+    WhyQueries,
+    ImpactQueries,
+    CheckQueries,
     InventoryQueries,
     JournalQueries,
     DeploymentQueries,

@@ -18,9 +18,10 @@ from runfold.features.export import export_lines
 from runfold.features.feed.models import Change, ChangeFilter, ChangePage, Position
 from runfold.features.feed.queries import Feed, OneSubscriber, SubscriberAt
 from runfold.features.joining.preview import Preview, preview, unused_rules
-from runfold.features.parameters import Named, Paged, stored_id
+from runfold.features.parameters import Named, Paged, UpToDate, stored_id
 from runfold.features.registry import Views
 from runfold.features.search import queries as search
+from runfold.operations.catching_up import catch_up
 from runfold.operations.control import starting_position
 from runfold.operations.corrections import publish_corrections
 from runfold.operations.intake import Intake, open_intake
@@ -53,6 +54,8 @@ class Queries(Views, Feed, SyncSource):
         if query.rule is None:
             answer: Result = _FROM_THE_STORE[query](self._store, asked)
             return answer
+        if isinstance(asked, UpToDate):
+            catch_up(self._store, asked.patience, is_server=self._intake is not None)
         context = self._context(getattr(asked, "at", None))
         try:
             answer = context.read.run(query.rule(context, asked))

@@ -30,6 +30,11 @@ _LEASE_MS = 3_000
 _LEASES_A_ROUND = 10
 _RETRY_SECONDS = 60
 _BUSY_PAUSE_SECONDS = 0.005
+_BACKLOG = (
+    *(("SCARD", name) for name in ("dirty", "pass", "later", "claimed")),
+    ("ZCARD", "suspects"),
+    ("ZCARD", "aside"),
+)
 
 _cut_short: WeakKeyDictionary[Store, str] = WeakKeyDictionary()
 """The try that an outage ended. The next takes its name, so that the outage does not count against the dirty keys."""
@@ -43,9 +48,7 @@ class Backlog(NamedTuple):
 
 
 def backlog(store: Store) -> Backlog:
-    *dirty, set_aside = store.read(
-        *(("SCARD", name) for name in ("dirty", "pass", "later", "claimed")), ("ZCARD", "suspects"), ("ZCARD", "aside")
-    )
+    *dirty, set_aside = store.read(*_BACKLOG)
     return Backlog(sum(dirty), set_aside)
 
 
@@ -56,6 +59,20 @@ def derived_up_to(store: Store) -> int | None:
         return now
     [derived_to] = store.read(("HGET", "rounds", "derived_to"))
     return int(derived_to) if derived_to else None
+
+
+class Passes(NamedTuple):
+    generation: str | None
+    begun: int
+    """A pass takes all that is dirty when it begins, and the next begins only when it has ended."""
+    dirty_keys: int
+    failing: int
+    """Dirty keys that passes leave out."""
+
+
+def passes(store: Store) -> Passes:
+    begun, *dirty, suspects, set_aside = store.read(("HGET", "rounds", "passes"), *_BACKLOG)
+    return Passes(store.meta("generation"), int(begun or 0), sum(dirty), suspects + set_aside)
 
 
 class Trouble(NamedTuple):

@@ -1,20 +1,22 @@
-"""dbt: one name for a model, SQL as its code, views, tests that never ran, and statements that are not tasks."""
+"""dbt: one name for a model, SQL as its code, views, exposures, tests that never ran, and hidden statements."""
 
 import re
 from typing import Any
 
-from runfold.events.identifiers import code_digest
-from runfold.events.meaning import HIDDEN, Meaning, Report
+from runfold.events.identifiers import code_digest, kept_text
+from runfold.events.meaning import HIDDEN, Exposure, Meaning, Report
 from runfold.events.producers.dialect import Dialect
 from runfold.events.wire import Dataset, Deletable, Event, Named, Wire
 
 _RUN_REPORT, _TESTS_REPORT, _BUILD_REPORT = 40, 41, 42
 _RELEASE = re.compile(r"/(\d{1,9})\.(\d{1,9})[^/]*/integration/dbt")
 _FIRST_TO_SEND_ACTUAL = (1, 47)
+_FIRST_TO_SEND_EXPOSURES = (1, 52)
 
 
 class RunFacet(Wire):
     invocation_id: str | None = None
+    project_name: str | None = None
 
 
 class Config(Wire):
@@ -23,6 +25,22 @@ class Config(Wire):
 
 class ModelFacet(Deletable):
     config: Config | None = None
+
+
+class DeclaredExposure(Wire):
+    unique_id: str
+    name: str
+    type: str | None = None
+    url: str | None = None
+
+
+class ExposuresFacet(Deletable):
+    exposures: list[DeclaredExposure] | None = None
+
+
+def _is_release_from(event: Event, first: tuple[int, int]) -> bool:
+    release = _RELEASE.search(str(event.producer))
+    return release is not None and (int(release[1]), int(release[2])) >= first
 
 
 def _materialized(dataset: Dataset) -> str | None:
@@ -52,8 +70,7 @@ def _read_tests(event: Event, meaning: Meaning) -> None:
     ]
     if not assertions:
         return
-    release = _RELEASE.search(str(event.producer))
-    sends_actual = release is not None and (int(release[1]), int(release[2])) >= _FIRST_TO_SEND_ACTUAL
+    sends_actual = _is_release_from(event, _FIRST_TO_SEND_ACTUAL)
     aborted = str(event.eventType).upper() == "ABORT"
     for assertion in assertions:
         if assertion.success is False and (aborted or (sends_actual and assertion.actual is None)):
@@ -63,13 +80,29 @@ def _read_tests(event: Event, meaning: Meaning) -> None:
 
 
 def _read_models(event: Event, meaning: Meaning) -> None:
+    job_type = event.job.facets.jobType if event.job and event.job.facets else None
+    # A model that was built gives the exposures of its inputs and its output, and no facet for one that has none.
+    is_built = job_type is not None and job_type.jobType == "MODEL" and str(event.eventType).upper() == "COMPLETE"
+    lists_exposures = is_built and _is_release_from(event, _FIRST_TO_SEND_EXPOSURES)
     for dataset in (*(event.inputs or ()), *(event.outputs or ()), *filter(None, [event.dataset])):
         if dataset.facets is not None and (materialized := _materialized(dataset)) is not None:
             meaning.views = meaning.views or {}
             meaning.views[dataset.namespace, dataset.name] = materialized == "view"
+        if (facet := getattr(dataset.facets, "dbt_exposures", None)) is not None or lists_exposures:
+            _add_exposures(meaning, dataset, facet)
     if meaning.views and event.outputs:
         event.outputs = [output for output in event.outputs if _materialized(output) != "test"]
         meaning.query_varies = any(_materialized(output) == "incremental" for output in event.outputs)
+
+
+def _add_exposures(meaning: Meaning, dataset: Dataset, facet: ExposuresFacet | None) -> None:
+    declared = [] if facet is None or facet.deleted else facet.exposures or []
+    meaning.tally.add_details(len(declared), 0)
+    meaning.exposures = meaning.exposures or {}
+    meaning.exposures[dataset.namespace, dataset.name] = tuple(
+        Exposure(kept_text(one.unique_id), kept_text(one.name), *(it and kept_text(it) for it in (one.type, one.url)))
+        for one in declared
+    )
 
 
 def _interpret(event: Event, meaning: Meaning) -> None:
@@ -77,6 +110,7 @@ def _interpret(event: Event, meaning: Meaning) -> None:
     run_facets: Any = event.run and event.run.facets
     if run_facets is not None and run_facets.dbt_run is not None:
         meaning.reports[_RUN_REPORT] = (meaning.at, Report(external_id=run_facets.dbt_run.invocation_id))
+        meaning.project = kept_text(run_facets.dbt_run.project_name or "")
 
     job = event.job
     if job is None or job.facets is None or (job_type := job.facets.jobType) is None:
@@ -97,4 +131,4 @@ def _interpret(event: Event, meaning: Meaning) -> None:
     _read_tests(event, meaning)
 
 
-DIALECT = Dialect(_interpret, {"dbt_run": RunFacet}, {}, {"dbt_model": ModelFacet})
+DIALECT = Dialect(_interpret, {"dbt_run": RunFacet}, {}, {"dbt_model": ModelFacet, "dbt_exposures": ExposuresFacet})

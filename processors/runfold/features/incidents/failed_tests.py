@@ -54,7 +54,7 @@ PASSED_TESTS = FactTable[dict[str, int]](
 """By dataset name: when each assertion last passed, by its key's digest."""
 
 
-def _is_serious(result: Assertion) -> bool:
+def is_serious(result: Assertion) -> bool:
     return bool(result.failed) and (result.severity or "").casefold() not in ("warn", "warning")
 
 
@@ -64,7 +64,7 @@ def read_test_results(arrival: Arrival) -> None:
         if passed := {short_digest(key): at for key, (at, result) in results.items() if result.failed is False}:
             arrival.facts.append((PASSED_TESTS, dataset, passed))
         for key, (at, result) in results.items():
-            if _is_serious(result):
+            if is_serious(result):
                 entry = short_digest(result.name) + sortable(at) + short_digest(key)
                 arrival.facts.append((FAILED_TESTS, SEPARATOR.join([escape(arrival.run_id), entry, dataset]), at))
 
@@ -78,7 +78,7 @@ async def failing_since(
 ) -> tuple[int, str | None] | None:
     """The earliest first failure since a pass among its failing assertions, and the run that reported the latest."""
     fact = await status_fact(read, dataset)
-    failing = {key: one for key, one in current_results_by_key(fact, built_at, policies).items() if _is_serious(one[1])}
+    failing = {key: one for key, one in current_results_by_key(fact, built_at, policies).items() if is_serious(one[1])}
     if not failing:
         return None
     names = await all_names(read, dataset)

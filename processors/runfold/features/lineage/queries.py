@@ -29,23 +29,29 @@ class _OfType(Parameters):
     type: Annotated[Literal["job", "dataset"], about("What to start from.")]
 
 
-class Walk(Named, _OfType, Judged):
-    _: KW_ONLY
-    direction: Annotated[Direction, about("Which way to walk.")] = "both"
-    depth: Annotated[int, about("How many jobs to walk through.", ge=0)] = 20
-
+class NamedNode(Named, _OfType):
     @property
     def among(self) -> str:
         return self.type
 
 
+async def existing_node(context: Context, asked: NamedNode) -> tuple[str, str]:
+    if asked.type == "dataset":
+        return asked.type, (await existing_dataset(context, asked.ref))[0]
+    await existing_job(context.read, job := await job_named(context, asked.ref))
+    return asked.type, job
+
+
+class Walk(NamedNode, Judged):
+    _: KW_ONLY
+    direction: Annotated[Direction, about("Which way to walk.")] = "both"
+    depth: Annotated[int, about("How many jobs to walk through.", ge=0)] = 20
+
+
 @query("lineage", Walk)
 async def lineage_view(context: Context, asked: Walk) -> Lineage:
-    read, kind, ref, direction, depth = context.read, asked.type, asked.ref, asked.direction, asked.depth
-    if kind == "job":
-        await existing_job(read, ref := await job_named(context, ref))
-    else:
-        ref, _ = await existing_dataset(context, ref)
+    read, direction, depth = context.read, asked.direction, asked.depth
+    kind, ref = await existing_node(context, asked)
     graph = Graph({(kind, ref)})
     sides = [side == "downstream" for side in ("upstream", "downstream") if direction in (side, "both")]
     await together(walk(read, graph, (kind, ref), downstream, depth) for downstream in sides)

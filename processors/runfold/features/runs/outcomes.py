@@ -10,6 +10,7 @@ from runfold.features.runs.facts import RunFact
 from runfold.times import DAY, MICROSECOND
 
 FAILURES = ("failed", "partly_failed")
+UNDER_WAY = ("new", "running", "silent")
 COVERING = ("retrying", "retried", "overridden")
 """A failure below a run with one of these takes it too."""
 

@@ -6,10 +6,12 @@ from typing import Annotated
 import typer
 
 from runfold.interfaces.cli import (
+    check,
     corrections,
     datasets,
     demo,
     flags,
+    impact,
     incidents,
     operating,
     policies,
@@ -18,6 +20,7 @@ from runfold.interfaces.cli import (
     services,
     status,
     watch,
+    why,
     workflows,
 )
 from runfold.interfaces.cli.framework import Command, Group
@@ -36,6 +39,7 @@ _SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
         runs.journal,
     ),
     "Data": (datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan),
+    "Explain and gate": (why.why, impact.impact, check.check),
     "Tidy up": (corrections.doctor, corrections.retire, corrections.discard),
     "Follow changes": (watch.watch, services.notify),
     "Operate": (

@@ -27,8 +27,8 @@ def shows(query: str) -> Callable[[Callable[[Any], None]], Function]:
 
     def decorate(render: Callable[[Any], None]) -> Function:
         def command(ctx: typer.Context, asked: object, json: Json = False) -> None:
-            with open_source(ctx, reads_views=_declared(query).rule is not None) as source:
-                view = _declared(query)(source, **vars(asked))
+            with open_source(ctx, reads_views=declared(query).rule is not None) as source:
+                view = declared(query)(source, **vars(asked))
             (output.as_json if json else render)(view)
 
         command.__name__, command.__doc__ = render.__name__, render.__doc__
@@ -37,22 +37,29 @@ def shows(query: str) -> Callable[[Callable[[Any], None]], Function]:
     return decorate
 
 
-def asks(query: str, without: Sequence[str] = ()) -> Callable[[Function], Function]:
-    """For a command that does more. It takes the context, the query's parameters as one, and options of its own."""
+def asks(query: str, without: Sequence[str] = (), may_omit: bool = False) -> Callable[[Function], Function]:
+    """For a command that does more. It takes the context, the query's parameters as one, and options of its own.
+
+    With `may_omit`, no argument is needed, and the command gets a dict of those given, to check for itself.
+    """
 
     def decorate(function: Function) -> Function:
         context, _, *own = signature(function).parameters.values()
 
         def command(ctx: typer.Context, **given: Any) -> None:
             options = {one.name: given.pop(one.name) for one in own}
-            asked = _declared(query).checked({name: one for name, one in given.items() if one is not None}, flag_of)
+            given = {name: one for name, one in given.items() if one is not None}
+            asked = given if may_omit else declared(query).checked(given, flag_of)
             if not ctx.invoked_subcommand:
                 function(ctx, asked, **options)
 
         def query_parsers() -> list[Any]:
             from runfold.engine.queries import parameters_of
 
-            return parsers_of(_typed(one) for one in parameters_of(_declared(query).model) if one.name not in without)
+            typed = (_typed(one) for one in parameters_of(declared(query).model) if one.name not in without)
+            return parsers_of(
+                one.replace(default=None) if may_omit and one.default is one.empty else one for one in typed
+            )
 
         command.__name__, command.__doc__ = function.__name__, function.__doc__
         vars(command).update(__signature__=Signature([context, *own]), query_parsers=query_parsers)
@@ -61,7 +68,7 @@ def asks(query: str, without: Sequence[str] = ()) -> Callable[[Function], Functi
     return decorate
 
 
-def _declared(name: str) -> "Query[..., Any]":
+def declared(name: str) -> "Query[..., Any]":
     from runfold.features.registry import BY_NAME
 
     return BY_NAME[name]

@@ -32,7 +32,7 @@ def _complete(ctx: typer.Context, part: int, prefix: str, past: Callable[[str, s
     from runfold.storage.redis.reads import reader
     from runfold.storage.redis.store import Store
 
-    by_kind = {"dataset": freshness_keys.DATASETS, "plan": freshness_keys.DATASETS, "job": job_keys.JOBS}
+    by_kind = dict.fromkeys(["dataset", "plan", "why", "check"], freshness_keys.DATASETS) | {"job": job_keys.JOBS}
     index = by_kind.get(ctx.params.get("type") or ctx.info_name or "", job_keys.WORKFLOWS)
     found: list[str] = []
     try:

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any
 
 import typer
@@ -58,6 +59,12 @@ def _write_options(command: Any, ctx: Any, formatter: Any) -> None:
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         flags.attach(self)
+        # Typer has no option whose value may be left out.
+        bare = getattr(self.callback, "if_bare", {})
+        args = [
+            f"{word}={bare[word]}" if word in bare and following.startswith("--") else word
+            for word, following in pairwise([*args, "--"])
+        ]
         return super().parse_args(ctx, args)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

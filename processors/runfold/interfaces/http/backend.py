@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, Request
 
 from runfold.engine.queries import Query, parameters_of
 from runfold.errors import Unavailable
+from runfold.features.parameters import UpToDate
 from runfold.interfaces.http.feed_watch import FeedWatch
 from runfold.interfaces.http.group_commit import GroupCommit, Reasons
 from runfold.operations.intake import Intake, open_intake
@@ -40,6 +41,8 @@ class Backend:
         )
         self.publishing_threads = CapacityLimiter(8)
         """Apart from those for reading, so that a stalled broker does not take the views away."""
+        self.checking_threads = CapacityLimiter(64)
+        """Likewise, since checks wait for workers that may be down."""
 
     @classmethod
     @contextmanager
@@ -100,5 +103,9 @@ def add_route(router: APIRouter, query: Query[..., Any], **options: Any) -> None
     def answer(backend: Served, asked: Annotated[Any, from_the_url(query.model)]) -> Any:
         return query(backend.queries(reads_views=query.rule is not None), **vars(asked))
 
+    async def answer_apart(backend: Served, asked: Annotated[Any, from_the_url(query.model)]) -> Any:
+        return await to_thread.run_sync(answer, backend, asked, limiter=backend.checking_threads)
+
+    endpoint = answer_apart if issubclass(query.model, UpToDate) else answer
     options = {"response_model": query.result, **options}
-    router.add_api_route(f"/{query.path}", answer, methods=[query.method], description=query.__doc__, **options)
+    router.add_api_route(f"/{query.path}", endpoint, methods=[query.method], description=query.__doc__, **options)

@@ -17,6 +17,7 @@ from runfold.features.freshness.claim_index import ANY_PARTITION, ONE_PARTITION,
 from runfold.features.freshness.claims import is_shared_sources
 from runfold.features.freshness.status import DATASET_STATUS, PARTITION_STATUS, DatasetStatus
 from runfold.features.freshness.summaries import MEMBERS, SUMMARIES
+from runfold.features.impact.facts import EXPOSURES
 from runfold.features.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS
 from runfold.features.inventories.facts import PARTS
 from runfold.features.jobs import keys as job_keys
@@ -107,6 +108,7 @@ RULES: dict[Table[Any], IsIdle] = {
     DATASET_STATUS: _dataset_status,
     FAILED_TESTS: _last_named(lambda at: at),
     PASSED_TESTS: _follows(DATASET_FACTS),
+    EXPOSURES: _follows(DATASET_FACTS),
     ALIASES: _follows(DATASET_FACTS, DATASET_STATUS),
     LIKENESSES: _follows(DATASET_FACTS, DATASET_STATUS),
     MEMBERS: _follows(ALIASES),

@@ -22,6 +22,11 @@ def advance(held: Lease, copied: tuple[str, str] = ("", "")) -> str | None:
     return None if cursor is None else cursor.decode()
 
 
+def has_relayed(store: Store) -> bool:
+    """Whether a worker has ever copied this store's feed."""
+    return store.meta("relayed") is not None
+
+
 def has_workers(store: Store) -> bool:
     """Whether a worker has used this store in the last day."""
     return bool(store.command("EXISTS", store.key("has-workers")))

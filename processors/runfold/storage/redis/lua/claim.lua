@@ -85,6 +85,7 @@ local function claim_fresh()
     end
     if has_new then
       call('RENAME', dirty, pass)
+      call('HINCRBY', prefix .. 'rounds', 'passes', 1)
       pass_folded_to, pass_is_ending = folded_to, false
     end
   end

@@ -1,0 +1,1 @@
+"""Whether a dataset is fit to use, or a run has succeeded."""

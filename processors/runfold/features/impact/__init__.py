@@ -1,0 +1,1 @@
+"""What depends on a job or a dataset."""

@@ -1,0 +1,32 @@
+"""What lies downstream."""
+
+from datetime import datetime
+from typing import Literal
+
+from runfold.engine.models import Node, View
+
+
+class Exposure(View):
+    """A use of the data outside the graph, as dbt declares it."""
+
+    id: str
+    type: str | None
+    """Such as `dashboard`."""
+    url: str | None
+
+
+class Dependent(View):
+    type: Literal["job", "dataset", "exposure"]
+    namespace: str
+    """For an exposure, its dbt project."""
+    name: str
+    distance: int
+    """How many jobs and exposures lie on the shortest way to it, itself included. A workflow's tasks are at 0."""
+    via: Node
+    """The step before it on that way."""
+    owners: list[str]
+    due_at: datetime | None
+    """When a dataset's next write is due, or by when a job's next run must start."""
+    level: str | None
+    """A dataset's late level, if it has a policy."""
+    exposure: Exposure | None

@@ -1,0 +1,1 @@
+"""Why a dataset is late, stale or failing."""

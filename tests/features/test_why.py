@@ -4,10 +4,12 @@ from runfold.operations.queries import Queries
 from tests.support.estate import asserted, chain, due_hourly, ran
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
 
+HOURLY = due_hourly("revenue")
+
 
 @pytest.fixture
 def why(store):
-    def why(*events, policies=due_hourly("revenue"), name="revenue", at=120):
+    def why(*events, policies=HOURLY, name="revenue", at=120):
         store.save_policies(policies)
         deliver(store, *events)
         return Queries(store).why(NAMESPACE, name, at=minute(at))

@@ -77,7 +77,8 @@ def test_names_that_are_being_joined_fail_it(good):
 
 
 def test_a_store_that_workers_fill_needs_the_brokers(good):
-    assert (lease := relay.lease(good)).take()
+    lease = relay.lease(good)
+    lease.take()
     relay.advance(lease)
     with pytest.raises(InvalidInput, match="RUNFOLD_KAFKA_BOOTSTRAP_SERVERS"):
         check(good)

@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 from runfold.interfaces.cli import (
+    check,
     corrections,
     datasets,
     dbt,
     demo,
     flags,
+    impact,
     incidents,
     mutes,
     operating,
@@ -20,6 +22,7 @@ from runfold.interfaces.cli import (
     services,
     status,
     watch,
+    why,
     workflows,
 )
 from runfold.interfaces.cli.framework import Command, Group
@@ -38,6 +41,7 @@ _SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
         runs.journal,
     ),
     "Data": (datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan),
+    "Explain and gate": (why.why, impact.impact, check.check),
     "Tidy up": (corrections.doctor, corrections.retire, corrections.discard),
     "Follow changes": (watch.watch, services.notify, mutes.mute, mutes.unmute, mutes.mutes),
     "Operate": (

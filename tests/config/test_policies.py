@@ -38,13 +38,33 @@ def test_cron_deadlines_across_daylight_saving(cron, written, expected):
     assert due(cron, written) == expected
 
 
+@pytest.mark.parametrize(
+    ("terms", "written", "expected"),
+    [
+        ('ready_by = "0 6 * * *"', "10T05:30", "11T06:00"),
+        ('ready_by = "0 6 * * *"', "10T06:30", "11T06:00"),
+        ('ready_by = "0 6 * * *"', "10T17:59", "11T06:00"),
+        ('ready_by = "0 6 * * *"', "10T18:00", "12T06:00"),
+        ('ready_by = "0 6 * * *"\nlead = "1h"', "10T04:59", "10T06:00"),
+        ('ready_by = "0 6 * * *"\nlead = "1h"', "10T05:00", "11T06:00"),
+        ('ready_by = "0 6 * * 1-5"', "09T05:30", "12T06:00"),  # a Friday
+        ('cron = "@daily"', "10T05:30", "11T00:00"),
+        ('cron = "@weekly"', "05T05:30", "11T00:00"),
+    ],
+)
+def test_a_write_answers_for_the_tick_that_it_is_ready_by(terms, written, expected):
+    [policy] = parse_policies(f"[[dataset]]\n{terms}").dataset
+    due_at = policy.due_after(micros(datetime.fromisoformat(f"2026-01-{written}Z")))
+    assert moment(due_at).strftime("%dT%H:%M") == expected
+
+
 def test_the_first_match_wins_and_only_a_star_is_wild():
     policies = parse_policies(
         '[[dataset]]\nname = "a[1]?*"\nmax_age = "1h"\n[[dataset]]\nnamespace = "db*"\nmax_age = "2h 30m"'
     )
 
     def hours(namespace, name):
-        policy = policies.for_dataset([join(namespace, name)])
+        policy = next(iter(policies.naming_dataset([join(namespace, name)])), None)
         return policy and policy.max_age.total_seconds() / 3600
 
     assert [hours("db", "a[1]?x"), hours("db", "a1x"), hours("s3", "a1x")] == [1, 2.5, None]
@@ -56,8 +76,8 @@ def test_the_first_match_wins_and_only_a_star_is_wild():
         ('[[dataset]]\nmax_age = "1h"\n[[dataset]]\nmaxage = "1h"', "dataset[2].maxage: unknown key"),
         ("[[dataset]]\nmax_age = 60", "dataset[1].max_age: expected a duration"),
         ('[[dataset]]\nmax_age = "1 fortnight"', "dataset[1].max_age"),
-        ('[[dataset]]\nname = "a"', "max_age or cron"),
-        ('[[dataset]]\nmax_age = "1h"\ncron = "0 6 * * *"', "max_age or cron"),
+        ('[[dataset]]\nname = "a"', "one of max_age, cron and ready_by"),
+        ('[[dataset]]\nmax_age = "1h"\ncron = "0 6 * * *"', "one of max_age, cron and ready_by"),
         ('[[dataset]]\ncron = "0 25 * * *"', "dataset[1].cron"),
         ('[[dataset]]\ncron = "0 0 30 2 *"', "dataset[1].cron"),
         ('[[dataset]]\ncron = "0 6 * * *"\ntimezone = "Europe/Pariss"', "dataset[1].timezone"),
@@ -66,6 +86,12 @@ def test_the_first_match_wins_and_only_a_star_is_wild():
         ('[[dataset]]\nmax_age = "1h"\nlevels = [{after="2m", level="a"}, {after="1m", level="b"}]', "levels"),
         ('[dataset]\nmax_age = "1h"', "double brackets"),
         ('[[job]]\nname = "a"', "job[1]: give silent_after"),
+        ('[[job]]\ncron = "@reboot"', "@daily"),
+        ('[[job]]\ncron = "0 25 * * *"', "job[1].cron"),
+        ('[[job]]\ngrace = "1h"\ntimezone = "UTC"', "timezone goes with cron"),
+        ('[[job]]\nowner = "a"\nowners = ["b"]', "cannot select by `owner`"),
+        ('[[dataset]]\nmax_age = "1h"\nlead = "1h"', "lead goes with ready_by"),
+        ('[[dataset]]\nowners = ["a"]\nmin_rows = 1', "owners alone"),
         ("[[job]\n", "line 1"),
         pytest.param("a=" + "[" * 100_000, "nested too deep", id="nested"),
     ],

@@ -1,10 +1,9 @@
 """The dataset view."""
 
 from tests.oracle.compare import OneOf
-from tests.oracle.events import DELETED, dig, latest, named, named_all, owners
+from tests.oracle.events import DELETED, dig, latest, named, named_all
 from tests.oracle.freshness import partition_ids, shown_by
-from tests.oracle.names import usual
-from tests.oracle.policies import dataset_policy, late
+from tests.oracle.lateness import late
 from tests.oracle.quality import quality
 
 
@@ -17,7 +16,7 @@ def dataset_view(world, name):
     return named(name) | {
         "aliases": named_all(names_of(world, name) - {name}),
         "fields": fields(mentions),
-        "owners": owners(mentions),
+        **world.labels.of_dataset(name),
         "description": dig(latest(mentions, "documentation"), "description"),
         "retired": is_retired(world, name),
         "dropped": is_dropped(world, name),
@@ -60,17 +59,17 @@ def truncated_at(world, name):
 
 
 def lateness(world, name):
-    policy, holding = dataset_policy([*(names := names_of(world, name)), *map(usual, names)]), world.holding(name)
+    policy, holding = world.labels.dataset_policy(name), world.holding(name)
     if not policy or is_dropped(world, name) or is_retired(world, name):
         return None
     deliveries = [
-        write.at
+        write
         for each in shown_by(holding) or [holding]
         for write in each.writes
-        if not write.is_backfill and write.at <= world.now
+        if write.at <= world.now
         if write.row_count is None or write.row_count >= policy.get("min_rows", 0)
     ]
-    return late(policy, max(deliveries, default=None), world.now)
+    return late(policy, deliveries, world.now)
 
 
 def fields(mentions):

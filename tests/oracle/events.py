@@ -103,7 +103,7 @@ def read(wire):
     job_facets = read_facets(job, ignored)
     if "airflow" in job_facets:
         job_facets["airflow_dag"] = job_facets.pop("airflow")
-    facets = read_facets(run, ignored) | job_facets
+    facets = read_facets(run, ignored) | of_subject(job_facets)
     kind, integration = (wire.get("eventType") or "OTHER").upper(), dig(facets, "jobType", "integration")
     by_dbt = integration == "DBT"
 
@@ -118,7 +118,9 @@ def read(wire):
     listed = [(side, entry) for side in ("inputs", "outputs") for entry in wire.get(side) or []]
     for side, entry in listed if job else [("dataset", wire["dataset"])]:
         name, path = cut_path(read_name(entry))
-        mention = Mention(at, side, name, read_facets(entry, ignored), *reporter, path, run and read_id(run))
+        mention = Mention(
+            at, side, name, of_subject(read_facets(entry, ignored)), *reporter, path, run and read_id(run)
+        )
         if integration == "SPARK" and lifecycle([mention]) == "DROP":
             mention = replace(mention, name=(mention.name[0], re.sub(r"(/[^/]+\.db)\1/", r"\1/", mention.name[1])))
         if not (side == "outputs" and materialized([mention]) == "test"):
@@ -144,6 +146,11 @@ def read(wire):
         names_stream=bool(stream),
         in_build=by_dbt and job["name"].endswith(".build.run"),
     )
+
+
+def of_subject(facets):
+    """A run's tags are another thing than those of its job or a dataset."""
+    return {"tags_of_subject" if name == "tags" else name: facet for name, facet in facets.items()}
 
 
 def query_name(facets):

@@ -1,7 +1,5 @@
 """Which failures are still open."""
 
-from tests.oracle.policies import job_policy
-
 FAILURES = ("failed", "partly_failed")
 
 
@@ -43,7 +41,7 @@ def follows(run, failure):
     micro_batch = any(event.names_stream for event in failure.events)
     if run.first_seen_at <= failure.first_seen_at or (run in failure.siblings and not micro_batch):
         return False
-    if failure.period and (in_backfill(failure) or job_policy(failure.job, "every_period")):
+    if failure.period and (in_backfill(failure) or failure.world.labels.job_policy(failure.job, "every_period")):
         return run.period == failure.period
     if run.period and failure.period:
         return min(run.period, run.first_seen_at) >= min(failure.period, failure.first_seen_at)

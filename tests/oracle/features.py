@@ -6,7 +6,7 @@ from tests.oracle.freshness import shown_by
 from tests.oracle.held_up import held_up, never_started, outputs, starts
 from tests.oracle.incidents import causes, hangs, overtaken, unexplained
 from tests.oracle.names import led_to, usual
-from tests.oracle.policies import LEVELS, job_policy
+from tests.oracle.policies import LEVELS
 from tests.oracle.quality import reported
 from tests.oracle.runs import TYPES
 
@@ -98,7 +98,9 @@ def outcome_features(world):
         "mended by its parent's job": any(run.job != mender.job for run, mender in mended),
         "mended by a stream": any(not mender.completed and mender.streaming for _, mender in mended),
         "mended by a micro-batch": any(mender in run.siblings for run, mender in mended),
-        "mended under every_period": any(run.period and job_policy(run.job, "every_period") for run, _ in mended),
+        "mended under every_period": any(
+            run.period and world.labels.job_policy(run.job, "every_period") for run, _ in mended
+        ),
         "mapped tasks of one table": any(
             run.map_index != other.map_index
             and run.claims_at

@@ -1,6 +1,6 @@
 """Seeded histories: a few overlapping stories about the same handful of jobs and datasets."""
 
-from tests.oracle import producers, stories, tidying, troubles, warehouse
+from tests.oracle import labelling, producers, stories, tidying, troubles, warehouse
 from tests.oracle.script import Script
 
 WEIGHTS = {
@@ -28,6 +28,7 @@ WEIGHTS = {
     producers.airflow: 5,
     producers.dbt: 3,
     producers.spark: 6,
+    labelling.rhythm: 1,
     troubles.ring: 2,
     troubles.checks: 2,
     troubles.stuck_workflow: 2,
@@ -52,4 +53,6 @@ def history(seed, *, prefix=None, ties=False, size=8, retold=False):
         if retold or script.chance(0.4):
             script.rewind()
             story(script)
+    if script.chance(0.5):
+        labelling.tagging(script)
     return script.events

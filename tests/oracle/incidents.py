@@ -7,7 +7,8 @@ from tests.oracle.datasets import is_dropped, is_retired, lateness
 from tests.oracle.events import dig, named, named_all
 from tests.oracle.held_up import held_up
 from tests.oracle.journals import diverged_at
-from tests.oracle.policies import LEVELS, duration, job_policy, next_daily_tick
+from tests.oracle.lateness import due_after
+from tests.oracle.policies import LEVELS, duration
 from tests.oracle.quality import assertions_in, current_tests
 from tests.oracle.runs import newest
 
@@ -71,7 +72,7 @@ def silent(job):
 
 
 def slow(job):
-    if not (allowed := job_policy(job.name, "max_duration")):
+    if not (allowed := job.world.labels.job_policy(job.name, "max_duration")):
         return None
     running = [run for run in job.runs if run.outcome in ("running", "silent") and not overtaken(run)]
     first = min(running, key=lambda run: (run.started_at, run.id), default=None)
@@ -80,11 +81,12 @@ def slow(job):
 
 
 def missed(job):
-    rule = {key: job_policy(job.name, key) for key in ("cron", "timezone", "grace")}
+    rule = {key: job.world.labels.job_policy(job.name, key) for key in ("cron", "grace")}
     if not rule["cron"]:
         return None
+    rule["timezone"] = job.world.labels.job_rule(job.name, "cron").get("timezone")
     last = newest(job.runs).first_seen_at if job.runs else job.job_events[-1].at
-    deadline = next_daily_tick(rule, last) + duration(rule["grace"] or "10m")
+    deadline = due_after({key: value for key, value in rule.items() if value}, last) + duration(rule["grace"] or "10m")
     return Cause("missed", job.name, deadline) if deadline <= job.world.now else None
 
 

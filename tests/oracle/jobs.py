@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tests.oracle.compare import Opaque
-from tests.oracle.events import DELETED, dig, is_streaming, latest, named, named_all, owners, read_name
+from tests.oracle.events import DELETED, dig, is_streaming, latest, named, named_all, read_name
 from tests.oracle.failures import open_failure
 from tests.oracle.names import led_to
 from tests.oracle.runs import code_version, newest
@@ -142,7 +142,7 @@ class Job:
         latest_run = newest(self.runs)
         return named(self.name) | {
             "type": "STREAMING" if is_streaming(self.events) else "BATCH",
-            "owners": owners(self.events),
+            **self.world.labels.of_job(self.name),
             "description": dig(latest(self.events, "documentation"), "description"),
             "latest_run": latest_run and latest_run.view,
             "open_failure": self.open_failure,

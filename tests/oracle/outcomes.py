@@ -4,7 +4,7 @@ from datetime import timedelta
 from functools import cached_property
 
 from tests.oracle.events import dig, is_streaming
-from tests.oracle.policies import duration, job_policy
+from tests.oracle.policies import duration
 from tests.oracle.quality import assertions_in
 
 COVERING = ("retrying", "retried", "overridden")
@@ -143,7 +143,7 @@ class Outcomes:
         typed = any("jobType" in event.facets for event in self.events)
         if self.is_echo and self.hidden:
             return False
-        if policy := job_policy(self.job, "silent_after"):
+        if policy := self.world.labels.job_policy(self.job, "silent_after"):
             patience = duration(policy)
         elif window := self.facet("jobType", "emissionPattern", "windowDuration"):
             patience = timedelta(seconds=3 * window)

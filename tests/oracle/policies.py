@@ -3,12 +3,45 @@
 import tomllib
 from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatchcase
-from zoneinfo import ZoneInfo
 
 # Histories end before this. Paris moves its clocks that night.
 AT = datetime(2026, 3, 29, 12, tzinfo=UTC)
 
 POLICIES = """\
+[[dataset]]
+name = "habit"
+max_age = "usual"
+
+[[dataset]]
+namespace = "*-lake"
+tag = "tier:*"
+owners = ["stewards"]
+
+[[dataset]]
+tag = "gold"
+ready_by = "0 6 * * *"
+
+[[dataset]]
+namespace = "*-warehouse"
+owner = "ann"
+ready_by = "@daily"
+lead = "2h"
+
+[[job]]
+tag = "chores"
+upkeep = true
+every_period = true
+
+[[job]]
+owner = "bo"
+silent_after = "7h"
+max_duration = "5h"
+
+[[job]]
+tag = "tier:1"
+owners = ["platform"]
+cron = "0 3 * * *"
+
 [[dataset]]
 namespace = "*-lake"
 name = "t1"
@@ -106,29 +139,4 @@ def duration(text):
 
 
 def fits(rule, name):
-    return fnmatchcase(name[0], rule["namespace"]) and fnmatchcase(name[1], rule["name"])
-
-
-def dataset_policy(names):
-    return next((rule for rule in RULES["dataset"] if any(fits(rule, name) for name in names)), None)
-
-
-def job_policy(job, key):
-    return next((rule[key] for rule in RULES["job"] if key in rule and fits(rule, job)), None)
-
-
-def late(rule, written_at, now):
-    if written_at is None:
-        return {"level": "unknown", "due_at": None, "message": None}
-    due = written_at + duration(rule["max_age"]) if "max_age" in rule else next_daily_tick(rule, written_at)
-    levels = rule.get("levels", [{"after": "0s", "level": "critical"}])
-    reached = [{"level": "ok"}] + [level for level in levels if now >= due + duration(level["after"])]
-    return {"level": reached[-1]["level"], "due_at": due, "message": reached[-1].get("message")}
-
-
-def next_daily_tick(rule, after):
-    minute, hour = map(int, rule["cron"].split()[:2])
-    same_day = after.astimezone(ZoneInfo(rule.get("timezone") or "UTC")).replace(
-        hour=hour, minute=minute, second=0, microsecond=0
-    )
-    return (same_day if same_day > after else same_day + timedelta(days=1)).astimezone(UTC)
+    return fnmatchcase(name[0], rule.get("namespace", "*")) and fnmatchcase(name[1], rule.get("name", "*"))

@@ -11,6 +11,7 @@ from tests.oracle.incidents import causes, incident_view
 from tests.oracle.inventories import inventory_views
 from tests.oracle.jobs import Job
 from tests.oracle.journals import journal_views
+from tests.oracle.labels import Labels
 from tests.oracle.plans import plan_view
 from tests.oracle.policies import AT
 from tests.oracle.runs import Run
@@ -48,6 +49,7 @@ class World:
 
         declared = {event.job for event in self.events if event.job and not event.run_id}
         self.jobs = {name: Job(self, name) for name in sorted({*self.runs_of, *declared})}
+        self.labels = Labels(self)
         self.claims = all_claims(self)
         self.writes = {name: [each for each in claims if each.kind == "write"] for name, claims in self.claims.items()}
         self.holdings = {}

@@ -4,7 +4,6 @@ import re
 from functools import cached_property
 
 from tests.oracle.events import dig, latest, lifecycle, named, old_name
-from tests.oracle.policies import job_policy
 from tests.oracle.runs import row_count
 
 SPARK_UPKEEP = re.compile(
@@ -88,7 +87,7 @@ class Claim:
     @cached_property
     def reason(self):
         """The row that makes it no write, if any."""
-        run, policy = self.run, self.job and job_policy(self.job, "upkeep")
+        run, policy = self.run, self.job and self.run.world.labels.job_policy(self.job, "upkeep")
         if not self.mentions:
             return "drop by rename"
         if run and any(self.dataset in task.outputs for task in run.tasks):

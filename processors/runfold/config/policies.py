@@ -1,25 +1,28 @@
 """Policies: when a dataset is late, when a run is silent, what a job's runs mean, and which names are one thing."""
 
 from collections import ChainMap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, Final, Literal, Self
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim, CronSimError
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, field_validator, model_validator
 
-from runfold.config.patterns import DatasetPatternIndex, Pattern, PatternIndex
+from runfold.config.cron import Cron, tick_after, tick_after_nearest
+from runfold.config.patterns import DatasetPatternIndex, PatternIndex
 from runfold.config.same import Joins, SameRule
+from runfold.config.selectors import Policy
 from runfold.config.severity import Severity
 from runfold.config.toml_files import Strict, parse_toml
 from runfold.names import digest
 from runfold.spellings import usual_spelling
-from runfold.times import EPOCH, MICROSECOND, micros, moment, parse_duration
+from runfold.times import MICROSECOND, parse_duration
 
+USUAL: Final = "usual"
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+Age = Annotated[timedelta | Literal["usual"], BeforeValidator(lambda age: age if age == USUAL else parse_duration(age))]
 
 
 class Level(Strict):
@@ -35,23 +38,16 @@ class Level(Strict):
         return level
 
 
-class DatasetPolicy(Pattern):
-    max_age: Duration | None = None
-    cron: str | None = None
+class DatasetPolicy(Policy):
+    max_age: Age | None = None
+    cron: Cron | None = None
+    ready_by: Cron | None = None
+    lead: Duration | None = None
     timezone: ZoneInfo | None = None
     min_rows: StrictInt | None = Field(None, ge=0)
     levels: tuple[Level, ...] = Field(
         default_factory=lambda: (Level(after=timedelta(0), level="critical"),), min_length=1
     )
-
-    @field_validator("cron")
-    @classmethod
-    def _ticks(cls, cron: str) -> str:
-        try:
-            next(CronSim(cron, EPOCH))
-        except (CronSimError, StopIteration) as error:
-            raise ValueError(f'expected a schedule such as "0 6 * * *" ({str(error) or "it never ticks"})') from error
-        return cron
 
     @field_validator("levels")
     @classmethod
@@ -62,50 +58,64 @@ class DatasetPolicy(Pattern):
             raise ValueError("each `level` must have a name of its own")
         return levels
 
+    @property
+    def has_schedule(self) -> bool:
+        return (self.max_age, self.cron, self.ready_by) != (None, None, None)
+
     @model_validator(mode="after")
     def _one_schedule(self) -> Self:
-        if (self.max_age is None) == (self.cron is None):
-            raise ValueError("give either max_age or cron")
-        if self.timezone is not None and self.cron is None:
-            raise ValueError("timezone goes with cron")
+        if len(self.model_fields_set & {"max_age", "cron", "ready_by"}) != 1 and self.given().keys() != {"owners"}:
+            raise ValueError("give one of max_age, cron and ready_by, or owners alone")
+        if self.timezone is not None and isinstance(self.max_age, timedelta):
+            raise ValueError('timezone goes with cron, ready_by or max_age = "usual"')
+        if self.lead is not None and self.ready_by is None:
+            raise ValueError("lead goes with ready_by")
         return self
 
-    def due_after(self, written_at: int) -> int:
-        if self.max_age is not None:
-            return written_at + self.max_age // MICROSECOND
-        ticks = CronSim(self.cron or "", moment(written_at).astimezone(self.timezone or EPOCH.tzinfo))
-        # In the hour that autumn repeats, the next tick by the wall clock may already be past.
-        return next(at for at in map(micros, ticks) if at > written_at)
+    def due_after(self, written_at: int) -> int | None:
+        """None if one write does not say, as with `usual`."""
+        if self.cron is not None:
+            return tick_after(self.cron, self.timezone, written_at)
+        if self.ready_by is None:
+            return written_at + self.max_age // MICROSECOND if isinstance(self.max_age, timedelta) else None
+        if self.lead is None:
+            return tick_after_nearest(self.ready_by, self.timezone, written_at)
+        return tick_after(self.ready_by, self.timezone, written_at + self.lead // MICROSECOND)
 
 
-class JobPolicy(Pattern):
+class JobPolicy(Policy):
     silent_after: Duration | None = None
     upkeep: StrictBool | None = None
     every_period: StrictBool | None = None
-    cron: str | None = None
+    cron: Cron | None = None
     timezone: ZoneInfo | None = None
-    grace: Duration | None = None
+    grace: Duration = timedelta(minutes=10)
     max_duration: Duration | None = None
 
     def start_deadline(self, started_at: int) -> int | None:
         """By when the run after one that started then must start."""
         if self.cron is None:
             return None
-        ticks = CronSim(self.cron, moment(started_at).astimezone(self.timezone or EPOCH.tzinfo))
-        grace = timedelta(minutes=10) if self.grace is None else self.grace
-        return next(at for at in map(micros, ticks) if at > started_at) + grace // MICROSECOND
-
-    def given(self) -> dict[str, object]:
-        return {key: getattr(self, key) for key in self.model_fields_set - Pattern.model_fields.keys()}
+        return tick_after(self.cron, self.timezone, started_at) + self.grace // MICROSECOND
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
         if not self.given():
-            raise ValueError("give silent_after, upkeep or every_period")
+            raise ValueError("give silent_after, upkeep, every_period, cron, grace, max_duration or owners")
+        if self.timezone is not None and self.cron is None:
+            raise ValueError("timezone goes with cron")
         return self
 
 
 _NO_JOB_POLICY = JobPolicy.model_construct()
+
+
+def merged(policies: Sequence[JobPolicy]) -> JobPolicy:
+    """Each key from the first that gives it. A time zone stays with its cron."""
+    if len(policies) < 2:
+        return policies[0] if policies else _NO_JOB_POLICY
+    given = (one.given() | ({"timezone": one.timezone} if one.cron else {}) for one in policies)
+    return _NO_JOB_POLICY.model_copy(update=dict(ChainMap(*given)))
 
 
 class Policies(Strict):
@@ -153,15 +163,20 @@ class Policies(Strict):
     def severity(self) -> Severity:
         return Severity(tuple(level.level for level in policy.levels) for policy in self.dataset)
 
-    def for_dataset(self, names: Iterable[str]) -> DatasetPolicy | None:
-        return next((self.dataset[number] for number in self.dataset_index.matching(names)), None)
+    @cached_property
+    def give_owners(self) -> bool:
+        return any(policy.owners for policy in (*self.dataset, *self.job))
 
-    def for_job(self, job: str) -> JobPolicy:
-        """Each key from the first match that gives it."""
-        matching = [self.job[number] for number in self.job_index.matching([job])]
-        if len(matching) < 2:
-            return matching[0] if matching else _NO_JOB_POLICY
-        return _NO_JOB_POLICY.model_copy(update=dict(ChainMap(*(policy.given() for policy in matching))))
+    @cached_property
+    def select_by_label(self) -> bool:
+        return any(policy.selects_by_label for policy in (*self.dataset, *self.job))
+
+    def naming_dataset(self, names: Iterable[str]) -> list[DatasetPolicy]:
+        """Those whose patterns match, in order. They may select by label too."""
+        return [self.dataset[number] for number in self.dataset_index.matching(names)]
+
+    def naming_job(self, job: str) -> list[JobPolicy]:
+        return [self.job[number] for number in self.job_index.matching([job])]
 
 
 @lru_cache(maxsize=4)

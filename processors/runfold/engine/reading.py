@@ -257,7 +257,11 @@ async def newest_among(read: Reader, keys: list[str], below: Scored | None, size
 
 
 async def shared_pages(
-    read: Reader, key: Hashable, newest: EntriesBelow, interpret: Callable[[list[Scored]], Rule[Result]]
+    read: Reader,
+    key: Hashable,
+    newest: EntriesBelow,
+    interpret: Callable[[list[Scored]], Rule[Result]],
+    below: Scored | None = None,
 ) -> AsyncIterator[tuple[Result, int]]:
     """Entries, greatest first, in pages that grow from one entry. Each comes with its least score.
 
@@ -268,7 +272,7 @@ async def shared_pages(
         entries = await newest(below, size + 1)
         return (await interpret(entries[:size]), entries[:size][-1], len(entries) > size) if entries else None
 
-    below, size = None, 1
+    size = 1
     while found := await read.once((key, below, size), partial(page, below, size)):
         result, below, more = found
         yield result, below[0]

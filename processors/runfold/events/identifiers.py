@@ -9,7 +9,7 @@ from runfold.names import TEXT_LENGTH, digest, join
 
 MAX_NAME_LENGTH = 4_096
 ERROR_LENGTH = 2_000
-MOST_OWNERS = 100
+MOST_LABELS = 100
 
 _LONGEST_SECRET = 16_384
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)

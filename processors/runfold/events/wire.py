@@ -64,10 +64,12 @@ class ExtractionError(Wire):
 
 class Tag(Wire):
     key: str
-    value: str | float | bool | None = None
+    value: str | int | float | bool | None = None
+    source: Any = None
+    field: Any = None
 
 
-class Tags(Wire):
+class Tags(Deletable):
     tags: list[Tag] | None = None
 
 
@@ -173,6 +175,7 @@ class JobFacets(Wire):
     lineage: Lineage | None = None
     jobType: JobType | None = None
     ownership: Ownership | None = None
+    tags: Tags | None = None
     documentation: Documentation | None = None
     sourceCodeLocation: SourceCodeLocation | None = None
     sourceCode: SourceCode | None = None
@@ -280,6 +283,7 @@ class DatasetFacets(Wire):
 
     schema: Schema | None = None
     ownership: Ownership | None = None
+    tags: Tags | None = None
     documentation: Documentation | None = None
     symlinks: Symlinks | None = None
     version: Version | None = None

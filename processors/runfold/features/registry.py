@@ -32,6 +32,7 @@ from runfold.features.journals.facets import JournalFacet
 from runfold.features.journals.facts import JOURNAL_PAGES, read_journal
 from runfold.features.journals.queries import JournalQueries
 from runfold.features.journals.replay import derive_journals
+from runfold.features.labels.status import derive_labels
 from runfold.features.lineage.queries import LineageQueries
 from runfold.features.mutes.queries import MuteQueries
 from runfold.features.overview.queries import OverviewQueries
@@ -52,6 +53,7 @@ FEATURES = (
     Feature((EXPOSURES,), read_exposures),
     Feature((PARTS,), read_inventory, run_facets={"runfold_inventory": InventoryFacet}),
     Feature((JOURNAL_PAGES,), read_journal, derive_journals, {"runfold_journal": JournalFacet}),
+    Feature(derive=derive_labels),
     Feature((JOB_FACTS, DECLARATIONS), read_job, derive_jobs),
     Feature(derive=lambda round_: FreshnessDerivation(round_).run()),
     Feature((FAILED_TESTS, PASSED_TESTS), read_test_results, lambda round_: IncidentDerivation(round_).run()),

@@ -18,6 +18,7 @@ from runfold.features.export import export_lines
 from runfold.features.feed.models import Change, ChangeFilter, ChangePage, Position
 from runfold.features.feed.queries import Feed, OneSubscriber, SubscriberAt
 from runfold.features.joining.preview import Preview, preview, unused_rules
+from runfold.features.labels.unused import unmatched_policies
 from runfold.features.parameters import Named, Paged, UpToDate, stored_id
 from runfold.features.registry import Views
 from runfold.features.search import queries as search
@@ -76,7 +77,7 @@ class Queries(Views, Feed, SyncSource):
     def unmatched_policies(self) -> list[str]:
         """A line about each stored policy that applies to nothing."""
         context = self._context()
-        found = search.unmatched_patterns(context.read, context.policies), unused_rules(context.read, context.policies)
+        found = unmatched_policies(context.read, context.policies), unused_rules(context.read, context.policies)
         return list(chain(*context.read.run(together(found))))
 
     def preview(self, policies: Policies) -> Preview:

@@ -1,5 +1,6 @@
 """Airflow: tries, mapped tasks, skips, cleared DAG runs and triggered DAGs."""
 
+import re
 from typing import Any
 
 from msgspec import Raw
@@ -7,9 +8,12 @@ from msgspec import Raw
 from runfold.events.meaning import WORKFLOW, Meaning, Report
 from runfold.events.producers.dialect import Dialect
 from runfold.events.secrets import without_secrets
-from runfold.events.wire import Deletable, Event, Int64, Wire
+from runfold.events.wire import Deletable, Event, Int64, JobFacets, Owner, Tag, Tags, Wire
 
 _TASK_REPORT, _DAG_RUN_REPORT, _STATE_REPORT, _NAME_REPORT = 30, 31, 32, 33
+_NOBODY = ("", "airflow", "***")
+"""The default owner, also as it is masked where that is a password."""
+_QUOTED = re.compile(r"""(['"])(.*?)\1""")
 
 
 class DagRun(Wire):
@@ -35,7 +39,13 @@ class TaskInstance(Wire):
     log_url: str | None = None
 
 
+class Dag(Wire):
+    tags: Any = None
+    """A list, or how Python prints one."""
+
+
 class DagRunFacet(Wire):
+    dag: Dag | None = None
     dagRun: DagRun | None = None
 
 
@@ -85,6 +95,16 @@ def _state_report(facet: StateFacet) -> Report:
     )
 
 
+def _read_labels(job: JobFacets, dag: Dag | None) -> None:
+    if job.ownership is not None:
+        names = (name.strip() for owner in job.ownership.owners or () for name in owner.name.split(","))
+        job.ownership.owners = [Owner(name) for name in names if name not in _NOBODY]
+    if dag is not None and isinstance(given := dag.tags, str | list):
+        keys = [key for _, key in _QUOTED.findall(given)] if isinstance(given, str) else given
+        sent = job.tags.tags or () if job.tags and not job.tags.deleted else ()
+        job.tags = Tags(tags=[*sent, *(Tag(key) for key in keys if isinstance(key, str))])
+
+
 def _interpret(event: Event, meaning: Meaning) -> None:
     job_type = event.job and event.job.facets and event.job.facets.jobType
     if job_type and job_type.jobType == "DAG":
@@ -95,6 +115,9 @@ def _interpret(event: Event, meaning: Meaning) -> None:
     facets: Any = event.run and event.run.facets
     if facets is None:
         return
+    if event.job and (own := facets.airflow or facets.airflowDagRun) is not None:
+        event.job.facets = event.job.facets or JobFacets()
+        _read_labels(event.job.facets, own.dag)
     if facets.airflow is not None:
         meaning.reports[_TASK_REPORT] = (meaning.at, _task_report(facets.airflow))
     may_be_a_task = not job_type or (job_type.integration or "AIRFLOW").upper() == "AIRFLOW"

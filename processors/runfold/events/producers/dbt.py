@@ -6,7 +6,7 @@ from typing import Any
 from runfold.events.identifiers import code_digest, kept_text
 from runfold.events.meaning import HIDDEN, Exposure, Meaning, Report
 from runfold.events.producers.dialect import Dialect
-from runfold.events.wire import Dataset, Deletable, Event, Named, Wire
+from runfold.events.wire import Dataset, Deletable, Event, JobFacets, Named, Owner, Ownership, Tags, Wire
 
 _RUN_REPORT, _TESTS_REPORT, _BUILD_REPORT = 40, 41, 42
 _RELEASE = re.compile(r"/(\d{1,9})\.(\d{1,9})[^/]*/integration/dbt")
@@ -105,6 +105,18 @@ def _add_exposures(meaning: Meaning, dataset: Dataset, facet: ExposuresFacet | N
     )
 
 
+def _read_labels(event: Event, job: JobFacets, is_test: bool) -> None:
+    """dbt puts a node's owner on its table, and its tags on the run."""
+    of_run = event.run.facets.tags if event.run and event.run.facets else None
+    tags = [tag for tag in (of_run and of_run.tags) or () if tag.source in ("DBT", "DBT_META")]
+    if job.tags is None and of_run is not None:
+        job.tags = Tags(tags=tags)
+    tables = (one.facets.ownership for one in (event.inputs if is_test else event.outputs) or () if one.facets)
+    owners = [Owner(tag.value) for tag in tags if tag.key == "owner" and isinstance(tag.value, str)]
+    if job.ownership is None:
+        job.ownership = next(filter(None, tables), Ownership(owners=owners) if owners else None)
+
+
 def _interpret(event: Event, meaning: Meaning) -> None:
     _read_models(event, meaning)
     run_facets: Any = event.run and event.run.facets
@@ -128,6 +140,8 @@ def _interpret(event: Event, meaning: Meaning) -> None:
         _drop_build_suffix(parent.job)
     if (sql := job.facets.sql) is not None:
         meaning.query_hash = (meaning.at, None if sql.deleted or sql.query is None else code_digest(sql.query))
+    if job_type.jobType in ("MODEL", "SNAPSHOT", "SEED", "TEST"):
+        _read_labels(event, job.facets, job_type.jobType == "TEST")
     _read_tests(event, meaning)
 
 

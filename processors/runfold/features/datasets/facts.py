@@ -6,11 +6,25 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from runfold.engine.merging import Key, Latest, Merge, Stored, Value, holds_since, later, latest, newest, union, unite
+from runfold.engine.merging import (
+    Key,
+    Latest,
+    Merge,
+    Stored,
+    Value,
+    holds_since,
+    later,
+    latest,
+    newest,
+    union,
+    unite,
+    value_of,
+)
 from runfold.engine.reading import Reader
 from runfold.engine.tables import Entries, FactTable
 from runfold.features.datasets import keys as dataset_keys
 from runfold.features.freshness import keys as freshness_keys
+from runfold.features.labels import keys as label_keys
 from runfold.names import SEPARATOR
 
 RENAMED_AWAY: Final = "RENAMED"
@@ -97,6 +111,7 @@ class DatasetFact(Stored):
     retirement: Latest[bool] = None
     was_retired: bool = False
     """Under another of its names, as a round found. From then on its status must hear of each event."""
+    tags: Latest[tuple[str, ...]] = None
 
     @property
     def retired(self) -> bool:
@@ -146,6 +161,7 @@ def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
         named_at,
         (a.retirement or b.retirement) and latest(a.retirement, b.retirement),
         a.was_retired or b.was_retired,
+        (a.tags or b.tags) and latest(a.tags, b.tags),
     )
 
 
@@ -163,6 +179,9 @@ def _dirty_keys(name: str, old: DatasetFact | None, new: DatasetFact) -> list[st
     found = [dataset_keys.DIRTY_LISTED + name] if old is None else []
     if old is None or _what_status_reads(old) != _what_status_reads(new):
         found.append(freshness_keys.DIRTY_DATASET + name)
+    elif (old.owners, old.tags) != (new.owners, new.tags):
+        is_same = (value_of(old.owners), value_of(old.tags)) == (value_of(new.owners), value_of(new.tags))
+        found.append((label_keys.DIRTY_RESTATED if is_same else freshness_keys.DIRTY_DATASET) + name)
     if new.links and new.current_links() != (old.current_links() if old else set()):
         found.append(dataset_keys.DIRTY_LINKS + name)
     return found

@@ -7,7 +7,7 @@ from msgspec import json
 from runfold.engine.merging import value_of
 from runfold.engine.tables import Facts
 from runfold.events import wire
-from runfold.events.identifiers import MAX_NAME_LENGTH, MOST_OWNERS, kept_text, ref_of, safe_excerpt, within_limit
+from runfold.events.identifiers import MAX_NAME_LENGTH, kept_text, ref_of, safe_excerpt, within_limit
 from runfold.events.limits import DATASETS, Tally
 from runfold.events.meaning import Meaning
 from runfold.events.secrets import without_secrets
@@ -15,6 +15,7 @@ from runfold.features.datasets import facts as dataset_facts
 from runfold.features.datasets.facts import NOTHING_KNOWN, Assertion, DatasetFact, Use, merge_uses
 from runfold.features.datasets.paths import add_dataset_fact, by_dataset, dataset_of, is_folder_of
 from runfold.features.feature import Arrival
+from runfold.features.labels.from_events import owners_of, tags_of
 from runfold.features.runs.facts import Sources
 from runfold.names import SEPARATOR, join, short_digest
 
@@ -95,10 +96,6 @@ def _is_own_job(entity: wire.LineageEntity) -> bool:
     return entity.type == "JOB" and entity.name is None
 
 
-def owners_of(facet: wire.Ownership) -> tuple[str, ...]:
-    return () if facet.deleted else tuple([kept_text(owner.name) for owner in (facet.owners or ())[:MOST_OWNERS]])
-
-
 def description_of(facet: wire.Documentation) -> str | None:
     return None if facet.deleted else facet.description and kept_text(facet.description)
 
@@ -137,6 +134,8 @@ def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str
             _add_schema(fact, facets.schema, meaning, is_written)
         if facets.ownership is not None:
             fact.owners = (at, owners_of(facets.ownership))
+        if facets.tags is not None:
+            fact.tags = (at, tags_of(facets.tags))
         if facets.documentation is not None:
             fact.description = (at, description_of(facets.documentation))
         if facets.symlinks is not None:

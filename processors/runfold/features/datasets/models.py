@@ -36,6 +36,7 @@ class DatasetBrief(Name):
 
     aliases: list[Name]
     owners: list[str]
+    tags: list[str]
     description: str | None
     retired: bool
     """Someone retired it, and no later event has named it."""

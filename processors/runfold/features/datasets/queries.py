@@ -21,9 +21,10 @@ from runfold.features.freshness.causes import causes_of
 from runfold.features.freshness.claims import Write
 from runfold.features.freshness.flags import Freshness
 from runfold.features.freshness.lateness import CALM_LEVELS, lateness_at
-from runfold.features.freshness.models import DatasetChange, LastWrite, Late
+from runfold.features.freshness.models import DatasetChange, LastWrite, Late, Usual
 from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus, changes_of
 from runfold.features.freshness.writes import partition_ids
+from runfold.features.labels.datasets import dataset_labels
 from runfold.features.parameters import InNamespace, Judged, Named, Paged, WithRetired, about
 from runfold.features.runs.failures import is_partial
 from runfold.names import within
@@ -40,7 +41,13 @@ async def existing_dataset(context: Context, name: str) -> tuple[str, DatasetSta
 
 async def late_view(context: Context, dataset: str, status: DatasetStatus) -> Late | None:
     late = await lateness_at(context.read, context.policies, dataset, status, context.at)
-    return None if late is None else Late(level=late.level, due_at=optional_moment(late.due_at), message=late.message)
+    if late is None:
+        return None
+    usual = None
+    if (rhythm := late.rhythm) is not None:
+        gap_ms, pause_ms = (span and span // 1_000 for span in (rhythm.gap, rhythm.pause))
+        usual = Usual(deliveries=rhythm.deliveries, gap_ms=gap_ms, pause_ms=pause_ms)
+    return Late(level=late.level, due_at=optional_moment(late.due_at), message=late.message, usual=usual)
 
 
 async def _write_view(read: Reader, dataset: str, write: Write | None) -> LastWrite | None:
@@ -61,7 +68,7 @@ async def _brief_fields(context: Context, dataset: str, status: DatasetStatus) -
     fact = await combined_fact(context.read, names)
     return name_fields(dataset) | {
         "aliases": names_of(name for name in names if name != dataset),
-        "owners": value_of(fact.owners) or (),
+        **(await dataset_labels(context.read, context.policies, dataset))._asdict(),
         "description": value_of(fact.description),
         "retired": status.retired,
         "dropped": status.dropped,

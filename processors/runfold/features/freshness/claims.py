@@ -1,5 +1,6 @@
 """A claim is a run's or a dataset event's word that it changed a dataset. This tells which claims are writes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -9,6 +10,7 @@ from runfold.engine.reading import Reader
 from runfold.events.statements import TRUNCATES, WRITES
 from runfold.features.datasets.aliases import all_names, canonical_name, canonical_names, canonical_uses
 from runfold.features.datasets.facts import RENAMED_AWAY, Use, listed_inputs
+from runfold.features.labels.jobs import job_policy
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.family import DEEPEST, load_run, load_runs, sharing_tasks, tasks
@@ -111,6 +113,8 @@ class Claim:
     footprint: Footprint | None = None
     """None for a dataset event."""
     has_sources: bool = True
+    depends: Collection[str] = ()
+    """The dirty keys of the labels that chose its job's policy."""
 
     @property
     def order(self) -> tuple[int, str]:
@@ -168,17 +172,20 @@ async def run_claim(read: Reader, policies: Policies, dataset: str, at: int, run
     if footprint is None or not await claims_outputs(read, footprint.run):
         return None
     if (use := footprint.outputs.get(dataset)) is not None:
-        is_wrapper = await _is_wrapper(read, footprint, dataset)
-        return Claim(at, WRAPPER if is_wrapper else _kind(policies, footprint, dataset, use), use, footprint)
+        if await _is_wrapper(read, footprint, dataset):
+            return Claim(at, WRAPPER, use, footprint)
+        depends: set[str] = set()
+        policy = await job_policy(read, policies, footprint.run.job_ref, "upkeep", depends)
+        return Claim(at, _kind(policy.upkeep, footprint, dataset, use), use, footprint, depends=depends)
     renamed = dataset in footprint.inputs and value_of(footprint.inputs[dataset].lifecycle) == RENAMED_AWAY
     return Claim(at, DROP, Use(at), footprint) if renamed else None
 
 
-def _kind(policies: Policies, footprint: Footprint, dataset: str, use: Use) -> int:
+def _kind(by_policy: bool | None, footprint: Footprint, dataset: str, use: Use) -> int:
     run, by_facet = footprint.run, _kind_by_facet(use)
     if value_of(use.lifecycle) == "DROP":
         return by_facet
-    sql, by_policy = value_of(run.sql), policies.for_job(run.job_ref).upkeep
+    sql = value_of(run.sql)
     empties = by_facet == TRUNCATION or (sql == TRUNCATES and not use.named_partitions)
     if by_policy is not None:
         is_upkeep = by_policy

@@ -19,9 +19,10 @@ from runfold.features.datasets.facts import (
 from runfold.features.datasets.quality import failing_names, last_tested_build
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claims import footprint_of, is_shared_sources, shared_sources_key
+from runfold.features.freshness.deliveries import last_delivery
 from runfold.features.freshness.flags import Freshness
 from runfold.features.freshness.keys import DIRTY_DATASET, DIRTY_PARTITION, DIRTY_WHOLE
-from runfold.features.freshness.lateness import due_and_late_from, last_delivery, levels_to_announce
+from runfold.features.freshness.lateness import due_and_late_from, levels_to_announce
 from runfold.features.freshness.propagation import propagate_flags
 from runfold.features.freshness.status import (
     DATA_FLAG,
@@ -31,8 +32,9 @@ from runfold.features.freshness.status import (
     PartitionStatus,
     changes_of,
 )
-from runfold.features.freshness.summaries import MEMBERS, policy_of, status_fact, summarize, summary_of
+from runfold.features.freshness.summaries import MEMBERS, status_fact, summarize, summary_of
 from runfold.features.freshness.writes import History, partition_ids
+from runfold.features.labels.datasets import dataset_policy
 from runfold.names import digest
 
 _NEW = DatasetStatus()
@@ -181,8 +183,9 @@ class FreshnessDerivation:
         raised, upstream = await freshness.flags(name, status)
         [stale] = await read.counts([freshness_keys.STALE_PARTITIONS + name]) if status.common_part else [0]
         data = await freshness.last_write(await freshness.underlying(name, [(name, None)], status))
-        policy = await policy_of(read, self._policies, name)
-        delivered_at = policy and data and await last_delivery(freshness, name, status, policy, data.at)
+        policy = await dataset_policy(read, self._policies, name, freshness.depends)
+        delivery = policy and data and await last_delivery(freshness, name, status, policy, data.at)
+        delivered_at, rhythm = delivery or (None, None)
         status = replace(
             status,
             data_at=data and data.at,
@@ -192,6 +195,7 @@ class FreshnessDerivation:
             depends=self._dependencies(freshness, status.depends),
             watched=policy is not None,
             delivered_at=delivered_at,
+            rhythm=rhythm,
         )
         status.due_at, status.late_from = due_and_late_from(policy, status)
         steps, status.alarm = levels_to_announce(policy, status, self._round.clock)

@@ -20,11 +20,23 @@ class LastWrite(View):
     partial: bool
 
 
+class Usual(View):
+    """What `max_age = "usual"` has learnt."""
+
+    deliveries: int
+    """How many it sampled."""
+    gap_ms: int | None
+    """The usual time between them; null while they are too few."""
+    pause_ms: int | None
+    """A longer wait that usually follows a delivery at this time of the week or the day."""
+
+
 class Late(View):
     level: str
-    """`ok`, the last level reached, or `unknown` if there has been no delivery."""
+    """`ok`, the last level reached, or `unknown` if there has been no delivery, or too few for `usual`."""
     due_at: datetime | None
     message: str | None
+    usual: Usual | None = None
 
 
 class Cause(Node):

@@ -10,6 +10,7 @@ from runfold.engine.tables import Entries, Table
 from runfold.features.datasets.facts import split_partition_key
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claims import Write, is_shared_sources
+from runfold.features.freshness.rhythm import Rhythm
 
 # A flag is one of these and the dataset that has that change of its own.
 CODE_FLAG, DATA_FLAG = "c", "d"
@@ -47,6 +48,7 @@ class DatasetStatus(Stored):
     # From its policy.
     watched: bool = False
     delivered_at: int | None = None
+    rhythm: Rhythm | None = None
     due_at: int | None = None
     late_from: int | None = None
     """When it reaches its first level."""

@@ -50,8 +50,8 @@ class Summary(Stored):
     fact: DatasetFact
     """Only what a status is derived from."""
     names_digest: int = 0
-    policy: int | None = None
-    """The position of the first that matches, among the patterns with this digest."""
+    policies: tuple[int, ...] = ()
+    """The positions of those that match, among the patterns with this digest."""
     patterns_digest: str = ""
 
 
@@ -75,13 +75,13 @@ async def names_with(read: Reader, dataset: str, index: str) -> Sequence[str]:
     return await read.members(index + dataset) if await summary_of(read, dataset) else await all_names(read, dataset)
 
 
-async def policy_of(read: Reader, policies: Policies, dataset: str) -> DatasetPolicy | None:
+async def policies_naming(read: Reader, policies: Policies, dataset: str) -> list[DatasetPolicy]:
     if not policies.dataset:
-        return None
+        return []
     summary = await summary_of(read, dataset)
     if summary is None or summary.patterns_digest != policies.dataset_patterns_digest:
-        return policies.for_dataset(await all_names(read, dataset))
-    return None if summary.policy is None else policies.dataset[summary.policy]
+        return policies.naming_dataset(await all_names(read, dataset))
+    return [policies.dataset[number] for number in summary.policies]
 
 
 async def newest_claims(
@@ -162,7 +162,7 @@ async def _member(read: Reader, name: str) -> Member | None:
 
 async def _added(round_: Round, summary: Summary, changed: Sequence[str], joined: Sequence[str]) -> Summary:
     members, facts = await round_.read.many(MEMBERS, changed), await round_.read.many(DATASET_FACTS, changed)
-    trimmed = (replace(one, schemas=None, owners=None, description=None, links=None) for one in facts.values())
+    trimmed = (replace(one, schemas=None, description=None, links=None) for one in facts.values())
     matches = round_.policies.dataset_index.matching(joined)
     return Summary(
         {
@@ -171,6 +171,6 @@ async def _added(round_: Round, summary: Summary, changed: Sequence[str], joined
         },
         reduce(merge_datasets, trimmed, summary.fact),
         reduce(xor, (int(digest(name, 7), 16) for name in joined), summary.names_digest),
-        min(matches if summary.policy is None else [summary.policy, *matches], default=None),
+        tuple(sorted({*summary.policies, *matches})),
         round_.policies.dataset_patterns_digest,
     )

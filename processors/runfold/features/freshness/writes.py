@@ -71,10 +71,11 @@ class History:
         """A run is indexed under each of its names for a dataset, but only its latest `subset` among them counts."""
         return self._partition is None or not claim.partitions or holds(claim.partitions, self._partition)
 
-    async def _unresolved(self, claimant: str, most: int | None) -> AsyncIterator[Claim]:
+    async def _unresolved(self, claimant: str, most: int | None, up_to: int | None = None) -> AsyncIterator[Claim]:
         if claimant == _DATASET_EVENTS:
             for event in self._fact.claims[:most]:
-                yield claims.event_claim(*event)
+                if up_to is None or event[0] <= up_to:
+                    yield claims.event_claim(*event)
             return
         read, dataset = self.read, self._dataset
 
@@ -86,12 +87,14 @@ class History:
             return [(entry[1], claim) for entry, claim in zip(page, found, strict=True)]
 
         searched, count, wrappers = partial(newest_claims, read, dataset, claimant, self._scopes, self._summed_up), 0, 0
-        async for page, _ in shared_pages(read, ("claims", dataset, self._partition, claimant), searched, claims_in):
+        key, below = ("claims", dataset, self._partition, claimant), None if up_to is None else (up_to + 1, "")
+        async for page, _ in shared_pages(read, key, searched, claims_in, below):
             for run_id, claim in page:
                 if claimant == claim_index.EARLIER_OUTPUTS:
                     self._depends.add(run_keys.DIRTY_STANDING + run_id)
                 if claim is None or not self._is_touched_by(claim):
                     continue
+                self._depends.update(claim.depends)
                 if claim.footprint and not claim.footprint.reads_other_than(dataset):
                     self._depends.update(dataset_keys.DIRTY_LISTED + name for name in claim.footprint.unlisted)
                 yield claim
@@ -99,10 +102,12 @@ class History:
                 if count == most or wrappers == _WRAPPERS_READ:
                     return
 
-    async def claims(self, claimant: str, most: int | None = CLAIMS_READ) -> AsyncIterator[Claim]:
+    async def claims(
+        self, claimant: str, most: int | None = CLAIMS_READ, up_to: int | None = None
+    ) -> AsyncIterator[Claim]:
         """Newest first, each of a known kind."""
         loaders = None
-        async for claim in self._unresolved(claimant, most):
+        async for claim in self._unresolved(claimant, most, up_to):
             if claim.kind == SELF_ONLY:
                 loaders = await self.loaders() if loaders is None else loaders
                 is_upkeep = any(job != claim.job for job in loaders)

@@ -10,7 +10,8 @@ from runfold.features.impact.models import Dependent, Exposure
 from runfold.features.impact.walk import Reached, dependents
 from runfold.features.incidents.causes import must_start_by
 from runfold.features.incidents.deadlines import Deadlines
-from runfold.features.labels.rules import dataset_labels, job_labels
+from runfold.features.labels.datasets import dataset_labels
+from runfold.features.labels.jobs import job_labels
 from runfold.features.lineage.queries import NamedNode, existing_node
 from runfold.features.parameters import Judged, Paged
 from runfold.names import split

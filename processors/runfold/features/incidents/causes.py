@@ -11,7 +11,7 @@ from runfold.features.incidents.failed_tests import failing_since, reported_a_fa
 from runfold.features.jobs.joins import job_fact
 from runfold.features.jobs.status import JOB_STATUS, JobStatus, last_success
 from runfold.features.journals.replay import replay
-from runfold.features.labels.rules import job_policy
+from runfold.features.labels.jobs import job_policy
 from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact

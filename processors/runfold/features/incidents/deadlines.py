@@ -7,7 +7,7 @@ from runfold.config.policies import Policies
 from runfold.engine.reading import Reader, together
 from runfold.features.freshness.lateness import CALM_LEVELS, lateness_at
 from runfold.features.freshness.status import DATASET_STATUS
-from runfold.features.labels.rules import job_policy
+from runfold.features.labels.jobs import job_policy
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.outcomes import outcome_of, silent_from
 from runfold.features.runs.stalls import later_ended_run, slow_from

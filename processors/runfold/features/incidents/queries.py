@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY
 from typing import Annotated, Literal, NamedTuple
 
+from runfold.config.selectors import Labels
 from runfold.engine.context import PAGE, Context, cut_page, name_fields, names_of, read_cursor, start_after
 from runfold.engine.models import Page
 from runfold.engine.queries import query
@@ -13,7 +14,8 @@ from runfold.features.incidents.current import announced_incidents, open_inciden
 from runfold.features.incidents.deadlines import Deadlines
 from runfold.features.incidents.models import HeldDataset, Incident
 from runfold.features.incidents.status import ON_DATASETS, OpenIncident
-from runfold.features.labels.rules import Labels, dataset_labels, job_labels
+from runfold.features.labels.datasets import dataset_labels
+from runfold.features.labels.jobs import job_labels
 from runfold.features.parameters import InNamespace, Judged, Paged, about
 from runfold.times import moment
 

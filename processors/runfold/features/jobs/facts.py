@@ -4,9 +4,10 @@ from runfold.engine.merging import Latest, Span, Stored, latest, union, value_of
 from runfold.engine.tables import Entries, FactTable
 from runfold.events import wire
 from runfold.events.identifiers import ref_of
-from runfold.features.datasets.from_events import description_of, owners_of
+from runfold.features.datasets.from_events import description_of
 from runfold.features.feature import Arrival
 from runfold.features.jobs import keys as job_keys
+from runfold.features.labels.from_events import owners_of, tags_of
 from runfold.features.runs.code import Code, code_of, code_version, merge_code
 from runfold.names import SEPARATOR, digest
 
@@ -30,6 +31,7 @@ class JobFact(Stored):
     tasks: Latest[tuple[str, tuple[str, ...]]] = None
     """A run of this workflow, and the sorted ids of all the tasks that it had then. Any event may give it."""
     retirement: Latest[bool] = None
+    tags: Latest[tuple[str, ...]] = None
 
     @property
     def renamed_to(self) -> str | None:
@@ -53,6 +55,7 @@ def merge_jobs(a: JobFact, b: JobFact) -> JobFact:
         (a.rename_deleted or b.rename_deleted) and latest(a.rename_deleted, b.rename_deleted),
         (a.tasks or b.tasks) and latest(a.tasks, b.tasks),
         (a.retirement or b.retirement) and latest(a.retirement, b.retirement),
+        (a.tags or b.tags) and latest(a.tags, b.tags),
     )
 
 
@@ -106,6 +109,8 @@ def read_job(arrival: Arrival) -> None:
     fact = JobFact(at, None if job_type is None else (at, job_type.is_streaming and not job_type.deleted))
     if facets.ownership is not None:
         fact.owners = (at, owners_of(facets.ownership))
+    if facets.tags is not None:
+        fact.tags = (at, tags_of(facets.tags))
     if facets.documentation is not None:
         fact.description = (at, description_of(facets.documentation))
     if arrival.run is None:

@@ -19,6 +19,7 @@ class JobVersion(View):
 class Job(Name):
     type: Literal["BATCH", "STREAMING"]
     owners: list[str]
+    tags: list[str]
     description: str | None
     latest_run: Run | None
     open_failure: OpenFailure | None

@@ -17,6 +17,7 @@ from runfold.features.jobs.facts import DECLARATIONS, Edges, version_of
 from runfold.features.jobs.joins import job_fact, job_named
 from runfold.features.jobs.models import Job, JobVersion
 from runfold.features.jobs.status import JOB_STATUS, JobStatus
+from runfold.features.labels.jobs import job_labels
 from runfold.features.parameters import InNamespace, Judged, Named, Paged, WithRetired, about
 from runfold.features.runs.code import code_version
 from runfold.features.runs.family import load_runs
@@ -42,11 +43,12 @@ async def job_view(context: Context, job: str, versions: bool = False) -> Job:
     read = context.read
     status = await existing_job(read, job)
     fact = await job_fact(read, job)
-    [newest] = await read.tops([RUNS_OF_JOB + job])
+    [newest], labels = await read.tops([RUNS_OF_JOB + job]), await job_labels(read, context.policies, job)
     return Job(
         **name_fields(job),
         type="STREAMING" if value_of(fact.streaming) else "BATCH",
-        owners=list(value_of(fact.owners) or ()),
+        owners=list(labels.owners),
+        tags=list(labels.tags),
         description=value_of(fact.description),
         latest_run=await optional_run(context, newest and newest[1]),
         open_failure=open_failure_view(status),

@@ -1,4 +1,4 @@
-"""What other policies would join and part, and which datasets they would watch."""
+"""What other policies would join and part, which datasets they would watch, and who would own what."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
@@ -6,8 +6,9 @@ from itertools import chain, compress
 from typing import Any, NamedTuple
 
 from runfold.config.policies import DatasetPolicy, Policies
+from runfold.config.selectors import Labels, Policy
 from runfold.engine.merging import holds_since
-from runfold.engine.reading import Reader, Rule, together
+from runfold.engine.reading import Reader, Result, Rule, together
 from runfold.engine.tables import Table
 from runfold.features.datasets.facts import DATASET_FACTS, combined_fact
 from runfold.features.datasets.groups import canonical_by_name, likeness_of
@@ -16,6 +17,7 @@ from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.jobs.facts import JOB_FACTS, JobFact, merge_jobs
 from runfold.features.jobs.joins import sent_job_names
 from runfold.features.jobs.status import JOB_STATUS
+from runfold.features.labels.preview import LabelPreview
 
 Groups = dict[str, list[str]]
 
@@ -32,6 +34,9 @@ class Preview(NamedTuple):
     datasets: Regrouping
     policies: dict[str, tuple[DatasetPolicy | None, DatasetPolicy | None]]
     """By dataset as it would be named, a policy that it has now, and a different one that it would have."""
+    job_owners: dict[str, tuple[str, ...]]
+    dataset_owners: dict[str, tuple[str, ...]]
+    """Those that would have other owners."""
     retired_jobs: list[str]
     retired_datasets: list[str]
     """Those that would take in a current one, and be retired by the correction of another."""
@@ -45,19 +50,38 @@ async def preview(read: Reader, old: Policies, new: Policies) -> Preview:
     }
     before, after = _canonical(links, old), _canonical(links, new)
     datasets = {(before[name], after[name]) for name in links}
-    had, has = _policies(before, old), _policies(after, new)
-    changed = sorted((becomes, was) for was, becomes in datasets if _terms(had[was]) != _terms(has[becomes]))
-    job_groups = _grouped((new.job_joins.name_for(name), name) for name in job_names)
-    dataset_groups = _grouped((dataset, name) for name, dataset in after.items())
+    job_groups, dataset_groups = _by_job(job_names, new), _by_dataset(after)
+    now = LabelPreview(read, old, _by_job(job_names, old), _by_dataset(before))
+    then = LabelPreview(read, new, job_groups, dataset_groups)
+    policies = await _changed(datasets, now.policy, then.policy, _terms)
+    owners_may_change = old.give_owners or new.give_owners or old.same != new.same
+    job_labels = await _changed(jobs if owners_may_change else set(), now.of_job, then.of_job, _owners)
+    labels = await _changed(datasets if owners_may_change else set(), now.of_dataset, then.of_dataset, _owners)
     return Preview(
         _regrouping(jobs),
         _regrouping(datasets),
-        {name: (had[was], has[name]) for name, was in changed},
+        policies,
+        {job: its.owners for job, (_, its) in job_labels.items()},
+        {dataset: its.owners for dataset, (_, its) in labels.items()},
         await _newly_retired(read, JOB_STATUS, jobs, lambda job: _job_is_retired(read, job_groups[job])),
         await _newly_retired(
             read, DATASET_STATUS, datasets, lambda name: _dataset_is_retired(read, dataset_groups[name])
         ),
     )
+
+
+async def _changed(
+    moves: set[tuple[str, str]],
+    now: Callable[[str], Rule[Result]],
+    then: Callable[[str], Rule[Result]],
+    compared: Callable[[Result], object],
+) -> dict[str, tuple[Result, Result]]:
+    """By name as it would be, an answer that it has now, and a different one that it would have."""
+    old, new = list({was for was, _ in moves}), list({name for _, name in moves})
+    had = dict(zip(old, await together(map(now, old)), strict=True))
+    has = dict(zip(new, await together(map(then, new)), strict=True))
+    changed = sorted((name, was) for was, name in moves if compared(had[was]) != compared(has[name]))
+    return {name: (had[was], has[name]) for name, was in changed}
 
 
 async def _newly_retired(
@@ -91,13 +115,20 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> Groups:
     return groups
 
 
-def _policies(canonical: Mapping[str, str], policies: Policies) -> dict[str, DatasetPolicy | None]:
-    groups = _grouped((dataset, name) for name, dataset in canonical.items())
-    return {dataset: policies.for_dataset(names) for dataset, names in groups.items()}
+def _by_job(names: Iterable[str], policies: Policies) -> Groups:
+    return _grouped((policies.job_joins.name_for(name), name) for name in names)
+
+
+def _by_dataset(canonical: Mapping[str, str]) -> Groups:
+    return _grouped((dataset, name) for name, dataset in canonical.items())
 
 
 def _terms(policy: DatasetPolicy | None) -> object:
-    return policy and policy.model_dump(exclude={"namespace", "name"})
+    return policy and policy.model_dump(exclude=set(Policy.model_fields))
+
+
+def _owners(labels: Labels) -> object:
+    return labels.owners
 
 
 def _regrouping(moves: set[tuple[str, str]]) -> Regrouping:

@@ -8,7 +8,7 @@ from runfold.features.incidents import keys as incident_keys
 from runfold.features.inventories.captures import placements
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.joins import move_if_misplaced
-from runfold.features.labels.rules import job_policy
+from runfold.features.labels.jobs import job_policy
 from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
@@ -160,14 +160,14 @@ class RunDerivation:
         self, run_id: str, run: RunFact, old: RunStatus, new: RunStatus, depends: set[str]
     ) -> None:
         read, policies, clock = self._read, self._round.policies, self._round.clock
-        silent_at = await silent_from(read, run_id, run, policies, clock.now)
+        silent_at = await silent_from(read, run_id, run, policies, clock.now, depends)
         new.silent, new.alarm = clock.watch(silent_at, old.silent, old.alarm)
         if run.manner is None and (silent_at is None or silent_at <= clock.now):
             depends.add(job_keys.DIRTY_TYPE + run.job_ref)
         if new.silent and (later := await later_ended_run(read, run)) is not None:
             depends.add(run_keys.DIRTY_STANDING + later)
             return
-        slow_at = slow_from(run, await job_policy(read, policies, run.job_ref))
+        slow_at = slow_from(run, await job_policy(read, policies, run.job_ref, "max_duration", depends))
         new.slow, new.slow_alarm = clock.watch(slow_at, old.slow, old.slow_alarm)
         if deadlines := [at for at in (silent_at, slow_at) if at is not None]:
             new.stall = Stall(run.job_ref, run.first_seen_at, min(deadlines))

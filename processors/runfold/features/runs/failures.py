@@ -13,6 +13,7 @@ from runfold.engine.reading import Reader, Scored, newest_among, shared_pages, t
 from runfold.engine.tables import Entries
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.status import JOB_STATUS
+from runfold.features.labels.jobs import job_policy
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import HEARTBEAT, REFINED_NAME, RunFact
 from runfold.features.runs.family import load_run, load_runs, period_of, runs_above, sibling_group, task_group
@@ -146,7 +147,8 @@ async def judge_failure(
     """Add to `depends` the dirty keys that must have it judged again."""
     job, failed, above = run.job_ref, await _peer(read, run_id, run), await runs_above(read, run_id, run)
     chain = [run, *above.values()]
-    same_period = any(one.reported("backfill") for one in chain) or bool(policies.for_job(job).every_period)
+    policy = await job_policy(read, policies, job, "every_period", depends)
+    same_period = any(one.reported("backfill") for one in chain) or bool(policy.every_period)
     jobs: dict[str, RunFact | None] = {chain[1].job_ref: run} if above and not run.traits.selective else {}
     jobs[job] = None
     menders = await together(_mender(read, failed, other, same_period, task) for other, task in jobs.items())

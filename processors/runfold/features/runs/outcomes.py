@@ -1,9 +1,12 @@
 """What a person should take from a run's events, given those of its parent, its other tries and its tasks."""
 
+from datetime import timedelta
+
 from runfold.config.policies import Policies
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader
 from runfold.features.jobs.joins import job_fact
+from runfold.features.labels.jobs import job_policy
 from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
@@ -113,20 +116,23 @@ async def outcome_of(read: Reader, run_id: str, run: RunFact, siblings: list[fam
     return outcome
 
 
-def _patience(run: RunFact, policies: Policies) -> int | None:
-    if (silent_after := policies.for_job(run.job_ref).silent_after) is not None:
+def _patience(run: RunFact, silent_after: timedelta | None) -> int | None:
+    if silent_after is not None:
         return silent_after // MICROSECOND
     if run.traits.window is not None:
         return _MISSED_WINDOWS * run.traits.window
     return None if run.traits.streaming else DAY
 
 
-async def silent_from(read: Reader, run_id: str, run: RunFact, policies: Policies, now: int) -> int | None:
+async def silent_from(
+    read: Reader, run_id: str, run: RunFact, policies: Policies, now: int, depends: set[str] | None = None
+) -> int | None:
     """When a run whose outcome is `running` turns silent, if ever. A time after `now` may be too early."""
-    if run.hidden or (patience := _patience(run, policies)) is None:
+    silent_after = (await job_policy(read, policies, run.job_ref, "silent_after", depends)).silent_after
+    if run.hidden or (patience := _patience(run, silent_after)) is None:
         return None
     heard_at = run.updated_at if run.child_at is None else max(run.updated_at, run.child_at)
-    goes_by_its_job = run.manner is None and policies.for_job(run.job_ref).silent_after is None
+    goes_by_its_job = run.manner is None and silent_after is None
     if goes_by_its_job and heard_at + patience <= now and value_of((await job_fact(read, run.job_ref)).streaming):
         return None
     if run.named and heard_at + patience <= now:

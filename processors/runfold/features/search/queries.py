@@ -1,20 +1,18 @@
 """Finding things by part of a name."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
 from heapq import nsmallest
 from typing import Annotated, Any
 
 from rapidfuzz import fuzz, process
 
-from runfold.config.patterns import Pattern
-from runfold.config.policies import Policies
 from runfold.engine.context import Context, name_fields, names_of
 from runfold.engine.models import Name, Page
 from runfold.engine.queries import query
-from runfold.engine.reading import Reader, together
+from runfold.engine.reading import Reader
 from runfold.events.identifiers import MAX_NAME_LENGTH, normal_run_id
 from runfold.features.datasets import keys as dataset_keys
-from runfold.features.datasets.aliases import all_names, canonical_names
+from runfold.features.datasets.aliases import canonical_names
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.jobs import keys as job_keys
 from runfold.features.parameters import Limit, Parameters, about
@@ -78,27 +76,6 @@ async def near_matches(read: Reader, kind: str, ref: str) -> list[Name]:
     alike = process.extract(wanted, list(by_name), scorer=fuzz.ratio, score_cutoff=70, limit=3)
     close = [name for name, _, _ in alike] or [name for name in by_name if wanted in name][:3]
     return names_of(known for name in close for known in by_name[name])[:5]
-
-
-async def unmatched_patterns(read: Reader, policies: Policies) -> list[str]:
-    """The policies that apply to nothing now: nothing matches them, or an earlier policy takes all that does."""
-    datasets = await together(all_names(read, ref) for ref in await read.members(freshness_keys.DATASETS))
-    jobs = [(job,) for job in await read.members(job_keys.JOBS)]
-    return [
-        *_unused("dataset", policies.dataset, map(policies.dataset_index.matching, datasets)),
-        *_unused("job", policies.job, map(policies.job_index.matching, jobs)),
-    ]
-
-
-def _unused(kind: str, patterns: Sequence[Pattern], matches: Iterable[list[int]]) -> Iterator[str]:
-    first, later = set[int](), set[int]()
-    for numbers in matches:
-        first.update(numbers[:1])
-        later.update(numbers[1:])
-    for number, pattern in enumerate(patterns):
-        if number not in first:
-            cause = f"only {kind}s that an earlier policy takes" if number in later else f"no {kind} yet"
-            yield f"{kind}[{number + 1}] (namespace {pattern.namespace!r}, name {pattern.name!r}) matches {cause}"
 
 
 class SearchQueries:

@@ -47,7 +47,7 @@ async def find_causes(context: Context, dataset: str, status: DatasetStatus, fau
         found.append(_with(own.get("quality"), Found("quality", [("dataset", dataset)], message)))
     if not holding and any(fault.kind in _AWAITING_A_WRITE for fault in faults):
         late = own.get("late")
-        found += [replace(one, incident_id=late and late.id) for one in await _undelivered(context, dataset)]
+        found += [replace(one, incident_id=late.id if late else None) for one in await _undelivered(context, dataset)]
     found += await _of_changes(context, dataset, status)
     by_subject: dict[tuple[Node, bool], Found] = {}
     for one in found:

@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 
+from runfold.config.selectors import Labels
 from runfold.errors import NotFound
 from runfold.features.incidents.status import ON_DATASETS
-from runfold.features.labels.rules import Labels, dataset_labels, job_labels
+from runfold.features.labels.datasets import dataset_labels
+from runfold.features.labels.jobs import job_labels
 from runfold.features.runs.family import readable_run
 from runfold.features.runs.outcomes import FAILURES
 from runfold.interfaces.alerts.config import Rule

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from runfold.features.datasets.queries import OneDataset
     from runfold.features.freshness.queries import OnePlan
     from runfold.features.lineage.queries import Walk
-    from runfold.views import Cause, Dataset, DatasetBrief, LastWrite, Page, PlanPage, QualityResult
+    from runfold.views import Cause, Dataset, DatasetBrief, LastWrite, Page, PlanPage, QualityResult, Usual
 
 _RESULTS = {True: Styled("passed", "green"), False: Styled("failed", "bold red"), None: Styled("not run", "dim")}
 
@@ -63,6 +63,14 @@ def dataset(ctx: typer.Context, asked: "OneDataset", json: Json = False) -> None
             _show_dataset(view, source.plan(asked.namespace, asked.name, at=asked.at, limit=1))
 
 
+def _usually(usual: "Usual") -> str:
+    sample = f"(from {usual.deliveries} {'delivery' if usual.deliveries == 1 else 'deliveries'})"
+    if usual.gap_ms is None:
+        return f"not known yet {sample}"
+    pause = f", but now pauses for {cells.duration(usual.pause_ms)}" if usual.pause_ms else ""
+    return f"written at least every {cells.duration(usual.gap_ms)}{pause} {sample}"
+
+
 def _show_dataset(view: "Dataset", plan: "PlanPage") -> None:
     failed = [(job.namespace, job.name) for job in plan.failed_jobs]
     write, late = view.last_write, view.late
@@ -72,6 +80,7 @@ def _show_dataset(view: "Dataset", plan: "PlanPage") -> None:
             "also named": tuple(map(cells.name, view.aliases)),
             "description": cells.lines(view.description),
             "owners": joined(view.owners),
+            "tags": joined(view.tags),
             "last write": joined([_written(write, cells.time), cells.rows(write.row_count)], "  ")
             if write
             else "never",
@@ -79,6 +88,7 @@ def _show_dataset(view: "Dataset", plan: "PlanPage") -> None:
             "version": write.version if write else None,
             "late": joined([cells.late(late), late.message], ": ") if late else None,
             "due": cells.time(late.due_at) if late else None,
+            "usually": _usually(late.usual) if late and late.usual else None,
             "stale partitions": view.stale_partitions or None,
             "failed upstream": tuple(Styled(" ".join(job), "bold red") for job in failed),
         }

@@ -46,7 +46,8 @@ def source_events(
     from runfold.pipeline.batch import Incoming
 
     checked = read_results(results)
-    if manifest is None and not (manifest := results.with_name("manifest.json")).exists():
+    manifest = manifest or results.with_name("manifest.json")
+    if not manifest.exists():
         raise InvalidInput(f"Only dbt's manifest names the tables, and there is no {manifest}. Give --dbt-manifest")
     if not checked.results:
         raise InvalidInput(f"{results} holds no results: see what `dbt source freshness` printed")

@@ -81,10 +81,13 @@ def _show_preview(preview: "Preview") -> None:
         output.line(
             "dataset ", _name(ref), " changes its" if old and new else " gains a" if new else " loses its", " policy"
         )
+    for kind, changed in (("job", preview.job_owners), ("dataset", preview.dataset_owners)):
+        for ref, owners in changed.items():
+            output.line(f"{kind} ", _name(ref), " goes to ", joined(owners) if owners else "nobody")
     _point_out_retired(preview)
     same = (
         ""
-        if any((*preview.jobs, *preview.datasets, preview.policies))
+        if any((*preview.jobs, *preview.datasets, preview.policies, preview.job_owners, preview.dataset_owners))
         else "No name and no dataset's policy would change. "
     )
     say(f"{same}Nothing was applied.")

@@ -14,7 +14,7 @@ _LONGEST_PATH = 15
 
 
 @shows("why")
-def why(view: "Why") -> None:
+def show_why(view: "Why") -> None:
     """Say why a dataset is late, stale or failing, and whom to ask.
 
     Example: runfold why postgres://db:5432 public.orders

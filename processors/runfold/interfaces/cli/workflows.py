@@ -139,6 +139,7 @@ def job(view: "Job") -> None:
             "description": cells.lines(view.description),
             "type": _kind(view),
             "owners": joined(view.owners),
+            "tags": joined(view.tags),
             "open failure": cells.open_failure(view.open_failure),
             "latest run": _summary(view.latest_run),
             "version": view.version,

@@ -27,6 +27,7 @@ from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.journals import keys as journal_keys
 from runfold.features.journals.facts import JOURNAL_PAGES, JournalPage
 from runfold.features.journals.replay import VERDICTS
+from runfold.features.labels.status import OWN_LABELS
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.status import RUN_STATUS
@@ -103,6 +104,7 @@ RULES: dict[Table[Any], IsIdle] = {
     JOB_FACTS: _last_named(_job_time),
     DECLARATIONS: _last_named(lambda declaration: declaration.seen[1]),
     JOB_STATUS: _follows(JOB_FACTS, index=run_keys.RUNS_OF_JOB),
+    OWN_LABELS: _follows(JOB_FACTS, JOB_STATUS),
     JOINS: _follows(JOB_FACTS, JOB_STATUS),
     DATASET_FACTS: _dataset,
     DATASET_STATUS: _dataset_status,

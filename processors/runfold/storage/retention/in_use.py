@@ -11,7 +11,7 @@ from runfold.features.datasets.aliases import all_names, canonical_uses
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claim_index import claimed_uses
 from runfold.features.freshness.claims import WRAPPER, WRITE
-from runfold.features.freshness.lateness import furthest_ahead
+from runfold.features.freshness.deliveries import furthest_ahead
 from runfold.features.freshness.sources import Part, Sources
 from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.inventories.captures import captures_newest_first, kinds_of
@@ -119,18 +119,28 @@ class RunsInUse:
         claims, status = await history.deciding_claims(), await read.get(DATASET_STATUS, part[0])
         last = claims[0].at if claims else 0
         since = last if status is None or status.delivered_at is None else min(last, status.delivered_at)
+        learnt_from = await read.once(("learnt from", part[0]), partial(self._learnt_from, part[0]))
         for claimant in await history.claimants():
             claims += filter(None, [await furthest_ahead(history, claimant)])
             kinds = set()
             async for claim in history.claims(claimant, most=None):
-                if claim.at < since:
+                teaches = learnt_from is not None and claim.at >= learnt_from
+                if claim.at < since and not teaches:
                     break
-                if claim.at == since or (claim.kind not in kinds and claim.kind not in (WRITE, WRAPPER)):
+                if teaches or claim.at == since or (claim.kind not in kinds and claim.kind not in (WRITE, WRAPPER)):
                     claims.append(claim)
                 kinds.add(claim.kind)
         used = {claim.footprint.run_id: claim.footprint.run for claim in claims if claim.footprint}
         builds = await read.tops(freshness_keys.BUILDS + name for name in await all_names(read, part[0]))
         return used | await load_runs(read, (build[1] for build in builds if build))
+
+    async def _learnt_from(self, name: str) -> int | None:
+        """The time of the oldest write that teaches its usual rhythm, or that of a view of it."""
+        dirty_key = freshness_keys.DIRTY_DATASET
+        readers = await self._read.members(engine_keys.DEPENDENTS + dirty_key + name, dirty_key)
+        statuses = await self._read.many(DATASET_STATUS, [name, *(key[1:] for key in readers)])
+        rhythms = (one.rhythm for key, one in statuses.items() if key == name or one.is_view)
+        return min((rhythm.since for rhythm in rhythms if rhythm is not None), default=None)
 
     async def _shown_for(self, job: str) -> set[str]:
         """The runs that a job's views cite. Their tasks stay with them."""

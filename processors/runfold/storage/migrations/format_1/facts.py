@@ -11,7 +11,7 @@ from msgspec import json, msgpack, structs
 
 from runfold.engine.merging import Latest, Span, Value, union
 from runfold.engine.tables import Facts
-from runfold.events.identifiers import MOST_OWNERS, kept_text
+from runfold.events.identifiers import MOST_LABELS, kept_text
 from runfold.events.meaning import Manner, Report
 from runfold.events.producers import airflow, spark
 from runfold.events.secrets import without_secrets
@@ -78,7 +78,7 @@ def _description(text: str | None) -> str | None:
 
 
 def _owners(owners: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(kept_text, owners[:MOST_OWNERS]))
+    return tuple(map(kept_text, owners[:MOST_LABELS]))
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:

@@ -1,0 +1,112 @@
+"""What `max_age = "usual"` learns. It samples the deliveries, so a table written every second costs what others do."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, timedelta
+from itertools import accumulate, pairwise
+from statistics import median_low
+from typing import NamedTuple, TypeAlias
+from zoneinfo import ZoneInfo
+
+from runfold.engine.merging import Stored
+from runfold.engine.reading import Rule
+from runfold.times import DAY, SECOND, micros, moment
+
+# docs/policies.md states these.
+_FINEST = 14 * 60 * SECOND  # Just under a quarter of an hour, so that jitter hides no write of that rhythm.
+_LEAST_SLACK = 10 * 60 * SECOND
+_LEAST_SPAN = DAY // 4
+_FEWEST_GAPS, _GAPS_SAMPLED, _MOST_STEPS = 3, 36, 144
+_BURST_SHARE = 1 / 6
+_CYCLE_DAYS, _CYCLES = (7, 1), 4
+MEMORY = 35 * DAY
+"""Pauses are learnt from no further back than this."""
+
+
+class Delivery(NamedTuple):
+    at: int
+    workflow_run: str | None = None
+
+
+LatestDelivery: TypeAlias = Callable[[int], Rule[Delivery | None]]
+"""The last one up to a time."""
+
+
+class Rhythm(Stored):
+    deliveries: int
+    """How many were sampled."""
+    since: int
+    """It was learnt from nothing older."""
+    gap: int | None = None
+    """None if they are too few."""
+    pause: int | None = None
+    """A longer wait that usually follows a delivery at this time of the week or the day."""
+
+    def due_after(self, delivered_at: int) -> int | None:
+        return None if self.gap is None else delivered_at + (self.pause or self.gap) + _slack(self.gap)
+
+
+def _slack(gap: int) -> int:
+    return max(gap // 4, _LEAST_SLACK)
+
+
+async def learn(latest: LatestDelivery, delivered_at: int, zone: ZoneInfo | None) -> Rhythm:
+    times, step = [delivered_at], await latest(delivered_at) or Delivery(delivered_at)
+    for _ in range(_MOST_STEPS):
+        later, earlier = step, await latest(step.at - _FINEST)
+        if earlier is None:
+            break
+        step = earlier
+        if step.workflow_run is None or step.workflow_run != later.workflow_run:
+            times.append(step.at)
+            if len(times) % _GAPS_SAMPLED == 1 and _usual_gap(times):
+                break
+    gap = _usual_gap(times)
+    pause = gap and await _usual_pause(latest, delivered_at, gap, zone)
+    return Rhythm(len(times), min(step.at, delivered_at - MEMORY), gap, pause)
+
+
+def _usual_gap(times: Sequence[int]) -> int | None:
+    """The shortest kind of gap that fills a fair share of the time. Those within a burst are many, but fill little."""
+    gaps = sorted(later - earlier for later, earlier in pairwise(times))
+    if len(gaps) < _FEWEST_GAPS:
+        return None
+    filled = list(accumulate([*gaps[:-1], gaps[-2]]))  # The longest may be an outage.
+    least = next(gap for gap, time in zip(gaps, filled, strict=True) if time >= _BURST_SHARE * filled[-1])
+    if filled[-1] < _LEAST_SPAN or gaps[-_FEWEST_GAPS] < least / 2:
+        return None
+    return median_low(gap for gap in gaps if least <= gap < 1.5 * least)
+
+
+async def _usual_pause(latest: LatestDelivery, delivered_at: int, gap: int, zone: ZoneInfo | None) -> int | None:
+    """By the waits that followed this time in earlier weeks, or else days. An outage lengthens at most one of them."""
+    on_the_clock = moment(delivered_at).astimezone(zone or UTC)
+    for days in (days for days in _CYCLE_DAYS if days * DAY > gap + _slack(gap)):
+        marks = [micros(on_the_clock - timedelta(days * back)) for back in range(_CYCLES + 1)]
+        waits = [await _wait(latest, start, end, gap) for end, start in pairwise([delivered_at, *marks[1:]])]
+        if len(known := [wait for wait in waits if wait is not None]) > 1:
+            return wait if (wait := median_low(known)) > gap else None
+    return None
+
+
+async def _wait(latest: LatestDelivery, start: int, end: int, gap: int) -> int | None:
+    """From `start` to the next delivery, leaving out one that was only a little later than today's.
+
+    None if none came by `end`, which is an outage, or if the dataset was not yet being written.
+    """
+
+    async def last_time(at: int) -> int | None:
+        return delivery.at if (delivery := await latest(at)) else None
+
+    quiet_from, quiet_to = start + _slack(gap), start + gap + gap // 8
+    if (found := await last_time(quiet_to)) is None:
+        return None
+    if found > quiet_from:
+        return gap
+    if (first := await last_time(end)) is None or first <= quiet_to:
+        return None
+    # Deliveries can only be read backwards, so the end of the quiet is found by halving.
+    while (found := await last_time(first - 1)) is not None and found > quiet_to:
+        middle = (quiet_to + found) // 2
+        before_middle = await last_time(middle) or quiet_to
+        first, quiet_to = (before_middle, quiet_to) if before_middle > quiet_to else (found, middle)
+    return first - start

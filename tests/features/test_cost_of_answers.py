@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from runfold.config.policies import Pattern, PatternIndex
+from runfold.config.patterns import Pattern, PatternIndex
 from runfold.errors import InvalidInput
 from runfold.names import TEXT_LENGTH, join
 from runfold.operations.queries import Queries

@@ -9,7 +9,7 @@ from tests.oracle.held_up import held_up
 from tests.oracle.journals import diverged_at
 from tests.oracle.lateness import due_after
 from tests.oracle.policies import LEVELS, duration
-from tests.oracle.quality import assertions_in, current_tests
+from tests.oracle.quality import assertions_in, current_tests, is_serious
 from tests.oracle.runs import newest
 
 OF_DATASETS = ("late", "quality")
@@ -20,6 +20,7 @@ class Cause(NamedTuple):
     subject: tuple | str
     since: object
     run: object = None
+    discarded_run_id: str | None = None
 
 
 def causes(world):
@@ -30,16 +31,14 @@ def causes(world):
     return found + [Cause("diverged", execution, at) for execution, at in diverged_at(world.events).items()]
 
 
-def is_serious(result):
-    return result["success"] is False and (result["severity"] or "").lower() not in ("warn", "warning")
-
-
 def quality(world, dataset):
     tests = [test for test in current_tests(world, dataset) if is_serious(test.result)]
     if not tests or is_dropped(world, dataset) or is_retired(world, dataset):
         return None
     last = max(tests, key=lambda test: (test.result["at"], test.run_id or ""))
-    return Cause("quality", dataset, min(test.failing_since for test in tests), world.runs.get(last.run_id))
+    return Cause(
+        "quality", dataset, min(test.failing_since for test in tests), world.runs.get(last.run_id), last.run_id
+    )
 
 
 def others_under(run):
@@ -135,7 +134,7 @@ def incident_view(world, cause, views):
         "kind": cause.kind,
         "subject": dict.fromkeys(["namespace", "name", "run_id", "execution"]) | subject,
         "since": cause.since,
-        "run_id": cause.run and cause.run.id,
+        "run_id": cause.run.id if cause.run else cause.discarded_run_id,
         **{label: views[subject_key(cause.kind, subject)].get(label, []) for label in ("owners", "tags")},
         "level": max(late.values(), key=LEVELS.index, default=None),
         "holds_up": named_all(held),

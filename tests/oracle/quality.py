@@ -33,6 +33,10 @@ class Test(NamedTuple):
     failing_since: object
 
 
+def is_serious(result):
+    return result["success"] is False and (result["severity"] or "").lower() not in ("warn", "warning")
+
+
 def reported(mentions):
     tests = {}
     for mention in mentions:
@@ -42,7 +46,8 @@ def reported(mentions):
             if result["success"] is None and before and before.result["success"] is not None:
                 tests[key] = before._replace(report=mention)
             else:
-                since = ((before and before.failing_since) or mention.at) if result["success"] is False else None
+                since = (before and before.failing_since) or (mention.at if is_serious(result) else None)
+                since = since if result["success"] is False else None
                 tests[key] = Test(result, mention, mention.run_id, since)
         if any(mention.facets.get(facet) is DELETED for facet in FACETS):
             tests = {}

@@ -51,6 +51,7 @@ def stuck_workflow(script):
         states = dict.fromkeys(steps, "upstream_failed")
         for number, step in enumerate(list(steps)[: stop + 1]):
             task, parent = (script.run_id(), flow | {"name": f"{flow['name']}.{step}"}), {"parent": link(run_id, flow)}
+            parent["airflow"] = {"task": {"task_id": step}}
             script.run_event(trouble if number == stop else "COMPLETE", *task, parent, {}, *steps[step])
             states[step] = "failed" if number == stop else "success"
         if trouble != "RUNNING":

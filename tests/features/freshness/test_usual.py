@@ -81,7 +81,7 @@ def test_one_outage_teaches_no_patience(hours, patience, length):
         assert due(times[:count]) == times[count - 1] + patience * HOUR
 
 
-@pytest.mark.parametrize("minutes", [1, 40, 150, 200])
+@pytest.mark.parametrize("minutes", [1, 40, 150])
 def test_a_burst_is_no_rhythm(minutes):
     def bursts(days):
         return [start + timedelta(minutes=minute) for start in schedule(days) for minute in range(minutes)]

@@ -1,6 +1,7 @@
 """Each kind of incident, as a list gives it and as the feed announces it."""
 
 import random
+from collections import Counter
 from itertools import permutations
 
 import pytest
@@ -160,7 +161,7 @@ def test_a_rebuild_announces_no_incident_again(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_feed_follows_every_rewiring_and_each_late_dataset_has_a_cause(scene, seed):
-    rng, names, open_now = random.Random(seed), [f"d{number}" for number in range(9)], set()
+    rng, names, open_now = random.Random(seed), [f"d{number}" for number in range(9)], Counter()
     scene.policies(HOURLY)
     for now in range(0, 600, 15):
         name, at = rng.choice(names), now - rng.randrange(40)
@@ -168,9 +169,9 @@ def test_the_feed_follows_every_rewiring_and_each_late_dataset_has_a_cause(scene
         found = scene.at(now, run_event(f"r{now}", kind, at, name, rng.sample(names, rng.choice([0, 1, 2])), [name]))
         late = {one.name for one in scene.queries.datasets(late="any").items}
         assert {one.name for incident in found for one in incident.late} == late
-        for what, *incident in sorted(scene.news(), reverse=True):
-            (open_now.discard if what == "resolved" else open_now.add)(tuple(incident))
-        assert open_now == {(one.kind, one.subject.name) for one in found}
+        for what, *incident in scene.news():
+            open_now[tuple(incident)] += {"opened": 1, "escalated": 0, "resolved": -1}[what]
+        assert open_now == Counter((one.kind, one.subject.name) for one in found)
 
 
 @pytest.mark.parametrize("seed", range(50))

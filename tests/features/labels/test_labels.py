@@ -159,14 +159,14 @@ def test_a_tag_turns_writes_into_upkeep_and_reopens_a_failure(store):
         assert (job.open_failure is not None, table.last_write is None) == (bool(tags), bool(tags))
 
 
-@pytest.mark.parametrize(("selector", "woken"), [("owner", ["dag", "query", "task"]), ("name", ["dag"])])
+@pytest.mark.parametrize(("selector", "woken"), [("owner", ["query", "task"]), ("name", [])])
 def test_tasks_are_derived_again_with_their_workflow_only_if_a_policy_goes_by_label(store, selector, woken):
     store.save_policies(f'[[job]]\n{selector} = "fin"\nmax_duration = "1h"')
     deliver(store, *NESTED)
     fold(store, incoming([declared(10, "job", "dag", labelled("fin"))]))
-    read = reader(store)
-    read.run(run_stages(Round(read, store.policies(), Clock(wall_clock.now())), ["j" + join(NAMESPACE, "dag")]))
-    assert sorted(read.replaced[JOB_STATUS]) == [join(NAMESPACE, name) for name in woken]
+    round_ = Round(reader(store), store.policies(), Clock(wall_clock.now()))
+    round_.read.run(run_stages(round_, ["j" + join(NAMESPACE, "dag")]))
+    assert sorted(round_.follow_ups) == ["j" + join(NAMESPACE, name) for name in woken]
 
 
 def test_labels_are_stored_only_while_a_policy_selects_by_them(store):
@@ -204,7 +204,8 @@ def test_a_dry_run_foretells_owners_and_policies(store, old):
         for was, now, foretold in zip(before, after, (preview.job_owners, preview.dataset_owners), strict=True):
             assert foretold
             for name, view in now.items():
-                if name in foretold or name in was:
+                # A name that only parent facets gave is not known to be among the parts of its job.
+                if name in foretold or (name in was and name not in preview.jobs.parted):
                     assert view.owners == list(foretold[name] if name in foretold else was[name].owners), name
         for name, view in after[1].items():
             if name in preview.policies and not view.dropped:

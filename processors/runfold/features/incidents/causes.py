@@ -19,7 +19,7 @@ from runfold.features.runs.failures import failed_task_ids
 from runfold.features.runs.stalls import slow_from
 from runfold.names import escape
 
-_STALLED_RUNS_READ = 100
+_STALLED_RUNS_READ, _FAILED_TASKS_READ = 100, 10
 
 
 @dataclass
@@ -73,8 +73,9 @@ class Causes:
             return []
         self.is_suspect = True
         group = family.task_group(failure.run_id, run)
-        if tasks := await family.load_runs(read, (await failed_task_ids(read, group))[:1]):
-            self.depends.update(keys.DIRTY_OUTPUTS + task.job_ref for task in tasks.values())
+        tasks = await family.load_runs(read, (await failed_task_ids(read, group))[:_FAILED_TASKS_READ])
+        if (other := next((task.job_ref for task in tasks.values() if task.job_ref != job), None)) is not None:
+            self.depends.add(keys.DIRTY_OUTPUTS + other)
             return []
         if await reported_a_failure(read, failure.run_id):
             return []
@@ -127,8 +128,9 @@ class Causes:
         name_for = self._policies.job_joins.name_for
         cause.outputs |= await self._outputs(
             {
-                name_for(f"{one.job[3]}.{escape(task_id)}")
+                name_for(f"{workflow}.{escape(task_id)}")
                 for one in (run, *above)
+                for workflow in {one.job[3], one.job_ref}
                 for task_id in one.reported("unstarted_tasks") or ()
             }
         )

@@ -41,7 +41,9 @@ async def open_incidents(context: Context) -> list[OpenIncident]:
     starts, runs, overdue = await together(
         _up_to(read, index, at) for index in (keys.STARTS_DUE, run_keys.RUNS_DUE, freshness_keys.DATASETS_DUE)
     )
-    for run_id, status in (await read.many(RUN_STATUS, runs)).items():
+    for run_id, status in (
+        await read.many(RUN_STATUS, [*runs, *await _after(read, run_keys.RUNS_ONCE_SLOW, at)])
+    ).items():
         if status.stall is not None:
             deadlines.runs_due.setdefault(status.stall.job, []).append(run_id)
     subjects = {
@@ -52,7 +54,9 @@ async def open_incidents(context: Context) -> list[OpenIncident]:
     causes = await together(Causes(deadlines).of(key, missed.get(key)) for key in subjects)
     found = await together(incident_of(deadlines, downstream, cause) for page in causes for cause in page)
 
-    candidates = {*overdue, *await _written_after(read, at)}.difference(*(one.covers for one in found))
+    candidates = {*overdue, *await _after(read, freshness_keys.WATCHED_BY_WRITE, at)}.difference(
+        *(one.covers for one in found)
+    )
     due = {name: one.due_at for name, one in (await deadlines.late(candidates)).items()}
     await downstream.reach(due, max(due.values(), default=0))
     late = (Cause("late", name, due[name]) for name in first_late(downstream, due))
@@ -72,11 +76,11 @@ async def _up_to(read: Reader, index: str, at: int) -> dict[str, int]:
     return {member: score async for score, member in read.descending(index, (at + 1, ""), 200)}
 
 
-async def _written_after(read: Reader, at: int) -> list[str]:
-    """These may have been late then, though they are not due now."""
+async def _after(read: Reader, index: str, at: int) -> list[str]:
+    """These may have been overdue then, though they are not now."""
     found = []
-    async for written_at, name in read.descending(freshness_keys.WATCHED_BY_WRITE):
-        if written_at <= at:
+    async for score, member in read.descending(index):
+        if score <= at:
             break
-        found.append(name)
+        found.append(member)
     return found

@@ -48,7 +48,9 @@ class Deadlines:
         read = self.read
         if self.at is None:
             status = await read.get(RUN_STATUS, run_id)
-            return Stalls(status.silent, status.slow) if status and status.stall else Stalls()
+            if status is None or status.stall is None or status.stall.until is not None:
+                return Stalls()
+            return Stalls(status.silent, status.slow)
         silent = await self.is_silent(run_id, run)
         if await later_ended_run(read, run) if silent else await outcome_of(read, run_id, run) != "running":
             return Stalls()

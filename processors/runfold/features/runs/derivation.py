@@ -164,10 +164,12 @@ class RunDerivation:
         new.silent, new.alarm = clock.watch(silent_at, old.silent, old.alarm)
         if run.manner is None and (silent_at is None or silent_at <= clock.now):
             depends.add(job_keys.DIRTY_TYPE + run.job_ref)
+        slow_at = slow_from(run, await job_policy(read, policies, run.job_ref, "max_duration", depends))
         if new.silent and (later := await later_ended_run(read, run)) is not None:
             depends.add(run_keys.DIRTY_STANDING + later)
+            if slow_at is not None and silent_at is not None and slow_at < silent_at:
+                new.stall = Stall(run.job_ref, run.first_seen_at, slow_at, silent_at)
             return
-        slow_at = slow_from(run, await job_policy(read, policies, run.job_ref, "max_duration", depends))
         new.slow, new.slow_alarm = clock.watch(slow_at, old.slow, old.slow_alarm)
         if deadlines := [at for at in (silent_at, slow_at) if at is not None]:
             new.stall = Stall(run.job_ref, run.first_seen_at, min(deadlines))

@@ -52,6 +52,7 @@ OTHER_MENDERS = "mend:"  # job; runs that may mend a failure though they have no
 
 # Indexes: derived, by deadline.
 RUNS_DUE = "runs-due"  # running runs that are yet to be announced as silent or slow
+RUNS_ONCE_SLOW = "runs-once-slow"  # by when they stopped counting
 
 # Indexes: derived, by period.
 FAILED_PERIODS = "periods:"  # job; run ids by period

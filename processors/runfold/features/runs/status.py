@@ -23,11 +23,13 @@ class Verdict(Stored):
 
 
 class Stall(Stored):
-    """Kept for a running run that may turn silent or slow, until it is silent and a later run has ended."""
+    """Kept for a running run that may turn silent or slow."""
 
     job: str
     first_seen_at: int
     due_at: int
+    until: int | None = None
+    """It was slow only until it turned silent then, since a later run has ended."""
 
 
 class RunStatus(Stored):
@@ -51,7 +53,9 @@ def _entries(run_id: str, status: RunStatus) -> Entries:
     if alarms := [alarm.wake_at for alarm in (status.alarm, status.slow_alarm) if alarm is not None]:
         entries[DEADLINES, dirty_key] = min(alarms)
     if (stall := status.stall) is not None:
-        if status.silent or status.slow:
+        if stall.until is not None:
+            entries[run_keys.RUNS_ONCE_SLOW, run_id] = stall.until
+        elif status.silent or status.slow:
             entries[run_keys.STALLED_RUNS + stall.job, run_id] = stall.first_seen_at
         else:
             entries[run_keys.RUNS_DUE, run_id] = stall.due_at

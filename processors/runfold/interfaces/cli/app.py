@@ -29,7 +29,7 @@ from runfold.interfaces.cli.framework import Command, Group
 
 _SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
     "Get events in": (demo.demo, publish.publish, services.serve, services.worker),
-    "What is wrong": (incidents.incidents, incidents.held_up),
+    "What is wrong": (incidents.incidents, incidents.held_up, why.why, impact.impact, check.check),
     "Runs and workflows": (
         workflows.workflows,
         workflows.workflow,
@@ -41,7 +41,6 @@ _SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
         runs.journal,
     ),
     "Data": (datasets.datasets, datasets.dataset, datasets.lineage, datasets.plan),
-    "Explain and gate": (why.why, impact.impact, check.check),
     "Tidy up": (corrections.doctor, corrections.retire, corrections.discard),
     "Follow changes": (watch.watch, services.notify, mutes.mute, mutes.unmute, mutes.mutes),
     "Operate": (

@@ -14,11 +14,15 @@ _LONGEST_PATH = 15
 
 
 @shows("why")
-def show_why(view: "Why") -> None:
+def why(view: "Why") -> None:
     """Say why a dataset is late, stale or failing, and whom to ask.
 
     Example: runfold why postgres://db:5432 public.orders
     """
+    show_why(view)
+
+
+def show_why(view: "Why") -> None:
     # The causes say what holds it up.
     faults = [fault for fault in view.faults if fault.kind != "held_up"]
     said = [Styled(fault.message, "bold red") for fault in faults]

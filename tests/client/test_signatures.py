@@ -54,7 +54,7 @@ def test_the_positional_arguments_are_the_documented_ones():
     assert len(documented) > 15
     for name, words in documented:
         parameters = inspect.signature(getattr(Client(), name)).parameters
-        positional = [one.name for one in parameters.values() if one.kind != one.KEYWORD_ONLY]
+        positional = [one.name for one in parameters.values() if one.kind not in (one.KEYWORD_ONLY, one.VAR_KEYWORD)]
         assert positional == re.findall(r"(\w+)(?:,|$)", words), name
         assert set(re.findall(r"(\w+)=", words)) <= set(parameters), name
 

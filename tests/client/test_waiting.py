@@ -102,8 +102,9 @@ def test_a_write_that_announces_nothing_is_found_after_a_quiet_spell(url, store,
 
 def test_at_the_timeout_it_gives_the_last_answer(client, connect, store):
     deliver(store, ran("load", 0, [], ["raw"], end="START"))
-    assert [fault.kind for fault in client.wait_for_dataset(NAMESPACE, "raw", timeout="0.05s").faults] == ["unwritten"]
-    assert client.wait_for_dataset(NAMESPACE, "raw", timeout=None, allow=["unwritten", "late"])
+    last = client.wait_for_dataset(NAMESPACE, "raw", timeout="0.05s")
+    assert [fault.kind for fault in last.faults] == ["unwritten", "held_up"]
+    assert client.wait_for_dataset(NAMESPACE, "raw", timeout=None, allow=["unwritten", "held_up"])
     with pytest.raises(NotFound):
         client.wait_for_dataset(NAMESPACE, "unknown", timeout="0.05s")
     with pytest.raises(Unavailable):

@@ -26,7 +26,7 @@ from runfold.storage.redis.store import Store
 from runfold.times import SECOND
 from tests.kafka.deployment import Deployment, histories
 from tests.oracle import AT, POLICIES
-from tests.oracle.feed import feed_problems
+from tests.oracle.feed import feed_problems, statement_runs
 from tests.storage.migrations.stores import SavedStore, changes_in
 from tests.storage.retention.test_retention import expire_all
 from tests.support import eventually
@@ -216,7 +216,10 @@ def test_with_the_topic_expired_workers_heal_a_wipe_and_a_rebuild_works(kafka_se
         eventually(lambda: deployment.lag() == 0 and deployment.export() == before, timeout=60, interval=0.5)
         assert store.policy_text() == POLICIES
         eventually(lambda: deployment.status().problems == [], interval=0.2)
-        eventually(lambda: feed_problems(deployment.changes(), list(deployment.queries.export())) == [], interval=0.3)
+        hidden = statement_runs(map(json.loads, histories(range(4))))
+        eventually(
+            lambda: not feed_problems(deployment.changes(), list(deployment.queries.export()), hidden), interval=0.3
+        )
 
         store.command("DEL", store.key("0:jobs"))
         head = feed.head(store)

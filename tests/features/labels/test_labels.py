@@ -201,11 +201,12 @@ def test_a_dry_run_foretells_owners_and_policies(store, old):
         store.save_policies(text)
         settle(store)
         after = state()
+        parted = preview.jobs.parted | preview.datasets.parted  # For these it is only an estimate.
+        parts = set(parted).union(*parted.values())
         for was, now, foretold in zip(before, after, (preview.job_owners, preview.dataset_owners), strict=True):
             assert foretold
             for name, view in now.items():
-                # A name that only parent facets gave is not known to be among the parts of its job.
-                if name in foretold or (name in was and name not in preview.jobs.parted):
+                if name not in parts and (name in foretold or name in was):
                     assert view.owners == list(foretold[name] if name in foretold else was[name].owners), name
         for name, view in after[1].items():
             if name in preview.policies and not view.dropped:

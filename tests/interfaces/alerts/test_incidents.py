@@ -13,6 +13,7 @@ from runfold.storage.redis.store import Store
 from tests.interfaces.alerts.receivers import FAILURES
 from tests.interfaces.alerts.shop import EVERYTHING, HOURLY, Shop, build, load, run, warehouse
 from tests.support import eventually
+from tests.support.folding import deliver
 
 FAILED, RESOLVED = "Job failed: load (shop)", "Resolved. Job failed: load (shop)"
 
@@ -135,7 +136,9 @@ def test_rules_select_by_kind_level_and_owner(shop, notifying, receiver):
     shop.apply(HOURLY)
     with notifying(rules, **hooks):
         shop.publish(*warehouse(1), load("one", "FAIL", 2), run("other", "FAIL", job="harmless"))
-        shop.publish(run("w", "COMPLETE", 120, "site", outputs=["clicks"]), run("x", "FAIL", 1, "cache", ["web"]))
+        shop.publish(
+            run("w", "COMPLETE", 120, "site", ["web"], outputs=["clicks"]), run("x", "FAIL", 1, "cache", ["web"])
+        )
         eventually(lambda: all(hook.requests for hook in hooks.values()))
         [problem] = shop.queries.status().problems
     assert {name: hook.titles() for name, hook in hooks.items()} == {
@@ -148,7 +151,7 @@ def test_rules_select_by_kind_level_and_owner(shop, notifying, receiver):
 
 def test_a_mute_silences_every_rule_and_what_is_still_open_is_sent_when_it_ends(shop, notifying, receiver):
     hook, changes = receiver(), receiver()
-    shop.publish(load("first", "COMPLETE", 9))
+    deliver(shop.store, load("first", "COMPLETE", 9))
     shop.queries.mute("shop", "load")
     with notifying(f'{EVERYTHING}[rule.changes]\nto = "changes"\n{FAILURES}', hook=hook, changes=changes):
         shop.publish(load("one", "FAIL"))

@@ -37,8 +37,9 @@ def test_the_demo_serves_its_day_until_ctrl_c_and_leaves_the_users_store_alone(r
     demo = runfold.spawn("demo", "--serve", env=scratch | meant_for_another_broker)
     url = demo.wait_until(lambda: re.search(r"page is at (\S+)\. ", demo.log))[1]
     assert "4 failed workflows, 3 failed tasks, 1 silent run, 2 late datasets, 1 failing dataset, 2 rejects" in demo.log
-    for kind in ("run.state", "run.silent", "workflow.snapshot", "dataset.late", "dataset.quality", "journal.verdict"):
-        assert kind in demo.log
+    lead = demo.log.partition("\nRejects\n")[0]
+    assert re.search(r"\$ runfold incidents\nKIND.*\nfailed +airflow fx_rates.fetch +team:finance", lead)
+    assert re.search(r"\$ runfold why .*Cause: job airflow fx_rates.fetch failed.*key has expired", lead, re.DOTALL)
     assert "librdkafka" not in demo.log
     with httpx.Client(base_url=url, trust_env=False) as http:
         assert "<html" in http.get("/").text

@@ -19,6 +19,9 @@ LISTS = {
     "/inventory/records": INVENTORY,
     "/inventory/diff": INVENTORY,
     "/rejects": {},
+    "/incidents": {},
+    "/incidents/held-up": {},
+    "/impact": named("source", type="job"),
 }
 
 
@@ -37,7 +40,10 @@ def test_every_list_pages_to_the_same_items(filled):
     assert paged == set(LISTS)
     days = {day: {"nominalTime": {"nominalStartTime": f"2020-01-0{day}"}} for day in range(1, 6)}
     publish(filled, (run_event(f"day-{day}", "FAIL", day, job="daily", facets=facets) for day, facets in days.items()))
-    for path, query in LISTS.items():
+    publish(filled, [run_event("wide", "FAIL", 0, job="source", outputs=list("vwxyz"))])
+    publish(filled, (run_event(f"bad-{job}", "FAIL", 0, job=job) for job in "wxyz"))
+    worst = filled.get("/incidents", params={"order": "worst"}).json()["items"][0]
+    for path, query in (LISTS | {"/incidents/held-up": {"id": worst["id"]}}).items():
         whole = filled.get(path, params=query).json()
         assert (len(whole["items"]) >= 5, whole["next"]) == (True, None), path
         items, cursor = [], {}

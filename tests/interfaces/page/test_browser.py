@@ -59,7 +59,8 @@ def test_nothing_in_trouble_looks_well(page, server):
     for cause in ("A task failed. query: bad cast", "no such file", "out of memory"):
         expect(attention).to_contain_text(cause)
     expect(card(page, "Workflows").locator("tr", has_text="daily")).to_contain_text("Open failure")
-    expect(card(page, "Live changes").locator("li", has_text="daily").first).to_contain_text("a failure is open")
+    for news in ("a failure is open", "Incident opened"):
+        expect(card(page, "Live changes").locator("li", has_text="daily").filter(has_text=news).first).to_be_visible()
 
     for screen, params, texts in [
         ("workflow", {"namespace": "etl", "name": "daily"}, ["no run since has mended it", "Failed periods"]),

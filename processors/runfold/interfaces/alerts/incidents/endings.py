@@ -12,6 +12,7 @@ from runfold.features.incidents.failed_tests import failing_since
 from runfold.features.incidents.status import ON_DATASETS
 from runfold.features.jobs.joins import job_named
 from runfold.features.jobs.queries import job_view
+from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.journals.queries import journal_view
 from runfold.features.runs.outcomes import FAILURES
 from runfold.features.runs.queries import optional_run
@@ -73,13 +74,17 @@ async def _of_dataset(context: Context, ref: str, incident: Incident) -> Ending 
 async def _of_job(context: Context, ref: str, incident: Incident, told_at: datetime) -> Ending | None:
     if (joined := await job_named(context, ref)) != ref:
         return Ending("closed", f"The job now goes by {shown(joined)}")
+    run = await optional_run(context, incident.run_id)
+    if run and run.outcome == "discarded":  # Its job may have gone with it.
+        status = await context.read.get(JOB_STATUS, ref)
+        return None if status and status.open_failure else Ending("closed", f"Run {run.id} was discarded")
     job = await job_view(context, ref)
     if job.retired or job.renamed_to:
         return Ending("closed", f"The job was {'retired' if job.retired else 'renamed'}")
     if job.open_failure:
         return None
     if incident.kind != "missed":
-        return _of_run(incident, await optional_run(context, incident.run_id), job.latest_run, told_at)
+        return _of_run(incident, run, job.latest_run, told_at)
     deadline = await must_start_by(Deadlines(context.read, context.policies, context.at), ref)
     if deadline is None or job.latest_run is None:
         return UNEXPLAINED
@@ -90,8 +95,6 @@ async def _of_job(context: Context, ref: str, incident: Incident, told_at: datet
 def _of_run(incident: Incident, run: Run | None, latest: Run | None, told_at: datetime) -> Ending | None:
     """Its job has no open failure."""
     later = latest if latest and latest.first_seen_at > (run.first_seen_at if run else incident.since) else None
-    if run and run.outcome == "discarded":
-        return Ending("closed", f"Run {run.id} was discarded")
     if incident.kind == "slow" and run and run.outcome == "running":
         return UNEXPLAINED
     if good := next((one for one in (run, later) if one and one.outcome in _GOOD), None):

@@ -50,11 +50,16 @@ def statement_runs(wire_events):
     return {event.run_id for event in read_all(wire_events) if dig(event.facets, "jobType", "jobType") == "SQL"}
 
 
+def is_of_schema(change):
+    """A new order of columns is not announced, so these form no chain."""
+    return change["type"] == "dataset.schema"
+
+
 def feed_problems(changes, export_lines, statements=()):
     """`changes` is the whole feed as parsed JSON; the export is taken after it, at the present time."""
     problems, told = replay_problems(changes, exported_incidents(export_lines)), {}
     exempt = {("run.outcome", ("run", run_id)) for run_id in statements}
-    for change in (change for change in changes if not is_of_incident(change)):
+    for change in (change for change in changes if not is_of_incident(change) and not is_of_schema(change)):
         key = (
             change["type"],
             key_of(change["type"].partition(".")[0], change["subject"] | {"id": change["subject"].get("run_id")}),

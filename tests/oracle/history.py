@@ -1,6 +1,6 @@
 """Seeded histories: a few overlapping stories about the same handful of jobs and datasets."""
 
-from tests.oracle import labelling, producers, stories, tidying, troubles, warehouse
+from tests.oracle import labelling, producers, stories, tidying, tracing, troubles, warehouse
 from tests.oracle.script import Script
 
 WEIGHTS = {
@@ -55,4 +55,6 @@ def history(seed, *, prefix=None, ties=False, size=8, retold=False):
             story(script)
     if script.chance(0.5):
         labelling.tagging(script)
+    if script.chance(0.4):
+        tracing.tracing(script)
     return script.events

@@ -1,5 +1,6 @@
 """A job: its current datasets, its versions, and whether it is still in use."""
 
+import re
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -45,13 +46,21 @@ class Job:
         found = [each for each in found if each.inputs or each.outputs]
         return sorted(found, key=lambda each: (each.at, each.run.id if each.run else ""))
 
-    def find_datasets(self):
-        sources = self.evidence[-1:]
-        if sources and (defining := sources[0].run) and not defining.streaming:
-            sources += [run for run in self.drawn if run in defining.siblings and run.completed and not run.streaming]
-        other = newest(
+    @cached_property
+    def defining_runs(self):
+        if not (defining := self.evidence and self.evidence[-1].run):
+            return []
+        siblings = [run for run in self.drawn if run in defining.siblings and run.completed and not run.streaming]
+        return [defining] if defining.streaming else [defining, *siblings]
+
+    @cached_property
+    def unfinished(self):
+        return newest(
             run for run in self.drawn if not run.streaming and not run.completed and (run.inputs or run.outputs)
         )
+
+    def find_datasets(self):
+        sources, other = self.evidence[-1:] + self.defining_runs, self.unfinished
         if other and (not self.evidence or other.first_seen_at > self.evidence[-1].at):
             sources.append(other)
         return {name for each in sources for name in each.inputs}, {name for each in sources for name in each.outputs}
@@ -136,10 +145,12 @@ class Job:
         return not done_since and (said == "upstream_failed" or (said == "skipped" and not run.ended_at))
 
     def view(self):
-        times = {}
+        times, ran = {}, {}
         for each in self.evidence:
             times.setdefault((each.inputs, each.outputs, each.code_version), []).append(each.at)
-        latest_run = newest(self.runs)
+            events = each.run.events if each.run else [event for event in self.job_events if event.at == each.at]
+            ran.setdefault((each.inputs, each.outputs, each.code_version), []).extend(events)
+        latest_run, last_runs = newest(self.runs), sorted(self.runs, key=lambda run: (run.first_seen_at, run.id))[-10:]
         return named(self.name) | {
             "type": "STREAMING" if is_streaming(self.events) else "BATCH",
             **self.world.labels.of_job(self.name),
@@ -150,8 +161,17 @@ class Job:
             **version(self.inputs, self.outputs, self.code_version),
             "made_current_at": self.evidence[-1].at if self.evidence else None,
             "renamed_to": named(self.renamed_to),
-            "versions": [version(*shape) | {"first_at": at[0], "last_at": at[-1]} for shape, at in times.items()],
+            "versions": [
+                version(*shape) | {"first_at": at[0], "last_at": at[-1], "sql": sql(ran[shape])}
+                for shape, at in times.items()
+            ],
+            "sql": sql([*self.job_events, *(event for run in last_runs for event in run.events)]),
         }
+
+
+def sql(events):
+    text = dig(latest(sorted(events, key=lambda event: event.at), "sql"), "query")
+    return text and re.sub("'[^']*'", "'***'", text)
 
 
 def version(inputs, outputs, code):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from tests.oracle.aliases import canonical_names
+from tests.oracle.columns import column_edges, columns_view, schemas_view
 from tests.oracle.compare import key_of
 from tests.oracle.datasets import dataset_view
 from tests.oracle.events import correction, read_all
@@ -80,6 +81,8 @@ def views_of(world):
             views += [("inventory", view) for view in inventory_views(job)]
     for name in world.writes:
         views += [("dataset", dataset_view(world, name)), ("plan", plan_view(world, name))]
+        views += [("schemas", view) for view in [schemas_view(world, name)] if view]
+    views += [("columns", columns_view(*each)) for each in column_edges(world).items()]
     keyed = {key_of(kind, view): view for kind, view in views}
     incidents = [incident_view(world, cause, keyed) for cause in causes(world)]
     return keyed | {key_of("incident", view): view for view in incidents}

@@ -139,7 +139,10 @@ def explicit_lineage(script):
     """Facets that name datasets which the event need not list."""
 
     def some_inputs():
-        return [each | {"type": "DATASET"} for each in script.some(script.datasets, 2)]
+        return [
+            each | {"type": "DATASET", "field": "id" if each["name"] < "t2" else None}
+            for each in script.some(script.datasets, 2)
+        ]
 
     def entry(output):
         given = script.choice(

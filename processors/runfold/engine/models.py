@@ -23,6 +23,12 @@ class Name(View):
     name: str
 
 
+class ColumnName(Name):
+    """A column of a dataset."""
+
+    column: str
+
+
 class Node(Name):
     type: Literal["dataset", "job"]
 

@@ -13,10 +13,15 @@ from runfold.events.limits import check_values
 from runfold.events.producers import DIALECTS
 
 MAX_EVENT_BYTES = 32 * 1024 * 1024
+TOO_DEEP = "the event is nested too deep to decode"
 
 # Python's json module writes both of these, though neither is JSON.
 _NOT_A_NUMBER = re.compile(rb'((?:[^"NI-]++|"(?:[^"\\]++|\\.)*+"|-(?!I))*+)(?:(NaN|-?Infinity)|(.*+))', re.DOTALL)
 _SURROGATES = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
+
+
+def wrong_shape(owner: str, facet: str) -> str:
+    return f"the {owner} facet {facet} was ignored: it has the wrong shape"
 
 
 class _Facets:
@@ -48,7 +53,7 @@ class _Facets:
                 try:
                     setattr(facets, name, decoder.decode(facet))
                 except (ValidationError, UnicodeDecodeError):
-                    warnings.add(f"the {owner} facet {self._wire_names[name]} was ignored: it has the wrong shape")
+                    warnings.add(wrong_shape(owner, self._wire_names[name]))
         return facets
 
 
@@ -78,7 +83,7 @@ class Decoder:
             except (DecodeError, UnicodeDecodeError):
                 return self._decode_with_care(payload)
         except RecursionError:
-            raise InvalidEvent("the event is nested too deep to decode") from None
+            raise InvalidEvent(TOO_DEEP) from None
         except ValidationError as error:
             raise InvalidEvent(f"not an OpenLineage event: {error}") from None
         except UnicodeDecodeError:

@@ -67,6 +67,7 @@ class Meaning(Struct, gc=False):
     manner: Manner
     """It counts only if the event has a `jobType`."""
     tally: Tally
+    warnings: tuple[str, ...] = ()
     has_refined_name: bool = False
     task_ids: tuple[str, ...] | None = None
     """All the tasks that this workflow has, sorted."""

@@ -9,6 +9,7 @@ from runfold.events.timestamps import parse_time_or_date
 
 Int64 = Annotated[int, Meta(gt=-(2**63), le=2**63 - 1)]
 RunId = Annotated[str, Meta(min_length=1)]
+_ABSENT: Any = None
 
 
 class Wire(Struct, gc=False):
@@ -127,22 +128,37 @@ class SourceCode(Deletable):
 
 class Sql(Deletable):
     query: str | None = None
+    dialect: Any = None
 
 
-class LineageEntity(Wire):
-    """A dataset, or a job. With no name it is the event's own job."""
+class Transformation(Wire):
+    type: str | None = None
+    subtype: str | None = None
+    description: str | None = None
+    masking: bool | None = None
+
+
+class InputField(Wire):
+    """A dataset or its column. In the `lineage` facet it may be a job: with no name, the event's own."""
 
     type: str | None = None
     namespace: str | None = None
     name: str | None = None
+    field: str | None = None
+    transformations: list[Transformation] | None = None
 
 
 class LineageField(Wire):
-    inputs: list[LineageEntity] | None = None
+    inputs: list[InputField] | None = None
 
 
-class LineageEntry(LineageEntity):
-    inputs: list[LineageEntity] | None = None
+class LineageEntry(InputField):
+    inputs: list[InputField] | None = None
+    fields: dict[str, LineageField] | None = None
+
+
+class DatasetLineage(Deletable):
+    inputs: list[InputField] | None = None
     fields: dict[str, LineageField] | None = None
 
 
@@ -218,13 +234,10 @@ class DatasetType(Deletable):
     subType: str | None = None
 
 
-class InputField(Struct, frozen=True, gc=False):
-    namespace: str | None = None
-    name: str | None = None
-
-
 class ColumnInputs(Wire):
     inputFields: list[InputField] | None = None
+    transformationType: str | None = None
+    transformationDescription: str | None = None
 
 
 class ColumnLineage(Deletable):
@@ -256,10 +269,14 @@ class Assertions(Deletable):
 class OutputStatistics(Deletable):
     rowCount: Any = None
     """Once decoded, a whole number or None."""
+    size: Any = None
+    """Likewise, but one that is no such number is only left out."""
 
     def __post_init__(self) -> None:
         if self.rowCount is not None:
             self.rowCount = convert(self.rowCount, Int64, strict=False)
+        is_number = type(self.size) in (int, float) and 0 <= self.size < 2**63
+        self.size = int(self.size) if is_number else None
 
 
 class Partition(Wire):
@@ -281,7 +298,10 @@ class Subset(Deletable):
 class DatasetFacets(Wire):
     """Producers disagree on which of a dataset's three facet objects holds what, so all three have this shape."""
 
-    schema: Schema | None = None
+    schema: Raw = _ABSENT
+    columnLineage: Raw = _ABSENT
+    lineage: Raw = _ABSENT
+    """These three are decoded only the first time; see repeated.py."""
     ownership: Ownership | None = None
     tags: Tags | None = None
     documentation: Documentation | None = None
@@ -291,7 +311,6 @@ class DatasetFacets(Wire):
     dataQualityAssertions: Assertions | None = None
     greatExpectations_assertions: Assertions | None = None
     datasetType: DatasetType | None = None
-    columnLineage: ColumnLineage | None = None
     outputStatistics: OutputStatistics | None = None
     subset: Subset | None = None
     runfold_retired: RetiredFacet | None = None
@@ -301,7 +320,6 @@ class DatasetFacets(Wire):
 OfRun = TypeVar("OfRun")
 OfJob = TypeVar("OfJob")
 OfDataset = TypeVar("OfDataset")
-_ABSENT: Any = None
 
 
 class RunOf(RunRef, Generic[OfRun]):

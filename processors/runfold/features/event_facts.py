@@ -37,7 +37,7 @@ def arrival_of(payload: bytes | None, received_at: int) -> Arrival:
     if at > received_at + _CLOCK_TOLERANCE:
         facts.append((FAST_CLOCKS, _producer_of(event), (received_at, at - received_at)))
         at, warnings = received_at, union(warnings, (_FAST_CLOCK,))
-    meaning = Meaning(at, {}, Manner(), Tally())
+    meaning = Meaning(at, {}, Manner(), Tally(), warnings)
     for interpret in _INTERPRETERS:
         interpret(event, meaning)
 
@@ -45,7 +45,7 @@ def arrival_of(payload: bytes | None, received_at: int) -> Arrival:
         raise InvalidEvent("a run event needs a `job`" if event.run else "an event needs a run, job or dataset")
     job = "" if event.job is None else ref_of(event.job.namespace, event.job.name)
     meaning.tally.writer = len(job) + (len(event.run.runId) if event.run else 0)
-    arrival = Arrival(event, meaning, warnings, facts, job, {}, {})
+    arrival = Arrival(event, meaning, facts, job, {}, {})
     for read_event in () if read_correction(arrival) else _READERS:
         read_event(arrival)
     return arrival

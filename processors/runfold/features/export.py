@@ -6,10 +6,12 @@ from itertools import starmap
 
 from msgspec import json
 
-from runfold.engine.context import EVERYTHING, Context
+from runfold.engine.context import EVERYTHING, Context, name_fields
 from runfold.engine.models import View
 from runfold.engine.reading import Reader, Rule, Scored, pages_newest_first, together
 from runfold.errors import NotFound
+from runfold.features.columns.models import DatasetColumns
+from runfold.features.columns.queries import edges_into
 from runfold.features.datasets.queries import dataset_view
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.queries import plan_view
@@ -23,6 +25,8 @@ from runfold.features.journals.queries import journal_view
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import STATES
 from runfold.features.runs.queries import optional_run
+from runfold.features.schemas.models import DatasetSchemas
+from runfold.features.schemas.queries import schema_versions
 from runfold.features.workflows.queries import workflow_view
 
 _PAGE = 200
@@ -96,7 +100,15 @@ async def _workflow(context: Context, job: str) -> Views:
 
 
 async def _dataset(context: Context, name: str) -> Views:
-    return [("dataset", await dataset_view(context, name, EVERYTHING)), ("plan", await plan_view(context, name))]
+    views: Views = [
+        ("dataset", await dataset_view(context, name, EVERYTHING)),
+        ("plan", await plan_view(context, name)),
+    ]
+    if schemas := (await schema_versions(context, name, EVERYTHING)).items:
+        views.append(("schemas", DatasetSchemas(**name_fields(name), schemas=schemas)))
+    if edges := await edges_into(context, name):
+        views.append(("columns", DatasetColumns(**name_fields(name), edges=edges)))
+    return views
 
 
 async def _journal(context: Context, execution: str) -> Views:

@@ -20,13 +20,13 @@ class Arrival(Struct, gc=False):
 
     event: Event
     meaning: Meaning
-    warnings: tuple[str, ...]
     facts: Facts
     job: str
     """Empty for a dataset event."""
     inputs: dict[str, Use]
     outputs: dict[str, Use]
     sources: tuple[int, Sources] | None = None
+    sql: tuple[int, int | None] | None = None
     run_id: str = ""
     run: RunFact | None = None
 

@@ -6,11 +6,13 @@ from typing import Annotated, Any, dataclass_transform
 
 from pydantic import BeforeValidator, Field
 
+from runfold.config.selectors import Labels
 from runfold.engine.context import LARGEST_PAGE, PAGE
+from runfold.engine.reading import Scored
 from runfold.errors import InvalidEvent, NotFound
 from runfold.events.identifiers import normal_run_id, ref_of
 from runfold.events.timestamps import parse_time
-from runfold.times import moment
+from runfold.times import micros, moment
 
 
 def about(description: str, title: str | None = None, **limits: Any) -> Any:
@@ -52,6 +54,31 @@ class Judged(Parameters, kw_only=True):
     at: Annotated[
         datetime | None, BeforeValidator(_time), about("Judge late and silent as at this RFC 3339 time.", "Time")
     ] = None
+
+
+class Labelled(Parameters, kw_only=True):
+    owner: Annotated[str | None, about("Only with this owner.")] = None
+    tag: Annotated[str | None, about("Only with this tag.")] = None
+
+    @property
+    def selects_by_label(self) -> bool:
+        return self.owner is not None or self.tag is not None
+
+    def fits(self, labels: Labels) -> bool:
+        return self.owner in (None, *labels.owners) and self.tag in (None, *labels.tags)
+
+
+class Between(Parameters, kw_only=True):
+    """Of a list that is newest first. A run goes by its `first_seen_at`."""
+
+    since: Annotated[Time, about("Only at or after this RFC 3339 time.", "Time")] = None
+    until: Annotated[Time, about("Only before this RFC 3339 time.", "Time")] = None
+
+    def upper_bound(self, cursor: Scored | None) -> Scored | None:
+        return min(filter(None, [cursor, (micros(self.until), "") if self.until else None]), default=None)
+
+    def reaches(self, at: int) -> bool:
+        return self.since is None or at >= micros(self.since)
 
 
 class UpToDate(Parameters, kw_only=True):

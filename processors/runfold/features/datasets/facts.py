@@ -44,6 +44,10 @@ class Use(Stored):
 
     paths: tuple[str, ...] = ()
     """The partitions that it named by their paths, which add up over events. An empty one is the whole dataset."""
+    schema: Latest[int] = None
+    column_map: Latest[int | None] = None
+    """Both are ids; see contents.py."""
+    size: Latest[int | None] = None
 
     @property
     def named_partitions(self) -> tuple[str, ...]:
@@ -61,6 +65,9 @@ def merge_uses(a: Use, b: Use) -> Use:
         (a.partitions or b.partitions) and latest(a.partitions, b.partitions),
         a.implied and b.implied,
         (a.paths or b.paths) and union(a.paths or ("",), b.paths or ("",)),
+        (a.schema or b.schema) and latest(a.schema, b.schema),
+        (a.column_map or b.column_map) and latest(a.column_map, b.column_map),
+        (a.size or b.size) and latest(a.size, b.size),
     )
 
 
@@ -87,6 +94,9 @@ class Assertion(Stored):
 
 def schema_rank(typed: bool, from_writer: bool) -> int:
     return 2 * typed + from_writer
+
+
+WRITTEN = schema_rank(typed=True, from_writer=True)
 
 
 class DatasetFact(Stored):
@@ -125,6 +135,11 @@ class DatasetFact(Stored):
         deleted = self.schemas_deleted
         best_first = sorted((self.schemas or {}).items(), reverse=True)
         return next((fields for _, (at, fields) in best_first if deleted is None or at > deleted[0]), b"[]")
+
+    def written_schema(self) -> bytes | None:
+        """The latest typed one that a writer gave."""
+        found, deleted = self.schemas.get(WRITTEN) if self.schemas else None, self.schemas_deleted
+        return found[1] if found and (deleted is None or found[0] > deleted[0]) else None
 
 
 NOTHING_KNOWN = DatasetFact()
@@ -175,12 +190,18 @@ def _what_status_reads(fact: DatasetFact) -> tuple[object, ...]:
     return fact.is_view, fact.assertions, fact.assertions_deleted, fact.not_run, fact.claims, fact.partitioned, in_use
 
 
+def _what_is_restated(fact: DatasetFact) -> tuple[Latest[object], ...]:
+    """Most events give these again, and their times matter only between aliases."""
+    return fact.owners, fact.tags, fact.schemas.get(WRITTEN) if fact.schemas else None, fact.schemas_deleted
+
+
 def _dirty_keys(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:
     found = [dataset_keys.DIRTY_LISTED + name] if old is None else []
     if old is None or _what_status_reads(old) != _what_status_reads(new):
         found.append(freshness_keys.DIRTY_DATASET + name)
-    elif (old.owners, old.tags) != (new.owners, new.tags):
-        is_same = (value_of(old.owners), value_of(old.tags)) == (value_of(new.owners), value_of(new.tags))
+    elif (before := _what_is_restated(old)) != (after := _what_is_restated(new)):
+        is_same = all(value_of(one) == value_of(other) for one, other in zip(before, after, strict=True))
+        is_same = is_same and old.written_schema() == new.written_schema()
         found.append((label_keys.DIRTY_RESTATED if is_same else freshness_keys.DIRTY_DATASET) + name)
     if new.links and new.current_links() != (old.current_links() if old else set()):
         found.append(dataset_keys.DIRTY_LINKS + name)

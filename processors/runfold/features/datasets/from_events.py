@@ -1,5 +1,6 @@
 """An event's datasets to facts: the inputs and outputs that it lists, and those that only its facets name."""
 
+from collections.abc import Iterator
 from typing import TypeAlias
 
 from msgspec import json
@@ -7,16 +8,24 @@ from msgspec import json
 from runfold.engine.merging import value_of
 from runfold.engine.tables import Facts
 from runfold.events import wire
-from runfold.events.identifiers import MAX_NAME_LENGTH, kept_text, ref_of, safe_excerpt, within_limit
-from runfold.events.limits import DATASETS, Tally
+from runfold.events.identifiers import kept_text, ref_of, safe_excerpt, within_limit
+from runfold.events.limits import DATASETS
 from runfold.events.meaning import Meaning
 from runfold.events.secrets import without_secrets
+from runfold.features.columns.maps import (
+    DECLARED_MAPS,
+    Lineage,
+    lineage_of_entry,
+    read_column_lineage,
+    read_dataset_lineage,
+)
 from runfold.features.datasets import facts as dataset_facts
 from runfold.features.datasets.facts import NOTHING_KNOWN, Assertion, DatasetFact, Use, merge_uses
 from runfold.features.datasets.paths import add_dataset_fact, by_dataset, dataset_of, is_folder_of
 from runfold.features.feature import Arrival
 from runfold.features.labels.from_events import owners_of, tags_of
 from runfold.features.runs.facts import Sources
+from runfold.features.schemas.facts import Schema, keep_schema, read_schema
 from runfold.names import SEPARATOR, join, short_digest
 
 _LINK_TYPES = {"TABLE": dataset_facts.TABLE_LINK, "LOCATION": dataset_facts.LOCATION_LINK}
@@ -42,34 +51,36 @@ def read_datasets(arrival: Arrival) -> None:
         _add_use(inputs, *_add_dataset(facts, dataset, meaning, job, is_written=False))
     for dataset in event.outputs or ():
         name, use = _add_dataset(facts, dataset, meaning, job, is_written=True)
+        for found in _column_facets(dataset, meaning):
+            use.column_map = found.keep(facts, meaning) or use.column_map
+            for source in found.named:
+                if source not in inputs:
+                    meaning.tally.add_datasets(1, len(source))
+                    inputs[source] = Use(at, implied=True)
         _add_use(outputs, name, use)
         if use.lifecycle is not None and (previous := _renamed_from(dataset)) is not None and previous != name:
             meaning.tally.add_datasets(1, len(previous))
             add_dataset_fact(facts, previous, DatasetFact(named_at=at))
             _add_use(inputs, previous, Use(at, lifecycle=(at, dataset_facts.RENAMED_AWAY)))
-        for facets in _facet_groups(dataset):
-            if facets.columnLineage is not None:
-                for source in _named_by(facets.columnLineage):
-                    if source not in inputs:
-                        meaning.tally.add_datasets(1, len(source))
-                        inputs[source] = Use(at, implied=True)
     lineage = event.job.facets.lineage if event.job and event.job.facets else None
     if lineage is not None:
-        arrival.sources = at, _add_lineage(facts, lineage, inputs, outputs, at, meaning.tally)
+        arrival.sources = at, _add_lineage(facts, lineage, inputs, outputs, meaning)
     arrival.inputs, arrival.outputs = by_dataset(inputs), by_dataset(outputs)
 
 
-def _named_by(facet: wire.ColumnLineage) -> set[str]:
-    named = {field for column in (facet.fields or {}).values() for field in column.inputFields or ()}
-    return {
-        ref_of(one.namespace, one.name)
-        for one in (() if facet.deleted else named.union(facet.dataset or ()))
-        if one.namespace is not None and one.name and max(len(one.namespace), len(one.name)) <= MAX_NAME_LENGTH
-    }
+def _column_facets(dataset: wire.Dataset, meaning: Meaning) -> Iterator[Lineage]:
+    """The last one counts."""
+    for facets in _facet_groups(dataset):
+        if facets.columnLineage is not None and (found := read_column_lineage(facets.columnLineage, meaning)):
+            yield found
+        if facets.lineage is not None and (found := read_dataset_lineage(facets.lineage, meaning)):
+            yield found
 
 
-def _add_lineage(facts: Facts, facet: wire.Lineage, inputs: Uses, outputs: Uses, at: int, tally: Tally) -> Sources:
-    def add_entity(uses: Uses, entity: wire.LineageEntity) -> str | None:
+def _add_lineage(facts: Facts, facet: wire.Lineage, inputs: Uses, outputs: Uses, meaning: Meaning) -> Sources:
+    at, tally = meaning.at, meaning.tally
+
+    def add_entity(uses: Uses, entity: wire.InputField) -> str | None:
         if entity.type != "DATASET" or entity.namespace is None or entity.name is None:
             return None
         name = ref_of(entity.namespace, entity.name)
@@ -89,10 +100,12 @@ def _add_lineage(facts: Facts, facet: wire.Lineage, inputs: Uses, outputs: Uses,
         if output is not None and (given or entry.inputs is not None) and not any(map(_is_own_job, given)):
             tally.add_details(len(names), len(names) * len(output) + sum(map(len, names)))
             sources.setdefault(dataset_of(output), set()).update(map(dataset_of, names))
+        if output is not None and (column_map := lineage_of_entry(entry).keep(facts, meaning)):
+            outputs[output].column_map = column_map
     return tuple((output, tuple(sorted(names))) for output, names in sorted(sources.items()))
 
 
-def _is_own_job(entity: wire.LineageEntity) -> bool:
+def _is_own_job(entity: wire.InputField) -> bool:
     return entity.type == "JOB" and entity.name is None
 
 
@@ -106,6 +119,10 @@ def _facet_groups(dataset: wire.Dataset) -> list[wire.DatasetFacets]:
 
 def _add_dataset_event(facts: Facts, dataset: wire.Dataset, meaning: Meaning) -> None:
     name, use = _add_dataset(facts, dataset, meaning, job="", is_written=True)
+    for found in _column_facets(dataset, meaning):
+        if (column_map := found.keep(facts, meaning)) is not None:
+            meaning.tally.add_datasets(len(found.named), sum(map(len, found.named)))
+            facts.append((DECLARED_MAPS, dataset_of(name), (meaning.at, (column_map[1], found.named))))
     given = (facet for facets in _facet_groups(dataset) for facet in (facets.version, facets.lifecycleStateChange))
     if any(facet is not None and not facet.deleted for facet in given):
         claim = meaning.at, value_of(use.version), value_of(use.lifecycle)
@@ -130,8 +147,10 @@ def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str
     fact, use, tally = DatasetFact(named_at=at), Use(at), meaning.tally
     tally.add_datasets(1, len(name))
     for facets in _facet_groups(dataset):
-        if facets.schema is not None:
-            _add_schema(fact, facets.schema, meaning, is_written)
+        if facets.schema is not None and (schema := read_schema(facets.schema, meaning)):
+            _add_schema(fact, schema, meaning, is_written)
+            if schema.content is not None and not schema.is_empty:
+                use.schema = at, keep_schema(facts, dataset_of(name), schema.content, at, is_written)
         if facets.ownership is not None:
             fact.owners = (at, owners_of(facets.ownership))
         if facets.tags is not None:
@@ -149,6 +168,7 @@ def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str
             fact.is_view = (at, is_view)
         if (statistics := facets.outputStatistics) is not None:
             use.rows = (at, None if statistics.deleted else statistics.rowCount)
+            use.size = None if statistics.size is None and not statistics.deleted else (at, statistics.size)
         if (version := facets.version) is not None:
             number = None if version.deleted else version.datasetVersion
             use.version = (at, None if number is None else without_secrets(str(number)))
@@ -181,27 +201,12 @@ def _is_view(facet: wire.DatasetType) -> bool:
     return is_view and "MATERIALIZED" not in (facet.subType or "").upper()
 
 
-def _add_schema(fact: DatasetFact, facet: wire.Schema, meaning: Meaning, is_written: bool) -> None:
-    at = meaning.at
-    if facet.deleted:
-        fact.schemas_deleted = (at, None)
+def _add_schema(fact: DatasetFact, schema: Schema, meaning: Meaning, is_written: bool) -> None:
+    if schema.content is None:
+        fact.schemas_deleted = (meaning.at, None)
         return
-    fields = facet.fields or []
-    if any(field.fields for field in fields):
-        fields = _flattened(fields, meaning.tally)
-    rank = dataset_facts.schema_rank(any(field.type for field in fields), is_written)
-    fact.schemas = {rank: (at, _encode([(field.name, field.type) for field in fields]))}
-
-
-def _flattened(fields: list[wire.SchemaField], tally: Tally) -> list[wire.SchemaField]:
-    flat, pending = [], [("", field) for field in reversed(fields)]
-    while pending:
-        prefix, field = pending.pop()
-        flat.append(wire.SchemaField(name := (prefix + field.name)[:MAX_NAME_LENGTH], field.type))
-        if field.fields:
-            tally.add_details(0, len(field.fields) * len(name))
-            pending += [(name + ".", inner) for inner in reversed(field.fields)]
-    return flat
+    meaning.tally.add_details(0, schema.characters)
+    fact.schemas = {dataset_facts.schema_rank(schema.is_typed, is_written): (meaning.at, schema.content.value)}
 
 
 def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, meaning: Meaning, name: str) -> None:

@@ -4,11 +4,7 @@ from datetime import datetime
 
 from runfold.engine.models import Excerpt, Name, View
 from runfold.features.freshness.models import Cause, DatasetChange, LastWrite, Late
-
-
-class SchemaField(View):
-    name: str
-    type: str | None
+from runfold.features.schemas.models import SchemaField
 
 
 class QualityResult(View):

@@ -2,9 +2,8 @@
 
 from dataclasses import KW_ONLY
 from heapq import merge
+from itertools import compress
 from typing import Annotated, Any, Literal
-
-from msgspec import json
 
 from runfold.engine.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
 from runfold.engine.merging import value_of
@@ -14,7 +13,7 @@ from runfold.engine.reading import Reader, together
 from runfold.errors import NotFound
 from runfold.features.datasets.aliases import ALIASES, all_names, dataset_named
 from runfold.features.datasets.facts import combined_fact
-from runfold.features.datasets.models import Dataset, DatasetBrief, Partition, QualityResult, SchemaField
+from runfold.features.datasets.models import Dataset, DatasetBrief, Partition, QualityResult
 from runfold.features.datasets.quality import current_results
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.causes import causes_of
@@ -25,8 +24,9 @@ from runfold.features.freshness.models import DatasetChange, LastWrite, Late, Us
 from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus, changes_of
 from runfold.features.freshness.writes import partition_ids
 from runfold.features.labels.datasets import dataset_labels
-from runfold.features.parameters import InNamespace, Judged, Named, Paged, WithRetired, about
+from runfold.features.parameters import InNamespace, Judged, Labelled, Named, Paged, WithRetired, about
 from runfold.features.runs.failures import is_partial
+from runfold.features.schemas.fields import current_fields, field_views
 from runfold.names import within
 from runfold.times import moment, optional_moment
 
@@ -102,10 +102,9 @@ async def dataset_view(context: Context, name: str, limit: int, cursor: str | No
     dataset, status = await existing_dataset(context, name)
     fields = await _brief_fields(context, dataset, status)
     partitions = await _partition_page(context, dataset, limit, cursor)
-    schema = (await combined_fact(read, await all_names(read, dataset))).schema()
     return Dataset(
         **fields,
-        fields=[SchemaField(name=field, type=type_) for field, type_ in json.decode(schema)],
+        fields=field_views(await current_fields(read, dataset)),
         causes=await causes_of(context, dataset, status),
         partitions=partitions.items,
         partitions_next=partitions.next,
@@ -148,7 +147,7 @@ async def partition_list(context: Context, asked: PagedDataset) -> Page[Partitio
     return await _partition_page(context, asked.ref, asked.limit, asked.cursor)
 
 
-class DatasetFilter(Paged, Judged):
+class DatasetFilter(Labelled, Paged, Judged):
     namespace: InNamespace = None
     _: KW_ONLY
     late: Annotated[str | None, about("Only at this level, or `any` for all but ok and unknown.", "Level")] = None
@@ -172,6 +171,8 @@ class DatasetFilter(Paged, Judged):
             changes = changes_of(dataset, status.raised, status.witnesses)
             if not (changes if self.change == "any" else self.change in changes):
                 return False
+        if self.selects_by_label and not self.fits(await dataset_labels(context.read, context.policies, dataset)):
+            return False
         if self.late:
             late = await late_view(context, dataset, status)
             level = late and late.level
@@ -191,9 +192,8 @@ async def matching_datasets(
         if not (page := list(merge(*pages))[:size]):
             break
         await read.many(ALIASES, page)
-        for dataset, status in (await read.many(DATASET_STATUS, page)).items():
-            if await wanted.matches(context, dataset, status):
-                found.append((dataset, status))
+        statuses = (await read.many(DATASET_STATUS, page)).items()
+        found += compress(statuses, await together(wanted.matches(context, *one) for one in statuses))
         start, size = page[-1] + "\x00", 1_000
     return found
 

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from runfold.engine.models import View
+from runfold.features.schemas.models import SchemaChange
 from runfold.names import matches_wildcard
 
 ChangeType = Literal[
@@ -18,6 +19,7 @@ ChangeType = Literal[
     "dataset.changes",
     "dataset.quality",
     "dataset.late",
+    "dataset.schema",
     "journal.verdict",
     "incident.opened",
     "incident.escalated",
@@ -54,11 +56,11 @@ class IncidentState(View):
     """The worst late level under it."""
 
 
-ChangeValue = str | bool | list[str] | Outcome | IncidentState | None
+ChangeValue = str | bool | list[str] | Outcome | IncidentState | SchemaChange | None
 
 
 class Change(View):
-    """`from` and `to` hold a state, flag, outcome, run, version, list, level, verdict or incident."""
+    """`from` and `to` hold a state, flag, outcome, run, version, list, level, verdict, incident or schema."""
 
     id: str
     cursor: str
@@ -100,6 +102,8 @@ class ChangeFilter(View):
 def _words(value: ChangeValue) -> list[str]:
     if isinstance(value, Outcome):
         return [value.state, value.outcome or ""]
+    if isinstance(value, SchemaChange):
+        return value.kinds
     if isinstance(value, IncidentState):
         return [value.kind, value.level or ""]
     return value if isinstance(value, list) else [str(value)]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from runfold.engine.changes import named_change
 from runfold.engine.merging import value_of
 from runfold.engine.rounds import Round
+from runfold.features.contents import content_of
 from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import ALIASES, all_names, canonical_names
 from runfold.features.datasets.facts import (
@@ -137,6 +138,7 @@ class FreshnessDerivation:
             is_view=looked_through,
             failing=failing_names(fact, built_at, self._policies),
             built_at=built_at,
+            schema=content_of(schema).id if (schema := fact.written_schema()) else old.schema,
             common_part=common_part,
             read_from=tuple(sorted(read_from)),
         )

@@ -29,6 +29,8 @@ class DatasetStatus(Stored):
     failing: tuple[str, ...] = ()
     built_at: int | None = None
     """See datasets/quality.py."""
+    schema: int | None = None
+    """The id of the last typed one that a writer was known to have given."""
     common_part: str | None = None
     """A digest of what all its partitions share. They are judged again when it changes."""
     read_from: tuple[str, ...] = ()

@@ -16,7 +16,14 @@ from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
 from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import ALIASES, all_names
-from runfold.features.datasets.facts import DATASET_FACTS, NOTHING_KNOWN, DatasetFact, combined_fact, merge_datasets
+from runfold.features.datasets.facts import (
+    DATASET_FACTS,
+    NOTHING_KNOWN,
+    WRITTEN,
+    DatasetFact,
+    combined_fact,
+    merge_datasets,
+)
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claim_index import ANY_PARTITION, RESETS, WHOLE, claimants_of_each, claims_index, scope
 from runfold.names import SEPARATOR, digest
@@ -160,9 +167,14 @@ async def _member(read: Reader, name: str) -> Member | None:
     return Member(alias.canonical, claimants, latest, tuple(filter(has.get, has)))
 
 
+def _trimmed(fact: DatasetFact) -> DatasetFact:
+    schemas = {WRITTEN: fact.schemas[WRITTEN]} if fact.schemas and WRITTEN in fact.schemas else None
+    return replace(fact, schemas=schemas, description=None, links=None)
+
+
 async def _added(round_: Round, summary: Summary, changed: Sequence[str], joined: Sequence[str]) -> Summary:
     members, facts = await round_.read.many(MEMBERS, changed), await round_.read.many(DATASET_FACTS, changed)
-    trimmed = (replace(one, schemas=None, description=None, links=None) for one in facts.values())
+    trimmed = map(_trimmed, facts.values())
     matches = round_.policies.dataset_index.matching(joined)
     return Summary(
         {

@@ -133,9 +133,11 @@ class History:
         self._depends |= read_from
         return jobs
 
-    async def last_write(self, accept: Callable[[Claim], bool] = bool, most: int = CLAIMS_READ) -> Claim | None:
+    async def last_write(
+        self, accept: Callable[[Claim], bool] = bool, most: int = CLAIMS_READ, up_to: int | None = None
+    ) -> Claim | None:
         async def first(claimant: str) -> Claim | None:
-            async for claim in self.claims(claimant, most):
+            async for claim in self.claims(claimant, most, up_to):
                 if claim.kind == WRITE and accept(claim):
                     return claim
             return None

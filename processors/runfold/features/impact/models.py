@@ -5,6 +5,8 @@ from typing import Literal
 
 from runfold.engine.models import Node, View
 
+Grounds = Literal["lineage", "sql", "unknown"]
+
 
 class Exposure(View):
     """A use of the data outside the graph, as dbt declares it."""
@@ -16,7 +18,7 @@ class Exposure(View):
 
 
 class Dependent(View):
-    type: Literal["job", "dataset", "exposure"]
+    type: Literal["job", "dataset", "column", "exposure"]
     namespace: str
     """For an exposure, its dbt project."""
     name: str
@@ -30,3 +32,6 @@ class Dependent(View):
     level: str | None
     """A dataset's late level, if it has a policy."""
     exposure: Exposure | None
+    column: str | None = None
+    grounds: Grounds | None = None
+    """For a column's dependents: column lineage shows it, its SQL names the column, or nothing says what it reads."""

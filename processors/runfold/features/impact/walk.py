@@ -6,6 +6,7 @@ from typing import NamedTuple
 from runfold.engine.reading import Reader, together
 from runfold.events.meaning import Exposure
 from runfold.features.impact.facts import exposures_of
+from runfold.features.impact.models import Grounds
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.lineage.walk import Node
@@ -23,6 +24,7 @@ class Reached(NamedTuple):
     node: Node
     via: Node
     exposure: Exposure | None = None
+    grounds: Grounds | None = None
 
 
 async def dependents(read: Reader, start: Node) -> AsyncIterator[Reached]:

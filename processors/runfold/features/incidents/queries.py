@@ -16,7 +16,7 @@ from runfold.features.incidents.models import HeldDataset, Incident
 from runfold.features.incidents.status import ON_DATASETS, OpenIncident
 from runfold.features.labels.datasets import dataset_labels
 from runfold.features.labels.jobs import job_labels
-from runfold.features.parameters import InNamespace, Judged, Paged, about
+from runfold.features.parameters import InNamespace, Judged, Labelled, Paged, about
 from runfold.times import moment
 
 
@@ -66,10 +66,8 @@ async def _open(context: Context, asked: JudgedOrAnnounced) -> list[OpenIncident
     return await (announced_incidents(context.read) if asked.announced else open_incidents(context))
 
 
-class IncidentFilter(Paged, JudgedOrAnnounced, kw_only=True):
+class IncidentFilter(Labelled, Paged, JudgedOrAnnounced, kw_only=True):
     namespace: InNamespace = None
-    owner: Annotated[str | None, about("Only those whose subject has this owner.")] = None
-    tag: Annotated[str | None, about("Only those whose subject has this tag.")] = None
     kind: Annotated[IncidentKind | None, about("Only of this kind.")] = None
     order: Annotated[
         Literal["newest", "worst"] | None,
@@ -94,9 +92,9 @@ async def incidents(context: Context, asked: IncidentFilter) -> Page[Incident]:
         and asked.namespace in (None, one.subject_fields.get("namespace"))
         and (after is None or position(one) > after)
     ]
-    if asked.owner is not None or asked.tag is not None:
+    if asked.selects_by_label:
         labelled = zip(found, await together(_labels(context, one) for one in found), strict=True)
-        found = [one for one, its in labelled if asked.owner in (None, *its.owners) and asked.tag in (None, *its.tags)]
+        found = [one for one, its in labelled if asked.fits(its)]
     page, following = cut_page(found, asked.limit, position)
     return Page(items=await together(incident_view(context, one) for one in page), next=following)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from runfold.engine.reading import Reader
 from runfold.features.inventories import keys as inventory_keys
-from runfold.features.jobs.status import newest_of
+from runfold.features.jobs.evidence import newest_of
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.family import load_run, load_runs, runs_above, task_group
 from runfold.features.runs.keys import DEFINING_SUCCESSES, OTHER_SUCCESSES

@@ -7,12 +7,15 @@ from runfold.events.identifiers import ref_of
 from runfold.features.datasets.from_events import description_of
 from runfold.features.feature import Arrival
 from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.past_edges import edge_entries
 from runfold.features.labels.from_events import owners_of, tags_of
 from runfold.features.runs.code import Code, code_of, code_version, merge_code
 from runfold.names import SEPARATOR, digest
 
 Edges = tuple[tuple[str, ...], tuple[str, ...]]
 """Sorted inputs and outputs."""
+ColumnMaps = tuple[tuple[str, int], ...]
+"""Outputs, sorted, each with the id of a column map."""
 
 
 class JobFact(Stored):
@@ -32,6 +35,9 @@ class JobFact(Stored):
     """A run of this workflow, and the sorted ids of all the tasks that it had then. Any event may give it."""
     retirement: Latest[bool] = None
     tags: Latest[tuple[str, ...]] = None
+    column_maps: Latest[ColumnMaps] = None
+    sql: Latest[int | None] = None
+    """Both are from job events."""
 
     @property
     def renamed_to(self) -> str | None:
@@ -56,6 +62,8 @@ def merge_jobs(a: JobFact, b: JobFact) -> JobFact:
         (a.tasks or b.tasks) and latest(a.tasks, b.tasks),
         (a.retirement or b.retirement) and latest(a.retirement, b.retirement),
         (a.tags or b.tags) and latest(a.tags, b.tags),
+        (a.column_maps or b.column_maps) and latest(a.column_maps, b.column_maps),
+        (a.sql or b.sql) and latest(a.sql, b.sql),
     )
 
 
@@ -83,17 +91,39 @@ class Declaration(Stored):
     edges: Edges
     code_version: str | None
     seen: Span
+    sql: Latest[int | None] = None
 
 
 def merge_declarations(a: Declaration, b: Declaration) -> Declaration:
-    return Declaration(a.edges, a.code_version, widen(a.seen, b.seen))
+    return Declaration(a.edges, a.code_version, widen(a.seen, b.seen), latest(a.sql, b.sql))
 
 
 def _declaration_entries(key: str, declaration: Declaration) -> Entries:
-    return {(job_keys.DECLARATIONS + key.rpartition(SEPARATOR)[0], key): 0}
+    job = key.rpartition(SEPARATOR)[0]
+    return edge_entries(job, *declaration.edges, declaration.seen[1]) | {(job_keys.DECLARATIONS + job, key): 0}
 
 
 DECLARATIONS = FactTable("declaration", Declaration, _declaration_entries, merge=merge_declarations)
+
+
+def job_event_key(declaration: str, at: int) -> str:
+    return f"{declaration}{SEPARATOR}{at}"
+
+
+def declaration_key(job_event: str) -> str:
+    return job_event.rpartition(SEPARATOR)[0]
+
+
+def job_event_time(key: str) -> int:
+    return int(key.rpartition(SEPARATOR)[2])
+
+
+def _job_event_entries(key: str, _: ColumnMaps) -> Entries:
+    return {(job_keys.JOB_EVENTS + declaration_key(key).rpartition(SEPARATOR)[0], key): job_event_time(key)}
+
+
+JOB_EVENTS = FactTable[ColumnMaps]("job-event", ColumnMaps, _job_event_entries, merge=max)
+"""Each time that a version was declared, since a job may go back to an earlier one."""
 
 
 def version_of(inputs: tuple[str, ...], outputs: tuple[str, ...], code: str | None) -> str:
@@ -122,13 +152,15 @@ def read_job(arrival: Arrival) -> None:
 
 def _read_job_event(arrival: Arrival, fact: JobFact, facets: wire.JobFacets) -> None:
     facts, job, inputs, outputs, at = arrival.facts, arrival.job, arrival.inputs, arrival.outputs, arrival.meaning.at
-    fact.declared, fact.code = True, code_of(facets, arrival.meaning)
+    fact.declared, fact.code, fact.sql = True, code_of(facets, arrival.meaning), arrival.sql
     if inputs or outputs:
         listed = (name for name, use in inputs.items() if not use.implied)
         edges, version = (tuple(sorted(listed)), tuple(sorted(outputs))), code_version(fact.code)
-        fact.edges = (at, edges)
+        maps = tuple(sorted((name, id_) for name, use in outputs.items() if (id_ := value_of(use.column_map))))
+        fact.edges, fact.column_maps = (at, edges), (at, maps)
         key = job + SEPARATOR + version_of(*edges, version)
-        facts.append((DECLARATIONS, key, Declaration(edges, version, (at, at))))
+        facts.append((DECLARATIONS, key, Declaration(edges, version, (at, at), arrival.sql)))
+        facts.append((JOB_EVENTS, job_event_key(key, at), maps))
     rename = facets.runfold_rename
     if rename and rename.deleted:
         fact.rename_deleted = (at, None)

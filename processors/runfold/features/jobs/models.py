@@ -14,6 +14,8 @@ class JobVersion(View):
     code_version: Excerpt | None
     first_at: datetime
     last_at: datetime
+    sql: str | None
+    """The latest that this version ran, with its string literals masked."""
 
 
 class Job(Name):
@@ -33,3 +35,5 @@ class Job(Name):
     """Someone retired it, or its workflow no longer has it."""
     versions: list[JobVersion] | None = None
     """Oldest first; null unless asked for."""
+    sql: str | None = None
+    """The latest that it ran or declared. It comes only with `versions`."""

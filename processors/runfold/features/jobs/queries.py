@@ -1,24 +1,27 @@
 """Job views, their versions and the job list."""
 
 from dataclasses import KW_ONLY
+from functools import reduce
 from heapq import merge
+from itertools import compress
 from typing import Annotated
 
 from runfold.engine.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
-from runfold.engine.merging import Span, value_of, widen
+from runfold.engine.merging import Latest, Span, latest, value_of, widen
 from runfold.engine.models import Page
 from runfold.engine.queries import query
 from runfold.engine.reading import Reader, pages_newest_first, together
 from runfold.errors import NotFound
+from runfold.features.contents import read_text
 from runfold.features.datasets.aliases import canonical_names
 from runfold.features.datasets.facts import listed_inputs
 from runfold.features.jobs import keys as job_keys
-from runfold.features.jobs.facts import DECLARATIONS, Edges, version_of
+from runfold.features.jobs.facts import DECLARATIONS, Edges, JobFact, version_of
 from runfold.features.jobs.joins import job_fact, job_named
 from runfold.features.jobs.models import Job, JobVersion
 from runfold.features.jobs.status import JOB_STATUS, JobStatus
 from runfold.features.labels.jobs import job_labels
-from runfold.features.parameters import InNamespace, Judged, Named, Paged, WithRetired, about
+from runfold.features.parameters import InNamespace, Judged, Labelled, Named, Paged, WithRetired, about
 from runfold.features.runs.code import code_version
 from runfold.features.runs.family import load_runs
 from runfold.features.runs.keys import DEFINING_SUCCESSES, RUNS_OF_JOB, STREAMS
@@ -26,6 +29,9 @@ from runfold.features.runs.models import OpenFailure
 from runfold.features.runs.queries import optional_run
 from runfold.names import within
 from runfold.times import moment, optional_moment
+
+_RUNS_READ_FOR_SQL = 10
+_Versions = dict[tuple[Edges, str | None], tuple[Span, Latest[int | None]]]
 
 
 async def existing_job(read: Reader, job: str) -> JobStatus:
@@ -60,31 +66,39 @@ async def job_view(context: Context, job: str, versions: bool = False) -> Job:
         renamed_to=None if status.renamed_to is None else name_of(status.renamed_to),
         retired=status.retired,
         versions=await _versions(read, job) if versions else None,
+        sql=await _latest_sql(read, job, fact) if versions else None,
     )
 
 
-async def _versions(read: Reader, job: str) -> list[JobVersion]:
-    given: dict[tuple[Edges, str | None], Span] = {}
+async def _latest_sql(read: Reader, job: str, fact: JobFact) -> str | None:
+    runs = await load_runs(read, (run_id for _, run_id in await read.newest(RUNS_OF_JOB + job, _RUNS_READ_FOR_SQL)))
+    return await read_text(read, value_of(reduce(latest, (run.sql_text for run in runs.values()), fact.sql)))
 
-    def note(spans: dict[tuple[Edges, str | None], Span], edges: Edges, code: str | None, seen: Span) -> None:
-        spans[edges, code] = widen(spans.get((edges, code), seen), seen)
+
+async def _versions(read: Reader, job: str) -> list[JobVersion]:
+    given: _Versions = {}
+
+    def note(versions: _Versions, edges: Edges, code: str | None, seen: Span, sql: Latest[int | None]) -> None:
+        seen_before, sql_before = versions.get((edges, code), (seen, None))
+        versions[edges, code] = widen(seen_before, seen), latest(sql_before, sql)
 
     names = [job, *await read.members(job_keys.JOINED_NAMES + job)]
     pages = await read.members_of_each(job_keys.DECLARATIONS + name for name in names)
     for declared in (await read.many(DECLARATIONS, (key for keys in pages for key in keys))).values():
-        note(given, declared.edges, declared.code_version, declared.seen)
+        note(given, declared.edges, declared.code_version, declared.seen, declared.sql)
     async for page in pages_newest_first(read, [DEFINING_SUCCESSES + job, STREAMS + job], None, 1_000):
         runs = await load_runs(read, [run_id for _, run_id in page])
         for at, run_id in page:
             if (run := runs.get(run_id)) is not None:
                 listed, _ = await listed_inputs(read, run.current(run.inputs))
                 edges = tuple(sorted(listed)), tuple(sorted(run.current(run.outputs)))
-                note(given, edges, code_version(run.code), (at, at))
+                note(given, edges, code_version(run.code), (at, at), run.sql_text)
 
-    distinct: dict[tuple[Edges, str | None], Span] = {}
+    distinct: _Versions = {}
     await canonical_names(read, {name for edges, _ in given for side in edges for name in side})
-    for ((inputs, outputs), code), seen in given.items():
-        note(distinct, (await canonical_names(read, inputs), await canonical_names(read, outputs)), code, seen)
+    for ((inputs, outputs), code), (seen, sql) in given.items():
+        note(distinct, (await canonical_names(read, inputs), await canonical_names(read, outputs)), code, seen, sql)
+    texts = await together(read_text(read, value_of(sql)) for _, sql in distinct.values())
     versions = [
         JobVersion(
             version=version_of(*edges, code),
@@ -93,8 +107,9 @@ async def _versions(read: Reader, job: str) -> list[JobVersion]:
             code_version=code,
             first_at=moment(first),
             last_at=moment(last),
+            sql=text,
         )
-        for (edges, code), (first, last) in distinct.items()
+        for ((edges, code), ((first, last), _)), text in zip(distinct.items(), texts, strict=True)
     ]
     return sorted(versions, key=lambda version: (version.first_at, version.last_at, version.version))
 
@@ -102,7 +117,7 @@ async def _versions(read: Reader, job: str) -> list[JobVersion]:
 class OneJob(Named, Judged):
     among = "job"
     _: KW_ONLY
-    versions: Annotated[bool, about("List each version that it has had.")] = False
+    versions: Annotated[bool, about("List each version that it has had, with its SQL.")] = False
 
 
 @query("job", OneJob)
@@ -110,23 +125,33 @@ async def one_job(context: Context, asked: OneJob) -> Job:
     return await job_view(context, await job_named(context, asked.ref), asked.versions)
 
 
-class JobFilter(Paged, Judged):
+class JobFilter(Labelled, Paged, Judged):
     namespace: InNamespace = None
     _: KW_ONLY
     retired: WithRetired = False
 
 
-async def page_of_names(read: Reader, lists: list[str], asked: JobFilter) -> tuple[list[str], str | None]:
-    prefix = "" if asked.namespace is None else within(asked.namespace)
-    found = await together(read.members(index, prefix, start_after(asked.cursor), asked.limit + 1) for index in lists)
-    refs, following = cut_page(list(merge(*found)), asked.limit, str)
+async def page_of_names(context: Context, lists: list[str], asked: JobFilter) -> tuple[list[str], str | None]:
+    read, prefix = context.read, "" if asked.namespace is None else within(asked.namespace)
+    found, start, size = list[str](), start_after(asked.cursor), asked.limit + 1
+    while len(found) <= asked.limit:
+        page = list(merge(*await together(read.members(index, prefix, start, size) for index in lists)))[:size]
+        if asked.selects_by_label:
+            labels = await together(job_labels(read, context.policies, job) for job in page)
+            found += compress(page, map(asked.fits, labels))
+        else:
+            found += page
+        if len(page) < size:
+            break
+        start, size = page[-1] + "\x00", 1_000
+    refs, following = cut_page(found, asked.limit, str)
     return list(await read.many(JOB_STATUS, refs)), following
 
 
 @query("jobs", JobFilter)
 async def job_list(context: Context, asked: JobFilter) -> Page[Job]:
     lists = [job_keys.JOBS, job_keys.RETIRED_JOBS] if asked.retired else [job_keys.JOBS]
-    jobs, following = await page_of_names(context.read, lists, asked)
+    jobs, following = await page_of_names(context, lists, asked)
     return Page[Job](items=await together(job_view(context, job) for job in jobs), next=following)
 
 

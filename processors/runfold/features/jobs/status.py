@@ -7,15 +7,14 @@ from runfold.engine.reading import Reader, Scored, pages_newest_first
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
 from runfold.features.datasets import keys as dataset_keys
-from runfold.features.datasets.aliases import canonical_names
-from runfold.features.datasets.facts import listed_inputs
 from runfold.features.jobs import keys as job_keys
-from runfold.features.jobs.facts import JobFact, version_of
+from runfold.features.jobs.evidence import evidence_of, last_declared, newest_of
+from runfold.features.jobs.facts import ColumnMaps, JobFact, version_of
 from runfold.features.jobs.joins import job_fact, joined_job
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.code import code_version, dated_code_version, without_withdrawn
 from runfold.features.runs.facts import RunFact
-from runfold.features.runs.family import defining_siblings, load_run, load_runs, readable_run
+from runfold.features.runs.family import load_run, load_runs, readable_run
 from runfold.features.runs.outcomes import is_skipped, outcome_of
 from runfold.names import split
 
@@ -48,6 +47,8 @@ class JobStatus(Stored):
     retired: bool = False
     open_failure: OpenFailure | None = None
     depends: tuple[str, ...] = ()
+    column_maps: ColumnMaps = ()
+    sql: tuple[int, ...] = ()
 
     @property
     def is_current(self) -> bool:
@@ -83,10 +84,6 @@ INDEXES_READ = (
 )
 
 
-def newest_of(*entries: Scored | None) -> Scored | None:
-    return max(filter(None, entries), default=None)
-
-
 async def current_status(read: Reader, job: str) -> JobStatus | None:
     fact = await job_fact(read, job)
     tops = await read.tops([index + job for index in INDEXES_READ])
@@ -95,20 +92,13 @@ async def current_status(read: Reader, job: str) -> JobStatus | None:
         return None
     ended = newest_of(success, other_success, failure)
     runs = await load_runs(read, {top[1] for top in (newest, coded, stream, attempt, success, ended) if top})
-    newest_run, depends = runs.get(newest[1]) if newest else None, set[str]()
+    newest_run = runs.get(newest[1]) if newest else None
 
-    made_current_at, evidence, (inputs, outputs) = await _evidence(read, fact, success, stream)
-    if attempt and attempt[1] in runs and (made_current_at is None or attempt[0] > made_current_at):
-        evidence.append(runs[attempt[1]])
-    for run in evidence:
-        listed, unlisted = await listed_inputs(read, run.current(run.inputs))
-        inputs.update(listed)
-        outputs.update(run.current(run.outputs))
-        depends.update(dataset_keys.DIRTY_LISTED + name for name in unlisted)
-    canonical = await canonical_names(read, inputs), await canonical_names(read, outputs)
-
+    at, inputs, outputs, column_maps, sql, depends = await evidence_of(
+        read, last_declared(fact), success, stream, attempt
+    )
     code = (await dated_code(read, fact, coded) or (0, None))[1]
-    status = JobStatus(version_of(*canonical, code), *canonical, made_current_at, code)
+    status = JobStatus(version_of(inputs, outputs, code), inputs, outputs, at, code, column_maps=column_maps, sql=sql)
     if ended and (shown := runs.get(ended[1])) is not None:
         status.snapshot = Snapshot(ended[1], shown.state, await outcome_of(read, ended[1], shown), ended[0])
     if (failures := await read.ends(run_keys.OPEN_FAILURES + job)) is not None:
@@ -161,19 +151,6 @@ async def present_name(read: Reader, job: str) -> str:
         seen.add(job)
         job = status.renamed_to
     return job
-
-
-async def _evidence(
-    read: Reader, fact: JobFact, success: Scored | None, stream: Scored | None
-) -> tuple[int | None, list[RunFact], tuple[set[str], set[str]]]:
-    """The time of the newest defining evidence, and either its runs or the inputs and outputs that it declares."""
-    newest = newest_of(success, stream)
-    if fact.edges is not None and (newest is None or fact.edges[0] > newest[0]):
-        return fact.edges[0], [], (set(fact.edges[1][0]), set(fact.edges[1][1]))
-    if newest is None or (run := await load_run(read, newest[1])) is None:
-        return None, [], (set(), set())
-    siblings = await defining_siblings(read, run) if newest is success else {}
-    return newest[0], [run, *(sibling for key, sibling in siblings.items() if key != newest[1])], (set(), set())
 
 
 async def last_success(read: Reader, job: str) -> str | None:

@@ -1,6 +1,5 @@
 """The lineage graph."""
 
-from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal
 
 from runfold.engine.context import Context, name_fields
@@ -13,9 +12,10 @@ from runfold.features.freshness.status import DATASET_STATUS, changes_of
 from runfold.features.jobs.joins import job_named
 from runfold.features.jobs.queries import existing_job, open_failure_view
 from runfold.features.jobs.status import JOB_STATUS
+from runfold.features.lineage.graphs import job_graph
 from runfold.features.lineage.models import Direction, Edge, Lineage, LineageNode
 from runfold.features.lineage.walk import Graph, walk
-from runfold.features.parameters import Judged, Named, Parameters, about
+from runfold.features.parameters import Judged, Named, Parameters, Time, about
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.failures import is_partial
 from runfold.features.runs.family import load_run
@@ -42,29 +42,41 @@ async def existing_node(context: Context, asked: NamedNode) -> tuple[str, str]:
     return asked.type, job
 
 
-class Walk(NamedNode, Judged):
-    _: KW_ONLY
+class Walking(Parameters, kw_only=True):
     direction: Annotated[Direction, about("Which way to walk.")] = "both"
     depth: Annotated[int, about("How many jobs to walk through.", ge=0)] = 20
+    as_of: Annotated[Time, about("The graph as it was at this RFC 3339 time.", "Time")] = None
+
+    @property
+    def sides(self) -> list[bool]:
+        """For each, whether it is downstream."""
+        return [side == "downstream" for side in ("upstream", "downstream") if self.direction in (side, "both")]
+
+
+class Walk(NamedNode, Walking, Judged): ...
 
 
 @query("lineage", Walk)
 async def lineage_view(context: Context, asked: Walk) -> Lineage:
-    read, direction, depth = context.read, asked.direction, asked.depth
     kind, ref = await existing_node(context, asked)
-    graph = Graph({(kind, ref)})
-    sides = [side == "downstream" for side in ("upstream", "downstream") if direction in (side, "both")]
-    await together(walk(read, graph, (kind, ref), downstream, depth) for downstream in sides)
+    graph, jobs = Graph({(kind, ref)}), job_graph(context, asked.as_of)
+    await together(walk(jobs, graph, [(kind, ref)], downstream, asked.depth) for downstream in asked.sides)
     nodes = {node: Node(type=node[0], **name_fields(node[1])) for node in sorted(graph.nodes)}
     current = {node for edge, past in graph.edges.items() if not past for node in edge} | {(kind, ref)}
+    described = _node_view if asked.as_of is None else _bare_node
     return Lineage(
         start=nodes[kind, ref],
-        nodes=await together(_node_view(context, *node, past=node not in current) for node in nodes),
+        nodes=await together(described(context, *node, past=node not in current) for node in nodes),
         edges=[
             Edge(from_=nodes[tail], to=nodes[head], past=past) for (tail, head), past in sorted(graph.edges.items())
         ],
         truncated=graph.truncated,
     )
+
+
+async def _bare_node(context: Context, kind: str, ref: str, past: bool) -> LineageNode:
+    """Today's outcomes and flags would be taken for those of the time asked about."""
+    return LineageNode(type=kind, **name_fields(ref), past=past and kind == "job")
 
 
 async def _node_view(context: Context, kind: str, ref: str, past: bool) -> LineageNode:

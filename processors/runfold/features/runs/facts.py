@@ -63,6 +63,8 @@ class RunFact(Stored):
     discarding: Latest[bool] = None
     joined: tuple[int, str, str] | None = None
     """(revision, a job name that it was sent with, the job that the policies make of that). See jobs/joins.py."""
+    sql_text: Latest[int | None] = None
+    """Its id; see contents.py."""
 
     @property
     def state(self) -> str:
@@ -255,4 +257,5 @@ def merge_runs(a: RunFact, b: RunFact) -> RunFact:
         a.rolling_outputs or b.rolling_outputs,
         (a.discarding or b.discarding) and latest(a.discarding, b.discarding),
         max(a.joined, b.joined) if a.joined and b.joined else a.joined or b.joined,
+        (a.sql_text or b.sql_text) and latest(a.sql_text, b.sql_text),
     )

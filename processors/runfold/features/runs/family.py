@@ -137,7 +137,7 @@ async def period_of(read: Reader, run_id: str, run: RunFact) -> int | None:
 
 
 async def defining_siblings(read: Reader, run: RunFact) -> dict[str, RunFact]:
-    """One completed run of the same job and parent for each distinct set of datasets."""
+    """One completed run of the same job and parent for each distinct set of datasets and column maps."""
     if run.task_of is None:
         return {}
     prefix = short_digest(run.job_ref) + DEFINING_CHILD

@@ -37,9 +37,10 @@ def read_run(arrival: Arrival) -> None:
         None if job_type is None else (at, _manner(job_type, meaning)),
         code_of(facets, meaning),
     )
-    run.warnings, run.sources, run.streamed = arrival.warnings, arrival.sources, run.traits.streaming
+    run.warnings, run.sources, run.streamed = meaning.warnings, arrival.sources, run.traits.streaming
     if (sql := facets.sql) is not None:
         run.sql = (at, None if sql.deleted or not sql.query else effect_of(sql.query))
+        run.sql_text = arrival.sql
     pattern = job_type.emissionPattern if job_type and not job_type.deleted else None
     if pattern and pattern.eventContentMode == "COMPLETE_SNAPSHOT" and (run.inputs or run.outputs):
         run.snapshot_at = at

@@ -16,7 +16,7 @@ from runfold.features.datasets.aliases import canonical_names, canonical_uses
 from runfold.features.datasets.facts import listed_inputs
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.joins import job_named
-from runfold.features.parameters import InNamespace, Judged, Paged, about, stored_id
+from runfold.features.parameters import Between, InNamespace, Judged, Paged, about, stored_id
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.code import code_version
 from runfold.features.runs.facts import COMPLETE, EVENT_TYPES, STATES, RunFact
@@ -29,7 +29,7 @@ from runfold.names import SEPARATOR, escape, join, split
 from runfold.times import moment, optional_moment
 
 
-def _duration_ms(run: RunFact) -> int | None:
+def duration_ms(run: RunFact) -> int | None:
     start, end = run.started_at, run.ended_at
     return None if start is None or end is None or end < start else (end - start) // 1_000
 
@@ -58,7 +58,7 @@ async def run_fields(context: Context, run_id: str, run: RunFact) -> dict[str, A
         "parent_id": run.parent_id,
         "started_at": optional_moment(run.started_at),
         "ended_at": optional_moment(run.ended_at),
-        "duration_ms": _duration_ms(run),
+        "duration_ms": duration_ms(run),
         "first_seen_at": moment(run.first_seen_at),
         "updated_at": moment(run.updated_at),
         "history": [
@@ -108,14 +108,14 @@ async def one_run(context: Context, asked: OneRun) -> Run:
 
 async def run_brief(context: Context, run_id: str, run: RunFact) -> RunBrief:
     outcome, at = await shown_outcome(context, run_id, run), moment(run.first_seen_at)
-    return RunBrief(id=run_id, state=run.state, outcome=outcome, first_seen_at=at, duration_ms=_duration_ms(run))
+    return RunBrief(id=run_id, state=run.state, outcome=outcome, first_seen_at=at, duration_ms=duration_ms(run))
 
 
 def _in_case(change: Callable[[str], str]) -> BeforeValidator:
     return BeforeValidator(lambda given: change(given) if isinstance(given, str) else given)
 
 
-class RunFilter(Paged, Judged):
+class RunFilter(Between, Paged, Judged):
     namespace: InNamespace = None
     name: Annotated[str | None, about("Only of jobs with this name.")] = None
     _: KW_ONLY
@@ -172,12 +172,14 @@ async def matching_runs(
 ) -> list[tuple[Scored, RunFact]]:
     read = context.read
     found: list[tuple[Scored, RunFact]] = []
-    async for page in pages_newest_first(read, await wanted.indexes(read), below, min(limit, 1_000)):
+    async for page in pages_newest_first(
+        read, await wanted.indexes(read), wanted.upper_bound(below), min(limit, 1_000)
+    ):
         runs = await readable_runs(read, [run_id for _, run_id in page])
-        candidates = [(entry, runs[entry[1]]) for entry in page if entry[1] in runs]
+        candidates = [(entry, runs[entry[1]]) for entry in page if entry[1] in runs and wanted.reaches(entry[0])]
         verdicts = await together(wanted.matches(context, entry[1], run) for entry, run in candidates)
         found += [candidate for candidate, matches in zip(candidates, verdicts, strict=True) if matches]
-        if len(found) >= limit:
+        if len(found) >= limit or not wanted.reaches(page[-1][0]):
             break
         read.forget_facts()
     return found

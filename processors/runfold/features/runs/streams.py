@@ -12,6 +12,7 @@ from runfold.names import SEPARATOR, escape, unescape
 
 INPUT, OUTPUT = "i", "o"
 _MOST_STEADY_DATASETS = 100
+_DATED = ("rows", "version", "lifecycle", "partitions", "schema", "column_map", "size")
 
 
 def earlier_key(run_id: str, side: str, name: str) -> str:
@@ -20,16 +21,8 @@ def earlier_key(run_id: str, side: str, name: str) -> str:
 
 def _last_mention(use: Use) -> Use:
     """What earlier events said may have been shed in one order of arrival and not in another, so none of it counts."""
-    at = use.at
-    rows, version, lifecycle, partitions = use.rows, use.version, use.lifecycle, use.partitions
-    return Use(
-        at,
-        rows if rows and rows[0] == at else None,
-        version if version and version[0] == at else None,
-        lifecycle if lifecycle and lifecycle[0] == at else None,
-        partitions if partitions and partitions[0] == at else None,
-        use.implied,
-    )
+    dated = {name: getattr(use, name) for name in _DATED}
+    return replace(use, paths=(), **{name: None for name, report in dated.items() if report and report[0] != use.at})
 
 
 def _entries(key: str, use: Use) -> Entries:

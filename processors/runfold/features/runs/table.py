@@ -3,10 +3,12 @@
 from msgspec.structs import replace
 
 from runfold.engine.changes import Change, run_change
+from runfold.engine.merging import value_of
 from runfold.engine.tables import Entries, FactTable
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claim_index import add_claim, claimed_uses, dirtied_by_claims, dirtied_by_use
 from runfold.features.jobs import keys as job_keys
+from runfold.features.jobs.past_edges import edge_entries
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.code import code_version
 from runfold.features.runs.facts import FAIL, HEARTBEAT, RunFact, merge_runs
@@ -75,12 +77,15 @@ def _entries(run_id: str, run: RunFact) -> Entries:
         entries[(run_keys.DEFINING_SUCCESSES if defining else run_keys.OTHER_SUCCESSES) + job, run_id] = completed[1]
     elif (ended_at := run.ended_at) is not None:
         entries[run_keys.FAILURES + job, run_id] = ended_at
+    if has_edges:
+        entries |= edge_entries(job, inputs, outputs, first_seen_at)
     if has_edges and not defining:
         entries[(run_keys.STREAMS if traits.streaming else run_keys.ATTEMPTS) + job, run_id] = first_seen_at
 
     if parent is not None:
         if defining:
-            kind = DEFINING_CHILD + short_digest(SEPARATOR.join([str(len(inputs)), *sorted(inputs), *sorted(outputs)]))
+            written = (f"{name}{SEPARATOR}{value_of(outputs[name].column_map)}" for name in sorted(outputs))
+            kind = DEFINING_CHILD + short_digest(SEPARATOR.join([str(len(inputs)), *sorted(inputs), *written]))
         else:
             kind = OTHER_CHILD + _NO_DATASETS
         entries[run_keys.CHILDREN + parent, f"{short_digest(job)}{kind}:{run_id}"] = 0

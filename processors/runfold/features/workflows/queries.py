@@ -94,7 +94,7 @@ async def one_workflow(context: Context, asked: OneWorkflow) -> Workflow:
 @query("workflows", JobFilter)
 async def workflow_list(context: Context, asked: JobFilter) -> Page[WorkflowBrief]:
     lists = [job_keys.WORKFLOWS, job_keys.RETIRED_WORKFLOWS] if asked.retired else [job_keys.WORKFLOWS]
-    jobs, following = await page_of_names(context.read, lists, asked)
+    jobs, following = await page_of_names(context, lists, asked)
     return Page[WorkflowBrief](items=await together(workflow_brief(context, job) for job in jobs), next=following)
 
 

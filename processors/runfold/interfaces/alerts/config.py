@@ -25,7 +25,14 @@ _LATENESS = ("ok", "unknown", "info", "warning", "critical")
 _SILENCES = ("true", "false")  # `run.silent` announces these, and no outcome is announced as `silent`.
 _OUTCOMES = [one for one in get_args(RunOutcome) if one != "silent" and one.upper() not in get_args(RunState)]
 _STATES = (*get_args(RunState), *_OUTCOMES, *_SILENCES, *get_args(Verdict), *get_args(DatasetChange), *_LATENESS)
-_TYPES_WITH_OWN_WORDS = {"dataset.late", "dataset.quality", "job.version", "incident.opened", "incident.escalated"}
+_TYPES_WITH_OWN_WORDS = {
+    "dataset.late",
+    "dataset.quality",
+    "dataset.schema",
+    "job.version",
+    "incident.opened",
+    "incident.escalated",
+}
 
 
 def _variable(reference: re.Match[str]) -> str:

@@ -12,7 +12,7 @@ from runfold.interfaces.alerts import details
 from runfold.interfaces.alerts.text import body_of, clock, named, title_of
 from runfold.names import digest
 from runfold.operations.queries import Queries
-from runfold.views import Change, ChangeValue, IncidentState, Outcome, Run
+from runfold.views import Change, ChangeValue, IncidentState, Outcome, Run, SchemaChange
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ def is_trouble(change: Change) -> bool:
             return to not in CALM_LEVELS
         case "dataset.quality":
             return not set(_items(to)) <= set(_items(change.from_))
+        case "dataset.schema":
+            return isinstance(to, SchemaChange) and bool(to.removed or to.retyped)
         case "journal.verdict":
             return to == "diverged"
         case "incident.opened" | "incident.escalated":
@@ -94,6 +96,8 @@ def _headline(change: Change) -> str:
             return "Quality checks failing" if change.to else "Quality checks passing"
         case "dataset.late":
             return f"Dataset late ({to})" if is_trouble(change) else f"Dataset lateness is {to}"
+        case "dataset.schema":
+            return f"Columns {to}"
         case "journal.verdict":
             return f"Replay {to}"
         case "incident.opened" | "incident.escalated":
@@ -108,6 +112,10 @@ def _causes(queries: Queries, change: Change, run: Run | None) -> Iterator[str]:
         yield from details.behind(
             queries.dataset(subject.namespace or "", subject.name or "", limit=1), _items(change.to)
         )
+    elif isinstance(schema := change.to, SchemaChange):
+        if schema.used_by:
+            yield "A removed column fed " + ", ".join(f"{one.name}.{one.column}" for one in schema.used_by)
+        yield "It " + ", ".join(schema.in_words())
     elif not is_trouble(change):
         return
     elif change.type == "run.silent" and run is not None:
@@ -132,6 +140,8 @@ def _shown(value: ChangeValue) -> str:
         return "silent" if value else "not silent"
     if isinstance(value, Outcome):
         return value.outcome or value.state
+    if isinstance(value, SchemaChange):
+        return ", ".join(value.kinds)
     if isinstance(value, IncidentState):
         return ", ".join(dict.fromkeys(filter(None, [value.kind, value.level])))
     return (", ".join(value) if isinstance(value, list) else value) or "none"

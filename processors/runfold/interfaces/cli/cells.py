@@ -51,6 +51,13 @@ def duration(milliseconds: int | None) -> Cell:
     return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 
+def size(count: int | None) -> Cell:
+    if count is None:
+        return None
+    power = min((len(str(count)) - 1) // 3, 5)
+    return f"{count / 1_000**power:.1f} {'kMGTP'[power - 1]}B" if power else f"{count} B"
+
+
 def name(thing: "Name | None") -> Cell:
     """In the order that commands take it."""
     return None if thing is None else [Styled(thing.namespace, "dim"), " ", thing.name]

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING
 
 import typer
 
-from runfold.interfaces.cli import cells, graphs, output
+from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import Json, asks, shows
 from runfold.interfaces.cli.output import Cell, Styled, counted, joined, say
 from runfold.interfaces.cli.reading import open_source
@@ -14,7 +14,6 @@ from runfold.interfaces.cli.reading import open_source
 if TYPE_CHECKING:
     from runfold.features.datasets.queries import OneDataset
     from runfold.features.freshness.queries import OnePlan
-    from runfold.features.lineage.queries import Walk
     from runfold.views import Cause, Dataset, DatasetBrief, LastWrite, Page, PlanPage, QualityResult, Usual
 
 _RESULTS = {True: Styled("passed", "green"), False: Styled("failed", "bold red"), None: Styled("not run", "dim")}
@@ -130,29 +129,6 @@ def _cause(cause: "Cause") -> Cell:
 def _result(result: "QualityResult") -> Cell:
     figures = {"expected": result.expected, "actual": result.actual}
     return joined([_RESULTS[result.success], *(f"{label} {text}" for label, text in figures.items() if text)])
-
-
-@asks("lineage")
-def lineage(
-    ctx: typer.Context,
-    asked: "Walk",
-    form: Annotated[Literal["tree", "mermaid", "dot"], typer.Option("--format", help="How to draw it.")] = "tree",
-    json: Json = False,
-) -> None:
-    """Draw what feeds a job or dataset, and what it feeds.
-
-    Example: runfold lineage dataset postgres://db:5432 public.orders --direction upstream
-    """
-    with open_source(ctx) as source:
-        view = source.lineage(**vars(asked))
-    if json:
-        output.as_json(view)
-    elif form == "tree":
-        graphs.show_tree(view, asked.direction)
-    else:
-        print(*(graphs.mermaid if form == "mermaid" else graphs.dot)(view), sep="\n")
-    if view.truncated:
-        say(f"The graph was cut at {len(view.nodes):,} nodes: lower --depth, or choose a --direction.", "yellow")
 
 
 @asks("plan", without=("limit", "cursor"))

@@ -1,51 +1,80 @@
-"""A lineage graph as a tree, as Mermaid and as DOT."""
+"""A graph as a tree, as Mermaid and as DOT."""
 
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Annotated, Literal, NamedTuple
 
-from runfold.interfaces.cli import cells, output
+import typer
+
+from runfold.interfaces.cli import output
 from runfold.interfaces.cli.output import Cell, Styled, joined
 
-if TYPE_CHECKING:
-    from runfold.features.lineage.models import Lineage, LineageNode
+Form = Annotated[Literal["tree", "mermaid", "dot"], typer.Option("--format", help="How to draw it.")]
 
 _DEEPEST_BRANCH = 16
 """A deeper branch goes on in a tree of its own, so that a long chain does not run off the screen."""
 
 
-def _numbered(view: "Lineage") -> tuple[int, dict[tuple[int, int], bool]]:
-    """The start and the edges, as positions in `nodes`, and whether each edge is past."""
-    numbers = {node.key: number for number, node in enumerate(view.nodes)}
-    return numbers[view.start.key], {(numbers[one.from_.key], numbers[one.to.key]): one.past for one in view.edges}
+class Vertex(NamedTuple):
+    line: Cell
+    """In a tree."""
+    label: list[Cell]
+    """In a picture, a line each."""
+    is_box: bool = True
 
 
-def show_tree(view: "Lineage", direction: str) -> None:
-    start, edges = _numbered(view)
-    output.line(_described(view.nodes[start]))
+class Link(NamedTuple):
+    tail: int
+    head: int
+    note: Cell = None
+    is_dashed: bool = False
+
+
+class Drawing(NamedTuple):
+    start: int
+    vertices: list[Vertex]
+    links: list[Link]
+    is_truncated: bool
+
+
+def draw(drawing: Drawing, form: str, direction: str) -> None:
+    if form == "tree":
+        _show_tree(drawing, direction)
+    else:
+        print(*(_mermaid if form == "mermaid" else _dot)(drawing), sep="\n")
+
+
+def point_out_cut(drawing: Drawing) -> None:
+    if drawing.is_truncated:
+        cut = f"The graph was cut at {len(drawing.vertices):,} nodes: lower --depth, or choose a --direction."
+        output.say(cut, "yellow")
+
+
+def _show_tree(drawing: Drawing, direction: str) -> None:
+    output.line(drawing.vertices[drawing.start].line)
     for side, order in {"upstream": -1, "downstream": 1}.items():
         if direction in (side, "both"):
-            onward: dict[int, dict[int, bool]] = defaultdict(dict)
-            for edge, past in edges.items():
-                near, far = edge[::order]
-                onward[near][far] = past
-            output.heading(side.title() + ("" if onward[start] else ": nothing"))
-            _show_branches(view, start, onward)
+            onward: dict[int, list[tuple[int, Cell]]] = defaultdict(list)
+            for link in drawing.links:
+                near, far = (link.tail, link.head)[::order]
+                onward[near].append((far, link.note))
+            output.heading(side.title() + ("" if onward[drawing.start] else ": nothing"))
+            _show_branches(drawing, onward)
 
 
-def _show_branches(view: "Lineage", start: int, onward: dict[int, dict[int, bool]]) -> None:
-    seen, roots = {start}, deque([start])
+def _show_branches(drawing: Drawing, onward: dict[int, list[tuple[int, Cell]]]) -> None:
+    seen, roots = {drawing.start}, deque([drawing.start])
 
-    def children(node: int, indent: str) -> list[tuple[int, bool, str, bool]]:
-        return [(*child, indent, place == 0) for place, child in enumerate(reversed(onward[node].items()))]
+    def children(node: int, indent: str) -> list[tuple[int, Cell, str, bool]]:
+        return [(*child, indent, place == 0) for place, child in enumerate(reversed(onward[node]))]
 
     while roots:
-        if (root := roots.popleft()) != start:
-            output.line(_described(view.nodes[root]), Styled("  (continued)", "dim"))
+        if (root := roots.popleft()) != drawing.start:
+            output.line(drawing.vertices[root].line, Styled("  (continued)", "dim"))
         waiting = children(root, "")
         while waiting:
-            node, past, indent, last = waiting.pop()
+            node, of_link, indent, last = waiting.pop()
             note = ""
             if node in seen:
                 note = "  (shown above)" if onward[node] else ""
@@ -56,49 +85,31 @@ def _show_branches(view: "Lineage", start: int, onward: dict[int, dict[int, bool
                 waiting += children(node, indent + ("   " if last else "│  "))
             seen.add(node)
             branch = Styled(indent + ("└─ " if last else "├─ "), "dim")
-            output.line(branch, _described(view.nodes[node], past), Styled(note, "dim"))
+            output.line(branch, joined([drawing.vertices[node].line, of_link], "  "), Styled(note, "dim"))
 
 
-def _described(node: "LineageNode", past: bool = False) -> Cell:
-    kind = Styled("job " if node.type == "job" else "", "magenta")
-    return joined([[kind, cells.name(node)], *_notes(node), cells.flags(past=past or node.past)], "  ")
-
-
-def _notes(node: "LineageNode") -> list[Cell]:
-    notes: list[Cell] = [
-        cells.standing(node.outcome, node.open_failure),
-        cells.flags(dropped=node.dropped, truncated=node.truncated, partial=node.partial),
-        ["late: ", cells.late(node.late)] if node.late and node.late.level not in ("ok", "unknown") else None,
-        Styled(f"failing: {', '.join(node.failing)}", "bold red") if node.failing else None,
-        cells.changes(node.changes),
-    ]
-    return [note for note in notes if note is not None]
-
-
-def _label(node: "LineageNode") -> list[str]:
-    return [output.plain(line) for line in (node.name, node.namespace, *_notes(node))]
-
-
-def mermaid(view: "Lineage") -> Iterator[str]:
-    def escaped(text: str) -> str:
-        return re.sub(r"[^\w ./-]", lambda found: f"#{ord(found[0])};", text)
+def _mermaid(drawing: Drawing) -> Iterator[str]:
+    def escaped(cell: Cell) -> str:
+        return re.sub(r"[^\w ./-]", lambda found: f"#{ord(found[0])};", output.plain(cell))
 
     yield "flowchart LR"
-    for number, node in enumerate(view.nodes):
-        label = f'"{"<br>".join(map(escaped, _label(node)))}"'
-        yield f"  n{number}[{label}]" if node.type == "job" else f"  n{number}[({label})]"
-    for (source, target), past in _numbered(view)[1].items():
-        yield f"  n{source} {'-. past .->' if past else '-->'} n{target}"
+    for number, vertex in enumerate(drawing.vertices):
+        label = f'"{"<br>".join(map(escaped, vertex.label))}"'
+        yield f"  n{number}[{label}]" if vertex.is_box else f"  n{number}[({label})]"
+    for tail, head, note, is_dashed in drawing.links:
+        label = f'|"{escaped(note)}"|' if note else ""
+        yield f"  n{tail} {'-.->' if is_dashed else '-->'}{label} n{head}"
 
 
-def dot(view: "Lineage") -> Iterator[str]:
-    def escaped(text: str) -> str:
-        return re.sub(r'["\\]', r"\\\g<0>", text).replace("&", "&amp;")
+def _dot(drawing: Drawing) -> Iterator[str]:
+    def escaped(cell: Cell) -> str:
+        return re.sub(r'["\\]', r"\\\g<0>", output.plain(cell)).replace("&", "&amp;")
 
     yield from ("digraph lineage {", "  rankdir=LR;")
-    for number, node in enumerate(view.nodes):
-        shape, label = "box" if node.type == "job" else "cylinder", r"\n".join(map(escaped, _label(node)))
+    for number, vertex in enumerate(drawing.vertices):
+        shape, label = "box" if vertex.is_box else "cylinder", r"\n".join(map(escaped, vertex.label))
         yield f'  n{number} [shape={shape}, label="{label}"];'
-    for (source, target), past in _numbered(view)[1].items():
-        yield f"  n{source} -> n{target}{' [style=dashed, label=past]' if past else ''};"
+    for tail, head, note, is_dashed in drawing.links:
+        marks = [*(["style=dashed"] if is_dashed else []), *([f'label="{escaped(note)}"'] if note else [])]
+        yield f"  n{tail} -> n{head}" + (f" [{', '.join(marks)}];" if marks else ";")
     yield "}"

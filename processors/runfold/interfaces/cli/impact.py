@@ -2,37 +2,57 @@
 
 from typing import TYPE_CHECKING
 
+import typer
+
 from runfold.interfaces.cli import cells, output
-from runfold.interfaces.cli.asking import shows
+from runfold.interfaces.cli.asking import Json, asks
+from runfold.interfaces.cli.framework import ExitCode
 from runfold.interfaces.cli.output import Cell, Styled, joined
+from runfold.interfaces.cli.reading import open_source
 
 if TYPE_CHECKING:
-    from runfold.views import Dependent, Page
+    from runfold.features.impact.queries import Downstream
+    from runfold.views import Dependent
+
+_DOUBTS = {"sql": "its SQL names the column", "unknown": "may use it: it does not say which columns it reads"}
 
 
-@shows("impact")
-def impact(page: "Page[Dependent]") -> None:
-    """List what depends on a job or dataset, nearest first.
+@asks("impact")
+def impact(ctx: typer.Context, asked: "Downstream", json: Json = False) -> None:
+    """List what depends on a job, dataset or column, nearest first.
 
-    Example: runfold impact dataset postgres://db:5432 public.orders
+    With --column, it exits with 1 if anything may break when that column goes.
+
+    Example: runfold impact dataset postgres://db:5432 public.orders --column amount
     """
-    rows: list[list[Cell]] = [
-        [
-            one.distance,
-            one.type,
-            one.namespace or None,
-            one.name,
-            joined(one.owners),
-            cells.time(one.due_at),
-            _notes(one),
-        ]
-        for one in page.items
+    with open_source(ctx) as source:
+        page = source.impact(**vars(asked))
+    if json:
+        output.as_json(page)
+    else:
+        headers = ["distance", "type", "namespace", "name", "owners", "due", "notes"]
+        output.page(headers, list(map(_row, page.items)), page.next, "Nothing is known to depend on it.")
+    if asked.column is not None and page.items:
+        raise typer.Exit(int(ExitCode.PROBLEMS))
+
+
+def _row(one: "Dependent") -> list[Cell]:
+    name = joined([one.name, one.column and Styled(one.column, "bold")], " ")
+    return [
+        one.distance,
+        one.type,
+        one.namespace or None,
+        name,
+        joined(one.owners),
+        cells.time(one.due_at),
+        _notes(one),
     ]
-    headers = ["distance", "type", "namespace", "name", "owners", "due", "notes"]
-    output.page(headers, rows, page.next, "Nothing is known to depend on it.")
 
 
 def _notes(one: "Dependent") -> Cell:
+    notes: list[Cell] = [Styled(_DOUBTS[one.grounds], "yellow")] if one.grounds and one.grounds in _DOUBTS else []
     if one.exposure is not None:
-        return joined([one.exposure.type, one.exposure.url and Styled(one.exposure.url, "dim")], "  ")
-    return None if one.level in (None, "ok") else ["late: ", cells.word(one.level or "", "red")]
+        notes += one.exposure.type, one.exposure.url and Styled(one.exposure.url, "dim")
+    if one.level not in (None, "ok"):
+        notes.append(["late: ", cells.word(one.level or "", "red")])
+    return joined(notes, "  ")

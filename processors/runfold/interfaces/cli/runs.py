@@ -41,10 +41,17 @@ def runs(
     if json:
         return output.as_json(page)
     rows = [
-        [one.id, cells.outcome(one), cells.age(one.started_at), cells.duration(one.duration_ms), cells.name(one.job)]
+        [
+            one.id,
+            cells.outcome(one),
+            cells.age(one.started_at),
+            cells.duration(one.duration_ms),
+            cells.time(one.period),
+            cells.name(one.job),
+        ]
         for one in page.items
     ]
-    return output.page(["id", "outcome", "started", "took", "job"], rows, page.next, "No runs match.")
+    return output.page(["id", "outcome", "started", "took", "period", "job"], rows, page.next, "No runs match.")
 
 
 def _csv_row(run: "Run") -> list[object]:

@@ -120,7 +120,11 @@ def show_change(change: "Change") -> None:
 
 def _value(value: "ChangeValue") -> Cell:
     from runfold.features.feed.models import IncidentState
+    from runfold.features.schemas.models import SchemaChange
 
+    if isinstance(value, SchemaChange):
+        used_by = joined(f"{one.name}.{one.column}" for one in value.used_by)
+        return joined([joined(value.in_words()), used_by and [Styled("used by ", "bold red"), used_by]], "; ")
     if isinstance(value, IncidentState):
         return joined([cells.word(value.kind, "yellow"), value.level and cells.word(value.level, "red")])
     if isinstance(value, bool):

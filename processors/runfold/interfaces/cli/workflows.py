@@ -147,6 +147,7 @@ def job(view: "Job") -> None:
             "current since": cells.time(view.made_current_at),
             "inputs": tuple(map(cells.name, view.inputs)),
             "outputs": tuple(map(cells.name, view.outputs)),
+            "sql": None if view.sql in (one.sql for one in view.versions or ()) else cells.lines(view.sql),
         }
     )
     for one in view.versions or ():
@@ -157,6 +158,7 @@ def job(view: "Job") -> None:
                 "code": one.code_version,
                 "inputs": tuple(map(cells.name, one.inputs)),
                 "outputs": tuple(map(cells.name, one.outputs)),
+                "sql": cells.lines(one.sql),
             }
         )
 

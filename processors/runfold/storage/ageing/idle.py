@@ -9,6 +9,8 @@ from typing import Any
 from runfold.engine.keys import DEPENDENTS
 from runfold.engine.reading import Reader, Rule
 from runfold.engine.tables import Table
+from runfold.features.columns.maps import DECLARED_MAPS
+from runfold.features.contents import CONTENTS
 from runfold.features.datasets.aliases import ALIASES
 from runfold.features.datasets.facts import DATASET_FACTS, PARTITION_FACTS, DatasetFact, split_partition_key
 from runfold.features.datasets.regrouping import LIKENESSES
@@ -21,7 +23,7 @@ from runfold.features.impact.facts import EXPOSURES
 from runfold.features.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS
 from runfold.features.inventories.facts import PARTS
 from runfold.features.jobs import keys as job_keys
-from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, JobFact
+from runfold.features.jobs.facts import DECLARATIONS, JOB_EVENTS, JOB_FACTS, JobFact, job_event_time
 from runfold.features.jobs.joins import JOINS
 from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.journals import keys as journal_keys
@@ -33,6 +35,7 @@ from runfold.features.runs.facts import RunFact
 from runfold.features.runs.status import RUN_STATUS
 from runfold.features.runs.streams import EARLIER_USES
 from runfold.features.runs.table import RUNS
+from runfold.features.schemas.facts import SIGHTINGS
 
 IsIdle = Callable[[Reader, str, Any, int], Rule[bool]]
 """Gets the record's key, the record, and the time before which an event is old."""
@@ -69,6 +72,10 @@ def _job_time(job: JobFact) -> int:
     return max(job.last_event_at or 0, job.rename[0] if job.rename else 0)
 
 
+async def _job_event(read: Reader, key: str, record: Any, cutoff: int) -> bool:
+    return job_event_time(key) < cutoff
+
+
 async def _is_claimed(read: Reader, name: str, parts: tuple[str, ...], cutoff: int) -> bool:
     tops = await read.tops(freshness_keys.CLAIMANTS + scope(name, part) for part in parts)
     return any(top and top[0] >= cutoff for top in tops)
@@ -103,6 +110,7 @@ RULES: dict[Table[Any], IsIdle] = {
     VERDICTS: _follows(index=journal_keys.JOURNAL_PAGES),
     JOB_FACTS: _last_named(_job_time),
     DECLARATIONS: _last_named(lambda declaration: declaration.seen[1]),
+    JOB_EVENTS: _job_event,
     JOB_STATUS: _follows(JOB_FACTS, index=run_keys.RUNS_OF_JOB),
     OWN_LABELS: _follows(JOB_FACTS, JOB_STATUS),
     JOINS: _follows(JOB_FACTS, JOB_STATUS),
@@ -110,6 +118,9 @@ RULES: dict[Table[Any], IsIdle] = {
     DATASET_STATUS: _dataset_status,
     FAILED_TESTS: _last_named(lambda at: at),
     PASSED_TESTS: _follows(DATASET_FACTS),
+    CONTENTS: _last_named(lambda content: content[0]),
+    SIGHTINGS: _last_named(lambda sightings: sightings.seen[1]),
+    DECLARED_MAPS: _follows(DATASET_FACTS),
     EXPOSURES: _follows(DATASET_FACTS),
     ALIASES: _follows(DATASET_FACTS, DATASET_STATUS),
     LIKENESSES: _follows(DATASET_FACTS, DATASET_STATUS),

@@ -65,6 +65,10 @@ const MEANINGS = {
       ? look(`${count(failing.length, "check")} failing`, "flask", "bad")
       : look("Checks pass again", "check", "good"),
   "dataset.late": ({ from, to: level }) => level && (from || !["ok", "unknown"].includes(level)) && lateLook(level),
+  "dataset.schema": ({ to: { removed, retyped } }) =>
+    removed.length
+      ? look(`${count(removed.length, "column")} removed`, "alert", "warn")
+      : look(retyped.length ? "Columns retyped" : "Columns added", "code", retyped.length ? "warn" : "calm"),
   "journal.verdict": ({ to: verdict }) => verdict && { ...VERDICTS[verdict], label: `Journal ${verdict}` },
   "incident.opened": ({ to: { kind } }) => look(`Incident opened: ${INCIDENTS[kind].words}`, "alert", "bad"),
   "incident.escalated": ({ to: { level } }) => ({ ...lateLook(level), label: `Incident escalated to ${level}` }),

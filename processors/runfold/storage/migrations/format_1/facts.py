@@ -15,6 +15,7 @@ from runfold.events.identifiers import MOST_LABELS, kept_text
 from runfold.events.meaning import Manner, Report
 from runfold.events.producers import airflow, spark
 from runfold.events.secrets import without_secrets
+from runfold.features.contents import content_of
 from runfold.features.datasets.facts import (
     DATASET_FACTS,
     PARTITION_FACTS,
@@ -26,11 +27,21 @@ from runfold.features.datasets.facts import (
 )
 from runfold.features.datasets.paths import add_dataset_fact, by_dataset, dataset_of
 from runfold.features.inventories.facts import PARTS, Part
-from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS, Declaration, Edges, JobFact, version_of
+from runfold.features.jobs.facts import (
+    DECLARATIONS,
+    JOB_EVENTS,
+    JOB_FACTS,
+    Declaration,
+    Edges,
+    JobFact,
+    job_event_key,
+    version_of,
+)
 from runfold.features.journals.facts import JOURNAL_PAGES, JournalPage
 from runfold.features.runs.code import Code
 from runfold.features.runs.facts import COMPLETE, EXPIRED, PLACEHOLDER_NAME, REAL_NAME, RunFact
 from runfold.features.runs.table import RUNS
+from runfold.features.schemas.facts import keep_schema
 from runfold.names import SEPARATOR, split
 from runfold.storage.migrations.format_1 import records
 from runfold.storage.migrations.format_1.texts import clean_name
@@ -180,7 +191,8 @@ def read_declaration(key: str, content: bytes, now: int) -> Facts:
     old, job = _decode(content, records.Declaration), clean_name(key.rpartition(SEPARATOR)[0])
     edges, version = _edges(old.edges), _text(old.code_version)
     declaration = Declaration(edges, version, _span(old.seen, now))
-    return [(DECLARATIONS, job + SEPARATOR + version_of(*edges, version), declaration)]
+    key = job + SEPARATOR + version_of(*edges, version)
+    return [(DECLARATIONS, key, declaration), *((JOB_EVENTS, job_event_key(key, at), ()) for at in declaration.seen)]
 
 
 def read_dataset(name: str, content: bytes, now: int) -> Facts:
@@ -193,11 +205,16 @@ def read_dataset(name: str, content: bytes, now: int) -> Facts:
         links_deleted=_dated(old.links_deleted, now),
         assertions_deleted=_dated(old.assertions_deleted, now),
     )
+    facts: Facts = []
     if (schema := _dated(old.fields, now)) is not None:
         # The lowest rank that it can have had, so that whoever sent it can replace it.
         fields = [(field["name"], field["type"]) for field in json.decode(schema[1])]
         rank = schema_rank(any(type_ for _, type_ in fields), from_writer=False)
         fact.schemas = {rank: (schema[0], json.encode(fields))}
+        if fields:
+            keep_schema(
+                facts, dataset_of(clean_name(name)), content_of(json.encode(fields)), schema[0], by_writer=False
+            )
     if old.links:
         oldest_first = sorted(old.links.items(), key=lambda link: _time(link[1], now))
         fact.links = {link[0] + dataset_of(clean_name(link[1:])): _time(at, now) for link, at in oldest_first}
@@ -209,7 +226,6 @@ def read_dataset(name: str, content: bytes, now: int) -> Facts:
     if old.write is not None:
         at, (version, dropped) = old.write
         fact.claims = ((_time(at, now), _text(version), _DROP if dropped else None),)
-    facts: Facts = []
     add_dataset_fact(facts, clean_name(name), fact)
     return facts
 

@@ -1,0 +1,1 @@
+"""A job's runs, or a dataset's writes, over time."""

@@ -1,0 +1,83 @@
+"""What may break if a column goes. A reader that does not say which columns it uses is not known to be safe."""
+
+import re
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from itertools import chain
+
+from runfold.engine.reading import Reader, together
+from runfold.events.literals import CUT
+from runfold.features.columns.edges import Column, ColumnGraph
+from runfold.features.contents import read_text
+from runfold.features.impact.facts import exposures_of
+from runfold.features.impact.models import Grounds
+from runfold.features.impact.walk import Reached
+from runfold.features.jobs.status import JobStatus
+from runfold.names import SEPARATOR, escape, join
+
+_SUREST_FIRST = ("lineage", "sql", "unknown")
+
+
+async def column_dependents(graph: ColumnGraph, start: Column) -> AsyncIterator[Reached]:
+    """A job may come again further on, if there are surer grounds for it there."""
+    seen, frontier, distance = {start}, [start], 0
+    listed: dict[tuple[str, str], int] = {}
+    while frontier:
+        distance += 1
+        columns = defaultdict[str, list[Column]](list)
+        for key in sorted(frontier):
+            columns[key.dataset].append(key)
+        pages = await together(_layer(graph, dataset, keys, distance) for dataset, keys in columns.items())
+        frontier = []
+        for one, column in sorted(chain(*pages), key=lambda found: (found[0][:3], _doubt(found[0]), found[0].via)):
+            if column in seen or listed.get(one.node, len(_SUREST_FIRST)) <= _doubt(one):
+                continue
+            listed[one.node] = _doubt(one)
+            if column is not None:
+                seen.add(column)
+                frontier.append(column)
+            yield one
+
+
+def _doubt(one: Reached) -> int:
+    return _SUREST_FIRST.index(one.grounds or "")
+
+
+async def _layer(
+    graph: ColumnGraph, dataset: str, keys: list[Column], distance: int
+) -> list[tuple[Reached, Column | None]]:
+    read, via = graph.jobs.read, ("dataset", dataset)
+    edges = list(chain(*await together(graph.edges(key, downstream=True) for key in keys)))
+    found: list[tuple[Reached, Column | None]] = []
+    for edge in edges:
+        node = "column", edge.target.dataset + SEPARATOR + escape(edge.target.name)
+        found.append(
+            (Reached(distance, 1, node, ("job", edge.job) if edge.job else via, None, "lineage"), edge.target.key)
+        )
+
+    [jobs], traced = await graph.jobs.neighbours([dataset], downstream=True), {edge.job for edge in edges}
+    tracing = {one.job for one in await graph.mappings(dataset, downstream=True) if dataset in one.sources}
+    names = re.compile(rf"(?<!\w)(?:{'|'.join(re.escape(key.name) for key in keys)})(?!\w)")
+
+    async def grounds(job: str, status: JobStatus) -> Grounds | None:
+        return "lineage" if job in traced else await _suspicion(read, status, names, job in tracing)
+
+    statuses = await graph.jobs.statuses(jobs)
+    for job, its in zip(statuses, await together(grounds(*one) for one in statuses.items()), strict=True):
+        if its is not None:
+            found.append((Reached(distance, 0, ("job", job), via, None, its), None))
+    for project, exposure in await exposures_of(read, dataset):
+        node = "exposure", join(project, exposure.name, exposure.id)
+        found.append((Reached(distance, 0, node, via, exposure, "unknown"), None))
+    return found
+
+
+async def _suspicion(read: Reader, job: JobStatus, names: re.Pattern[str], is_tracing: bool) -> Grounds | None:
+    """Column lineage that is parsed from SQL leaves out filters and joins, so the SQL is searched too."""
+    texts = await together(read_text(read, id_) for id_ in job.sql)
+    if any(text and names.search(text.casefold()) for text in texts):
+        return "sql"
+    is_whole = all(text is not None and not text.endswith(CUT) for text in texts)
+    return (
+        None if is_tracing and is_whole and {name for name, _ in job.column_maps}.issuperset(job.outputs) else "unknown"
+    )

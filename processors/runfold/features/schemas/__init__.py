@@ -1,0 +1,1 @@
+"""Each dataset's distinct schemas, and the changes between them."""

@@ -33,7 +33,7 @@ from tests.faults.undisturbed import finish_retention, retained_views, upgraded_
 from tests.oracle import compare, expected
 from tests.oracle.compare import key_of
 from tests.oracle.events import read_all
-from tests.oracle.feed import feed_problems, statement_runs
+from tests.oracle.feed import feed_problems, is_of_schema, statement_runs
 from tests.oracle.incident_feed import announcement_problems, exported_incidents, is_of_incident
 from tests.oracle.incidents import subject_key
 from tests.support import environment, eventually
@@ -150,7 +150,8 @@ def feed_anomalies(announced, export_lines, statements=(), unjudged=()):
             continue
         key = change["type"], subject.get("run_id") or json.dumps(subject, sort_keys=True)
         step = change["from"], change["to"]
-        if told.get(key) == step and not is_of_incident(change):  # One may open again; the replay judges that.
+        # An incident may open again, which the replay judges, and a dataset that is parted and joined starts afresh.
+        if told.get(key) == step and not (is_of_incident(change) or is_of_schema(change)):
             anomalies.append(("change announced twice", f"{key}: {step}, again as {change['id']}"))
         else:
             once.append(change)

@@ -24,7 +24,7 @@ from runfold.times import DAY
 from tests.oracle import history
 from tests.oracle.events import read_time
 from tests.support.estate import built
-from tests.support.folding import run_event
+from tests.support.folding import minute, named, run_event
 
 TABLES = [table for feature in FEATURES for table in feature.tables]
 every_table = pytest.mark.parametrize("table", TABLES, ids=lambda table: table.name)
@@ -67,6 +67,12 @@ def pools():
         for table, _, fact in facts_in(built("t", at, exposures=names, project=project)):
             if table is EXPOSURES:
                 groups[table][0].append(fact)
+    for at, source in product((0, 1), "ab"):
+        facets = {"lineage": {"fields": {"id": {"inputs": [named(source, type="DATASET", field="id")]}}}}
+        dataset_event = {"eventTime": minute(at).isoformat(), "dataset": named("t", facets=facets)}
+        job_event = {"eventTime": minute(at).isoformat(), "job": named("j", facets={"sql": {"query": source}})}
+        for table, key, fact in facts_in(dataset_event) + facts_in(job_event):
+            groups[table][key].append(fact)
     groups[RUNS][0].append(EXPIRED)
     # Only rounds give these.
     run = groups[RUNS][1][0]

@@ -1,7 +1,7 @@
 """Column edges, and each dataset's distinct schemas."""
 
 from tests.oracle.compare import Opaque
-from tests.oracle.datasets import fields, flattened
+from tests.oracle.datasets import fields, given_fields
 from tests.oracle.events import DELETED, dig, named, read_name
 from tests.oracle.names import cut_path
 
@@ -84,7 +84,7 @@ def columns_view(dataset, edges):
 def schemas_view(world, dataset):
     seen = {}
     for mention in world.mentions_of[dataset]:
-        if flat := list(flattened(dig(mention.facets, "schema", "fields"))):
+        if flat := given_fields(mention):
             seen.setdefault(tuple((each["name"], each["type"]) for each in flat), []).append(mention)
     items, before = [], None
     for pairs, mentions in seen.items():

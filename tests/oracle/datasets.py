@@ -5,6 +5,7 @@ from tests.oracle.events import DELETED, dig, latest, named, named_all
 from tests.oracle.freshness import partition_ids, shown_by
 from tests.oracle.lateness import late
 from tests.oracle.quality import quality
+from tests.oracle.writes import partitions_of
 
 
 def names_of(world, name):
@@ -79,9 +80,16 @@ def fields(mentions):
         if schema is DELETED:
             schemas = []
         elif schema:
-            flat = list(flattened(schema["fields"]))
+            flat = given_fields(mention)
             schemas.append(((any(field["type"] for field in flat), mention.side != "inputs", mention.at), flat))
     return max(schemas, key=lambda each: each[0], default=(None, []))[1]
+
+
+def given_fields(mention):
+    flat = list(flattened(dig(mention.facets, "schema", "fields")))
+    partition = min(partitions_of([mention]), default="")
+    keys = [part.split("=")[0] for part in partition.split("/") if "=" in part]
+    return flat and flat + [{"name": key, "type": None} for key in keys]
 
 
 def flattened(nested, prefix=""):

@@ -205,6 +205,14 @@ def other_features(views):
     inventories, journals = of(views, "inventory"), of(views, "journal")
     return {
         "not started": any(dig(each, "snapshot", "not_started") for each in of(views, "workflow")),
+        **{
+            f"column edge, direct: {direct}": any(
+                edge["direct"] is direct for each in of(views, "columns") for edge in each["edges"]
+            )
+            for direct in (True, False)
+        },
+        "schema change": any(one["changes"] for each in of(views, "schemas") for one in each["schemas"]),
+        "SQL": any(version["sql"] for each in of(views, "job") for version in each["versions"]),
         "failed period": any(each["failed_periods"] for each in of(views, "workflow")),
         "empty inventory": any(each["status"] == "empty" for each in inventories),
         **{

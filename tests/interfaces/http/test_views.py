@@ -20,6 +20,8 @@ LISTS = {
     "/inventory/diff": INVENTORY,
     "/rejects": {},
     "/incidents": {},
+    "/history": named("daily", type="job"),
+    "/schemas": named("shifting"),
     "/incidents/held-up": {},
     "/impact": named("source", type="job"),
 }
@@ -42,6 +44,8 @@ def test_every_list_pages_to_the_same_items(filled):
     publish(filled, (run_event(f"day-{day}", "FAIL", day, job="daily", facets=facets) for day, facets in days.items()))
     publish(filled, [run_event("wide", "FAIL", 0, job="source", outputs=list("vwxyz"))])
     publish(filled, (run_event(f"bad-{job}", "FAIL", 0, job=job) for job in "wxyz"))
+    shifting = [named("shifting", facets={"schema": {"fields": [{"name": name}]}}) for name in "vwxyz"]
+    publish(filled, (run_event(f"s{at}", "COMPLETE", at, outputs=[one]) for at, one in enumerate(shifting)))
     worst = filled.get("/incidents", params={"order": "worst"}).json()["items"][0]
     for path, query in (LISTS | {"/incidents/held-up": {"id": worst["id"]}}).items():
         whole = filled.get(path, params=query).json()

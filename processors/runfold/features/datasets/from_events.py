@@ -25,8 +25,9 @@ from runfold.features.datasets.paths import add_dataset_fact, by_dataset, datase
 from runfold.features.feature import Arrival
 from runfold.features.labels.from_events import owners_of, tags_of
 from runfold.features.runs.facts import Sources
-from runfold.features.schemas.facts import Schema, keep_schema, read_schema
+from runfold.features.schemas.facts import Schema, keep_schema, read_schema, with_partition_columns
 from runfold.names import SEPARATOR, join, short_digest
+from runfold.spellings import without_partition
 
 _LINK_TYPES = {"TABLE": dataset_facts.TABLE_LINK, "LOCATION": dataset_facts.LOCATION_LINK}
 _LIFECYCLE_CHANGES = {"ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE"}
@@ -146,11 +147,10 @@ def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str
         name = _table_in(name, dataset) or name
     fact, use, tally = DatasetFact(named_at=at), Use(at), meaning.tally
     tally.add_datasets(1, len(name))
+    schema = None
     for facets in _facet_groups(dataset):
-        if facets.schema is not None and (schema := read_schema(facets.schema, meaning)):
-            _add_schema(fact, schema, meaning, is_written)
-            if schema.content is not None and not schema.is_empty:
-                use.schema = at, keep_schema(facts, dataset_of(name), schema.content, at, is_written)
+        if facets.schema is not None:
+            schema = read_schema(facets.schema, meaning) or schema
         if facets.ownership is not None:
             fact.owners = (at, owners_of(facets.ownership))
         if facets.tags is not None:
@@ -179,6 +179,8 @@ def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str
             tally.add_datasets(len(partitions), len(partitions) * len(name) + sum(map(len, partitions)))
             use.partitions, fact.partitioned = (at, partitions), fact.partitioned or bool(partitions)
             facts += [(dataset_facts.PARTITION_FACTS, name + SEPARATOR + partition, True) for partition in partitions]
+    if schema is not None:
+        _add_schema(facts, name, fact, use, schema, meaning, is_written)
     if meaning.views and (by_dialect := meaning.views.get((dataset.namespace, dataset.name))) is not None:
         fact.is_view = (at, by_dialect)
     add_dataset_fact(facts, name, fact)
@@ -201,12 +203,20 @@ def _is_view(facet: wire.DatasetType) -> bool:
     return is_view and "MATERIALIZED" not in (facet.subType or "").upper()
 
 
-def _add_schema(fact: DatasetFact, schema: Schema, meaning: Meaning, is_written: bool) -> None:
-    if schema.content is None:
-        fact.schemas_deleted = (meaning.at, None)
+def _add_schema(
+    facts: Facts, sent: str, fact: DatasetFact, use: Use, schema: Schema, meaning: Meaning, is_written: bool
+) -> None:
+    at, content = meaning.at, schema.content
+    if content is None:
+        fact.schemas_deleted = (at, None)
         return
     meaning.tally.add_details(0, schema.characters)
-    fact.schemas = {dataset_facts.schema_rank(schema.is_typed, is_written): (meaning.at, schema.content.value)}
+    if not schema.is_empty:
+        dataset, in_path = without_partition(sent) if "=" in sent else (sent, None)
+        if partition := in_path or next(iter(use.named_partitions), None):
+            content = with_partition_columns(content, partition)
+        use.schema = at, keep_schema(facts, dataset, content, at, is_written)
+    fact.schemas = {dataset_facts.schema_rank(schema.is_typed, is_written): (at, content.value)}
 
 
 def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, meaning: Meaning, name: str) -> None:

@@ -1,5 +1,6 @@
 """When each distinct schema of a dataset name was given."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import json
@@ -58,6 +59,19 @@ def _schema(facet: wire.Schema) -> Schema:
             tally.add_details(0, len(field.fields) * len(name))
             pending += [(name + ".", inner) for inner in reversed(field.fields)]
     return Schema(content_of(json.encode(flat)), any(kind for _, kind in flat), not flat, tally.characters)
+
+
+def with_partition_columns(schema: Content, partition: str) -> Content:
+    """Spark leaves them out when it uses one partition's folder, though the dataset still has them."""
+    return _completed(schema, tuple(part.partition("=")[0] for part in partition.split("/") if "=" in part[1:]))
+
+
+@lru_cache(maxsize=256)
+def _completed(schema: Content, columns: tuple[str, ...]) -> Content:
+    fields = json.decode(schema.value)
+    known = {name.casefold() for name, _ in fields}
+    missing = [(name, None) for name in dict.fromkeys(columns) if name.casefold() not in known]
+    return content_of(json.encode(fields + missing)) if missing else schema
 
 
 read_schema = RepeatedFacet("schema", wire.Schema, _schema)

@@ -66,7 +66,7 @@ def history(
             cells.time(one.period),
             one.outcome and cells.word(one.outcome),
             *(shown(getattr(one, field)) for field, shown in _MEASURES.values()),
-            *(one.job and one.job.name for _ in by_job),
+            *(one.job.name if one.job else None for _ in by_job),
             one.run_id and Styled(one.run_id, "dim"),
             _notes(one),
         ]

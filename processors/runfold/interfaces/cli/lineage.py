@@ -82,8 +82,10 @@ def _of_columns(view: "ColumnLineage") -> Drawing:
 
 def _step(edge: "ColumnEdge") -> Cell:
     steps = [
-        " ".join(filter(None, [(one.subtype or "").lower(), one.description, "(masking)" if one.masking else None]))
+        " ".join(filter(None, [(one.subtype or "").lower(), one.description, "masking" if one.masking else None]))
         for one in edge.transformations
     ]
     how = ", ".join(dict.fromkeys(filter(None, [None if edge.direct else "indirect", *steps])))
-    return joined([Styled(how, "cyan") if how else None, edge.job and Styled(f"by {edge.job.name}", "dim")], " ")
+    return joined(
+        [Styled(how, "cyan") if how else None, Styled(f"({edge.job.name})", "dim") if edge.job else None], " "
+    )

@@ -1,0 +1,133 @@
+"""Walking columns, and what breaks when one goes."""
+
+import json
+
+import pytest
+
+from runfold.errors import NotFound
+from runfold.events import repeated
+from runfold.features.columns import maps
+from runfold.operations.queries import Queries
+from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
+from tests.support.tracing import field, made, table
+
+
+def edges(store, name, column, **options):
+    found = Queries(store).columns(NAMESPACE, name, column, **options).edges
+    return [f"{e.from_.name}.{e.from_.column} {'>' if e.direct else '~'} {e.to.name}.{e.to.column}" for e in found]
+
+
+def breaking(store, name, column, **options):
+    found = Queries(store).impact("dataset", NAMESPACE, name, column=column, **options).items
+    return [(".".join(filter(None, [one.name, one.column])), one.grounds) for one in found]
+
+
+CHAIN = [
+    made("p", 1, ["a"], table("b", "Total:int extra:int", wide=["a.keep"], Total=["a.price"])),
+    made("q", 2, ["b"], table("c", total=[field("b.TOTAL", ("INDIRECT", "JOIN")), "tmp.x", ".y"])),
+]
+
+
+def test_a_dataset_wide_input_feeds_every_column_and_the_writer_spells_it(store):
+    deliver(store, *CHAIN)
+    assert edges(store, "a", "KEEP") == ["a.keep ~ b.Total", "a.keep ~ b.extra", "b.Total ~ c.total"]
+    assert edges(store, "c", "total") == ["a.keep ~ b.Total", "a.price > b.Total", "b.Total ~ c.total"]
+    assert edges(store, "c", "total", depth=1) == ["b.Total ~ c.total"]
+    assert [one.name for one in Queries(store).datasets().items] == ["a", "b", "c"]
+    assert not Queries(store).columns(NAMESPACE, "b", "misspelt").known
+
+
+def test_an_unfinished_run_counts_only_while_there_is_no_other_evidence(store):
+    deliver(store, made("p", 1, ["a"], table("b", x=["a.first"]), end="START"))
+    assert edges(store, "b", "x") == ["a.first > b.x"]
+    deliver(store, made("p", 0, ["a"], table("b", x=["a.older"])))
+    assert edges(store, "b", "x") == ["a.older > b.x"]
+
+
+def test_siblings_with_the_same_datasets_each_count(store):
+    deliver(store, *(made("p", n, ["a"], table("b", x=[f"a.c{n}"]), facets=under("app", "app")) for n in range(6)))
+    assert len(edges(store, "b", "x")) == 6
+
+
+def test_the_lineage_facet_gives_edges_on_a_job_event_and_on_a_dataset_event(store):
+    def of(text, *steps):
+        return field(text, *steps, type="DATASET")
+
+    entry = {"inputs": [of("a.day", ("INDIRECT", "FILTER"))], "fields": {"x": {"inputs": [of("a.x"), {"type": "JOB"}]}}}
+    job = named("p", facets={"lineage": {"entries": [named("b", type="DATASET") | entry]}})
+    catalog = named("c", facets={"lineage": {"fields": {"y": {"inputs": [of("b.x")]}}}})
+    deliver(
+        store,
+        {"eventTime": minute(1).isoformat(), "job": job},
+        {"eventTime": minute(2).isoformat(), "dataset": catalog},
+    )
+    assert edges(store, "c", "y") == ["a.day ~ b.x", "a.x > b.x", "b.x > c.y"]
+    assert edges(store, "a", "x", as_of=minute(1)) == ["a.x > b.x"]
+    assert [edge.job for edge in Queries(store).columns(NAMESPACE, "b", "x", direction="downstream").edges] == [None]
+    deliver(store, {"eventTime": minute(3).isoformat(), "dataset": named("c", facets={"lineage": {"_deleted": True}})})
+    assert edges(store, "a", "x") == ["a.x > b.x"]
+
+
+def test_a_transformation_keeps_no_literal(store):
+    source = field("a.x") | {"transformations": [{"type": "DIRECT", "description": "x || 'salt'", "masking": True}]}
+    deliver(store, made("p", 1, ["a"], table("b", x=[source])))
+    [step] = Queries(store).columns(NAMESPACE, "b", "x").edges[0].transformations
+    assert (step.description, step.masking) == ("x || '***'", True)
+
+
+def test_a_facet_of_the_wrong_shape_is_a_warning_each_time_and_costs_nothing_else(store):
+    broken = named("b", facets={"columnLineage": {"fields": 1}, "schema": {"fields": [{"name": "\ud800"}]}})
+    assert deliver(store, made("p", 1, [], broken), made("p", 2, [], broken)) == []
+    for run in Queries(store).runs().items:
+        assert run.warnings == ["the dataset facet columnLineage was ignored: it has the wrong shape"]
+    assert [one.name for one in Queries(store).dataset(NAMESPACE, "b").fields] == ["\ufffd"]
+
+
+def test_too_many_links_are_a_warning(store, monkeypatch):
+    monkeypatch.setattr(maps, "_MOST_LINKS", 1)
+    deliver(store, made("p", 1, ["a"], table("b", too=["a.many", "a.links"])))
+    assert "was not kept" in Queries(store).run("p@1").warnings[0]
+
+
+def test_what_repeats_is_decoded_once_and_stored_once(store, monkeypatch):
+    decoded, as_strict_json = [], repeated.as_strict_json
+    monkeypatch.setattr(repeated, "as_strict_json", lambda raw: decoded.append(raw) or as_strict_json(raw))
+    columns = {f"once{number}": [f"a.c{number}"] for number in range(200)}
+    for at in range(5):
+        deliver(store, made(f"p{at}", at, ["a"], table("b", " ".join(columns), **columns), sql=f"select '{at}'"))
+    assert (len(decoded), store.command("HLEN", store.key("0:t:content"))) == (2, 3)
+    assert len(store.command("HGET", store.key("0:t:run"), "p0@0")) < 300
+
+
+def test_what_breaks_is_followed_and_a_reader_that_does_not_say_is_not_taken_for_safe(store):
+    deliver(
+        store,
+        made("load", 0, [], table("a", "price:int keep:int day:date spare:int")),
+        *CHAIN,
+        made("filters", 3, ["a"], table("d", x=["a.price"]), sql="select price x from a where DAY > 'spare'"),
+    )
+    assert breaking(store, "a", "spare") == []
+    assert breaking(store, "a", "day") == [("filters", "sql")]
+    through = [name for name, _ in breaking(store, "a", "price")]
+    assert through == ["filters", "p", "b.Total", "d.x", "q", "c.total"]
+    deliver(store, run_event("r", "COMPLETE", 4, "script", ["a"]))
+    assert breaking(store, "a", "spare") == [("script", "unknown")]
+    assert breaking(store, "a", "spare", known_only=True) == []
+    with pytest.raises(NotFound, match="'prize'"):
+        breaking(store, "a", "prize")
+
+
+def test_a_reader_whose_lineage_goes_through_a_temporary_table_is_unknown(store):
+    deliver(store, made("load", 0, [], table("a", "x:int")), made("p", 1, ["a"], table("b", x=["tmp.x"])))
+    assert breaking(store, "a", "x") == [("p", "unknown")]
+
+
+def test_real_spark_names_no_new_dataset_and_rewriting_a_partition_removes_no_column(store, shared_events):
+    for name in ("01_ingest", "02_etl", "09"):
+        [path] = shared_events.glob(f"spark3_{name}*.jsonl")
+        deliver(store, *map(json.loads, path.read_text().splitlines()))
+    queries = Queries(store)
+    found = queries.columns("file:/srv/wh", "shop.revenue", "total", direction="upstream")
+    assert ("/srv/lake/orders", "amount") in [(node.name, node.column) for node in found.nodes]
+    assert [one.name for one in queries.dataset("file", "/srv/lake/orders").fields] == ["id", "cust", "amount", "dt"]
+    assert queries.changes(type=["dataset.schema"], limit=10_000).items == []

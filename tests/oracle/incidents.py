@@ -49,8 +49,9 @@ def failed(job):
     if not job.open_failure:
         return None
     run = job.world.runs[job.open_failure["run_id"]]
-    results = [result for event in run.events for mention in event.mentions for result in assertions_in(mention)]
-    if any(map(is_serious, results)) or any(task.failed for task in others_under(run)):
+    mentions = [one for event in run.events for one in event.mentions if any(map(is_serious, assertions_in(one)))]
+    tested = {job.world.canonical[one.name] for one in mentions}
+    if any(not is_dropped(job.world, name) for name in tested) or any(task.failed for task in others_under(run)):
         return None
     return Cause("failed", job.name, job.open_failure["since"], run)
 

@@ -15,6 +15,7 @@ from runfold.settings import Settings
 from runfold.storage.redis.store import Store
 from runfold.times import micros
 from tests.features.test_cost_of_answers import calls
+from tests.support.estate import saying
 from tests.support.folding import deliver, minute, named, run_event, under
 
 LADDER = 'levels = [{ after = "0s", level = "warning" }, { after = "1h", level = "critical" }]'
@@ -121,6 +122,18 @@ def test_an_assertion_fails_since_its_first_failure_after_a_pass_in_any_order(sc
             found = scene.at(10, event)
         assert (brief(found), found[0].since, found[0].run_id) == ([("quality", "a", ["b"])], minute(3), "t4")
     assert scene.at(11, reported(5, False, severity="WARN")) == []
+
+
+def test_a_failed_audit_stays_an_incident_when_its_staging_table_is_dropped(scene):
+    failing = named("stage", facets={"dataQualityAssertions": {"assertions": [{"name": "rows", "success": False}]}})
+    audit = run_event("audit", "FAIL", 5, "publish", [failing], ["orders"])
+
+    def open_after(at, *events):
+        return [(one.kind, one.subject.name, [held.name for held in one.holds_up]) for one in scene.at(at, *events)]
+
+    assert open_after(5, wrote("publish", 1, ["stage"], ["orders"]), audit) == [("quality", "stage", ["orders"])]
+    assert open_after(6, wrote("tidy", 6, [], [saying("stage", "DROP")])) == [("failed", "publish", ["orders"])]
+    assert open_after(7, wrote("load", 7, [], ["stage"])) == [("quality", "stage", ["orders"])]
 
 
 def test_a_view_is_held_up_though_another_of_its_sources_is_fresh(scene):

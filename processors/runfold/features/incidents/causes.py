@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 
 from runfold.engine.reading import Reader, together
+from runfold.features.datasets.aliases import canonical_names
 from runfold.features.feed.models import IncidentKind
 from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.incidents import keys
 from runfold.features.incidents.deadlines import Deadlines
-from runfold.features.incidents.failed_tests import failing_since, reported_a_failure
+from runfold.features.incidents.failed_tests import datasets_failed_by, failing_since
 from runfold.features.jobs.joins import job_fact
 from runfold.features.jobs.status import JOB_STATUS, JobStatus, last_success
 from runfold.features.journals.replay import replay
@@ -77,9 +78,17 @@ class Causes:
         if (other := next((task.job_ref for task in tasks.values() if task.job_ref != job), None)) is not None:
             self.depends.add(keys.DIRTY_OUTPUTS + other)
             return []
-        if await reported_a_failure(read, failure.run_id):
+        if await self._is_left_to_a_dataset(failure.run_id):
             return []
         return [Cause("failed", job, failure.since, failure.run_id)]
+
+    async def _is_left_to_a_dataset(self, run_id: str) -> bool:
+        """A dropped one has no incident, so clearing away a staging table that failed its audit would hide the run."""
+        sent = await datasets_failed_by(self._read, run_id)
+        tested = await canonical_names(self._read, sent)
+        self.depends.update(keys.DIRTY_DROPPED + name for name in sent.union(tested))
+        statuses = await self._read.many(DATASET_STATUS, tested)
+        return any(name not in statuses or not statuses[name].dropped for name in tested)
 
     async def _stalls(self, job: str) -> list[Cause]:
         read, deadlines = self._read, self._deadlines

@@ -3,6 +3,7 @@
 from runfold.engine.changes import Change
 from runfold.engine.reading import together
 from runfold.engine.rounds import Round
+from runfold.features.datasets.aliases import all_names
 from runfold.features.freshness.claims import is_shared_sources
 from runfold.features.freshness.lateness import CALM_LEVELS
 from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus
@@ -86,6 +87,9 @@ class IncidentDerivation:
         await round_.mark_dependents(keys.DIRTY_COVERED, derived)
         unwritten = (name for name, new in derived.items() if _may_let_a_walk_through(stored[name], new))
         await round_.mark_dependents(keys.DIRTY_UNWRITTEN, unwritten)
+        if dropped := [name for name in derived if any(one and one.dropped for one in (stored[name], derived[name]))]:
+            names = await together(all_names(self._read, name) for name in dropped)
+            await round_.mark_dependents(keys.DIRTY_DROPPED, set(dropped).union(*names))
 
     async def _derive(self, key: str) -> None:
         old, new, clock = await self._read.get(SUBJECTS, key) or _NOTHING, SubjectStatus(), self._round.clock

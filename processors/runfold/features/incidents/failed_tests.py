@@ -19,6 +19,7 @@ from runfold.features.runs.table import sortable, unsortable
 from runfold.names import SEPARATOR, escape, short_digest, unescape
 
 # An entry of a dataset's index is the assertion's name's digest, the time, its key's digest, and the run's id.
+# In a run's index the dataset takes the run's place.
 _TIME, _KEY, _RUN = slice(12, 27), slice(27, 39), slice(39, None)
 
 
@@ -69,8 +70,9 @@ def read_test_results(arrival: Arrival) -> None:
                 arrival.facts.append((FAILED_TESTS, SEPARATOR.join([escape(arrival.run_id), entry, dataset]), at))
 
 
-async def reported_a_failure(read: Reader, run_id: str) -> bool:
-    return bool(await read.members(keys.FAILED_TESTS_OF_RUN + run_id, limit=1))
+async def datasets_failed_by(read: Reader, run_id: str) -> set[str]:
+    """Those on which it reported a failure, by the names that it gave."""
+    return {entry[_RUN] for entry in await read.members(keys.FAILED_TESTS_OF_RUN + run_id)}
 
 
 async def failing_since(

@@ -5,7 +5,7 @@ import pytest
 from runfold.errors import InvalidInput, NotFound
 from runfold.operations.queries import Queries
 from runfold.views import Allowance
-from tests.support.estate import asserted, chain, due_hourly, part, ran, saying
+from tests.support.estate import asserted, chain, due_hourly, part, ran, saying, view
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
 
 
@@ -81,6 +81,17 @@ def test_upstream_finds_a_fault_that_holds_nothing_up(store, queries, faults):
     assert faults("revenue", upstream=True, allow="failing") == []
     store.save_policies(due_hourly("outside"))
     assert faults("revenue", upstream=True, allow="failing") == ["late"]
+
+
+@pytest.mark.parametrize("kind", ["unwritten", "partial", "dropped", "truncated"])
+def test_a_view_is_no_better_than_the_tables_under_it(store, queries, faults, kind):
+    deliver(store, ran("a", 3, ["orders", "outside"], [view("inner")]), ran("b", 4, ["inner"], [view("outer")]))
+    assert faults("outer") == []
+    deliver(store, *CASES[kind])
+    for upstream in (False, True):
+        check = queries.check(NAMESPACE, "outer", upstream=upstream, allow="changes")
+        assert [one.kind for one in check.faults if one.dataset.name != "raw"] == [kind]
+        assert check.faults[0].dataset.name == "orders" and check.faults[0].dataset in check.awaits
 
 
 def test_each_partition_answers_for_itself(store, faults):

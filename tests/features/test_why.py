@@ -1,7 +1,8 @@
 import pytest
 
+from runfold.interfaces.cli.why import show_why
 from runfold.operations.queries import Queries
-from tests.support.estate import asserted, chain, due_hourly, ran
+from tests.support.estate import asserted, chain, due_hourly, ran, saying
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
 
 HOURLY = due_hourly("revenue")
@@ -99,6 +100,16 @@ def test_a_late_view_is_explained_by_its_table(why):
     assert causes(why(ran("load", 0, [], ["raw"]), ran("define", 1, ["raw"], [view]))) == [
         ("not_run", "revenue define raw load")
     ]
+
+
+def test_a_view_of_an_emptied_table_is_explained_by_that_table_alone(why, capsys):
+    view = named("revenue", facets={"datasetType": {"datasetType": "VIEW"}})
+    loads = ran("load", 0, [], ["raw"]), ran("other", 0, [], ["sound"])
+    emptied = ran("tidy", 2, [], [saying("raw", "TRUNCATE")]), ran("tidy", 3)
+    found = why(*loads, ran("define", 1, ["raw", "sound"], [view]), *emptied, at=30)
+    assert causes(found) == [("not_run", "revenue define raw load")]
+    show_why(found)
+    assert "shop revenue is a view of shop raw, which was emptied" in capsys.readouterr().out
 
 
 def test_a_stale_dataset_names_the_job_to_run_again(why):

@@ -25,6 +25,10 @@ def saying(name, change):
     return {"facets": {"lifecycleStateChange": {"lifecycleStateChange": change}}} | named(name)
 
 
+def view(name):
+    return named(name, facets={"datasetType": {"datasetType": "VIEW"}})
+
+
 def part(name, partition, side="output"):
     condition = {"type": "partition", "partitions": [{"identifier": partition}]}
     return named(name, **{f"{side}Facets": {"subset": {f"{side}Condition": condition}}})

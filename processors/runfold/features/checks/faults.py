@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 from runfold.engine.context import Context, name_of
 from runfold.engine.merging import holds, value_of
-from runfold.engine.reading import together
+from runfold.engine.reading import Reader, together
 from runfold.features.checks.models import Fault, FaultKind
 from runfold.features.datasets.aliases import all_names
 from runfold.features.datasets.facts import combined_fact
 from runfold.features.datasets.quality import current_results
-from runfold.features.freshness.claims import Write
+from runfold.features.freshness.claims import Write, footprint_of
 from runfold.features.freshness.flags import Freshness
 from runfold.features.freshness.lateness import lateness_at
-from runfold.features.freshness.status import DatasetStatus, changes_of
+from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus, changes_of
 from runfold.features.freshness.writes import partition_ids
 from runfold.features.incidents.current import open_incidents
 from runfold.features.incidents.failed_tests import is_serious
 from runfold.features.incidents.status import ON_DATASETS, OpenIncident
+from runfold.features.lineage.upstream import producers_of
 from runfold.features.runs.failures import is_partial
 from runfold.names import split
 from runfold.times import optional_moment
@@ -65,11 +67,33 @@ async def faults_of(context: Context, dataset: str, status: DatasetStatus, parti
     ]
     if status.retired:
         of_whole.append(("retired", "is retired", None))
+    shown = await _shown_by(context.read, dataset, status)
+    of_shown = await together(_of_shown(context, *one) for one in shown.items())
+    groups = [(dataset, partition, of_part), (dataset, None, of_whole), *zip(shown, repeat(None), of_shown)]
     return [
-        Fault(kind=kind, dataset=name_of(dataset), partition=part, message=message, since=optional_moment(since))
-        for part, found in ((partition, of_part), (None, of_whole))
+        Fault(kind=kind, dataset=name_of(name), partition=part, message=message, since=optional_moment(since))
+        for name, part, found in groups
         for kind, message, since in found
     ]
+
+
+async def _shown_by(read: Reader, dataset: str, status: DatasetStatus) -> dict[str, DatasetStatus]:
+    """What a view reads, through any other views. It has no rows of its own, so it is as empty as they are."""
+    found, views = {dataset: status}, [dataset] if status.is_view else []
+    for view in views:
+        write = found[view].last_write
+        if write and write.run_id and (footprint := await footprint_of(read, write.run_id)):
+            sources = await read.many(DATASET_STATUS, [name for name in footprint.sources(view) if name not in found])
+            found |= sources
+            views += (name for name, source in sources.items() if source.is_view)
+    del found[dataset]
+    return found
+
+
+async def _of_shown(context: Context, source: str, status: DatasetStatus) -> list[_Found]:
+    """Its changes and its incidents reach the view by themselves."""
+    passed_over = ("changes",) if await producers_of(context.read, source) else ("changes", "unwritten")
+    return [one for one in await _of_contents(context, source, status, None) if one[0] not in passed_over]
 
 
 async def all_incidents(context: Context) -> list[OpenIncident]:

@@ -48,6 +48,7 @@ async def dataset_check(context: Context, asked: DatasetGate) -> Check:
     if asked.upstream:
         sources = (await upstream_of(context.read, dataset)).of_type("dataset")[1:]
         found += chain(*await together(_faults_upstream(context, name) for name in sources))
+        found = list({repr(fault): fault for fault in found}.values())  # A view repeats those of its tables.
     faults = [fault for fault in found if fault.kind not in allowed]
     faulty = {join(fault.dataset.namespace, fault.dataset.name) for fault in faults[:PAGE]}
     return Check(

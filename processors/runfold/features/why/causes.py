@@ -45,9 +45,13 @@ async def find_causes(context: Context, dataset: str, status: DatasetStatus, fau
     found = list(chain(*await together(_of_incident(context, dataset, one) for one in holding)))
     if message := _of_assertions(faults):
         found.append(_with(own.get("quality"), Found("quality", [("dataset", dataset)], message)))
-    if not holding and any(fault.kind in _AWAITING_A_WRITE for fault in faults):
+    awaiting = {join(one.dataset.namespace, one.dataset.name) for one in faults if one.kind in _AWAITING_A_WRITE}
+    if not holding and dataset in awaiting:
         late = own.get("late")
         found += [replace(one, incident_id=late.id if late else None) for one in await _undelivered(context, dataset)]
+    if not holding and (tables := sorted(awaiting - {dataset})[:PAGE]):
+        upstream = await upstream_of(context.read, dataset)
+        found += chain(*await together(_beyond(context, _path(upstream, ("dataset", name))) for name in tables))
     found += await _of_changes(context, dataset, status)
     by_subject: dict[tuple[Node, bool], Found] = {}
     for one in found:
@@ -70,8 +74,7 @@ async def _of_incident(context: Context, dataset: str, incident: OpenIncident) -
     subject = "dataset" if incident.kind in ON_DATASETS else "job", incident.subject
     path = _path(await upstream_of(context.read, dataset, is_part_of_it), subject)
     if incident.kind == "late":
-        beyond = await _undelivered(context, incident.subject)
-        return [replace(one, path=path + one.path[1:], incident_id=incident.id) for one in beyond]
+        return [replace(one, incident_id=incident.id) for one in await _beyond(context, path)]
     message = INCIDENTS[incident.kind]
     if incident.kind == "quality" and (status := await context.read.get(DATASET_STATUS, incident.subject)):
         message = _of_assertions(await faults_of(context, incident.subject, status)) or message
@@ -81,6 +84,10 @@ async def _of_incident(context: Context, dataset: str, incident: OpenIncident) -
 def _path(upstream: Upstream, subject: Node) -> list[Node]:
     """A failed task also holds up the tasks that wait for it, with no dataset between: it follows the furthest."""
     return upstream.path_to(subject) if subject in upstream else [*upstream.path_to(next(reversed(upstream))), subject]
+
+
+async def _beyond(context: Context, path: list[Node]) -> list[Found]:
+    return [replace(one, path=path + one.path[1:]) for one in await _undelivered(context, path[-1][1])]
 
 
 async def _undelivered(context: Context, dataset: str) -> list[Found]:

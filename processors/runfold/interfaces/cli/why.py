@@ -7,7 +7,7 @@ from runfold.interfaces.cli.asking import shows
 from runfold.interfaces.cli.output import Cell, Styled, joined
 
 if TYPE_CHECKING:
-    from runfold.views import PathNode, RootCause, Why
+    from runfold.views import Fault, PathNode, RootCause, Why
 
 _ERROR_LINES = 5
 _LONGEST_PATH = 15
@@ -25,7 +25,7 @@ def why(view: "Why") -> None:
 def show_why(view: "Why") -> None:
     # The causes say what holds it up.
     faults = [fault for fault in view.faults if fault.kind != "held_up"]
-    said = [Styled(fault.message, "bold red") for fault in faults]
+    said = [_said(view, fault) for fault in faults]
     if not faults:
         said = [Styled("is held up", "bold red") if view.faults else Styled("has nothing wrong with it", "green")]
     output.line(cells.name(view.dataset), " ", said[0])
@@ -40,6 +40,13 @@ def show_why(view: "Why") -> None:
     )
     for number, cause in enumerate(view.causes, 1):
         _show_cause(cause, "Cause" if len(view.causes) == 1 else f"Cause {number}")
+
+
+def _said(view: "Why", fault: "Fault") -> Cell:
+    message = Styled(fault.message, "bold red")
+    return (
+        message if fault.dataset == view.dataset else ["is a view of ", cells.name(fault.dataset), ", which ", message]
+    )
 
 
 def _show_cause(cause: "RootCause", title: str) -> None:

@@ -111,6 +111,15 @@ def test_each_partition_answers_for_itself(store, faults):
         faults(partition="")
 
 
+def test_a_write_that_names_no_partition_does_not_refill_one_after_a_truncation(store, faults):
+    deliver(store, ran("load", 0, [], [part("orders", "d1")]), ran("other", 6, [], ["orders"]))
+    assert faults(partition="d1") == []
+    deliver(store, ran("tidy", 5, [], [saying("orders", "TRUNCATE")]))
+    assert (faults(), faults(partition="d1")) == ([], ["truncated"])
+    deliver(store, ran("load", 7, [], [part("orders", "d1")]))
+    assert faults(partition="d1") == []
+
+
 def test_a_path_that_names_a_partition_is_not_answered_by_its_dataset(store, faults):
     deliver(store, ran("load", 0, [], [{"namespace": "s3://lake", "name": "events/day=1"}]))
     assert faults("events/day=1", "s3://lake") == []

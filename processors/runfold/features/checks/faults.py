@@ -12,7 +12,7 @@ from runfold.features.checks.models import Fault, FaultKind
 from runfold.features.datasets.aliases import all_names
 from runfold.features.datasets.facts import combined_fact
 from runfold.features.datasets.quality import current_results
-from runfold.features.freshness.claims import Write, footprint_of
+from runfold.features.freshness.claims import TRUNCATION, Write, footprint_of
 from runfold.features.freshness.flags import Freshness
 from runfold.features.freshness.lateness import lateness_at
 from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus, changes_of
@@ -142,7 +142,9 @@ async def _partition_contents(context: Context, dataset: str, status: DatasetSta
         async for claim in history.claims(claimant):
             if claim.at <= named[0]:
                 break
-            if claim.partitions:
+            if claim.kind == TRUNCATION:  # The write that followed it need not have been to this partition.
+                emptied["TRUNCATE"] = claim.at
+            elif claim.partitions:
                 emptied[value_of(claim.use.lifecycle)] = claim.at
     changes = await freshness.changes(dataset, status.is_view, standing)
     return _Contents(

@@ -57,3 +57,15 @@ def built(name, at, exposures=(), project="shop", release="1.52.0"):
         job_facets={"jobType": {"processingType": "BATCH", "integration": "DBT", "jobType": "MODEL"}},
     )
     return event | {"producer": f"https://github.com/OpenLineage/OpenLineage/tree/{release}/integration/dbt"}
+
+
+def dbt_test(job, at, reads, end="FAIL", **facets):
+    """As openlineage-dbt sends it without structured logs."""
+    job_type = {"jobType": {"processingType": "BATCH", "integration": "DBT", "jobType": "TEST"}}
+    event = ran(job, at, reads, end=end, facets=facets, job_facets=job_type)
+    return event | {"producer": "https://github.com/OpenLineage/OpenLineage/tree/1.54.0/integration/dbt"}
+
+
+def with_result(name, success, actual=None):
+    result = {"name": "balances", "success": success, "actual": actual}
+    return named(name, facets={"dataQualityAssertions": {"assertions": [result]}})

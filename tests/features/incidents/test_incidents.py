@@ -15,7 +15,7 @@ from runfold.settings import Settings
 from runfold.storage.redis.store import Store
 from runfold.times import micros
 from tests.features.test_cost_of_answers import calls
-from tests.support.estate import saying
+from tests.support.estate import dbt_test, saying, with_result
 from tests.support.folding import deliver, minute, named, run_event, under
 
 LADDER = 'levels = [{ after = "0s", level = "warning" }, { after = "1h", level = "critical" }]'
@@ -134,6 +134,19 @@ def test_a_failed_audit_stays_an_incident_when_its_staging_table_is_dropped(scen
     assert open_after(5, wrote("publish", 1, ["stage"], ["orders"]), audit) == [("quality", "stage", ["orders"])]
     assert open_after(6, wrote("tidy", 6, [], [saying("stage", "DROP")])) == [("failed", "publish", ["orders"])]
     assert open_after(7, wrote("load", 7, [], ["stage"])) == [("quality", "stage", ["orders"])]
+
+
+def test_a_singular_dbt_test_is_one_incident_and_a_skipped_one_is_none(scene):
+    own_run = {"test": {"tests": [{"status": "fail"}]}}
+    found = scene.at(
+        9,
+        dbt_test("orders.test", 1, [with_result("orders", False, "2")]),
+        dbt_test("test.balances", 1, ["orders"], **own_run),
+        dbt_test("revenue.test", 2, [with_result("revenue", False)]),
+        dbt_test("test.skipped", 2, ["revenue"], **own_run),
+        dbt_test("test.of_no_table", 3, [], **own_run),
+    )
+    assert [(one.kind, one.subject.name) for one in found] == [("failed", "test.of_no_table"), ("quality", "orders")]
 
 
 def test_a_view_is_held_up_though_another_of_its_sources_is_fresh(scene):

@@ -19,6 +19,10 @@ class RunFacet(Wire):
     project_name: str | None = None
 
 
+class SingularTestFacet(Wire):
+    """Only its presence matters."""
+
+
 class Config(Wire):
     materialized: str | None = None
 
@@ -69,6 +73,9 @@ def _read_tests(event: Event, meaning: Meaning) -> None:
         for assertion in facets.dataQualityAssertions.assertions or ()
     ]
     if not assertions:
+        # A singular test's own run repeats a result that its table's test run gives, and fails even when skipped.
+        if event.inputs and getattr(event.run and event.run.facets, "test", None) is not None:
+            meaning.manner.role = HIDDEN
         return
     sends_actual = _is_release_from(event, _FIRST_TO_SEND_ACTUAL)
     aborted = str(event.eventType).upper() == "ABORT"
@@ -145,4 +152,9 @@ def _interpret(event: Event, meaning: Meaning) -> None:
     _read_tests(event, meaning)
 
 
-DIALECT = Dialect(_interpret, {"dbt_run": RunFacet}, {}, {"dbt_model": ModelFacet, "dbt_exposures": ExposuresFacet})
+DIALECT = Dialect(
+    _interpret,
+    {"dbt_run": RunFacet, "test": SingularTestFacet},
+    {},
+    {"dbt_model": ModelFacet, "dbt_exposures": ExposuresFacet},
+)

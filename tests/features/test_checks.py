@@ -5,7 +5,7 @@ import pytest
 from runfold.errors import InvalidInput, NotFound
 from runfold.operations.queries import Queries
 from runfold.views import Allowance
-from tests.support.estate import asserted, chain, due_hourly, part, ran, saying, view
+from tests.support.estate import asserted, chain, dbt_test, due_hourly, part, ran, saying, view, with_result
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
 
 
@@ -64,6 +64,16 @@ def test_a_good_dataset_passes_and_an_unknown_one_does_not(store, faults):
     assert faults() == faults("revenue", upstream=True) == []
     with pytest.raises(NotFound):
         faults("order", allow=list(get_args(Allowance)))
+
+
+def test_a_pass_does_not_answer_for_newer_rows_that_the_test_could_not_run_on(store, faults):
+    passed, broke = [with_result("orders", True, "0")], [with_result("orders", False)]
+    deliver(store, *chain(), dbt_test("test", 2, passed, "COMPLETE"), dbt_test("test", 3, broke))
+    assert faults() == []
+    deliver(store, ran("clean", 4, ["raw"], ["orders"]), dbt_test("test", 5, broke))
+    assert faults() == ["untested"]
+    deliver(store, dbt_test("test", 6, passed, "COMPLETE"))
+    assert faults() == []
 
 
 def test_a_level_of_unknown_is_late(store, queries, faults):

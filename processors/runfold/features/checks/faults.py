@@ -11,7 +11,7 @@ from runfold.engine.reading import Reader, together
 from runfold.features.checks.models import Fault, FaultKind
 from runfold.features.datasets.aliases import all_names
 from runfold.features.datasets.facts import combined_fact
-from runfold.features.datasets.quality import current_results
+from runfold.features.datasets.quality import current_results_by_key
 from runfold.features.freshness.claims import TRUNCATION, Write, footprint_of
 from runfold.features.freshness.flags import Freshness
 from runfold.features.freshness.lateness import lateness_at
@@ -177,8 +177,10 @@ async def _lateness(context: Context, dataset: str, status: DatasetStatus) -> li
 async def _assertions(context: Context, dataset: str, status: DatasetStatus) -> list[_Found]:
     fact = await combined_fact(context.read, await all_names(context.read, dataset))
     names: dict[FaultKind, dict[str, None]] = {kind: {} for kind in _ASSERTIONS}
-    for _, result in current_results(fact, status.built_at, context.policies):
-        if result.failed is not False:
+    not_run, written_at = fact.not_run or {}, status.last_write.at if status.last_write else 0
+    for key, (at, result) in current_results_by_key(fact, status.built_at, context.policies).items():
+        # dbt reports a test that broke as one that never ran, and the pass that is kept was of other rows.
+        if result.failed is not False or at < written_at <= not_run.get(key, 0):
             names["failing" if is_serious(result) else "warnings" if result.failed else "untested"][result.name] = None
     return [(kind, f"{_ASSERTIONS[kind]} {_some(list(found))}", None) for kind, found in names.items() if found]
 

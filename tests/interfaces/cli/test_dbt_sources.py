@@ -127,6 +127,12 @@ def test_a_source_with_no_believable_load_costs_only_itself(cli):
     assert [one["name"] for one in cli.json("datasets")["items"]] == ["shop.raw.good"]
 
 
+def test_a_source_that_dbt_left_out_of_its_results_is_named(cli):
+    manifest(cli, good=source("good", "1 hour"), broken=source("broken", "1 hour"), unwatched=source("unwatched"))
+    result = cli("publish", "--dbt-sources", results(cli, good=CHECKED_AT), "--dbt-namespace", WAREHOUSE)
+    assert result.stderr == "note: dbt did not select, or could not check, source.shop.raw.broken.\n"
+
+
 def test_a_wrong_file_is_explained_and_prints_no_policy(cli):
     def refusal(path):
         result = cli("policies", "from-dbt", path, code=2)

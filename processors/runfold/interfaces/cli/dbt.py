@@ -12,7 +12,7 @@ from runfold.interfaces.cli.reading import open_source
 if TYPE_CHECKING:
     from runfold.pipeline.batch import Incoming
 
-_NAMES_LOOKED_UP = 10
+_NAMES_LOOKED_UP, _NAMES_SHOWN = 10, 5
 _ASK_FOR_NAMESPACE = "Give the one that openlineage-dbt uses, such as --dbt-namespace postgres://db:5432"
 
 
@@ -42,7 +42,7 @@ def source_events(
 ) -> tuple[list["Incoming"], dict[str, str]]:
     """With the reason why each other source has no event, by its origin."""
     from runfold.interfaces.dbt.artifacts import read_manifest, read_results
-    from runfold.interfaces.dbt.loads import loads_of
+    from runfold.interfaces.dbt.loads import loads_of, unchecked
     from runfold.pipeline.batch import Incoming
 
     checked = read_results(results)
@@ -51,7 +51,11 @@ def source_events(
         raise InvalidInput(f"Only dbt's manifest names the tables, and there is no {manifest}. Give --dbt-manifest")
     if not checked.results:
         raise InvalidInput(f"{results} holds no results: see what `dbt source freshness` printed")
-    loads, refused = loads_of(checked, read_manifest(manifest))
+    declared = read_manifest(manifest)
+    loads, refused = loads_of(checked, declared)
+    if absent := unchecked(checked, declared):
+        more = f" and {len(absent) - _NAMES_SHOWN:,} more" if len(absent) > _NAMES_SHOWN else ""
+        say(f"note: dbt did not select, or could not check, {', '.join(absent[:_NAMES_SHOWN])}{more}.")
     events = []
     if loads:
         namespace = _known_namespace(ctx, [load.dataset for load in loads]) if namespace is None else _given(namespace)

@@ -27,6 +27,10 @@ class Freshness(Struct):
     warn_after: Threshold | None = None
     error_after: Threshold | None = None
 
+    @property
+    def is_set(self) -> bool:
+        return any(one and one.age is not None for one in (self.warn_after, self.error_after))
+
 
 class Source(Struct):
     name: str

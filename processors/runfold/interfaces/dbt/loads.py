@@ -41,6 +41,12 @@ def loads_of(checked: FreshnessResults, manifest: Manifest) -> tuple[list[Load],
     return loads, refused
 
 
+def unchecked(checked: FreshnessResults, manifest: Manifest) -> list[str]:
+    """Those with a threshold and no result. dbt leaves out one whose query failed, as it does one not selected."""
+    watched = (key for key, source in manifest.sources.items() if source.freshness and source.freshness.is_set)
+    return sorted(set(watched).difference(result.unique_id for result in checked.results))
+
+
 def _load(result: Result, generated_at: str, manifest: Manifest) -> Load:
     if (source := manifest.sources.get(result.unique_id)) is None:
         raise InvalidInput("it is not in the manifest; use the one that dbt wrote with these results")

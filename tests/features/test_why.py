@@ -140,3 +140,10 @@ def test_an_assertion_is_a_cause_here_and_downstream(why):
 def test_a_cycle_ends(why):
     view = why(ran("a", 0, ["revenue"], ["other"]), ran("b", 1, ["other"], ["revenue"]), ran("a", 60, end="FAIL"))
     assert causes(view) == [("failed", "revenue b other a")]
+
+
+def test_a_path_to_a_partition_is_not_answered_by_its_dataset(store, capsys):
+    deliver(store, ran("load", 0, [], [{"namespace": "s3://lake", "name": "events/day=1"}]))
+    assert Queries(store).why("s3://lake", "events/day=1").faults == []
+    show_why(Queries(store).why("s3://lake", "events/day=2"))
+    assert "s3://lake events day=2 is not a partition" in capsys.readouterr().out

@@ -15,6 +15,7 @@ from runfold.features.parameters import Judged
 from runfold.features.runs.family import load_run, runs_above
 from runfold.features.why.causes import Found, find_causes
 from runfold.features.why.models import PathNode, RootCause, Why
+from runfold.spellings import without_partition
 from runfold.times import optional_moment
 
 
@@ -26,6 +27,8 @@ async def why_view(context: Context, asked: Troubled) -> Why:
     """What is wrong with a dataset, and the path to each cause."""
     dataset, status = await existing_dataset(context, asked.ref)
     faults = await faults_of(context, dataset, status)
+    if partition := without_partition(asked.ref)[1]:  # Its dataset must not answer for it.
+        faults = [one for one in await faults_of(context, dataset, status, partition) if one.partition] + faults
     return Why(
         dataset=name_of(dataset),
         owners=await _owners(context, "dataset", dataset),

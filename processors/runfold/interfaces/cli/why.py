@@ -43,7 +43,7 @@ def show_why(view: "Why") -> None:
 
 
 def _said(view: "Why", fault: "Fault") -> Cell:
-    message = Styled(fault.message, "bold red")
+    message = joined([fault.partition, Styled(fault.message, "bold red")], " ")
     return (
         message if fault.dataset == view.dataset else ["is a view of ", cells.name(fault.dataset), ", which ", message]
     )

@@ -85,6 +85,7 @@ def test_each_exit_code_of_check(both, cli):
         ("shop good --run fine@0", 2, "--run takes the place"),
         ("--run fine@0 --upstream", 2, "--run takes the place"),
         ("shop", 2, "NAMESPACE and NAME"),
+        ("--wait shop good", 2, "put it last"),
     ]:
         assert said in both(f"check {line}", code), line
     for flag, scheme in (("--url", "http"), ("--redis-url", "redis")):

@@ -36,7 +36,8 @@ def check(
     if run is not None and any(value is not False for name, value in given.items() if name != "patience"):
         raise InvalidInput("--run takes the place of a dataset, and of --partition, --upstream and --allow")
     if run is None and "name" not in given:
-        raise InvalidInput("Give a dataset's NAMESPACE and NAME, or --run ID")
+        hint = "" if wait in (None, _FOREVER) else f". --wait took {wait!r} as its time; with none, put it last"
+        raise InvalidInput(f"Give a dataset's NAMESPACE and NAME, or --run ID{hint}")
     query = declared("check" if run is None else "check_run")
     asked = vars(query.checked(given if run is None else given | {"id": run}, flag_of))
     # The check itself refuses views that are incomplete, and with --wait it waits for them.

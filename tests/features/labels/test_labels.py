@@ -7,7 +7,6 @@ import pytest
 
 from runfold.config.policies import parse_policies
 from runfold.engine.rounds import Clock, Round
-from runfold.features.jobs.status import JOB_STATUS
 from runfold.features.labels.keys import LABELLED_JOBS
 from runfold.names import join
 from runfold.operations.queries import Queries

@@ -5,7 +5,7 @@ import pytest
 from runfold.errors import InvalidInput, NotFound
 from runfold.operations.queries import Queries
 from runfold.views import Allowance
-from tests.support.estate import asserted, chain, due_hourly, part, ran, saying
+from tests.support.estate import asserted, chain, dbt_test, due_hourly, part, ran, saying, view, with_result
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
 
 
@@ -66,6 +66,16 @@ def test_a_good_dataset_passes_and_an_unknown_one_does_not(store, faults):
         faults("order", allow=list(get_args(Allowance)))
 
 
+def test_a_pass_does_not_answer_for_newer_rows_that_the_test_could_not_run_on(store, faults):
+    passed, broke = [with_result("orders", True, "0")], [with_result("orders", False)]
+    deliver(store, *chain(), dbt_test("test", 2, passed, "COMPLETE"), dbt_test("test", 3, broke))
+    assert faults() == []
+    deliver(store, ran("clean", 4, ["raw"], ["orders"]), dbt_test("test", 5, broke))
+    assert faults() == ["untested"]
+    deliver(store, dbt_test("test", 6, passed, "COMPLETE"))
+    assert faults() == []
+
+
 def test_a_level_of_unknown_is_late(store, queries, faults):
     store.save_policies(due_hourly("orders", more="min_rows = 1"))
     deliver(store, ran("clean", 0, [], [named("orders", outputFacets={"outputStatistics": {"rowCount": 0}})]))
@@ -83,6 +93,17 @@ def test_upstream_finds_a_fault_that_holds_nothing_up(store, queries, faults):
     assert faults("revenue", upstream=True, allow="failing") == ["late"]
 
 
+@pytest.mark.parametrize("kind", ["unwritten", "partial", "dropped", "truncated"])
+def test_a_view_is_no_better_than_the_tables_under_it(store, queries, faults, kind):
+    deliver(store, ran("a", 3, ["orders", "outside"], [view("inner")]), ran("b", 4, ["inner"], [view("outer")]))
+    assert faults("outer") == []
+    deliver(store, *CASES[kind])
+    for upstream in (False, True):
+        check = queries.check(NAMESPACE, "outer", upstream=upstream, allow="changes")
+        assert [one.kind for one in check.faults if one.dataset.name != "raw"] == [kind]
+        assert check.faults[0].dataset.name == "orders" and check.faults[0].dataset in check.awaits
+
+
 def test_each_partition_answers_for_itself(store, faults):
     deliver(
         store,
@@ -98,6 +119,15 @@ def test_each_partition_answers_for_itself(store, faults):
     assert faults(partition="d", allow=list(get_args(Allowance))) == ["unknown_partition"]
     with pytest.raises(InvalidInput, match="partition"):
         faults(partition="")
+
+
+def test_a_write_that_names_no_partition_does_not_refill_one_after_a_truncation(store, faults):
+    deliver(store, ran("load", 0, [], [part("orders", "d1")]), ran("other", 6, [], ["orders"]))
+    assert faults(partition="d1") == []
+    deliver(store, ran("tidy", 5, [], [saying("orders", "TRUNCATE")]))
+    assert (faults(), faults(partition="d1")) == ([], ["truncated"])
+    deliver(store, ran("load", 7, [], [part("orders", "d1")]))
+    assert faults(partition="d1") == []
 
 
 def test_a_path_that_names_a_partition_is_not_answered_by_its_dataset(store, faults):

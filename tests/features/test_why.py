@@ -1,7 +1,8 @@
 import pytest
 
+from runfold.interfaces.cli.why import show_why
 from runfold.operations.queries import Queries
-from tests.support.estate import asserted, chain, due_hourly, ran
+from tests.support.estate import asserted, chain, due_hourly, ran, saying
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
 
 HOURLY = due_hourly("revenue")
@@ -101,6 +102,16 @@ def test_a_late_view_is_explained_by_its_table(why):
     ]
 
 
+def test_a_view_of_an_emptied_table_is_explained_by_that_table_alone(why, capsys):
+    view = named("revenue", facets={"datasetType": {"datasetType": "VIEW"}})
+    loads = ran("load", 0, [], ["raw"]), ran("other", 0, [], ["sound"])
+    emptied = ran("tidy", 2, [], [saying("raw", "TRUNCATE")]), ran("tidy", 3)
+    found = why(*loads, ran("define", 1, ["raw", "sound"], [view]), *emptied, at=30)
+    assert causes(found) == [("not_run", "revenue define raw load")]
+    show_why(found)
+    assert "shop revenue is a view of shop raw, which was emptied" in capsys.readouterr().out
+
+
 def test_a_stale_dataset_names_the_job_to_run_again(why):
     view = why(*chain(), ran("load", 10, [], ["raw"]), at=30)
     assert causes(view) == [("input_changed", "revenue report orders clean")]
@@ -129,3 +140,10 @@ def test_an_assertion_is_a_cause_here_and_downstream(why):
 def test_a_cycle_ends(why):
     view = why(ran("a", 0, ["revenue"], ["other"]), ran("b", 1, ["other"], ["revenue"]), ran("a", 60, end="FAIL"))
     assert causes(view) == [("failed", "revenue b other a")]
+
+
+def test_a_path_to_a_partition_is_not_answered_by_its_dataset(store, capsys):
+    deliver(store, ran("load", 0, [], [{"namespace": "s3://lake", "name": "events/day=1"}]))
+    assert Queries(store).why("s3://lake", "events/day=1").faults == []
+    show_why(Queries(store).why("s3://lake", "events/day=2"))
+    assert "s3://lake events day=2 is not a partition" in capsys.readouterr().out

@@ -15,6 +15,7 @@ from statistics import median
 from benchmarks import chart, report
 from benchmarks.lab import ROOT, Lab, say
 from benchmarks.parts import (
+    columns,
     footprint,
     graph,
     group,
@@ -37,6 +38,7 @@ PARTS = {
     "http": ingestion.ingestion,
     "start-up": start_up.start_up,
     "lineage": graph.lineage,
+    "columns": columns.columns,
     "incidents": graph.incidents,
     "fan-out": graph.fan_out,
     "mapped": mapped.mapped,

@@ -51,7 +51,10 @@ def failed(job):
     run = job.world.runs[job.open_failure["run_id"]]
     mentions = [one for event in run.events for one in event.mentions if any(map(is_serious, assertions_in(one)))]
     tested = {job.world.canonical[one.name] for one in mentions}
-    if any(not is_dropped(job.world, name) for name in tested) or any(task.failed for task in others_under(run)):
+    tasks, latest = [job.world.jobs[task.job] for task in others_under(run) if task.failed], newest(job.runs)
+    is_rerun = latest.outcome in ("running", "silent")
+    is_left_to_a_task = any(is_rerun or (task.open_failure and task.current) for task in tasks)
+    if is_left_to_a_task or any(not is_dropped(job.world, name) for name in tested):
         return None
     return Cause("failed", job.name, job.open_failure["since"], run)
 

@@ -32,13 +32,14 @@ def quotes_names(dialect_or_namespace: str) -> bool:
 
 
 def masked_sql(sql: str, double_quotes_are_names: bool = False) -> str:
+    sql = without_secrets(sql)  # First, as in the archive, so that a rebuild gives the same text.
     text, parts, position = sql[:MAX_SQL_LENGTH], list[str](), 0
     readings = (_STANDARD, _WITH_BACKSLASHES) if _MAY_READ_OTHERWISE.search(text) else (_STANDARD,)
     for start, end in sorted(span for one in readings for span in _literals(one, text, double_quotes_are_names)):
         if start >= position:
             parts += text[position:start], f"'{HIDDEN}'"
         position = max(position, end)
-    return without_secrets("".join([*parts, text[position:]])) + (CUT if len(sql) > len(text) else "")
+    return "".join([*parts, text[position:]]) + (CUT if len(sql) > len(text) else "")
 
 
 def _literals(reading: re.Pattern[str], text: str, double_quotes_are_names: bool) -> Iterator[tuple[int, int]]:

@@ -165,6 +165,12 @@ def test_a_journal_diverges_at_its_entrys_time(scene):
     assert (incident.kind, incident.subject.execution, incident.since) == ("diverged", "order-1", minute(2))
 
 
+def test_a_task_that_is_mended_outside_its_workflow_leaves_the_workflow_as_the_incident(scene):
+    failed = run_event("task", "FAIL", 1, "dag.load", facets=under("one", "dag")), run_event("one", "FAIL", 2, "dag")
+    steps = [failed, [run_event("by hand", "COMPLETE", 3, "dag.load")], [run_event("two", "START", 4, "dag")]]
+    assert [[one.subject.name for one in scene.at(5, *events)] for events in steps] == [["dag.load"], ["dag"], []]
+
+
 def test_worst_goes_by_level_then_by_what_is_held_up_across_pages(scene):
     scene.policies(HOURLY)
     events = [wrote("oldest", 0, [], ["a"]), wrote("old", 100, [], ["b"]), wrote("wide", 160, [], ["c", "d"])]

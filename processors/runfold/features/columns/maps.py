@@ -90,7 +90,7 @@ def _lineage(columns: Mapping[str, Inputs], dataset_wide: Sequence[wire.InputFie
         found = {
             (
                 sources[source],
-                one.field[:MAX_NAME_LENGTH],
+                safe_excerpt(one.field, MAX_NAME_LENGTH),
                 tuple(map(_step, (one.transformations or usual)[:_MOST_STEPS])),
             )
             for one in given
@@ -98,7 +98,8 @@ def _lineage(columns: Mapping[str, Inputs], dataset_wide: Sequence[wire.InputFie
         }
         return tuple((source, column, steps.setdefault(its, len(steps))) for source, column, its in sorted(found))
 
-    linked = {name[:MAX_NAME_LENGTH]: links(*columns[name]) for name in sorted(columns) if name}
+    named_columns = {safe_excerpt(name, MAX_NAME_LENGTH): inputs for name, inputs in columns.items() if name}
+    linked = {name: links(*named_columns[name]) for name in sorted(named_columns)}
     wide = links(dataset_wide, ())
     return Lineage(named, content_of(msgpack.encode(ColumnMap(named, tuple(steps), linked, wide))))
 

@@ -17,10 +17,11 @@ from runfold.features.runs import family
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.failures import failed_task_ids
+from runfold.features.runs.outcomes import outcome_of
 from runfold.features.runs.stalls import slow_from
 from runfold.names import escape
 
-_STALLED_RUNS_READ, _FAILED_TASKS_READ = 100, 10
+_STALLED_RUNS_READ, _FAILED_TASKS_READ = 100, 100
 
 
 @dataclass
@@ -73,14 +74,23 @@ class Causes:
         if failure is None or (run := await family.load_run(read, failure.run_id)) is None:
             return []
         self.is_suspect = True
-        group = family.task_group(failure.run_id, run)
-        tasks = await family.load_runs(read, (await failed_task_ids(read, group))[:_FAILED_TASKS_READ])
-        if (other := next((task.job_ref for task in tasks.values() if task.job_ref != job), None)) is not None:
-            self.depends.add(keys.DIRTY_OUTPUTS + other)
-            return []
-        if await self._is_left_to_a_dataset(failure.run_id):
+        if await self._is_left_to_a_task(job, failure.run_id, run) or await self._is_left_to_a_dataset(failure.run_id):
             return []
         return [Cause("failed", job, failure.since, failure.run_id)]
+
+    async def _is_left_to_a_task(self, job: str, run_id: str, run: RunFact) -> bool:
+        """A task that is mended outside its workflow leaves the later tasks unrun, unless a new run is under way."""
+        read = self._read
+        failed = (await failed_task_ids(read, family.task_group(run_id, run)))[:_FAILED_TASKS_READ]
+        if not (others := {task.job_ref for task in (await family.load_runs(read, failed)).values()} - {job}):
+            return False
+        self.depends.update(keys.DIRTY_OUTPUTS + other for other in others)
+        if any(one.open_failure and one.is_current for one in (await read.many(JOB_STATUS, others)).values()):
+            return True
+        [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
+        if newest is None or (latest := await family.load_run(read, newest[1])) is None:
+            return False
+        return await outcome_of(read, newest[1], latest) == "running"
 
     async def _is_left_to_a_dataset(self, run_id: str) -> bool:
         """A dropped one has no incident, so clearing away a staging table that failed its audit would hide the run."""

@@ -22,6 +22,8 @@ class Table(Generic[Record]):
     name: str
     type: type[Record]
     entries: Callable[[str, Record], Entries] = lambda key, record: {}
+    compressed: bool = False
+    """Worth it where records are many, and each repeats its own times and names."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

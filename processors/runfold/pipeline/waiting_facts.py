@@ -3,9 +3,9 @@
 from typing import Any
 
 from runfold.features.registry import FACT_TABLES
+from runfold.storage.records import unpacker
 from runfold.storage.redis import offsets, waiting
 from runfold.storage.redis.committing import WhenArchiveIsAway, commit_facts
-from runfold.storage.redis.reads import decoder
 from runfold.storage.redis.store import Store
 
 
@@ -16,7 +16,7 @@ def merge_waiting(store: Store) -> None:
         facts: dict[Any, dict[str, Any]] = {}
         for name, key, content in map(waiting.unpacked, items):
             table = FACT_TABLES[name]
-            merged, fact = facts.setdefault(table, {}), decoder(table)(content)
+            merged, fact = facts.setdefault(table, {}), unpacker(table)(content)
             merged[key] = table.merge(merged[key], fact) if key in merged else fact
         receipt = offsets.open_receipt(store)
         try:

@@ -4,7 +4,6 @@ import json
 from importlib.resources import files
 
 import pytest
-from msgspec import msgpack
 
 from runfold.errors import InvalidInput
 from runfold.features.datasets.facts import DATASET_FACTS, PARTITION_FACTS
@@ -18,6 +17,7 @@ from runfold.operations.queries import Queries
 from runfold.storage.migrations import upgrade
 from runfold.storage.migrations.formats import FORMER_FORMATS
 from runfold.storage.migrations.refill import FormerFormat, FormerTable
+from runfold.storage.records import decoder
 from runfold.storage.redis import feed, offsets, subscribers
 from runfold.storage.redis.connection import connect
 from runfold.storage.redis.reads import hash_of
@@ -146,7 +146,7 @@ def test_a_format_1_worker_stops_and_loses_no_event(release, kafka_settings, run
 
 def test_the_next_format_refills_from_todays_facts_and_keeps_today_out(store, monkeypatch):
     def as_it_is(table):
-        return FormerTable(lambda key, content, now: [(table, key, msgpack.decode(content, type=table.type))])
+        return FormerTable(lambda key, content, now: [(table, key, decoder(table)(content))])
 
     tables = RUNS, JOB_FACTS, DECLARATIONS, DATASET_FACTS, PARTITION_FACTS, PARTS, JOURNAL_PAGES, EARLIER_USES
     monkeypatch.setitem(FORMER_FORMATS, FORMAT, FormerFormat({hash_of(table): as_it_is(table) for table in tables}))

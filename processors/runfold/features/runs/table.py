@@ -164,7 +164,14 @@ def _state_change(run_id: str, old: RunFact | None, new: RunFact) -> Change | No
 
 
 RUNS = FactTable(
-    "run", RunFact, _entries, merge=merge_runs, dirty_keys=_dirty_keys, change=_state_change, shed=shed_earlier_uses
+    "run",
+    RunFact,
+    _entries,
+    merge=merge_runs,
+    dirty_keys=_dirty_keys,
+    change=_state_change,
+    shed=shed_earlier_uses,
+    compressed=True,
 )
 
 

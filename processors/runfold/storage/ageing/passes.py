@@ -14,10 +14,11 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
 from runfold.storage.ageing.idle import RULES
 from runfold.storage.archive import events, has_archive, open_archive
+from runfold.storage.records import decoder
 from runfold.storage.redis.connection import server_info, translated_errors
 from runfold.storage.redis.generations import ageing_lease, is_being_replaced, pages_in_redis
 from runfold.storage.redis.moves import Entry, Moving, in_moves, move_out, moving
-from runfold.storage.redis.reads import decoder, fetch_stored, hash_of, reader, tier_of
+from runfold.storage.redis.reads import fetch_stored, hash_of, reader, tier_of
 from runfold.storage.redis.store import Store
 from runfold.times import DAY, MICROSECOND, SECOND
 

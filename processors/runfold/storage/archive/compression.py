@@ -4,17 +4,12 @@ A dictionary serves a range of event ids. Ranges double in length up to a limit,
 Once an event that it may have sampled is deleted it is *stale*, and in time its events get dictionaries of their own.
 """
 
-import sys
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 
 from runfold.storage.archive.database import Session
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from runfold.storage.records import zstd
 
 TABLE = """CREATE TABLE IF NOT EXISTS dictionaries (
     first_id BIGINT PRIMARY KEY, last_id BIGINT NOT NULL, content BYTES NOT NULL, stale_since BIGINT)"""

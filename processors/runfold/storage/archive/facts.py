@@ -13,9 +13,10 @@ from runfold.names import SEPARATOR, escape
 from runfold.storage.archive import attachment
 from runfold.storage.archive.database import Database, Session
 from runfold.storage.archive.topics import LOCK as LOCK
+from runfold.storage.records import unpacker
 from runfold.storage.redis.committing import Merged
 from runfold.storage.redis.generations import scan
-from runfold.storage.redis.reads import decoder, tier_of
+from runfold.storage.redis.reads import tier_of
 from runfold.storage.redis.store import Store
 
 TABLES = (
@@ -88,7 +89,7 @@ def pages(database: Database) -> Iterator[Merged]:
 
 def _fact_in(body: bytes) -> tuple[FactTable[Any], str, Any]:
     name, key, content = _decode_row(body)
-    return FACT_TABLES[name], key, decoder(FACT_TABLES[name])(bytes(content))
+    return FACT_TABLES[name], key, unpacker(FACT_TABLES[name])(bytes(content))
 
 
 def _digest(table: FactTable[Any], key: str) -> bytes:

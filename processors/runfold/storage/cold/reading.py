@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from msgspec import msgpack
-
 from runfold.engine.index_queries import Count, Members, Newest, Query
 from runfold.engine.reading import Reader, Scored
 from runfold.engine.tables import Table
 from runfold.storage.cold import trees
 from runfold.storage.cold.rows import Tier
+from runfold.storage.records import decoder
 
 Row = tuple[str, bytes]
 """A record's key, and its content as Redis held it."""
@@ -20,11 +19,6 @@ Row = tuple[str, bytes]
 @cache
 def rows_of(table: Table[Any]) -> Table[Row]:
     return Table("t:" + table.name, tuple[str, bytes])
-
-
-@cache
-def decoder(table: Table[Any]) -> Callable[[bytes], Any]:
-    return msgpack.Decoder(table.type).decode
 
 
 def cold_reader(tier: Tier, get: Callable[[Sequence[bytes]], list[bytes | None]]) -> Reader:

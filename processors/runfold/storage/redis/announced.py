@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from runfold.engine.tables import Table
+from runfold.storage.records import decoder
 from runfold.storage.redis.commits import Commit
-from runfold.storage.redis.reads import decoder, fetch_stored
+from runfold.storage.redis.reads import fetch_stored
 from runfold.storage.redis.store import Store
 
 

@@ -8,6 +8,7 @@ from msgspec import Raw, json, msgpack
 
 from runfold.engine.changes import Change
 from runfold.engine.tables import SHARED, Record, Table
+from runfold.storage.records import encoded
 from runfold.storage.redis.moves import move_in
 from runfold.storage.redis.store import Store
 
@@ -43,7 +44,7 @@ class Commit:
         self, table: Table[Record], key: str, old: Record | None, new: Record | None, expected: bytes = b""
     ) -> None:
         """Replace `old`, stored as `expected`, and write the difference between their index entries."""
-        content, entries = (b"", {}) if new is None else (_pack(new), table.entries(key, new))
+        content, entries = (b"", {}) if new is None else (encoded(table, new), table.entries(key, new))
         removed: Any = ()
         if old is not None and (before := table.entries(key, old)):
             removed = [entry for entry in before.keys() - entries.keys() if entry[0][0] != SHARED]

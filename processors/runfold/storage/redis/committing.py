@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 from runfold.engine.tables import FactTable
 from runfold.errors import RunfoldError
 from runfold.storage.cold.rows import ArchiveAway
+from runfold.storage.records import decoder
 from runfold.storage.redis import waiting
 from runfold.storage.redis.commits import Commit, Receipt
-from runfold.storage.redis.reads import add_cold, decoder, read_redis
+from runfold.storage.redis.reads import add_cold, read_redis
 from runfold.storage.redis.store import Store
 
 _LARGEST_COMMIT = 2_500

@@ -12,8 +12,9 @@ from runfold.engine.tables import Table
 from runfold.errors import InvalidInput, Unavailable
 from runfold.storage.cold.reading import Row, rows_of
 from runfold.storage.cold.rows import Tier
+from runfold.storage.records import decoder
 from runfold.storage.redis.lease import Lease
-from runfold.storage.redis.reads import decoder, hash_of, tier_of
+from runfold.storage.redis.reads import hash_of, tier_of
 from runfold.storage.redis.store import Store
 
 _AGEING_MS = 5_000

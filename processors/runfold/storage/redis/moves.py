@@ -18,8 +18,9 @@ from msgspec import msgpack
 from runfold.engine.reading import Reader, Scored, together
 from runfold.engine.tables import SHARED, Table
 from runfold.storage.cold import trees
-from runfold.storage.cold.reading import cold_reader, decoder, rows_of
+from runfold.storage.cold.reading import cold_reader, rows_of
 from runfold.storage.cold.rows import ArchiveAway, Tier
+from runfold.storage.records import decoder
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import hash_of, tier_of
 from runfold.storage.redis.store import Store

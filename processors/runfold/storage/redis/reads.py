@@ -10,8 +10,8 @@ from runfold.engine.index_queries import Count, Members, Newest, Oldest, Query
 from runfold.engine.reading import Reader, Rule, together
 from runfold.engine.tables import Table
 from runfold.storage.cold.reading import cold_reader, rows_of, whole_answer
-from runfold.storage.cold.reading import decoder as decoder
 from runfold.storage.cold.rows import Tier
+from runfold.storage.records import decoder
 from runfold.storage.redis.store import Store
 
 _KEYS_A_COMMAND = 2_000

@@ -12,8 +12,9 @@ from runfold.features.runs import keys as run_keys
 from runfold.features.runs.streams import EARLIER_USES
 from runfold.features.runs.table import RUNS
 from runfold.names import SEPARATOR, split
+from runfold.storage.records import decoder
 from runfold.storage.redis.commits import Commit
-from runfold.storage.redis.reads import decoder, fetch_stored, reader
+from runfold.storage.redis.reads import fetch_stored, reader
 from runfold.storage.redis.store import Store
 
 _PAGE = 500

@@ -10,9 +10,10 @@ from runfold.features.runs.family import readable_runs
 from runfold.features.runs.table import RUNS
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import derived_up_to
+from runfold.storage.records import decoder
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.lease import Lease
-from runfold.storage.redis.reads import decoder, fetch_stored, reader
+from runfold.storage.redis.reads import fetch_stored, reader
 from runfold.storage.redis.store import Store
 from runfold.storage.retention.archived import deleting_events
 from runfold.storage.retention.details import delete_details

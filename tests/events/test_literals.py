@@ -17,7 +17,7 @@ from runfold.events.statements import MAX_SQL_LENGTH
             "select `it's` from t -- don't use '***'\nwhere b = '***'",
         ),
         ("select $$a$$, $t$ $$ $t$, $1, a$b$c from t", "select '***', '***', $1, a$b$c from t"),
-        ('select "t"."a" from t where b = "ann"', 'select "t"."a" from t where b = \'***\''),
+        ('select "t"."a" from t where b = "ann"', 'select "t"."a" from t where b = "***"'),
         ("select 'never closed", "select '***'"),
     ],
 )
@@ -38,10 +38,16 @@ DIALECTS = {
         "$$X'X$$",
         "$a$X$$X$a$",
         "q'[X'X]'",
+        "q'<X'X>'",
+        "q'|X'X|'",
+        "-- a = E'X' or $$X$$\n",
+        "/* 'X\nX' */",
         "-- it's\n",
         "/* ' */",
         "a #> b",
     ],
+    "nesting": ["'X'", "'X]X'", "'X\nX'", "[it's]", "/* /* a */ it's */", "-- it's\r"],
+    "chained": ['"X".upper()', '-- a = "X"\n'],
     "backslashes": ["'X'", "'X\\'X'", '"X\\"X"', '"X\'"', "'''X'X'''", "'X\\\\'", "# it's\n", "// it's\n", "`a'b`"],
 }
 
@@ -54,7 +60,7 @@ def test_no_literal_survives(dialect):
         assert "X" not in masked_sql(sql), sql
 
 
-@pytest.mark.parametrize("piece", ["'", "$a", "/*", "'\\", '"', "`", "-- '", "q'[", "'''a"])
+@pytest.mark.parametrize("piece", ["'", "$a", "/*", "'\\", '"', "`", "-- '", "q'[", "'''a", "[", "/* /* */", "q'a "])
 def test_a_long_text_is_cut(piece):
     masked = masked_sql(piece * MAX_SQL_LENGTH * 2)
     assert masked.endswith(CUT) and len(masked) < 3 * MAX_SQL_LENGTH

@@ -92,3 +92,13 @@ def test_rows_that_a_wrapper_repeats_count_once(store):
             made("query", at, [], written, facets=under(f"task@{at + 1}", "task")),
         )
     assert Queries(store).diff("task@11").outputs[0].after.rows == 5
+
+
+def test_a_change_late_among_many_statements_shows(store):
+    for at, last in [(0, "old"), (30, "new")]:
+        texts = [*(f"select {number}" for number in range(25)), f"select {last}"]
+        steps = (
+            made("step", at + n, [], "t", sql=sql, facets=under(f"app@{at + 26}", "app")) for n, sql in enumerate(texts)
+        )
+        deliver(store, run_event(f"app@{at + 26}", "START", at, "app"), *steps, made("app", at + 26, []))
+    assert Queries(store).diff("app@56").tasks[0].sql.splitlines()[1:] == ["-select old", "+select new"]

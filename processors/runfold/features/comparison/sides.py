@@ -101,12 +101,15 @@ def _task(runs: list[RunFact], outcomes: set[str]) -> Task:
 
 
 def sql_ids(*runs: RunFact) -> list[int]:
-    return list(dict.fromkeys(filter(None, (value_of(run.sql_text) for run in runs))))[:_MOST_STATEMENTS]
+    return list(dict.fromkeys(filter(None, (value_of(run.sql_text) for run in runs))))
 
 
 async def sql_diff(read: Reader, before: list[int], after: list[int]) -> str | None:
     if not (before and after) or set(before) == set(after):
         return None
+    if max(len(before), len(after)) > _MOST_STATEMENTS:
+        same = set(before) & set(after)
+        before, after = ([id_ for id_ in ids if id_ not in same][:_MOST_STATEMENTS] for ids in (before, after))
     texts = ["\n".join(filter(None, await together(read_text(read, id_) for id_ in ids))) for ids in (before, after)]
     old, new = (text.splitlines() for text in texts)
     if max(len(old), len(new)) > _MOST_LINES:  # Comparing lines takes up to the square of their number.

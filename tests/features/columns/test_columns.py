@@ -7,6 +7,7 @@ import pytest
 from runfold.errors import NotFound
 from runfold.events import repeated
 from runfold.features.columns import maps
+from runfold.features.columns.edges import Edge
 from runfold.operations.queries import Queries
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
 from tests.support.tracing import field, made, table
@@ -131,3 +132,63 @@ def test_real_spark_names_no_new_dataset_and_rewriting_a_partition_removes_no_co
     assert ("/srv/lake/orders", "amount") in [(node.name, node.column) for node in found.nodes]
     assert [one.name for one in queries.dataset("file", "/srv/lake/orders").fields] == ["id", "cust", "amount", "dt"]
     assert queries.changes(type=["dataset.schema"], limit=10_000).items == []
+
+
+def copied(text, **more):
+    return field(text, ("DIRECT", "IDENTITY"), **more)
+
+
+@pytest.mark.parametrize(
+    ("output", "sql", "grounds"),
+    [
+        (table("b", x=[copied("a.x")]), None, None),
+        (table("b", x=["a.x"]), "select x, count(*), 2 * x from a", None),
+        (table("b", x=["a.x"]), None, "unknown"),
+        (table("b", x=["a.x"]), "select a.*, x from a", "unknown"),
+        (table("b", x=["a.x"]), 'select x from a where "day" > 1', "unknown"),
+        (table("b", x=[copied("a.x")], y=[copied("tmp.y")]), None, "unknown"),
+        (table("b", x=[copied("a.x")], y=[copied("a.*")]), None, "lineage"),
+    ],
+)
+def test_a_reader_is_safe_only_if_nothing_could_hide_a_use(store, output, sql, grounds):
+    deliver(store, made("load", 0, [], table("a", "x:int day:date")), made("p", 1, ["a"], output, sql=sql))
+    assert dict(breaking(store, "a", "day")).get("p") == grounds
+
+
+def test_a_nested_field_and_its_parent_count_as_each_other(store):
+    output = table("b", city=[copied("a.x") | {"field": "home.city"}], all=[copied("a.work")])
+    deliver(
+        store, made("load", 0, [], table("a", "home home.city home.zip work work.zip")), made("p", 1, ["a"], output)
+    )
+    assert breaking(store, "a", "home") == [("p", "lineage"), ("b.city", "lineage")]
+    assert breaking(store, "a", "work.zip") == [("p", "lineage"), ("b.all", "lineage")]
+    assert breaking(store, "a", "home.zip") == []
+
+
+def test_an_input_that_the_lineage_facet_names_without_columns_is_not_safe(store):
+    entry = {"inputs": [named("a", type="DATASET")], "fields": {"y": {"inputs": [copied("z.y", type="DATASET")]}}}
+    job = named("p", facets={"lineage": {"entries": [named("b", type="DATASET") | entry]}})
+    view = named("view", facets={"lineage": {"inputs": entry["inputs"]}})
+    events = ({"eventTime": minute(1).isoformat()} | one for one in ({"job": job}, {"dataset": view}))
+    deliver(store, made("load", 0, [], table("a", "x:int")), *events)
+    assert breaking(store, "a", "x") == [("p", "unknown"), ("view", "unknown")]
+
+
+def test_the_sources_of_a_datasets_lineage_facet_are_datasets(store):
+    facets = {"lineage": {"fields": {"y": {"inputs": [copied("a.x", type="DATASET")]}}}}
+    deliver(store, {"eventTime": minute(1).isoformat(), "dataset": named("view", facets=facets)})
+    assert edges(store, "view", "y") == ["a.x > view.y"]
+    deliver(store, made("p", 2, [], named("b", facets={"lineage": {"inputs": [named("c", type="DATASET")]}})))
+    assert [one.name for one in Queries(store).job(NAMESPACE, "p").inputs] == ["c"]
+
+
+def test_dataset_wide_inputs_are_not_multiplied_by_columns_beyond_what_is_shown(store, monkeypatch):
+    names, built, replace = [f"c{number}" for number in range(300)], [], Edge._replace
+    for at, (source, target) in enumerate(["ab", "bc"]):
+        wide = [f"{source}.{name}" for name in names]
+        deliver(store, made(target, at, [source], table(target, " ".join(names), wide=wide)))
+    monkeypatch.setattr(Edge, "_replace", lambda edge, **changes: built.append(1) or replace(edge, **changes))
+    monkeypatch.setattr("runfold.features.columns.queries._EDGE_LIMIT", 1_000)
+    assert Queries(store).columns(NAMESPACE, "c", "c0").truncated
+    assert len(breaking(store, "a", "c0", limit=1_000)) == 602
+    assert len(built) < 5_000

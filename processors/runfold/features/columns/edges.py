@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from msgspec import msgpack
@@ -40,11 +40,30 @@ class Edge(NamedTuple):
     is_direct: bool
 
 
+def _with_parents(name: str) -> list[str]:
+    return list(accumulate(name.split("."), lambda parent, part: f"{parent}.{part}"))
+
+
+class Overlap:
+    """Some columns of a dataset, with the fields nested in them, the columns that they are nested in, and `*`."""
+
+    def __init__(self, dataset: str, names: Iterable[str]) -> None:
+        self.dataset, self._names = dataset, {name.casefold() for name in names}
+        self.with_parents = set(chain(*map(_with_parents, self._names)))
+
+    def __contains__(self, key: Column) -> bool:
+        return key.dataset == self.dataset and (
+            key.name in self.with_parents
+            or key.name == ANY_COLUMN
+            or not self._names.isdisjoint(_with_parents(key.name))
+        )
+
+
 class Mapping:
     """One job's map of one dataset."""
 
     def __init__(self, job: str | None, dataset: str, stored: ColumnMap, sources: list[str | None]) -> None:
-        self.job, self.dataset, self.sources = job, dataset, set(filter(None, sources))
+        self.job, self.dataset = job, dataset
         self.columns = {name.casefold(): name for name in stored.columns}
         self._into, self._out_of = defaultdict[Column, list[Edge]](list), defaultdict[Column, list[Edge]](list)
 
@@ -59,6 +78,15 @@ class Mapping:
             self._into[edge.target.key].append(edge)
             self._out_of[edge.source.key].append(edge)
         self._dataset_wide = list(edges(ANY_COLUMN, stored.dataset_wide, False))
+        self._wide_out_of = defaultdict[Column, list[Edge]](list)
+        for edge in self._dataset_wide:
+            self._wide_out_of[edge.source.key].append(edge)
+        self.named = set(filter(None, sources))
+        self.traced = {key.dataset for key in chain(self._out_of, self._wide_out_of)}
+        self.has_gaps = None in sources
+        """A column may come from any input by way of a temporary table."""
+        self.tells_filters = bool(stored.dataset_wide) or any(one.subtype for one in chain(*stored.steps))
+        """Producers from before transformations give only what is selected."""
 
     def into(self, key: Column) -> list[Edge]:
         name = self.columns.get(key.name, ANY_COLUMN if key.name == ANY_COLUMN and not self.columns else None)
@@ -66,13 +94,16 @@ class Mapping:
         return [*self._into.get(key, ()), *wide]
 
     def out_of(self, key: Column) -> list[Edge]:
-        wide = (
-            edge._replace(target=Column(self.dataset, name))
-            for edge in self._dataset_wide
-            if edge.source.key == key
-            for name in self.columns.values() or [ANY_COLUMN]
-        )
-        return [*self._out_of.get(key, ()), *wide]
+        return [*self._out_of.get(key, ()), *self._spread(self._wide_out_of.get(key, ()))]
+
+    def needing(self, columns: Overlap) -> list[Edge]:
+        """At least one edge to each column that any of them feeds."""
+        wide = [edges[0] for key, edges in self._wide_out_of.items() if key in columns]
+        return [*chain(*(edges for key, edges in self._out_of.items() if key in columns)), *self._spread(wide[:1])]
+
+    def _spread(self, wide: Iterable[Edge]) -> Iterator[Edge]:
+        names = self.columns.values() or [ANY_COLUMN]
+        return (edge._replace(target=Column(self.dataset, name)) for edge in wide for name in names)
 
     @property
     def has_dataset_wide(self) -> bool:
@@ -86,6 +117,9 @@ class ColumnGraph:
     async def edges(self, key: Column, downstream: bool) -> list[Edge]:
         mappings = await self.mappings(key.dataset, downstream)
         return [edge for one in mappings for edge in (one.out_of(key) if downstream else one.into(key))]
+
+    async def needing(self, columns: Overlap) -> list[Edge]:
+        return [edge for one in await self.mappings(columns.dataset, downstream=True) for edge in one.needing(columns)]
 
     async def mappings(self, dataset: str, downstream: bool) -> list[Mapping]:
         """Of the jobs that read it, or those that give its own columns."""

@@ -50,6 +50,8 @@ class Lineage(NamedTuple):
     """None if it links no columns."""
     is_deleted: bool = False
     is_too_large: bool = False
+    lists_datasets: bool = False
+    """The `lineage` facet says that its sources are datasets. `columnLineage` also names temporary tables."""
 
     def keep(self, facts: Facts, meaning: Meaning) -> Latest[int | None]:
         if self.is_too_large:
@@ -115,14 +117,20 @@ def _of_column_lineage(facet: wire.ColumnLineage) -> Lineage:
     return _lineage({name: inputs(column) for name, column in (facet.fields or {}).items()}, facet.dataset or ())
 
 
+def _of_dataset_lineage(facet: wire.DatasetLineage) -> Lineage:
+    return Lineage(is_deleted=True) if facet.deleted else lineage_of_entry(facet)._replace(lists_datasets=True)
+
+
+def without_columns(named: tuple[str, ...]) -> Lineage:
+    return Lineage(named, content_of(msgpack.encode(ColumnMap(named, (), {}, ()))))
+
+
 def lineage_of_entry(entry: wire.LineageEntry | wire.DatasetLineage) -> Lineage:
     return _lineage({name: (one.inputs or (), ()) for name, one in (entry.fields or {}).items()}, entry.inputs or ())
 
 
 read_column_lineage = RepeatedFacet("columnLineage", wire.ColumnLineage, _of_column_lineage)
-read_dataset_lineage = RepeatedFacet(
-    "lineage", wire.DatasetLineage, lambda facet: Lineage(is_deleted=True) if facet.deleted else lineage_of_entry(facet)
-)
+read_dataset_lineage = RepeatedFacet("lineage", wire.DatasetLineage, _of_dataset_lineage)
 
 Declared = tuple[int, tuple[int | None, tuple[str, ...]]]
 """A time, and then a map's id and the names of its sources."""

@@ -31,12 +31,16 @@ class _Walk:
         for _ in range(depth):
             if not frontier:
                 return
-            pages, frontier = await together(self._graph.edges(key, downstream) for key in sorted(frontier)), []
-            for edge in chain(*pages):
+            datasets = sorted({key.dataset for key in frontier})
+            pages = await together(self._graph.mappings(dataset, downstream) for dataset in datasets)
+            mappings, keys, frontier = dict(zip(datasets, pages, strict=True)), sorted(frontier), []
+            # Lazily, since dataset-wide inputs times columns may be far more than is shown.
+            steps = (one.out_of(key) if downstream else one.into(key) for key in keys for one in mappings[key.dataset])
+            for edge in chain.from_iterable(steps):
                 far = (edge.target if downstream else edge.source).key
                 if len(self.edges) >= _EDGE_LIMIT or (far not in self.nodes and len(self.nodes) >= NODE_LIMIT):
                     self.truncated = True
-                    continue
+                    return
                 self.nodes.add(far)
                 self.edges[edge.source.key, edge.target.key, edge.job or ""].add(edge)
                 if far not in seen:

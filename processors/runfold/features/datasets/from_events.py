@@ -18,6 +18,7 @@ from runfold.features.columns.maps import (
     lineage_of_entry,
     read_column_lineage,
     read_dataset_lineage,
+    without_columns,
 )
 from runfold.features.datasets import facts as dataset_facts
 from runfold.features.datasets.facts import NOTHING_KNOWN, Assertion, DatasetFact, Use, merge_uses
@@ -58,6 +59,7 @@ def read_datasets(arrival: Arrival) -> None:
                 if source not in inputs:
                     meaning.tally.add_datasets(1, len(source))
                     inputs[source] = Use(at, implied=True)
+            _list_sources(facts, found, at)
         _add_use(outputs, name, use)
         if use.lifecycle is not None and (previous := _renamed_from(dataset)) is not None and previous != name:
             meaning.tally.add_datasets(1, len(previous))
@@ -67,6 +69,11 @@ def read_datasets(arrival: Arrival) -> None:
     if lineage is not None:
         arrival.sources = at, _add_lineage(facts, lineage, inputs, outputs, meaning)
     arrival.inputs, arrival.outputs = by_dataset(inputs), by_dataset(outputs)
+
+
+def _list_sources(facts: Facts, found: Lineage, at: int) -> None:
+    for source in found.named if found.lists_datasets else ():
+        add_dataset_fact(facts, source, DatasetFact(named_at=at))
 
 
 def _column_facets(dataset: wire.Dataset, meaning: Meaning) -> Iterator[Lineage]:
@@ -121,7 +128,10 @@ def _facet_groups(dataset: wire.Dataset) -> list[wire.DatasetFacets]:
 def _add_dataset_event(facts: Facts, dataset: wire.Dataset, meaning: Meaning) -> None:
     name, use = _add_dataset(facts, dataset, meaning, job="", is_written=True)
     for found in _column_facets(dataset, meaning):
-        if (column_map := found.keep(facts, meaning)) is not None:
+        _list_sources(facts, found, meaning.at)
+        # With no job to be its reader, only a map can say that it depends on them.
+        kept = without_columns(found.named) if found.named and found.content is None else found
+        if (column_map := kept.keep(facts, meaning)) is not None:
             meaning.tally.add_datasets(len(found.named), sum(map(len, found.named)))
             facts.append((DECLARED_MAPS, dataset_of(name), (meaning.at, (column_map[1], found.named))))
     given = (facet for facets in _facet_groups(dataset) for facet in (facets.version, facets.lifecycleStateChange))

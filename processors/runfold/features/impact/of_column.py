@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from itertools import chain
 
 from runfold.engine.reading import Reader, together
-from runfold.events.literals import CUT
-from runfold.features.columns.edges import Column, ColumnGraph
+from runfold.events.literals import CUT, MAYBE_A_NAME
+from runfold.features.columns.edges import Column, ColumnGraph, Mapping, Overlap
 from runfold.features.contents import read_text
 from runfold.features.impact.facts import exposures_of
 from runfold.features.impact.models import Grounds
@@ -16,6 +16,7 @@ from runfold.features.jobs.status import JobStatus
 from runfold.names import SEPARATOR, escape, join
 
 _SUREST_FIRST = ("lineage", "sql", "unknown")
+_STAR = re.compile(r"(?:\b(?:select|distinct|all)|[,.])\s*+\*", re.IGNORECASE)
 
 
 async def column_dependents(graph: ColumnGraph, start: Column) -> AsyncIterator[Reached]:
@@ -47,7 +48,8 @@ async def _layer(
     graph: ColumnGraph, dataset: str, keys: list[Column], distance: int
 ) -> list[tuple[Reached, Column | None]]:
     read, via = graph.jobs.read, ("dataset", dataset)
-    edges = list(chain(*await together(graph.edges(key, downstream=True) for key in keys)))
+    columns = Overlap(dataset, (key.name for key in keys))
+    edges = await graph.needing(columns)
     found: list[tuple[Reached, Column | None]] = []
     for edge in edges:
         node = "column", edge.target.dataset + SEPARATOR + escape(edge.target.name)
@@ -56,11 +58,15 @@ async def _layer(
         )
 
     [jobs], traced = await graph.jobs.neighbours([dataset], downstream=True), {edge.job for edge in edges}
-    tracing = {one.job for one in await graph.mappings(dataset, downstream=True) if dataset in one.sources}
-    names = re.compile(rf"(?<!\w)(?:{'|'.join(re.escape(key.name) for key in keys)})(?!\w)")
+    mappings = defaultdict[str | None, list[Mapping]](list)
+    for one in await graph.mappings(dataset, downstream=True):
+        mappings[one.job].append(one)
+        if one.job is None and dataset in one.named and (one.has_gaps or dataset not in one.traced):
+            found.append((Reached(distance, 1, ("dataset", one.dataset), via, None, "unknown"), None))
+    names = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, sorted(columns.with_parents)))})(?!\w)")
 
     async def grounds(job: str, status: JobStatus) -> Grounds | None:
-        return "lineage" if job in traced else await _suspicion(read, status, names, job in tracing)
+        return "lineage" if job in traced else await _suspicion(read, status, names, dataset, mappings[job])
 
     statuses = await graph.jobs.statuses(jobs)
     for job, its in zip(statuses, await together(grounds(*one) for one in statuses.items()), strict=True):
@@ -72,12 +78,18 @@ async def _layer(
     return found
 
 
-async def _suspicion(read: Reader, job: JobStatus, names: re.Pattern[str], is_tracing: bool) -> Grounds | None:
-    """Column lineage that is parsed from SQL leaves out filters and joins, so the SQL is searched too."""
+async def _suspicion(
+    read: Reader, job: JobStatus, names: re.Pattern[str], dataset: str, mappings: list[Mapping]
+) -> Grounds | None:
+    """Column lineage that is parsed from SQL leaves out filters, joins and `*`, so the SQL is searched too."""
     texts = await together(read_text(read, id_) for id_ in job.sql)
     if any(text and names.search(text.casefold()) for text in texts):
         return "sql"
-    is_whole = all(text is not None and not text.endswith(CUT) for text in texts)
-    return (
-        None if is_tracing and is_whole and {name for name, _ in job.column_maps}.issuperset(job.outputs) else "unknown"
+    if any(text is None or text.endswith(CUT) or MAYBE_A_NAME in text or _STAR.search(text) for text in texts):
+        return "unknown"
+    is_traced = (
+        any(dataset in one.traced and (texts or one.tells_filters) for one in mappings)
+        and not any(one.has_gaps or dataset in one.named - one.traced for one in mappings)
+        and {one.dataset for one in mappings}.issuperset(job.outputs)
     )
+    return None if is_traced else "unknown"

@@ -1,13 +1,10 @@
 """The stage of a round that announces `dataset.schema`."""
 
-from itertools import chain
-
 from runfold.engine.changes import Change, named_change
 from runfold.engine.context import PAGE, name_fields
 from runfold.engine.models import ColumnName
-from runfold.engine.reading import together
 from runfold.engine.rounds import Round
-from runfold.features.columns.edges import Column, ColumnGraph
+from runfold.features.columns.edges import ColumnGraph, Overlap
 from runfold.features.contents import key_of
 from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.freshness.summaries import status_fact
@@ -36,8 +33,8 @@ async def _change(round_: Round, graph: ColumnGraph, dataset: str, old: int, new
     found = difference(await fields_with_id(round_.read, old), decode_fields(written) if written else None)
     if found is None:
         return None
-    pages = await together(graph.edges(Column(dataset, one.name).key, downstream=True) for one in found.removed)
-    used_by = sorted({edge.target for edge in chain(*pages)})
+    edges = await graph.needing(Overlap(dataset, (one.name for one in found.removed))) if found.removed else []
+    used_by = sorted({edge.target for edge in edges})
     change = SchemaChange(
         id=key_of(new),
         added=found.added[:PAGE],

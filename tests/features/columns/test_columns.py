@@ -192,3 +192,10 @@ def test_dataset_wide_inputs_are_not_multiplied_by_columns_beyond_what_is_shown(
     assert Queries(store).columns(NAMESPACE, "c", "c0").truncated
     assert len(breaking(store, "a", "c0", limit=1_000)) == 602
     assert len(built) < 5_000
+
+
+def test_a_job_that_names_itself_in_its_lineage_facet_reads_that_entrys_inputs(store):
+    entries = [named(job, type="JOB", inputs=[named(source, type="DATASET")]) for job, source in ["pa", "qb"]]
+    deliver(store, {"eventTime": minute(1).isoformat(), "job": named("p", facets={"lineage": {"entries": entries}})})
+    assert [one.name for one in Queries(store).job(NAMESPACE, "p").inputs] == ["a"]
+    assert breaking(store, "a", "x") == [("p", "unknown")]

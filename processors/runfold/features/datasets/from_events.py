@@ -66,8 +66,8 @@ def read_datasets(arrival: Arrival) -> None:
             add_dataset_fact(facts, previous, DatasetFact(named_at=at))
             _add_use(inputs, previous, Use(at, lifecycle=(at, dataset_facts.RENAMED_AWAY)))
     lineage = event.job.facets.lineage if event.job and event.job.facets else None
-    if lineage is not None:
-        arrival.sources = at, _add_lineage(facts, lineage, inputs, outputs, meaning)
+    if event.job is not None and lineage is not None:
+        arrival.sources = at, _add_lineage(facts, event.job, lineage, inputs, outputs, meaning)
     arrival.inputs, arrival.outputs = by_dataset(inputs), by_dataset(outputs)
 
 
@@ -85,7 +85,9 @@ def _column_facets(dataset: wire.Dataset, meaning: Meaning) -> Iterator[Lineage]
             yield found
 
 
-def _add_lineage(facts: Facts, facet: wire.Lineage, inputs: Uses, outputs: Uses, meaning: Meaning) -> Sources:
+def _add_lineage(
+    facts: Facts, job: wire.Job, facet: wire.Lineage, inputs: Uses, outputs: Uses, meaning: Meaning
+) -> Sources:
     at, tally = meaning.at, meaning.tally
 
     def add_entity(uses: Uses, entity: wire.InputField) -> str | None:
@@ -98,23 +100,23 @@ def _add_lineage(facts: Facts, facet: wire.Lineage, inputs: Uses, outputs: Uses,
         _add_use(uses, name, Use(at))
         return name
 
+    def is_own_job(entity: wire.InputField) -> bool:
+        is_named = (entity.namespace, entity.name) == (job.namespace, job.name)
+        return entity.type == "JOB" and (entity.name is None or is_named)
+
     sources: dict[str, set[str]] = {}
     for entry in () if facet.deleted else facet.entries or ():
         output = add_entity(outputs, entry)
-        if output is None and not _is_own_job(entry):
+        if output is None and not is_own_job(entry):
             continue
         given = [*(entry.inputs or ()), *(one for field in (entry.fields or {}).values() for one in field.inputs or ())]
         names = {name for entity in given if (name := add_entity(inputs, entity)) is not None}
-        if output is not None and (given or entry.inputs is not None) and not any(map(_is_own_job, given)):
+        if output is not None and (given or entry.inputs is not None) and not any(map(is_own_job, given)):
             tally.add_details(len(names), len(names) * len(output) + sum(map(len, names)))
             sources.setdefault(dataset_of(output), set()).update(map(dataset_of, names))
         if output is not None and (column_map := lineage_of_entry(entry).keep(facts, meaning)):
             outputs[output].column_map = column_map
     return tuple((output, tuple(sorted(names))) for output, names in sorted(sources.items()))
-
-
-def _is_own_job(entity: wire.InputField) -> bool:
-    return entity.type == "JOB" and entity.name is None
 
 
 def description_of(facet: wire.Documentation) -> str | None:

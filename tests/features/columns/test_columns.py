@@ -145,6 +145,7 @@ def copied(text, **more):
         (table("b", x=["a.x"]), "select x, count(*), 2 * x from a", None),
         (table("b", x=["a.x"]), None, "unknown"),
         (table("b", x=["a.x"]), "select a.*, x from a", "unknown"),
+        (table("b", x=["a.x"]), "select x from a natural join days", "unknown"),
         (table("b", x=["a.x"]), 'select x from a where "day" > 1', "unknown"),
         (table("b", x=[copied("a.x")], y=[copied("tmp.y")]), None, "unknown"),
         (table("b", x=[copied("a.x")], y=[copied("a.*")]), None, "lineage"),

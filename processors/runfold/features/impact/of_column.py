@@ -16,7 +16,9 @@ from runfold.features.jobs.status import JobStatus
 from runfold.names import SEPARATOR, escape, join
 
 _SUREST_FIRST = ("lineage", "sql", "unknown")
-_STAR = re.compile(r"(?:\b(?:select|distinct|all)|[,.])\s*+\*", re.IGNORECASE)
+_USES_UNNAMED = re.compile(
+    r"\bnatural\s++(?:join|inner|left|right|full)\b|(?:\b(?:select|distinct|all)|[,.])\s*+\*", re.IGNORECASE
+)
 
 
 async def column_dependents(graph: ColumnGraph, start: Column) -> AsyncIterator[Reached]:
@@ -85,7 +87,7 @@ async def _suspicion(
     texts = await together(read_text(read, id_) for id_ in job.sql)
     if any(text and names.search(text.casefold()) for text in texts):
         return "sql"
-    if any(text is None or text.endswith(CUT) or MAYBE_A_NAME in text or _STAR.search(text) for text in texts):
+    if any(text is None or text.endswith(CUT) or MAYBE_A_NAME in text or _USES_UNNAMED.search(text) for text in texts):
         return "unknown"
     is_traced = (
         any(dataset in one.traced and (texts or one.tells_filters) for one in mappings)

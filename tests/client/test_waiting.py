@@ -13,6 +13,8 @@ from runfold.client import waiting
 from runfold.interfaces.http.feed_watch import FeedWatch
 from runfold.interfaces.http.server import serving
 from runfold.operations import queries
+from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
 from runfold.storage.redis import feed
 from tests.support import eventually, free_port
@@ -55,6 +57,8 @@ def begin(store, heard):
 
 def test_it_asks_again_only_for_a_change_that_bears_on_it(client, store, heard, begin):
     deliver(store, ran("load", 0, [], ["raw"], end="START"), ran("other", 0, [], ["elsewhere"]))
+    for _ in range(2):  # The load's silence is announced now, and not during the wait.
+        settle(store, wall_clock.now())
     result = begin(client.wait_for_dataset, NAMESPACE, "raw")
     for at in range(1, 6):
         deliver(store, ran("other", at, [], ["elsewhere"]))

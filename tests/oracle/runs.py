@@ -5,6 +5,7 @@ from functools import cached_property
 
 from tests.oracle.compare import Opaque, Warnings
 from tests.oracle.events import (
+    EPOCH,
     Mention,
     dig,
     is_streaming,
@@ -91,16 +92,20 @@ class Run(Outcomes):
         ]
         return (own or roots or [None])[-1]
 
-    def datasets(self, side):
-        """Canonical name -> the run's mentions of it on that side."""
+    @cached_property
+    def snapshot_at(self):
         snapshots = [
             event.at
             for event in self.events
             if event.mentions
             and dig(event.facets, "jobType", "emissionPattern", "eventContentMode") == "COMPLETE_SNAPSHOT"
         ]
+        return max(snapshots, default=EPOCH)
+
+    def datasets(self, side):
+        """Canonical name -> the run's mentions of it on that side."""
         mentions = [mention for event in self.events for mention in event.mentions if mention.side == side]
-        kept = {mention.name for mention in mentions if not snapshots or mention.at >= snapshots[-1]}
+        kept = {mention.name for mention in mentions if mention.at >= self.snapshot_at}
         grouped = {}
         for mention in mentions:
             if mention.name in kept:
@@ -108,7 +113,8 @@ class Run(Outcomes):
         return grouped
 
     def column_sources(self):
-        facets = [each.facets.get("columnLineage") for mentions in self.outputs.values() for each in mentions]
+        kept = [each for mentions in self.outputs.values() for each in mentions if each.at >= self.snapshot_at]
+        facets = [each.facets.get("columnLineage") for each in kept]
         fields = [field for facet in facets for field in (dig(facet, "fields") or {}).values()]
         named_inputs = [each for field in fields for each in field["inputFields"]]
         return set(map(read_name, named_inputs + [each for facet in facets for each in dig(facet, "dataset") or []]))

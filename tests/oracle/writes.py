@@ -120,7 +120,9 @@ class Claim:
 
     @property
     def empties(self):
-        truncates = self.says == "TRUNCATE" or any(words[0] == "TRUNCATE" for words in statements(self.sql or ""))
+        said = statements(self.sql or "")
+        by_sql = any(words[0] == "TRUNCATE" for words in said) and not any(map(changes_rows, said))
+        truncates = self.says == "TRUNCATE" or by_sql
         return self.kind == "drop" or (self.kind == "upkeep" and truncates and self.whole)
 
     @property

@@ -123,6 +123,16 @@ def test_a_reader_whose_lineage_goes_through_a_temporary_table_is_unknown(store)
     assert breaking(store, "a", "x") == [("p", "unknown")]
 
 
+def test_a_sibling_with_no_lineage_makes_its_job_unknown(store):
+    traced = table("b", x=[field("a.x", ("DIRECT", "IDENTITY"))])
+    deliver(
+        store, made("load", 0, [], table("a", "x:int y:int")), made("p", 1, ["a"], traced, facets=under("app", "app"))
+    )
+    assert breaking(store, "a", "y") == []
+    deliver(store, made("p", 2, ["a"], "b", facets=under("app", "app")))
+    assert breaking(store, "a", "y") == [("p", "unknown")]
+
+
 def test_real_spark_names_no_new_dataset_and_rewriting_a_partition_removes_no_column(store, shared_events):
     for name in ("01_ingest", "02_etl", "09"):
         [path] = shared_events.glob(f"spark3_{name}*.jsonl")

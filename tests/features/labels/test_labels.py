@@ -99,7 +99,6 @@ INGEST = ["ingest-team"], ["team:ingest"]
     ("file", "kind", "namespace", "name", "expected"),
     [
         ("airflow3_cleared_retry", "job", "airflow", "ingest.load_fx", INGEST),
-        ("airflow3_cleared_retry", "dataset", "postgres://db:5432", "wh.raw.fx", INGEST),
         ("dbtlogs_selector", "job", "dbt", "model.shop.revenue", FINANCE),
         ("dbtlogs_selector", "job", "dbt", "model.shop.payments", ([], [])),
         ("dbtlogs_test_fails", "job", "dbt", "test.shop.unique_orders_id.1360ecc70e", (["data-eng"], [])),

@@ -119,6 +119,7 @@ def test_a_table_that_is_still_late_after_its_time_to_recover_is_reported(shop, 
     with notifying(EVERYTHING, hook=hook):
         assert shop.heard(hook)[1:] == ["Resolved, with 1 still late. Job failed: load (shop)"]
     with notifying('recovery = "0.1s"\n' + EVERYTHING, hook=hook):
+        eventually(lambda: any("t01 (shop)" in title for title in hook.titles()))
         assert shop.heard(hook)[2:] == ["Dataset late: t01 (shop), critical"]
 
 

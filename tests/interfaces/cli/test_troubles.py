@@ -24,7 +24,7 @@ SHOWN = {
     "dataset db checked": ["row_count +failed, expected 10, actual 7 .* etl check"],
     "lineage dataset db orders": [f"job etl daily  {OPEN}"],
     "lineage dataset db old": ["job etl mover  succeeded  past"],
-    "lineage dataset db old --format mermaid": [r"-\. past \.->"],
+    "lineage dataset db old --format mermaid": [r'-\.->\|"past"\|'],
     "lineage dataset db old --format dot": ["style=dashed"],
     "lineage dataset db orders --format mermaid": ["daily<br>etl<br>open failure"],
     "lineage job etl fill --format dot": [r"emptied\\ndb\\ntruncated", r"gone\\ndb\\ndropped"],

@@ -6,12 +6,7 @@ from importlib.resources import files
 import pytest
 
 from runfold.errors import InvalidInput
-from runfold.features.datasets.facts import DATASET_FACTS, PARTITION_FACTS
-from runfold.features.inventories.facts import PARTS
-from runfold.features.jobs.facts import DECLARATIONS, JOB_FACTS
-from runfold.features.journals.facts import JOURNAL_PAGES
-from runfold.features.runs.streams import EARLIER_USES
-from runfold.features.runs.table import RUNS
+from runfold.features.registry import FACT_TABLES
 from runfold.kafka.topics import ensure_topics
 from runfold.operations.queries import Queries
 from runfold.storage.migrations import upgrade
@@ -148,7 +143,7 @@ def test_the_next_format_refills_from_todays_facts_and_keeps_today_out(store, mo
     def as_it_is(table):
         return FormerTable(lambda key, content, now: [(table, key, decoder(table)(content))])
 
-    tables = RUNS, JOB_FACTS, DECLARATIONS, DATASET_FACTS, PARTITION_FACTS, PARTS, JOURNAL_PAGES, EARLIER_USES
+    tables = FACT_TABLES.values()
     monkeypatch.setitem(FORMER_FORMATS, FORMAT, FormerFormat({hash_of(table): as_it_is(table) for table in tables}))
     store.save_policies(POLICIES)
     deliver(store, *history(1), *history(2))

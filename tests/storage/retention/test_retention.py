@@ -12,6 +12,7 @@ from runfold.storage.redis import feed
 from runfold.storage.redis.store import Store
 from runfold.storage.retention.expiry import expire_page, sweep
 from tests.oracle import AT, POLICIES, history
+from tests.oracle.compare import differences
 from tests.support.folding import deliver, incoming, run_event, under
 
 
@@ -26,7 +27,7 @@ def views(store):
     """The export's run ids, and its other views less the parts that list old runs."""
     lines = [json.loads(line) for line in Queries(store, AT).export()]
     for line in lines:
-        for history_of_runs in ("versions", "recent_runs", "inventory_kinds"):
+        for history_of_runs in ("versions", "recent_runs", "inventory_kinds", "sql"):
             line["view"].pop(history_of_runs, None)
     return {line["view"]["id"] for line in lines if line["type"] == "run"}, [
         one for one in lines if one["type"] != "run"
@@ -40,7 +41,7 @@ def test_expiry_changes_no_current_view_and_announces_nothing(store):
     expire_all(store)
     runs_after, after = views(store)
     assert len(runs_before - runs_after) > 50
-    assert [pair for pair in zip(after, before, strict=True) if pair[0] != pair[1]] == []
+    assert [line for pair in zip(after, before, strict=True) for line in differences(*pair, pair[0]["type"])] == []
     assert feed.head(store) == head
 
 

@@ -12,6 +12,7 @@ from runfold.features.contents import read_text
 from runfold.features.impact.facts import exposures_of
 from runfold.features.impact.models import Grounds
 from runfold.features.impact.walk import Reached
+from runfold.features.jobs.evidence import NO_MAP
 from runfold.features.jobs.status import JobStatus
 from runfold.names import SEPARATOR, escape, join
 
@@ -93,5 +94,6 @@ async def _suspicion(
         any(dataset in one.traced and (texts or one.tells_filters) for one in mappings)
         and not any(one.has_gaps or dataset in one.named - one.traced for one in mappings)
         and {one.dataset for one in mappings}.issuperset(job.outputs)
+        and all(id_ != NO_MAP for _, id_ in job.column_maps)
     )
     return None if is_traced else "unknown"

@@ -11,6 +11,9 @@ from runfold.features.jobs.facts import ColumnMaps, Edges, JobFact
 from runfold.features.runs.facts import RunFact
 from runfold.features.runs.family import defining_siblings, load_run
 
+NO_MAP = 0
+"""Stands for a run that wrote an output with no column lineage, while another run or output has some."""
+
 
 class Declared(NamedTuple):
     at: int
@@ -69,6 +72,9 @@ async def evidence_of(
 
     uses = (use for run in (every if at is None else runs) for use in run.current(run.outputs).items())
     maps = [*declared.column_maps, *((name, id_) for name, use in uses if (id_ := value_of(use.column_map)))]
+    if maps:
+        reading = (run for run in runs if run.inputs)
+        maps += [(name, NO_MAP) for run in reading for name, use in run.outputs.items() if not value_of(use.column_map)]
     targets = await together(canonical_name(read, name) for name, _ in maps)
     column_maps = tuple(sorted({(target, id_) for target, (_, id_) in zip(targets, maps, strict=True)}))
     sql = set(filter(None, [declared.sql, *(value_of(run.sql_text) for run in every)]))

@@ -7,13 +7,14 @@ from runfold.config.policies import Policies
 from runfold.engine import keys as engine_keys
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
-from runfold.features.datasets.aliases import all_names, canonical_uses
+from runfold.features.datasets.aliases import all_names, canonical_names, canonical_uses
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claim_index import claimed_uses
 from runfold.features.freshness.claims import WRAPPER, WRITE
 from runfold.features.freshness.deliveries import furthest_ahead
 from runfold.features.freshness.sources import Part, Sources
 from runfold.features.freshness.status import DATASET_STATUS
+from runfold.features.incidents.failed_tests import datasets_failed_by
 from runfold.features.inventories.captures import captures_newest_first, kinds_of
 from runfold.features.jobs.status import INDEXES_READ, last_success
 from runfold.features.runs import keys as run_keys
@@ -68,7 +69,16 @@ class RunsInUse:
         for key, member in family.items():
             if key in await read.once(("shown", member.job_ref), partial(self._shown_for, member.job_ref)):
                 return True
-        return await self._decides_an_outcome(run_id, family) or await self._speaks_for_a_dataset(run_id, run)
+        return (
+            await self._decides_an_outcome(run_id, family)
+            or await self._speaks_for_a_dataset(run_id, run)
+            or await self._found_what_still_fails(run_id)
+        )
+
+    async def _found_what_still_fails(self, run_id: str) -> bool:
+        """It gives a `quality` incident its start, or what that holds up."""
+        tested = await canonical_names(self._read, await datasets_failed_by(self._read, run_id))
+        return any(status.failing for status in (await self._read.many(DATASET_STATUS, tested)).values())
 
     async def _decides_an_outcome(self, run_id: str, family: dict[str, RunFact]) -> bool:
         """An open failure or missing period stays with its tasks, and what settles a run goes only after it."""
@@ -79,6 +89,11 @@ class RunsInUse:
             return True
         siblings = await tries(read, run)
         if siblings and min(siblings).attempt < run.reported("attempt"):
+            return True
+        # After a clear, the first try says how many retries the last had left.
+        others_tries = (one.run_id for one in siblings if run.reported("cleared"))
+        judged = (status.verdict for status in (await read.many(RUN_STATUS, others_tries)).values())
+        if any(verdict and verdict.failure and verdict.failure.is_open for verdict in judged):
             return True
         dependents = await read.members(engine_keys.DEPENDENTS + run_keys.DIRTY_STANDING + run_id, run_keys.DIRTY_RUN)
         others = {dirty_key[1:] for dirty_key in dependents} - {one.run_id for one in siblings}

@@ -68,9 +68,12 @@ def claimed_uses(run: RunFact) -> Iterator[tuple[str, Use]]:
             yield name, Use(use.at, lifecycle=(use.at, "DROP"))
 
 
-def add_claim(entries: Entries, name: str, use: Use, claimant: str, run_id: str, at: int) -> None:
+def add_claim(
+    entries: Entries, name: str, use: Use, claimant: str, run_id: str, at: int, may_overwrite: bool = False
+) -> None:
     partitions = use.named_partitions
     resets = value_of(use.lifecycle) in (("OVERWRITE",) if partitions else ("DROP", "CREATE", "RENAME"))
+    resets = resets or (may_overwrite and bool(partitions))
     for part in (ANY_PARTITION, *(ONE_PARTITION + id_ for id_ in partitions)) if partitions else (WHOLE,):
         claimed = scope(name, part)
         entries[claims_index(claimed, claimant), run_id] = at

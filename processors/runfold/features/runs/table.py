@@ -104,8 +104,10 @@ def _is_failed_query(run: RunFact) -> bool:
 
 def _add_claims(entries: Entries, run_id: str, run: RunFact, at: int) -> None:
     claimant, tests_follow = short_digest(run.job_ref), run.reported("tests_follow")
+    # One event may say OVERWRITE of a dataset, and another name its partitions under an alias.
+    overwrites = any(value_of(use.lifecycle) == "OVERWRITE" for use in run.outputs.values())
     for name, use in claimed_uses(run):
-        add_claim(entries, name, use, claimant, run_id, at)
+        add_claim(entries, name, use, claimant, run_id, at, overwrites)
         if tests_follow:
             entries[freshness_keys.BUILDS + name, run_id] = at
     if any(use.named_partitions for use in run.inputs.values()):

@@ -3,7 +3,7 @@
 import json
 from datetime import timedelta
 
-from tests.oracle.script import link, name
+from tests.oracle.script import link, name, untied
 
 TAGS = [
     {"key": "gold", "value": "true"},
@@ -17,7 +17,7 @@ TAGS = [
 def tagging(script):
     """Tags on the jobs and datasets of a finished history, which come, change and go."""
     script.events = json.loads(json.dumps(script.events))  # Stories share their objects.
-    for event in script.events:
+    for event in untied(script.events):
         datasets = [
             each for each in (event.get("dataset"), *event.get("inputs", []), *event.get("outputs", [])) if each
         ]

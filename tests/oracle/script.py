@@ -246,3 +246,8 @@ class Script(random.Random):
         return self.sample(self.datasets[max(0, cut - 2) : cut], 1) + self.some(self.datasets[:cut], 1), [
             self.datasets[cut]
         ]
+
+
+def untied(events):
+    """Less those of a photo finish, where the winner between two facets would be unspecified."""
+    return [event for event in events if not event.get("job", {}).get("name", "").startswith("tie")]

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.oracle.script import name
+from tests.oracle.script import name, untied
 
 STEPS = [{"type": "DIRECT", "subtype": "IDENTITY"}, {"type": "INDIRECT", "subtype": "JOIN"}]
 
@@ -21,7 +21,7 @@ def tracing(script):
         return {"_deleted": True} if script.chance(0.08) else {"fields": fields, "dataset": inputs(event)[:1]}
 
     script.events = json.loads(json.dumps(script.events))  # Stories share their objects.
-    for event in script.events:
+    for event in untied(script.events):
         # One output of an event at most: two may be one dataset, and the winner would be unspecified.
         for output in script.some(event.get("outputs") or [], 1):
             if script.chance(0.6):

@@ -32,7 +32,7 @@ def giving_owners(policies: Policies, chain: Chain) -> int | None:
     giving = (
         number
         for job, tags in (_tags_by_job(chain).items() if policies.give_owners else ())
-        for number in policies.job_index.matching([job])
+        for number in policies.job_matches(job)
         if policies.job[number].owners and policies.job[number].fits(Labels(tags=tags))
     )
     return min(giving, default=None)

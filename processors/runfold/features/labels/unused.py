@@ -29,7 +29,7 @@ async def unmatched_policies(read: Reader, policies: Policies) -> list[str]:
         }
 
     async def of_job(job: str) -> Matches:
-        named = {number: policies.job[number] for number in policies.job_index.matching([job])}
+        named = {number: policies.job[number] for number in policies.job_matches(job)}
         by_label = any(policy.selects_by_label for policy in named.values())
         labels = await job_labels(read, policies, job) if by_label else Labels()
         return {number: set(policy.given()) for number, policy in named.items() if policy.fits(labels)}

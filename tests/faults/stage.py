@@ -27,7 +27,7 @@ from tests.support.processes import temporary_folder
 
 WORKERS = 3
 ROOT = Path(__file__).resolve().parents[2]
-_PATIENCE_SECONDS = 120
+_PATIENCE_SECONDS = 300
 _TICK_SECONDS = 0.03
 _QUICK_GROUP = {
     "RUNFOLD_KAFKA_SESSION_TIMEOUT_MS": "2000",

@@ -77,7 +77,7 @@ def silent(job):
 def slow(job):
     if not (allowed := job.world.labels.job_policy(job.name, "max_duration")):
         return None
-    running = [run for run in job.runs if run.outcome in ("running", "silent") and not overtaken(run)]
+    running = [run for run in job.runs if run.outcome in ("running", "silent") and not (run.hidden or overtaken(run))]
     first = min(running, key=lambda run: (run.started_at, run.id), default=None)
     deadline = first and first.started_at + duration(allowed)
     return Cause("slow", job.name, deadline, first) if first and deadline <= job.world.now else None

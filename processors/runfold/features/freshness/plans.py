@@ -164,7 +164,9 @@ class _Finder:
         )
         pieces = [piece for page in pages for piece in page]
 
-        written = {piece.job for piece in pieces if piece.partition is None}
+        # A job whose write has fallen in any partition that is read would write that from its current inputs.
+        writers = [{piece.job for piece in page if piece.partition is None} for page in pages]
+        written = set.intersection(*writers) if partitions else set.union(*writers)
         troubles = partial(_troubles, read, self._policies, dataset, status, self._at)
         for job, reason in await read.once(("troubles", dataset, self._at), troubles):
             needs = set() if job in written else await self._current_needs(job, dataset)

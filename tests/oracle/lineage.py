@@ -81,6 +81,7 @@ def described(views, key):
         "partial": bool(dig(view, "last_write", "partial")),
         "last_write_at": dig(view, "last_write", "at"),
         "changes": view.get("changes", []),
+        "stale_partitions": view.get("stale_partitions", 0),
         "late": view.get("late"),
         "failing": failing(view.get("quality", [])),
     }

@@ -7,19 +7,17 @@ from itertools import chain, islice
 from typing import Any
 
 from runfold.config.policies import Policies
-from runfold.engine.context import Context, cut_page, read_cursor
-from runfold.engine.models import Page
+from runfold.engine.context import Context
 from runfold.engine.queries import Query, SyncSource
 from runfold.engine.reading import Result, together
 from runfold.errors import InvalidInput, NotFound, UnknownName
 from runfold.features.corrections.models import Corrections
-from runfold.features.deployment.models import Reject
 from runfold.features.export import export_lines
 from runfold.features.feed.models import Change, ChangeFilter, ChangePage, Position
 from runfold.features.feed.queries import Feed, OneSubscriber, SubscriberAt
 from runfold.features.joining.preview import Preview, preview, unused_rules
 from runfold.features.labels.unused import unmatched_policies
-from runfold.features.parameters import Named, Paged, UpToDate, stored_id
+from runfold.features.parameters import Named, UpToDate, stored_id
 from runfold.features.registry import Views
 from runfold.features.search import queries as search
 from runfold.operations.catching_up import catch_up
@@ -27,14 +25,15 @@ from runfold.operations.control import starting_position
 from runfold.operations.corrections import publish_corrections
 from runfold.operations.intake import Intake, open_intake
 from runfold.operations.mutes import mute, mutes_in_force, unmute
+from runfold.operations.rejects import reject_page
 from runfold.operations.status import status
 from runfold.pipeline import wall_clock
 from runfold.storage.archive import open_archive
 from runfold.storage.archive.events import find
-from runfold.storage.redis import feed, rejects, subscribers
+from runfold.storage.redis import feed, subscribers
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
-from runfold.times import micros, moment
+from runfold.times import micros
 
 _MOST_CHANGES_SCANNED = 10_000
 
@@ -151,15 +150,8 @@ def _remember(store: Store, asked: SubscriberAt) -> Position:
     return Position(cursor=asked.cursor)
 
 
-def _reject_page(store: Store, asked: Paged) -> Page[Reject]:
-    offset, limit = min(max(read_cursor(asked.cursor, int) or 0, 0), rejects.KEPT), asked.limit
-    page, following = cut_page(rejects.newest(store, limit + 1, offset), limit, lambda _: offset + limit)
-    items = [Reject(id=one.id, at=moment(one.at), reason=one.reason, origin=one.origin, size=one.size) for one in page]
-    return Page[Reject](items=items, next=following)
-
-
 _FROM_THE_STORE: dict[object, Callable[[Store, Any], Any]] = {
-    Views.rejects: _reject_page,
+    Views.rejects: reject_page,
     Views.status: lambda store, _: status(store),
     Views.mute: mute,
     Views.unmute: unmute,

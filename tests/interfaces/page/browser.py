@@ -1,4 +1,4 @@
-"""Headless Chromium, kept from calling home."""
+"""Headless browsers, kept from calling home."""
 
 import shutil
 from contextlib import contextmanager
@@ -15,6 +15,17 @@ _QUIET = [
     "--font-render-hinting=none",
     "--no-first-run",
 ]
+_OFF_IN_FIREFOX = [
+    "app.normandy.enabled",
+    "datareporting.healthreport.uploadEnabled",
+    "datareporting.policy.dataSubmissionEnabled",
+    "datareporting.usage.uploadEnabled",
+    "network.captive-portal-service.enabled",
+    "network.connectivity-service.enabled",
+    "toolkit.telemetry.enabled",
+]
+NO_EMULATION = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
+"""For a context. A stock Firefox cannot emulate these."""
 
 
 @contextmanager
@@ -22,5 +33,18 @@ def chromium():
     """The one on PATH; with none, the one that scripts/test had Playwright install."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_QUIET)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def firefox(program):
+    """A stock one, over WebDriver BiDi."""
+    with sync_playwright() as playwright:
+        browser = playwright.firefox.launch(
+            channel="moz-firefox",
+            executable_path=shutil.which(program) or program,
+            firefox_user_prefs=dict.fromkeys(_OFF_IN_FIREFOX, False),
+        )
         yield browser
         browser.close()

@@ -1,16 +1,19 @@
+import os
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.interfaces.page.browser import chromium
+from tests.interfaces.page.browser import NO_EMULATION, chromium, firefox
 
-_PATIENCE_MS = 30_000
+_PATIENCE_MS = 9_000
+_FIREFOX = os.environ.get("RUNFOLD_TEST_FIREFOX")
 
 
 @pytest.fixture(scope="module")
 def browser():
     """By the module, because Playwright keeps an event loop running in this thread, which other tests cannot share."""
     expect.set_options(timeout=_PATIENCE_MS)
-    with chromium() as browser:
+    with firefox(_FIREFOX) if _FIREFOX else chromium() as browser:
         yield browser
 
 
@@ -20,7 +23,7 @@ def page(browser):
 
     Chromium also logs each request that fails. Some tests cause those, so they are left in `page.failed_requests`.
     """
-    context = browser.new_context(viewport={"width": 1280, "height": 800})
+    context = browser.new_context(viewport={"width": 1280, "height": 800}, **NO_EMULATION)
     page, faults = context.new_page(), []
     page.failed_requests, page.requests = [], []
 

@@ -6,10 +6,14 @@ from urllib.parse import urlencode
 
 import httpx
 
+from runfold.storage.redis.store import Store
+
 _BATCH = 5_000
 
 
 def event(kind, run_id, job, *, seconds_ago=0, reads=(), writes=(), parent=None, error=None, **facets):
+    """A dataset is a name, or as it is on the wire."""
+    named = {"namespace": facets.pop("namespace", "etl"), "name": job, "facets": facets.pop("job_facets", {})}
     if parent:
         facets["parent"] = {"run": {"runId": parent[0]}, "job": {"namespace": "etl", "name": parent[1]}}
     if error:
@@ -18,10 +22,20 @@ def event(kind, run_id, job, *, seconds_ago=0, reads=(), writes=(), parent=None,
         "eventType": kind,
         "eventTime": (datetime.now(UTC) - timedelta(seconds=seconds_ago)).isoformat(),
         "run": {"runId": run_id, "facets": facets},
-        "job": {"namespace": "etl", "name": job},
-        "inputs": [{"namespace": "db", "name": name} for name in reads],
-        "outputs": [{"namespace": "db", "name": name} for name in writes],
+        "job": named,
+        "inputs": [{"namespace": "db", "name": one} if isinstance(one, str) else one for one in reads],
+        "outputs": [{"namespace": "db", "name": one} if isinstance(one, str) else one for one in writes],
     }
+
+
+def serve_with(runfold, policies, events):
+    """A server, once every view of these events has been derived."""
+    with Store.open(runfold.settings) as store:
+        store.save_policies(policies)
+        server = runfold.serve()
+    publish(server, events)
+    server.wait_until(lambda: not read(server, "status")["derivation"]["backlog"], timeout=300)
+    return server
 
 
 def publish(server, events, token=None):

@@ -9,21 +9,22 @@ from pydantic import SecretStr
 
 from runfold.settings import Settings
 from tests.interfaces.page.browser import chromium
+from tests.interfaces.page.reading import expect_live, visit
 from tests.interfaces.page.tour import screens, serve_demo
 from tests.support import Runfold
 from tests.support.redis_server import RedisServer
 
 IMAGES = Path(__file__).parents[3] / "docs" / "images"
 LOOKS = {"light": ("light", 1360), "dark": ("dark", 1360), "narrow": ("light", 390)}
-PICTURE_HEIGHTS = {"overview": 1_020, "lineage": 858}
+PICTURE_HEIGHTS = {"overview": 860, "lineage": 1_020, "workflow-failed": 1_020}
 
 
 def photograph(browser, stop, path, theme, width, height=None):
     """With no height, the whole page."""
     url, text = stop
     page = browser.new_page(viewport={"width": width, "height": height or 860}, color_scheme=theme, locale="en-GB")
-    page.goto(url)
-    page.locator(".live.on").wait_for()
+    visit(page, url)
+    expect_live(page)
     page.locator("main", has_text=text).wait_for()
     expect(page.get_by_text("Changes appear here")).to_have_count(0, timeout=30_000)
     page.screenshot(path=path, full_page=height is None)
@@ -39,8 +40,8 @@ def main(folder=None):
     ):
         stops = screens(serve_demo(runfold))
         if folder is None:
-            for name, height in PICTURE_HEIGHTS.items():
-                photograph(browser, stops[name], IMAGES / f"{name}.png", *LOOKS["light"], height)
+            for (name, height), theme in product(PICTURE_HEIGHTS.items(), ("light", "dark")):
+                photograph(browser, stops[name], IMAGES / f"{name}.{theme}.png", *LOOKS[theme], height)
         else:
             for name, look in product(stops, LOOKS):
                 photograph(browser, stops[name], Path(folder, f"{name}.{look}.png"), *LOOKS[look])

@@ -5,6 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.interfaces.page.driving import address, event, publish
+from tests.interfaces.page.reading import card, expect_it_fits, expect_live, node, title, visit
 from tests.interfaces.page.tour import screens, serve_demo
 from tests.support.troubles import TROUBLES
 
@@ -14,34 +15,18 @@ CHAIN = [
 ]
 
 
-def title(page):
-    return page.get_by_role("heading", level=1)
-
-
-def card(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def node(page, kind, name):
-    return page.get_by_role("link", name=f"{kind} {name}:")
-
-
-def expect_live(page):
-    expect(page.locator(".live")).to_have_text("Live")
-
-
 def test_a_published_failure_appears_with_its_cause_and_no_reload(page, server):
     page.goto(server.url)
     expect(title(page)).to_have_text("Waiting for the first event")
     expect_live(page)
     page.evaluate("window.sameDocument = true")
     publish(server, [event("START", "dag", "nightly", seconds_ago=9)])
-    expect(title(page)).to_have_text("Nothing needs attention")
+    expect(title(page)).to_have_text("No open incidents")
 
     task = event("FAIL", "task", "nightly.load", parent=("dag", "nightly"), error="disk is full\nTraceback")
     publish(server, [task, event("FAIL", "dag", "nightly")])
-    expect(title(page)).to_have_text("1 thing needs attention")
-    expect(card(page, "Needs attention")).to_contain_text("load: disk is full")
+    expect(title(page)).to_have_text("1 open incident")
+    expect(card(page, "Incidents")).to_contain_text(re.compile("nightly.load.*disk is full"))
     expect(card(page, "Live changes")).to_contain_text("Workflow failed")
     assert page.evaluate("window.sameDocument")
 
@@ -53,10 +38,15 @@ def test_a_published_failure_appears_with_its_cause_and_no_reload(page, server):
 def test_nothing_in_trouble_looks_well(page, server):
     publish(server, TROUBLES)
     page.goto(server.url)
-    expect(title(page)).to_have_text("4 things need attention")
-    attention = card(page, "Needs attention")
-    expect(attention.get_by_role("link")).to_contain_text(["app", "daily", "stopped.step", "checked"])
-    for cause in ("A task failed. query: bad cast", "no such file", "out of memory"):
+    expect(title(page)).to_have_text("4 open incidents")
+    attention = card(page, "Incidents")
+    assert set(attention.locator(".incident-name a").all_inner_texts()) == {
+        "app.query",
+        "daily",
+        "stopped.step",
+        "checked",
+    }
+    for cause in ("bad cast", "no such file", "out of memory"):
         expect(attention).to_contain_text(cause)
     expect(card(page, "Workflows").locator("tr", has_text="daily")).to_contain_text("Open failure")
     for news in ("a failure is open", "Incident opened"):
@@ -73,7 +63,7 @@ def test_nothing_in_trouble_looks_well(page, server):
         ("dataset", {"namespace": "db", "name": "checked"}, ["Expected 10 · Actual 7", "by check"]),
         ("dataset", {"namespace": "db", "name": "tidy"}, ["raw was written at", "clean has not read it since"]),
     ]:
-        page.goto(address(server, screen, **params))
+        visit(page, address(server, screen, **params))
         for text in texts:
             expect(page.locator("main")).to_contain_text(text)
         expect(page.locator("header.heading .good")).to_have_count(0)
@@ -162,7 +152,7 @@ def test_markup_stays_text_and_only_http_logs_are_links(page, server):
 
     page.goto(server.url)
     expect_only_text(name, error)
-    card(page, "Needs attention").get_by_role("link").click()
+    card(page, "Incidents").get_by_role("link", name=name).first.click()
     expect(title(page)).to_have_text(name)
     expect_only_text(error, "javascript:alert(3)")
     expect(card(page, "Tasks").get_by_role("link", name="Log")).to_have_attribute("href", "https://logs.example/1")
@@ -175,7 +165,7 @@ def test_the_page_recovers_after_a_server_restart(page, runfold, server):
     publish(server, CHAIN)
     page.goto(server.url)
     expect_live(page)
-    expect(title(page)).to_have_text("Nothing needs attention")
+    expect(title(page)).to_have_text("No open incidents")
     server.kill()
     expect(page.get_by_role("alert")).to_contain_text("may be out of date")
     expect(card(page, "Workflows")).to_contain_text("report")
@@ -184,7 +174,7 @@ def test_the_page_recovers_after_a_server_restart(page, runfold, server):
     expect_live(page)
     expect(page.locator("#outage")).to_be_empty()
     publish(server, [event("FAIL", "r2", "report", error="after the restart")])
-    expect(card(page, "Needs attention")).to_contain_text("after the restart")
+    expect(card(page, "Incidents")).to_contain_text("after the restart")
     expect(card(page, "Live changes")).to_contain_text("Workflow failed")
 
 
@@ -233,9 +223,9 @@ def test_ten_thousand_jobs_keep_the_document_small_and_the_requests_few(page, se
     page.goto(server.url)
     expect_live(page)
     publish(server, [event("FAIL", f"run{n}", f"job{n:05}", error="no") for n in range(10_000)])
-    expect(title(page)).to_have_text("10,000 things need attention", timeout=120_000)
+    expect(title(page)).to_have_text("10,000 open incidents", timeout=120_000)
     assert page.locator("*").count() < 2_000
-    assert sum("/overview" in url for url in page.requests) < 100
+    assert sum("/incidents/board" in url for url in page.requests) < 100
 
     page.goto(address(server, "jobs"))
     expect(page.locator("tbody tr").first).to_contain_text("job00000")
@@ -249,16 +239,14 @@ def test_ten_thousand_jobs_keep_the_document_small_and_the_requests_few(page, se
 
 def test_every_screen_of_the_demo_loads_cleanly_and_fits_a_phone(page, runfold):
     page.set_viewport_size({"width": 390, "height": 800})
-    for name, (url, text) in screens(serve_demo(runfold)).items():
-        page.evaluate("document.querySelector('main')?.replaceChildren()")
-        page.goto(url)
+    for url, text in screens(serve_demo(runfold)).values():
+        visit(page, url)
         expect(page.locator("main")).to_contain_text(text)
-        assert not re.search(r"\b(undefined|NaN)\b|\[object", page.locator("main").inner_text()), name
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
+        expect_it_fits(page)
     assert page.failed_requests == []
 
 
-def test_health_shows_lag_and_then_the_worker_that_clears_it(page, kafka_settings, runfold):
+def test_an_incident_opens_and_closes_through_kafka_workers(page, kafka_settings, runfold):
     server = runfold.serve()
     publish(server, CHAIN)
     page.goto(server.url)
@@ -267,6 +255,18 @@ def test_health_shows_lag_and_then_the_worker_that_clears_it(page, kafka_setting
     lag = page.locator(".tile", has_text="Lag").locator(".tile-figure")
     expect(lag).to_have_text("2")
 
-    runfold.spawn("worker")
-    expect(card(page, "Workers").locator("tbody tr")).to_have_count(1)
+    workers = [runfold.spawn("worker") for _ in range(2)]
+    expect(card(page, "Workers").locator("tbody tr")).to_have_count(2)
     expect(lag).to_have_text("0")
+
+    page.keyboard.type("go")
+    publish(server, [event("FAIL", "c2", "clean", error="no such file")])
+    expect(page.locator(".incident")).to_contain_text(re.compile("no such file.*Holds up summary, tidy"))
+    publish(server, [event("COMPLETE", "c3", "clean", reads=["raw"], writes=["tidy"])])
+    expect(title(page)).to_have_text("No open incidents")
+
+    for worker in workers:
+        worker.stop()
+    page.reload()
+    expect(title(page)).to_have_text("No incident is known")
+    expect(page.locator(".live")).to_have_text("1 problem")

@@ -2,7 +2,7 @@
 
 from itertools import combinations
 
-from runfold.interfaces.http.layout import MOST_NODES
+from runfold.interfaces.http.nearest import FAN
 from tests.interfaces.page.driving import event, publish, read
 
 
@@ -46,8 +46,8 @@ def test_a_layout_flows_rightward_survives_cycles_and_keeps_the_nearest(server):
     assert len(layout("loop")["arrows"]) == 2
 
     hub = layout("hub")
-    assert (len(hub["boxes"]), hub["truncated"]) == (MOST_NODES, True)
-    assert sum(box["node"]["type"] == "job" for box in hub["boxes"]) == 150
+    assert (len(hub["boxes"]), hub["truncated"]) == (1 + 2 * FAN, True)
+    assert (hub["pages"], hub["boxes"][hub["start"]]["undrawn"]) == (-(-150 // FAN), 150 - FAN)
 
 
 def test_a_failed_task_shows_only_under_a_completed_snapshot_and_unless_it_was_retried(server):

@@ -2,27 +2,19 @@
 
 from datetime import UTC, datetime
 
-import httpx
-
 from runfold.interfaces.demo import day, estate
-from runfold.storage.redis.store import Store
-from tests.interfaces.page.driving import address, read
+from tests.interfaces.page.driving import address, read, serve_with
 
 
 def serve_demo(runfold):
-    with Store.open(runfold.settings) as store:
-        store.save_policies(day.POLICIES)
-    server = runfold.serve()
-    events = day.events(datetime.now(UTC))
-    httpx.post(f"{server.url}/api/v1/lineage/batch", json=events, timeout=120, trust_env=False).raise_for_status()
-    return server
+    return serve_with(runfold, day.POLICIES, day.events(datetime.now(UTC)))
 
 
 def screens(server):
     """By name, an address and some text that shows that it has loaded."""
 
-    def latest_run(name):
-        return address(server, "run", id=read(server, "runs", name=name)["items"][0]["id"])
+    def latest_run(name, **params):
+        return address(server, "run", id=read(server, "runs", name=name)["items"][0]["id"], **params)
 
     def dataset(one):
         return address(server, "dataset", namespace=one["namespace"], name=one["name"])
@@ -31,7 +23,7 @@ def screens(server):
         return address(server, "workflow", namespace=namespace, name=name)
 
     return {
-        "overview": (address(server), "A task failed"),
+        "overview": (address(server), "open incidents"),
         "workflow": (workflow("airflow", "sync_customers"), "Run history"),
         "workflow-failed": (workflow("airflow", "fx_rates"), "Failing since"),
         "workflow-retried": (workflow("airflow", "ingest_orders"), "Tasks"),
@@ -40,6 +32,7 @@ def screens(server):
         "run-conflict": (latest_run("sessionize.insert_sessions"), "Outranked"),
         "run-journal": (latest_run("fulfil_order"), "Attempt 2 requested ship instead"),
         "run-silent": (latest_run("train_churn_model"), "This run has gone silent"),
+        "run-compared": (latest_run("fx_rates", against="success"), "What differs"),
         "journal": (address(server, "journal", execution="order-16"), "Consistent"),
         "job": (address(server, "job", namespace="airflow", name="revenue_report.render"), "Versions"),
         "lineage": (dataset(estate.CUSTOMERS), "1 quality check failing"),

@@ -1,11 +1,12 @@
 """Dataset views and lists."""
 
+import re
 from dataclasses import KW_ONLY
-from heapq import merge
+from heapq import merge, nlargest
 from itertools import compress
 from typing import Annotated, Any, Literal
 
-from runfold.engine.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
+from runfold.engine.context import Context, cut_page, name_fields, name_of, names_of, read_cursor, shown, start_after
 from runfold.engine.merging import value_of
 from runfold.engine.models import Page
 from runfold.engine.queries import query
@@ -111,7 +112,20 @@ async def dataset_view(context: Context, name: str, limit: int, cursor: str | No
     )
 
 
-async def _partition_page(context: Context, name: str, limit: int, cursor: str | None) -> Page[Partition]:
+def _naturally(partition: str) -> tuple[str, str]:
+    """So that `hour=10` follows `hour=9`."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), partition), partition
+
+
+async def _last_partitions(read: Reader, dataset: str, limit: int, cursor: str | None) -> list[str]:
+    last, places = read_cursor(cursor, str), map(_naturally, await partition_ids(read, dataset))
+    bound = None if last is None else _naturally(last)
+    return [id_ for _, id_ in nlargest(limit, (place for place in places if bound is None or place < bound))]
+
+
+async def _partition_page(
+    context: Context, name: str, limit: int, cursor: str | None, descending: bool = False
+) -> Page[Partition]:
     read = context.read
     dataset, status = await existing_dataset(context, name)
 
@@ -122,7 +136,11 @@ async def _partition_page(context: Context, name: str, limit: int, cursor: str |
         write = await _write_view(read, dataset, standing[0] if standing else None)
         return Partition(id=id_, last_write=write, changes=changes)
 
-    ids, following = cut_page(await partition_ids(read, dataset, start_after(cursor), limit + 1), limit, str)
+    if descending:
+        found = await _last_partitions(read, dataset, limit + 1, cursor)
+    else:
+        found = await partition_ids(read, dataset, start_after(cursor), limit + 1)
+    ids, following = cut_page(found, limit, str)
     return Page[Partition](items=await together(map(partition, ids)), next=following)
 
 
@@ -142,9 +160,13 @@ async def one_dataset(context: Context, asked: OneDataset) -> Dataset:
     return await dataset_view(context, asked.ref, asked.limit, asked.cursor)
 
 
-@query("partitions", PagedDataset)
-async def partition_list(context: Context, asked: PagedDataset) -> Page[Partition]:
-    return await _partition_page(context, asked.ref, asked.limit, asked.cursor)
+class Partitions(PagedDataset, kw_only=True):
+    descending: Annotated[bool, about("The greatest id first, which for dates is the newest.")] = False
+
+
+@query("partitions", Partitions)
+async def partition_list(context: Context, asked: Partitions) -> Page[Partition]:
+    return await _partition_page(context, asked.ref, asked.limit, asked.cursor, asked.descending)
 
 
 class DatasetFilter(Labelled, Paged, Judged):

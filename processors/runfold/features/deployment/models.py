@@ -140,6 +140,9 @@ class Reject(View):
     """`topic[partition]@offset`, `file:line` or `http`."""
     size: int
     """Of the payload, in bytes."""
+    producer: str | None = None
+    job: Name | None = None
+    """Both are null unless the payload was kept, and is JSON that gives them."""
 
 
 class Problem(View):

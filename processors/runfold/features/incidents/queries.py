@@ -1,6 +1,7 @@
 """Listing incidents, and what one holds up."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 from runfold.config.selectors import Labels
@@ -20,13 +21,19 @@ from runfold.features.parameters import InNamespace, Judged, Labelled, Paged, ab
 from runfold.times import moment
 
 
-class _Position(NamedTuple):
+class Position(NamedTuple):
     is_calm: int
     mildness: int
     less_held: int
     less_recent: int
     subject: str
     kind: str
+
+
+def position_of(context: Context, order: str | None, one: OpenIncident) -> Position:
+    harm = (one.level is None, -context.policies.severity(one.level) if one.level else 0, -len(one.holds_up))
+    calm, mildness, reach = map(int, harm) if order == "worst" else (0, 0, 0)
+    return Position(calm, mildness, reach, -one.since, one.subject, one.kind)
 
 
 async def _labels(context: Context, one: OpenIncident) -> Labels:
@@ -79,12 +86,8 @@ class IncidentFilter(Labelled, Paged, JudgedOrAnnounced, kw_only=True):
 async def incidents(context: Context, asked: IncidentFilter) -> Page[Incident]:
     """What is wrong now, one for each cause."""
 
-    def position(one: OpenIncident) -> _Position:
-        harm = (one.level is None, -context.policies.severity(one.level) if one.level else 0, -len(one.holds_up))
-        calm, mildness, reach = map(int, harm) if asked.order == "worst" else (0, 0, 0)
-        return _Position(calm, mildness, reach, -one.since, one.subject, one.kind)
-
-    after = read_cursor(asked.cursor, _Position)
+    position = partial(position_of, context, asked.order)
+    after = read_cursor(asked.cursor, Position)
     found = [
         one
         for one in sorted(await _open(context, asked), key=position)

@@ -101,17 +101,30 @@ async def records_of(read: Reader, capture: Capture, start: str = "") -> AsyncIt
         yield unescape(held[0]), held[2]
 
 
-async def differences(read: Reader, new: Capture, old: Capture, start: str = "") -> AsyncIterator[tuple[str, str]]:
-    """(id, `added`, `removed`, `changed` or `same`) for each id in either capture."""
-    news, olds = records_of(read, new, start), records_of(read, old, start)
-    after, before = await anext(news, None), await anext(olds, None)
+class Compared(NamedTuple):
+    id: str
+    before: str | None
+    after: str | None
+    """Both are JSON, or None where the capture lacks the record."""
+
+    @property
+    def change(self) -> str:
+        if self.before is None or self.after is None:
+            return "added" if self.before is None else "removed"
+        return "same" if self.before == self.after else "changed"
+
+
+async def compare(read: Reader, new: Capture, old: Capture | None, start: str = "") -> AsyncIterator[Compared]:
+    """Each id in either capture."""
+    news, olds = records_of(read, new, start), records_of(read, old or new, start)
+    after, before = await anext(news, None), await anext(olds, None) if old else None
     while after or before:
         if after and before and after[0] == before[0]:
-            yield after[0], "same" if after == before else "changed"
+            yield Compared(after[0], before[1], after[1])
             after, before = await anext(news, None), await anext(olds, None)
         elif after and (before is None or after < before):
-            yield after[0], "added"
+            yield Compared(after[0], None, after[1])
             after = await anext(news, None)
         elif before:
-            yield before[0], "removed"
+            yield Compared(before[0], before[1], None)
             before = await anext(olds, None)

@@ -18,6 +18,14 @@ class Difference(View):
     change: Literal["added", "removed", "changed"]
 
 
+class ComparedRecord(View):
+    id: str
+    change: Literal["added", "removed", "changed", "same"]
+    before: str | None
+    after: str | None
+    """Both are JSON as text, since a browser would round a large integer."""
+
+
 class Diff(View):
     """Against the run before. Each list holds its first 1,000 ids."""
 

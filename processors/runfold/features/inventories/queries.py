@@ -1,7 +1,7 @@
 """Inventory views. Records stream through in order of id, so memory stays flat."""
 
 from dataclasses import KW_ONLY
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import json
 
@@ -10,8 +10,8 @@ from runfold.engine.models import Page
 from runfold.engine.queries import query
 from runfold.engine.reading import Reader, first
 from runfold.errors import NotFound
-from runfold.features.inventories.captures import Capture, capture_of, captures_newest_first, differences, records_of
-from runfold.features.inventories.models import Diff, Difference, Inventory, Record
+from runfold.features.inventories.captures import Capture, capture_of, captures_newest_first, compare, records_of
+from runfold.features.inventories.models import ComparedRecord, Diff, Difference, Inventory, Record
 from runfold.features.jobs.joins import job_named
 from runfold.features.jobs.queries import existing_job
 from runfold.features.parameters import Named, Paged, about, stored_id
@@ -77,10 +77,32 @@ async def difference_list(context: Context, asked: OneInventory) -> Page[Differe
     before = source and await _source_before(read, job, source)
     if source is None or before is None:
         return Page[Difference](items=[], next=None)
-    compared = differences(read, source[1], before[1], start)
-    found = await first(limit + 1, (Difference(id=id_, change=how) async for id_, how in compared if how != "same"))
+    changed = (one async for one in compare(read, source[1], before[1], start) if one.change != "same")
+    found = [Difference(id=one.id, change=one.change) for one in await first(limit + 1, changed)]
     page, following = cut_page(found, limit, lambda difference: (source[0], difference.id))
     return Page[Difference](items=page, next=following)
+
+
+class ComparedInventory(OneInventory, kw_only=True):
+    change: Annotated[Literal["added", "removed", "changed", "any"] | None, about("Only records with this change.")] = (
+        None
+    )
+
+
+@query("inventory/compared", ComparedInventory)
+async def compared_records(context: Context, asked: ComparedInventory) -> Page[ComparedRecord]:
+    """The records of a capture and of the one before, side by side."""
+    read, job = context.read, await job_named(context, asked.ref)
+    run_id, start = asked.resume()
+    if (source := await _source(read, job, asked.kind, run_id)) is None:
+        return Page[ComparedRecord](items=[], next=None)
+    before = await _source_before(read, job, source)
+    wanted = {None: ("added", "changed", "same"), "any": ("added", "changed", "removed")}.get(asked.change)
+    records = compare(read, source[1], before[1] if before else None, start)
+    found = await first(asked.limit + 1, (one async for one in records if one.change in (wanted or [asked.change])))
+    page, following = cut_page(found, asked.limit, lambda one: (source[0], one.id))
+    items = [ComparedRecord(**one._asdict(), change=one.change) for one in page]
+    return Page[ComparedRecord](items=items, next=following)
 
 
 @query("inventory", OneInventory)
@@ -121,7 +143,8 @@ async def _count_and_diff(read: Reader, capture: Capture, before: Source | None,
         return count, None
     ids: dict[str, list[str]] = {"added": [], "removed": [], "changed": []}
     counts, shown_at_most = dict.fromkeys(ids, 0), max(limit, DIFF_IDS_SHOWN)
-    async for id_, change in differences(read, capture, before[1]):
+    async for one in compare(read, capture, before[1]):
+        id_, change = one.id, one.change
         count += change != "removed"
         if change != "same":
             counts[change] += 1

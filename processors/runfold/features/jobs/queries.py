@@ -128,6 +128,7 @@ async def one_job(context: Context, asked: OneJob) -> Job:
 class JobFilter(Labelled, Paged, Judged):
     namespace: InNamespace = None
     _: KW_ONLY
+    failing: Annotated[bool, about("Only with an open failure.")] = False
     retired: WithRetired = False
 
 
@@ -136,11 +137,13 @@ async def page_of_names(context: Context, lists: list[str], asked: JobFilter) ->
     found, start, size = list[str](), start_after(asked.cursor), asked.limit + 1
     while len(found) <= asked.limit:
         page = list(merge(*await together(read.members(index, prefix, start, size) for index in lists)))[:size]
+        wanted = page
+        if asked.failing:
+            wanted = [job for job, status in (await read.many(JOB_STATUS, page)).items() if status.open_failure]
         if asked.selects_by_label:
-            labels = await together(job_labels(read, context.policies, job) for job in page)
-            found += compress(page, map(asked.fits, labels))
-        else:
-            found += page
+            labels = await together(job_labels(read, context.policies, job) for job in wanted)
+            wanted = list(compress(wanted, map(asked.fits, labels)))
+        found += wanted
         if len(page) < size:
             break
         start, size = page[-1] + "\x00", 1_000

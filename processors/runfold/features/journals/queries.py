@@ -19,10 +19,18 @@ async def one_journal(context: Context, asked: OneJournal) -> Journal:
     return await journal_view(context, stored_id(asked.execution))
 
 
-async def journal_view(context: Context, execution: str) -> Journal:
+async def existing_journal(context: Context, execution: str) -> Replay:
     journal = await replay(context.read, execution)
     if journal is None:
         raise NotFound(f"No journal has the execution {execution!r}")
+    return journal
+
+
+async def journal_view(context: Context, execution: str) -> Journal:
+    return view_of(execution, await existing_journal(context, execution))
+
+
+def view_of(execution: str, journal: Replay) -> Journal:
     versions = journal.versions
     return Journal(
         execution=execution,

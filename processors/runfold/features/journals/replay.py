@@ -1,6 +1,7 @@
 """Replay journals: did every attempt of an execution take the same steps?"""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from runfold.engine.changes import Change
@@ -31,11 +32,12 @@ class Replay:
     entries: dict[int, tuple[int, Step]]
     """By seq: the lowest attempt that has it, and its step."""
     mismatch: Mismatch | None
-    has_gap: bool
+    gaps: list[tuple[int, int, int]]
+    """(attempt, first seq, last seq) of the steps that an attempt passed over."""
 
     @property
     def verdict(self) -> str:
-        return "diverged" if self.mismatch else "incomplete" if self.has_gap else "consistent"
+        return "diverged" if self.mismatch else "incomplete" if self.gaps else "consistent"
 
 
 async def replay(read: Reader, execution: str) -> Replay | None:
@@ -58,7 +60,12 @@ async def replay(read: Reader, execution: str) -> Replay | None:
         {attempt: value_of(versions[attempt]) for attempt in sorted(steps)},
         entries,
         min(mismatches, default=None),
-        has_gap=any(len(taken) <= max(taken, default=-1) for taken in steps.values()),
+        gaps=[
+            (attempt, before + 1, after - 1)
+            for attempt in sorted(steps)
+            for before, after in pairwise([-1, *sorted(steps[attempt])])
+            if after > before + 1
+        ],
     )
 
 

@@ -25,6 +25,7 @@ class LineageNode(Node):
     partial: bool = False
     last_write_at: datetime | None = None
     changes: list[DatasetChange] = Field(default_factory=list)
+    stale_partitions: int = 0
     late: Late | None = None
     failing: list[str] = Field(default_factory=list)
     """A dataset's failing assertions."""

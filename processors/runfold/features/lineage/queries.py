@@ -91,7 +91,7 @@ async def _node_view(context: Context, kind: str, ref: str, past: bool) -> Linea
     elif (status := await context.read.get(DATASET_STATUS, ref)) is not None:
         fields["last_write_at"] = optional_moment(status.last_write.at if status.last_write else None)
         fields["changes"] = changes_of(ref, status.raised, status.witnesses)
-        fields["retired"] = status.retired
+        fields |= {"retired": status.retired, "stale_partitions": status.stale_partitions}
         fields["late"] = await late_view(context, ref, status)
         fields |= {"failing": status.failing, "dropped": status.dropped, "truncated": status.truncated}
         writer = status.last_write.run_id if status.last_write else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, replace
+from itertools import compress
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -10,13 +11,14 @@ from runfold.engine.context import Context, cut_page, name_fields, name_of, name
 from runfold.engine.merging import value_of
 from runfold.engine.models import Page
 from runfold.engine.queries import query
-from runfold.engine.reading import Reader, Scored, pages_newest_first, together
+from runfold.engine.reading import Scored, pages_newest_first, together
 from runfold.errors import NotFound
 from runfold.features.datasets.aliases import canonical_names, canonical_uses
 from runfold.features.datasets.facts import listed_inputs
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.joins import job_named
-from runfold.features.parameters import Between, InNamespace, Judged, Paged, about, stored_id
+from runfold.features.labels.jobs import job_labels
+from runfold.features.parameters import Between, InNamespace, Judged, Labelled, Paged, about, stored_id
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.code import code_version
 from runfold.features.runs.facts import COMPLETE, EVENT_TYPES, STATES, RunFact
@@ -25,7 +27,7 @@ from runfold.features.runs.models import Run, RunBrief, RunOutcome, RunState
 from runfold.features.runs.outcomes import PLAIN_OUTCOMES, outcome_of, silent_from, will_retry
 from runfold.features.runs.streams import INPUT, OUTPUT, all_uses
 from runfold.features.runs.table import RUNS
-from runfold.names import SEPARATOR, escape, join, split
+from runfold.names import escape, join, split
 from runfold.times import moment, optional_moment
 
 
@@ -115,7 +117,7 @@ def _in_case(change: Callable[[str], str]) -> BeforeValidator:
     return BeforeValidator(lambda given: change(given) if isinstance(given, str) else given)
 
 
-class RunFilter(Between, Paged, Judged):
+class RunFilter(Labelled, Between, Paged, Judged):
     namespace: InNamespace = None
     name: Annotated[str | None, about("Only of jobs with this name.")] = None
     _: KW_ONLY
@@ -125,10 +127,19 @@ class RunFilter(Between, Paged, Judged):
     top_level: Annotated[bool, about("Only workflows' runs, not their tasks.")] = False
     silent: Annotated[bool | None, about("Only runs that have gone silent.")] = None
 
-    async def indexes(self, read: Reader) -> list[str]:
+    async def _has_job(self, context: Context, job: str) -> bool:
+        namespace, name = split(job)
+        return (
+            self.namespace in (None, namespace)
+            and self.name in (None, name)
+            and (not self.selects_by_label or self.fits(await job_labels(context.read, context.policies, job)))
+        )
+
+    async def indexes(self, context: Context) -> list[str]:
         """The smallest set of indexes that holds every run that matches."""
         if self.outcome == "discarded":
             return [run_keys.DISCARDED_RUNS]
+        read = context.read
         choices = [[run_keys.RUNS_IN_STATE + state for state in ([self.state] if self.state else STATES)]]
         if outcome := "running" if self.silent or self.outcome == "silent" else self.outcome:
             plain = [run_keys.RUNS_IN_STATE + state for state, its in PLAIN_OUTCOMES.items() if its == outcome]
@@ -136,12 +147,13 @@ class RunFilter(Between, Paged, Judged):
         of_job = run_keys.WORKFLOW_RUNS if self.top_level else run_keys.RUNS_OF_JOB
         if self.namespace is not None and self.name is not None:
             choices.append([of_job + join(self.namespace, self.name)])
+        elif self.name is not None or self.selects_by_label:
+            lists = (job_keys.JOBS, job_keys.RETIRED_JOBS, job_keys.HIDDEN_JOBS)
+            jobs = [job for one in lists async for job in read.ascending(one)]
+            wanted = await together(self._has_job(context, job) for job in jobs)
+            choices.append([of_job + job for job in compress(jobs, wanted)])
         elif self.namespace is not None:
             choices.append([run_keys.RUNS_IN_NAMESPACE + escape(self.namespace)])
-        elif self.name is not None:
-            suffix = SEPARATOR + escape(self.name)
-            lists = (job_keys.JOBS, job_keys.RETIRED_JOBS, job_keys.HIDDEN_JOBS)
-            choices.append([of_job + job for one in lists async for job in read.ascending(one) if job.endswith(suffix)])
         if self.external_id is not None:
             choices.append([run_keys.RUNS_WITH_EXTERNAL_ID + self.external_id])
         if len(choices) == 1:
@@ -150,15 +162,13 @@ class RunFilter(Between, Paged, Judged):
         return choices[sizes.index(min(sizes))]
 
     async def matches(self, context: Context, run_id: str, run: RunFact) -> bool:
-        namespace, name = split(run.job_ref)
         if not (
             not run.hidden
             and run.discarded == (self.outcome == "discarded")
-            and self.namespace in (None, namespace)
-            and self.name in (None, name)
             and self.state in (None, run.state)
             and self.external_id in (None, run.reported("external_id"))
             and not (self.top_level and run.task_of is not None)
+            and await self._has_job(context, run.job_ref)
         ):
             return False
         if self.silent is None and self.outcome is None:
@@ -173,7 +183,7 @@ async def matching_runs(
     read = context.read
     found: list[tuple[Scored, RunFact]] = []
     async for page in pages_newest_first(
-        read, await wanted.indexes(read), wanted.upper_bound(below), min(limit, 1_000)
+        read, await wanted.indexes(context), wanted.upper_bound(below), min(limit, 1_000)
     ):
         runs = await readable_runs(read, [run_id for _, run_id in page])
         candidates = [(entry, runs[entry[1]]) for entry in page if entry[1] in runs and wanted.reaches(entry[0])]

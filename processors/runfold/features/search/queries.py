@@ -1,26 +1,32 @@
 """Finding things by part of a name."""
 
+import re
 from collections.abc import Callable
-from heapq import nsmallest
+from dataclasses import KW_ONLY
 from typing import Annotated, Any
 
 from rapidfuzz import fuzz, process
 
-from runfold.engine.context import Context, name_fields, names_of
-from runfold.engine.models import Name, Page
+from runfold.engine.context import Context, cut_page, name_fields, names_of, read_cursor
+from runfold.engine.models import Name
 from runfold.engine.queries import query
-from runfold.engine.reading import Reader
+from runfold.engine.reading import Reader, first, together
 from runfold.events.identifiers import MAX_NAME_LENGTH, normal_run_id
 from runfold.features.datasets import keys as dataset_keys
 from runfold.features.datasets.aliases import canonical_names
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.jobs import keys as job_keys
 from runfold.features.parameters import Limit, Parameters, about
-from runfold.features.runs.family import readable_run
-from runfold.features.search.models import Match
+from runfold.features.runs import keys as run_keys
+from runfold.features.runs.facts import STATES
+from runfold.features.runs.family import readable_runs
+from runfold.features.search.models import Match, Matches
 from runfold.names import SEPARATOR, split
 
 LISTS = {"workflow": job_keys.WORKFLOWS, "job": job_keys.JOBS, "dataset": freshness_keys.DATASETS}
+
+_SHORTEST_ID_PART, _IDS_READ, _MOST_SHARING_AN_ID = 4, 50_000, 10_000
+_PART_OF_A_UUID = re.compile("[0-9a-f-]+", re.IGNORECASE)
 
 
 class FirstFew(Parameters, kw_only=True):
@@ -28,16 +34,56 @@ class FirstFew(Parameters, kw_only=True):
 
 
 class Search(FirstFew):
-    q: Annotated[str, about("Words of a name, or a run's id.")]
+    q: Annotated[str, about("Words of a name; a run's id, or its start or end; or a run's external id.")]
+    _: KW_ONLY
+    cursor: Annotated[str | None, about("Continue from the page before, which gave this.")] = None
 
 
 @query("search", Search)
-async def search(context: Context, asked: Search) -> Page[Match]:
-    """Names that hold every word, those that are or start with the text first; or the run with exactly this id."""
-    read, text, limit = context.read, asked.q.strip()[:MAX_NAME_LENGTH], asked.limit
-    words, folded = text.casefold().split(), text.casefold()
-    if not words:
-        return Page[Match](items=[], next=None)
+async def search(context: Context, asked: Search) -> Matches:
+    """Runs with exactly this id or external id; names that hold every word; then runs with a part of it."""
+    read, text = context.read, asked.q.strip()[:MAX_NAME_LENGTH]
+    if not text:
+        return Matches(items=[], next=None, total=0, older_runs_unsearched=False)
+    exact, is_cut = await _runs_called(read, text)
+    names, partial = await _names_with(context, text), list[str]()
+    if not exact and len(text) >= _SHORTEST_ID_PART and (not names or _PART_OF_A_UUID.fullmatch(text)):
+        partial, is_cut = await _runs_with_part(read, text)
+    found: list[str | tuple[str, str]] = [*exact, *names, *partial]
+    offset = max(read_cursor(asked.cursor, int) or 0, 0)
+    page, following = cut_page(found[offset:], asked.limit, lambda _: offset + asked.limit)
+    runs = await readable_runs(read, (one for one in page if isinstance(one, str)))
+    items = [
+        Match(type="run", run_id=one, **name_fields(runs[one].job_ref))
+        if isinstance(one, str)
+        else Match(type=one[0], **name_fields(one[1]))
+        for one in page
+        if one in runs or not isinstance(one, str)
+    ]
+    return Matches(items=items, next=following, total=len(found), older_runs_unsearched=is_cut)
+
+
+async def _runs_called(read: Reader, text: str) -> tuple[list[str], bool]:
+    """An external id is on a workflow's run and on each of its tasks, which would only bury it."""
+    entries = await read.newest(run_keys.RUNS_WITH_EXTERNAL_ID + text, _MOST_SHARING_AN_ID)
+    runs = await readable_runs(read, [normal_run_id(text), *(run_id for _, run_id in entries)])
+    tops = [run_id for run_id, run in runs.items() if run.task_of not in runs or run_id == normal_run_id(text)]
+    return tops, len(entries) == _MOST_SHARING_AN_ID
+
+
+async def _runs_with_part(read: Reader, text: str) -> tuple[list[str], bool]:
+    """No index is ordered by id, so this reads the newest ids of each state."""
+    pages = await together(
+        first(_IDS_READ, read.descending(run_keys.RUNS_IN_STATE + state, size=1_000)) for state in STATES
+    )
+    parts = text, text.lower()
+    found = (entry for page in pages for entry in page if entry[1].startswith(parts) or entry[1].endswith(parts))
+    return [run_id for _, run_id in sorted(found, reverse=True)], any(len(page) == _IDS_READ for page in pages)
+
+
+async def _names_with(context: Context, text: str) -> list[tuple[str, str]]:
+    """(kind, ref), with those that are or start with the text first."""
+    read, words, folded = context.read, text.casefold().split(), text.casefold()
     kinds: dict[tuple[bool, str], str] = {}
 
     def has_words(ref: str) -> bool:
@@ -53,10 +99,7 @@ async def search(context: Context, asked: Search) -> Page[Match]:
         name = key[1].partition(SEPARATOR)[2].casefold()
         return name != folded, not name.startswith(folded), len(name), key
 
-    matches = [Match(type=kinds[key], **name_fields(key[1])) for key in nsmallest(limit, kinds, closeness)]
-    if (run := await readable_run(read, normal_run_id(text))) is not None:
-        matches.insert(0, Match(type="run", run_id=normal_run_id(text), **name_fields(run.job_ref)))
-    return Page[Match](items=matches[:limit], next=None)
+    return [(kinds[key], key[1]) for key in sorted(kinds, key=closeness)]
 
 
 async def _joined_from(context: Context, is_wanted: Callable[[str], bool]) -> tuple[set[str], set[str]]:

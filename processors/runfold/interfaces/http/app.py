@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 from runfold.errors import RunfoldError, Unavailable
 from runfold.features.deployment.models import Problem
-from runfold.interfaces.http import change_routes, event_routes, view_routes
+from runfold.interfaces.http import change_routes, event_routes, page_routes, view_routes
 from runfold.interfaces.http.access import Guard, Tokens
 from runfold.interfaces.http.backend import Backend, Served
 from runfold.interfaces.http.problems import EXPLAINED, explain
@@ -77,7 +77,7 @@ def create_api() -> FastAPI:
         exception_handlers=dict.fromkeys(EXPLAINED, explain),
         generate_unique_id_function=lambda route: route.name,
     )
-    for router in (event_routes.router, view_routes.router, change_routes.router, view_routes.page_router):
+    for router in (event_routes.router, view_routes.router, change_routes.router, page_routes.router):
         api.include_router(router, prefix=API)
     api.include_router(operations)
     return api
@@ -85,7 +85,7 @@ def create_api() -> FastAPI:
 
 def create_app(backend: Backend, tokens: Tokens) -> Guard:
     app = create_api()
-    app.state.backend = backend
+    app.state.backend, app.state.token_names = backend, set(tokens)
     app.add_route("/", lambda _: FileResponse(PAGE_FOLDER / "index.html"))
     app.mount("/assets", StaticFiles(directory=PAGE_FOLDER))
     return Guard(app, tokens)

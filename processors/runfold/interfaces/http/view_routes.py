@@ -1,4 +1,4 @@
-"""A route for each declared view, the export, the archived events, and the reads that exist for the page."""
+"""A route for each declared view, the export and the archived events."""
 
 import re
 from itertools import islice
@@ -7,19 +7,13 @@ from typing import Annotated
 from fastapi import APIRouter
 from starlette.responses import StreamingResponse
 
-from runfold.engine.context import PAGE
 from runfold.features.deployment.queries import WhichEvents
-from runfold.features.feed.models import Change, ChangePage
-from runfold.features.lineage.queries import Walk
-from runfold.features.parameters import Judged, Limit
+from runfold.features.parameters import Judged
 from runfold.features.registry import Views, queries_of
 from runfold.interfaces.http.backend import Served, add_route, from_the_url
 from runfold.interfaces.http.bodies import JSON_LINES
-from runfold.interfaces.http.layout import Layout, layout_of
-from runfold.storage.redis import feed
 
 router = APIRouter(tags=["Views"])
-page_router = APIRouter(tags=["Page"])
 
 _LINES_A_PIECE = 200
 _EXPORT_SETTLING_SECONDS = 30
@@ -40,18 +34,3 @@ def export(backend: Served, asked: Annotated[Judged, from_the_url(Judged)]) -> S
 def events(backend: Served, asked: Annotated[WhichEvents, from_the_url(WhichEvents)]) -> StreamingResponse:
     """Archived events as JSON Lines, by eventTime and without their secrets."""
     return StreamingResponse(backend.queries(reads_views=False).events(**vars(asked)), media_type=JSON_LINES)
-
-
-@page_router.get("/changes/recent")
-def recent_changes(backend: Served, limit: Limit = PAGE) -> ChangePage:
-    """The newest changes, oldest first."""
-    backend.catch_up()
-    page = feed.newest(backend.store, limit)
-    items = [Change.model_validate_json(text) for _, text in page.changes]
-    return ChangePage(items=items, next=page.next, more=page.next != page.head)
-
-
-@page_router.get("/lineage/layout")
-def lineage_layout(backend: Served, asked: Annotated[Walk, from_the_url(Walk)]) -> Layout:
-    """The 200 nodes nearest to the start, placed from left to right, in pixels."""
-    return layout_of(backend.queries().lineage(**vars(asked)))

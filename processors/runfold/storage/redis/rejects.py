@@ -48,6 +48,22 @@ def newest(store: Store, limit: int, offset: int = 0) -> list[RejectRecord]:
     return [_decode(record) for record in stored if record]
 
 
+def older(store: Store, below: tuple[int, str] | None, limit: int) -> list[tuple[tuple[int, str], RejectRecord]]:
+    """Newest first, each with its place, which new arrivals do not move."""
+    order, top = store.key("rejects"), below[0] if below else "+inf"
+    ties = store.command("ZCOUNT", order, top, top)
+    ids = store.command("ZREVRANGEBYSCORE", order, top, "-inf", "LIMIT", 0, limit + ties)
+    if not ids:
+        return []
+    scores, stored = store.command("ZMSCORE", order, *ids), store.command("HMGET", store.key("reject-records"), *ids)
+    found = [
+        ((int(float(score)), id_.decode()), _decode(record))
+        for id_, score, record in zip(ids, scores, stored, strict=True)
+        if score is not None and record
+    ]
+    return [one for one in found if below is None or one[0] < below][:limit]
+
+
 def payload_of(store: Store, record: RejectRecord) -> bytes | None:
     """None if it was too large to keep."""
     payload: bytes | None = store.command("HGET", store.key("reject-payloads"), record.id)

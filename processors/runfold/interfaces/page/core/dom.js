@@ -52,7 +52,8 @@ export function patch(parent, content) {
       if (shown.data !== fresh.data) shown.data = fresh.data;
     } else {
       declare(shown, declared.get(fresh));
-      patch(shown, [...fresh.childNodes]);
+      // What is read later fills itself.
+      if (!fresh.onfill) patch(shown, [...fresh.childNodes]);
     }
     return shown;
   });

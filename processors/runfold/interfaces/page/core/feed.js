@@ -46,7 +46,7 @@ async function* batches(response) {
 /** Returns when the stream ends, or when it brings more than anyone could read and skipping ahead is better. */
 async function listen(signal) {
   const newest = await get("changes/recent", { limit: KEPT });
-  const response = await request("changes/stream", { after: newest.next }, signal);
+  const response = await request("changes/stream", { after: newest.next }, { signal });
   become("live");
   announce(newest.items, []);
   let [since, count] = [Date.now(), 0];

@@ -28,8 +28,6 @@ export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1).to
 
 export const list = (words) => new Intl.ListFormat("en-GB").format(words);
 
-export const firstLine = (text) => text.trim().split("\n", 1)[0];
-
 export const shortId = (id) => (/^[0-9a-f-]{32,}$/.test(id) ? `…${id.slice(-8)}` : id);
 
 export const fullTime = (time) => exactly.format(new Date(time));

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { capital } from "./format.js";
 import { to } from "./routes.js";
 import { modal } from "../parts/modal.js";
+import { openScope } from "../parts/scope.js";
 import { openSearch } from "../parts/search.js";
 import { SECTIONS } from "../screens/index.js";
 
@@ -11,6 +12,7 @@ const sectionKey = (section) => section[0];
 
 const HELP = [
   [["/"], "Search"],
+  [["f"], "Filter by owner, namespace and tag"],
   [["j", "k"], "Next and previous row"],
   ...SECTIONS.map((section) => [["g", sectionKey(section)], `Go to ${capital(section)}`]),
   [["←", "→", "↑", "↓"], "Walk the graph"],
@@ -46,6 +48,7 @@ function stepThroughRows(step) {
 const ACTIONS = {
   "/": openSearch,
   "?": openHelp,
+  f: openScope,
   t: switchTheme,
   j: () => stepThroughRows(1),
   k: () => stepThroughRows(-1),

@@ -1,12 +1,13 @@
 // Shows the screen that the address names, and refreshes it in place.
 
 import { h, patch } from "./dom.js";
+import { health } from "./health.js";
+import { fillWithin, restUntil } from "./later.js";
 import { current } from "./routes.js";
 import { icon } from "../parts/icons.js";
 import { failure } from "../screens/failure.js";
 import { SCREENS } from "../screens/index.js";
 
-const LEAST_GAP_MS = 750;
 // Ages, heartbeats and lag move without announcing a change.
 const IDLE_GAP_MS = 15_000;
 const RETRY_GAP_MS = 3_000;
@@ -16,6 +17,14 @@ const outage = document.getElementById("outage");
 const scrolls = new Map();
 let shown = { address: null, subject: null, sound: false };
 let [turn, loading, stale, notBefore, timer] = [0, false, false, 0, null];
+
+let keptThrough = null;
+
+/** Old answers, marked as old, are more use than an error. */
+export function paintOutage() {
+  const cause = health.away ?? keptThrough;
+  patch(outage, cause && h("p", icon("alert"), `${cause}. What you see may be out of date. Trying again…`));
+}
 
 async function load({ screen, params }) {
   try {
@@ -33,9 +42,17 @@ function paint(view, { screen, params }) {
   document.title = `${view.title} · Runfold`;
   const walking = document.activeElement?.matches(".node:focus-visible");
   patch(main, h("div.screen", { key: `${subject} ${Boolean(view.error)}` }, view.content));
+  const filled = fillWithin(main);
   if (arrived) {
-    scrollTo(0, scrolls.get(location.hash) ?? 0);
-    if (shown.subject) ((walking && main.querySelector(".node.start")) || main).focus({ preventScroll: !walking });
+    const [address, wanted] = [location.hash, scrolls.get(location.hash) ?? 0];
+    scrollTo(0, wanted);
+    const reached = scrollY;
+    filled.then(() => {
+      if (address !== location.hash) return;
+      if (scrollY === reached) scrollTo(0, wanted);
+      if (walking && document.activeElement === main) main.querySelector(".node.start")?.focus();
+    });
+    if (shown.subject) main.focus({ preventScroll: true });
   }
   if (arrived || (view.error && shown.sound)) main.querySelector("[autofocus]")?.focus();
   shown = { address: location.hash, subject, sound: !view.error };
@@ -49,13 +66,12 @@ export async function show() {
   const view = await load(route);
   if (mine !== turn) return;
   const away = view.error && !(view.error.status >= 400 && view.error.status < 500);
-  // Old answers, marked as old, are more use than an error.
   const keep = away && shown.sound && shown.address === location.hash;
-  patch(outage, keep && h("p", icon("alert"), `${view.error.message}. What you see may be out of date. Trying again…`));
+  keptThrough = keep ? view.error.message : null;
+  paintOutage();
   if (!keep) paint(view, route);
   [loading, main.ariaBusy] = [false, false];
-  // However fast changes come, an open page keeps the server busy for at most a fifth of the time.
-  notBefore = performance.now() + Math.min(IDLE_GAP_MS, Math.max(LEAST_GAP_MS, 4 * (performance.now() - began)));
+  notBefore = restUntil(began);
   timer = setTimeout(refresh, stale ? 0 : away ? RETRY_GAP_MS : (view.refreshMs ?? IDLE_GAP_MS));
 }
 

@@ -5,7 +5,7 @@ import { clockTime, fullTime, number, relative } from "../core/format.js";
 import { here, to, toNamed } from "../core/routes.js";
 import { icon } from "./icons.js";
 
-const MOST_NAMES = 12;
+const [MOST_NAMES, DATASET_PAGE] = [12, 10];
 const cursorBefore = new Map();
 
 export const nothing = () => h("span.muted", "–");
@@ -35,11 +35,17 @@ export const joined = (parts, separator = ", ") =>
   parts.filter(Boolean).map((part, index) => [index > 0 && separator, part]);
 
 /** A producer chooses the address, so only http and https become links. */
-export function logLink(url) {
+export function webLink(url, label) {
   if (!url) return null;
   if (!/^https?:\/\//i.test(url)) return h("span.muted.small.clip", { title: url }, url);
-  return h("a.log", { href: url, target: "_blank", rel: "noopener noreferrer" }, "Log", icon("out"));
+  return h("a.log", { href: url, target: "_blank", rel: "noopener noreferrer" }, label, icon("out"));
 }
+
+export const logLink = (url) => webLink(url, "Log");
+
+/** A filter that is on. Following the link takes it off. */
+export const chip = (label, value, href) =>
+  h("a.chip", { key: label, href, title: "Remove this filter" }, h("span.muted", label), h("bdi.clip", value), "×");
 
 export function heading({ kind, namespace, title, badges, about, actions }) {
   const section = `${kind}s`;
@@ -74,8 +80,6 @@ export const empty = (title, ...advice) => h("div.empty", h("p.strong", title), 
 export const notice = (tone, glyph, title, ...content) =>
   h("section.notice", { class: tone, key: glyph }, icon(glyph), h("div", h("h2", title), content));
 
-export const errorText = (text) => text && h("pre.error", { tabindex: 0 }, text);
-
 /** Pairs of label and value. Those with no value are left out. */
 export const facts = (pairs) =>
   h(
@@ -87,7 +91,7 @@ export const facts = (pairs) =>
 
 /** `columns` are [heading, cell function, class]. */
 export function table(columns, items, rowProps = () => ({})) {
-  const cells = (item) => columns.map(([, cell, style]) => h("td", { class: style }, cell(item) ?? nothing()));
+  const cells = (item) => columns.map(([label, cell, style]) => h("td", { class: style, "data-label": label }, cell(item) ?? nothing()));
   const headings = columns.map(([label, , style]) => h("th", { scope: "col", class: style }, label));
   const rows = items.map((item) => h("tr", rowProps(item), cells(item)));
   return h("div.scroller", h("table", h("thead", h("tr", headings)), h("tbody", rows)));
@@ -99,29 +103,43 @@ export function tableCard(title, { none, pages, ...options }, items, columns, ro
   return content && card(title, options, content, pages);
 }
 
-/** Links that set one parameter; `choices` are [value, label]. A new choice starts from the first page. */
+/** Links that set one parameter; `choices` are [value, label, tone]. A new choice starts from the first page. */
 export const tabs = (label, param, chosen, choices, reset = { cursor: null }) =>
   h(
     "nav.tabs",
     { "aria-label": label },
-    choices.map(([value, text]) =>
-      h("a", { href: here({ ...reset, [param]: value }), "aria-current": value === (chosen ?? null) && "true" }, text),
+    choices.map(([value, text, tone]) =>
+      h(
+        "a",
+        { href: here({ ...reset, [param]: value }), class: tone, "aria-current": value === (chosen ?? null) && "true" },
+        text,
+      ),
     ),
   );
 
+/** `steps` are [label, the value of `param`]. */
+function pageLinks(param, steps, pinned) {
+  const onclick = ({ currentTarget }) => currentTarget.closest(".row, .card").scrollIntoView();
+  const step = ([label, value]) => h("a.button", { key: label, href: here({ ...pinned, [param]: value }), onclick }, label);
+  return steps.some(Boolean) && h("nav.pager", { "aria-label": "Pages" }, steps.filter(Boolean).map(step));
+}
+
 /** Only one page is ever in the document. The API has no way back, so the cursors that were seen are remembered. */
-export function pager(cursor, next, param = "cursor") {
+export function pager(cursor, next, param = "cursor", pinned = {}) {
   if (next) cursorBefore.set(next, cursor ?? null);
-  if (!cursor && !next) return null;
-  const back = cursorBefore.has(cursor) ? "Previous" : "First page";
-  const onclick = ({ currentTarget }) => currentTarget.closest(".card").scrollIntoView();
-  const step = (label, value) => h("a.button", { key: label, href: here({ [param]: value }), onclick }, label);
-  return h(
-    "nav.pager",
-    { "aria-label": "Pages" },
-    cursor && step(back, cursorBefore.get(cursor)),
-    next && step("Next", next),
-  );
+  const back = cursor && [cursorBefore.has(cursor) ? "Previous" : "First page", cursorBefore.get(cursor)];
+  return pageLinks(param, [back, next && ["Next", next]], pinned);
+}
+
+export const numberedPager = (param, previous, next, pinned = {}) =>
+  pageLinks(param, [previous != null && ["Previous", previous], next != null && ["Next", next]], pinned);
+
+/** The page that the address asks for, of a list that came whole. */
+export function localPage(all, size, param, params) {
+  const last = Math.max(0, Math.ceil(all.length / size) - 1);
+  const page = Math.max(0, Math.min(Number.parseInt(params[param]) || 0, last));
+  const pages = numberedPager(param, page ? page - 1 : null, page < last ? page + 1 : null);
+  return { items: all.slice(page * size, (page + 1) * size), pages };
 }
 
 export const more = (total, shown) => total > shown && h("span.muted", ` and ${number(total - shown)} more`);
@@ -132,8 +150,7 @@ export const fewLinks = (things, screen) => [
 ];
 
 /** What a run or a job reads and writes. */
-export function datasetCards(inputs, outputs) {
-  const most = 50;
+export function datasetCards({ inputs, outputs }, params) {
   const row = (dataset) =>
     h(
       "li.row",
@@ -141,12 +158,11 @@ export function datasetCards(inputs, outputs) {
       titled(toNamed("dataset", dataset), dataset),
       dataset.row_count != null && h("span.muted.end", `${number(dataset.row_count)} rows`),
     );
-  const side = (title, datasets) =>
-    card(
-      title,
-      { note: datasets.length > most && `first ${most} of ${number(datasets.length)}` },
-      h("ul.rows", datasets.length ? datasets.slice(0, most).map(row) : h("li.muted", "None")),
-    );
+  function side(title, datasets) {
+    const { items, pages } = localPage(datasets, DATASET_PAGE, title.toLowerCase(), params);
+    const rows = h("ul.rows", items.length ? items.map(row) : h("li.muted", "None"));
+    return card(title, { note: pages && number(datasets.length) }, rows, pages);
+  }
   return (
     inputs.length + outputs.length > 0 &&
     h("div.pair", { key: "datasets" }, side("Inputs", inputs), side("Outputs", outputs))

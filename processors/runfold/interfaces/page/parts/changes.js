@@ -3,21 +3,12 @@
 import { h } from "../core/dom.js";
 import { feed } from "../core/feed.js";
 import { count } from "../core/format.js";
-import { keyOf, nameOf, to, toNamed, toRun } from "../core/routes.js";
+import { scope, to, toNamed, toRun } from "../core/routes.js";
+import { troublesOf } from "../core/troubles.js";
 import { ago, card, empty } from "./blocks.js";
-import { OUTCOMES, PLAIN_OUTCOMES, REASONS, VERDICTS, lateLook, look, mark } from "./states.js";
+import { INCIDENTS, OUTCOMES, PLAIN_OUTCOMES, REASONS, VERDICTS, lateLook, look, mark } from "./states.js";
 
 const SHOWN = 16;
-
-const INCIDENTS = {
-  failed: { words: "job failed", screen: "job" },
-  silent: { words: "run went silent", screen: "job" },
-  missed: { words: "start missed", screen: "job" },
-  slow: { words: "run is slow", screen: "job" },
-  late: { words: "data is late", screen: "dataset" },
-  quality: { words: "checks failing", screen: "dataset" },
-  diverged: { words: "journal diverged", screen: "journal" },
-};
 
 const ofOutcome = (noun, outcome) => ({
   ...OUTCOMES[outcome],
@@ -82,14 +73,15 @@ function address({ type, subject, from, to: value }) {
   return kind === "journal" ? to(kind, { execution: subject.execution }) : toNamed(kind, subject);
 }
 
-/** `failing` are workflows with an open failure, whose successes are no all-clear. */
-export function liveChanges(failing) {
-  const open = new Set(failing.map((one) => keyOf(nameOf(one))));
+/** The success of a job with an open failure is no all-clear. */
+export function liveChanges() {
+  const { namespace } = scope();
   const meaningOf = (change) =>
-    verdictOf(change)[1] === "succeeded" && open.has(keyOf(nameOf(change.subject)))
+    verdictOf(change)[1] === "succeeded" && troublesOf(change.subject).includes("failed")
       ? look("Succeeded, but a failure is open", "alert", "warn")
       : MEANINGS[change.type]?.(change);
   const lines = withoutOutdated(feed.recent)
+    .filter(({ subject }) => !namespace || subject.namespace === namespace)
     .map((change) => ({ change, meaning: meaningOf(change) }))
     .filter(({ meaning }) => meaning)
     .slice(0, SHOWN)

@@ -2,9 +2,10 @@
 
 import { get } from "../core/api.js";
 import { h, svg } from "../core/dom.js";
-import { relative } from "../core/format.js";
-import { keyOf, nameOf, to } from "../core/routes.js";
-import { card, empty, iconButton, tabs } from "./blocks.js";
+import { clockTime, number, relative } from "../core/format.js";
+import { here, keyOf, nameOf, to } from "../core/routes.js";
+import { withTroubles } from "../core/troubles.js";
+import { card, chip, empty, iconButton, numberedPager, tabs } from "./blocks.js";
 import { icon } from "./icons.js";
 import { datasetLooks, jobLooks, look, mark, status } from "./states.js";
 import "./viewport.js";
@@ -30,42 +31,51 @@ const breakable = (name) =>
     .map((part) => [part, h("wbr")]);
 const viewportOf = (event) => event.target.closest("pan-zoom");
 
-function nodeLink({ node, x, y, width, height }, index, isStart, params) {
-  const looks = node.type === "job" ? jobLooks(node) : datasetLooks(node);
-  if (!looks.length) looks.push(look("No runs", "ring", "plain"));
+/** A past graph and a graph of columns know no states, and must not look as if all were well. */
+function looksOf(node, params) {
+  if (params.as_of || params.column) return [look(node.namespace, node.type, "plain")];
+  return node.type === "job" ? jobLooks(node) : datasetLooks(node);
+}
+
+function nodeLink({ node, column, undrawn, x, y, width, height }, index, isStart, params) {
+  const looks = looksOf(node, params);
+  const { direction, depth, as_of } = params;
   const words = looks.map((one) => one.label).join(", ");
   return h(
     "a.node",
     {
-      key: keyOf(node),
+      key: keyOf(node) + column,
       "data-index": index,
       draggable: "false",
       tabindex: isStart ? 0 : -1,
-      href: to(node.type, { ...nameOf(node), direction: params.direction, depth: params.depth }),
+      href: to(node.type, { ...nameOf(node), column, direction, depth, as_of }),
       class: [node.type, isStart && "start", node.past && "past", `is-${looks[0].tone}`].filter(Boolean).join(" "),
       title: `${node.name}\n${node.namespace}\n${words}`,
-      "aria-label": `${node.type} ${node.name}: ${words}`,
+      "aria-label": column ? `column ${column}: ${node.name}` : `${node.type} ${node.name}: ${words}`,
       style: { left: px(x), top: px(y), width: px(width), height: px(height) },
     },
     node.type === "job"
       ? [mark(looks[0]), h("bdi.job-name", breakable(node.name))]
       : [
           // The end of a long name is what tells it from its neighbours, so the start is what gets cut.
-          h("span.node-name", icon("dataset"), h("span.clip", h("bdi", node.name))),
-          h("span.node-state", status(looks[0]), node.last_write_at && h("span", relative(node.last_write_at))),
+          h("span.node-name", icon("dataset"), h("span.clip", h("bdi", column ?? node.name))),
+          params.as_of || column
+            ? h("span.node-state", h("bdi.clip", column ? node.name : node.namespace))
+            : h("span.node-state", status(looks[0]), node.last_write_at && h("span", relative(node.last_write_at))),
         ],
+    undrawn > 0 && h("span.undrawn", { title: "Neighbours that are not drawn" }, `+${number(undrawn)}`),
   );
 }
 
-function edgePath({ tail, head, curve, tip, past }) {
+function edgePath({ tail, head, curve, tip, past, indirect, label }) {
   const [first, ...rest] = curve;
   return svg("path.edge", {
     key: `${tail} ${head}`,
-    class: past && "past",
+    class: (past || indirect) && "past",
     "data-ends": `${tail} ${head}`,
     d: `M${first}C${rest.join(" ")}L${tip}`,
     "marker-end": "url(#arrow)",
-  });
+  }, label && svg("title", label));
 }
 
 /** Left and right follow an edge; up and down stay in the column. The nearest wins. */
@@ -125,7 +135,7 @@ function drawing(layout, params) {
   return h(
     "pan-zoom",
     {
-      view: `${params.direction} ${params.depth}`,
+      view: JSON.stringify([params.direction, params.depth, params.column, params.as_of, params.graph]),
       role: "group",
       "aria-label": "Lineage graph. The arrow keys walk it.",
       style: { "--drawn": px(height) },
@@ -153,26 +163,46 @@ function drawing(layout, params) {
   );
 }
 
+/** The graph at the end of a day, in the reader's time zone. */
+function datePicker(asOf) {
+  function onchange({ target }) {
+    // A year that is still being typed is a valid date too.
+    if (target.value >= "1970") location.assign(here({ as_of: new Date(`${target.value}T23:59:59`).toISOString(), graph: null }));
+  }
+  if (!asOf) return h("label.as-of.small.muted", "As of", h("input", { type: "date", max: "9999-12-31", onchange }));
+  return chip("as of", Number.isNaN(Date.parse(asOf)) ? asOf : clockTime(asOf), here({ as_of: null, graph: null }));
+}
+
+function noteOn({ truncated, pages }, { as_of, column }) {
+  if (pages > 1) return "It has too many neighbours to draw at once: see the next pages";
+  if (truncated) return "Not all is drawn: open a node with a + to see its neighbours";
+  if (as_of) return "As it was then, without states";
+  return column ? "A dashed edge only filters, joins, groups or sorts" : "Drag to pan · Ctrl and scroll to zoom";
+}
+
 export async function lineageCard(type, params) {
-  const { direction, depth } = params;
-  const tools = [tabs("Direction", "direction", direction, DIRECTIONS), tabs("Depth", "depth", depth, DEPTHS)];
+  const { direction, depth, as_of, column } = params;
+  const page = Number.parseInt(params.graph) || 0;
+  const tools = [
+    column && chip("column", column, here({ column: null, graph: null, impact: null })),
+    datePicker(as_of),
+    tabs("Direction", "direction", direction, DIRECTIONS, { graph: null }),
+    tabs("Depth", "depth", depth, DEPTHS, { graph: null }),
+  ];
+  const asked = { ...nameOf(params), direction, depth: depth ?? 2, as_of, page };
   let layout;
   try {
-    layout = await get("lineage/layout", { type, ...nameOf(params), direction, depth: depth ?? 2 });
+    layout = await (column ? get("columns/layout", { ...asked, column }) : withTroubles(get("lineage/layout", { ...asked, type })));
   } catch (error) {
     if (error.status !== 400) throw error;
     return card("Lineage", { tools }, empty("This graph cannot be drawn", error.message));
   }
-  const note = layout.truncated
-    ? `Only the nearest ${layout.boxes.length} are drawn`
-    : "Drag to pan · Ctrl and scroll to zoom";
-  if (layout.arrows.length) return card("Lineage", { tools, note }, drawing(layout, params));
-  return card(
-    "Lineage",
-    { tools },
-    empty(
-      `Nothing ${direction ?? "upstream or downstream"}`,
-      "Edges appear when a run or a job event names inputs or outputs.",
-    ),
-  );
+  if (!layout.arrows.length) {
+    const advice = column
+      ? "No event gives lineage for this column. Jobs may use it all the same: see Impact."
+      : "Edges appear when a run or a job event names inputs or outputs.";
+    return card("Lineage", { tools }, empty(`Nothing known ${direction ?? "upstream or downstream"}`, advice));
+  }
+  const pages = numberedPager("graph", page ? page - 1 : null, page + 1 < layout.pages ? page + 1 : null);
+  return card("Lineage", { tools, note: noteOn(layout, params) }, drawing(layout, params), pages);
 }

@@ -2,21 +2,23 @@
 
 import { get } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
-import { capital } from "../core/format.js";
+import { capital, number, shortId } from "../core/format.js";
 import { toNamed, toRun } from "../core/routes.js";
 import { icon } from "./icons.js";
 import { modal } from "./modal.js";
 
 const TYPING_PAUSE_MS = 120;
-const HINT = "Type part of a workflow's, job's or dataset's name, or a whole run id.";
+const PAGE = 20;
+const HINT = "Type part of a name, a run id or its start, or an Airflow or dbt run id. The filter does not apply here.";
 
-async function find(text) {
-  if (!text) return { matches: [], note: HINT };
+async function find(text, cursor) {
+  if (!text) return { items: [], note: HINT };
   try {
-    const { items } = await get("search", { q: text });
-    return { matches: items, note: items.length ? "" : `Nothing matches “${text}”.` };
+    const found = await get("search", { q: text, limit: PAGE, cursor });
+    const older = found.older_runs_unsearched ? " Only recent runs were searched: an older one needs its whole id." : "";
+    return { ...found, note: (found.total ? "" : `Nothing matches “${text}”.`) + older };
   } catch (error) {
-    return { matches: [], note: error.message };
+    return { items: [], note: error.message };
   }
 }
 
@@ -27,15 +29,16 @@ function option(match, index, chosen) {
     { id: `match-${index}`, href, role: "option", tabindex: -1, "aria-selected": String(index === chosen) },
     icon(match.type),
     h("bdi.strong.clip", match.name),
-    h("bdi.muted.clip", match.namespace),
+    h("bdi.muted.clip", match.namespace, match.run_id && ` · ${shortId(match.run_id)}`),
     h("span.kind", capital(match.type)),
   );
 }
 
 export function openSearch() {
   let [matches, chosen, answered, timer] = [[], 0, "", null];
+  const shownAt = new Map();
   const results = h("div.matches", { id: "matches", role: "listbox", "aria-label": "Matches" });
-  const status = h("p.search-note", { role: "status" }, HINT);
+  const status = h("div.search-note", { role: "status" }, HINT);
   const input = h("input", {
     role: "combobox",
     "aria-label": "Search",
@@ -46,7 +49,7 @@ export function openSearch() {
     spellcheck: "false",
     oninput: () => {
       clearTimeout(timer);
-      timer = setTimeout(search, TYPING_PAUSE_MS);
+      timer = setTimeout(() => search(), TYPING_PAUSE_MS);
     },
     onkeydown,
   });
@@ -61,13 +64,20 @@ export function openSearch() {
     results.children[chosen]?.scrollIntoView({ block: "nearest" });
   }
 
-  async function search() {
+  async function search(cursor) {
     const text = input.value.trim();
-    if (text === answered) return;
-    const found = await find(text);
+    if (text === answered && !cursor) return;
+    const { items, next, total, note } = await find(text, cursor);
     if (text !== input.value.trim()) return;
-    [matches, answered, status.textContent] = [found.matches, text, found.note];
-    choose(0);
+    const earlier = cursor ? matches.slice(0, shownAt.get(cursor)) : [];
+    [matches, answered] = [[...earlier, ...items], text];
+    shownAt.set(next, matches.length);
+    const rest = next && [
+      `${number(matches.length)} of ${number(total)} matches.`,
+      h("button.button", { onclick: () => search(next).then(() => input.focus()) }, "Show more"),
+    ];
+    patch(status, [rest, note]);
+    choose(earlier.length);
   }
 
   async function onkeydown(event) {

@@ -2,6 +2,8 @@
 
 import { h } from "../core/dom.js";
 import { capital, count } from "../core/format.js";
+import { health, problems } from "../core/health.js";
+import { troublesOf } from "../core/troubles.js";
 import { icon } from "./icons.js";
 
 export const look = (label, glyph, tone) => ({ label, glyph, tone });
@@ -50,59 +52,81 @@ export const REASONS = {
 
 export const VERDICTS = {
   consistent: look("Consistent", "check", "good"),
-  incomplete: look("Incomplete", "ring", "plain"),
+  incomplete: look("Has a gap", "alert", "warn"),
   diverged: look("Diverged", "alert", "bad"),
 };
 
+/** By kind, with the screen of its subject. */
+export const INCIDENTS = {
+  failed: { ...OUTCOMES.failed, words: "job failed", screen: "job" },
+  silent: { ...OUTCOMES.silent, words: "run went silent", screen: "job" },
+  missed: { ...look("Missed", "clock", "warn"), words: "start missed", screen: "job" },
+  slow: { ...look("Slow", "clock", "warn"), words: "run is slow", screen: "job" },
+  late: { ...look("Late", "clock", "warn"), words: "data is late", screen: "dataset" },
+  quality: { ...look("Quality", "flask", "bad"), words: "checks failing", screen: "dataset" },
+  diverged: { ...VERDICTS.diverged, words: "journal diverged", screen: "journal" },
+};
+
+export function healthLook() {
+  if (health.away) return look("Not answering", "cross", "bad");
+  if (problems().length) return look(count(problems().length, "problem"), "alert", "warn");
+  return health.status ? look("Healthy", "check", "good") : look("Checking", "ring", "plain");
+}
+
 export const runLook = (run) => OUTCOMES[run.outcome];
 
-/** For a job, a workflow or a job's node, gravest first. A failure that is still open outranks the latest run. */
+/** For a job, a workflow or a job's node, gravest first. Trouble that is still open outranks the latest run. */
 export function jobLooks(job) {
   const outcome = job.latest_run?.outcome ?? job.outcome;
-  const open = job.open_failure && !isFailure(outcome);
+  const stalls = troublesOf(job).filter((kind) => kind !== "failed" && kind !== outcome);
+  const troubles = [
+    job.open_failure && !isFailure(outcome) && look("Open failure", "cross", "bad"),
+    ...stalls.map((kind) => INCIDENTS[kind]),
+  ].filter(Boolean);
+  const latest = outcome ? OUTCOMES[outcome] : look("No runs", "ring", "plain");
   return [
-    open && look("Open failure", "cross", "bad"),
+    isFailure(outcome) && !job.retired && latest,
+    ...troubles,
     job.retired && look("Retired", "stop", "plain"),
     job.past && look("No longer writes this", "stop", "plain"),
-    outcome && !(open && outcome === "succeeded") && OUTCOMES[outcome],
+    !(isFailure(outcome) && !job.retired) && !(troubles.length && outcome === "succeeded") && latest,
   ].filter(Boolean);
 }
 
 export const isLate = (late) => Boolean(late) && !["ok", "unknown"].includes(late.level);
 
-/** Policies name their own levels. Any but the two mild ones counts as critical. */
+/** Policies name their own levels. Any but the mild ones counts as critical. */
 export function lateLook(level) {
   if (level === "ok") return look("On time", "check", "good");
   if (level === "unknown") return look("No delivery yet", "ring", "plain");
-  return look(`Late: ${level}`, "clock", ["info", "warning"].includes(level) ? "warn" : "bad");
+  return look(`Late: ${level}`, "clock", ["info", "warn", "warning"].includes(level) ? "warn" : "bad");
 }
 
 export const failingChecks = (dataset) =>
   dataset.failing ?? dataset.quality.filter((result) => result.success === false).map((result) => result.name);
 
-/**
- * All that holds for a dataset or a lineage node, gravest first. Only its plan knows whether a job behind it has
- * failed, so without one it is never called up to date.
- */
-export function datasetLooks(dataset, plan) {
-  const failing = failingChecks(dataset).length;
+/** What is wrong with a dataset, a partition or a lineage node itself, gravest first. */
+export function datasetTroubles(dataset) {
+  const failing = new Set(failingChecks(dataset)).size;
   const looks = [
     dataset.retired && look("Retired", "stop", "plain"),
-    plan?.failed_jobs.length > 0 && look("Failure upstream", "cross", "bad"),
-    isLate(dataset.late) && lateLook(dataset.late.level),
     failing > 0 && look(`${count(failing, "check")} failing`, "flask", "bad"),
-    dataset.dropped && look("Dropped", "stop", "plain"),
+    isLate(dataset.late) && lateLook(dataset.late.level),
+    dataset.dropped && look("Dropped", "stop", "warn"),
     dataset.truncated && REASONS.truncated,
     (dataset.partial ?? dataset.last_write?.partial) && REASONS.partial,
-    ...dataset.changes.map((change) => REASONS[change]),
     dataset.stale_partitions > 0 && look(count(dataset.stale_partitions, "stale partition"), "upstream", "calm"),
+    ...dataset.changes.map((change) => REASONS[change]),
   ].filter(Boolean);
   if (looks.length) return looks;
   if (!(dataset.last_write ?? dataset.last_write_at)) return [look("No write seen", "ring", "plain")];
-  if (plan?.total) return [look("Needs a run", "upstream", "calm")];
-  if (dataset.late?.level === "unknown") return [lateLook("unknown")];
-  if (plan) return [look("Up to date", "check", "good"), dataset.late && lateLook("ok")].filter(Boolean);
-  return [look(dataset.late ? "On time" : "Written", "check", "plain")];
+  return dataset.late?.level === "unknown" ? [lateLook("unknown")] : [];
+}
+
+/** Never green: only a dataset's own screen finds out whether something behind it has failed. */
+export function datasetLooks(dataset) {
+  const troubles = datasetTroubles(dataset);
+  return troubles.length ? troubles : [look(dataset.late ? "On time" : "Written", "check", "plain")];
 }
 
 export const jobKind = (job) => look(capital(job.type), "job", "plain");

@@ -1,36 +1,23 @@
 // A run's tasks against time. The attempts of one task share a row.
 
 import { h } from "../core/dom.js";
-import { clockTime, duration, firstLine } from "../core/format.js";
+import { tellingLine } from "../core/errors.js";
+import { clockTime, duration } from "../core/format.js";
 import { toRun } from "../core/routes.js";
 import { logLink } from "./blocks.js";
 import { icon } from "./icons.js";
-import { elapsed, noError } from "./runs.js";
-import { isUnderWay, look, mark, runLook } from "./states.js";
+import { noError } from "./reasons.js";
+import { durationWords, goesOn } from "./runs.js";
+import { isFailure, isUnderWay, look, mark, runLook } from "./states.js";
 
-export const TASK_PAGE = 100;
 const TICKS_MS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200].map((s) => s * 1_000);
 const DAY_MS = 86_400_000;
 
 const startOf = (run) => Date.parse(run.started_at ?? run.first_seen_at);
-// A task that never reported its end would stretch the axis to today, so it stops where its run did.
-const endOf = (task, run) =>
-  isUnderWay(task)
-    ? Math.max(Date.parse(task.updated_at), run.ended_at ? Date.parse(run.ended_at) : Date.now())
-    : Date.parse(task.ended_at ?? task.updated_at);
+// What never reported its end would stretch the axis to today, so it stops at its last event.
+const endOf = (task, run) => (goesOn(task, run) ? Date.now() : Date.parse(task.ended_at ?? task.updated_at));
 const isRetried = (task) => task.outcome === "retried";
 const percent = (part, whole) => `${(100 * part) / whole}%`;
-
-function attemptsByTask(tasks) {
-  const identity = (task) =>
-    task.attempt == null ? task.id : JSON.stringify([task.job, Math.max(task.map_index ?? -1, -1)]);
-  return [
-    ...Map.groupBy(
-      tasks.toSorted((a, b) => startOf(a) - startOf(b)),
-      identity,
-    ).values(),
-  ];
-}
 
 function taskName(task, run) {
   const prefix = `${run.job.name}.`;
@@ -54,17 +41,18 @@ function axis(span) {
   );
 }
 
-const withoutError = (task) => (task.outcome === "failed" ? noError(task) : runLook(task).label);
+const withoutError = (task) => (task.outcome === "failed" ? noError(task.ended_at) : runLook(task).label);
 
 function row(attempts, run, from, span) {
-  const last = attempts.at(-1);
+  const last = attempts.findLast((task) => isFailure(task.outcome)) ?? attempts.at(-1);
+  const lookOf = (task) => (isUnderWay(task) && run.ended_at ? look("Never ended", "silent", "warn") : runLook(task));
   const bar = (task) =>
     h("a.bar", {
       href: toRun(task.id),
       tabindex: -1,
       "aria-hidden": "true",
-      class: `${runLook(task).tone} ${isRetried(task) ? "retried" : ""}`,
-      title: `${runLook(task).label} · ${clockTime(startOf(task))} · ${duration(elapsed(task)) ?? "no duration"}`,
+      class: `${lookOf(task).tone} ${isRetried(task) ? "retried" : ""}`,
+      title: `${lookOf(task).label} · ${clockTime(startOf(task))} · ${durationWords(task, run) ?? "no duration"}`,
       style: {
         left: percent(startOf(task) - from, span),
         width: percent(Math.max(0, endOf(task, run) - startOf(task)), span),
@@ -75,7 +63,7 @@ function row(attempts, run, from, span) {
       "p.task-error",
       { class: isRetried(task) ? "muted" : runLook(task).tone },
       attempts.length > 1 && h("a", { href: toRun(task.id) }, `Attempt ${task.attempt}`),
-      h("span.clip", { title: task.error }, task.error ? firstLine(task.error) : withoutError(task)),
+      h("span.clip", { title: task.error }, task.error ? tellingLine(task.error) : withoutError(task)),
       task !== last && logLink(task.log_url),
     );
   return h(
@@ -83,20 +71,21 @@ function row(attempts, run, from, span) {
     { key: attempts[0].id },
     h(
       "div.task-name",
-      mark(runLook(last)),
+      mark(lookOf(last)),
       h("a.clip", { href: toRun(last.id), title: last.job.name }, h("bdi", taskName(last, run))),
       attempts.length > 1 && h("span.tries", icon("retry"), `${attempts.length} tries`),
     ),
     h("div.track", attempts.map(bar)),
-    h("span.figure", last.skipped ? "skipped" : duration(elapsed(last))),
+    h("span.figure", last.skipped ? "skipped" : durationWords(last, run)),
     h("div.task-log", logLink(last.log_url)),
     attempts.filter((task) => task.error || ["failed", "retried", "overridden"].includes(task.outcome)).map(failure),
   );
 }
 
-export function timeline(run, tasks, notStarted = []) {
+export function timeline(run, rows, notStarted) {
+  const tasks = rows.flatMap((one) => one.tries);
   const from = Math.min(...tasks.map(startOf), startOf(run));
-  const span = Math.max(...[run, ...tasks].map((one) => endOf(one, run)), from + 2) - from;
+  const span = Math.max(endOf(run, run), ...tasks.map((one) => endOf(one, run)), from + 2) - from;
   const unstarted = (name) =>
     h(
       "li.task.row",
@@ -107,7 +96,7 @@ export function timeline(run, tasks, notStarted = []) {
   return h(
     "ol.timeline",
     axis(span),
-    attemptsByTask(tasks).map((attempts) => row(attempts, run, from, span)),
-    notStarted.slice(0, TASK_PAGE).map(unstarted),
+    rows.map(({ tries }) => row(tries, run, from, span)),
+    notStarted.map(unstarted),
   );
 }

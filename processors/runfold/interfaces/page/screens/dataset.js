@@ -3,38 +3,31 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, duration, number, since } from "../core/format.js";
+import { later, once } from "../core/later.js";
 import { keyOf, nameOf, toRun } from "../core/routes.js";
-import {
-  ago,
-  card,
-  facts,
-  fewLinks,
-  heading,
-  joined,
-  link,
-  moment,
-  more,
-  notice,
-  pager,
-  table,
-  tableCard,
-} from "../parts/blocks.js";
+import { subjectActions } from "../parts/actions.js";
+import { ago, card, facts, heading, joined, link, localPage, moment, more, notice, pager, table, tableCard } from "../parts/blocks.js";
+import { impactCard, whyCard } from "../parts/causes.js";
 import { lineageCard } from "../parts/graph.js";
-import {
-  REASONS,
-  badge,
-  datasetLooks,
-  failingChecks,
-  isLate,
-  lateLook,
-  look,
-  status,
-  statuses,
-} from "../parts/states.js";
+import { ownerLinks } from "../parts/incidents.js";
+import { checkName } from "../parts/reasons.js";
+import { fieldsCard, schemaChangesCard } from "../parts/schemas.js";
+import { REASONS, badge, datasetLooks, datasetTroubles, isLate, lateLook, look, status, statuses } from "../parts/states.js";
+import { trendsCard } from "../parts/trends.js";
 
-const [PARTITION_PAGE, MOST_ROWS, CAUSES_SHOWN] = [15, 200, 5];
+const [PAGE, MOST_STEPS, CAUSES_SHOWN] = [15, 200, 5];
 
-const firstOf = (items) => items.length > MOST_ROWS && `first ${MOST_ROWS} of ${number(items.length)}`;
+const worstAndNewestFirst = (quality) =>
+  quality.toSorted((a, b) => (b.success === false) - (a.success === false) || Date.parse(b.at) - Date.parse(a.at));
+
+/** What only its causes and its plan can tell. Nothing else on the page is green for a dataset. */
+function verdict(troubles, { faults }, plan) {
+  if (plan.failed_jobs.length) return look("Failure upstream", "cross", "bad");
+  if (faults.some((fault) => fault.kind === "held_up")) return look("Held up", "alert", "warn");
+  if (troubles.length) return null;
+  if (faults.length) return look("In doubt", "alert", "warn");
+  return plan.total ? look("Needs a run", "upstream", "calm") : look("Up to date", "check", "good");
+}
 
 /** Which job, which input, and when. */
 function causeLine(cause) {
@@ -59,18 +52,10 @@ function causeLines(causes = []) {
   return [causes.slice(0, CAUSES_SHOWN).map(causeLine), rest && h("p", rest)];
 }
 
-function failureUpstream({ failed_jobs: jobs }) {
-  return (
-    jobs.length > 0 &&
-    notice("bad", "cross", "A job that it depends on has failed", h("p", "Not yet mended: ", fewLinks(jobs, "job"), "."))
-  );
-}
-
-function notices(view, plan) {
+function notices(view) {
   const { late, changes, causes } = view;
-  const failing = failingChecks(view);
+  const failing = worstAndNewestFirst(view.quality).filter((result) => result.success === false).map(checkName);
   return [
-    failureUpstream(plan),
     isLate(late) &&
       notice(
         lateLook(late.level).tone,
@@ -86,7 +71,7 @@ function notices(view, plan) {
         h("p", failing.slice(0, 5).join(", "), more(failing.length, 5)),
       ),
     view.retired && notice("plain", "stop", "It is retired", h("p", "It is never late, until an event names it again.")),
-    view.dropped && notice("plain", "stop", "It was dropped", h("p", "Nothing has written it since.")),
+    view.dropped && notice("warn", "stop", "It was dropped", h("p", "Nothing has written it since.")),
     view.truncated && notice("warn", "minus", "It was emptied after its last write"),
     view.last_write?.partial &&
       notice(
@@ -109,7 +94,7 @@ function planCard({ steps, total }) {
   if (!steps.length) return null;
   return card(
     "Plan",
-    { note: firstOf({ length: total }) || "What to run again to bring it up to date, upstream first" },
+    { note: total > steps.length ? `The first ${steps.length} of ${number(total)} steps` : "What to run again to bring it up to date, upstream first" },
     table(
       [
         ["Step", (step) => steps.indexOf(step) + 1, "figure optional"],
@@ -126,31 +111,31 @@ function planCard({ steps, total }) {
   );
 }
 
-function qualityCard({ quality }) {
+function qualityCard({ quality }, params) {
   const outcome = ({ success }) =>
     success == null
       ? look("Did not run", "ring", "plain")
       : success
         ? look("Passed", "check", "good")
         : look("Failed", "cross", "bad");
-  const check = ({ name, job, expected, actual }) => {
+  const check = ({ name, column, job, expected, actual }) => {
     const figures = [expected && `Expected ${expected}`, actual && `Actual ${actual}`].filter(Boolean).join(" · ");
     return h(
       "div.titled",
       h("bdi.clip", { title: name }, name),
+      column && h("span.small.clip", "Column ", h("bdi.mono", column)),
       figures && h("bdi.small.clip", { title: figures }, figures),
       job && h("span.muted.small.clip", "by ", link("job", job)),
     );
   };
-  const failedFirst = quality.toSorted((a, b) => (b.success === false) - (a.success === false));
-  return tableCard("Quality", { note: firstOf(quality) }, failedFirst.slice(0, MOST_ROWS), [
+  const { items, pages } = localPage(worstAndNewestFirst(quality), PAGE, "checks", params);
+  return tableCard("Quality", { pages }, items, [
     ["Check", check, "wide"],
-    ["Column", (result) => result.column && h("bdi.mono", result.column), "optional"],
     [
       "Result",
       (result) => [
         status(outcome(result)),
-        result.success === false && result.severity && h("span.muted", ` (${result.severity})`),
+        result.success === false && result.severity && h("p.muted.small", result.severity),
       ],
     ],
     ["Checked", (result) => ago(result.at), "figure"],
@@ -160,28 +145,26 @@ function qualityCard({ quality }) {
 const written = ({ last_write: write }) =>
   write && (write.run_id ? h("a", { href: toRun(write.run_id) }, ago(write.at)) : ago(write.at));
 
-function partitionsCard(view, cursor) {
-  const pages = pager(cursor, view.partitions_next, "partitions");
+async function partitionsCard(params) {
+  const cursor = params.partitions;
+  const { items, next } = await get("partitions", { ...nameOf(params), descending: true, limit: PAGE, cursor });
+  const pages = pager(cursor, next, "partitions");
   const columns = [
     ["Partition", (partition) => h("bdi.mono.clip", partition.id), "wide"],
     ["State", (partition) => statuses(datasetLooks({ ...partition, failing: [] }))],
-    ["Last write", written, "figure"],
+    ["Last write", written, "figure optional"],
   ];
-  return tableCard("Partitions", { pages }, view.partitions, columns, (partition) => ({ key: partition.id }));
+  return tableCard("Partitions", { note: "Newest first", pages }, items, columns, (partition) => ({ key: partition.id }));
 }
 
-const fieldsCard = ({ fields }) =>
-  tableCard("Fields", { note: firstOf(fields) }, fields.slice(0, MOST_ROWS), [
-    ["Name", (field) => h("bdi.mono.clip", field.name), "wide"],
-    ["Type", (field) => field.type && h("bdi.mono.muted.clip", { title: field.type }, field.type), "wide"],
-  ]);
-
 export async function dataset(params) {
-  const [view, plan, lineage] = await Promise.all([
-    get("dataset", { ...nameOf(params), limit: PARTITION_PAGE, cursor: params.partitions }),
-    get("plan", { ...nameOf(params), limit: MOST_ROWS }),
-    lineageCard("dataset", params),
-  ]);
+  const view = await get("dataset", { ...nameOf(params), limit: 1 });
+  const [why, plan] = [once(() => get("why", nameOf(params))), once(() => get("plan", { ...nameOf(params), limit: MOST_STEPS }))];
+  const troubles = datasetTroubles(view);
+  async function verdictBadge() {
+    const found = verdict(troubles, ...(await Promise.all([why(), plan()])));
+    return found && badge(found);
+  }
   const write = view.last_write;
   return {
     title: view.name,
@@ -191,7 +174,8 @@ export async function dataset(params) {
         namespace: view.namespace,
         title: view.name,
         about: view.description,
-        badges: datasetLooks(view, plan).map(badge),
+        badges: [troubles.map(badge), later("what is upstream", verdictBadge, `verdict ${troubles.length}`)],
+        actions: subjectActions("dataset", view),
       }),
       facts([
         ["Last write", written(view) ?? "None seen"],
@@ -199,7 +183,8 @@ export async function dataset(params) {
         ["Rows written", number(write?.row_count)],
         ["Version", write?.version],
         ["Due", view.late ? ago(view.late.due_at) : h("span.muted", "No policy")],
-        ["Owners", view.owners.join(", ")],
+        ["Owners", ownerLinks(view.owners)],
+        ["Tags", view.tags.join(", ")],
         [
           "Also named",
           view.aliases.length > 0 &&
@@ -208,10 +193,19 @@ export async function dataset(params) {
             ),
         ],
       ]),
-      h("div.notices", notices(view, plan)),
-      lineage,
-      planCard(plan),
-      h("div.pair", qualityCard(view), partitionsCard(view, params.partitions), fieldsCard(view)),
+      h("div.notices", notices(view)),
+      later("the causes", () => why().then(whyCard)),
+      later("the lineage", () => lineageCard("dataset", params)),
+      later("the plan", () => plan().then(planCard)),
+      later("the charts", () => trendsCard("dataset", params)),
+      h(
+        "div.pair",
+        qualityCard(view, params),
+        view.partitions.length > 0 && later("partitions", () => partitionsCard(params)),
+        fieldsCard(view, params),
+        later("schema changes", () => schemaChangesCard(params)),
+      ),
+      later("the impact", () => impactCard("dataset", params)),
     ],
   };
 }

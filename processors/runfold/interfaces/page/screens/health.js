@@ -1,12 +1,12 @@
 // Is Runfold itself well? Lag, members and rejects.
 
-import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { bytes, count, number } from "../core/format.js";
-import { ago, empty, facts, heading, notice, pager, prose, tableCard } from "../parts/blocks.js";
-import { badge, look } from "../parts/states.js";
-
-const REJECT_PAGE = 25;
+import { health as own, problems } from "../core/health.js";
+import { later } from "../core/later.js";
+import { ago, empty, facts, heading, notice, prose, tableCard } from "../parts/blocks.js";
+import { rejectsCard } from "../parts/rejects.js";
+import { badge, healthLook } from "../parts/states.js";
 
 const tile = (label, figure, note) =>
   h("div.tile", h("span.tile-label", label), h("span.tile-figure", figure), h("span.small", note));
@@ -61,48 +61,35 @@ const subscribersCard = ({ subscribers }) =>
     ["Changes behind", (one) => number(one.lag), "figure"],
   ]);
 
-function rejectsCard({ items, next }, cursor) {
-  const note = items.length > 0 && "Newest first. A reject changes nothing and blocks nothing";
-  const none = empty("None", "An event that cannot be read would be listed here, with the reason.");
-  const pages = pager(cursor, next);
-  const columns = [
-    ["Reason", (one) => prose(one.reason), "prose"],
-    ["Origin", (one) => h("bdi.mono.muted", one.origin), "prose"],
-    ["Size", (one) => bytes(one.size), "figure optional"],
-    ["When", (one) => ago(one.at), "figure"],
+function details(status) {
+  const { archive, kafka, store, feed } = status;
+  return [
+    facts([
+      ["Store", `${store.address} (${store.version})`],
+      ["Kafka", kafka?.servers ?? "Not used"],
+      ["Feed", count(feed.length, "change")],
+      ["Archive", archive?.address ?? "None"],
+      ["Not yet archived", archive?.lag == null ? null : count(archive.lag, "record")],
+      ["Not yet relayed", kafka && count(kafka.relay_lag, "change")],
+    ]),
+    tiles(status),
+    h("div.pair", kafka && [membersCard(kafka), partitionsCard(kafka), gapsCard(kafka)], subscribersCard(feed)),
   ];
-  return tableCard("Rejected events", { note, none, pages }, items, columns, (one) => ({ key: one.id }));
 }
 
-export async function health({ cursor }) {
-  const [status, rejects] = await Promise.all([get("status"), get("rejects", { limit: REJECT_PAGE, cursor })]);
-  const { problems, archive, kafka, store, feed } = status;
-  const verdict = problems.length
-    ? look(count(problems.length, "problem"), "alert", "warn")
-    : look("Healthy", "check", "good");
+/** It waits for no answer, since it matters most when none comes. */
+export function health({ cursor }) {
+  if (own.isLocked) throw Object.assign(new Error("A token is needed"), { status: 401 });
+  const troubles = own.away ? [own.away] : problems();
+  const none = empty("None", "An event that cannot be read would be listed here, with the reason.");
   return {
     title: "Health",
-    refreshMs: 5_000,
     content: [
-      heading({ title: "Health", badges: badge(verdict) }),
-      facts([
-        ["Store", `${store.address} (${store.version})`],
-        ["Kafka", kafka?.servers ?? "Not used"],
-        ["Feed", count(feed.length, "change")],
-        ["Archive", archive?.address ?? "None"],
-        ["Not yet archived", archive?.lag == null ? null : count(archive.lag, "record")],
-        ["Not yet relayed", kafka && count(kafka.relay_lag, "change")],
-      ]),
-      problems.length > 0 &&
-        notice(
-          "warn",
-          "alert",
-          "Runfold itself needs attention",
-          problems.map((problem) => h("p", prose(problem))),
-        ),
-      tiles(status),
-      h("div.pair", kafka && [membersCard(kafka), partitionsCard(kafka), gapsCard(kafka)], subscribersCard(feed)),
-      rejectsCard(rejects, cursor),
+      heading({ title: "Health", badges: badge(healthLook()) }),
+      troubles.length > 0 &&
+        notice(healthLook().tone, "alert", "Runfold itself needs attention", troubles.map((one) => h("p", prose(one)))),
+      own.status && details(own.status),
+      !own.away && later("rejected events", () => rejectsCard(cursor, none)),
     ],
   };
 }

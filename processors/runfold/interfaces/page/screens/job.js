@@ -3,36 +3,41 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
+import { later } from "../core/later.js";
 import { nameOf, toNamed, toRun } from "../core/routes.js";
-import { ago, button, facts, hash, heading, link, moment, notice, tableCard } from "../parts/blocks.js";
+import { withTroubles } from "../core/troubles.js";
+import { subjectActions } from "../parts/actions.js";
+import { ago, button, facts, hash, heading, link, localPage, moment, notice, tableCard } from "../parts/blocks.js";
+import { impactCard } from "../parts/causes.js";
 import { lineageCard } from "../parts/graph.js";
-import { failureNotice, runHistory } from "../parts/runs.js";
+import { ownerLinks } from "../parts/incidents.js";
+import { journalsOfJob } from "../parts/journal.js";
+import { failureNotice } from "../parts/reasons.js";
+import { runHistory } from "../parts/runs.js";
 import { badge, jobKind, jobLooks } from "../parts/states.js";
+import { trendsCard } from "../parts/trends.js";
 
-const VERSIONS_SHOWN = 20;
+const VERSION_PAGE = 10;
 
 const tally = (datasets) => h("span", { title: datasets.map((one) => one.name).join("\n") }, datasets.length);
 
-function versionsCard({ versions, version }) {
-  const newest = versions.toSorted((a, b) => Date.parse(b.last_at) - Date.parse(a.last_at)).slice(0, VERSIONS_SHOWN);
-  const note = versions.length > newest.length && `newest ${newest.length} of ${versions.length}`;
+async function versionsCard(params) {
+  const { versions, version } = await get("job", { ...nameOf(params), versions: true });
+  const newest = versions.toSorted((a, b) => Date.parse(b.last_at) - Date.parse(a.last_at));
+  const { items, pages } = localPage(newest, VERSION_PAGE, "versions", params);
   const columns = [
     ["Version", (one) => [hash(one.version), one.version === version && h("span.muted", " current")]],
-    ["Code", (one) => hash(one.code_version), "wide"],
+    ["Code", (one) => [hash(one.code_version), one.sql && h("details", h("summary", "SQL"), h("pre.error", one.sql))], "wide"],
     ["Inputs", (one) => tally(one.inputs), "figure optional"],
     ["Outputs", (one) => tally(one.outputs), "figure optional"],
     ["First seen", (one) => moment(one.first_at), "figure optional"],
     ["Last seen", (one) => moment(one.last_at), "figure optional"],
   ];
-  return tableCard("Versions", { note }, newest, columns, (one) => ({ key: one.version }));
+  return tableCard("Versions", { pages }, items, columns, (one) => ({ key: one.version }));
 }
 
 export async function job(params) {
-  const [view, lineage, history] = await Promise.all([
-    get("job", { ...nameOf(params), versions: true }),
-    lineageCard("job", params),
-    runHistory(params),
-  ]);
+  const view = await withTroubles(get("job", nameOf(params)));
   const latest = view.latest_run;
   return {
     title: view.name,
@@ -43,11 +48,13 @@ export async function job(params) {
         title: view.name,
         about: view.description,
         badges: [jobLooks(view).map(badge), view.type === "STREAMING" && badge(jobKind(view))],
-        actions:
+        actions: [
           latest &&
           (latest.parent_id
             ? button(toRun(latest.parent_id), "Open the parent run", "run")
             : button(toNamed("workflow", view), "Open the workflow", "workflow")),
+          subjectActions("job", view),
+        ],
       }),
       facts([
         ["Latest run", latest && h("a", { href: toRun(latest.id) }, ago(latest.first_seen_at))],
@@ -55,16 +62,20 @@ export async function job(params) {
         ["Writes", count(view.outputs.length, "dataset")],
         ["Lineage as of", ago(view.made_current_at)],
         ["Code version", hash(view.code_version)],
-        ["Owners", view.owners.join(", ")],
+        ["Owners", ownerLinks(view.owners)],
+        ["Tags", view.tags.join(", ")],
       ]),
       view.renamed_to &&
         notice("calm", "info", "This job was renamed", h("p", "It is now ", link("job", view.renamed_to), ".")),
       view.retired &&
         notice("plain", "stop", "This job is retired", h("p", "Someone retired it, or its workflow no longer has it.")),
-      await failureNotice(view),
-      lineage,
-      history,
-      versionsCard(view),
+      failureNotice(view),
+      later("journals", () => journalsOfJob(params)),
+      later("the lineage", () => lineageCard("job", params)),
+      later("the charts", () => trendsCard("job", params)),
+      later("its runs", () => runHistory(params)),
+      later("the impact", () => impactCard("job", params)),
+      later("its versions", () => versionsCard(params)),
     ],
   };
 }

@@ -3,41 +3,48 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { capital, number } from "../core/format.js";
-import { here, keyOf, toNamed } from "../core/routes.js";
-import { ago, empty, heading, pager, table, tabs, titled } from "../parts/blocks.js";
+import { later } from "../core/later.js";
+import { here, isScoped, keyOf, scope, toNamed } from "../core/routes.js";
+import { withTroubles } from "../core/troubles.js";
+import { ago, chip, empty, heading, pager, table, tabs, titled } from "../parts/blocks.js";
 import { runTable, workflowTable } from "../parts/runs.js";
 import { datasetLooks, jobLooks, statuses } from "../parts/states.js";
 
 const PAGE = 50;
-const WITH_RETIRED = ["With retired", { retired: true }];
+const JOB_FILTERS = { failing: ["With an open failure", { failing: true }], retired: ["With retired", { retired: true }] };
 
-/** `filters` maps the address's `show` to [label, the API's parameters]. */
+/** `filters` maps the address's `show` to [label, the API's parameters]. `passed` are parameters that go as they are. */
 const listScreen =
-  (path, about, draw, filters) =>
-  async ({ namespace, cursor, show }) => {
-    const { items, next } = await get(path, { namespace, cursor, limit: PAGE, ...filters?.[show]?.[1] });
+  (path, about, draw, filters, { passed = [], tools } = {}) =>
+  async (params) => {
+    const { cursor, show } = params;
+    const given = passed.filter((name) => params[name]).map((name) => [name, params[name]]);
+    const asked = { ...scope(), cursor, limit: PAGE, ...filters[show]?.[1], ...Object.fromEntries(given) };
+    const { items, next } = await (filters === JOB_FILTERS ? withTroubles(get(path, asked)) : get(path, asked));
     const title = capital(path);
-    const choices = filters && [[null, "All"], ...Object.entries(filters).map(([value, [label]]) => [value, label])];
-    const within =
-      namespace != null &&
-      h(
-        "a.badge.plain",
-        { href: here({ namespace: null, cursor: null }), title: "Show every namespace" },
-        h("bdi", namespace),
-        "×",
-      );
+    const choices = [[null, "All"], ...Object.entries(filters).map(([value, [label]]) => [value, label])];
+    const chips = given.map(([name, value]) => chip(name.replace("_", " "), value, here({ [name]: null, cursor: null })));
     const none =
-      show || within
+      show || given.length || isScoped()
         ? empty(`No ${path} match`, "Try another filter.")
         : empty(`No ${path} yet`, "They appear here as soon as an event names them.");
+    const actions = [tools?.(params), tabs("Show", "show", show, choices, { cursor: null, late: null, outcome: null })];
     return {
       title,
       content: [
-        heading({ title, about, badges: within, actions: choices && tabs("Filter", "show", show, choices) }),
+        heading({ title, about, badges: chips, actions }),
         h("section.card", items.length ? draw(items) : none, pager(cursor, next)),
       ],
     };
   };
+
+const levelTabs = ({ show, late }) =>
+  (show === "late" || late) &&
+  later("levels", async () => {
+    const { items } = await get("levels");
+    const choices = [[null, "Any level"], ...items.map((level) => [level, level])];
+    return tabs("Lateness", "late", late, choices, { cursor: null, show: "late" });
+  });
 
 const jobTable = (items) =>
   table(
@@ -47,7 +54,7 @@ const jobTable = (items) =>
       ["Type", (job) => capital(job.type), "optional"],
       ["Inputs", (job) => job.inputs.length, "figure optional"],
       ["Outputs", (job) => job.outputs.length, "figure optional"],
-      ["Started", (job) => ago(job.latest_run?.first_seen_at), "figure"],
+      ["Started", (job) => ago(job.latest_run?.first_seen_at), "figure optional"],
     ],
     items,
     (job) => ({ key: keyOf(job) }),
@@ -65,27 +72,36 @@ const datasetTable = (items) =>
     (dataset) => ({ key: keyOf(dataset) }),
   );
 
-export const workflows = listScreen("workflows", "Jobs whose runs have no parent, by name.", workflowTable, {
-  retired: WITH_RETIRED,
-});
+export const workflows = listScreen("workflows", "Jobs whose runs have no parent, by name.", workflowTable, JOB_FILTERS);
 
-export const jobs = listScreen("jobs", "Every workflow, task and query, by name.", jobTable, {
-  retired: WITH_RETIRED,
-});
+export const jobs = listScreen("jobs", "Every workflow, task and query, by name.", jobTable, JOB_FILTERS);
 
-export const runs = listScreen("runs", "Newest first.", (items) => runTable(items, true), {
-  running: ["Running", { outcome: "running" }],
-  silent: ["Silent", { outcome: "silent" }],
-  failed: ["Failed", { outcome: "failed" }],
-  partly_failed: ["Partly failed", { outcome: "partly_failed" }],
-  aborted: ["Aborted", { outcome: "aborted" }],
-  completed: ["Succeeded", { outcome: "succeeded" }],
-  discarded: ["Discarded", { outcome: "discarded" }],
-});
+export const runs = listScreen(
+  "runs",
+  "Newest first.",
+  (items) => runTable(items, true),
+  {
+    running: ["Running", { outcome: "running" }],
+    silent: ["Silent", { outcome: "silent" }],
+    failed: ["Failed", { outcome: "failed" }],
+    partly_failed: ["Partly failed", { outcome: "partly_failed" }],
+    retrying: ["Retrying", { outcome: "retrying" }],
+    aborted: ["Aborted", { outcome: "aborted" }],
+    completed: ["Succeeded", { outcome: "succeeded" }],
+    discarded: ["Discarded", { outcome: "discarded" }],
+  },
+  { passed: ["name", "external_id", "state", "outcome", "top_level", "silent", "since", "until"] },
+);
 
-export const datasets = listScreen("datasets", "Everything that is read or written, by name.", datasetTable, {
-  late: ["Late", { late: "any" }],
-  failing: ["Failing quality", { failing: true }],
-  changed: ["With changes", { change: "any" }],
-  retired: WITH_RETIRED,
-});
+export const datasets = listScreen(
+  "datasets",
+  "Everything that is read or written, by name.",
+  datasetTable,
+  {
+    late: ["Late", { late: "any" }],
+    failing: ["Failing quality", { failing: true }],
+    changed: ["With changes", { change: "any" }],
+    retired: JOB_FILTERS.retired,
+  },
+  { passed: ["late", "change", "failing"], tools: levelTabs },
+);

@@ -3,28 +3,18 @@
 import { get, unlessGone } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { duration, list, since } from "../core/format.js";
-import { toNamed, toRun } from "../core/routes.js";
-import {
-  button,
-  card,
-  datasetCards,
-  empty,
-  errorText,
-  facts,
-  hash,
-  heading,
-  logLink,
-  moment,
-  notice,
-  pager,
-  tableCard,
-} from "../parts/blocks.js";
-import { divergenceNotice, journalCard } from "../parts/journal.js";
-import { elapsed } from "../parts/runs.js";
-import { OUTCOMES, PLAIN_OUTCOMES, badge, look, runLook, status } from "../parts/states.js";
-import { TASK_PAGE, timeline } from "../parts/timeline.js";
+import { later } from "../core/later.js";
+import { here, to, toNamed, toRun } from "../core/routes.js";
+import { discardButton } from "../parts/actions.js";
+import { button, datasetCards, empty, facts, hash, heading, joined, logLink, moment, notice, tableCard } from "../parts/blocks.js";
+import { comparisonCard } from "../parts/comparison.js";
+import { eventsCard } from "../parts/events.js";
+import { chosenJournal, journalLink, journalParts } from "../parts/journal.js";
+import { errorBlock, reasonBlocks } from "../parts/reasons.js";
+import { durationWords } from "../parts/runs.js";
+import { OUTCOMES, PLAIN_OUTCOMES, badge, isFailure, isUnderWay, look, runLook, status } from "../parts/states.js";
+import { tasksCard } from "../parts/tasks.js";
 
-const JOURNALS_SHOWN = 10;
 const STATE_OF_EVENT = {
   OTHER: "NEW",
   START: "RUNNING",
@@ -40,9 +30,7 @@ const endings = (view) => view.history.filter((entry) => ["COMPLETE", "ABORT", "
 const EXPLANATIONS = {
   failed: (view) => [
     "This run failed",
-    view.ended_at
-      ? !view.error && "It reported no error message of its own."
-      : "It never reported an end, but the run above it is over or says that it failed.",
+    !view.ended_at && "It never reported an end, but the run above it is over or says that it failed.",
   ],
   partly_failed: () => ["This run ended, but a task failed", "What that task should have written may be missing."],
   retrying: () => ["This attempt failed, and a retry is due", "It counts as failed if the retry never comes."],
@@ -52,13 +40,33 @@ const EXPLANATIONS = {
   skipped: () => ["This task was skipped", "It wrote nothing."],
 };
 
-function notices(view) {
+/** Why its times are missing or make no sense. */
+function oddTiming(view, parent) {
+  const start = view.history.find((entry) => entry.event_type === "START");
+  if (isUnderWay(view) && parent?.ended_at) {
+    return ["This run never ended", "The run above it is over, and this one reported no end, so its duration is unknown."];
+  }
+  if (!start && view.history.length) {
+    const effect = view.started_at ? "its start is taken from its first RUNNING event" : "its start and duration are unknown";
+    return ["Its START is missing", `No START event has arrived for this run, so ${effect}.`];
+  }
+  if (start && view.ended_at && Date.parse(start.first_at) > Date.parse(view.ended_at)) {
+    return ["Its START came after its end", "The START event is dated after the run's end, so its duration is unknown. A clock may be wrong."];
+  }
+  return [];
+}
+
+function notices(view, parent) {
   const { tone, glyph } = runLook(view);
   const [title, meaning] = EXPLANATIONS[view.outcome]?.(view) ?? [];
+  const [oddity, effect] = oddTiming(view, parent);
+  const reasons = async () => reasonBlocks(await get("run/reasons", { id: view.id }), view.id, view.id);
+  const why = isFailure(view.outcome) ? later("the cause", reasons) : errorBlock(view.error);
   return [
     title
-      ? notice(tone, glyph, title, meaning && h("p", meaning), errorText(view.error))
-      : view.error && notice("plain", "alert", "This run reported an error", errorText(view.error)),
+      ? notice(tone, glyph, title, meaning && h("p", meaning), why)
+      : view.error && notice("plain", "alert", "This run reported an error", why),
+    oddity && notice("calm", "clock", oddity, h("p", effect)),
     view.conflict &&
       notice(
         "calm",
@@ -91,7 +99,7 @@ function notices(view) {
   ];
 }
 
-function historyCard(view) {
+function historyCard(view, params) {
   const none = empty("No events of its own yet", "It is known only because another run names it as its parent.");
   const stateOf = (entry) => STATE_OF_EVENT[entry.event_type];
   const eventLook = (entry) => {
@@ -104,7 +112,8 @@ function historyCard(view) {
       : "";
   const offset = (entry) =>
     entry === view.history[0] ? "" : `+${duration(Date.parse(entry.first_at) - Date.parse(view.first_seen_at))}`;
-  return tableCard("History", { none }, view.history, [
+  const tools = h("a.small", { href: here({ events: params.events ? null : 0 }) }, params.events ? "Hide the events" : "Show the events");
+  return tableCard("History", { none, tools }, view.history, [
     ["Event", (entry) => status(eventLook(entry))],
     ["First at", (entry) => moment(entry.first_at)],
     ["Last at", (entry) => (entry.last_at === entry.first_at ? null : moment(entry.last_at)), "optional"],
@@ -114,15 +123,8 @@ function historyCard(view) {
 }
 
 export async function run(params) {
-  const [view, tasks] = await Promise.all([
-    get("run", { id: params.id }),
-    get("tasks", { id: params.id, limit: TASK_PAGE, cursor: params.tasks }),
-  ]);
-  const [parent, ...found] = await Promise.all([
-    view.parent_id && get("run", { id: view.parent_id }).catch(unlessGone),
-    ...view.journals.slice(0, JOURNALS_SHOWN).map((execution) => get("journal", { execution }).catch(unlessGone)),
-  ]);
-  const journals = found.filter(Boolean);
+  const view = await get("run", { id: params.id });
+  const parent = view.parent_id && (await get("run", { id: view.parent_id }).catch(unlessGone));
   const owner = view.parent_id ? "job" : "workflow";
   return {
     title: `Run of ${view.job.name}`,
@@ -133,12 +135,16 @@ export async function run(params) {
         title: view.job.name,
         about: h("bdi.mono", view.id),
         badges: [badge(runLook(view)), view.conflict && badge(look("Conflict", "info", "calm"))],
-        actions: button(toNamed(owner, view.job), `Open the ${owner}`, owner),
+        actions: [
+          button(toNamed(owner, view.job), `Open the ${owner}`, owner),
+          button(here({ against: params.against ? null : "success" }), params.against ? "Stop comparing" : "Compare"),
+          discardButton(view),
+        ],
       }),
       facts([
-        ["Started", moment(view.started_at)],
+        ["Started", moment(view.started_at) ?? "Unknown"],
         ["Ended", moment(view.ended_at)],
-        ["Duration", duration(elapsed(view))],
+        ["Duration", durationWords(view, parent) ?? "Unknown"],
         ["Part of", parent && h("a", { href: toRun(parent.id) }, h("bdi", parent.job.name))],
         ["Attempt", view.attempt],
         ["Map index", view.map_index >= 0 && view.map_index],
@@ -148,29 +154,24 @@ export async function run(params) {
           view.nominal_start && [moment(view.nominal_start), view.nominal_end && [" – ", moment(view.nominal_end)]],
         ],
         ["Period", moment(view.period)],
-        ["External id", view.external_id],
+        ["External id", view.external_id && h("a", { href: to("runs", { external_id: view.external_id }) }, view.external_id)],
+        ["Journals", view.journals.length > 1 && joined(view.journals.map(journalLink))],
         ["Code version", hash(view.code_version)],
         ["Log", logLink(view.log_url)],
       ]),
-      notices(view),
-      journals.map(divergenceNotice),
-      tasks.items.length > 0 &&
-        card("Tasks", {}, timeline(view, tasks.items), pager(params.tasks, tasks.next, "tasks")),
-      journals.map(journalCard),
-      historyCard(view),
-      datasetCards(view.inputs, view.outputs),
+      notices(view, parent),
+      params.against && later("the comparison", () => comparisonCard(view, params)),
+      view.journals.length > 0 && later("the journal", () => chosenJournal(view.journals, params)),
+      later("its tasks", () => tasksCard(view, params)),
+      historyCard(view, params),
+      params.events && later("its events", () => eventsCard(view.id, params)),
+      datasetCards(view, params),
     ],
   };
 }
 
-export async function journal({ execution }) {
-  const view = await get("journal", { execution });
-  return {
-    title: view.execution,
-    content: [
-      heading({ title: view.execution, about: "The steps that every attempt of this execution must replay in order." }),
-      divergenceNotice(view),
-      journalCard(view),
-    ],
-  };
+export async function journal(params) {
+  const about = "The steps that every attempt of this execution must replay in order.";
+  const parts = await journalParts(params.execution, params);
+  return { title: params.execution, content: [heading({ title: params.execution, about }), parts] };
 }

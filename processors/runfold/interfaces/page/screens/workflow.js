@@ -1,19 +1,25 @@
-// A workflow: how its last run ended, task by task; its inventories; its history.
+// A workflow: its latest run, task by task; its inventories; its history.
 
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { count, duration, number, shortId } from "../core/format.js";
-import { nameOf, toNamed, toRun } from "../core/routes.js";
-import { ago, button, card, datasetCards, empty, facts, heading, moment, notice, pager, table } from "../parts/blocks.js";
+import { duration, shortId } from "../core/format.js";
+import { later } from "../core/later.js";
+import { here, nameOf, toNamed, toRun } from "../core/routes.js";
+import { withTroubles } from "../core/troubles.js";
+import { subjectActions } from "../parts/actions.js";
+import { ago, button, card, datasetCards, facts, heading, moment, notice, pager, table } from "../parts/blocks.js";
+import { impactCard } from "../parts/causes.js";
 import { inventoryCard } from "../parts/inventory.js";
-import { elapsed, failureNotice, runHistory } from "../parts/runs.js";
-import { OUTCOMES, badge, isUnderWay, jobLooks, runLook, statuses } from "../parts/states.js";
-import { TASK_PAGE, timeline } from "../parts/timeline.js";
+import { journalsOfJob } from "../parts/journal.js";
+import { failureNotice } from "../parts/reasons.js";
+import { durationWords, runHistory } from "../parts/runs.js";
+import { badge, isUnderWay, jobLooks, runLook } from "../parts/states.js";
+import { tasksCard } from "../parts/tasks.js";
+import { trendsCard } from "../parts/trends.js";
 
 const PERIOD_PAGE = 10;
 
 async function failedPeriodsCard(view, cursor) {
-  if (!view.failed_periods.length) return null;
   const { items, next } = await get("failed-periods", { ...nameOf(view), limit: PERIOD_PAGE, cursor });
   return card(
     "Failed periods",
@@ -37,33 +43,23 @@ function newerRunNotice({ latest_run: run }) {
     tone,
     glyph,
     run.silent ? "The latest run has gone silent" : "A run is in progress",
-    h("p", "It started ", ago(run.started_at), ". ", h("a", { href: toRun(run.id) }, "Follow it")),
+    h("p", "It started ", ago(run.started_at ?? run.first_seen_at), ". ", h("a", { href: toRun(run.id) }, "Follow it")),
   );
 }
 
-function snapshotCard(snapshot, cursor) {
-  if (!snapshot) return card("Tasks", {}, empty("No run has ended yet", "Its tasks appear here when one does."));
-  const { run, tasks, counts, retried } = snapshot;
-  if (!tasks.length && !snapshot.not_started.length) return null;
-  const tally = Object.entries({ failed: snapshot.failed_tasks.length, retried })
-    .filter(([, n]) => n > 0)
-    .map(([outcome, n]) => ({ ...OUTCOMES[outcome], label: `${number(n)} ${outcome}` }));
-  const total = Object.values(counts).reduce((sum, n) => sum + n, 0);
-  const link = h("a", { href: toRun(run.id) }, "the run");
-  const note = [`${count(total, "task")} of `, link, " that ended ", ago(run.ended_at ?? run.updated_at)];
-  return card(
-    "Tasks",
-    { note, tools: statuses(tally) },
-    timeline(run, tasks, snapshot.tasks_next ? [] : snapshot.not_started),
-    pager(cursor, snapshot.tasks_next, "tasks"),
-  );
+/** Of the latest run, unless paging has pinned an earlier one. */
+async function shownTasks(latest, params) {
+  const run = params.run && params.run !== latest.id ? await get("run", { id: params.run }) : latest;
+  const note = [
+    ["Of ", h("a", { href: toRun(run.id) }, run === latest ? "the latest run" : "an earlier run")],
+    [", begun ", ago(run.first_seen_at)],
+    run !== latest && [" · ", h("a", { href: here({ run: null, tasks: null, outcome: null }) }, "Show the latest")],
+  ];
+  return tasksCard(run, params, { note, pinned: { run: run.id } });
 }
 
 export async function workflow(params) {
-  const [view, history] = await Promise.all([
-    get("workflow", { ...nameOf(params), limit: TASK_PAGE, cursor: params.tasks }),
-    runHistory(params),
-  ]);
+  const view = await withTroubles(get("workflow", { ...nameOf(params), limit: 1 }));
   const { snapshot, latest_run: latest, last_success: success } = view;
   const ended = view.recent_runs.filter((run) => run.outcome !== "new" && !isUnderWay(run));
   const succeeded = ended.filter((run) => run.outcome === "succeeded");
@@ -79,23 +75,26 @@ export async function workflow(params) {
         namespace: view.namespace,
         title: view.name,
         badges: jobLooks(view).map(badge),
-        actions: button(toNamed("job", view), "Job details", "job"),
+        actions: [button(toNamed("job", view), "Job details", "job"), subjectActions("job", view)],
       }),
       facts([
         ["Latest run", latest && h("a", { href: toRun(latest.id) }, ago(latest.first_seen_at))],
-        ["Duration", latest && duration(elapsed(latest))],
+        ["Duration", latest && durationWords(latest)],
         ["Median duration", duration(durations[durations.length >> 1])],
         ["Last success", success ? h("a", { href: toRun(success.id) }, ago(success.ended_at)) : "Never"],
         ["Recent runs", ended.length > 0 && `${succeeded.length} of ${ended.length} succeeded`],
         ["Run as", latest?.run_as],
       ]),
-      await failureNotice(view),
+      failureNotice(view),
       newerRunNotice(view),
-      snapshotCard(snapshot, params.tasks),
-      await failedPeriodsCard(view, params.periods),
-      await inventoryCard(params, view.inventory_kinds),
-      snapshot && datasetCards(snapshot.inputs, snapshot.outputs),
-      history,
+      later("journals", () => journalsOfJob(params)),
+      latest && later("its tasks", () => shownTasks(latest, params)),
+      view.failed_periods.length > 0 && later("failed periods", () => failedPeriodsCard(view, params.periods)),
+      view.inventory_kinds.length > 0 && later("the inventory", () => inventoryCard(params, view.inventory_kinds)),
+      later("the charts", () => trendsCard("job", params)),
+      later("its runs", () => runHistory(params)),
+      snapshot && datasetCards(snapshot, params),
+      later("the impact", () => impactCard("job", params)),
     ],
   };
 }

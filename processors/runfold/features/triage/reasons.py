@@ -1,0 +1,73 @@
+"""Why a run failed. An orchestrator's own run seldom says: the error is on a task, or in a failed assertion."""
+
+from runfold.engine.context import Context, name_of
+from runfold.engine.merging import value_of
+from runfold.engine.queries import query
+from runfold.engine.reading import together
+from runfold.features.datasets.aliases import canonical_names
+from runfold.features.datasets.queries import dataset_brief
+from runfold.features.freshness.status import DATASET_STATUS
+from runfold.features.incidents.failed_tests import datasets_failed_by
+from runfold.features.parameters import stored_id
+from runfold.features.runs.facts import RunFact
+from runfold.features.runs.family import readable_runs, runs_above
+from runfold.features.runs.queries import OneRun, run_view
+from runfold.features.triage.models import FailedCheck, FailureReason, FailureReasons
+from runfold.features.triage.tries import own_tasks
+
+_MOST_CHECKS, _MOST_REASONS = 5, 3
+
+
+def _error(run: RunFact) -> str | None:
+    return value_of(run.error) or run.reported("error") or None
+
+
+async def failed_checks(context: Context, datasets: set[str], job: str | None = None) -> list[FailedCheck]:
+    """Newest first. With a `job`, only those that it reported."""
+    statuses = await context.read.many(DATASET_STATUS, await canonical_names(context.read, datasets))
+    checks = [
+        FailedCheck(**vars(result), dataset=name_of(dataset))
+        for dataset in list(statuses)[:_MOST_CHECKS]
+        for result in (await dataset_brief(context, dataset, statuses[dataset])).quality
+        if result.success is False and (job is None or result.job in (None, name_of(job)))
+    ]
+    return sorted(checks, key=lambda check: check.at, reverse=True)[:_MOST_CHECKS]
+
+
+async def reasons_of(
+    context: Context, run_id: str, run: RunFact, failed_tasks: dict[str, RunFact], limit: int
+) -> list[FailureReason]:
+    read, runs = context.read, {**failed_tasks, run_id: run}
+    tested = dict(zip(runs, await together(datasets_failed_by(read, key) for key in runs), strict=True))
+    wrappers = {task.task_of for task in failed_tasks.values()}
+
+    def rank(key: str) -> tuple[bool, bool, int, str]:
+        """The first to fail is likelier to be the cause than those that followed."""
+        return not (_error(runs[key]) or tested[key]), key in wrappers, runs[key].updated_at, key
+
+    async def reason(key: str) -> FailureReason:
+        one = runs[key]
+        family = one, *(await runs_above(read, key, one, beyond_workflow=True)).values()
+        return FailureReason(
+            run_id=key,
+            job=name_of(one.job_ref),
+            attempt=one.reported("attempt"),
+            map_index=one.reported("map_index"),
+            ended=one.ended_at is not None,
+            error=_error(one),
+            checks=await failed_checks(context, tested[key], one.job_ref),
+            log_url=next(filter(None, (member.reported("log_url") for member in family)), None),
+        )
+
+    adds_nothing = failed_tasks and not (_error(run) or tested[run_id])
+    return await together(map(reason, sorted(failed_tasks if adds_nothing else runs, key=rank)[:limit]))
+
+
+@query("run/reasons", OneRun)
+async def run_reasons(context: Context, asked: OneRun) -> FailureReasons:
+    """Why a run failed."""
+    await run_view(context, run_id := stored_id(asked.id))
+    run = (await readable_runs(context.read, [run_id]))[run_id]
+    tasks = await own_tasks(context, run_id, run)
+    failed = {key: task.fact for key, task in tasks.items() if task.outcome == "failed"}
+    return FailureReasons(items=await reasons_of(context, run_id, run, failed, _MOST_REASONS), failed_tasks=len(failed))

@@ -1,0 +1,81 @@
+"""The reads that exist for the page."""
+
+import re
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import fastapi
+from fastapi import APIRouter, Request
+
+from runfold.engine.context import PAGE
+from runfold.engine.queries import Query
+from runfold.features.columns.queries import ColumnWalk
+from runfold.features.feed.models import Change, ChangePage
+from runfold.features.inventories.queries import compared_records
+from runfold.features.journals.paging import job_journals, journal_steps
+from runfold.features.lineage.queries import Walk
+from runfold.features.parameters import Limit
+from runfold.features.triage.board import board, troubled_jobs
+from runfold.features.triage.reasons import run_reasons
+from runfold.features.triage.scopes import levels, scopes
+from runfold.features.triage.tries import task_tries
+from runfold.interfaces.http.access import WRITE
+from runfold.interfaces.http.backend import Served, add_route, from_the_url
+from runfold.interfaces.http.layout import Layout, column_layout, lineage_layout
+from runfold.storage.redis import feed
+from runfold.views import View
+
+router = APIRouter(tags=["Page"])
+
+_QUERIES: list[Query[..., Any]] = [
+    board,
+    troubled_jobs,
+    run_reasons,
+    task_tries,
+    journal_steps,
+    job_journals,
+    compared_records,
+    scopes,
+    levels,
+]
+for declared in _QUERIES:
+    add_route(router, declared, name=re.sub("[/-]", "_", declared.path))
+
+GraphPage = Annotated[int, fastapi.Query(ge=0, description="Which of the start's neighbours to draw, if it has many.")]
+
+
+class Access(View):
+    writing: Literal["open", "token", "closed"]
+
+
+@router.get("/access")
+async def access(request: Request) -> Access:
+    """What it takes to publish, mute or correct."""
+    tokens = request.app.state.token_names
+    return Access(writing="token" if WRITE in tokens else "closed" if tokens else "open")
+
+
+@router.get("/changes/recent")
+def recent_changes(backend: Served, limit: Limit = PAGE) -> ChangePage:
+    """The newest changes, oldest first."""
+    backend.catch_up()
+    page = feed.newest(backend.store, limit)
+    items = [Change.model_validate_json(text) for _, text in page.changes]
+    return ChangePage(items=items, next=page.next, more=page.next != page.head)
+
+
+@router.get("/lineage/layout", name="lineage_layout")
+def lineage(backend: Served, asked: Annotated[Walk, from_the_url(Walk)], page: GraphPage = 0) -> Layout:
+    """At most 200 nodes, placed from left to right, in pixels."""
+    # Each side is walked apart, so that thousands of readers cannot use up the walk's limit before upstream is done.
+    queries, walks = (
+        backend.queries(),
+        (replace(asked, direction="downstream" if side else "upstream") for side in asked.sides),
+    )
+    return lineage_layout([queries.lineage(**vars(walk)) for walk in walks], page)
+
+
+@router.get("/columns/layout", name="columns_layout")
+def columns(backend: Served, asked: Annotated[ColumnWalk, from_the_url(ColumnWalk)], page: GraphPage = 0) -> Layout:
+    """The same for a column."""
+    return column_layout(backend.queries().columns(**vars(asked)), page)

@@ -1,0 +1,154 @@
+// Mute, retire and discard. Each says what it will do, and asks for the write token if the server wants one.
+
+import { get, keepWriteToken, post, writeToken } from "../core/api.js";
+import { h, patch } from "../core/dom.js";
+import { clockTime, count } from "../core/format.js";
+import { later } from "../core/later.js";
+import { nameOf } from "../core/routes.js";
+import { iconButton, more, prose } from "./blocks.js";
+import { modal } from "./modal.js";
+import { badge, look } from "./states.js";
+
+const NAMES_SHOWN = 8;
+const DURATIONS = { "1h": "1 hour", "4h": "4 hours", "1d": "1 day", "7d": "7 days" };
+
+const field = (label, control) => h("label.field", h("span", label), control);
+
+const affected = ({ items }) => [
+  h("p.strong", `This applies to ${count(items.length, items[0]?.type ?? "thing")}:`),
+  h("p", items.slice(0, NAMES_SHOWN).map((one) => one.name).join(", "), more(items.length, NAMES_SHOWN)),
+];
+
+/** With `previews`, anything that reaches further than one name is listed first, and needs a second press. */
+async function act({ verb, subject, about, path, params, fields, previews }) {
+  const [outcome, submit] = [h("div", { role: "alert" }), h("button.button.primary", verb)];
+  const { writing } = await get("access").catch(() => ({ writing: "token" }));
+  const secret = h("input", { type: "password", required: true, pattern: "[ -~]+", autocomplete: "off" });
+  secret.value = writeToken() ?? "";
+  let previewed = null;
+
+  async function onsubmit(event) {
+    event.preventDefault();
+    const entered = [...new FormData(event.target)].filter(([, value]) => value);
+    const [asked, token] = [{ ...params, ...Object.fromEntries(entered) }, secret.value.trim()];
+    submit.disabled = true;
+    try {
+      const preview = previews && previewed !== String(entered) && (await post(path, { ...asked, dry_run: true }, token));
+      if (preview?.items?.length > 1) {
+        [previewed, submit.textContent] = [String(entered), `${verb} all`];
+        patch(outcome, affected(preview));
+      } else {
+        await post(path, asked, token);
+        dialog.close();
+        dispatchEvent(new Event("stale"));
+      }
+      if (writing === "token") keepWriteToken(token);
+    } catch (error) {
+      patch(outcome, h("p.bad", error.status === 401 ? "That token was refused." : prose(error.message)));
+    }
+    submit.disabled = false;
+  }
+
+  const closed = writing === "closed";
+  const dialog = modal(
+    verb,
+    h(
+      "form.sheet",
+      { onsubmit },
+      h("h2", `${verb} `, h("bdi", subject)),
+      h("p.muted", about),
+      closed
+        ? h("p.bad", prose("This server takes no changes: it was started without `RUNFOLD_WRITE_TOKEN`."))
+        : [fields, writing === "token" && field("Write token", secret)],
+      outcome,
+      h("div.buttons", h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel"), !closed && submit),
+    ),
+  );
+}
+
+const actionButton = (action) => h("button.button", { onclick: () => act(action()) }, action().verb);
+
+function fits(pattern, text) {
+  const [first, ...rest] = pattern.split("*");
+  const last = rest.pop();
+  if (last === undefined) return pattern === text;
+  if (!text.startsWith(first)) return false;
+  let at = first.length;
+  for (const piece of rest) {
+    if ((at = text.indexOf(piece, at)) < 0) return false;
+    at += piece.length;
+  }
+  return text.slice(at).endsWith(last);
+}
+
+const asMuted = ({ namespace, name, execution }) => ({ namespace: namespace ?? "*", name: name ?? execution });
+
+const muteOf = (mutes, subject) =>
+  mutes.findLast((mute) => fits(mute.namespace, subject.namespace ?? "") && fits(mute.name, asMuted(subject).name));
+
+export function mutedBadge(mutes, subject) {
+  const mute = muteOf(mutes, subject);
+  return mute && h("span", { title: mute.reason }, badge(look(`Muted until ${clockTime(mute.until)}`, "mute", "plain")));
+}
+
+function muting(mute, subject) {
+  if (mute) {
+    const about = `Alerts about everything that it covers in ${mute.namespace} are sent again.`;
+    return { verb: "Unmute", subject: mute.name, about, path: "unmute", params: nameOf(mute) };
+  }
+  const params = asMuted(subject);
+  const options = Object.entries(DURATIONS).map(([value, label]) => h("option", { value }, label));
+  return {
+    verb: "Mute",
+    subject: params.name,
+    about: [
+      "No alerts are sent about this name, and its incidents stay on this page. A workflow's tasks have names of their own.",
+      params.name.includes("*") && " The * in it stands for any text.",
+    ],
+    path: "mute",
+    params,
+    fields: [
+      field("For", h("select", { name: "duration" }, options)),
+      field("Reason", h("input", { name: "reason", maxlength: 500 })),
+    ],
+  };
+}
+
+export function muteButton(mutes, subject, isSmall) {
+  const action = () => muting(muteOf(mutes, subject), subject);
+  return isSmall ? iconButton("mute", action().verb, () => act(action())) : actionButton(action);
+}
+
+const retiring = (type, view) => ({
+  verb: view.retired ? "Restore" : "Retire",
+  subject: view.name,
+  about: view.retired
+    ? "It is listed and watched again."
+    : "It leaves the lists, and has no incident until an event names it again. This can be undone here.",
+  path: "retire",
+  params: { type, ...nameOf(view), undo: view.retired },
+  previews: true,
+});
+
+/** For the heading of a job, a workflow or a dataset. */
+export const subjectActions = (type, view) => [
+  later("mutes", async () => {
+    const { items } = await get("mutes");
+    return [mutedBadge(items, view), muteButton(items, view)];
+  }),
+  actionButton(() => retiring(type, view)),
+];
+
+export const discardButton = ({ id, outcome }) =>
+  actionButton(() => ({
+    verb: outcome === "discarded" ? "Restore" : "Discard",
+    subject: id,
+    about:
+      outcome === "discarded"
+        ? "The run counts again."
+        : "The run counts nowhere: not as a write, a failure or its job's latest run. This can be undone here.",
+    path: "discard",
+    params: { id, undo: outcome === "discarded" },
+    fields: h("label.choice", h("input", { type: "checkbox", name: "tasks", value: "true", checked: true }), "Its tasks too"),
+    previews: true,
+  }));

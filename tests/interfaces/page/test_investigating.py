@@ -1,0 +1,165 @@
+"""Going from an incident to its cause and its reach, looking back, and acting on it."""
+
+import re
+import shlex
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from runfold.settings import Settings
+from tests.interfaces.page.driving import address, event, publish, serve_with
+from tests.interfaces.page.estate import HOUR, HUGE, run, table, team
+from tests.interfaces.page.reading import card, expect_live, follow, node, pages, title, visit
+from tests.support import Runfold
+
+DAY = 24 * HOUR
+TOKENS = {"RUNFOLD_READ_TOKEN": "reader", "RUNFOLD_WRITE_TOKEN": "writer"}
+EXAMPLES = Path(__file__).parents[3] / "examples"
+
+
+def _shop():
+    for day in range(8, 0, -1):
+        fields = [{"name": "amount", "type": "int"}, {"name": "note" if day > 2 else "region", "type": "text"}]
+        orders = table("orders", schema={"fields": fields})
+        orders["outputFacets"] = {"outputStatistics": {"rowCount": 100 if day > 1 else 0}}
+        nominal = {"nominalStartTime": f"2026-01-{10 - day:02}"}
+        given = {"reads": ["old_feed" if day > 4 else "feed"], "writes": [orders], "nominalTime": nominal}
+        yield from run("FAIL" if day == 3 else "COMPLETE", f"load{day}", "load", day * DAY, **given)
+    amount = {"inputFields": [{"namespace": "db", "name": "orders", "field": "amount"}]}
+    for number in range(30):
+        writes = [table(f"revenue{number:02}", columnLineage={"fields": {"total": amount}})]
+        given = {"reads": ["orders"], "writes": writes, "job_facets": team("finance")}
+        yield event("COMPLETE", f"sum{number}", f"sum{number:02}", seconds_ago=DAY - 60, **given)
+    yield from run("FAIL", "load0", "load", 60, error="no such file", job_facets=team("ingest"), custom={"size": HUGE})
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    """On the private store, which has an archive."""
+    with Runfold(Settings(data_dir=tmp_path_factory.mktemp("shop"))) as runfold:
+        yield serve_with(runfold, "", list(_shop()))
+
+
+def test_another_teams_failure_shows_to_those_whose_tables_it_holds_up(page, shop):
+    visit(page, address(shop, owner="finance"))
+    incident = page.locator(".incident")
+    for text in ("no such file", "ingest", "Holds up orders"):
+        expect(incident).to_contain_text(text)
+    follow(incident.get_by_role("link", name="28 more"))
+    follow(incident.get_by_role("link", name="Next"))
+    follow(incident.get_by_role("link", name="revenue29"))
+    expect(card(page, "Why")).to_contain_text(re.compile("load failed.*no such file.*ingest.*orders"))
+    expect(page.locator(".title .good")).to_have_count(0)
+
+
+def test_a_dataset_shows_its_impact_rows_schema_changes_and_columns(page, shop):
+    visit(page, address(shop, "dataset", namespace="db", name="orders"))
+    assert len(set(pages(card(page, "Impact"), "td:first-child a"))) == 60
+    expect(card(page, "Over time").get_by_role("img", name="Rows, up to 100 rows").locator("a")).to_have_count(7)
+    expect(card(page, "Over time")).to_contain_text("No rows, usually 100")
+    expect(card(page, "Schema changes").locator("tbody tr").first).to_contain_text(re.compile("Removed note.*region"))
+    follow(card(page, "Fields").get_by_role("link", name="amount"))
+    expect(node(page, "column", "total")).to_have_count(30)
+    expect(card(page, "Impact")).to_contain_text("What may break if amount goes")
+
+
+def test_the_graph_as_of_a_date_has_that_days_edges_and_no_states(page, shop):
+    visit(page, address(shop, "job", namespace="etl", name="load"))
+    expect(node(page, "dataset", "feed")).to_be_attached()
+    page.get_by_label("As of").fill(f"{datetime.now(UTC) - timedelta(days=7):%Y-%m-%d}")
+    expect(node(page, "dataset", "old_feed")).to_have_accessible_name("dataset old_feed: db")
+    expect(page.locator(".node")).to_have_count(3)
+
+
+def test_a_run_shows_its_failed_period_its_difference_and_its_events(page, shop):
+    visit(page, address(shop, "workflow", namespace="etl", name="load"))
+    expect(card(page, "Failed periods").locator("tbody a")).to_have_text(["load3"])
+    expect(card(page, "Over time").get_by_role("img", name="Duration").locator("a.bad")).to_have_count(2)
+    follow(page.get_by_role("link", name="Open the run"))
+    follow(page.get_by_role("link", name="Compare"))
+    expect(card(page, "Comparison").locator("tbody tr").first).to_have_text("OutcomeSucceededFailed")
+    page.get_by_label("Compare with").select_option("load3")
+    expect(card(page, "Comparison").locator("tbody tr").first).to_contain_text("no such file")
+    follow(page.get_by_role("link", name="Show the events"))
+    card(page, "Events").get_by_text("FAIL", exact=True).click()
+    expect(card(page, "Events").locator("details[open]")).to_contain_text(f'"size": {HUGE}')
+
+
+@pytest.mark.parametrize(
+    ("error", "line"),
+    [
+        ("Traceback (most recent call last):\n  x\nA: 1\n\nTraceback (most recent call last):\n  y\nB: 2\n", "B: 2"),
+        (
+            'Traceback (most recent call last):\n  File "a.py", line 1',
+            'A traceback, cut short after File "a.py", line 1',
+        ),
+        ("Job aborted\n\tat a.b\nCaused by: java.io.IOException: full\n\tat c.d", "java.io.IOException: full"),
+        ("An error occurred while calling o1.save.\n: AnalysisException: no table", "AnalysisException: no table"),
+        (
+            "Database Error in model a (a.sql)\n  no column b\n  compiled",
+            "Database Error in model a (a.sql): no column b",
+        ),
+    ],
+)
+def test_the_telling_line_of_an_error(page, shop, error, line):
+    page.goto(shop.url)
+    assert page.evaluate("async (text) => (await import('/assets/core/errors.js')).tellingLine(text)", error) == line
+
+
+def sign_in(page, url):
+    page.goto(url)
+    page.get_by_placeholder("Token").fill("reader")
+    page.keyboard.press("Enter")
+
+
+def test_an_empty_store_gives_a_command_that_fills_it_and_shows_rejects(page, runfold, tmp_path):
+    server = runfold.serve(env=TOKENS)
+    httpx.post(f"{server.url}/api/v1/lineage", content="{", headers={"Authorization": "Bearer writer"}, trust_env=False)
+    sign_in(page, server.url)
+    expect(card(page, "Rejected events").locator("tbody tr")).to_have_count(1)
+    command = page.locator("pre", has_text="runfold publish").inner_text().replace("$RUNFOLD_WRITE_TOKEN", "writer")
+    runfold.run(*shlex.split(command)[1:], settings=Settings(data_dir=tmp_path / "another"), cwd=EXAMPLES)
+    expect(card(page, "Incidents")).to_contain_text("division by zero")
+
+
+def test_the_write_token_mutes_retires_and_discards(page, runfold):
+    server = runfold.serve(env=TOKENS)
+    events = [
+        event("FAIL", "a", "alpha"),
+        event("FAIL", "b", "beta"),
+        event("FAIL", "t", "beta.t", parent=("b", "beta")),
+    ]
+    publish(server, events, token="writer")
+    sign_in(page, server.url)
+    expect_live(page)
+    alpha, dialog = page.locator(".incident", has_text="alpha"), page.get_by_role("dialog")
+    alpha.get_by_role("button", name="Mute").click()
+    dialog.get_by_label("Write token").fill("reader")
+    dialog.get_by_role("button", name="Mute").click()
+    expect(dialog).to_contain_text("That token was refused")
+    dialog.get_by_label("Write token").fill("writer")
+    dialog.get_by_role("button", name="Mute").click()
+    expect(alpha).to_contain_text("Muted until")
+
+    def press(verb, *confirmations):
+        page.locator("main").get_by_role("button", name=verb).click()
+        for name in (verb, *confirmations):
+            dialog.get_by_role("button", name=name, exact=True).click()
+        expect(dialog).to_have_count(0)
+
+    follow(alpha.get_by_role("link", name="alpha"))
+    press("Unmute")
+    expect(page.locator("main")).not_to_contain_text("Muted until")
+    for verb, state in [("Retire", "Retired"), ("Restore", "Failed"), ("Retire", "Retired")]:
+        press(verb)
+        expect(page.locator(".title .badge").filter(has_text=state)).to_be_visible()
+        expect(page.get_by_role("button", name=verb)).to_have_count(0)
+    visit(page, address(server, "run", id="b"))
+    press("Discard", "Discard all")
+    expect(page.locator(".title .badge")).to_have_text("Discarded")
+    visit(page, server.url)
+    expect(title(page)).not_to_contain_text(re.compile(r"\d"))
+    assert not any("writer" in url for url in page.requests)

@@ -12,6 +12,8 @@ ERROR_LENGTH = 2_000
 MOST_LABELS = 100
 
 _LONGEST_SECRET = 16_384
+_TRACEBACK, _CUT, _FRAMES_LENGTH = "Traceback (most recent call last):", "\n  …", 1_000
+_UNINDENTED = re.compile(r"\n\S")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
 
 
@@ -24,6 +26,20 @@ def within_limit(text: str, what: str) -> str:
 def safe_excerpt(text: str, length: int) -> str:
     """Secrets go before the cut, which could otherwise leave half of one that no longer looks like a secret."""
     return without_secrets(text[: length + _LONGEST_SECRET])[:length]
+
+
+def kept_error(message: str) -> str:
+    """A Python traceback names its exception last, so a long one loses its first frames and not its end."""
+    if _TRACEBACK not in message:
+        return safe_excerpt(message, ERROR_LENGTH)
+    if len(clean := without_secrets(message)) <= ERROR_LENGTH:
+        return clean
+    frames = clean.rpartition(_TRACEBACK)[2]
+    exception = _UNINDENTED.search(frames)
+    if exception is None:
+        return clean[:ERROR_LENGTH]
+    start = max(0, exception.start() - _FRAMES_LENGTH)
+    return f"{_TRACEBACK}{_CUT if start else ''}{frames[start:]}"[:ERROR_LENGTH]
 
 
 def code_digest(code: str) -> str:

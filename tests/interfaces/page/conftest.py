@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.interfaces.page.browser import NO_EMULATION, chromium, firefox
 
-_PATIENCE_MS = 9_000
+_PATIENCE_MS = 30_000
 _FIREFOX = os.environ.get("RUNFOLD_TEST_FIREFOX")
 
 

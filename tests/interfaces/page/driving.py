@@ -28,24 +28,24 @@ def event(kind, run_id, job, *, seconds_ago=0, reads=(), writes=(), parent=None,
     }
 
 
-def serve_with(runfold, policies, events):
+def serve_with(runfold, policies, events, status="success"):
     """A server, once every view of these events has been derived."""
     with Store.open(runfold.settings) as store:
         store.save_policies(policies)
         server = runfold.serve()
-    publish(server, events)
+    publish(server, events, status=status)
     server.wait_until(lambda: not read(server, "status")["derivation"]["backlog"], timeout=300)
     return server
 
 
-def publish(server, events, token=None):
+def publish(server, events, token=None, status="success"):
     headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
     for start in range(0, len(events), _BATCH):
         body = json.dumps(events[start : start + _BATCH])
         reply = httpx.post(
             f"{server.url}/api/v1/lineage/batch", content=body, headers=headers, timeout=120, trust_env=False
         )
-        assert reply.json()["status"] == "success", reply.text
+        assert reply.json()["status"] == status, reply.text
 
 
 def read(server, path, **params):

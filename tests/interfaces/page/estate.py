@@ -29,11 +29,9 @@ name = "quiet*"
 silent_after = "10m"
 """
 
-TRACEBACK = """Traceback (most recent call last):
-  File "/dags/load.py", line 12, in run
-    rate = rates[currency]
-KeyError: 'CHF'
-"""
+_FRAME = '  File "/dags/load.py", line 12, in run\n    rate = rates[currency]\n'
+TRACEBACK = f"Traceback (most recent call last):\n{_FRAME * 60}KeyError: 'CHF'\n"
+"""It is longer than an error that is kept whole."""
 
 
 def team(name):

@@ -69,5 +69,6 @@ def pages(region, selector):
 
 
 def expect_it_fits(page):
-    assert page.evaluate(_TOO_WIDE) == [], page.url
+    too_wide = page.evaluate(_TOO_WIDE)
+    assert not too_wide, (page.url, too_wide)
     assert not re.search(r"\b(undefined|NaN|null)\b|\[object", page.locator("main").inner_text()), page.url

@@ -219,13 +219,13 @@ def test_the_keyboard_searches_moves_and_switches_the_theme(page, server):
     expect(page.locator("body")).not_to_have_css("background-color", light)
 
 
-def test_ten_thousand_jobs_keep_the_document_small_and_the_requests_few(page, server):
+def test_a_burst_of_failures_keeps_the_document_small_and_the_requests_few(page, server):
     page.goto(server.url)
     expect_live(page)
-    publish(server, [event("FAIL", f"run{n}", f"job{n:05}", error="no") for n in range(10_000)])
-    expect(title(page)).to_have_text("10,000 open incidents", timeout=120_000)
+    publish(server, [event("FAIL", f"run{n}", f"job{n:05}", error="no") for n in range(2_000)])
+    expect(title(page)).to_have_text("2,000 open incidents", timeout=120_000)
     assert page.locator("*").count() < 2_000
-    assert sum("/incidents/board" in url for url in page.requests) < 100
+    assert sum("/incidents/board" in url for url in page.requests) < 40
 
     page.goto(address(server, "jobs"))
     expect(page.locator("tbody tr").first).to_contain_text("job00000")

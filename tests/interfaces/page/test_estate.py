@@ -109,9 +109,8 @@ def test_search_finds_run_ids_and_says_when_there_are_more(page, server):
     expect(page).to_have_url(re.compile(estate.UUID))
 
 
-@pytest.mark.parametrize(
-    ("kind", "name", "state"),
-    [
+def test_trouble_is_not_green_and_reads_the_same_everywhere(page, server):
+    for trouble in [
         ("dataset", "halved", "Partly written"),
         ("dataset", "gone", "Dropped"),
         ("dataset", "visits", "1 stale partition"),
@@ -120,9 +119,11 @@ def test_search_finds_run_ids_and_says_when_there_are_more(page, server):
         ("job", "quiet_dag.part", "Silent"),
         ("job", "branchy.skip", "Skipped"),
         ("job", "patient.call", "Retrying"),
-    ],
-)
-def test_trouble_is_not_green_and_reads_the_same_everywhere(page, server, kind, name, state):
+    ]:
+        expect_everywhere(page, server, *trouble)
+
+
+def expect_everywhere(page, server, kind, name, state):
     namespace = {"dataset": "db", "job": "etl"}[kind]
     just_before = write_cursor(join(namespace, name[:-1] + chr(ord(name[-1]) - 1) + "~"))
     visit(page, address(server, f"{kind}s", cursor=just_before))

@@ -88,9 +88,9 @@ def test_a_run_shows_its_failed_period_its_difference_and_its_events(page, shop)
     expect(card(page, "Events").locator("details[open]")).to_contain_text(f'"size": {HUGE}')
 
 
-@pytest.mark.parametrize(
-    ("error", "line"),
-    [
+def test_the_telling_line_of_each_kind_of_error(page, shop):
+    page.goto(shop.url)
+    for error, line in [
         ("Traceback (most recent call last):\n  x\nA: 1\n\nTraceback (most recent call last):\n  y\nB: 2\n", "B: 2"),
         (
             'Traceback (most recent call last):\n  File "a.py", line 1',
@@ -102,11 +102,10 @@ def test_a_run_shows_its_failed_period_its_difference_and_its_events(page, shop)
             "Database Error in model a (a.sql)\n  no column b\n  compiled",
             "Database Error in model a (a.sql): no column b",
         ),
-    ],
-)
-def test_the_telling_line_of_an_error(page, shop, error, line):
-    page.goto(shop.url)
-    assert page.evaluate("async (text) => (await import('/assets/core/errors.js')).tellingLine(text)", error) == line
+    ]:
+        assert (
+            page.evaluate("async (text) => (await import('/assets/core/errors.js')).tellingLine(text)", error) == line
+        )
 
 
 def sign_in(page, url):

@@ -1,9 +1,15 @@
 """The reads that exist for the page."""
 
+import json
 from itertools import combinations
 
-from runfold.interfaces.http.nearest import FAN
+from runfold.interfaces.http.nearest import FAN, nearest
+from runfold.operations.queries import Queries
+from runfold.pipeline.batch import Incoming
+from runfold.pipeline.derive import settle
+from runfold.pipeline.fold import fold
 from tests.interfaces.page.driving import event, publish, read
+from tests.interfaces.page.estate import partition, team
 
 
 def test_recent_changes_are_the_tail_of_the_feed(server):
@@ -80,3 +86,28 @@ def test_a_failed_task_shows_only_under_a_completed_snapshot_and_unless_it_was_r
     assert found == {"hides": "hides2", "deep": "query"}
     first = read(server, "overview", limit=1)
     assert (len(first["hidden_failures"]), first["totals"]["hidden_failures"]) == (1, 2)
+
+
+def test_thousands_of_readers_do_not_crowd_out_what_is_upstream():
+    edges = [("source", "writer"), ("writer", "hub"), *(("hub", f"reader{n}") for n in range(6_000))]
+    kept, pages = nearest("hub", edges, page=399)
+    assert (kept, pages) == ({"source", "writer", "hub", *(f"reader{n}" for n in range(5_985, 6_000))}, 400)
+
+
+def test_search_pages_and_lists_take_the_pages_filters(store):
+    events = [
+        event(ending, f"{owner}{n}", f"{owner}.load{n}", job_facets=team(owner), writes=[partition("t", f"hour={n}")])
+        for owner, ending in (("sales", "FAIL"), ("risk", "COMPLETE"))
+        for n in range(250 if owner == "risk" else 3)
+    ]
+    fold(store, [Incoming(json.dumps(one).encode(), "test") for one in events])
+    settle(store)
+    queries = Queries(store)
+    assert len({one.name for one in queries.each(queries.search, "load", limit=100)}) == 253
+    for owner, count in (("sales", 3), ("risk", 250), ("nobody", 0)):
+        assert [one.id[: len(owner)] for one in queries.each(queries.runs, owner=owner)] == [owner] * count
+    assert [one.name for one in queries.each(queries.jobs, failing=True, limit=2)] == [
+        f"sales.load{n}" for n in range(3)
+    ]
+    partitions = queries.each(queries.partitions, "db", "t", descending=True)
+    assert [one.id for one in partitions] == [f"hour={n}" for n in range(249, -1, -1)]

@@ -7,7 +7,7 @@ from tests.interfaces.page.driving import address, read, serve_with
 
 
 def serve_demo(runfold):
-    return serve_with(runfold, day.POLICIES, day.events(datetime.now(UTC)))
+    return serve_with(runfold, day.POLICIES, day.events(datetime.now(UTC)), status="partial_success")
 
 
 def screens(server):
@@ -42,6 +42,6 @@ def screens(server):
         "jobs": (address(server, "jobs"), "Outputs"),
         "runs": (address(server, "runs", show="failed"), "Newest first"),
         "datasets": (address(server, "datasets"), "Rows written"),
-        "health": (address(server, "health"), "eventType must be one of"),
+        "health": (address(server, "health"), "Backlog"),
         "not-found": (address(server, "nowhere"), "Not found"),
     }

@@ -6,7 +6,7 @@ from runfold.engine.merging import union
 from runfold.engine.tables import Facts
 from runfold.errors import InvalidEvent
 from runfold.events import wire
-from runfold.events.identifiers import ERROR_LENGTH, normal_run_id, ref_of, safe_excerpt
+from runfold.events.identifiers import kept_error, normal_run_id, ref_of
 from runfold.events.meaning import Manner, Meaning, Report
 from runfold.events.statements import effect_of
 from runfold.features.feature import Arrival
@@ -74,7 +74,7 @@ def _read_run_facets(facts: Facts, run_id: str, run: RunFact, facets: wire.RunFa
         _add_ancestors(facts, run_id, run, parent, at)
     if facets.errorMessage is not None:
         message = facets.errorMessage.message
-        run.error = (at, message and safe_excerpt(message, ERROR_LENGTH))
+        run.error = (at, message and kept_error(message))
     if (failure := facets.extractionError) is not None and (failure.errors or failure.failedTasks != 0):
         run.warnings = union(run.warnings, (_MISSING_LINEAGE,))
     if facets.nominalTime is not None:

@@ -30,6 +30,9 @@ from runfold.features.runs.table import RUNS
 from runfold.names import escape, join, split
 from runfold.times import moment, optional_moment
 
+_MOST_INDEXES_MERGED = 200
+"""Past this many jobs, it is quicker to pass over the runs of the others."""
+
 
 def duration_ms(run: RunFact) -> int | None:
     start, end = run.started_at, run.ended_at
@@ -150,9 +153,10 @@ class RunFilter(Labelled, Between, Paged, Judged):
         elif self.name is not None or self.selects_by_label:
             lists = (job_keys.JOBS, job_keys.RETIRED_JOBS, job_keys.HIDDEN_JOBS)
             jobs = [job for one in lists async for job in read.ascending(one)]
-            wanted = await together(self._has_job(context, job) for job in jobs)
-            choices.append([of_job + job for job in compress(jobs, wanted)])
-        elif self.namespace is not None:
+            wanted = list(compress(jobs, await together(self._has_job(context, job) for job in jobs)))
+            if self.name is not None or len(wanted) <= _MOST_INDEXES_MERGED:
+                choices.append([of_job + job for job in wanted])
+        if self.namespace is not None and self.name is None:
             choices.append([run_keys.RUNS_IN_NAMESPACE + escape(self.namespace)])
         if self.external_id is not None:
             choices.append([run_keys.RUNS_WITH_EXTERNAL_ID + self.external_id])

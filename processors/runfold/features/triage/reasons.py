@@ -41,9 +41,12 @@ async def reasons_of(
     tested = dict(zip(runs, await together(datasets_failed_by(read, key) for key in runs), strict=True))
     wrappers = {task.task_of for task in failed_tasks.values()}
 
+    def explains(key: str) -> bool:
+        return bool(_error(runs[key]) or tested[key])
+
     def rank(key: str) -> tuple[bool, bool, int, str]:
         """The first to fail is likelier to be the cause than those that followed."""
-        return not (_error(runs[key]) or tested[key]), key in wrappers, runs[key].updated_at, key
+        return not explains(key), key in wrappers, runs[key].updated_at, key
 
     async def reason(key: str) -> FailureReason:
         one = runs[key]
@@ -59,7 +62,8 @@ async def reasons_of(
             log_url=next(filter(None, (member.reported("log_url") for member in family)), None),
         )
 
-    adds_nothing = failed_tasks and not (_error(run) or tested[run_id])
+    # An orchestrator's own error only repeats that a task failed.
+    adds_nothing = failed_tasks and (not explains(run_id) or any(map(explains, failed_tasks)))
     return await together(map(reason, sorted(failed_tasks if adds_nothing else runs, key=rank)[:limit]))
 
 

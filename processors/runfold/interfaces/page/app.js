@@ -68,7 +68,8 @@ feed.addEventListener("state", () => {
 health.addEventListener("change", () => {
   paintBar();
   paintOutage();
-  refresh();
+  if (current().screen === "health") show();
+  else refresh();
 });
 addEventListener("hashchange", () => {
   paintBar();

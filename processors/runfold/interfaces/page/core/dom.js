@@ -3,15 +3,17 @@
 const SVG = "http://www.w3.org/2000/svg";
 const declared = new WeakMap();
 
-const builder = (create) => (tag, ...rest) => {
-  const [name, ...classes] = tag.split(".");
-  const element = create(name);
-  const props = rest[0]?.constructor === Object ? { ...rest.shift() } : {};
-  props.class = [...classes, props.class].filter(Boolean).join(" ") || null;
-  declare(element, props);
-  element.append(...nodes(rest));
-  return element;
-};
+const builder =
+  (create) =>
+  (tag, ...rest) => {
+    const [name, ...classes] = tag.split(".");
+    const element = create(name);
+    const props = rest[0]?.constructor === Object ? { ...rest.shift() } : {};
+    props.class = [...classes, props.class].filter(Boolean).join(" ") || null;
+    declare(element, props);
+    element.append(...nodes(rest));
+    return element;
+  };
 
 /** h(tag, props?, ...content). `tag` may carry classes, as in "p.muted". `key` tells an element from its siblings. */
 export const h = builder((name) => document.createElement(name));

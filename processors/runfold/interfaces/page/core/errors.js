@@ -14,8 +14,7 @@ function ofPython(lines) {
 
 function ofOther(lines) {
   // Java gives the root cause last, and Py4J puts Java's error after a colon.
-  const cause =
-    lines.findLast((line) => /^\s*Caused by: /.test(line)) ?? lines.find((line) => line.startsWith(": "));
+  const cause = lines.findLast((line) => /^\s*Caused by: /.test(line)) ?? lines.find((line) => line.startsWith(": "));
   if (cause) return cause.replace(/^\s*(Caused by)?: /, "");
   const [first = "", second] = lines.map((line) => line.trim());
   return second && HEADING.test(first) ? `${first.replace(/:$/, "")}: ${second}` : first;

@@ -14,8 +14,11 @@ export const problems = () =>
 
 const isWatched = () => current().screen === "health";
 
+/** Events and views that wait. Some always do in a busy deployment, so this is no problem in itself. */
+export const backlog = () => (health.status?.kafka?.lag ?? 0) + (health.status?.derivation.backlog ?? 0);
+
 function become(changes) {
-  const summary = () => JSON.stringify([health.away, health.isLocked, problems(), Boolean(health.status)]);
+  const summary = () => JSON.stringify([health.away, health.isLocked, problems(), Boolean(health.status), backlog()]);
   const before = summary();
   Object.assign(health, changes);
   if (summary() !== before || (changes.status && isWatched())) health.dispatchEvent(new Event("change"));

@@ -5,7 +5,7 @@ import { h, patch } from "../core/dom.js";
 import { clockTime, count } from "../core/format.js";
 import { later } from "../core/later.js";
 import { nameOf } from "../core/routes.js";
-import { iconButton, more, prose } from "./blocks.js";
+import { more, prose } from "./blocks.js";
 import { modal } from "./modal.js";
 import { badge, look } from "./states.js";
 
@@ -16,7 +16,14 @@ const field = (label, control) => h("label.field", h("span", label), control);
 
 const affected = ({ items }) => [
   h("p.strong", `This applies to ${count(items.length, items[0]?.type ?? "thing")}:`),
-  h("p", items.slice(0, NAMES_SHOWN).map((one) => one.name).join(", "), more(items.length, NAMES_SHOWN)),
+  h(
+    "p",
+    items
+      .slice(0, NAMES_SHOWN)
+      .map((one) => one.name)
+      .join(", "),
+    more(items.length, NAMES_SHOWN),
+  ),
 ];
 
 /** With `previews`, anything that reaches further than one name is listed first, and needs a second press. */
@@ -33,7 +40,8 @@ async function act({ verb, subject, about, path, params, fields, previews }) {
     const [asked, token] = [{ ...params, ...Object.fromEntries(entered) }, secret.value.trim()];
     submit.disabled = true;
     try {
-      const preview = previews && previewed !== String(entered) && (await post(path, { ...asked, dry_run: true }, token));
+      const preview =
+        previews && previewed !== String(entered) && (await post(path, { ...asked, dry_run: true }, token));
       if (preview?.items?.length > 1) {
         [previewed, submit.textContent] = [String(entered), `${verb} all`];
         patch(outcome, affected(preview));
@@ -61,12 +69,16 @@ async function act({ verb, subject, about, path, params, fields, previews }) {
         ? h("p.bad", prose("This server takes no changes: it was started without `RUNFOLD_WRITE_TOKEN`."))
         : [fields, writing === "token" && field("Write token", secret)],
       outcome,
-      h("div.buttons", h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel"), !closed && submit),
+      h(
+        "div.buttons",
+        h("button.button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
+        !closed && submit,
+      ),
     ),
   );
 }
 
-const actionButton = (action) => h("button.button", { onclick: () => act(action()) }, action().verb);
+const actionButton = (action, tag = "button.button") => h(tag, { onclick: () => act(action()) }, action().verb);
 
 function fits(pattern, text) {
   const [first, ...rest] = pattern.split("*");
@@ -88,7 +100,9 @@ const muteOf = (mutes, subject) =>
 
 export function mutedBadge(mutes, subject) {
   const mute = muteOf(mutes, subject);
-  return mute && h("span", { title: mute.reason }, badge(look(`Muted until ${clockTime(mute.until)}`, "mute", "plain")));
+  return (
+    mute && h("span", { title: mute.reason }, badge(look(`Muted until ${clockTime(mute.until)}`, "mute", "plain")))
+  );
 }
 
 function muting(mute, subject) {
@@ -116,7 +130,7 @@ function muting(mute, subject) {
 
 export function muteButton(mutes, subject, isSmall) {
   const action = () => muting(muteOf(mutes, subject), subject);
-  return isSmall ? iconButton("mute", action().verb, () => act(action())) : actionButton(action);
+  return actionButton(action, isSmall ? "button.text-button" : undefined);
 }
 
 const retiring = (type, view) => ({
@@ -149,6 +163,10 @@ export const discardButton = ({ id, outcome }) =>
         : "The run counts nowhere: not as a write, a failure or its job's latest run. This can be undone here.",
     path: "discard",
     params: { id, undo: outcome === "discarded" },
-    fields: h("label.choice", h("input", { type: "checkbox", name: "tasks", value: "true", checked: true }), "Its tasks too"),
+    fields: h(
+      "label.choice",
+      h("input", { type: "checkbox", name: "tasks", value: "true", checked: true }),
+      "Its tasks too",
+    ),
     previews: true,
   }));

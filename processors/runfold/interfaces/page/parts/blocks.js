@@ -91,15 +91,16 @@ export const facts = (pairs) =>
 
 /** `columns` are [heading, cell function, class]. */
 export function table(columns, items, rowProps = () => ({})) {
-  const cells = (item) => columns.map(([label, cell, style]) => h("td", { class: style, "data-label": label }, cell(item) ?? nothing()));
+  const cells = (item) =>
+    columns.map(([label, cell, style]) => h("td", { class: style, "data-label": label }, cell(item) ?? nothing()));
   const headings = columns.map(([label, , style]) => h("th", { scope: "col", class: style }, label));
   const rows = items.map((item) => h("tr", rowProps(item), cells(item)));
   return h("div.scroller", h("table", h("thead", h("tr", headings)), h("tbody", rows)));
 }
 
 /** A card that holds a table, and `pages` under it. With no items it holds `none`; without that, there is no card. */
-export function tableCard(title, { none, pages, ...options }, items, columns, rowProps) {
-  const content = items.length ? table(columns, items, rowProps) : none;
+export function tableCard(title, { none, pages, stacks, ...options }, items, columns, rowProps) {
+  const content = items.length ? h("div", { class: stacks && "stacked" }, table(columns, items, rowProps)) : none;
   return content && card(title, options, content, pages);
 }
 
@@ -120,7 +121,8 @@ export const tabs = (label, param, chosen, choices, reset = { cursor: null }) =>
 /** `steps` are [label, the value of `param`]. */
 function pageLinks(param, steps, pinned) {
   const onclick = ({ currentTarget }) => currentTarget.closest(".row, .card").scrollIntoView();
-  const step = ([label, value]) => h("a.button", { key: label, href: here({ ...pinned, [param]: value }), onclick }, label);
+  const step = ([label, value]) =>
+    h("a.button", { key: label, href: here({ ...pinned, [param]: value }), onclick }, label);
   return steps.some(Boolean) && h("nav.pager", { "aria-label": "Pages" }, steps.filter(Boolean).map(step));
 }
 

@@ -9,14 +9,17 @@ import { ago, card, empty, joined, link, logLink, pager, tableCard, titled, webL
 import { ownerLinks } from "./incidents.js";
 import { INCIDENTS, isLate, lateLook, look, mark, status } from "./states.js";
 
-const IMPACT_PAGE = 15;
+const IMPACT_PAGE = 10;
 // The dataset's own notices tell of these.
 const TOLD_FAULTS = ["late", "changes", "partial", "dropped", "truncated", "retired", "failing", "warnings"];
 const TOLD_CAUSES = ["input_changed", "code_changed"];
 const GROUNDS = { lineage: "Column lineage", sql: "Its SQL names it", unknown: "Nothing says what it reads" };
 
 function causeRow(cause) {
-  const path = cause.path.slice(1, -1).map((node) => link(node.type, node));
+  const path = cause.path
+    .slice(1, -1)
+    .filter((node) => node.type === "dataset")
+    .map((node) => link(node.type, node));
   return h(
     "li.row.reason",
     { key: cause.kind + keyOf(cause.subject) },
@@ -39,7 +42,9 @@ function causeRow(cause) {
 
 export function whyCard({ dataset, faults, causes }) {
   const isOwn = (fault) => keyOf(fault.dataset) === keyOf(dataset) && !fault.partition;
-  const untold = faults.filter((fault) => fault.kind !== "held_up" && !(isOwn(fault) && TOLD_FAULTS.includes(fault.kind)));
+  const untold = faults.filter(
+    (fault) => fault.kind !== "held_up" && !(isOwn(fault) && TOLD_FAULTS.includes(fault.kind)),
+  );
   const faultRow = (fault) =>
     h(
       "li.row.reason",

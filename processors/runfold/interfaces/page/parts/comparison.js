@@ -21,7 +21,12 @@ const volume = (side) =>
 
 const task = (side) =>
   side
-    ? words(OUTCOMES[side.outcome].label, side.runs > 1 && count(side.runs, "run"), duration(side.duration_ms), code(side.code_version))
+    ? words(
+        OUTCOMES[side.outcome].label,
+        side.runs > 1 && count(side.runs, "run"),
+        duration(side.duration_ms),
+        code(side.code_version),
+      )
     : "Did not run";
 
 const sqlDiff = (text) =>
@@ -40,14 +45,21 @@ function differences({ before, after, sql, inputs, outputs, tasks, upstream }) {
     volume(one.after),
     one.fields && schemaLooks(one.fields).length > 0 && statuses(schemaLooks(one.fields)),
   ];
-  const movedMost = tasks.toSorted((a, b) => (a.before?.outcome === a.after?.outcome) - (b.before?.outcome === b.after?.outcome));
+  const movedMost = tasks.toSorted(
+    (a, b) => (a.before?.outcome === a.after?.outcome) - (b.before?.outcome === b.after?.outcome),
+  );
   return [
     own("Outcome", (run) => OUTCOMES[run.outcome].label),
     own("Error", (run) => run.error && tellingLine(run.error)),
     own("Period", (run) => run.period && clockTime(run.period)),
     own("Duration", (run) => duration(run.duration_ms)),
     [...own("Code", (run) => code(run.code_version)), sqlDiff(sql)],
-    ...upstream.map((one) => [["Upstream ", link("job", one.job)], code(one.before), code(one.after), sqlDiff(one.sql)]),
+    ...upstream.map((one) => [
+      ["Upstream ", link("job", one.job)],
+      code(one.before),
+      code(one.after),
+      sqlDiff(one.sql),
+    ]),
     ...inputs.map(dataset("Input")),
     ...outputs.map(dataset("Output")),
     ...movedMost.map((one) => [["Task ", link("job", one.job)], task(one.before), task(one.after), sqlDiff(one.sql)]),
@@ -59,7 +71,10 @@ async function chooser(run, against) {
   const option = (value, label) => h("option", { key: value, value, selected: value === against }, label);
   return h(
     "select",
-    { "aria-label": "Compare with", onchange: ({ target }) => location.assign(here({ against: target.value, changes: null })) },
+    {
+      "aria-label": "Compare with",
+      onchange: ({ target }) => location.assign(here({ against: target.value, changes: null })),
+    },
     option("success", "The last success before it"),
     against !== "success" && !items.some((one) => one.id === against) && option(against, shortId(against)),
     items.map((one) => option(one.id, words(clockTime(one.first_seen_at), OUTCOMES[one.outcome].label))),
@@ -81,5 +96,10 @@ export async function comparisonCard(run, params) {
     ["Against ", h("a", { href: toRun(diff.before.id) }, `the run of ${clockTime(diff.before.first_seen_at)}`)],
     diff.truncated && " · some lists were cut",
   ];
-  return card("Comparison", { note, tools }, items.length ? h("div.stacked", table(columns, items)) : empty("Nothing differs"), pages);
+  return card(
+    "Comparison",
+    { note, tools },
+    items.length ? h("div.stacked", table(columns, items)) : empty("Nothing differs"),
+    pages,
+  );
 }

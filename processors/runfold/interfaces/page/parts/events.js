@@ -33,7 +33,11 @@ function eventRow(line) {
   const when = Number.isNaN(Date.parse(eventTime)) ? String(eventTime) : moment(eventTime);
   return h(
     "li",
-    h("details", h("summary", h("span.strong", String(eventType ?? "OTHER")), " ", when), h("pre.error", { tabindex: 0 }, indented(line))),
+    h(
+      "details",
+      h("summary", h("span.strong", String(eventType ?? "OTHER")), " ", when),
+      h("pre.error", { tabindex: 0 }, indented(line)),
+    ),
   );
 }
 
@@ -47,6 +51,13 @@ export async function eventsCard(run, params) {
   }
   const { lines, isCut } = await firstLines(response);
   const { items, pages } = localPage(lines, PAGE, "events", params);
-  const note = isCut ? prose(`The first ${lines.length}. \`runfold events --run\` gives all`) : count(lines.length, "event");
-  return card("Events", { note }, items.length ? h("ul.rows.events", items.map(eventRow)) : empty("The archive has none"), pages);
+  const note = isCut
+    ? prose(`The first ${lines.length}. \`runfold events --run\` gives all`)
+    : count(lines.length, "event");
+  return card(
+    "Events",
+    { note },
+    items.length ? h("ul.rows.events", items.map(eventRow)) : empty("The archive has none"),
+    pages,
+  );
 }

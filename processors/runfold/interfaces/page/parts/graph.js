@@ -69,13 +69,17 @@ function nodeLink({ node, column, undrawn, x, y, width, height }, index, isStart
 
 function edgePath({ tail, head, curve, tip, past, indirect, label }) {
   const [first, ...rest] = curve;
-  return svg("path.edge", {
-    key: `${tail} ${head}`,
-    class: (past || indirect) && "past",
-    "data-ends": `${tail} ${head}`,
-    d: `M${first}C${rest.join(" ")}L${tip}`,
-    "marker-end": "url(#arrow)",
-  }, label && svg("title", label));
+  return svg(
+    "path.edge",
+    {
+      key: `${tail} ${head}`,
+      class: (past || indirect) && "past",
+      "data-ends": `${tail} ${head}`,
+      d: `M${first}C${rest.join(" ")}L${tip}`,
+      "marker-end": "url(#arrow)",
+    },
+    label && svg("title", label),
+  );
 }
 
 /** Left and right follow an edge; up and down stay in the column. The nearest wins. */
@@ -146,12 +150,7 @@ function drawing(layout, params) {
     h(
       "div.world",
       { style: { width: px(width), height: px(height) } },
-      svg(
-        "svg",
-        { width, height, "aria-hidden": "true" },
-        arrowhead,
-        layout.arrows.map(edgePath),
-      ),
+      svg("svg", { width, height, "aria-hidden": "true" }, arrowhead, layout.arrows.map(edgePath)),
       layout.boxes.map((box, index) => nodeLink(box, index, index === layout.start, params)),
     ),
     h(
@@ -167,7 +166,8 @@ function drawing(layout, params) {
 function datePicker(asOf) {
   function onchange({ target }) {
     // A year that is still being typed is a valid date too.
-    if (target.value >= "1970") location.assign(here({ as_of: new Date(`${target.value}T23:59:59`).toISOString(), graph: null }));
+    if (target.value >= "1970")
+      location.assign(here({ as_of: new Date(`${target.value}T23:59:59`).toISOString(), graph: null }));
   }
   if (!asOf) return h("label.as-of.small.muted", "As of", h("input", { type: "date", max: "9999-12-31", onchange }));
   return chip("as of", Number.isNaN(Date.parse(asOf)) ? asOf : clockTime(asOf), here({ as_of: null, graph: null }));
@@ -192,7 +192,9 @@ export async function lineageCard(type, params) {
   const asked = { ...nameOf(params), direction, depth: depth ?? 2, as_of, page };
   let layout;
   try {
-    layout = await (column ? get("columns/layout", { ...asked, column }) : withTroubles(get("lineage/layout", { ...asked, type })));
+    layout = await (column
+      ? get("columns/layout", { ...asked, column })
+      : withTroubles(get("lineage/layout", { ...asked, type })));
   } catch (error) {
     if (error.status !== 400) throw error;
     return card("Lineage", { tools }, empty("This graph cannot be drawn", error.message));

@@ -22,7 +22,13 @@ export async function inventoryCard(params, kinds) {
   const inventory = await get("inventory", { ...nameOf(params), kind, limit: 1, run: params.capture });
   const { diff, run_id: run } = inventory;
   const restart = { records: null, change: null, capture: null };
-  const tools = tabs("Inventory kinds", "kind", kind, kinds.map((one) => [one, one]), restart);
+  const tools = tabs(
+    "Inventory kinds",
+    "kind",
+    kind,
+    kinds.map((one) => [one, one]),
+    restart,
+  );
   if (inventory.status === "never_captured") {
     return card("Inventory", { tools }, empty("Not captured yet", "No completed run has reported all its parts."));
   }
@@ -51,7 +57,10 @@ export async function inventoryCard(params, kinds) {
       changes > 0 && tabs("Changes", "change", change, choices, { records: null }),
     ),
     items.length
-      ? h("div.stacked", table(columns.filter(Boolean), items, (record) => ({ key: record.id })))
+      ? h(
+          "div.stacked",
+          table(columns.filter(Boolean), items, (record) => ({ key: record.id })),
+        )
       : empty(change === "all" ? "The run looked, and found no records" : "No such change"),
     pager(params.records, next, "records", { capture: run }),
   );

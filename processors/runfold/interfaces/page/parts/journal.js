@@ -50,7 +50,11 @@ export async function journalParts(execution, params) {
       table(
         [
           ["Step", (entry) => entry.seq, "figure narrow"],
-          ["What happened", (entry) => [h("span.muted", `${entry.step} `), h("bdi.mono", entry.activity)], "wide prose"],
+          [
+            "What happened",
+            (entry) => [h("span.muted", `${entry.step} `), h("bdi.mono", entry.activity)],
+            "wide prose",
+          ],
           ["First in attempt", attempt, "optional"],
           ["On replay", remark, "wide"],
         ],
@@ -71,7 +75,11 @@ export const journalLink = (execution) =>
 
 /** A job's journals, worst first. */
 export async function journalsOfJob(params) {
-  const { items, next, totals } = await get("journals", { ...nameOf(params), limit: JOURNAL_PAGE, cursor: params.journals });
+  const { items, next, totals } = await get("journals", {
+    ...nameOf(params),
+    limit: JOURNAL_PAGE,
+    cursor: params.journals,
+  });
   const tally = Object.entries(totals).filter(([, n]) => n > 0);
   const note = `Of its recent runs: ${list(tally.map(([verdict, n]) => `${number(n)} ${verdict}`))}`;
   const columns = [
@@ -79,7 +87,10 @@ export async function journalsOfJob(params) {
     ["Verdict", (one) => status(VERDICTS[one.verdict])],
   ];
   return [
-    await chosenJournal(items.map((one) => one.execution), params),
+    await chosenJournal(
+      items.map((one) => one.execution),
+      params,
+    ),
     (items.length > 1 || params.journals) &&
       tableCard("Journals", { note, pages: pager(params.journals, next, "journals") }, items, columns),
   ];

@@ -39,7 +39,10 @@ const reasonBlock = (shownRun) => (reason) => [
       h("a.strong", { href: toRun(reason.run_id) }, h("bdi", reason.job.name)),
       h(
         "span.muted",
-        joined([reason.map_index >= 0 && reason.map_index != null && `index ${reason.map_index}`, reason.attempt > 1 && `attempt ${reason.attempt}`]),
+        joined([
+          reason.map_index >= 0 && reason.map_index != null && `index ${reason.map_index}`,
+          reason.attempt > 1 && `attempt ${reason.attempt}`,
+        ]),
       ),
       logLink(reason.log_url),
     ),
@@ -54,25 +57,30 @@ export function reasonBlocks({ items, failed_tasks: total }, id, shownRun) {
 }
 
 /** Why a job or a workflow has an open failure. */
-export function failureNotice({ open_failure: open, latest_run: latest, snapshot }) {
+export function failureNotice({ open_failure: open, latest_run: latest }) {
   if (!open) return null;
   const id = open.run_id;
-  return later("the failure's cause", async () => {
-    const [run, reasons] = await Promise.all(["run", "run/reasons"].map((path) => get(path, { id }).catch(unlessGone)));
-    if (!run || !reasons) return null;
-    const which = { [snapshot?.run.id]: "The last finished run", [latest?.id]: "The latest run" }[id];
-    const tasks = reasons.failed_tasks ? count(reasons.failed_tasks, "task") : "a task";
-    const what = run.outcome === "failed" ? "failed" : `ended, but ${tasks} failed`;
-    return notice(
-      "bad",
-      "cross",
-      which ? `${which} ${what}` : `An earlier run ${what}, and no run since has mended it`,
-      reasonBlocks(reasons, id),
-      h(
-        "p.muted",
-        ["Failing since ", moment(open.since), run.period && [". This run was for ", moment(run.period)], ". "],
-        h("a", { href: toRun(id) }, "Open the run"),
-      ),
-    );
-  });
+  return later(
+    "the failure's cause",
+    async () => {
+      const [run, reasons] = await Promise.all(
+        ["run", "run/reasons"].map((path) => get(path, { id }).catch(unlessGone)),
+      );
+      if (!run || !reasons) return null;
+      const tasks = reasons.failed_tasks ? count(reasons.failed_tasks, "task") : "a task";
+      const what = run.outcome === "failed" ? "failed" : `ended, but ${tasks} failed`;
+      return notice(
+        "bad",
+        "cross",
+        id === latest?.id ? `The latest run ${what}` : `An earlier run ${what}, and no run since has mended it`,
+        reasonBlocks(reasons, id),
+        h(
+          "p.muted",
+          ["Failing since ", moment(open.since), run.period && [". This run was for ", moment(run.period)], ". "],
+          h("a", { href: toRun(id) }, "Open the run"),
+        ),
+      );
+    },
+    id,
+  );
 }

@@ -7,10 +7,12 @@ import { ago, joined, pager, prose, tableCard } from "./blocks.js";
 
 const PAGE = 25;
 
-const sender = ({ job, producer, origin }) => [
-  job && h("p", h("bdi.strong", job.name), " ", h("bdi.muted.small", job.namespace)),
-  h("p.muted.small", joined([producer, origin === "http" ? "over HTTP" : origin], " · ")),
-];
+const sender = ({ job, producer, origin }) =>
+  h(
+    "div",
+    job && h("p", h("bdi.strong", job.name), " ", h("bdi.muted.small", job.namespace)),
+    h("p.muted.small", joined([producer, origin === "http" ? "over HTTP" : origin], " · ")),
+  );
 
 export async function rejectsCard(cursor, none) {
   const { items, next } = await get("rejects", { limit: PAGE, cursor });
@@ -18,8 +20,14 @@ export async function rejectsCard(cursor, none) {
   const columns = [
     ["Reason", (one) => prose(one.reason), "wide prose"],
     ["From", sender, "wide prose"],
-    ["Size", (one) => bytes(one.size), "figure optional"],
+    ["Size", (one) => bytes(one.size), "figure"],
     ["When", (one) => ago(one.at), "figure"],
   ];
-  return tableCard("Rejected events", { note, none, pages: pager(cursor, next) }, items, columns, (one) => ({ key: one.id }));
+  return tableCard(
+    "Rejected events",
+    { note, none, stacks: true, pages: pager(cursor, next) },
+    items,
+    columns,
+    (one) => ({ key: one.id }),
+  );
 }

@@ -1,4 +1,4 @@
-// Runs as a strip, a chart and a table.
+// Runs as a strip and as a table.
 
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
@@ -14,7 +14,7 @@ const [STRIP_LENGTH, HISTORY_PAGE] = [20, 15];
 export const goesOn = (run, above) => run.outcome === "running" && (!run.parent_id || above?.outcome === "running");
 
 /** How long it took, or has taken so far. */
-export const elapsed = (run, above) => (goesOn(run, above) && run.started_at ? since(run.started_at) : run.duration_ms);
+const elapsed = (run, above) => (goesOn(run, above) && run.started_at ? since(run.started_at) : run.duration_ms);
 
 export const durationWords = (run, above) =>
   duration(elapsed(run, above)) ?? (run.started_at && !run.ended_at ? "no end" : null);
@@ -69,11 +69,6 @@ export function runTable(runs, withJob) {
         " · ",
       ),
     );
-  const longest = Math.max(...runs.map((run) => elapsed(run)));
-  const bar = (run) =>
-    elapsed(run)
-      ? h("span.bar.length", { class: runLook(run).tone, style: { width: `${(100 * elapsed(run)) / longest}%` } })
-      : "";
   return table(
     [
       withJob ? ["Job", (run) => titled(toRun(run.id), run.job), "wide"] : ["Run", id],
@@ -81,7 +76,6 @@ export function runTable(runs, withJob) {
       ["Note", note, "wide optional"],
       ["Started", (run) => moment(run.started_at ?? run.first_seen_at), "figure optional"],
       ["Duration", (run) => durationWords(run), "figure"],
-      ...(withJob ? [] : [["", bar, "lengths optional"]]),
     ],
     runs,
     (run) => ({ key: run.id }),

@@ -38,7 +38,13 @@ export function openScope() {
   );
   // Any text can be typed, so the dialog works without its suggestions.
   get("scopes").then(
-    (known) => chosen.forEach(([name]) => patch(lists[name], known[`${name}s`].map((value) => h("option", { value })))),
+    (known) =>
+      chosen.forEach(([name]) =>
+        patch(
+          lists[name],
+          known[`${name}s`].map((value) => h("option", { value })),
+        ),
+      ),
     () => {},
   );
 }

@@ -15,7 +15,9 @@ async function find(text, cursor) {
   if (!text) return { items: [], note: HINT };
   try {
     const found = await get("search", { q: text, limit: PAGE, cursor });
-    const older = found.older_runs_unsearched ? " Only recent runs were searched: an older one needs its whole id." : "";
+    const older = found.older_runs_unsearched
+      ? " Only recent runs were searched: an older one needs its whole id."
+      : "";
     return { ...found, note: (found.total ? "" : `Nothing matches “${text}”.`) + older };
   } catch (error) {
     return { items: [], note: error.message };

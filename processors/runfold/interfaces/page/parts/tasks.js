@@ -14,7 +14,9 @@ export async function tasksCard(run, params, { note, pinned } = {}) {
   const { outcome, tasks: cursor } = params;
   const found = await get("tasks/tries", { id: run.id, outcome, cursor, limit: PAGE });
   if (!found.total && !found.not_started.length) return null;
-  const outcomes = [...new Set([...FIRST, ...Object.keys(OUTCOMES)])].filter((one) => found.totals[one] || one === outcome);
+  const outcomes = [...new Set([...FIRST, ...Object.keys(OUTCOMES)])].filter(
+    (one) => found.totals[one] || one === outcome,
+  );
   const choices = [
     [null, `All ${number(found.total)}`],
     ...outcomes.map((one) => [one, `${OUTCOMES[one].label} ${number(found.totals[one] ?? 0)}`, OUTCOMES[one].tone]),
@@ -23,7 +25,10 @@ export async function tasksCard(run, params, { note, pinned } = {}) {
   return card(
     "Tasks",
     {
-      note: [note, found.not_started.length > 0 && `${note ? " · " : ""}${count(found.not_started.length, "task")} not started`],
+      note: [
+        note,
+        found.not_started.length > 0 && `${note ? " · " : ""}${count(found.not_started.length, "task")} not started`,
+      ],
       tools: tabs("Outcome", "outcome", outcome, choices, { tasks: null, ...pinned }),
     },
     found.items.length + notStarted.length ? timeline(run, found.items, notStarted) : empty("No such task"),

@@ -38,7 +38,10 @@ function chart({ title, field, words, oddities }, items) {
         class: isFailure(one.outcome) ? "bad" : isOdd ? "warn" : "calm",
         title: [clockTime(one.at), figure, OUTCOMES[one.outcome]?.label].filter(Boolean).join(" · "),
       },
-      h("span", { class: one[field] == null && "absent", style: { height: `${(100 * (one[field] ?? 0)) / (most || 1)}%` } }),
+      h("span", {
+        class: one[field] == null && "absent",
+        style: { height: `${(100 * (one[field] ?? 0)) / (most || 1)}%` },
+      }),
     );
   }
   return h(
@@ -63,7 +66,13 @@ export async function trendsCard(type, params) {
     "Over time",
     { note: `${items.length} ${type === "job" ? "runs" : "writes"}, oldest on the left` },
     h("div.charts", charts),
-    h("ul.rows.oddities", items.filter((one) => one.oddities.length).slice(0, ODDITIES_SHOWN).map(oddity)),
+    h(
+      "ul.rows.oddities",
+      items
+        .filter((one) => one.oddities.length)
+        .slice(0, ODDITIES_SHOWN)
+        .map(oddity),
+    ),
     pager(params.trends, next, "trends"),
   );
 }

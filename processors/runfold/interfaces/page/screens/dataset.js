@@ -6,13 +6,37 @@ import { count, duration, number, since } from "../core/format.js";
 import { later, once } from "../core/later.js";
 import { keyOf, nameOf, toRun } from "../core/routes.js";
 import { subjectActions } from "../parts/actions.js";
-import { ago, card, facts, heading, joined, link, localPage, moment, more, notice, pager, table, tableCard } from "../parts/blocks.js";
+import {
+  ago,
+  card,
+  facts,
+  heading,
+  joined,
+  link,
+  localPage,
+  moment,
+  more,
+  notice,
+  pager,
+  table,
+  tableCard,
+} from "../parts/blocks.js";
 import { impactCard, whyCard } from "../parts/causes.js";
 import { lineageCard } from "../parts/graph.js";
 import { ownerLinks } from "../parts/incidents.js";
 import { checkName } from "../parts/reasons.js";
 import { fieldsCard, schemaChangesCard } from "../parts/schemas.js";
-import { REASONS, badge, datasetLooks, datasetTroubles, isLate, lateLook, look, status, statuses } from "../parts/states.js";
+import {
+  REASONS,
+  badge,
+  datasetLooks,
+  datasetTroubles,
+  isLate,
+  lateLook,
+  look,
+  status,
+  statuses,
+} from "../parts/states.js";
 import { trendsCard } from "../parts/trends.js";
 
 const [PAGE, MOST_STEPS, CAUSES_SHOWN] = [15, 200, 5];
@@ -54,7 +78,9 @@ function causeLines(causes = []) {
 
 function notices(view) {
   const { late, changes, causes } = view;
-  const failing = worstAndNewestFirst(view.quality).filter((result) => result.success === false).map(checkName);
+  const failing = worstAndNewestFirst(view.quality)
+    .filter((result) => result.success === false)
+    .map(checkName);
   return [
     isLate(late) &&
       notice(
@@ -70,7 +96,8 @@ function notices(view) {
         `${count(failing.length, "quality check")} failing`,
         h("p", failing.slice(0, 5).join(", "), more(failing.length, 5)),
       ),
-    view.retired && notice("plain", "stop", "It is retired", h("p", "It is never late, until an event names it again.")),
+    view.retired &&
+      notice("plain", "stop", "It is retired", h("p", "It is never late, until an event names it again.")),
     view.dropped && notice("warn", "stop", "It was dropped", h("p", "Nothing has written it since.")),
     view.truncated && notice("warn", "minus", "It was emptied after its last write"),
     view.last_write?.partial &&
@@ -94,7 +121,12 @@ function planCard({ steps, total }) {
   if (!steps.length) return null;
   return card(
     "Plan",
-    { note: total > steps.length ? `The first ${steps.length} of ${number(total)} steps` : "What to run again to bring it up to date, upstream first" },
+    {
+      note:
+        total > steps.length
+          ? `The first ${steps.length} of ${number(total)} steps`
+          : "What to run again to bring it up to date, upstream first",
+    },
     table(
       [
         ["Step", (step) => steps.indexOf(step) + 1, "figure optional"],
@@ -154,12 +186,17 @@ async function partitionsCard(params) {
     ["State", (partition) => statuses(datasetLooks({ ...partition, failing: [] }))],
     ["Last write", written, "figure optional"],
   ];
-  return tableCard("Partitions", { note: "Newest first", pages }, items, columns, (partition) => ({ key: partition.id }));
+  return tableCard("Partitions", { note: "Newest first", pages }, items, columns, (partition) => ({
+    key: partition.id,
+  }));
 }
 
 export async function dataset(params) {
   const view = await get("dataset", { ...nameOf(params), limit: 1 });
-  const [why, plan] = [once(() => get("why", nameOf(params))), once(() => get("plan", { ...nameOf(params), limit: MOST_STEPS }))];
+  const [why, plan] = [
+    once(() => get("why", nameOf(params))),
+    once(() => get("plan", { ...nameOf(params), limit: MOST_STEPS })),
+  ];
   const troubles = datasetTroubles(view);
   async function verdictBadge() {
     const found = verdict(troubles, ...(await Promise.all([why(), plan()])));

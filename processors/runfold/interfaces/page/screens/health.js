@@ -87,7 +87,12 @@ export function health({ cursor }) {
     content: [
       heading({ title: "Health", badges: badge(healthLook()) }),
       troubles.length > 0 &&
-        notice(healthLook().tone, "alert", "Runfold itself needs attention", troubles.map((one) => h("p", prose(one)))),
+        notice(
+          healthLook().tone,
+          "alert",
+          "Runfold itself needs attention",
+          troubles.map((one) => h("p", prose(one))),
+        ),
       own.status && details(own.status),
       !own.away && later("rejected events", () => rejectsCard(cursor, none)),
     ],

@@ -27,7 +27,11 @@ async function versionsCard(params) {
   const { items, pages } = localPage(newest, VERSION_PAGE, "versions", params);
   const columns = [
     ["Version", (one) => [hash(one.version), one.version === version && h("span.muted", " current")]],
-    ["Code", (one) => [hash(one.code_version), one.sql && h("details", h("summary", "SQL"), h("pre.error", one.sql))], "wide"],
+    [
+      "Code",
+      (one) => [hash(one.code_version), one.sql && h("details", h("summary", "SQL"), h("pre.error", one.sql))],
+      "wide",
+    ],
     ["Inputs", (one) => tally(one.inputs), "figure optional"],
     ["Outputs", (one) => tally(one.outputs), "figure optional"],
     ["First seen", (one) => moment(one.first_at), "figure optional"],
@@ -50,9 +54,9 @@ export async function job(params) {
         badges: [jobLooks(view).map(badge), view.type === "STREAMING" && badge(jobKind(view))],
         actions: [
           latest &&
-          (latest.parent_id
-            ? button(toRun(latest.parent_id), "Open the parent run", "run")
-            : button(toNamed("workflow", view), "Open the workflow", "workflow")),
+            (latest.parent_id
+              ? button(toRun(latest.parent_id), "Open the parent run", "run")
+              : button(toNamed("workflow", view), "Open the workflow", "workflow")),
           subjectActions("job", view),
         ],
       }),

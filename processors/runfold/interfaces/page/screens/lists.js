@@ -11,7 +11,10 @@ import { runTable, workflowTable } from "../parts/runs.js";
 import { datasetLooks, jobLooks, statuses } from "../parts/states.js";
 
 const PAGE = 50;
-const JOB_FILTERS = { failing: ["With an open failure", { failing: true }], retired: ["With retired", { retired: true }] };
+const JOB_FILTERS = {
+  failing: ["With an open failure", { failing: true }],
+  retired: ["With retired", { retired: true }],
+};
 
 /** `filters` maps the address's `show` to [label, the API's parameters]. `passed` are parameters that go as they are. */
 const listScreen =
@@ -23,7 +26,9 @@ const listScreen =
     const { items, next } = await (filters === JOB_FILTERS ? withTroubles(get(path, asked)) : get(path, asked));
     const title = capital(path);
     const choices = [[null, "All"], ...Object.entries(filters).map(([value, [label]]) => [value, label])];
-    const chips = given.map(([name, value]) => chip(name.replace("_", " "), value, here({ [name]: null, cursor: null })));
+    const chips = given.map(([name, value]) =>
+      chip(name.replace("_", " "), value, here({ [name]: null, cursor: null })),
+    );
     const none =
       show || given.length || isScoped()
         ? empty(`No ${path} match`, "Try another filter.")
@@ -72,7 +77,12 @@ const datasetTable = (items) =>
     (dataset) => ({ key: keyOf(dataset) }),
   );
 
-export const workflows = listScreen("workflows", "Jobs whose runs have no parent, by name.", workflowTable, JOB_FILTERS);
+export const workflows = listScreen(
+  "workflows",
+  "Jobs whose runs have no parent, by name.",
+  workflowTable,
+  JOB_FILTERS,
+);
 
 export const jobs = listScreen("jobs", "Every workflow, task and query, by name.", jobTable, JOB_FILTERS);
 

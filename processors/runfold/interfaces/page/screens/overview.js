@@ -3,7 +3,7 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { count, number } from "../core/format.js";
-import { problems } from "../core/health.js";
+import { backlog, health, problems } from "../core/health.js";
 import { later } from "../core/later.js";
 import { isScoped, rescoped, scope, to } from "../core/routes.js";
 import { withTroubles } from "../core/troubles.js";
@@ -14,7 +14,7 @@ import { workflowTable } from "../parts/runs.js";
 import { INCIDENTS, lateLook } from "../parts/states.js";
 import { welcome } from "./welcome.js";
 
-const [PAGE, WORKFLOWS] = [25, 10];
+const [PAGE, WORKFLOWS, USUAL_BACKLOG] = [25, 10, 1_000];
 
 const caveat = () =>
   problems().length > 0 &&
@@ -53,12 +53,18 @@ async function workflowsCard() {
   return items.length > 0 && card("Workflows", { tools }, workflowTable(items));
 }
 
-/** No incident is an all-clear only if something is watched, and Runfold is well. */
+/** No incident is an all-clear only if something is watched, and Runfold is well and has caught up. */
 function verdict({ total, is_empty: isEmpty }) {
-  if (isEmpty && isScoped()) return ["Nothing fits this filter", "No job or dataset has all of it. Check the spelling."];
+  if (isEmpty && isScoped())
+    return ["Nothing fits this filter", "No job or dataset has all of it. Check the spelling."];
   if (total) return [count(total, "open incident"), "One for each cause."];
   if (problems().length) return ["No incident is known", "Some may be missing."];
-  return ["No open incidents", "No job has failed, stalled or missed its start, and no dataset is late or fails a check."];
+  if (!health.status) return ["No incident is known", "Runfold has yet to say whether it is up to date."];
+  if (backlog() > USUAL_BACKLOG) return ["No incident is known", `${number(backlog())} events and views are waiting.`];
+  return [
+    "No open incidents",
+    "No job has failed, stalled or missed its start, and no dataset is late or fails a check.",
+  ];
 }
 
 export async function overview(params) {
@@ -72,7 +78,8 @@ export async function overview(params) {
   }
   const [title, about] = verdict(board);
   const everything = rescoped({ owner: null, namespace: null, tag: null });
-  const elsewhere = board.elsewhere > 0 && h("a", { href: everything }, `${number(board.elsewhere)} outside this filter`);
+  const elsewhere =
+    board.elsewhere > 0 && h("a", { href: everything }, `${number(board.elsewhere)} outside this filter`);
   return {
     title: board.total ? `(${number(board.total)}) Overview` : "Overview",
     content: [

@@ -6,7 +6,19 @@ import { duration, list, since } from "../core/format.js";
 import { later } from "../core/later.js";
 import { here, to, toNamed, toRun } from "../core/routes.js";
 import { discardButton } from "../parts/actions.js";
-import { button, datasetCards, empty, facts, hash, heading, joined, logLink, moment, notice, tableCard } from "../parts/blocks.js";
+import {
+  button,
+  datasetCards,
+  empty,
+  facts,
+  hash,
+  heading,
+  joined,
+  logLink,
+  moment,
+  notice,
+  tableCard,
+} from "../parts/blocks.js";
 import { comparisonCard } from "../parts/comparison.js";
 import { eventsCard } from "../parts/events.js";
 import { chosenJournal, journalLink, journalParts } from "../parts/journal.js";
@@ -44,14 +56,22 @@ const EXPLANATIONS = {
 function oddTiming(view, parent) {
   const start = view.history.find((entry) => entry.event_type === "START");
   if (isUnderWay(view) && parent?.ended_at) {
-    return ["This run never ended", "The run above it is over, and this one reported no end, so its duration is unknown."];
+    return [
+      "This run never ended",
+      "The run above it is over, and this one reported no end, so its duration is unknown.",
+    ];
   }
   if (!start && view.history.length) {
-    const effect = view.started_at ? "its start is taken from its first RUNNING event" : "its start and duration are unknown";
+    const effect = view.started_at
+      ? "its start is taken from its first RUNNING event"
+      : "its start and duration are unknown";
     return ["Its START is missing", `No START event has arrived for this run, so ${effect}.`];
   }
   if (start && view.ended_at && Date.parse(start.first_at) > Date.parse(view.ended_at)) {
-    return ["Its START came after its end", "The START event is dated after the run's end, so its duration is unknown. A clock may be wrong."];
+    return [
+      "Its START came after its end",
+      "The START event is dated after the run's end, so its duration is unknown. A clock may be wrong.",
+    ];
   }
   return [];
 }
@@ -112,12 +132,16 @@ function historyCard(view, params) {
       : "";
   const offset = (entry) =>
     entry === view.history[0] ? "" : `+${duration(Date.parse(entry.first_at) - Date.parse(view.first_seen_at))}`;
-  const tools = h("a.small", { href: here({ events: params.events ? null : 0 }) }, params.events ? "Hide the events" : "Show the events");
+  const tools = h(
+    "a.small",
+    { href: here({ events: params.events ? null : 0 }) },
+    params.events ? "Hide the events" : "Show the events",
+  );
   return tableCard("History", { none, tools }, view.history, [
     ["Event", (entry) => status(eventLook(entry))],
     ["First at", (entry) => moment(entry.first_at)],
     ["Last at", (entry) => (entry.last_at === entry.first_at ? null : moment(entry.last_at)), "optional"],
-    ["", verdict, "wide prose"],
+    ["", verdict, "prose"],
     ["Since the first", offset, "figure optional"],
   ]);
 }
@@ -154,7 +178,10 @@ export async function run(params) {
           view.nominal_start && [moment(view.nominal_start), view.nominal_end && [" – ", moment(view.nominal_end)]],
         ],
         ["Period", moment(view.period)],
-        ["External id", view.external_id && h("a", { href: to("runs", { external_id: view.external_id }) }, view.external_id)],
+        [
+          "External id",
+          view.external_id && h("a", { href: to("runs", { external_id: view.external_id }) }, view.external_id),
+        ],
         ["Journals", view.journals.length > 1 && joined(view.journals.map(journalLink))],
         ["Code version", hash(view.code_version)],
         ["Log", logLink(view.log_url)],

@@ -9,7 +9,12 @@ import { rejectsCard } from "../parts/rejects.js";
 
 function instructions(writing) {
   if (writing === "closed") {
-    return h("p", prose("This server takes no events over HTTP. Start it with `RUNFOLD_WRITE_TOKEN` too, or send them to its Kafka topic."));
+    return h(
+      "p",
+      prose(
+        "This server takes no events over HTTP. Start it with `RUNFOLD_WRITE_TOKEN` too, or send them to its Kafka topic.",
+      ),
+    );
   }
   const [url, needsToken] = [new URL(".", location).href.slice(0, -1), writing === "token"];
   return [

@@ -3,12 +3,13 @@
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { duration, shortId } from "../core/format.js";
-import { later } from "../core/later.js";
+import { later, once } from "../core/later.js";
 import { here, nameOf, toNamed, toRun } from "../core/routes.js";
 import { withTroubles } from "../core/troubles.js";
 import { subjectActions } from "../parts/actions.js";
 import { ago, button, card, datasetCards, facts, heading, moment, notice, pager, table } from "../parts/blocks.js";
 import { impactCard } from "../parts/causes.js";
+import { ownerLinks } from "../parts/incidents.js";
 import { inventoryCard } from "../parts/inventory.js";
 import { journalsOfJob } from "../parts/journal.js";
 import { failureNotice } from "../parts/reasons.js";
@@ -19,8 +20,10 @@ import { trendsCard } from "../parts/trends.js";
 
 const PERIOD_PAGE = 10;
 
-async function failedPeriodsCard(view, cursor) {
-  const { items, next } = await get("failed-periods", { ...nameOf(view), limit: PERIOD_PAGE, cursor });
+async function failedPeriodsCard(params) {
+  const cursor = params.periods;
+  const { items, next } = await get("failed-periods", { ...nameOf(params), limit: PERIOD_PAGE, cursor });
+  if (!items.length && !cursor) return null;
   return card(
     "Failed periods",
     { note: "No run for these has succeeded since, so their data may be missing" },
@@ -58,15 +61,26 @@ async function shownTasks(latest, params) {
   return tasksCard(run, params, { note, pinned: { run: run.id } });
 }
 
-export async function workflow(params) {
-  const view = await withTroubles(get("workflow", { ...nameOf(params), limit: 1 }));
-  const { snapshot, latest_run: latest, last_success: success } = view;
-  const ended = view.recent_runs.filter((run) => run.outcome !== "new" && !isUnderWay(run));
+function recordFacts({ recent_runs: recent, last_success: success }) {
+  const ended = recent.filter((run) => run.outcome !== "new" && !isUnderWay(run));
   const succeeded = ended.filter((run) => run.outcome === "succeeded");
   const durations = succeeded
     .map((run) => run.duration_ms)
     .filter((ms) => ms != null)
     .sort((a, b) => a - b);
+  return facts([
+    ["Median duration", duration(durations[durations.length >> 1])],
+    ["Last success", success ? h("a", { href: toRun(success.id) }, ago(success.ended_at)) : "Never"],
+    ["Recent runs", ended.length > 0 && `${succeeded.length} of ${ended.length} succeeded`],
+  ]);
+}
+
+export async function workflow(params) {
+  const view = await withTroubles(get("job", nameOf(params)));
+  const latest = view.latest_run;
+  // This reads every task of the last run, so the heading goes by the job.
+  const whole = once(() => get("workflow", { ...nameOf(params), limit: 1 }));
+  const fromWhole = (label, draw) => later(label, () => whole().then(draw));
   return {
     title: view.name,
     content: [
@@ -74,26 +88,29 @@ export async function workflow(params) {
         kind: "workflow",
         namespace: view.namespace,
         title: view.name,
+        about: view.description,
         badges: jobLooks(view).map(badge),
         actions: [button(toNamed("job", view), "Job details", "job"), subjectActions("job", view)],
       }),
-      facts([
-        ["Latest run", latest && h("a", { href: toRun(latest.id) }, ago(latest.first_seen_at))],
-        ["Duration", latest && durationWords(latest)],
-        ["Median duration", duration(durations[durations.length >> 1])],
-        ["Last success", success ? h("a", { href: toRun(success.id) }, ago(success.ended_at)) : "Never"],
-        ["Recent runs", ended.length > 0 && `${succeeded.length} of ${ended.length} succeeded`],
-        ["Run as", latest?.run_as],
-      ]),
+      h(
+        "div.facts",
+        facts([
+          ["Owners", ownerLinks(view.owners)],
+          ["Latest run", latest && h("a", { href: toRun(latest.id) }, ago(latest.first_seen_at))],
+          ["Duration", latest && durationWords(latest)],
+          ["Run as", latest?.run_as],
+        ]),
+        fromWhole("its record", recordFacts),
+      ),
       failureNotice(view),
       newerRunNotice(view),
       later("journals", () => journalsOfJob(params)),
       latest && later("its tasks", () => shownTasks(latest, params)),
-      view.failed_periods.length > 0 && later("failed periods", () => failedPeriodsCard(view, params.periods)),
-      view.inventory_kinds.length > 0 && later("the inventory", () => inventoryCard(params, view.inventory_kinds)),
+      later("failed periods", () => failedPeriodsCard(params)),
+      fromWhole("inventories", ({ inventory_kinds: kinds }) => kinds.length > 0 && inventoryCard(params, kinds)),
       later("the charts", () => trendsCard("job", params)),
       later("its runs", () => runHistory(params)),
-      snapshot && datasetCards(snapshot, params),
+      fromWhole("its datasets", ({ snapshot }) => snapshot && datasetCards(snapshot, params)),
       later("the impact", () => impactCard("job", params)),
     ],
   };

@@ -24,8 +24,6 @@ _OFF_IN_FIREFOX = [
     "network.connectivity-service.enabled",
     "toolkit.telemetry.enabled",
 ]
-NO_EMULATION = dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null")
-"""For a context. A stock Firefox cannot emulate these."""
 
 
 @contextmanager

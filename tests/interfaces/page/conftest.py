@@ -3,7 +3,7 @@ import os
 import pytest
 from playwright.sync_api import expect
 
-from tests.interfaces.page.browser import NO_EMULATION, chromium, firefox
+from tests.interfaces.page.browser import chromium, firefox
 
 _PATIENCE_MS = 30_000
 _FIREFOX = os.environ.get("RUNFOLD_TEST_FIREFOX")
@@ -23,7 +23,7 @@ def page(browser):
 
     Chromium also logs each request that fails. Some tests cause those, so they are left in `page.failed_requests`.
     """
-    context = browser.new_context(viewport={"width": 1280, "height": 800}, **NO_EMULATION)
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
     page, faults = context.new_page(), []
     page.failed_requests, page.requests = [], []
 

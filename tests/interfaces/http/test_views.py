@@ -18,6 +18,7 @@ LISTS = {
     "/partitions": named("table"),
     "/inventory/records": INVENTORY,
     "/inventory/diff": INVENTORY,
+    "/inventory/compared": INVENTORY,
     "/rejects": {},
     "/incidents": {},
     "/history": named("daily", type="job"),

@@ -145,6 +145,7 @@ def test_a_failed_workflow_shows_the_task_with_the_error_and_its_telling_line(pa
     expect(page.locator(".task", has_text="convert").locator(".task-error")).to_have_text("KeyError: 'CHF'")
     visit(page, job(server, "shop", "workflow"))
     expect(page.locator(".notice")).to_contain_text("customers fails unique (customer_id): expected 0, got 14")
+    expect(page.locator(".task-error")).to_have_text("Fails unique (customer_id): expected 0, got 14")
     visit(page, address(server, kind="quality"))
     expect(page.locator(".incident .why")).to_contain_text("unique (customer_id): expected 0, got 14")
 

@@ -20,7 +20,8 @@ class FailureReason(View):
     ended: bool
     error: str | None
     checks: list[FailedCheck]
-    """The first few that it reported and that still fail."""
+    """The first few that it reported and that no later result has replaced."""
+    failed_checks_of: list[Name]
     log_url: Excerpt | None
     """Its own, or that of the nearest run above it."""
 

@@ -1,35 +1,33 @@
 """Why a run failed. An orchestrator's own run seldom says: the error is on a task, or in a failed assertion."""
 
-from runfold.engine.context import Context, name_of
+from runfold.engine.context import Context, name_of, names_of
 from runfold.engine.merging import value_of
-from runfold.engine.queries import query
 from runfold.engine.reading import together
 from runfold.features.datasets.aliases import canonical_names
 from runfold.features.datasets.queries import dataset_brief
 from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.incidents.failed_tests import datasets_failed_by
-from runfold.features.parameters import stored_id
 from runfold.features.runs.facts import RunFact
-from runfold.features.runs.family import readable_runs, runs_above
-from runfold.features.runs.queries import OneRun, run_view
-from runfold.features.triage.models import FailedCheck, FailureReason, FailureReasons
-from runfold.features.triage.tries import own_tasks
+from runfold.features.runs.family import runs_above
+from runfold.features.triage.models import FailedCheck, FailureReason
+from runfold.times import micros
 
-_MOST_CHECKS, _MOST_REASONS = 5, 3
+_MOST_CHECKS = 5
 
 
 def _error(run: RunFact) -> str | None:
     return value_of(run.error) or run.reported("error") or None
 
 
-async def failed_checks(context: Context, datasets: set[str], job: str | None = None) -> list[FailedCheck]:
-    """Newest first. With a `job`, only those that it reported."""
+async def failed_checks(context: Context, datasets: set[str], run: RunFact | None = None) -> list[FailedCheck]:
+    """Newest first. With a `run`, only its job's, and none that is newer than it."""
     statuses = await context.read.many(DATASET_STATUS, await canonical_names(context.read, datasets))
     checks = [
         FailedCheck(**vars(result), dataset=name_of(dataset))
         for dataset in list(statuses)[:_MOST_CHECKS]
         for result in (await dataset_brief(context, dataset, statuses[dataset])).quality
-        if result.success is False and (job is None or result.job in (None, name_of(job)))
+        if result.success is False
+        and (run is None or (result.job in (None, name_of(run.job_ref)) and micros(result.at) <= run.updated_at))
     ]
     return sorted(checks, key=lambda check: check.at, reverse=True)[:_MOST_CHECKS]
 
@@ -58,20 +56,11 @@ async def reasons_of(
             map_index=one.reported("map_index"),
             ended=one.ended_at is not None,
             error=_error(one),
-            checks=await failed_checks(context, tested[key], one.job_ref),
+            checks=await failed_checks(context, tested[key], one),
+            failed_checks_of=names_of((await canonical_names(read, tested[key]))[:_MOST_CHECKS]),
             log_url=next(filter(None, (member.reported("log_url") for member in family)), None),
         )
 
     # An orchestrator's own error only repeats that a task failed.
     adds_nothing = failed_tasks and (not explains(run_id) or any(map(explains, failed_tasks)))
     return await together(map(reason, sorted(failed_tasks if adds_nothing else runs, key=rank)[:limit]))
-
-
-@query("run/reasons", OneRun)
-async def run_reasons(context: Context, asked: OneRun) -> FailureReasons:
-    """Why a run failed."""
-    await run_view(context, run_id := stored_id(asked.id))
-    run = (await readable_runs(context.read, [run_id]))[run_id]
-    tasks = await own_tasks(context, run_id, run)
-    failed = {key: task.fact for key, task in tasks.items() if task.outcome == "failed"}
-    return FailureReasons(items=await reasons_of(context, run_id, run, failed, _MOST_REASONS), failed_tasks=len(failed))

@@ -1,4 +1,4 @@
-"""A run's tasks as they stood in that run, each with all its tries."""
+"""A run's tasks as they stood in that run, each with all its tries, and those of them that made it fail."""
 
 from collections import Counter
 from dataclasses import KW_ONLY
@@ -14,6 +14,10 @@ from runfold.features.runs.facts import RunFact
 from runfold.features.runs.models import Run, RunOutcome
 from runfold.features.runs.outcomes import COVERING
 from runfold.features.runs.queries import OneRun, run_fields, run_view, shown_outcome
+from runfold.features.triage.models import FailureReason, FailureReasons
+from runfold.features.triage.reasons import reasons_of
+
+_MOST_REASONS = 3
 
 
 class OwnTask(NamedTuple):
@@ -24,6 +28,8 @@ class OwnTask(NamedTuple):
 class TaskTries(View):
     tries: list[Run]
     """By attempt."""
+    reasons: list[FailureReason]
+    """Of the tries that failed."""
 
 
 class Tasks(Page[TaskTries]):
@@ -52,6 +58,11 @@ async def own_tasks(context: Context, run_id: str, run: RunFact) -> dict[str, Ow
     return dict(zip(found, await together(own(*one) for one in found.items()), strict=True))
 
 
+async def _existing_run(context: Context, asked: OneRun) -> tuple[str, RunFact]:
+    await run_view(context, run_id := stored_id(asked.id))
+    return run_id, (await family.readable_runs(context.read, [run_id]))[run_id]
+
+
 class TriesOfRun(OneRun, Paged):
     _: KW_ONLY
     outcome: Annotated[RunOutcome | None, about("Only tasks with this outcome.")] = None
@@ -60,8 +71,7 @@ class TriesOfRun(OneRun, Paged):
 @query("tasks/tries", TriesOfRun)
 async def task_tries(context: Context, asked: TriesOfRun) -> Tasks:
     """A run's tasks in the order in which they began, whether or not it has ended."""
-    await run_view(context, run_id := stored_id(asked.id))
-    run = (await family.readable_runs(context.read, [run_id]))[run_id]
+    run_id, run = await _existing_run(context, asked)
     found = await own_tasks(context, run_id, run)
     by_task: dict[object, list[str]] = {}
     for key in sorted(found, key=lambda key: (found[key].fact.reported("attempt") or 0, found[key].fact.first_seen_at)):
@@ -82,7 +92,9 @@ async def task_tries(context: Context, asked: TriesOfRun) -> Tasks:
         return Run(**await run_fields(context, key, found[key].fact) | {"outcome": found[key].outcome})
 
     async def row(tries: list[str]) -> TaskTries:
-        return TaskTries(tries=await together(map(view, tries)))
+        failed = (key for key in tries if found[key].outcome == "failed")
+        reasons = await together(reasons_of(context, key, found[key].fact, {}, 1) for key in failed)
+        return TaskTries(tries=await together(map(view, tries)), reasons=[one for [one] in reasons])
 
     after = read_cursor(asked.cursor, tuple[int, str, int, str])
     wanted = [
@@ -98,3 +110,12 @@ async def task_tries(context: Context, asked: TriesOfRun) -> Tasks:
         total=len(by_task),
         not_started=run.reported("unstarted_tasks") or [],
     )
+
+
+@query("run/reasons", OneRun)
+async def run_reasons(context: Context, asked: OneRun) -> FailureReasons:
+    """Why a run failed."""
+    run_id, run = await _existing_run(context, asked)
+    tasks = await own_tasks(context, run_id, run)
+    failed = {key: task.fact for key, task in tasks.items() if task.outcome == "failed"}
+    return FailureReasons(items=await reasons_of(context, run_id, run, failed, _MOST_REASONS), failed_tasks=len(failed))

@@ -16,9 +16,8 @@ from runfold.features.journals.paging import job_journals, journal_steps
 from runfold.features.lineage.queries import Walk
 from runfold.features.parameters import Limit
 from runfold.features.triage.board import board, troubled_jobs
-from runfold.features.triage.reasons import run_reasons
 from runfold.features.triage.scopes import levels, scopes
-from runfold.features.triage.tries import task_tries
+from runfold.features.triage.tries import run_reasons, task_tries
 from runfold.interfaces.http.access import WRITE
 from runfold.interfaces.http.backend import Served, add_route, from_the_url
 from runfold.interfaces.http.layout import Layout, column_layout, lineage_layout

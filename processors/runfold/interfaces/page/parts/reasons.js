@@ -8,7 +8,11 @@ import { later } from "../core/later.js";
 import { toRun } from "../core/routes.js";
 import { joined, link, logLink, moment, notice } from "./blocks.js";
 
-export const noError = (ended) => (ended ? "It reported no error." : "It never reported an end.");
+function withoutError({ ended, failed_checks_of: datasets }) {
+  const names = datasets.map((one) => one.name).join(", ");
+  if (names) return `It failed a check on ${names}. A later result has replaced the figures.`;
+  return ended ? "It reported no error." : "It never reported an end.";
+}
 
 export const checkName = ({ name, column }) => (column ? `${name} (${column})` : name);
 
@@ -17,9 +21,10 @@ export function checkWords(check) {
   return [checkName(check), figures.filter(Boolean).join(", ")].filter(Boolean).join(": ");
 }
 
-export function reasonLine({ error, checks, ended }) {
+export function reasonLine(reason) {
+  const { error, checks } = reason;
   if (error) return tellingLine(error);
-  return checks.length ? `Fails ${checks.map(checkWords).join("; ")}` : noError(ended);
+  return checks.length ? `Fails ${checks.map(checkWords).join("; ")}` : withoutError(reason);
 }
 
 /** The telling line, with the whole text a click away. */
@@ -40,7 +45,7 @@ const reasonBlock = (shownRun) => (reason) => [
       h(
         "span.muted",
         joined([
-          reason.map_index >= 0 && reason.map_index != null && `index ${reason.map_index}`,
+          (reason.map_index ?? -1) >= 0 && `index ${reason.map_index}`,
           reason.attempt > 1 && `attempt ${reason.attempt}`,
         ]),
       ),
@@ -48,7 +53,7 @@ const reasonBlock = (shownRun) => (reason) => [
     ),
   errorBlock(reason.error),
   reason.checks.map((check) => h("p", link("dataset", check.dataset), " fails ", h("bdi.mono", checkWords(check)))),
-  !reason.error && !reason.checks.length && h("p.muted", noError(reason.ended)),
+  !reason.error && !reason.checks.length && h("p.muted", withoutError(reason)),
 ];
 
 export function reasonBlocks({ items, failed_tasks: total }, id, shownRun) {

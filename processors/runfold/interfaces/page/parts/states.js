@@ -102,7 +102,7 @@ export function lateLook(level) {
   return look(`Late: ${level}`, "clock", ["info", "warn", "warning"].includes(level) ? "warn" : "bad");
 }
 
-export const failingChecks = (dataset) =>
+const failingChecks = (dataset) =>
   dataset.failing ?? dataset.quality.filter((result) => result.success === false).map((result) => result.name);
 
 /** What is wrong with a dataset, a partition or a lineage node itself, gravest first. */

@@ -6,7 +6,7 @@ import { clockTime, duration } from "../core/format.js";
 import { toRun } from "../core/routes.js";
 import { logLink } from "./blocks.js";
 import { icon } from "./icons.js";
-import { noError } from "./reasons.js";
+import { reasonLine } from "./reasons.js";
 import { durationWords, goesOn } from "./runs.js";
 import { isFailure, isUnderWay, look, mark, runLook } from "./states.js";
 
@@ -41,9 +41,13 @@ function axis(span) {
   );
 }
 
-const withoutError = (task) => (task.outcome === "failed" ? noError(task.ended_at) : runLook(task).label);
+function words(task, reasons) {
+  const reason = reasons.find((one) => one.run_id === task.id);
+  if (reason) return reasonLine(reason);
+  return task.error ? tellingLine(task.error) : runLook(task).label;
+}
 
-function row(attempts, run, from, span) {
+function row({ tries: attempts, reasons }, run, from, span) {
   const last = attempts.findLast((task) => isFailure(task.outcome)) ?? attempts.at(-1);
   const lookOf = (task) => (isUnderWay(task) && run.ended_at ? look("Never ended", "silent", "warn") : runLook(task));
   const bar = (task) =>
@@ -63,7 +67,7 @@ function row(attempts, run, from, span) {
       "p.task-error",
       { class: isRetried(task) ? "muted" : runLook(task).tone },
       attempts.length > 1 && h("a", { href: toRun(task.id) }, `Attempt ${task.attempt}`),
-      h("span.clip", { title: task.error }, task.error ? tellingLine(task.error) : withoutError(task)),
+      h("span.clip", { title: task.error }, words(task, reasons)),
       task !== last && logLink(task.log_url),
     );
   return h(
@@ -96,7 +100,7 @@ export function timeline(run, rows, notStarted) {
   return h(
     "ol.timeline",
     axis(span),
-    rows.map(({ tries }) => row(tries, run, from, span)),
+    rows.map((one) => row(one, run, from, span)),
     notStarted.map(unstarted),
   );
 }

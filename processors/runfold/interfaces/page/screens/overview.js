@@ -63,7 +63,7 @@ function verdict({ total, is_empty: isEmpty }) {
   if (backlog() > USUAL_BACKLOG) return ["No incident is known", `${number(backlog())} events and views are waiting.`];
   return [
     "No open incidents",
-    "No job has failed, stalled or missed its start, and no dataset is late or fails a check.",
+    `${isScoped() ? "Within this filter, no" : "No"} job is failing, stalled or overdue, and no dataset is late or fails a serious check.`,
   ];
 }
 

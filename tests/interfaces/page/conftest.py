@@ -1,16 +1,19 @@
+import os
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.interfaces.page.browser import chromium
+from tests.interfaces.page.browser import chromium, firefox
 
 _PATIENCE_MS = 30_000
+_FIREFOX = os.environ.get("RUNFOLD_TEST_FIREFOX")
 
 
 @pytest.fixture(scope="module")
 def browser():
     """By the module, because Playwright keeps an event loop running in this thread, which other tests cannot share."""
     expect.set_options(timeout=_PATIENCE_MS)
-    with chromium() as browser:
+    with firefox(_FIREFOX) if _FIREFOX else chromium() as browser:
         yield browser
 
 

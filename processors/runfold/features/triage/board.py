@@ -38,18 +38,35 @@ async def _within(context: Context, scope: Scope, found: list[OpenIncident]) -> 
         return found
     # Nothing leads from a journal to its job but a run that names it.
     runs = await family.load_runs(context.read, (one.run_id or one.subject for one in found))
-    job_of_journal = {execution: run.job_ref for run in runs.values() for execution in run.journals}
+    run_of_journal = {execution: run_id for run_id, run in runs.items() for execution in run.journals}
+
+    async def jobs_of(run_id: str | None) -> list[str]:
+        """A task's failure is its workflow's too, and they may differ in owner and namespace."""
+        if run_id is None or run_id not in runs:
+            return []
+        above = await family.runs_above(context.read, run_id, runs[run_id], beyond_workflow=True)
+        return [run.job_ref for run in (runs[run_id], *above.values())]
 
     async def concerns(one: OpenIncident) -> bool:
-        if one.kind == "diverged":
-            return one.subject not in job_of_journal or await scope.has_job(context, job_of_journal[one.subject])
-        jobs = [runs[one.run_id].job_ref] if one.run_id in runs and one.run_id else []
-        jobs += [] if one.kind in ON_DATASETS else [one.subject]
+        if one.kind != "diverged":
+            jobs = await jobs_of(one.run_id) + ([] if one.kind in ON_DATASETS else [one.subject])
+        elif not (jobs := await jobs_of(run_of_journal.get(one.subject))):
+            return True
         if any(await together(scope.has_job(context, job) for job in jobs)):
             return True
         return any(await together(scope.has_dataset(context, dataset) for dataset in one.covers))
 
     return list(compress(found, await together(map(concerns, found))))
+
+
+async def _failing_jobs(context: Context) -> list[str]:
+    pages = await context.read.newest_of_each([job_keys.FAILED_WORKFLOWS, job_keys.FAILED_JOBS], -1)
+    return [job for page in pages for _, job in page]
+
+
+async def _has_failing_job(context: Context, scope: Scope) -> bool:
+    """A failure may be left to a task or a dataset whose incident does not lead back to it, or that has none."""
+    return any(await together(scope.has_job(context, job) for job in await _failing_jobs(context)))
 
 
 async def _explained(context: Context, one: OpenIncident) -> ExplainedIncident:
@@ -93,18 +110,18 @@ async def board(context: Context, asked: BoardFilter) -> Board:
         levels=Counter(one.level for one in found if one.level),
         elsewhere=len(everything) - len(found),
         is_empty=all(one.kind == "diverged" for one in found) and await asked.is_empty(context),
+        hides_a_failure=not found and await _has_failing_job(context, asked),
     )
 
 
 @query("jobs/troubled", NoParameters)
 async def troubled_jobs(context: Context, asked: NoParameters) -> TroubledJobs:
     """Each open failure, and each announced stall or missed start. A job's latest run may show none of them."""
-    read = context.read
-    failed = await read.newest_of_each([job_keys.FAILED_WORKFLOWS, job_keys.FAILED_JOBS], -1)
-    stalls = [one for one in await announced_incidents(read) if one.kind in _STALLS]
+    failed = await _failing_jobs(context)
+    stalls = [one for one in await announced_incidents(context.read) if one.kind in _STALLS]
     return TroubledJobs(
         items=[
-            *(TroubledJob(**name_fields(job), kind="failed") for page in failed for _, job in page),
+            *(TroubledJob(**name_fields(job), kind="failed") for job in failed),
             *(TroubledJob(**name_fields(one.subject), kind=one.kind) for one in stalls),
         ]
     )

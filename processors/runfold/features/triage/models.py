@@ -51,6 +51,8 @@ class Board(Page[ExplainedIncident]):
     """Open incidents outside the namespace, owner and tag."""
     is_empty: bool
     """No job or dataset fits them, so having no incident means nothing."""
+    hides_a_failure: bool
+    """No incident fits them, though a job that does has an open failure."""
 
 
 class TroubledJob(Name):

@@ -20,10 +20,20 @@ let [turn, loading, stale, notBefore, timer] = [0, false, false, 0, null];
 
 let keptThrough = null;
 
-/** Old answers, marked as old, are more use than an error. */
+const paintScreen = (key, content) => patch(main, h("div.screen", { key }, content));
+
+/** A tab with no count in its title reads as an all-clear, so one that is not kept up says so. */
+function paintTitle() {
+  const doubt = document.hidden ? "Paused" : (health.away ?? keptThrough) && "Out of date";
+  document.title = [doubt, shown.title, "Runfold"].filter(Boolean).join(" · ");
+}
+
+/** Old answers, marked as old, are more use than an error. A screen's `whenOld` takes back its all-clear. */
 export function paintOutage() {
   const cause = health.away ?? keptThrough;
   patch(outage, cause && h("p", icon("alert"), `${cause}. What you see may be out of date. Trying again…`));
+  if (cause && shown.whenOld && shown.address === location.hash) paintScreen(shown.key, shown.whenOld());
+  paintTitle();
 }
 
 async function load({ screen, params }) {
@@ -39,9 +49,9 @@ async function load({ screen, params }) {
 function paint(view, { screen, params }) {
   const subject = JSON.stringify([screen, params.namespace, params.name, params.id, params.execution]);
   const arrived = shown.subject !== subject;
-  document.title = `${view.title} · Runfold`;
   const walking = document.activeElement?.matches(".node:focus-visible");
-  patch(main, h("div.screen", { key: `${subject} ${Boolean(view.error)}` }, view.content));
+  const key = `${subject} ${Boolean(view.error)}`;
+  paintScreen(key, view.content);
   const filled = fillWithin(main);
   if (arrived) {
     const [address, wanted] = [location.hash, scrolls.get(location.hash) ?? 0];
@@ -55,7 +65,7 @@ function paint(view, { screen, params }) {
     if (shown.subject) main.focus({ preventScroll: true });
   }
   if (arrived || (view.error && shown.sound)) main.querySelector("[autofocus]")?.focus();
-  shown = { address: location.hash, subject, sound: !view.error };
+  shown = { address: location.hash, subject, key, sound: !view.error, title: view.title, whenOld: view.whenOld };
 }
 
 export async function show() {
@@ -68,8 +78,8 @@ export async function show() {
   const away = view.error && !(view.error.status >= 400 && view.error.status < 500);
   const keep = away && shown.sound && shown.address === location.hash;
   keptThrough = keep ? view.error.message : null;
-  paintOutage();
   if (!keep) paint(view, route);
+  paintOutage();
   [loading, main.ariaBusy] = [false, false];
   notBefore = restUntil(began);
   timer = setTimeout(refresh, stale ? 0 : away ? RETRY_GAP_MS : (view.refreshMs ?? IDLE_GAP_MS));
@@ -89,4 +99,5 @@ addEventListener("hashchange", ({ oldURL }) => {
 });
 // Back and Forward return to where one was; following a link starts at the top.
 addEventListener("click", ({ target }) => scrolls.delete(target.closest("a")?.hash));
+document.addEventListener("visibilitychange", paintTitle);
 history.scrollRestoration = "manual";

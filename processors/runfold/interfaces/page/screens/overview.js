@@ -54,10 +54,15 @@ async function workflowsCard() {
 }
 
 /** No incident is an all-clear only if something is watched, and Runfold is well and has caught up. */
-function verdict({ total, is_empty: isEmpty }) {
+function verdict({ total, is_empty: isEmpty, hides_a_failure: hidesFailure }, isOld) {
   if (isEmpty && isScoped())
     return ["Nothing fits this filter", "No job or dataset has all of it. Check the spelling."];
   if (total) return [count(total, "open incident"), "One for each cause."];
+  if (isOld) return ["No incident is known", "None was open when Runfold last answered."];
+  if (hidesFailure) {
+    const failing = h("a", { href: to("jobs", { show: "failing" }) }, "A job has an open failure");
+    return ["No incident is known", [failing, ", though no incident here tells of it."]];
+  }
   if (problems().length) return ["No incident is known", "Some may be missing."];
   if (!health.status) return ["No incident is known", "Runfold has yet to say whether it is up to date."];
   if (backlog() > USUAL_BACKLOG) return ["No incident is known", `${number(backlog())} events and views are waiting.`];
@@ -76,13 +81,12 @@ export async function overview(params) {
   if (board.is_empty && !board.total && !isScoped()) {
     return { title: "Overview", content: [caveat(), await welcome(params)], refreshMs: 3_000 };
   }
-  const [title, about] = verdict(board);
   const everything = rescoped({ owner: null, namespace: null, tag: null });
   const elsewhere =
     board.elsewhere > 0 && h("a", { href: everything }, `${number(board.elsewhere)} outside this filter`);
-  return {
-    title: board.total ? `(${number(board.total)}) Overview` : "Overview",
-    content: [
+  function draw(isOld) {
+    const [title, about] = verdict(board, isOld);
+    return [
       heading({ title, about: [about, " ", elsewhere] }),
       caveat(),
       h(
@@ -91,6 +95,8 @@ export async function overview(params) {
         // A change does not say whose it is.
         !scope().owner && !scope().tag && later("live changes", () => withTroubles().then(liveChanges)),
       ),
-    ],
-  };
+    ];
+  }
+  const title = board.total ? `(${number(board.total)}) Overview` : "Overview";
+  return { title, content: draw(false), whenOld: () => draw(true) };
 }

@@ -1,0 +1,60 @@
+"""The overview gives no all-clear that it cannot stand behind."""
+
+import httpx
+from playwright.sync_api import expect
+
+from tests.interfaces.page.driving import address, event, publish, read
+from tests.interfaces.page.estate import table, team
+from tests.interfaces.page.reading import card, follow, title, visit
+
+
+def test_a_tasks_failure_shows_under_its_workflows_owner_and_namespace(server):
+    publish(
+        server,
+        [
+            event("FAIL", "dag", "nightly", job_facets=team("platform")),
+            event("FAIL", "task", "load", namespace="spark", parent=("dag", "nightly"), job_facets=team("sales")),
+            event("COMPLETE", "other", "report", job_facets=team("risk")),
+        ],
+    )
+    for scope, total in [({"owner": "platform"}, 1), ({"namespace": "etl"}, 1), ({"owner": "risk"}, 0)]:
+        assert read(server, "incidents/board", **scope)["total"] == total, scope
+
+
+def test_no_owner_of_a_failed_workflow_gets_an_all_clear(page, server):
+    owners = ["sales", "risk"]
+    for owner in owners:
+        task = event("FAIL", f"{owner}.task", "shared", parent=(owner, owner), job_facets=team("platform"))
+        publish(server, [task, event("FAIL", owner, owner, job_facets=team(owner))])
+    [hidden] = [owner for owner in owners if not read(server, "incidents/board", owner=owner)["total"]]
+    visit(page, address(server, owner=hidden))
+    expect(title(page)).to_have_text("No incident is known")
+    follow(page.get_by_role("link", name="A job has an open failure"))
+    expect(page.locator("tbody a")).to_have_text([hidden])
+
+
+def test_an_all_clear_is_taken_back_while_it_cannot_be_renewed(page, server):
+    publish(server, [event("COMPLETE", "1", "load")])
+    visit(page, server.url)
+    expect(title(page)).to_have_text("No open incidents")
+    page.route("**/incidents/board*", lambda route: route.fulfill(status=500))
+    publish(server, [event("COMPLETE", "2", "load")])
+    expect(title(page)).to_have_text("No incident is known")
+    expect(page).to_have_title("Out of date · Overview · Runfold")
+    expect(card(page, "Workflows")).to_contain_text("load")
+    page.unroute("**/incidents/board*")
+    expect(title(page)).to_have_text("No open incidents")
+    expect(page).to_have_title("Overview · Runfold")
+
+    page.evaluate("Object.defineProperty(document, 'hidden', { value: true })")
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    expect(page).to_have_title("Paused · Overview · Runfold")
+
+
+def test_a_job_that_fails_a_retired_datasets_check_gives_no_all_clear(page, server):
+    checked = table("orders", dataQualityAssertions={"assertions": [{"assertion": "unique", "success": False}]})
+    publish(server, [event("FAIL", "1", "audit", reads=[checked])])
+    orders = {"type": "dataset", "namespace": "db", "name": "orders"}
+    httpx.post(f"{server.url}/api/v1/retire", params=orders, trust_env=False).raise_for_status()
+    visit(page, server.url)
+    expect(page.get_by_role("link", name="A job has an open failure")).to_be_visible()

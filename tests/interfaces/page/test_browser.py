@@ -270,3 +270,15 @@ def test_an_incident_opens_and_closes_through_kafka_workers(page, kafka_settings
     page.reload()
     expect(title(page)).to_have_text("No incident is known")
     expect(page.locator(".live")).to_have_text("1 problem")
+
+
+def test_a_search_that_failed_can_be_asked_again(page, server):
+    publish(server, [event("COMPLETE", "1", "load")])
+    visit(page, server.url)
+    page.route("**/api/v1/search*", lambda route: route.fulfill(status=500))
+    page.keyboard.press("/")
+    page.get_by_role("combobox").fill("load")
+    expect(page.get_by_role("dialog")).to_contain_text("The server answered 500")
+    page.unroute("**/api/v1/search*")
+    page.keyboard.press("Enter")
+    expect(title(page)).to_have_text("load")

@@ -20,7 +20,7 @@ async function find(text, cursor) {
       : "";
     return { ...found, note: (found.total ? "" : `Nothing matches “${text}”.`) + older };
   } catch (error) {
-    return { items: [], note: error.message };
+    return { items: [], note: error.message, failed: true };
   }
 }
 
@@ -69,10 +69,10 @@ export function openSearch() {
   async function search(cursor) {
     const text = input.value.trim();
     if (text === answered && !cursor) return;
-    const { items, next, total, note } = await find(text, cursor);
+    const { items, next, total, note, failed } = await find(text, cursor);
     if (text !== input.value.trim()) return;
     const earlier = cursor ? matches.slice(0, shownAt.get(cursor)) : [];
-    [matches, answered] = [[...earlier, ...items], text];
+    [matches, answered] = [[...earlier, ...items], failed ? null : text];
     shownAt.set(next, matches.length);
     const rest = next && [
       `${number(matches.length)} of ${number(total)} matches.`,

@@ -54,7 +54,7 @@ def failed(job):
     tasks, latest = [job.world.jobs[task.job] for task in others_under(run) if task.failed], newest(job.runs)
     is_rerun = latest.outcome in ("running", "silent")
     is_left_to_a_task = any(is_rerun or (task.open_failure and task.current) for task in tasks)
-    if is_left_to_a_task or any(not is_dropped(job.world, name) for name in tested):
+    if is_left_to_a_task or any(not (is_dropped(job.world, name) or is_retired(job.world, name)) for name in tested):
         return None
     return Cause("failed", job.name, job.open_failure["since"], run)
 

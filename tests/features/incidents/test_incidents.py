@@ -134,6 +134,8 @@ def test_a_failed_audit_stays_an_incident_when_its_staging_table_is_dropped(scen
     assert open_after(5, wrote("publish", 1, ["stage"], ["orders"]), audit) == [("quality", "stage", ["orders"])]
     assert open_after(6, wrote("tidy", 6, [], [saying("stage", "DROP")])) == [("failed", "publish", ["orders"])]
     assert open_after(7, wrote("load", 7, [], ["stage"])) == [("quality", "stage", ["orders"])]
+    retirement = {"eventTime": minute(8).isoformat(), "dataset": named("stage", facets={"runfold_retired": {}})}
+    assert open_after(8, retirement) == [("failed", "publish", ["orders"])]
 
 
 def test_a_singular_dbt_test_is_one_incident_and_a_skipped_one_is_none(scene):

@@ -1,6 +1,5 @@
 """The overview gives no all-clear that it cannot stand behind."""
 
-import httpx
 from playwright.sync_api import expect
 
 from tests.interfaces.page.driving import address, event, publish, read
@@ -51,10 +50,10 @@ def test_an_all_clear_is_taken_back_while_it_cannot_be_renewed(page, server):
     expect(page).to_have_title("Paused · Overview · Runfold")
 
 
-def test_a_job_that_fails_a_retired_datasets_check_gives_no_all_clear(page, server):
+def test_a_failed_job_whose_check_has_since_passed_gives_no_all_clear(page, server):
     checked = table("orders", dataQualityAssertions={"assertions": [{"assertion": "unique", "success": False}]})
     publish(server, [event("FAIL", "1", "audit", reads=[checked])])
-    orders = {"type": "dataset", "namespace": "db", "name": "orders"}
-    httpx.post(f"{server.url}/api/v1/retire", params=orders, trust_env=False).raise_for_status()
+    passing = table("orders", dataQualityAssertions={"assertions": [{"assertion": "unique", "success": True}]})
+    publish(server, [event("ABORT", "2", "audit", reads=[passing], seconds_ago=-1)])
     visit(page, server.url)
     expect(page.get_by_role("link", name="A job has an open failure")).to_be_visible()

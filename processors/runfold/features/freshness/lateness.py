@@ -41,7 +41,7 @@ async def lateness_at(
 
 
 def _lateness(policy: DatasetPolicy | None, status: DatasetStatus, at: int) -> Lateness | None:
-    if policy is None or status.dropped or status.retired:
+    if policy is None or status.is_gone:
         return None
     rhythm = status.rhythm if policy.max_age == USUAL else None
     due_at = None if status.delivered_at is None else (rhythm or policy).due_after(status.delivered_at)

@@ -59,6 +59,10 @@ class DatasetStatus(Stored):
     alarm: Alarm | None = None
 
     @property
+    def is_gone(self) -> bool:
+        return self.dropped or self.retired
+
+    @property
     def truncated(self) -> bool:
         return self.truncated_at is not None
 

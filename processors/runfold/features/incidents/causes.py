@@ -93,12 +93,12 @@ class Causes:
         return await outcome_of(read, newest[1], latest) == "running"
 
     async def _is_left_to_a_dataset(self, run_id: str) -> bool:
-        """A dropped one has no incident, so clearing away a staging table that failed its audit would hide the run."""
+        """One that is gone has no incident, so clearing away a table that failed its audit would hide the run."""
         sent = await datasets_failed_by(self._read, run_id)
         tested = await canonical_names(self._read, sent)
         self.depends.update(keys.DIRTY_DROPPED + name for name in sent.union(tested))
         statuses = await self._read.many(DATASET_STATUS, tested)
-        return any(name not in statuses or not statuses[name].dropped for name in tested)
+        return any(name not in statuses or not statuses[name].is_gone for name in tested)
 
     async def _stalls(self, job: str) -> list[Cause]:
         read, deadlines = self._read, self._deadlines
@@ -161,7 +161,7 @@ class Causes:
 
     async def _quality(self, dataset: str) -> Cause | None:
         status = await self._read.get(DATASET_STATUS, dataset)
-        if status is None or status.retired or status.dropped or not status.failing:
+        if status is None or status.is_gone or not status.failing:
             return None
         if (failing := await failing_since(self._read, self._policies, dataset, status.built_at)) is None:
             return None

@@ -87,7 +87,7 @@ class IncidentDerivation:
         await round_.mark_dependents(keys.DIRTY_COVERED, derived)
         unwritten = (name for name, new in derived.items() if _may_let_a_walk_through(stored[name], new))
         await round_.mark_dependents(keys.DIRTY_UNWRITTEN, unwritten)
-        if dropped := [name for name in derived if any(one and one.dropped for one in (stored[name], derived[name]))]:
+        if dropped := [name for name in derived if any(one and one.is_gone for one in (stored[name], derived[name]))]:
             names = await together(all_names(self._read, name) for name in dropped)
             await round_.mark_dependents(keys.DIRTY_DROPPED, set(dropped).union(*names))
 

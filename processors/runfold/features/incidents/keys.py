@@ -10,7 +10,7 @@ DIRTY_SUSPECT = "U"  # this run may have become a cause, or ceased to be one
 # Kinds that have nothing but dependents.
 DIRTY_COVERED = "H"  # this dataset was derived, or its readers changed
 DIRTY_UNWRITTEN = "S"  # this dataset may no longer stop a walk
-DIRTY_DROPPED = "D"  # this dataset is dropped, or was until now
+DIRTY_DROPPED = "D"  # this dataset is dropped or retired, or was until now
 DIRTY_OUTPUTS = "O"  # this job was derived
 
 # Indexes: by member.

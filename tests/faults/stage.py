@@ -14,6 +14,7 @@ from pydantic import SecretStr
 
 from runfold.engine import keys as engine_keys
 from runfold.errors import Unavailable
+from runfold.kafka.cluster import Cluster
 from runfold.kafka.topics import ensure_topics
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog
@@ -147,7 +148,8 @@ class Stage:
 
     def members(self):
         """Those that have partitions, by id."""
-        members = self.cluster.members(self.settings.group_id)
+        # A new client, as in `status`: one that saw the broker killed may never reach the group's coordinator again.
+        members = Cluster(self.settings).members(self.settings.group_id)
         return {member.member_id for member in members if member.assignment.topic_partitions}
 
     def folded(self):

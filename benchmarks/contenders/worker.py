@@ -1,6 +1,7 @@
 """`runfold worker` itself, with a consumer that marks the moment of its first event. It ends by counting conflicts."""
 
 import atexit
+import os
 import runpy
 import sys
 
@@ -22,7 +23,10 @@ class MarkingConsumer(confluent_kafka.Consumer):
         return messages
 
     def _look_at(self, messages):
-        if any(message.error() is None for message in messages):
+        # The control topic has a consumer too.
+        if any(
+            message.error() is None and message.topic() == os.environ["RUNFOLD_EVENTS_TOPIC"] for message in messages
+        ):
             mark("first")
             del MarkingConsumer.poll, MarkingConsumer.consume
 

@@ -200,7 +200,8 @@ def test_the_feed_ends_at_the_views_and_duplicates_add_nothing(settings, seed):
 
 
 def test_the_generator_produces_every_feature():
-    found = [features(world, views_of(world)) for world in map(World, map(history, range(150)))]
+    """A step that is only `not_run` is rare, and has a seed of its own."""
+    found = [features(world, views_of(world)) for world in map(World, map(history, [*range(150), 326]))]
     assert [feature for feature in found[0] if not any(each[feature] for each in found)] == []
 
 

@@ -57,9 +57,18 @@ class Shop:
 
     def heard(self, *hooks):
         """The titles that each got before a failure of everyone's, which shows that nothing else is on its way."""
+        self._mark(hooks)
+        # What was due with the first may be sent just after it, but not after a second.
+        second = self._mark(hooks)
+        for hook in hooks:
+            for request in [one for one in hook.requests if f": {second} (".encode() in one.body]:
+                hook.requests.remove(request)
+        titles = [[title for title in hook.titles() if ": mark" not in title] for hook in hooks]
+        return titles if len(hooks) > 1 else titles[0]
+
+    def _mark(self, hooks):
         self._marks += 1
         mark = f"mark{self._marks}"
         self.publish(run(mark, "FAIL", job=mark, owners=["ingest", "finance"]))
         eventually(lambda: all(mark.encode() in b"".join(one.body for one in hook.requests) for hook in hooks))
-        titles = [[title for title in hook.titles() if ": mark" not in title] for hook in hooks]
-        return titles if len(hooks) > 1 else titles[0]
+        return mark

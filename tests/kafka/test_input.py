@@ -1,11 +1,15 @@
 """Good and bad events, by each way into the topic."""
 
+import base64
 import json
+import random
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 
+import httpx
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 from openlineage.client import OpenLineageClient
@@ -15,15 +19,20 @@ from openlineage.client.transport.kafka import KafkaConfig, KafkaTransport
 from pydantic import SecretStr
 
 from runfold.events.keys import key_of
+from runfold.kafka.replay import replay
 from runfold.kafka.topics import ensure_topics
 from runfold.operations.intake import open_intake
+from runfold.operations.queries import Queries
+from runfold.operations.status import status
 from runfold.operations.worker import run_worker
 from runfold.pipeline.batch import Incoming
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment, histories, run_event
-from tests.support import free_port
+from tests.support.ports import free_port, is_listening
 
 MIB = 1024 * 1024
+JSON = {"Content-Type": "application/json"}
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
 
 def limit_events_topic(deployment, name, limit):
@@ -33,7 +42,9 @@ def limit_events_topic(deployment, name, limit):
 
 
 def padded(run_id, size):
-    return run_event(run_id, padding="x" * size)
+    """Of exactly this size, and as hard to compress as text can be."""
+    room = size - len(run_event(run_id, at=NOON, padding=""))
+    return run_event(run_id, at=NOON, padding=base64.b64encode(random.randbytes(room))[:room].decode())
 
 
 def test_bad_messages_become_rejects_and_hold_up_nothing(deployment, runfold):
@@ -42,12 +53,10 @@ def test_bad_messages_become_rejects_and_hold_up_nothing(deployment, runfold):
         large = Deployment(store, runfold)
         truncated = run_event("cut")[:40]
         large.worker()
-        large.produce([run_event("a"), truncated, b"", None, padded("huge", 32 * MIB), run_event("b")])
-        with open_intake(large.settings) as intake:
-            assert intake.submit([Incoming(padded("big", 31 * MIB), "test")]) == [None]
+        large.produce([run_event("a"), truncated, b"", None, padded("huge", 34 * MIB), run_event("b")])
         large.settle()
 
-        assert {run.id for run in large.queries.runs().items} == {"a", "b", "big"}
+        assert {run.id for run in large.queries.runs().items} == {"a", "b"}
         reasons = {reject.origin: reject.reason for reject in large.queries.rejects().items}
         causes = ["not JSON", "empty", "tombstone", "32 MiB"]
         assert sorted(reasons) == [f"{name}[0]@{offset}" for offset in (1, 2, 3, 4)]
@@ -56,6 +65,45 @@ def test_bad_messages_become_rejects_and_hold_up_nothing(deployment, runfold):
         assert {headers["origin"].decode(): headers["reason"].decode() for headers, _ in copies} == reasons
         payloads = {headers["origin"][-1:]: (value, headers.get("payload")) for headers, value in copies}
         assert payloads == {b"1": (truncated, None), b"2": (b"", None), b"3": (None, None), b"4": (b"", b"omitted")}
+
+
+def test_events_up_to_the_limit_go_from_http_through_our_topic_to_the_views_and_the_archive(
+    deployment, runfold, postgres_url
+):
+    port, env = free_port(), {"RUNFOLD_ARCHIVE_URL": postgres_url}
+    server = runfold.spawn("serve", "--port", port, env=env)
+    worker = deployment.worker(**env)
+    server.wait_until(lambda: is_listening(port))
+    events = {"large": padded("large", 20_000_000), "largest": padded("largest", 32 * MIB)}
+    post = partial(httpx.post, f"http://127.0.0.1:{port}/api/v1/lineage", headers=JSON, trust_env=False, timeout=60)
+    for event in events.values():
+        post(content=event).raise_for_status()
+    refused = post(content=padded("over", 32 * MIB + 1))
+    deployment.settle()
+
+    assert refused.status_code == 413
+    assert "32 MiB" in refused.text
+    with Store.open(deployment.settings.model_copy(update={"archive_url": SecretStr(postgres_url)})) as store:
+        worker.wait_until(lambda: status(store).archive.lag == 0)
+        assert {run.id for run in Queries(store).runs().items} == set(events)
+    topic = deployment.topic()
+    spans = {partition: (0, end) for partition, end in deployment.cluster.ends(topic).items()}
+    assert [one.payload for batch in replay(deployment.cluster, topic, spans) for one in batch] == [*events.values()]
+
+
+def test_compression_fits_a_large_event_into_a_small_topic_whose_limit_is_pointed_out(deployment, caplog):
+    settings = limit_events_topic(deployment, deployment.settings.events_topic + ".small", MIB)
+    ensure_topics(deployment.settings)
+    assert caplog.messages == []
+    ensure_topics(settings)
+    [warning] = caplog.messages
+    assert "1,048,576 bytes after compression: raise its max.message.bytes to 34603008" in warning
+
+    event = run_event("wide", plan=[{"class": "AttributeReference", "name": f"c{n % 900}"} for n in range(80_000)])
+    assert len(event) > 3 * MIB
+    with open_intake(settings) as intake:
+        assert intake.submit([Incoming(event, "test")]) == [None]
+    assert [one.value() for one in deployment.messages(settings.events_topic)] == [event]
 
 
 def test_the_intake_rejects_only_the_event_that_is_over_the_topics_limit(deployment):

@@ -1,26 +1,34 @@
 """Questions to the brokers, and what their failures mean to a user."""
 
+import logging
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from runfold.errors import Denied, Unavailable
+from runfold.events.decoding import MAX_EVENT_BYTES
 from runfold.kafka.config import admin_config, create
 from runfold.settings import Settings
 
+log = logging.getLogger(__name__)
+
 PARTITIONS = 6
+SIZE_LIMIT = "max.message.bytes"
+MESSAGE_BYTES = MAX_EVENT_BYTES + 1024 * 1024
+"""The largest event, with its key, its headers and Kafka's framing."""
 MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 
 _REQUEST_SECONDS = 5
 _NEW_TOPIC_SECONDS = 15
 _NO_ANSWER = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT, KafkaError._TIMED_OUT_QUEUE)
 _DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED, KafkaError.POLICY_VIOLATION)
-_UNCOMPACTED = {"cleanup.policy": "delete"}
+_UNCOMPACTED = {"cleanup.policy": "delete", SIZE_LIMIT: str(MESSAGE_BYTES)}
+_CONFIG_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
 _CONNECTION_TROUBLE = {
     KafkaError._AUTHENTICATION: "refused the SASL login (RUNFOLD_KAFKA_SASL_*)",
     KafkaError._SSL: "failed the TLS handshake (RUNFOLD_KAFKA_SSL_*, RUNFOLD_KAFKA_SECURITY_PROTOCOL)",
@@ -101,7 +109,30 @@ class Cluster:
     def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
         wanted = NewTopic(name, partitions, config=dict(config))
         with self._asking(name, ignoring=KafkaError.TOPIC_ALREADY_EXISTS):
-            self._admin.create_topics([wanted], request_timeout=_NEW_TOPIC_SECONDS)[name].result()
+            try:
+                self._admin.create_topics([wanted], request_timeout=_NEW_TOPIC_SECONDS)[name].result()
+            except KafkaException as refusal:
+                if SIZE_LIMIT not in config or refusal.args[0].code() not in _CONFIG_REFUSED:
+                    raise
+                # Hosted services cap the limit, each at its own size.
+                log.warning(
+                    "Topic %s is asked for again with the default %s: %s", name, SIZE_LIMIT, refusal.args[0].str()
+                )
+                self._create(name, partitions, {key: value for key, value in config.items() if key != SIZE_LIMIT})
+
+    def size_limit(self, name: str) -> int | None:
+        """The most bytes that the topic takes at once, after compression. None if the broker will not tell."""
+        if not self._mock_id:
+            with suppress(KafkaException, KeyError):
+                topic = ConfigResource(ResourceType.TOPIC, name)
+                answers = self._admin.describe_configs([topic], request_timeout=_REQUEST_SECONDS)
+                return int(answers[topic].result()[SIZE_LIMIT].value)
+        return None
+
+    def describe_size_limit(self, name: str) -> str:
+        limit = self.size_limit(name)
+        size = "" if limit is None else f", {limit:,} bytes after compression"
+        return f"the limit of topic {name}{size}: raise its {SIZE_LIMIT} to {MESSAGE_BYTES}"
 
     def starts(self, topic: Topic) -> dict[int, int]:
         return self._offsets(topic, OffsetSpec.earliest())  # type: ignore[no-untyped-call]

@@ -45,6 +45,9 @@ _PRODUCER_FIXED = {
     "enable.idempotence": "true",
     "message.max.bytes": str(2 * MAX_EVENT_BYTES),  # So that the topic's own limit decides.
 }
+# Snappy shrinks nothing more than 22 times, which bounds what one fetch takes of a worker's memory. Under zstd, a
+# megabyte of repetitive events can swell to gigabytes.
+_COMPRESSED = {"compression.codec": "snappy"}
 _CONSUMER = {
     # Also how long a rebalance waits for a member that never rejoins. Five minutes, the default, would be an outage.
     "max.poll.interval.ms": 60_000,
@@ -88,6 +91,11 @@ def admin_config(settings: Settings) -> Config:
 
 def producer_config(settings: Settings) -> Config:
     return _COMMON | _PRODUCER | _users(settings) | _PRODUCER_FIXED
+
+
+def publisher_config(settings: Settings) -> Config:
+    """Changes are small and go uncompressed, so that a subscriber's client needs no codec. All else uses this."""
+    return _COMPRESSED | producer_config(settings)
 
 
 def broker_assigns(config: Config) -> bool:

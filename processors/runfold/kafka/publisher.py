@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from runfold.errors import Unavailable
 from runfold.kafka.cluster import MISSING, Cluster
-from runfold.kafka.config import Config, create, producer_config
+from runfold.kafka.config import Config, create, publisher_config
 from runfold.storage.redis.rejects import Rejected
 
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
@@ -72,7 +72,7 @@ class Publisher:
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        config = producer_config(cluster.settings)
+        config = publisher_config(cluster.settings)
         self._batched = _Line(config)
         self._singly = _Line(config | {"batch.num.messages": 1})
 

@@ -1,6 +1,7 @@
 import json
 import logging
 from datetime import UTC, datetime
+from itertools import chain
 
 from runfold.operations.queries import Queries
 from runfold.pipeline.batch import Incoming
@@ -13,6 +14,18 @@ from tests.support import eventually, free_port
 from tests.support.redis_server import RedisServer
 
 ALL = f'[rule.all]\nto = "hook"\n{FAILURES}'
+# Each is one script and keeps terms, since the notifier takes and gives up leases meanwhile.
+SNAPSHOT = """
+    local saved = {}
+    for at, key in ipairs(redis.call('KEYS', ARGV[1])) do
+      saved[at] = {key, math.max(redis.call('PTTL', key), 0), redis.call('DUMP', key)}
+    end
+    return saved
+"""
+RESTORE = """
+    for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end
+    for at = 2, #ARGV, 3 do redis.call('RESTORE', ARGV[at], ARGV[at + 1], ARGV[at + 2]) end
+"""
 
 
 def test_a_receiver_that_fails_three_times_gets_a_signed_alert(store, runfold, receiver, tmp_path):
@@ -130,13 +143,11 @@ def test_after_redis_goes_back_in_time_it_says_so_and_sends_all_that_is_new(stor
     with notifying(ALL, hook=hook):
         publish(store, event("before"))
         eventually(lambda: subscribers.positions(store)["notify:all:hook"] == feed.head(store))
-        snapshot = {key: store.client.dump(key) for key in store.client.keys(store.key("*"))}
+        snapshot = store.client.eval(SNAPSHOT, 0, store.key("*"))
         hook.open.clear()
         publish(store, event("lost"))
         eventually(lambda: len(hook.requests) == 2)
-        store.client.delete(*store.client.keys(store.key("*")))
-        for key, value in snapshot.items():
-            store.client.restore(key, 0, value)
+        store.client.eval(RESTORE, 0, store.key("*"), *chain(*snapshot))
         publish(store, event("after"))
         hook.open.set()
         eventually(lambda: len(hook.requests) == 4)

@@ -69,7 +69,9 @@ def test_nothing_is_sent_while_the_workers_are_behind_and_steady_traffic_holds_u
     with notifying(EVERYTHING, hook=hook), ThreadPoolExecutor(1) as pool:
         behind = pool.submit(work, 3_600_000_000)
         shop.publish(load("old", "FAIL", 2), run("open", "FAIL", job="other"))
-        eventually(lambda: shop.queries.status().runs["COMPLETED"] > 30)
+        eventually(lambda: shop.open_kinds() == ["failed", "failed"])
+        completed = shop.queries.status().runs["COMPLETED"]
+        eventually(lambda: shop.queries.status().runs["COMPLETED"] > completed + 30)
         assert shop.open_kinds() == ["failed", "failed"]
         shop.publish(load("mended", "COMPLETE", 1))
         stop.set()

@@ -73,7 +73,7 @@ def test_lateness_quality_silence_and_divergence_say_why(store, notifying, recei
         for one in (checked("q1", "07:00", False), event("quiet", "START") | {"eventTime": "2025-01-01T09:00:00Z"}):
             publish(store, one)
         publish(store, replay(1, "doA"), replay(2, "doB"))
-        eventually(lambda: {late, silent} <= set(hook.titles()))
+        eventually(lambda: len(hook.requests) >= 4)
         said = {alert["title"]: alert["body"].splitlines()[0] for alert in until_last(store, hook)}
     assert "requested doB" in said.pop("Replay diverged: e")
     assert said == {

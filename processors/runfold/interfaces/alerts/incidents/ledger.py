@@ -13,13 +13,12 @@ from runfold.operations.control import open_copy
 from runfold.pipeline import wall_clock
 from runfold.pipeline.background import Outage
 from runfold.storage.redis.control import Copy, Edits
-from runfold.storage.redis.ledgers import RedisLedger
+from runfold.storage.redis.ledgers import REVISION, RedisLedger, revision_of
 from runfold.storage.redis.store import Store
 
 Record = TypeVar("Record", bound=BaseModel)
 Result = TypeVar("Result")
 
-_REVISION = "revision"
 _REST_SECONDS = 10
 
 
@@ -68,16 +67,17 @@ class Ledger(Generic[Record]):
         """The newer of the two is taken. With only the outside to say whether there is one, it must answer."""
         self._redis = RedisLedger(store, name)
         self._outside = _Part(outside, name) if outside.exists else None
-        self._saved: dict[Copy, Mapping[str, str]] = {self._redis: self._redis.read()}
-        """What each is known to hold."""
+        self._in_redis = self._redis.read()
+        self._in_outside: dict[str, str] = {}
+        """What each is known to hold. That is forgotten during a write, since one that fails may have taken effect."""
         try:
             if self._outside:
-                self._saved[self._outside] = self._outside.read()
+                self._in_outside = self._outside.read()
         except Unavailable as error:
-            if not (self._saved[self._redis] or isinstance(error, Denied)):
+            if not (self._in_redis or isinstance(error, Denied)):
                 raise
-        self._texts = {_REVISION: "0", **max(self._saved.values(), key=lambda texts: int(texts.get(_REVISION, -1)))}
-        self.records = {key: model.model_validate_json(text) for key, text in self._texts.items() if key != _REVISION}
+        self._texts = {REVISION: "0", **max(self._in_redis, self._in_outside, key=revision_of)}
+        self.records = {key: model.model_validate_json(text) for key, text in self._texts.items() if key != REVISION}
 
     def update(self, records: Mapping[str, Record | None]) -> None:
         """None drops a record. With none at all, this still mends what has lost or missed some."""
@@ -87,20 +87,29 @@ class Ledger(Generic[Record]):
             else:
                 self.records[key], self._texts[key] = record, record.model_dump_json()
         if records:
-            self._texts[_REVISION] = str(max(int(self._texts[_REVISION]) + 1, wall_clock.now()))
+            self._texts[REVISION] = str(max(revision_of(self._texts) + 1, wall_clock.now()))
         if self._outside:
             with suppress(Unavailable):  # Alerts go on, and `status` shows it.
-                self._save(self._outside)
-        if int(self._redis.get(_REVISION) or -1) < int(self._saved.get(self._redis, {}).get(_REVISION, -1)):
-            del self._saved[self._redis]
-        self._save(self._redis)
+                self._save_outside(self._outside)
+        self._save_in_redis()
 
-    def _save(self, place: Copy) -> None:
-        if self._saved.get(place, {}).get(_REVISION) == self._texts[_REVISION]:
-            return
-        saved = self._saved.pop(place, None) or place.read()
+    def _save_outside(self, outside: _Part) -> None:
+        saved, self._in_outside = self._in_outside, {}
+        if edits := self._edits_to(saved or outside.read()):
+            outside.write(edits)
+        self._in_outside = dict(self._texts)
+
+    def _save_in_redis(self) -> None:
+        known, self._in_redis = self._in_redis, {}
+        saved = known or self._redis.read()
+        while not self._redis.write(self._edits_to(saved), revision_of(saved)):
+            saved = self._redis.read()
+        self._in_redis = dict(self._texts)
+
+    def _edits_to(self, saved: Mapping[str, str]) -> Edits:
+        if revision_of(saved) == revision_of(self._texts):
+            return {}
         dropped: Edits = dict.fromkeys(saved.keys() - self._texts.keys())
-        changed = {key: text for key, text in self._texts.items() if saved.get(key) != text and key != _REVISION}
+        changed = {key: text for key, text in self._texts.items() if saved.get(key) != text and key != REVISION}
         # The revision is last, so that a write which is cut short does not pass for the newest.
-        place.write(dropped | changed | {_REVISION: self._texts[_REVISION]})
-        self._saved[place] = dict(self._texts)
+        return dropped | changed | {REVISION: self._texts[REVISION]}

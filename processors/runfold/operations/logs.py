@@ -2,12 +2,10 @@
 
 import json
 import logging
-import re
 from datetime import UTC, datetime
 
+from runfold.printable import visible
 from runfold.settings import Settings
-
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 class _Lines(logging.Formatter):
@@ -26,7 +24,7 @@ class _Lines(logging.Formatter):
             fields["exception"] = self._settings.without_secrets(self.formatException(record.exc_info))
         if self._settings.log_format == "json":
             return json.dumps(fields)
-        return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], " ".join(fields.values()))
+        return visible(" ".join(fields.values()))
 
 
 def configure_logging(settings: Settings) -> None:

@@ -5,13 +5,14 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from datetime import datetime
 
+from runfold.printable import UNSAFE
 from runfold.views import Subject
 
 LONGEST_LINE = 2_100
 
 _LONGEST_TITLE = 200
 _SHORTEST_CUT_LINE = 120
-_BREAKS_AND_CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+_BREAKS_AND_CONTROLS = re.compile(rf"[\s{UNSAFE}]+")
 
 
 def clock(at: datetime) -> str:

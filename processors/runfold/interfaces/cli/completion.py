@@ -6,8 +6,8 @@ from collections.abc import Callable
 import typer
 
 from runfold.errors import RunfoldError
-from runfold.interfaces.cli.output import visible
 from runfold.interfaces.cli.reading import store_settings
+from runfold.printable import visible
 
 _MOST = 200
 

@@ -7,8 +7,9 @@ import typer
 
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import Json, asks, shows
-from runfold.interfaces.cli.output import Styled, counted, joined, say, visible
+from runfold.interfaces.cli.output import Styled, counted, joined, say
 from runfold.interfaces.cli.reading import open_source
+from runfold.printable import visible
 
 if TYPE_CHECKING:
     from runfold.features.corrections.queries import Discard, Retire

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from runfold.errors import InvalidInput, NoStore
-from runfold.interfaces.cli.output import say, visible_json
+from runfold.interfaces.cli.output import say
 from runfold.interfaces.cli.reading import open_source
+from runfold.printable import visible_json
 
 if TYPE_CHECKING:
     from runfold.pipeline.batch import Incoming

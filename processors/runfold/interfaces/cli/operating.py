@@ -12,8 +12,9 @@ import typer
 from runfold.errors import InvalidInput
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import asks, shows
-from runfold.interfaces.cli.output import counted, say, visible_json
+from runfold.interfaces.cli.output import counted, say
 from runfold.interfaces.cli.reading import open_source, open_store, store_settings
+from runfold.printable import visible_json
 
 if TYPE_CHECKING:
     from runfold.features.deployment.queries import WhichEvents

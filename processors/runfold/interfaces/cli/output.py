@@ -4,13 +4,14 @@ Users' text stays text in all of them.
 """
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 import typer
+
+from runfold.printable import visible, visible_json
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -19,21 +20,6 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 _GAP = "  "
-
-# Control characters, line separators, lone surrogates, and the marks that reverse the direction of text.
-_UNSAFE = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-_UNSAFE_IN_TEXT = re.compile(rf"[\x00-\x1f{_UNSAFE}]")
-_UNSAFE_IN_JSON = re.compile(f"[{_UNSAFE}]")
-
-
-def visible(text: str) -> str:
-    """On one line, with whatever a terminal would act on spelled as an escape."""
-    return _UNSAFE_IN_TEXT.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def visible_json(text: str) -> str:
-    """The same JSON value. An encoder has already escaped the other control characters."""
-    return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def say(message: str, colour: str | None = None) -> None:

@@ -10,9 +10,10 @@ import typer
 from runfold.config.toml_files import read_config
 from runfold.errors import InvalidInput, Unavailable
 from runfold.interfaces.cli import output
-from runfold.interfaces.cli.output import Cell, Styled, counted, joined, say, visible
+from runfold.interfaces.cli.output import Cell, Styled, counted, joined, say
 from runfold.interfaces.cli.reading import PATIENCE_SECONDS, open_store
 from runfold.names import split
+from runfold.printable import visible
 
 if TYPE_CHECKING:
     from runfold.features.joining.preview import Preview
@@ -123,7 +124,7 @@ def show(ctx: typer.Context) -> None:
             say("There are no policies. Add some with `runfold policies apply FILE`.")
             return
         for line in text.removesuffix("\n").split("\n"):
-            print("\t".join(map(visible, line.split("\t"))))
+            print(visible(line, keeping="\t"))
         _point_out_unmatched(store)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from runfold.interfaces.cli.output import visible
+from runfold.printable import visible, visible_json
 
 if TYPE_CHECKING:
     from runfold.features.inventories.models import Record
@@ -16,23 +16,21 @@ if TYPE_CHECKING:
 MOST_COLUMNS = 200
 # Where the list separator is a semicolon, a spreadsheet starts a cell after one, and after a line break, quoted or not.
 _FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;\r\n]))(?=[ \t"]{0,99}[-=+@\uff1d\uff0b\uff0d\uff20])')
-# A pipe often ends at a terminal too. Tabs and line breaks belong in a cell.
-_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def write_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC)
-    on_terminal = sys.stdout.isatty()
+    # Tabs and line breaks belong in a cell. The rest is escaped even for a pipe, which often ends at a terminal too.
+    keeping = "" if sys.stdout.isatty() else "\t\r\n"
     for row in chain([header], rows):
-        writer.writerow([_cell(value, on_terminal) for value in row])
+        writer.writerow([_cell(value, keeping) for value in row])
 
 
-def _cell(value: object, on_terminal: bool) -> object:
+def _cell(value: object, keeping: str) -> object:
     if value is None or type(value) in (int, float):
         return value
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    shown = visible(text) if on_terminal else _CONTROLS.sub(lambda found: visible(found[0]), text)
-    return _FORMULA_START.sub("'", shown)
+    text = value if isinstance(value, str) else visible_json(json.dumps(value, ensure_ascii=False))
+    return _FORMULA_START.sub("'", visible(text, keeping))
 
 
 def write_records(read_all: "Callable[[], Iterator[Record]]") -> None:

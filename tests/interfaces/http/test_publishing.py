@@ -76,6 +76,19 @@ def test_a_batch_keeps_its_good_events_and_names_the_others(api):
         assert cause in refused.json()["detail"]
 
 
+@pytest.mark.parametrize(
+    ("events", "code", "status", "bad"),
+    [([ONE, TWO], 200, "success", []), ([ONE, {}], 200, "partial_success", [1]), ([{}], 400, "partial_success", [0])],
+)
+def test_a_batchs_answer_is_one_that_openlineages_api_allows(api, events, code, status, bad):
+    reply = api.post("/lineage/batch", json=events)
+    answer = reply.json()
+    assert (reply.status_code, answer["status"]) == (code, status)
+    assert answer["summary"] == {"received": len(events), "successful": len(events) - len(bad), "failed": len(bad)}
+    failed = [(one["index"], type(one["reason"]), one["retriable"]) for one in answer["failed_events"]]
+    assert failed == [(index, str, False) for index in bad]
+
+
 def test_a_batch_as_people_save_it(api):
     odd = {"custom": {"ratio": float("nan"), "most": float("-inf"), "text": "\ud800"}}
     spellings = {

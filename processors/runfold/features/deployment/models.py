@@ -162,10 +162,13 @@ class FailedEvent(View):
     index: int
     """From 0."""
     reason: str
+    retriable: Literal[False] = False
+    """A fault that is worth another try fails the whole request, with a 503."""
 
 
 class BatchReply(View):
-    status: Literal["success", "partial_success", "failure"]
+    status: Literal["success", "partial_success"]
+    """OpenLineage has no other. With no good event it is `partial_success` too, in a 400."""
     summary: BatchSummary
     failed_events: list[FailedEvent]
     detail: str | None = None

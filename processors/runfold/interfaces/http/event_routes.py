@@ -59,7 +59,7 @@ async def publish_batch(request: Request, response: Response, backend: Served) -
     if not summary.successful:
         response.status_code = 400
     return BatchReply(
-        status="partial_success" if summary.successful else "failure",
+        status="partial_success",
         summary=summary,
         failed_events=failed,
         detail=f"{len(failed):,} of {len(reasons):,} events rejected; at index {failed[0].index}: {failed[0].reason}",

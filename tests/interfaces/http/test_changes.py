@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from itertools import islice
 
 from runfold.settings import Settings
-from tests.interfaces.http.support import api_of, publish, run_ids, server_events, tasks_starting
+from tests.interfaces.http.support import api_of, http_to, publish, run_ids, server_events, tasks_starting
 from tests.support import eventually
 from tests.support.folding import run_event
 from tests.support.redis_server import RedisServer
@@ -141,6 +141,21 @@ def test_a_slow_reader_costs_bounded_memory_and_misses_nothing(api):
     finally:
         tracemalloc.stop()
     assert held < feed_bytes / 3
+
+
+def test_the_server_stops_cleanly_though_clients_have_stalled(runfold):
+    server = runfold.serve()
+    with http_to(server.url) as api, ExitStack() as stack:
+        publish(api, tasks_starting(run_ids(1_500), "x" * 4_000))
+        upload = stack.enter_context(socket.create_connection((api.base_url.host, api.base_url.port), 30))
+        head = "POST /api/v1/lineage HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n"
+        upload.sendall(head.encode())
+        read_until(upload, b"100 Continue")
+        streams = [stack.enter_context(raw_stream(api, "after=0", receive_buffer=4_096)) for _ in range(100)]
+        read_until(streams[0], b"id: ")
+        assert server.stop(60) == 0
+    assert "Requests cut short to stop" in server.log
+    assert not [word for word in ("Traceback", " error ") if word in server.log]
 
 
 def test_idle_streams_starve_nobody(api, store):

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from anyio import CapacityLimiter, to_thread
 
-from runfold.errors import RunfoldError
+from runfold.errors import RunfoldError, Unavailable
 from runfold.features.feed.models import ChangeFilter, ChangePage
 from runfold.operations.queries import change_page
 from runfold.storage.redis import feed
@@ -47,6 +47,11 @@ class FeedWatch:
             feed.wait(self._store, seen, _LOOK_EVERY_SECONDS)
         return feed.head(self._store)
 
+    def _page(self, wanted: ChangeFilter, after: str | None, limit: int) -> ChangePage:
+        if self._closed:  # Hundreds of subscribers may be in line for a thread.
+            raise Unavailable("The server is stopping")
+        return change_page(self._store, wanted, after, limit)
+
     async def follow(
         self, wanted: ChangeFilter, after: str | None, limit: int, seconds: float | None = None
     ) -> AsyncGenerator[ChangePage, None]:
@@ -58,9 +63,7 @@ class FeedWatch:
         deadline = None if seconds is None else now() + seconds
         while True:
             moved = self._moved  # Taken before the read, so that a change just after it is not slept through.
-            page = await to_thread.run_sync(
-                change_page, self._store, wanted, after, limit, limiter=self._reading_threads
-            )
+            page = await to_thread.run_sync(self._page, wanted, after, limit, limiter=self._reading_threads)
             yield page
             after = page.next
             if not page.more and not self._closed:

@@ -1,9 +1,11 @@
 """Running the server."""
 
+import asyncio
 import logging
 import os
 import signal
 import socket
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -20,16 +22,30 @@ from runfold.settings import Settings
 log = logging.getLogger(__name__)
 
 _FINISHING_SECONDS = 3
-"""For requests under way."""
+"""For requests under way. Then their connections are dropped, which ends them without a fuss."""
+_CANCELLING_SECONDS = 8
+"""For those that go on even then, such as one that waits for a frozen Redis."""
+_LOOK_EVERY_SECONDS = 0.1
 
 
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        for connection in list(self.server_state.connections):
-            # A subscriber that has stopped reading would never finish.
-            if connection.transport.get_write_buffer_size():
-                connection.transport.abort()
+        dropping = asyncio.create_task(self._drop_the_stalled())
         await super().shutdown(sockets)
+        dropping.cancel()
+
+    async def _drop_the_stalled(self) -> None:
+        """A client that has stopped reading would never finish, and shows only once its buffers are full."""
+        connections, give_up_at = self.server_state.connections, time.monotonic() + _FINISHING_SECONDS
+        while time.monotonic() < give_up_at:
+            for connection in list(connections):
+                if connection.transport.get_write_buffer_size():
+                    connection.transport.abort()
+            await asyncio.sleep(_LOOK_EVERY_SECONDS)
+        if connections:
+            log.warning("Requests cut short to stop: %d", len(connections))
+        for connection in list(connections):
+            connection.transport.abort()
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
@@ -73,7 +89,7 @@ def _running(
             proxy_headers=False,
             server_header=False,
             timeout_keep_alive=75,  # Longer than clients and proxies keep theirs, so that none reuses a closing one.
-            timeout_graceful_shutdown=_FINISHING_SECONDS,
+            timeout_graceful_shutdown=_CANCELLING_SECONDS,
         )
         server = _Server(config)
         url = _url(host, listener.getsockname()[1])

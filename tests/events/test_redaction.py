@@ -6,7 +6,8 @@ import random
 import pytest
 
 from runfold.errors import InvalidEvent
-from runfold.events.redaction import redacted
+from runfold.events.redaction import DROPPED_FACETS, redacted
+from runfold.events.secrets import is_secret_name, without_secrets
 from runfold.features.event_facts import facts_of
 from runfold.pipeline import wall_clock
 from tests.events.test_secrets import CLEANED
@@ -59,3 +60,14 @@ def test_each_kind_of_secret_goes_wherever_no_view_shows_it(given, kept):
     sent, now = json.dumps(event(given, "hunter2")).encode(), wall_clock.now()
     assert json.loads(redacted(sent)) == event(kept, "***")
     assert facts_of(redacted(sent), now) == facts_of(sent, now)
+
+
+def test_each_secret_goes_though_nothing_else_in_the_event_is_suspect():
+    keys = [kind + gap + "Key" for kind in ("account", "access", "api", "private") for gap in ("", ".", "_", "-")]
+    names = [*keys, "password", "passwd", "passphrase", "pwd", "secret", "token", "credentials", "jwt"]
+    texts = [f"db://host?{name}=hunter2" for name in (*names, "sig", "signature", "pass", "auth")]
+    texts += ["IDENTIFIED BY 'hunter2'", "Authorization: Bearer hunter2", "@daily db://ann:hunter2@db"]
+    assert all(map(is_secret_name, names)) and "hunter2" not in str([*map(without_secrets, texts)])
+    facets = [{name: "hunter2"} for name in (*names, *DROPPED_FACETS)] + [{"note": text} for text in texts]
+    kept = [one for one in facets if b"hunter2" in redacted(json.dumps({"run": {"facets": one}}).encode())]
+    assert kept == []

@@ -76,7 +76,7 @@ def _shallower(payload: bytes) -> bytes:
     """With the arrays and objects at one great depth emptied."""
     kept, depth, start = [], 0, 0
     for token in _STRING_OR_BRACKET.finditer(payload):
-        if token[0] in b"[{" and (depth := depth + 1, hints) == _EMPTIED_DEPTH:
+        if token[0] in b"[{" and (depth := depth + 1) == _EMPTIED_DEPTH:
             kept.append(payload[start : token.end()])
         elif token[0] in b"]}" and (depth := depth - 1) == _EMPTIED_DEPTH - 1:
             start = token.start()

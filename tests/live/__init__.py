@@ -1,0 +1,1 @@
+"""Real producers against Runfold, which `scripts/live` runs. No part of CI."""

@@ -1,0 +1,1 @@
+select range as id, range % 7 as amount, 'CHF' as currency from range(100)

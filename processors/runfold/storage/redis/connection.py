@@ -31,9 +31,10 @@ _TROUBLE_BY_CLASS: dict[type[Exception], str] = {
     exceptions.ReadOnlyError: "is a read-only replica",
     MasterNotFoundError: "has no master that a reachable Sentinel knows",
     exceptions.MasterDownError: "has lost its master",
-    exceptions.ClusterError: "is a cluster that is down",
-    exceptions.TryAgainError: "is moving the slot to another node",
+    exceptions.ClusterDownError: "is a cluster that is down",
     exceptions.SlotNotCoveredError: "is a cluster that is down",
+    # redis-py gives up with this after several redirections or TRYAGAINs.
+    exceptions.ClusterError: "is moving the store's slot to another node",
     exceptions.MovedError: "is a cluster node, which needs redis+cluster://",
     exceptions.TimeoutError: "did not answer in time",
     exceptions.InvalidResponse: "did not answer as Redis does",
@@ -46,6 +47,15 @@ _TROUBLE_BY_REPLY = {
     "ACL failure in script": "denied this user a command or a key",
     "The user executing the script can't": "denied this user a command or a key",
 }
+
+
+class _Cluster(RedisCluster):
+    def get_node(self, host: str | None = None, port: int | None = None, node_name: str | None = None) -> Any:
+        """redis-py knows only the nodes that have slots, and crashes when ASK sends it to one that has none yet."""
+        node = super().get_node(host, port, node_name)  # type: ignore[no-untyped-call]
+        if node is None and host:
+            raise exceptions.ClusterError("Redirected to a new node")
+        return node
 
 
 @contextmanager
@@ -151,7 +161,10 @@ def _open(address: Address, stack: ExitStack) -> Client:
     options["socket_keepalive"] = True
     if address.scheme.endswith("+cluster"):
         nodes = [ClusterNode(host, port) for host, port in address.nodes]  # type: ignore[no-untyped-call]
-        return RedisCluster(startup_nodes=nodes, require_full_coverage=False, **options, **login)
+        # The configured names must be kept: they are the only way back once every node has a new address.
+        return _Cluster(
+            startup_nodes=nodes, dynamic_startup_nodes=False, require_full_coverage=False, **options, **login
+        )
     if address.scheme.endswith("+sentinel"):
         sentinel_options = options | address.sentinel_login | {"socket_timeout": _SENTINEL_TIMEOUT_SECONDS}
         sentinels = Sentinel(address.nodes, sentinel_kwargs=sentinel_options)

@@ -96,6 +96,8 @@ class Store:
         self.format_key = f"{{{settings.redis_prefix}}}:meta"
         """Where every release looks for the format."""
         self.meta_key = self.key("meta")
+        self._declared_keys = self.meta_key, self.format_key, self.key("absent")
+        """`lua/prelude.lua` explains them."""
         self.cold = ColdRows(settings)
         self.sees_cold = True
         self._ignores_maxmemory = False
@@ -163,7 +165,7 @@ class Store:
         if self._ignores_maxmemory:
             digest, source = _ignoring_maxmemory(source)
         caller = f"{self.access.format}:{self.access.upgrader}:{self.generation}"
-        words = 2, self.meta_key, self.format_key, caller, *arguments
+        words = len(self._declared_keys), *self._declared_keys, caller, *arguments
         try:
             try:
                 return self.command("EVALSHA", digest, *words)

@@ -1,6 +1,8 @@
 -- Put before every script, after its first line. It keeps out other formats, and during an upgrade all but the upgrader.
 -- KEYS[1]  the meta hash, `{prefix}:v2:meta`. Every other key shares its hash tag.
 -- KEYS[2]  the hash that holds the format, `{prefix}:meta`.
+-- KEYS[3]  a key that never exists. While a slot moves, both its nodes refuse a command on several keys of which one is
+--          missing. So no script starts then, to fail halfway on the source or to find half a store on the target.
 -- ARGV[1]  `format:upgrader:generation`: the caller's format, its token if it is upgrading the store, and the
 --          generation to work in, or nothing for the live one.
 local meta, format_key = KEYS[1], KEYS[2]

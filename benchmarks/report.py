@@ -12,6 +12,7 @@ import confluent_kafka
 import psutil
 
 from benchmarks.lab import ROOT
+from runfold.storage.redis.program import server_program
 from tests.support.kafka_runtimes import KAFKA_VERSION
 
 
@@ -70,7 +71,7 @@ def notes(rows):
 
 
 def machine(own_kafka):
-    with_redis = _output("redis-server", "--version") or _output("valkey-server", "--version")
+    with_redis = _output(server_program(), "--version")
     return {
         "processor": _processor(),
         "cores": os.cpu_count(),

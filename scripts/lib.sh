@@ -27,7 +27,8 @@ apt_get() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 "$@" </dev/null >&2
 }
 
-# install_package APT_NAMES BREW_NAME: APT_NAMES are alternatives, and the first that this release has is installed.
+# install_package APT_NAMES BREW_NAME [ADVICE]: APT_NAMES are alternatives, such as `jq(>=1.7)`, and the first that this
+# release has is installed. ADVICE is the error if it has none.
 install_package() {
   if on_macos; then
     have brew || die "$2 is missing. Install it, or install Homebrew and run this again."
@@ -39,21 +40,21 @@ install_package() {
     fi
     return
   fi
-  local name wanted=${1%% *}
-  have apt-get || die "$wanted is missing. Install it with your system's package manager and run this again."
-  [ "$(id -u)" = 0 ] || have sudo || die "$wanted is missing, and so is sudo. As root, run: apt-get install $wanted"
+  local name wanted=${1%%[ (]*}
+  have apt-get || die "${3:-$wanted is missing. Install it with your package manager and run this again.}"
+  [ "$(id -u)" = 0 ] || have sudo || die "${3:-$wanted is missing, and so is sudo. As root, run: apt-get install $wanted}"
   say "Installing ${1// / or } with apt-get"
   if [ -z "${apt_lists_fresh:-}" ]; then
     apt_get update || say "Some package lists could not be refreshed"
     apt_lists_fresh=1
   fi
   for name in $1; do
-    if apt-get --simulate install "$name" >/dev/null 2>&1; then
-      apt_get install --yes --no-install-recommends "$name" || die "apt-get could not install $name."
+    if apt-get --simulate satisfy "$name" >/dev/null 2>&1; then
+      apt_get satisfy --yes --no-install-recommends "$name" || die "apt-get could not install $name."
       return
     fi
   done
-  die "apt-get has no $wanted. Install it another way and run this again."
+  die "${3:-apt-get has no $wanted. Install it another way and run this again.}"
 }
 
 # need_program COMMAND [APT_NAMES [BREW_NAME]]
@@ -96,11 +97,23 @@ install_project() {
   export PATH=$VENV/bin:$PATH
 }
 
+# Prints why no server on PATH will do, and how to get one. It runs in the virtual environment.
+redis_trouble() {
+  python -P -c '
+from runfold.storage.redis.program import Unavailable, server_program
+try:
+    server_program()
+except Unavailable as error:
+    print(error)'
+}
+
 need_redis() {
-  have valkey-server || need_program redis-server "redis-server valkey-server" redis
-  local version
-  version=$("$(command -v redis-server || command -v valkey-server)" --version | sed 's/.* v=\([0-9.]*\).*/\1/')
-  [ "${version%%.*}" -ge 7 ] || die "redis-server is $version. Put Redis 7.0 or later, or Valkey, on PATH."
+  local trouble
+  trouble=$(redis_trouble)
+  [ -n "$trouble" ] || return 0
+  install_package "redis-server(>=5:7) valkey-server" redis "$trouble" # Debian's versions start with the epoch 5.
+  trouble=$(redis_trouble)
+  [ -z "$trouble" ] || die "$trouble"
 }
 
 has_new_java() {
@@ -142,11 +155,11 @@ need_browser() {
 }
 
 prepare_runtime() {
-  need_redis
   install_project ""
+  need_redis
 }
 
 prepare_development() {
-  need_redis
   install_project "[dev,faust,postgres]"
+  need_redis
 }

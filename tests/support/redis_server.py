@@ -6,6 +6,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from runfold.storage.redis.program import server_program
 from tests.support.ports import free_port, is_listening
 from tests.support.processes import Process, temporary_folder
 from tests.support.server import Server
@@ -29,8 +30,7 @@ class RedisServer(Server):
         return redis.Redis("127.0.0.1", self.port, protocol=2, retry=Retry(NoBackoff(), 0), **options)
 
     def start(self):
-        program = shutil.which("redis-server") or shutil.which("valkey-server") or "redis-server"
-        self.process = Process([program, self.folder / "redis.conf", *self.arguments], cwd=self.folder)
+        self.process = Process([server_program(), self.folder / "redis.conf", *self.arguments], cwd=self.folder)
         # The log works whatever TLS or password the arguments set, and comes after the data has loaded.
         ready = ("Ready to accept connections", "Sentinel ID is")
         self.process.wait_until(lambda: any(line in self.process.log for line in ready) and is_listening(self.port))

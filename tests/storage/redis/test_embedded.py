@@ -13,6 +13,7 @@ from runfold.settings import Settings
 from runfold.storage.redis import supervisor
 from runfold.storage.redis.connection import connect, server_info, translated_errors
 from runfold.storage.redis.embedded import store_folder
+from runfold.storage.redis.program import server_program
 from tests.support import Process, environment, eventually
 
 # A command that counts itself in the store, says which server it got, and stays until its input ends.
@@ -209,6 +210,19 @@ def test_a_missing_server_says_how_to_install_it(embedded, monkeypatch, tmp_path
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Unavailable, match=r"^redis-server is not installed: run `.* install redis"), connect(embedded):
         pass
+
+
+def test_a_server_that_is_too_old_is_named_and_passed_over(embedded, monkeypatch, tmp_path):
+    real, old = server_program(), tmp_path / "redis-server"
+    old.write_text("#!/bin/sh\necho 'Redis server v=6.0.16 sha=00000000:0 malloc=jemalloc-5.2.1 bits=64'")
+    old.chmod(0o700)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Unavailable, match=r"redis-server is 6\.0\.16, .* run `.* install "), connect(embedded):
+        pass
+    assert not embedded.data_dir.exists()
+    (tmp_path / "valkey-server").symlink_to(real)
+    with connect(embedded) as client:
+        assert client.ping()
 
 
 def test_a_data_folder_that_cannot_be_made_names_the_setting(embedded):

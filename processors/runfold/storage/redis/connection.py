@@ -15,10 +15,10 @@ from runfold.errors import InvalidInput, Unavailable
 from runfold.settings import Settings
 from runfold.storage.redis.address import Address, parse_address
 from runfold.storage.redis.embedded import disk_trouble, embedded_server, store_folder
+from runfold.storage.redis.program import OLDEST_VERSION
 
 Client: TypeAlias = Redis | RedisCluster
 
-_OLDEST_VERSION = 7
 _SENTINEL_TIMEOUT_SECONDS = 2
 
 # The first match wins. redis-py has no class for the replies in the second table.
@@ -92,9 +92,9 @@ def check_server(client: Client, key: str | bytes) -> None:
     """Refuse a server that would give wrong answers. This reads INFO, because managed services block CONFIG."""
     info = server_info(client, key)
     version = str(info["redis_version"])  # Valkey gives 7.2 here.
-    if int(version.partition(".")[0]) < _OLDEST_VERSION:
+    if int(version.partition(".")[0]) < OLDEST_VERSION:
         raise InvalidInput(
-            f"Redis {version} is too old: install Redis {_OLDEST_VERSION}.0 or later, or Valkey, "
+            f"Redis {version} is too old: install Redis {OLDEST_VERSION}.0 or later, or Valkey, "
             "or point RUNFOLD_REDIS_URL at one"
         )
     policy = info.get("maxmemory_policy", "noeviction")

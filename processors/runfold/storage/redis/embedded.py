@@ -16,6 +16,7 @@ from pathlib import Path
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.storage.redis import supervisor
+from runfold.storage.redis.program import server_program
 
 _LONGEST_SOCKET_PATH = 103  # Linux holds 107 bytes, macOS 103.
 _START_SECONDS = 30
@@ -46,7 +47,10 @@ def disk_trouble(folder: Path) -> str | None:
 @contextmanager
 def embedded_server(data_dir: Path) -> Iterator[Path]:
     """Yield the socket of the server for this folder, which runs until every such block, in any process, has ended."""
-    program = _find_program()
+    try:
+        program = server_program()
+    except Unavailable as error:
+        raise Unavailable(f"{error}. Or set RUNFOLD_REDIS_URL") from None
     folder = store_folder(data_dir)
     with ExitStack() as stack:
         try:
@@ -62,14 +66,6 @@ def embedded_server(data_dir: Path) -> Iterator[Path]:
         yield path
 
 
-def _find_program() -> str:
-    program = shutil.which("redis-server") or shutil.which("valkey-server")
-    if program is None:
-        install = "brew install redis" if sys.platform == "darwin" else "sudo apt-get install redis-server"
-        raise Unavailable(f"redis-server is not installed: run `{install}`, or set RUNFOLD_REDIS_URL")
-    return str(Path(program).absolute())
-
-
 @contextmanager
 def _short_path(path: Path) -> Iterator[Path]:
     if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
@@ -81,7 +77,7 @@ def _short_path(path: Path) -> Iterator[Path]:
         yield link
 
 
-def _start_supervisor_if_missing(program: str, folder: Path) -> bool:
+def _start_supervisor_if_missing(program: Path, folder: Path) -> bool:
     lock = supervisor.open_lock(folder / supervisor.SUPERVISOR_LOCK)
     try:
         if not supervisor.try_lock(lock):
@@ -101,7 +97,7 @@ def _start_supervisor_if_missing(program: str, folder: Path) -> bool:
         os.close(lock)
 
 
-def _wait_until_ready(program: str, folder: Path, path: Path) -> None:
+def _wait_until_ready(program: Path, folder: Path, path: Path) -> None:
     deadline = time.monotonic() + _START_SECONDS
     supervisors_started = int(_start_supervisor_if_missing(program, folder))
     while not (reply := _ping(path)).startswith(b"+PONG"):
@@ -129,7 +125,7 @@ def _ping(path: Path) -> bytes:
 
 
 @contextmanager
-def _replacing_lost_supervisors(program: str, folder: Path) -> Iterator[None]:
+def _replacing_lost_supervisors(program: Path, folder: Path) -> Iterator[None]:
     """A service manager that stops the command which started the supervisor stops the supervisor too."""
     done = threading.Event()
 

@@ -11,7 +11,8 @@ import pytest
 
 from runfold import AsyncClient, Client
 from runfold.engine.queries import parameters_of
-from runfold.features.registry import BY_NAME
+from runfold.features.deployment.queries import events, export
+from runfold.features.registry import queries_of
 from runfold.interfaces.http.app import API, create_api
 
 ROOT = Path(__file__).parents[2]
@@ -61,6 +62,6 @@ def test_the_positional_arguments_are_the_documented_ones():
 
 def test_every_query_has_a_route_with_its_parameters():
     paths = create_api().openapi()["paths"]
-    for query in BY_NAME.values():
+    for query in (*queries_of(Client).values(), export, events):
         route = paths[f"{API}/{query.path}"][query.method.lower()]
         assert [one["name"] for one in route.get("parameters", ())] == [one.name for one in parameters_of(query.model)]

@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,7 +14,6 @@ from pydantic import BaseModel, ValidationError
 
 from runfold.engine.queries import Query
 from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
-from runfold.features.deployment.models import Problem
 from runfold.loopback import is_loopback
 
 Reply = TypeVar("Reply")
@@ -55,7 +55,9 @@ class Server:
 
     def options(self) -> dict[str, Any]:
         """For httpx's clients. A proxy cannot reach our loopback, and would see the tokens."""
-        return {"base_url": self._url, "trust_env": not is_loopback(self._url.host)}
+        # Certificates are slow to load. Plain HTTP needs none, so it gets a context that trusts none.
+        verify = self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return {"base_url": self._url, "trust_env": not is_loopback(self._url.host), "verify": verify}
 
     def request(self, call: Call[Any]) -> dict[str, Any]:
         query = {name: value for name, value in call.query.items() if value is not None}
@@ -90,6 +92,8 @@ class Server:
             raise InvalidInput(f"The arguments do not fit in a request: {error}") from None
 
     def error(self, response: httpx.Response) -> RunfoldError:
+        from runfold.features.deployment.models import Problem
+
         status = response.status_code
         try:
             problem = Problem.model_validate_json(response.content)

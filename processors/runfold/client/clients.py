@@ -3,18 +3,19 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextlib import AbstractAsyncContextManager
 from datetime import datetime
-from typing import Any, Generic, TypeVar, Unpack
+from typing import Unpack
 
 import httpx
 
 from runfold.client import waiting
-from runfold.client.calls import Call, Reply, Server, call_of, is_json_lines
+from runfold.client.calls import Call, Reply, call_of, is_json_lines
+from runfold.client.connection import BaseConnection, Connection
 from runfold.client.publishing import accepted, batch_of, batches_of, line_of, reasons_of
 from runfold.client.subscribing import Steps, Wanted, follow, starting_point
 from runfold.engine.models import Item, Page
-from runfold.engine.queries import Arguments, Query, SyncSource
+from runfold.engine.queries import Arguments, SyncSource
 from runfold.errors import Unavailable
 from runfold.features.checks.models import Check, RunCheck
 from runfold.features.deployment.queries import events as archived_events
@@ -24,32 +25,9 @@ from runfold.features.feed.queries import Feed
 from runfold.features.parameters import UpToDate
 from runfold.features.registry import Views
 
-Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
-
-class _Client(Views, Feed, Generic[Http]):
-    _http_class: type[Http]
-    _send: Callable[..., Any]
-
-    def __init__(
-        self,
-        url: str | None = None,
-        *,
-        read_token: str | None = None,
-        write_token: str | None = None,
-        timeout: float = 60,
-    ) -> None:
-        self._server = Server(url, read_token, write_token, timeout)
-        self._http: Http = self._http_class(**self._server.options())
-
-    def _ask(self, query: Query[..., Any], asked: object) -> Any:
-        return self._send(call_of(query, **vars(asked)))
-
-
-class Client(_Client[httpx.Client], SyncSource, AbstractContextManager["Client"]):
+class Client(Connection, Views, Feed, SyncSource):
     """The address and tokens default to RUNFOLD_URL, RUNFOLD_READ_TOKEN and RUNFOLD_WRITE_TOKEN. Thread-safe."""
-
-    _http_class = httpx.Client
 
     def publish(self, events: object) -> int:
         """Store one event or any iterable of them, and return how many.
@@ -114,25 +92,8 @@ class Client(_Client[httpx.Client], SyncSource, AbstractContextManager["Client"]
         """Archived events as JSON Lines, by eventTime, in pieces that may end anywhere."""
         return self._stream(call_of(archived_events, run=run, namespace=namespace, job=job, since=since, until=until))
 
-    def _stream(self, call: Call[bytes]) -> Iterator[bytes]:
-        with self._server.reaching(), self._http.stream(**self._server.request(call)) as response:
-            if not is_json_lines(response):
-                response.read()
-                raise self._server.error(response)
-            yield from response.iter_bytes()
 
-    def _send(self, call: Call[Reply]) -> Reply:
-        with self._server.reaching():
-            return self._server.answer(call, self._http.request(**self._server.request(call)))
-
-    def close(self) -> None:
-        self._http.close()
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class AsyncClient(_Client[httpx.AsyncClient], AbstractAsyncContextManager["AsyncClient"]):
+class AsyncClient(BaseConnection[httpx.AsyncClient], Views, Feed, AbstractAsyncContextManager["AsyncClient"]):
     """`Client` for asyncio."""
 
     _http_class = httpx.AsyncClient

@@ -3,15 +3,17 @@
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import DecodeError, json
 
-from runfold.config.policies import Policies
 from runfold.engine.models import Item, Name
 from runfold.engine.reading import Reader
 from runfold.errors import InvalidInput
 from runfold.names import split
+
+if TYPE_CHECKING:
+    from runfold.config.policies import Policies
 
 PAGE = 100
 LARGEST_PAGE = 10_000
@@ -21,7 +23,7 @@ EVERYTHING = 2**31
 @dataclass(frozen=True)
 class Context:
     read: Reader
-    policies: Policies
+    policies: "Policies"
     at: int
     """The time at which `late` and `silent` are judged."""
 

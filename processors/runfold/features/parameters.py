@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, dataclass_transform
+from typing import TYPE_CHECKING, Annotated, Any, dataclass_transform
 
 from pydantic import BeforeValidator, Field
 
-from runfold.config.selectors import Labels
 from runfold.engine.context import LARGEST_PAGE, PAGE
 from runfold.engine.reading import Scored
 from runfold.errors import InvalidEvent, NotFound
 from runfold.events.identifiers import normal_run_id, ref_of
 from runfold.events.timestamps import parse_time
 from runfold.times import micros, moment
+
+if TYPE_CHECKING:
+    from runfold.config.selectors import Labels
 
 
 def about(description: str, title: str | None = None, **limits: Any) -> Any:
@@ -64,7 +66,7 @@ class Labelled(Parameters, kw_only=True):
     def selects_by_label(self) -> bool:
         return self.owner is not None or self.tag is not None
 
-    def fits(self, labels: Labels) -> bool:
+    def fits(self, labels: "Labels") -> bool:
         return self.owner in (None, *labels.owners) and self.tag in (None, *labels.tags)
 
 
@@ -102,6 +104,10 @@ class Named(Parameters):
             return ref_of(self.namespace, self.name)
         except InvalidEvent as error:
             raise NotFound(f"Nothing has that name: {error}") from None
+
+
+class NamedDataset(Named):
+    among = "dataset"
 
 
 def stored_id(text: str) -> str:

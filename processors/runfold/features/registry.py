@@ -13,10 +13,9 @@ from runfold.features.datasets.facts import DATASET_FACTS, PARTITION_FACTS
 from runfold.features.datasets.from_events import read_datasets
 from runfold.features.datasets.queries import DatasetQueries
 from runfold.features.datasets.regrouping import derive_aliases
-from runfold.features.deployment.queries import DeploymentQueries, events, export
+from runfold.features.deployment.queries import DeploymentQueries
 from runfold.features.doctor.queries import DoctorQueries
 from runfold.features.feature import Feature
-from runfold.features.feed.queries import Feed
 from runfold.features.freshness.derivation import FreshnessDerivation
 from runfold.features.freshness.queries import FreshnessQueries
 from runfold.features.history.queries import HistoryQueries
@@ -103,6 +102,3 @@ class Views(
 
 def queries_of(group: type) -> dict[str, Query[..., Any]]:
     return {name: one for part in group.__mro__ for name, one in vars(part).items() if isinstance(one, Query)}
-
-
-BY_NAME: dict[str, Query[..., Any]] = queries_of(Views) | queries_of(Feed) | {"export": export, "events": events}

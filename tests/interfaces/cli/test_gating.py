@@ -100,4 +100,5 @@ def test_the_ci_step_runs_and_loads_no_servers_library(url, store):
     result = subprocess.run(command, env=os.environ | {"RUNFOLD_URL": url}, capture_output=True, text=True, check=True)
     imported = set(re.findall(r"\| +([\w.]+)$", result.stderr, re.MULTILINE))
     assert "httpx" in imported
-    assert imported.isdisjoint({"redis", "confluent_kafka", "fastapi", "psycopg"})
+    assert imported.isdisjoint({"redis", "confluent_kafka", "fastapi", "psycopg", "sqlglot", "rich"})
+    assert imported.isdisjoint({"runfold.features.registry", "runfold.features.checks.faults"})

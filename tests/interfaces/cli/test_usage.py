@@ -146,4 +146,4 @@ def test_help_imports_nothing_heavy(option):
     imported = set(re.findall(r"\| +([\w.]+)$", result.stderr, re.MULTILINE))
     assert "runfold" in result.stdout
     assert "typer" in imported
-    assert imported.isdisjoint({"redis", "pydantic_settings", "msgspec", "confluent_kafka", "fastapi", "rich"})
+    assert imported.isdisjoint({"redis", "pydantic", "msgspec", "confluent_kafka", "fastapi", "rich"})

@@ -10,11 +10,11 @@ from runfold.engine.queries import query
 from runfold.engine.reading import together
 from runfold.features.columns.edges import ANY_COLUMN, Column, ColumnGraph, Edge
 from runfold.features.columns.models import ColumnEdge, ColumnLineage, Transformation
-from runfold.features.datasets.queries import NamedDataset, existing_dataset
+from runfold.features.datasets.queries import existing_dataset
 from runfold.features.lineage.graphs import job_graph
 from runfold.features.lineage.queries import Walking
 from runfold.features.lineage.walk import NODE_LIMIT
-from runfold.features.parameters import about
+from runfold.features.parameters import NamedDataset, about
 
 _EDGE_LIMIT = 50_000
 

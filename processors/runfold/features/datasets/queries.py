@@ -25,7 +25,7 @@ from runfold.features.freshness.models import DatasetChange, LastWrite, Late, Us
 from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus, changes_of
 from runfold.features.freshness.writes import partition_ids
 from runfold.features.labels.datasets import dataset_labels
-from runfold.features.parameters import InNamespace, Judged, Labelled, Named, Paged, WithRetired, about
+from runfold.features.parameters import InNamespace, Judged, Labelled, NamedDataset, Paged, WithRetired, about
 from runfold.features.runs.failures import is_partial
 from runfold.features.schemas.fields import current_fields, field_views
 from runfold.names import within
@@ -142,10 +142,6 @@ async def _partition_page(
         found = await partition_ids(read, dataset, start_after(cursor), limit + 1)
     ids, following = cut_page(found, limit, str)
     return Page[Partition](items=await together(map(partition, ids)), next=following)
-
-
-class NamedDataset(Named):
-    among = "dataset"
 
 
 class PagedDataset(NamedDataset, Paged): ...

@@ -5,10 +5,10 @@ from typing import Annotated
 from runfold.engine.context import LARGEST_PAGE, Context, name_of, names_of, read_cursor, write_cursor
 from runfold.engine.queries import query
 from runfold.errors import InvalidInput
-from runfold.features.datasets.queries import NamedDataset, existing_dataset
+from runfold.features.datasets.queries import existing_dataset
 from runfold.features.freshness import plans
 from runfold.features.freshness.models import Plan, PlanPage, Step
-from runfold.features.parameters import Judged, Parameters, about
+from runfold.features.parameters import Judged, NamedDataset, Parameters, about
 from runfold.names import digest
 
 

@@ -6,12 +6,12 @@ from runfold.engine.models import Node
 from runfold.engine.queries import query
 from runfold.engine.reading import together
 from runfold.features.checks.faults import faults_of
-from runfold.features.datasets.queries import NamedDataset, existing_dataset, late_view
+from runfold.features.datasets.queries import existing_dataset, late_view
 from runfold.features.freshness.lateness import CALM_LEVELS
 from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.labels.datasets import dataset_labels
 from runfold.features.labels.jobs import job_labels
-from runfold.features.parameters import Judged
+from runfold.features.parameters import Judged, NamedDataset
 from runfold.features.runs.family import load_run, runs_above
 from runfold.features.why.causes import Found, find_causes
 from runfold.features.why.models import PathNode, RootCause, Why

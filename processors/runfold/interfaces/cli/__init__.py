@@ -1,5 +1,6 @@
 """The command line. Its modules import the rest of Runfold inside each command, so that it starts quickly."""
 
+import atexit
 import gc
 import os
 import sys
@@ -7,12 +8,21 @@ from pathlib import Path
 
 
 def main() -> None:
+    _skip_needless_work()
     from runfold.interfaces.cli.app import app
 
     # Some supervisors start a program with a standard stream closed.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
-    # A long answer is a great many objects with no cycles. By default, collecting takes most of its time.
-    gc.set_threshold(100_000)
     app(prog_name="runfold")
+
+
+def _skip_needless_work() -> None:
+    # Imports and a long answer are a great many objects with no cycles, which are slow to search, at exit too.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # httpx would load its own command line, with click, rich and pygments. It does without one that will not import.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    # pydantic would read every installed package's metadata.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")

@@ -1,66 +1,97 @@
-"""The list of commands."""
+"""The list of commands. Each is named as `module.function`, and is loaded when it is asked for."""
 
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Iterator, Mapping
+from pkgutil import resolve_name
+from typing import Annotated, Any
 
 import typer
 
-from runfold.interfaces.cli import (
-    check,
-    corrections,
-    datasets,
-    dbt,
-    demo,
-    diff,
-    flags,
-    history,
-    impact,
-    incidents,
-    lineage,
-    mutes,
-    operating,
-    policies,
-    publish,
-    runs,
-    services,
-    status,
-    watch,
-    why,
-    workflows,
-)
 from runfold.interfaces.cli.framework import Command, Group
 
-_SECTIONS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Get events in": (demo.demo, publish.publish, services.serve, services.worker),
-    "What is wrong": (incidents.incidents, incidents.held_up, why.why, impact.impact, check.check),
+_SECTIONS = {
+    "Get events in": ("demo.demo", "publish.publish", "services.serve", "services.worker"),
+    "What is wrong": ("incidents.incidents", "incidents.held_up", "why.why", "impact.impact", "check.check"),
     "Runs and workflows": (
-        workflows.workflows,
-        workflows.workflow,
-        runs.runs,
-        runs.run,
-        workflows.jobs,
-        workflows.job,
-        workflows.inventory,
-        runs.journal,
+        "workflows.workflows",
+        "workflows.workflow",
+        "runs.runs",
+        "runs.run",
+        "workflows.jobs",
+        "workflows.job",
+        "workflows.inventory",
+        "runs.journal",
     ),
-    "Data": (datasets.datasets, datasets.dataset, lineage.lineage, lineage.columns, datasets.plan),
-    "The past": (history.history, diff.diff, history.schemas),
-    "Tidy up": (corrections.doctor, corrections.retire, corrections.discard),
-    "Follow changes": (watch.watch, services.notify, mutes.mute, mutes.unmute, mutes.mutes),
+    "Data": (
+        "datasets.datasets",
+        "datasets.dataset",
+        "lineage.lineage",
+        "lineage.columns",
+        "datasets.plan",
+        "policies.policies",
+    ),
+    "The past": ("history.history", "diff.diff", "history.schemas"),
+    "Tidy up": ("corrections.doctor", "corrections.retire", "corrections.discard"),
+    "Follow changes": ("watch.watch", "services.notify", "mutes.mute", "mutes.unmute", "mutes.mutes"),
     "Operate": (
-        status.status,
-        operating.export,
-        operating.events,
-        operating.rebuild,
-        operating.backup,
-        operating.restore,
-        operating.detach_archive,
-        flags.settings,
+        "status.status",
+        "operating.export",
+        "operating.events",
+        "operating.rebuild",
+        "operating.backup",
+        "operating.restore",
+        "operating.detach_archive",
+        "flags.settings",
+        "operating.rejects",
     ),
 }
+_GROUPS: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
+    "policies": ({"no_args_is_help": True}, ("policies.apply", "policies.show", "dbt.from_dbt")),
+    "rejects": ({"invoke_without_command": True}, ("operating.retry",)),
+}
+_PLACES = {
+    place.partition(".")[2].replace("_", "-"): (section, place)
+    for section, places in _SECTIONS.items()
+    for place in places
+}
+
+
+def _function(place: str) -> Callable[..., None]:
+    function: Callable[..., None] = resolve_name(f"{__package__}.{place.replace('.', ':')}")
+    return function
+
+
+def _load(name: str) -> Any:
+    (section, place), holder = _PLACES[name], typer.Typer(rich_markup_mode=None)
+    if name in _GROUPS:
+        options, members = _GROUPS[name]
+        group = typer.Typer(cls=Group, callback=_function(place), **options)
+        for member in members:
+            group.command(cls=Command)(_function(member))
+        holder.add_typer(group, name=name, rich_help_panel=section)
+    else:
+        holder.command(name, cls=Command, rich_help_panel=section)(_function(place))
+    return typer.main.get_group(holder).commands[name]
+
+
+class _Commands(Mapping[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        return _load(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_PLACES)
+
+    def __len__(self) -> int:
+        return len(_PLACES)
+
+
+class _Root(Group):
+    def __init__(self, **options: Any) -> None:
+        options["commands"] = _Commands()
+        super().__init__(**options)
+
 
 app = typer.Typer(
-    cls=Group,
+    cls=_Root,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -88,18 +119,3 @@ def runfold(
 
     Example: runfold publish events.jsonl && runfold workflows
     """
-
-
-for section, commands in _SECTIONS.items():
-    for command in commands:
-        app.command(cls=Command, rich_help_panel=section)(command)
-
-_policies = typer.Typer(cls=Group, no_args_is_help=True, callback=policies.policies)
-_policies.command(cls=Command)(policies.apply)
-_policies.command(cls=Command)(policies.show)
-_policies.command(cls=Command)(dbt.from_dbt)
-app.add_typer(_policies, name="policies", rich_help_panel="Data")
-
-_rejects = typer.Typer(cls=Group, invoke_without_command=True, callback=operating.rejects)
-_rejects.command(cls=Command)(operating.retry)
-app.add_typer(_rejects, name="rejects", rich_help_panel="Operate")

@@ -1,9 +1,10 @@
 """Commands that take their arguments and options from a declared query.
 
-A command names its query rather than importing it, so that `runfold --help` loads none of them.
+A command names its query, as `feature.method`, so that it loads no other and `runfold --help` loads none.
 """
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from inspect import Parameter, Signature, signature
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
@@ -11,7 +12,7 @@ import typer
 
 from runfold.interfaces.cli import completion, output
 from runfold.interfaces.cli.flags import flag_of, parsers_of
-from runfold.interfaces.cli.reading import open_source
+from runfold.interfaces.cli.reading import answer
 
 if TYPE_CHECKING:
     from runfold.engine.queries import Query
@@ -27,8 +28,7 @@ def shows(query: str) -> Callable[[Callable[[Any], None]], Function]:
 
     def decorate(render: Callable[[Any], None]) -> Function:
         def command(ctx: typer.Context, asked: object, json: Json = False) -> None:
-            with open_source(ctx, reads_views=declared(query).rule is not None) as source:
-                view = declared(query)(source, **vars(asked))
+            view = answer(ctx, declared(query), asked, reads_views=declared(query).rule is not None)
             (output.as_json if json else render)(view)
 
         command.__name__, command.__doc__ = render.__name__, render.__doc__
@@ -69,9 +69,13 @@ def asks(query: str, without: Sequence[str] = (), may_omit: bool = False) -> Cal
 
 
 def declared(name: str) -> "Query[..., Any]":
-    from runfold.features.registry import BY_NAME
+    """It is in the feature's class of queries, or stands alone if it streams."""
+    from runfold.engine.queries import Query
 
-    return BY_NAME[name]
+    feature, _, method = name.partition(".")
+    module = import_module(f"runfold.features.{feature}.queries")
+    holders = (module, *(one for one in vars(module).values() if isinstance(one, type)))
+    return next(found for holder in holders if isinstance(found := vars(holder).get(method), Query))
 
 
 def _typed(parameter: Parameter) -> Parameter:

@@ -10,7 +10,7 @@ from runfold.interfaces.cli.asking import Json, asks, declared
 from runfold.interfaces.cli.flags import flag_of
 from runfold.interfaces.cli.framework import ExitCode
 from runfold.interfaces.cli.output import Cell, Styled, joined
-from runfold.interfaces.cli.reading import open_source
+from runfold.interfaces.cli.reading import answer, open_source
 
 if TYPE_CHECKING:
     from runfold.views import Check, Fault, RunCheck
@@ -19,7 +19,7 @@ _FOREVER = "forever"
 _PASS, _FAIL = Styled("pass", "green"), Styled("FAIL", "bold red")
 
 
-@asks("check", may_omit=True)
+@asks("checks.check", may_omit=True)
 def check(
     ctx: typer.Context,
     given: dict[str, Any],
@@ -38,17 +38,17 @@ def check(
     if run is None and "name" not in given:
         hint = "" if wait in (None, _FOREVER) else f". --wait took {wait!r} as its time; with none, put it last"
         raise InvalidInput(f"Give a dataset's NAMESPACE and NAME, or --run ID{hint}")
-    query = declared("check" if run is None else "check_run")
-    asked = vars(query.checked(given if run is None else given | {"id": run}, flag_of))
+    query = declared("checks.check" if run is None else "checks.check_run")
+    asked = query.checked(given if run is None else given | {"id": run}, flag_of)
     # The check itself refuses views that are incomplete, and with --wait it waits for them.
-    with open_source(ctx, reads_views=False) as source:
-        if wait is None:
-            view = query(source, **asked)
-        else:
-            from runfold.client import waiting
+    if wait is None:
+        view = answer(ctx, query, asked, reads_views=False)
+    else:
+        from runfold.client import waiting
 
-            steps: Any = waiting.for_dataset if run is None else waiting.for_run
-            view = waiting.carry_out(steps(source, timeout=None if wait == _FOREVER else wait, **asked))
+        steps: Any = waiting.for_dataset if run is None else waiting.for_run
+        with open_source(ctx, reads_views=False) as source:
+            view = waiting.carry_out(steps(source, timeout=None if wait == _FOREVER else wait, **vars(asked)))
     (output.as_json if json else _show_dataset if run is None else _show_run)(view)
     if not view.passed:
         is_unknown = run is None and view.faults[0].kind == "unknown_partition"

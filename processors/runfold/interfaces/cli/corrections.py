@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from runfold.views import Corrections, Diagnosis
 
 
-@asks("retire")
+@asks("corrections.retire")
 def retire(ctx: typer.Context, asked: "Retire", json: Json = False) -> None:
     """Retire jobs or datasets that are gone, until an event names them again.
 
@@ -30,7 +30,7 @@ def retire(ctx: typer.Context, asked: "Retire", json: Json = False) -> None:
         )
 
 
-@asks("discard")
+@asks("corrections.discard")
 def discard(ctx: typer.Context, asked: "Discard", json: Json = False) -> None:
     """Discard a run that is dead or wrong, so that it counts nowhere.
 
@@ -58,7 +58,7 @@ def _quoted(word: str) -> str:
     return "$'" + "".join(chr(byte) if bytes([byte]).isalnum() else f"\\{byte:03o}" for byte in word.encode()) + "'"
 
 
-@shows("doctor")
+@shows("doctor.doctor")
 def doctor(view: "Diagnosis") -> None:
     """Find names to join or retire, and producers to mend. It changes nothing.
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _RESULTS = {True: Styled("passed", "green"), False: Styled("failed", "bold red"), None: Styled("not run", "dim")}
 
 
-@shows("datasets")
+@shows("datasets.datasets")
 def datasets(page: "Page[DatasetBrief]") -> None:
     """List datasets, with their lateness, changes and quality.
 
@@ -48,7 +48,7 @@ def _notes(view: "DatasetBrief") -> Cell:
     return joined([_marks(view), failures, cells.changes(view.changes), stale])
 
 
-@asks("dataset")
+@asks("datasets.dataset")
 def dataset(ctx: typer.Context, asked: "OneDataset", json: Json = False) -> None:
     """Show a dataset: its last write, whether it is late, and what has changed.
 
@@ -131,7 +131,7 @@ def _result(result: "QualityResult") -> Cell:
     return joined([_RESULTS[result.success], *(f"{label} {text}" for label, text in figures.items() if text)])
 
 
-@asks("plan", without=("limit", "cursor"))
+@asks("freshness.plan", without=("limit", "cursor"))
 def plan(ctx: typer.Context, asked: "OnePlan", json: Json = False) -> None:
     """List what to run again to bring a dataset up to date, upstream first.
 

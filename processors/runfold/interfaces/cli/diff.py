@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _LINE_STYLES = {"+": "green", "-": "red", "@": "dim"}
 
 
-@asks("diff", without=("against",))
+@asks("comparison.diff", without=("against",))
 def diff(
     ctx: typer.Context,
     asked: "TwoRuns",

@@ -14,7 +14,7 @@ from runfold.interfaces.cli import output
 if TYPE_CHECKING:
     from runfold.settings import Settings
 
-_GIVEN = "runfold.flags"
+_GIVEN, _SETTINGS = "runfold.flags", "runfold.settings"
 _PROPERTIES = "kafka_properties"
 
 
@@ -52,6 +52,7 @@ def flags_given(ctx: typer.Context) -> dict[str, list[str]]:
 def _note(ctx: typer.Context, param: typer.CallbackParam, value: list[str] | None) -> None:
     if value:
         flags_given(ctx).setdefault(str(param.name), []).extend(value)
+        ctx.meta.pop(_SETTINGS, None)
 
 
 @cache
@@ -74,13 +75,19 @@ def _options() -> list[Any]:
 
 
 def settings_of(ctx: typer.Context) -> "Settings":
+    if _SETTINGS not in ctx.meta:
+        ctx.meta[_SETTINGS] = _read_settings(flags_given(ctx))
+    current: Settings = ctx.meta[_SETTINGS]
+    return current
+
+
+def _read_settings(given: dict[str, list[str]]) -> "Settings":
     """A flag beats its variable. An error never shows a value, which may be a secret."""
     from pydantic import ValidationError
     from pydantic_settings import SettingsError
 
     from runfold.settings import Settings
 
-    given = flags_given(ctx)
     values: dict[str, Any] = {name: texts[-1] for name, texts in given.items()}
     if _PROPERTIES in given:
         if not all(text.find("=") > 0 for text in given[_PROPERTIES]):

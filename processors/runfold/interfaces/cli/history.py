@@ -35,7 +35,7 @@ _ODDITIES = {
 }
 
 
-@asks("history")
+@asks("history.history")
 def history(
     ctx: typer.Context,
     asked: "OverTime",
@@ -101,7 +101,7 @@ def _notes(one: "Occasion") -> Cell:
     return joined((note(*_ODDITIES[oddity]) for oddity in one.oddities), "; ") or ""
 
 
-@shows("schemas")
+@shows("schemas.schemas")
 def schemas(page: "Page[SchemaVersion]") -> None:
     """List a dataset's distinct schemas, the latest to appear first.
 

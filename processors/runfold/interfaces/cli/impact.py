@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _DOUBTS = {"sql": "its SQL names the column", "unknown": "may use it: it does not say which columns it reads"}
 
 
-@asks("impact")
+@asks("impact.impact")
 def impact(ctx: typer.Context, asked: "Downstream", json: Json = False) -> None:
     """List what depends on a job, dataset or column, nearest first.
 

@@ -35,7 +35,7 @@ def show_incidents(page: "Page[Incident]") -> None:
     output.page(["kind", "subject", "owner", "since", "holds up", "id"], rows, page.next, "No open incident matches.")
 
 
-@asks("incidents")
+@asks("incidents.incidents")
 def incidents(ctx: typer.Context, asked: "IncidentFilter", json: Json = False) -> None:
     """List what is wrong now, one line a cause, worst first.
 
@@ -47,7 +47,7 @@ def incidents(ctx: typer.Context, asked: "IncidentFilter", json: Json = False) -
     return output.as_json(page) if json else show_incidents(page)
 
 
-@shows("held_up")
+@shows("incidents.held_up")
 def held_up(page: "Page[HeldDataset]") -> None:
     """List the datasets that an incident holds up.
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from runfold.views import ColumnEdge, ColumnLineage, ColumnName, Lineage, LineageNode
 
 
-@asks("lineage")
+@asks("lineage.lineage")
 def lineage(ctx: typer.Context, asked: "Walk", form: Form = "tree", json: Json = False) -> None:
     """Draw what feeds a job or dataset, and what it feeds.
 
@@ -51,7 +51,7 @@ def _vertex(node: "LineageNode") -> Vertex:
     return Vertex(line, [node.name, node.namespace, *notes], is_job)
 
 
-@asks("columns")
+@asks("columns.columns")
 def columns(ctx: typer.Context, asked: "ColumnWalk", form: Form = "tree", json: Json = False) -> None:
     """Draw the columns that feed a column, and those that it feeds.
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from runfold.views import Mute, Mutes
 
 
-@shows("mute")
+@shows("mutes.mute")
 def mute(view: "Mute") -> None:
     """Send no alerts about a job, dataset or journal for a while.
 
@@ -20,7 +20,7 @@ def mute(view: "Mute") -> None:
     output.line(f"Muted {view.namespace} {view.name} until ", cells.time(view.until), ".")
 
 
-@shows("unmute")
+@shows("mutes.unmute")
 def unmute(view: "Mute") -> None:
     """End a mute now.
 
@@ -29,7 +29,7 @@ def unmute(view: "Mute") -> None:
     output.line(f"Unmuted {view.namespace} {view.name}.")
 
 
-@shows("mutes")
+@shows("mutes.mutes")
 def mutes(view: "Mutes") -> None:
     """List the mutes in force.
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from runfold.views import Page, Reject
 
 
-@asks("export")
+@asks("deployment.export")
 def export(ctx: typer.Context, asked: "Judged") -> None:
     """Print every view as JSON Lines. The same events give the same bytes.
 
@@ -32,7 +32,7 @@ def export(ctx: typer.Context, asked: "Judged") -> None:
         _print(source.export(at=asked.at))
 
 
-@asks("events")
+@asks("deployment.events")
 def events(ctx: typer.Context, asked: "WhichEvents") -> None:
     """Print archived events as JSON Lines that `publish` takes, by eventTime and without their secrets.
 
@@ -118,7 +118,7 @@ def detach_archive(ctx: typer.Context) -> None:
     output.line(f"The store no longer uses {address}." if address else "The store has no PostgreSQL archive.")
 
 
-@shows("rejects")
+@shows("deployment.rejects")
 def rejects(page: "Page[Reject]") -> None:
     """List the events that were refused, newest first, or retry them.
 

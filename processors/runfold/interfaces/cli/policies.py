@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runfold.config.toml_files import read_config
 from runfold.errors import InvalidInput, Unavailable
 from runfold.interfaces.cli import output
 from runfold.interfaces.cli.output import Cell, Styled, counted, joined, say
@@ -41,6 +40,7 @@ def apply(
     Example: runfold policies apply policies.toml
     """
     from runfold.config.policies import parse_policies
+    from runfold.config.toml_files import read_config
     from runfold.operations.control import copy_now
     from runfold.operations.queries import Queries
     from runfold.pipeline.derive import settle

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import typer
 
@@ -12,11 +12,14 @@ from runfold.interfaces.cli.output import progress_of, say
 
 if TYPE_CHECKING:
     from runfold.client import Client
+    from runfold.client.connection import Connection
+    from runfold.engine.queries import Query
     from runfold.operations.queries import Queries
     from runfold.settings import Settings
     from runfold.storage.redis.store import Store
 
 Source: TypeAlias = "Queries | Client"
+Connected = TypeVar("Connected", bound="Connection")
 
 PATIENCE_SECONDS = 3
 
@@ -30,10 +33,14 @@ def uses_server(ctx: typer.Context) -> bool:
 def open_client(ctx: typer.Context) -> "Client":
     from runfold.client import Client
 
+    return _connect(ctx, Client)
+
+
+def _connect(ctx: typer.Context, kind: type[Connected]) -> Connected:
     settings = settings_of(ctx)
     secrets = (settings.url, settings.read_token, settings.write_token)
     url, read_token, write_token = (secret.get_secret_value() if secret else None for secret in secrets)
-    return Client(url, read_token=read_token, write_token=write_token)
+    return kind(url, read_token=read_token, write_token=write_token)
 
 
 def store_settings(ctx: typer.Context) -> "Settings":
@@ -109,3 +116,14 @@ def open_source(ctx: typer.Context, patience: float = PATIENCE_SECONDS, reads_vi
 
         with open_store(ctx, patience, reads_views=reads_views) as store:
             yield Queries(store)
+
+
+def answer(ctx: typer.Context, query: "Query[..., Any]", asked: object, reads_views: bool) -> Any:
+    """Quicker than `open_source` on a server, since a whole client loads every query."""
+    if uses_server(ctx):
+        from runfold.client.connection import Connection
+
+        with _connect(ctx, Connection) as connection:
+            return query(connection, **vars(asked))
+    with open_source(ctx, reads_views=reads_views) as source:
+        return query(source, **vars(asked))

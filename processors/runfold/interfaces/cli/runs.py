@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _CSV_TIMES = ("started_at", "ended_at", "period")
 
 
-@asks("runs")
+@asks("runs.runs")
 def runs(
     ctx: typer.Context,
     asked: "RunFilter",
@@ -59,7 +59,7 @@ def _csv_row(run: "Run") -> list[object]:
     return [start, end, run.job.namespace, run.job.name, run.id, run.run_as, run.state, run.outcome, period]
 
 
-@asks("tasks")
+@asks("workflows.tasks")
 def run(ctx: typer.Context, asked: "TasksOfRun", json: Json = False) -> None:
     """Show a run, with its history and its tasks.
 
@@ -125,7 +125,7 @@ def _label(task: "Task") -> Cell:
     return [task.job.name, Styled(mapped + (f" try {task.attempt}" if (task.attempt or 0) > 1 else ""), "dim")]
 
 
-@shows("journal")
+@shows("journals.journal")
 def journal(view: "Journal") -> None:
     """Show a durable workflow's steps, and whether its replays kept to them.
 

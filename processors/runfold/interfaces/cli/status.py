@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from runfold.features.deployment.models import Gap, KafkaStatus, Status
 
 
-@asks("status")
+@asks("deployment.status")
 def status(ctx: typer.Context, _asked: object, json: Json = False) -> None:
     """Show the workers, their lag and the store.
 

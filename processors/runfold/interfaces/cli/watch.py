@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from runfold.features.feed.queries import ChangeListing
 
 
-@asks("changes", without=("limit", "wait"))
+@asks("feed.changes", without=("limit", "wait"))
 def watch(
     ctx: typer.Context,
     asked: "ChangeListing",

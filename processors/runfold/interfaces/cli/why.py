@@ -13,7 +13,7 @@ _ERROR_LINES = 5
 _LONGEST_PATH = 15
 
 
-@shows("why")
+@shows("why.why")
 def why(view: "Why") -> None:
     """Say why a dataset is late, stale or failing, and whom to ask.
 

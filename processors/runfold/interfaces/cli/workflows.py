@@ -33,7 +33,7 @@ _PERIODS_SHOWN = 10
 _DIFF_IDS_SHOWN = 10
 
 
-@shows("workflows")
+@shows("workflows.workflows")
 def workflows(page: "Page[WorkflowBrief]") -> None:
     """List workflows, each with its latest run.
 
@@ -77,7 +77,7 @@ def _failed_periods(view: "Workflow") -> tuple[Cell, ...]:
     return (*lines, "and earlier ones: add --json" if more else None)
 
 
-@shows("workflow")
+@shows("workflows.workflow")
 def workflow(view: "Workflow") -> None:
     """Show a workflow, and the tasks of the run that ended last.
 
@@ -112,7 +112,7 @@ def workflow(view: "Workflow") -> None:
     show_tasks(snapshot.tasks, snapshot.tasks_next)
 
 
-@shows("jobs")
+@shows("jobs.jobs")
 def jobs(page: "Page[Job]") -> None:
     """List jobs: workflows, their tasks, and jobs that have never run.
 
@@ -126,7 +126,7 @@ def _kind(view: "Job") -> Cell:
     return joined([view.type.lower(), cells.flags(retired=view.retired)])
 
 
-@shows("job")
+@shows("jobs.job")
 def job(view: "Job") -> None:
     """Show a job, with what it reads and writes now.
 
@@ -163,7 +163,7 @@ def job(view: "Job") -> None:
         )
 
 
-@asks("inventory")
+@asks("inventories.inventory")
 def inventory(
     ctx: typer.Context,
     asked: "OneInventory",

@@ -1,14 +1,15 @@
 """Settings, from RUNFOLD_* variables. The command line gives each field a flag."""
 
+import json
 import os
 import re
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
-from pydantic import BeforeValidator, Field, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from runfold.times import parse_duration
 
@@ -21,8 +22,15 @@ def _default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "runfold"
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="RUNFOLD_", env_ignore_empty=True, hide_input_in_errors=True)
+def _properties(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(properties := json.loads(text), dict):
+            return properties
+    raise ValueError("RUNFOLD_KAFKA_PROPERTIES: expected a JSON object of librdkafka properties")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     url: SecretStr | None = Field(None, description="A server for commands to use in place of a store.")
     redis_url: SecretStr | None = Field(None, description="The store. Without it, Runfold starts a private Redis.")
@@ -48,6 +56,16 @@ class Settings(BaseSettings):
     kafka_properties: dict[str, SecretStr] = Field(
         default_factory=dict, description="librdkafka properties, over those from RUNFOLD_KAFKA_<PROPERTY>."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_the_variables(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Not by pydantic-settings, whose import would be a sixth of a command's start."""
+        variables = {name.lower(): text for name, text in os.environ.items() if text}
+        found = {field: text for field in cls.model_fields if (text := variables.get(f"runfold_{field}"))}
+        if text := found.get("kafka_properties"):
+            given = given | {"kafka_properties": _properties(text) | given.get("kafka_properties", {})}
+        return found | given
 
     def kafka_config(self) -> dict[str, str]:
         """The librdkafka properties that the user set. They may hold secrets."""

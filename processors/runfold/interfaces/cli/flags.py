@@ -84,7 +84,6 @@ def settings_of(ctx: typer.Context) -> "Settings":
 def _read_settings(given: dict[str, list[str]]) -> "Settings":
     """A flag beats its variable. An error never shows a value, which may be a secret."""
     from pydantic import ValidationError
-    from pydantic_settings import SettingsError
 
     from runfold.settings import Settings
 
@@ -99,8 +98,6 @@ def _read_settings(given: dict[str, list[str]]) -> "Settings":
         return Settings(**values)
     except ValidationError as error:
         raise InvalidInput("; ".join(map(_explained, error.errors()))) from None
-    except SettingsError:
-        raise InvalidInput(f"{variable_of(_PROPERTIES)}: expected a JSON object of librdkafka properties") from None
 
 
 def _explained(problem: Any) -> str:

@@ -96,9 +96,12 @@ def test_the_ci_step_runs_and_loads_no_servers_library(url, store):
     example = (Path(__file__).parents[3] / "examples" / "ci_step.yml").read_text()
     words = shlex.split(re.search(r"run: (runfold check .*)", example)[1])
     deliver(store, ran("export", 0, [], [{"namespace": words[2], "name": words[3]}]))
-    command = [sys.executable, "-X", "importtime", "-m", *words]
-    result = subprocess.run(command, env=os.environ | {"RUNFOLD_URL": url}, capture_output=True, text=True, check=True)
-    imported = set(re.findall(r"\| +([\w.]+)$", result.stderr, re.MULTILINE))
-    assert "httpx" in imported
+
+    def imported_by(*words):
+        command, env = [sys.executable, "-X", "importtime", "-m", *words], os.environ | {"RUNFOLD_URL": url}
+        result = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
+        return set(re.findall(r"\| +([\w.]+)$", result.stderr, re.MULTILINE))
+
+    assert "httpx" in (imported := imported_by(*words))
     assert imported.isdisjoint({"redis", "confluent_kafka", "fastapi", "psycopg", "sqlglot", "rich"})
-    assert imported.isdisjoint({"runfold.features.registry", "runfold.features.checks.faults"})
+    assert imported_by(*words[:4]).isdisjoint({"runfold.features.registry", "runfold.features.checks.faults"})

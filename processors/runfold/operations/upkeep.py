@@ -11,7 +11,7 @@ from runfold.operations.control import Reconciler, copy_now
 from runfold.operations.refill import OnProgress, refill, start_refiller
 from runfold.pipeline import wall_clock
 from runfold.pipeline.background import Background
-from runfold.pipeline.derive import derive
+from runfold.pipeline.derive import KEYS_A_ROUND, derive
 from runfold.storage.archive import open_archive
 from runfold.storage.archive.control import ControlTable
 from runfold.storage.redis import feed, relay
@@ -22,6 +22,8 @@ from runfold.storage.retention.expiry import sweep
 _TIDY_SECONDS = 1.0
 _SWEEP_REST_SECONDS = 0.05
 _ROUND_REST_SECONDS = 0.2
+_BUSY_REST_RATIO = 9
+_LONGEST_BUSY_REST_SECONDS = 0.5
 
 
 def tidy(store: Store, may_expire: bool = True) -> float:
@@ -72,7 +74,11 @@ class Upkeep(Background):
             self._tidy_at = time.monotonic() + tidy(self._store, is_whole)
         # Only workers know whether a topic still holds the events that would clear an alarm.
         watermark = wall_clock.now() if is_whole and not relay.has_workers(self._store) else None
-        if derive(self._store, watermark):
+        started_at = time.monotonic()
+        if taken := derive(self._store, watermark):
+            if taken < KEYS_A_ROUND and self._woken.is_set():
+                # Events are flowing, and fewer rounds derive the same views less often. A read derives for itself.
+                time.sleep(min(_BUSY_REST_RATIO * (time.monotonic() - started_at), _LONGEST_BUSY_REST_SECONDS))
             return 0
         return min(_ROUND_REST_SECONDS, max(0, self._tidy_at - time.monotonic()))
 

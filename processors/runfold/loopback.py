@@ -1,6 +1,7 @@
 """Telling whether a host is this machine, without asking DNS."""
 
 import re
+from functools import lru_cache
 from ipaddress import ip_address
 
 _HOST_AND_PORT = re.compile(r"\[([^\]]*)\](?::\d*)?|([^:]*)(?::\d*)?")
@@ -13,6 +14,7 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+@lru_cache(maxsize=8)
 def names_loopback(host_header: str) -> bool:
     """A web page can point its own DNS name at 127.0.0.1, and so become the origin of a server with no token."""
     found = _HOST_AND_PORT.fullmatch(host_header)

@@ -15,6 +15,8 @@ from runfold.storage.redis.rejects import Rejected
 
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _POLL_SECONDS = 0.1
+_FLUSH_SECONDS = 0.001
+"""Long enough to send at once what would linger. A whole flush would wait for other threads' messages too."""
 
 
 class Outgoing(NamedTuple):
@@ -54,6 +56,8 @@ class _Line:
                     except KafkaException as refusal:
                         reports[position] = refusal.args[0]
                     break
+            with self._polling:
+                producer.flush(_FLUSH_SECONDS)
             while len(reports) < len(messages):
                 # One thread polls at a time, or it could sleep on while another takes its last report.
                 with self._polling:

@@ -53,21 +53,15 @@ class _ToStore:
         attachment.require_url(store)
 
     def submit(self, events: Sequence[Incoming]) -> list[str | None]:
-        self._refuse_to_bypass()
+        attachment.note_bypass(self._store)
         folded = self._archive_and_fold(self._database, events) if self._database else fold(self._store, events)
-        self._refuse_to_bypass()  # An archive that was attached meanwhile may have missed these.
+        attachment.note_bypass(self._store)  # An archive that was attached meanwhile may have missed these.
         counters.add(len(events), len(folded.rejects), folded.conflicts)
         if not folded.rejects:
             return [None] * len(events)
         # Whether an event is rejected depends on its bytes alone.
         reasons = {reject.payload: reject.record.reason for reject in folded.rejects}
         return [reasons.get(event.payload) for event in events]
-
-    def _refuse_to_bypass(self) -> None:
-        """The sender is not at fault, and should try again."""
-        attachment.note_bypass(self._store)
-        if problem := attachment.missing_url(self._store):
-            raise Unavailable(problem)
 
     def _archive_and_fold(self, database: Database, events: Sequence[Incoming]) -> Folded:
         """If the position cannot advance, as after a crash or beside another writer, a refill closes the hole."""
@@ -85,7 +79,7 @@ class _ToStore:
 
     def check(self) -> None:
         self._store.meta("format")
-        self._refuse_to_bypass()
+        attachment.note_bypass(self._store)
         if self._database:
             exists(self._database)
 

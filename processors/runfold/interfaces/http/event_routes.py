@@ -12,7 +12,7 @@ from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.decoding import MAX_EVENT_BYTES
 from runfold.features.deployment.models import BatchReply, BatchSummary, FailedEvent
 from runfold.interfaces.http import bodies
-from runfold.interfaces.http.backend import ORIGIN, Backend, Served
+from runfold.interfaces.http.backend import ORIGIN, Backend, Served, backend_of
 from runfold.interfaces.http.group_commit import Reasons
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Incoming, rejected
@@ -28,8 +28,9 @@ def _taking(schemas: dict[str, Any]) -> dict[str, Any]:
 
 
 @router.post("/lineage", response_class=Response, openapi_extra=_taking({"application/json": _EVENT}))
-async def publish(request: Request, backend: Served) -> Response:
+async def publish(request: Request) -> Response:
     """200 once the event is durable."""
+    backend = await backend_of(request)  # As a dependency it would cost a fifth of FastAPI's time for the request.
     async with _received(request, backend, MAX_EVENT_BYTES) as body:
         if bodies.is_gzip(body):
             body = await to_thread.run_sync(bodies.unpacked, body, MAX_EVENT_BYTES, limiter=backend.publishing_threads)

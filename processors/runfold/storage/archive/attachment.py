@@ -1,6 +1,6 @@
 """The store remembers that it has a PostgreSQL archive, so that a process without the URL cannot write past it."""
 
-from runfold.errors import InvalidInput
+from runfold.errors import InvalidInput, Unavailable
 from runfold.storage.archive.database import Database
 from runfold.storage.redis.store import Store
 
@@ -33,12 +33,7 @@ def detach(store: Store) -> str | None:
 
 def missing_url(store: Store) -> str | None:
     """The problem, if this process lacks the store's archive."""
-    if store.settings.archive_url or not (address := store.meta(_FIELD)):
-        return None
-    return (
-        f"The store has an archive at {address}, but RUNFOLD_ARCHIVE_URL is not set here: "
-        "set it, or give the archive up with `runfold detach-archive`"
-    )
+    return None if store.settings.archive_url or not (address := store.meta(_FIELD)) else _lacking(address)
 
 
 def require_url(store: Store) -> None:
@@ -47,6 +42,17 @@ def require_url(store: Store) -> None:
 
 
 def note_bypass(store: Store) -> None:
-    """An archive that is attached after this first copies the store's facts."""
-    if not store.settings.archive_url and store.meta(_FIELD) is None:
+    """An archive that is attached after this first copies the store's facts. Raises `Unavailable` if one is already."""
+    if store.settings.archive_url:
+        return
+    while (address := store.meta(_FIELD)) is None:
         store.write(("HSETNX", store.meta_key, _FIELD, _BYPASSED))
+    if address != _BYPASSED:
+        raise Unavailable(_lacking(address))  # The sender is not at fault, and should try again.
+
+
+def _lacking(address: str) -> str:
+    return (
+        f"The store has an archive at {address}, but RUNFOLD_ARCHIVE_URL is not set here: "
+        "set it, or give the archive up with `runfold detach-archive`"
+    )

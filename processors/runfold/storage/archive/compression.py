@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from runfold.storage.archive.database import Session
-from runfold.storage.records import zstd
+from runfold.storage.zstd import zstd
 
 TABLE = """CREATE TABLE IF NOT EXISTS dictionaries (
     first_id BIGINT PRIMARY KEY, last_id BIGINT NOT NULL, content BYTES NOT NULL, stale_since BIGINT)"""

@@ -1,7 +1,6 @@
 """Versioned rows in SQL. A version adds rows and hides none, so earlier versions stay readable for a while."""
 
 import secrets
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,11 +13,7 @@ from runfold.errors import Unavailable
 from runfold.settings import Settings
 from runfold.storage.archive import archive_of
 from runfold.storage.archive.database import Database, Session
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from runfold.storage.zstd import zstd
 
 _TABLES = (
     # An id is the tier's, a checksum of the kind and a digest of the key. A null body says that the row was deleted.

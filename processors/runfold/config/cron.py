@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC
+from functools import lru_cache
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
@@ -40,6 +41,7 @@ def _ticks(cron: str, zone: ZoneInfo | None, start: int, reverse: bool = False) 
     return map(micros, CronSim(cron, moment(start).astimezone(zone or UTC), reverse))
 
 
+@lru_cache(maxsize=1_024)  # A round asks of each write more than once.
 def tick_after(cron: str, zone: ZoneInfo | None, at: int) -> int:
     # In the hour that autumn repeats, the next tick by the wall clock may already be past.
     return next(tick for tick in _ticks(cron, zone, at) if tick > at)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 from runfold.config.toml_files import Strict
 from runfold.names import SEPARATOR, join, matches_wildcard, split
@@ -38,18 +39,18 @@ class PatternIndex:
             rarest = min(own, key=lambda piece: (piece == SEPARATOR, uses[piece], -len(piece)))
             self._filed.setdefault(rarest, []).append(number)
             self._lengths.setdefault(rarest[0], set()).add(len(rarest))
+        self.matching_one = lru_cache(maxsize=32_768)(self._matching_one)
+        """Every claim, running run and judged dataset asks."""
 
     def matching(self, refs: Iterable[str]) -> list[int]:
         """The positions of the patterns that match any of these, in order."""
-        found: set[int] = set()
-        for ref in refs if self._patterns else ():
-            text, lengths = _framed(ref), self._lengths
-            held = {
-                text[at : at + size] for at, first in enumerate(text) if first in lengths for size in lengths[first]
-            }
-            candidates = (number for piece in held for number in self._filed.get(piece, ()))
-            found.update(number for number in candidates if self._patterns[number].matches(ref))
-        return sorted(found)
+        return sorted(set[int]().union(*map(self.matching_one, refs))) if self._patterns else []
+
+    def _matching_one(self, ref: str) -> tuple[int, ...]:
+        text, lengths = _framed(ref), self._lengths
+        held = {text[at : at + size] for at, first in enumerate(text) if first in lengths for size in lengths[first]}
+        candidates = (number for piece in held for number in self._filed.get(piece, ()))
+        return tuple(sorted(number for number in candidates if self._patterns[number].matches(ref)))
 
 
 class DatasetPatternIndex(PatternIndex):
@@ -59,9 +60,8 @@ class DatasetPatternIndex(PatternIndex):
         super().__init__(patterns)
         self._as_usual = PatternIndex([pattern.respelled(usual_spelling) for pattern in patterns])
 
-    def matching(self, refs: Iterable[str]) -> list[int]:
-        refs = list(refs)
-        return sorted({*super().matching(refs), *self._as_usual.matching(map(usual_spelling, refs))})
+    def _matching_one(self, ref: str) -> tuple[int, ...]:
+        return tuple(sorted({*super()._matching_one(ref), *self._as_usual._matching_one(usual_spelling(ref))}))
 
 
 def _framed(ref: str) -> str:

@@ -1,7 +1,7 @@
 """Policies: when a dataset is late, when a run is silent, what a job's runs mean, and which names are one thing."""
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -175,10 +175,9 @@ class Policies(Strict):
         """Those whose patterns match, in order. They may select by label too."""
         return [self.dataset[number] for number in self.dataset_index.matching(names)]
 
-    @cached_property
-    def job_matches(self) -> Callable[[str], list[int]]:
-        """The positions of those whose patterns match a job. Every claim and running run asks."""
-        return lru_cache(maxsize=16_384)(lambda job: self.job_index.matching([job]))
+    def job_matches(self, job: str) -> tuple[int, ...]:
+        """The positions of those whose patterns match."""
+        return self.job_index.matching_one(job) if self.job else ()
 
     def naming_job(self, job: str) -> list[JobPolicy]:
         return [self.job[number] for number in self.job_matches(job)]

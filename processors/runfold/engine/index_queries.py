@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from runfold.engine.tables import Entries
 
 
-class Members(NamedTuple):
+class Members(Struct, gc=False):
     """Members that have a prefix, in order, from `start` on. A negative limit means all."""
 
     key: str
@@ -16,7 +20,7 @@ class Members(NamedTuple):
     limit: int = -1
 
 
-class Newest(NamedTuple):
+class Newest(Struct, gc=False):
     """(score, member) pairs, greatest first."""
 
     key: str
@@ -25,18 +29,19 @@ class Newest(NamedTuple):
     offset: int = 0
 
 
-class Oldest(NamedTuple):
+class Oldest(Struct, gc=False):
     """(score, member) pairs, least first."""
 
     key: str
     limit: int = 1
 
 
-class Count(NamedTuple):
+class Count(Struct, gc=False):
     key: str
 
 
 Query: TypeAlias = Members | Newest | Oldest | Count
+_key = attrgetter("key")
 
 
 class Overlay:
@@ -54,15 +59,15 @@ class Overlay:
             self._growth[index] += (index, member) not in old
 
     def touches(self, queries: Sequence[Query]) -> bool:
-        return bool(self._scores) and any(query.key in self._scores for query in queries)
+        return bool(self._scores) and not self._scores.keys().isdisjoint(map(_key, queries))
 
     def widen(self, query: Query) -> Query:
         """Ask the store for enough to answer `query` whichever of its entries were replaced."""
         if isinstance(query, Count) or query.key not in self._scores:
             return query
         if isinstance(query, Newest):
-            query = query._replace(offset=0, limit=query.limit + query.offset)
-        return query if query.limit < 0 else query._replace(limit=query.limit + len(self._scores[query.key]))
+            query = replace(query, offset=0, limit=query.limit + query.offset)
+        return query if query.limit < 0 else replace(query, limit=query.limit + len(self._scores[query.key]))
 
     def apply(self, query: Query, answer: Any) -> Any:
         if (scores := self._scores.get(query.key)) is None:

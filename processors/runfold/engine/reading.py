@@ -154,8 +154,8 @@ class Reader:
         if not (keys := list(keys)):
             return {}
         known = self._records[table]
-        if missing := [key for key in keys if key not in known]:
-            self._wanted[table].update(missing)
+        if missing := set(keys).difference(known):
+            self._wanted[table] |= missing
             await _next_round_trip()
         return {key: record for key in keys if (record := known[key]) is not None}
 

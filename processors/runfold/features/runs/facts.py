@@ -1,5 +1,6 @@
 """The run fact: all that a run's events, and the events that name it, say about it."""
 
+from operator import itemgetter
 from typing import Any, Final, TypeAlias
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ Sources: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 _BATCH = Manner()
+_last = itemgetter(1)
 
 
 class RunFact(Stored):
@@ -85,7 +87,9 @@ class RunFact(Stored):
 
     @property
     def started_at(self) -> int | None:
-        return min((self.history[kind][0] for kind in (START, HEARTBEAT) if kind in self.history), default=None)
+        start, heartbeat = self.history.get(START), self.history.get(HEARTBEAT)
+        first = min(start, heartbeat) if start and heartbeat else start or heartbeat
+        return None if first is None else first[0]
 
     @property
     def ended_at(self) -> int | None:
@@ -98,7 +102,7 @@ class RunFact(Stored):
 
     @property
     def updated_at(self) -> int:
-        return max(last for _, last in self.history.values()) if self.history else self._known_of[1]
+        return max(map(_last, self.history.values())) if self.history else self._known_of[1]
 
     @property
     def _known_of(self) -> Span:

@@ -1,7 +1,8 @@
 """Answering a reader's questions, a round trip at a time, from Redis and the cold tier as one."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 from msgspec import msgpack
@@ -57,9 +58,10 @@ def read_redis(store: Store, wanted: Wanted, queries: Sequence[Query] = ()) -> R
             reading.suspect_records.append((table, first + place - 1))
         else:
             reading.suspect_queries.append(number - 1 - len(pages))
-    scored = set(reading.suspect_queries)
-    for at, (query, reply) in enumerate(zip(queries, replies[len(pages) :], strict=True)):
-        reading.answers.append(reply and _answer(query, reply, at in scored))
+    scored, answers = set(reading.suspect_queries), reading.answers
+    answers += replies[len(pages) :]
+    for at in compress(count(), answers):  # Most are empty.
+        answers[at] = _answer(queries[at], answers[at], at in scored)
     return reading
 
 
@@ -118,6 +120,7 @@ def _command(query: Query) -> tuple[Any, ...]:
     return "ZCARD", query.key
 
 
+@lru_cache
 def _last_rank(limit: int) -> str:
     return str(limit - 1 if limit > 0 else -1)
 
@@ -126,5 +129,5 @@ def _answer(query: Query, reply: Any, with_scores: bool) -> Any:
     if isinstance(query, Count):
         return reply
     if isinstance(query, Members) and (query.prefix or query.start or not with_scores):
-        return [(0, member.decode()) for member in reply] if with_scores else [member.decode() for member in reply]
+        return [(0, member.decode()) for member in reply] if with_scores else list(map(bytes.decode, reply))
     return [(int(float(reply[at + 1])), reply[at].decode()) for at in range(0, len(reply), 2)]

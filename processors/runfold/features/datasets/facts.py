@@ -187,22 +187,25 @@ def _entries(name: str, fact: DatasetFact) -> Entries:
 def _what_status_reads(fact: DatasetFact) -> tuple[object, ...]:
     # With their times, since those decide between the facets of a dataset's several names.
     in_use = (fact.retirement, fact.named_at) if fact.retirement or fact.was_retired else None
-    return fact.is_view, fact.assertions, fact.assertions_deleted, fact.not_run, fact.claims, fact.partitioned, in_use
+    return fact.assertions, fact.assertions_deleted, fact.not_run, in_use
 
 
 def _what_is_restated(fact: DatasetFact) -> tuple[Latest[object], ...]:
     """Most events give these again, and their times matter only between aliases."""
-    return fact.owners, fact.tags, fact.schemas.get(WRITTEN) if fact.schemas else None, fact.schemas_deleted
+    written = fact.schemas.get(WRITTEN) if fact.schemas else None
+    return fact.is_view, fact.owners, fact.tags, written, fact.schemas_deleted
 
 
 def _dirty_keys(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:
     found = [dataset_keys.DIRTY_LISTED + name] if old is None else []
-    if old is None or _what_status_reads(old) != _what_status_reads(new):
+    if old is None or old.claims != new.claims or old.partitioned != new.partitioned:
         found.append(freshness_keys.DIRTY_DATASET + name)
+    elif _what_status_reads(old) != _what_status_reads(new):
+        found.append(freshness_keys.DIRTY_FACETS + name)
     elif (before := _what_is_restated(old)) != (after := _what_is_restated(new)):
-        is_same = all(value_of(one) == value_of(other) for one, other in zip(before, after, strict=True))
+        is_same = list(map(value_of, before)) == list(map(value_of, after))
         is_same = is_same and old.written_schema() == new.written_schema()
-        found.append((label_keys.DIRTY_RESTATED if is_same else freshness_keys.DIRTY_DATASET) + name)
+        found.append((label_keys.DIRTY_RESTATED if is_same else freshness_keys.DIRTY_FACETS) + name)
     if new.links and new.current_links() != (old.current_links() if old else set()):
         found.append(dataset_keys.DIRTY_LINKS + name)
     return found

@@ -22,9 +22,10 @@ from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claims import footprint_of, is_shared_sources, shared_sources_key
 from runfold.features.freshness.deliveries import last_delivery
 from runfold.features.freshness.flags import Freshness
-from runfold.features.freshness.keys import DIRTY_DATASET, DIRTY_PARTITION, DIRTY_WHOLE
+from runfold.features.freshness.keys import DIRTY_DATASET, DIRTY_FACETS, DIRTY_PARTITION, DIRTY_WHOLE
 from runfold.features.freshness.lateness import due_and_late_from, levels_to_announce
 from runfold.features.freshness.propagation import propagate_flags
+from runfold.features.freshness.sources import Sources
 from runfold.features.freshness.status import (
     DATA_FLAG,
     DATASET_STATUS,
@@ -55,13 +56,14 @@ class FreshnessDerivation:
         if round_.has_new_policies:
             for page in await read.members_of_each([freshness_keys.DATASETS, freshness_keys.RETIRED_DATASETS]):
                 round_.follow_ups += [DIRTY_DATASET + name for name in page]
-        round_.defer([DIRTY_DATASET, DIRTY_PARTITION])
+        round_.defer([DIRTY_DATASET, DIRTY_FACETS, DIRTY_PARTITION])
         await self._follow_aliases(round_.dirty[dataset_keys.DIRTY_GROUP])
-        names, partitions = round_.take(DIRTY_DATASET), round_.take(DIRTY_PARTITION)
+        names, described, partitions = map(round_.take, (DIRTY_DATASET, DIRTY_FACETS, DIRTY_PARTITION))
         self._partitions, woken = await self._canonical(partitions), set(filter(is_shared_sources, names))
-        await summarize(round_, names - woken | {split_partition_key(key)[0] for key in partitions})
+        await summarize(round_, names - woken | described | {split_partition_key(key)[0] for key in partitions})
         dirtied = {*await canonical_names(read, names - woken), *(split_partition_key(k)[0] for k in self._partitions)}
-        await round_.in_groups(map(self._read_contents, dirtied))
+        reread = dirtied.union(await canonical_names(read, described))
+        dirtied.update(filter(None, await round_.in_groups(map(self._read_contents, reread))))
 
         affected = await round_.dependents(DIRTY_DATASET, dirtied | woken)
         affected |= await round_.dependents(DIRTY_PARTITION, self._partitions)
@@ -74,10 +76,8 @@ class FreshnessDerivation:
         recounted = await round_.in_groups(map(self._judge_partition, partitions))
         read.reindex(PARTITION_STATUS)
 
-        judged = await read.many(
-            DATASET_STATUS, dirtied | _keys(DIRTY_DATASET, affected) | set(filter(None, recounted))
-        )
-        await round_.in_groups(self._judge(name, status) for name, status in judged.items())
+        judged = await read.many(DATASET_STATUS, reread | _keys(DIRTY_DATASET, affected) | set(filter(None, recounted)))
+        await round_.in_groups(self._judge(name, status, name in reread) for name, status in judged.items())
         await self._keep_shared_sources(woken)
         await propagate_flags(read)
         for name, stored in read.replaced.get(DATASET_STATUS, {}).items():
@@ -109,12 +109,13 @@ class FreshnessDerivation:
         aliases = await self._read.many(ALIASES, {name for name, _ in parts})
         return {partition_key(aliases[name].canonical if name in aliases else name, id_) for name, id_ in parts}
 
-    async def _read_contents(self, name: str) -> None:
+    async def _read_contents(self, name: str) -> str | None:
+        """Return the dataset if its readers would find it changed. They may also go by claims that do not stand."""
         read, read_from = self._read, set[str]()
         old, summary = await read.get(DATASET_STATUS, name) or _NEW, await summary_of(read, name)
         if summary is None and await read.get(DATASET_FACTS, name) is None:
             read.put(DATASET_STATUS, name, None)  # Only a rule gave this name, or its fact is still to come.
-            return
+            return name
         fact, history = await status_fact(read, name), History(read, self._policies, name, None, read_from)
         contents, built_at = await history.contents(), await last_tested_build(read, name, fact)
         maker = contents.standing[0].footprint if contents.standing else None
@@ -143,6 +144,7 @@ class FreshnessDerivation:
             read_from=tuple(sorted(read_from)),
         )
         read.put(DATASET_STATUS, name, status)
+        return name if old is _NEW or (old.standing, old.is_view) != (status.standing, status.is_view) else None
 
     async def _is_still_retired(self, name: str) -> bool:
         """An event that merely names a dataset dirties nothing, until that name's fact knows of the retirement."""
@@ -179,32 +181,36 @@ class FreshnessDerivation:
         self._round.follow_ups += [DIRTY_DATASET + key for key in left]
         return tuple(sorted(freshness.depends))
 
-    async def _judge(self, name: str, status: DatasetStatus) -> None:
-        """Compare a dataset with its sources and its policy."""
+    async def _judge(self, name: str, old: DatasetStatus, was_reread: bool) -> None:
+        """Compare a dataset with its sources. They bear on its lateness only if it is a view of them."""
         read, freshness = self._read, Freshness(self._read, self._policies)
-        raised, upstream = await freshness.flags(name, status)
-        [stale] = await read.counts([freshness_keys.STALE_PARTITIONS + name]) if status.common_part else [0]
-        data = await freshness.last_write(await freshness.underlying(name, [(name, None)], status))
-        policy = await dataset_policy(read, self._policies, name, freshness.depends)
-        delivery = policy and data and await last_delivery(freshness, name, status, policy, data.at)
-        delivered_at, rhythm = delivery or (None, None)
-        status = replace(
-            status,
-            data_at=data and data.at,
+        raised, upstream = await freshness.flags(name, old)
+        [stale] = await read.counts([freshness_keys.STALE_PARTITIONS + name]) if old.common_part else [0]
+        new = replace(
+            old,
             stale_partitions=stale,
             upstream=tuple(sorted(upstream)),
             raised=tuple(sorted(raised | {DATA_FLAG + name} if stale else raised)),
-            depends=self._dependencies(freshness, status.depends),
-            watched=policy is not None,
-            delivered_at=delivered_at,
-            rhythm=rhythm,
+            depends=self._dependencies(freshness, old.depends),
         )
+        if was_reread or old.is_view:
+            await self._judge_lateness(name, new)
+        if new != old:
+            read.put(DATASET_STATUS, name, new)
+
+    async def _judge_lateness(self, name: str, status: DatasetStatus) -> None:
+        sources = Sources(self._read, self._policies)
+        data = await sources.last_write(await sources.underlying(name, [(name, None)], status))
+        policy = await dataset_policy(self._read, self._policies, name, sources.depends)
+        delivery = policy and data and await last_delivery(sources, name, status, policy, data.at)
+        status.data_at, status.watched = data.at if data else None, policy is not None
+        status.delivered_at, status.rhythm = delivery or (None, None)
+        status.timed_from = tuple(sorted(sources.depends))
         status.due_at, status.late_from = due_and_late_from(policy, status)
         steps, status.alarm = levels_to_announce(policy, status, self._round.clock)
         for level, at in steps:
             self._round.changes.append(named_change("dataset.late", name, status.level, level, at))
             status.level = level
-        read.put(DATASET_STATUS, name, status)
 
     async def _keep_shared_sources(self, woken: set[str]) -> None:
         read, kept = self._read, set[str]()

@@ -2,6 +2,7 @@
 
 # Kinds of dirty key.
 DIRTY_DATASET = "d"
+DIRTY_FACETS = "o"  # its facets changed but not its claims, so its readers may have nothing to learn
 DIRTY_PARTITION = "q"  # the key is a dataset name and a partition's id
 
 # Kinds that have nothing but dependents.

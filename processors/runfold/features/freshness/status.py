@@ -57,6 +57,8 @@ class DatasetStatus(Stored):
     level: str | None = None
     """As last announced."""
     alarm: Alarm | None = None
+    timed_from: tuple[str, ...] = ()
+    """The dirty keys of what else these and `data_at` were read from."""
 
     @property
     def is_gone(self) -> bool:
@@ -78,7 +80,8 @@ def changes_of(dataset: str, raised: tuple[str, ...], witnesses: tuple[str, ...]
 
 def _entries(dataset: str, status: DatasetStatus) -> Entries:
     dirty_key = freshness_keys.DIRTY_DATASET + dataset
-    entries = {(DEPENDENTS + dependency, dirty_key): 0 for dependency in (*status.read_from, *status.depends)}
+    dependencies = *status.read_from, *status.depends, *status.timed_from
+    entries = {(DEPENDENTS + dependency, dirty_key): 0 for dependency in dependencies}
     if is_shared_sources(dataset):
         return entries
     if status.retired:

@@ -9,7 +9,6 @@ from runfold.config.policies import Policies
 from runfold.engine.merging import holds, value_of
 from runfold.engine.reading import Reader, Scored, shared_pages, together
 from runfold.features.datasets import keys as dataset_keys
-from runfold.features.datasets.facts import NOTHING_KNOWN
 from runfold.features.freshness import claim_index, claims
 from runfold.features.freshness import keys as freshness_keys
 from runfold.features.freshness.claims import DROP, SELF_ONLY, TRUNCATION, UPKEEP, WRAPPER, WRITE, Claim
@@ -35,6 +34,32 @@ class Contents(NamedTuple):
     truncated_at: int | None
 
 
+class _Index(NamedTuple):
+    """Where the claims on a dataset or partition are."""
+
+    claimants: list[str]
+    scopes: list[str]
+    summed_up: list[str]
+    """The parts whose scopes are found through the dataset's summary."""
+    event_claims: tuple[tuple[int, str | None, str | None], ...]
+
+
+_UNREAD = _Index([], [], [], ())
+
+
+async def _index_of(read: Reader, dataset: str, partition: str | None) -> _Index:
+    summary, fact, parts = await summary_of(read, dataset), await status_fact(read, dataset), [claim_index.WHOLE]
+    if fact.partitioned and partition != "":
+        parts.append(claim_index.ANY_PARTITION if partition is None else claim_index.ONE_PARTITION + partition)
+    summed_up, scopes = [part for part in parts if summary and part in summary.claimants], []
+    known = {claimant for part in summed_up if summary for claimant in summary.claimants[part]}
+    if others := parts[len(summed_up) :]:
+        names = await names_with(read, dataset, freshness_keys.NAMES_WITH_PARTITIONS)
+        scopes = [claim_index.scope(name, part) for name in names for part in others]
+    claimants = sorted(known.union(*await claim_index.claimants_of_each(read, scopes)))
+    return _Index([*claimants, _DATASET_EVENTS] if fact.claims else claimants, scopes, summed_up, fact.claims)
+
+
 class History:
     """`depends` collects the dirty keys of what it read besides the claims, which dirty their dataset themselves."""
 
@@ -44,28 +69,13 @@ class History:
         """The empty partition stands for the writes that name none."""
         self.read, self._policies, self._dataset, self._partition = read, policies, dataset, partition
         self._depends = depends
-        self._fact = NOTHING_KNOWN
-        self._scopes: list[str] = []
-        self._summed_up: list[str] = []
-        """The parts whose scopes are found through the dataset's summary."""
-        self._claimants: list[str] | None = None
+        self._index = _UNREAD
 
     async def claimants(self) -> list[str]:
-        if self._claimants is None:
-            read, partition = self.read, self._partition
-            summary = await summary_of(read, self._dataset)
-            self._fact, parts = await status_fact(read, self._dataset), [claim_index.WHOLE]
-            if self._fact.partitioned and partition != "":
-                parts.append(claim_index.ANY_PARTITION if partition is None else claim_index.ONE_PARTITION + partition)
-            self._summed_up = [part for part in parts if summary and part in summary.claimants]
-            claimants = {claimant for part in self._summed_up if summary for claimant in summary.claimants[part]}
-            if others := parts[len(self._summed_up) :]:
-                names = await names_with(read, self._dataset, freshness_keys.NAMES_WITH_PARTITIONS)
-                self._scopes = [claim_index.scope(name, part) for name in names for part in others]
-            self._claimants = sorted(claimants.union(*await claim_index.claimants_of_each(read, self._scopes)))
-            if self._fact.claims:
-                self._claimants.append(_DATASET_EVENTS)
-        return self._claimants
+        if self._index is _UNREAD:
+            key = "claim index", self._dataset, self._partition
+            self._index = await self.read.once(key, partial(_index_of, self.read, self._dataset, self._partition))
+        return self._index.claimants
 
     def _is_touched_by(self, claim: Claim) -> bool:
         """A run is indexed under each of its names for a dataset, but only its latest `subset` among them counts."""
@@ -73,7 +83,7 @@ class History:
 
     async def _unresolved(self, claimant: str, most: int | None, up_to: int | None = None) -> AsyncIterator[Claim]:
         if claimant == _DATASET_EVENTS:
-            for event in self._fact.claims[:most]:
+            for event in self._index.event_claims[:most]:
                 if up_to is None or event[0] <= up_to:
                     yield claims.event_claim(*event)
             return
@@ -86,7 +96,8 @@ class History:
                 found = await together(claims.run_claim(read, self._policies, dataset, *entry) for entry in page)
             return [(entry[1], claim) for entry, claim in zip(page, found, strict=True)]
 
-        searched, count, wrappers = partial(newest_claims, read, dataset, claimant, self._scopes, self._summed_up), 0, 0
+        searched = partial(newest_claims, read, dataset, claimant, self._index.scopes, self._index.summed_up)
+        count = wrappers = 0
         key, below = ("claims", dataset, self._partition, claimant), None if up_to is None else (up_to + 1, "")
         async for page, _ in shared_pages(read, key, searched, claims_in, below):
             for run_id, claim in page:

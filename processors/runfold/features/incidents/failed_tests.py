@@ -39,7 +39,7 @@ def _entries(key: str, at: int) -> Entries:
 
 def _dirty_keys(key: str, old: int | None, new: int) -> list[str]:
     run_id, _, dataset = _parts(key)
-    return [freshness_keys.DIRTY_DATASET + dataset, *([keys.DIRTY_SUSPECT + run_id] if run_id else [])]
+    return [freshness_keys.DIRTY_FACETS + dataset, *([keys.DIRTY_SUSPECT + run_id] if run_id else [])]
 
 
 FAILED_TESTS = FactTable("failed-test", int, _entries, merge=max, dirty_keys=_dirty_keys)
@@ -49,7 +49,7 @@ PASSED_TESTS = FactTable[dict[str, int]](
     "passed-tests",
     dict[str, int],
     merge=lambda a, b: unite(a, b, max),
-    dirty_keys=lambda dataset, old, new: [freshness_keys.DIRTY_DATASET + dataset],
+    dirty_keys=lambda dataset, old, new: [freshness_keys.DIRTY_FACETS + dataset],
     recurs=True,
 )
 """By dataset name: when each assertion last passed, by its key's digest."""

@@ -9,7 +9,7 @@ from runfold.engine.reading import Reader
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
 from runfold.features.datasets.aliases import ALIASES
-from runfold.features.freshness.keys import DIRTY_DATASET
+from runfold.features.freshness.keys import DIRTY_FACETS
 from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.facts import JobFact
 from runfold.features.jobs.joins import job_fact
@@ -48,7 +48,7 @@ async def from_facts(read: Reader, job: str) -> OwnLabels | None:
 
 async def derive_labels(round_: Round) -> None:
     read, is_needed = round_.read, round_.policies.select_by_label
-    round_.dirty[DIRTY_DATASET].update(await read.many(ALIASES, round_.take(DIRTY_RESTATED)))
+    round_.dirty[DIRTY_FACETS].update(await read.many(ALIASES, round_.take(DIRTY_RESTATED)))
     if round_.has_new_policies and is_needed:
         lists = job_keys.JOBS, job_keys.RETIRED_JOBS, job_keys.HIDDEN_JOBS, LABELLED_JOBS
         round_.follow_ups += [job_keys.DIRTY_JOB + job for page in await read.members_of_each(lists) for job in page]

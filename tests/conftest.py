@@ -12,14 +12,22 @@ from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer
 
 GIVEN_BROKER = os.environ.get("RUNFOLD_TEST_KAFKA")
+_MADE_UP_AWS = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ACCESS_KEY_ID": "MADEUP",
+    "AWS_SECRET_ACCESS_KEY": "unreal",
+    **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"), os.devnull),
+}
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_ambient_settings(tmp_path_factory):
-    """No test may reach the developer's own broker, Redis or embedded store."""
+    """No test may reach the developer's own broker, Redis, embedded store or AWS account."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("RUNFOLD_")]:
+        for name in [name for name in os.environ if name.startswith(("RUNFOLD_", "AWS_"))]:
             patch.delenv(name)
+        for name, value in _MADE_UP_AWS.items():
+            patch.setenv(name, value)
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data-home")))
         yield
 

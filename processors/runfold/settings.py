@@ -41,6 +41,9 @@ class Settings(BaseModel):
         timedelta(days=30), description="With an archive, runs leave Redis this long after their last event."
     )
     kafka_bootstrap_servers: str | None = Field(None, description="Without it, events go straight to the store.")
+    msk_region: str | None = Field(
+        None, pattern=r"^[a-z0-9-]+$", description="Sign in to Amazon MSK in this region, with IAM."
+    )
     events_topic: str = Field("openlineage.events", description="Where producers publish.")
     changes_topic: str = Field("runfold.changes", description="Where the feed is copied.")
     rejects_topic: str = Field("runfold.rejects", description="Where bad events are kept.")

@@ -3,11 +3,7 @@
 import httpx
 import pytest
 from confluent_kafka.admin import (
-    AclBinding,
-    AclOperation,
-    AclPermissionType,
     ConfigResource,
-    ResourcePatternType,
     ResourceType,
 )
 
@@ -19,9 +15,8 @@ from runfold.operations.control import copy_now
 from runfold.operations.queries import Queries
 from runfold.storage.redis import feed, subscribers
 from runfold.storage.redis.store import Store
-from tests.kafka.deployment import Deployment, run_event
+from tests.kafka.deployment import run_event
 from tests.support import eventually
-from tests.support.kafka_server import KafkaServer
 from tests.support.ports import free_port
 
 OLD, NEW = "# old", '[[job]]\nsilent_after = "1s"'
@@ -113,36 +108,3 @@ def test_an_unknown_name_is_not_taken_for_new_while_kafka_is_away(store, monkeyp
         with pytest.raises(Unavailable, match="Kafka"):
             Queries(cut_off).remember("unknown")
     assert not subscribers.is_known(store, "unknown")
-
-
-@pytest.fixture
-def guarded_kafka():
-    authorizer = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
-    with KafkaServer({"authorizer.class.name": authorizer, "allow.everyone.if.no.acl.found": "true"}) as server:
-        yield server
-
-
-def test_a_login_that_may_not_use_the_topic_folds_and_status_says_why(guarded_kafka, settings, runfold):
-    guarded = settings.model_copy(update={"kafka_bootstrap_servers": guarded_kafka.address})
-    with Store.open(guarded) as store:
-        deployment = Deployment(store, runfold)
-
-        def rule(operation, permission):
-            topic = ResourceType.TOPIC, guarded.control_topic, ResourcePatternType.LITERAL
-            binding = AclBinding(*topic, "User:ANONYMOUS", "*", operation, permission)
-            deployment.admin.create_acls([binding])[binding].result()
-
-        def causes():
-            return [one for one in deployment.status().problems if "RUNFOLD_CONTROL_TOPIC" in one]
-
-        rule(AclOperation.ALTER_CONFIGS, AclPermissionType.DENY)  # With any rule, what is not allowed is denied.
-        store.save_policies(OLD)
-        deployment.worker()
-        deployment.produce([run_event("folded")])
-        deployment.settle()
-        assert "uthoriz" in eventually(causes, interval=0.2)[0]
-        assert deployment.queries.remember("new") == deployment.queries.head()
-
-        rule(AclOperation.ALL, AclPermissionType.ALLOW)
-        eventually(lambda: not causes(), interval=0.2)
-        assert sorted(copied(deployment).values()) == ["", OLD]

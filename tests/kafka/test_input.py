@@ -28,7 +28,7 @@ from runfold.operations.worker import run_worker
 from runfold.pipeline.batch import Incoming
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment, histories, run_event
-from tests.support.ports import free_port, is_listening
+from tests.support import free_port
 
 MIB = 1024 * 1024
 JSON = {"Content-Type": "application/json"}
@@ -70,12 +70,10 @@ def test_bad_messages_become_rejects_and_hold_up_nothing(deployment, runfold):
 def test_events_up_to_the_limit_go_from_http_through_our_topic_to_the_views_and_the_archive(
     deployment, runfold, postgres_url
 ):
-    port, env = free_port(), {"RUNFOLD_ARCHIVE_URL": postgres_url}
-    server = runfold.spawn("serve", "--port", port, env=env)
-    worker = deployment.worker(**env)
-    server.wait_until(lambda: is_listening(port))
+    env = {"RUNFOLD_ARCHIVE_URL": postgres_url}
+    worker, server = deployment.worker(**env), runfold.serve(env=env)
     events = {"large": padded("large", 20_000_000), "largest": padded("largest", 32 * MIB)}
-    post = partial(httpx.post, f"http://127.0.0.1:{port}/api/v1/lineage", headers=JSON, trust_env=False, timeout=60)
+    post = partial(httpx.post, f"{server.url}/api/v1/lineage", headers=JSON, trust_env=False, timeout=60)
     for event in events.values():
         post(content=event).raise_for_status()
     refused = post(content=padded("over", 32 * MIB + 1))

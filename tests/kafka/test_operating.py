@@ -20,7 +20,6 @@ from runfold.operations.status import status
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import run_event
 from tests.support import eventually, free_port
-from tests.support.kafka_server import KafkaServer
 
 
 def error_line(result):
@@ -67,30 +66,6 @@ def test_a_wrong_property_is_named_without_its_value(settings, monkeypatch, vari
     with pytest.raises(InvalidInput, match=named) as caught:
         create(Consumer, consumer_config(settings))
     assert "hunter2" not in str(caught.value)
-
-
-def test_sasl_works_and_its_password_is_never_shown(settings, runfold):
-    password = "correct-horse-battery"
-    with KafkaServer(sasl_users={"runfold": password}) as broker:
-        env = {
-            "RUNFOLD_KAFKA_BOOTSTRAP_SERVERS": broker.sasl_address,
-            "RUNFOLD_KAFKA_SECURITY_PROTOCOL": "sasl_plaintext",
-            "RUNFOLD_KAFKA_SASL_MECHANISM": "PLAIN",
-            "RUNFOLD_KAFKA_SASL_USERNAME": "runfold",
-            "RUNFOLD_KAFKA_SASL_PASSWORD": password,
-        }
-        worker = runfold.spawn("worker", env=env | {"RUNFOLD_KAFKA_DEBUG": "conf,security"})
-        runfold.run("publish", "-", input=run_event("signed-in").decode(), env=env)
-        with Store.open(settings) as store:
-            worker.wait_until(lambda: status(store).runs["RUNNING"])
-        shown = runfold.run("status", "--json", env=env)
-        refused = runfold.run("worker", env=env | {"RUNFOLD_KAFKA_SASL_PASSWORD": password + "-no"}, check=False)
-        assert worker.stop() == 0
-
-    assert len(json.loads(shown.stdout)["kafka"]["members"]) == 1
-    assert "refused the SASL login" in error_line(refused)
-    assert "librdkafka" in worker.log
-    assert password not in worker.log + shown.stdout + shown.stderr + refused.stderr
 
 
 def test_the_workers_port_has_open_health_checks_and_guarded_metrics(deployment, postgres_url):

@@ -12,12 +12,12 @@ from tests.support.processes import Process, temporary_folder
 KAFKA_VERSION = "4.1.1"
 CLUSTER_ID = "cnVuZm9sZC10ZXN0LWthZg"
 
-_POM = f"""<project>
+_POM = """<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>runfold</groupId><artifactId>test-broker</artifactId><version>1</version>
   <dependencies>
     <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{version}</version>
     </dependency>
     <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
   </dependencies>
@@ -32,19 +32,30 @@ def docker_answers():
         return False
 
 
-def kafka_jars():
+def kafka_jars(version=KAFKA_VERSION):
     """The folder of Kafka's jars, which Maven fetches once into the user's cache."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "runfold"
     cache.mkdir(parents=True, exist_ok=True)
-    jars = cache / f"kafka-{KAFKA_VERSION}"
+    jars = cache / f"kafka-{version}"
     with (cache / "kafka.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not jars.exists():
             with tempfile.TemporaryDirectory(dir=cache) as project:
-                Path(project, "pom.xml").write_text(_POM)
+                Path(project, "pom.xml").write_text(_POM.format(version=version))
                 _run(["mvn", "--batch-mode", "--quiet", "dependency:copy-dependencies"], cwd=project)
                 Path(project, "target", "dependency").rename(jars)
     return jars
+
+
+def java(heap, version=KAFKA_VERSION):
+    """The command that runs one of Kafka's classes."""
+    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+    return ["java", f"-Xmx{heap}", *_QUICK_START, quiet, "-cp", f"{kafka_jars(version)}/*"]
+
+
+def write_properties(path, properties):
+    path.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+    return path
 
 
 def _run(command, **options):
@@ -57,12 +68,10 @@ class JarRuntime:
     listen_host = "127.0.0.1"
 
     def __init__(self, properties, ports, heap):
-        self._java = ["java", f"-Xmx{heap}", *_QUICK_START, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
-        self._java += ["-cp", f"{kafka_jars()}/*"]
+        self._java = java(heap)
         self._folder = temporary_folder("kafka")
-        self._config = self._folder / "server.properties"
         properties = properties | {"log.dirs": self._folder / "data"}
-        self._config.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+        self._config = write_properties(self._folder / "server.properties", properties)
         self._process = None
 
     def start(self):

@@ -21,7 +21,6 @@ _ONE_QUICK_NODE = {
     "node.id": 1,
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
-    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL:SASL_PLAINTEXT",
     "auto.create.topics.enable": "false",
     "offsets.topic.num.partitions": 2,
     "offsets.topic.replication.factor": 1,
@@ -42,30 +41,25 @@ _QUIET = logging.Logger("kafka-probe", logging.CRITICAL + 1)
 class KafkaServer(Server):
     """`with KafkaServer() as kafka:` starts a broker at `kafka.address`, and removes it afterwards.
 
-    After `stop` or `kill`, `start` brings it back with its data and its ports. With `sasl_users={"name": "password"}`
-    it also listens for SASL/PLAIN at `sasl_address`.
+    After `stop` or `kill`, `start` brings it back with its data and its ports. `listeners` gives the names and
+    protocols of further listeners, which are at `addresses[name]`.
     """
 
-    def __init__(self, properties=None, *, sasl_users=None, port=None, heap="512m"):
+    def __init__(self, properties=None, *, listeners=None, port=None, heap="512m"):
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
-        self.sasl_address = None
         runtime = ContainerRuntime if docker_answers() else JarRuntime
         controller = f"127.0.0.1:{free_port()}"
-        ports = {"PLAINTEXT": self.port}
-        config = dict(_ONE_QUICK_NODE)
-        if sasl_users:
-            ports["SASL"] = free_port()
-            self.sasl_address = f"127.0.0.1:{ports['SASL']}"
-            users = " ".join(f'user_{name}="{password}"' for name, password in sasl_users.items())
-            config["sasl.enabled.mechanisms"] = "PLAIN"
-            config["listener.name.sasl.plain.sasl.jaas.config"] = (
-                f"org.apache.kafka.common.security.plain.PlainLoginModule required {users};"
-            )
-        listeners = [f"{name}://{runtime.listen_host}:{number}" for name, number in ports.items()]
-        config["listeners"] = ",".join([*listeners, f"CONTROLLER://{controller}"])
-        config["advertised.listeners"] = ",".join(f"{name}://127.0.0.1:{number}" for name, number in ports.items())
-        config["controller.quorum.voters"] = f"1@{controller}"
+        protocols = {"CONTROLLER": "PLAINTEXT", "PLAINTEXT": "PLAINTEXT"} | (listeners or {})
+        ports = {"PLAINTEXT": self.port} | {name: free_port() for name in listeners or {}}
+        self.addresses = {name: f"127.0.0.1:{number}" for name, number in ports.items()}
+        bound = [f"{name}://{runtime.listen_host}:{number}" for name, number in ports.items()]
+        config = _ONE_QUICK_NODE | {
+            "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
+            "listeners": ",".join([*bound, f"CONTROLLER://{controller}"]),
+            "advertised.listeners": ",".join(map("://".join, self.addresses.items())),
+            "controller.quorum.voters": f"1@{controller}",
+        }
         self._runtime = runtime(config | (properties or {}), ports.values(), heap)
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition, Uuid
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
@@ -22,26 +22,43 @@ SIZE_LIMIT = "max.message.bytes"
 MESSAGE_BYTES = MAX_EVENT_BYTES + 1024 * 1024
 """The largest event, with its key, its headers and Kafka's framing."""
 MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
+DENIED = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.POLICY_VIOLATION,
+)
 
 _REQUEST_SECONDS = 5
 _NEW_TOPIC_SECONDS = 15
 _NO_ANSWER = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._MSG_TIMED_OUT, KafkaError._TIMED_OUT_QUEUE)
-_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED, KafkaError.POLICY_VIOLATION)
+_NO_ID = str(Uuid(0, 0))
+_TOPIC_RIGHTS = {"EVENTS": "Read and Write", "CHANGES": "Write", "REJECTS": "Write", "CONTROL": "Read and Write"}
 _UNCOMPACTED = {"cleanup.policy": "delete", SIZE_LIMIT: str(MESSAGE_BYTES)}
 _CONFIG_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
 _CONNECTION_TROUBLE = {
-    KafkaError._AUTHENTICATION: "refused the SASL login (RUNFOLD_KAFKA_SASL_*)",
+    KafkaError._AUTHENTICATION: "refused the SASL login (RUNFOLD_KAFKA_SASL_* or RUNFOLD_MSK_REGION)",
     KafkaError._SSL: "failed the TLS handshake (RUNFOLD_KAFKA_SSL_*, RUNFOLD_KAFKA_SECURITY_PROTOCOL)",
     KafkaError._RESOLVE: "cannot be reached",
     KafkaError._TRANSPORT: "cannot be reached",
     KafkaError._BAD_MSG: "does not speak this protocol (RUNFOLD_KAFKA_SECURITY_PROTOCOL)",
 }
-# A broker that expects another protocol just hangs up. The state of the connection then tells why.
-_CUT_SHORT = {"SSL_HANDSHAKE": KafkaError._SSL, "APIVERSION_QUERY": KafkaError._BAD_MSG}
+_HUNG_UP = "may expect another protocol or a client certificate (RUNFOLD_KAFKA_SECURITY_PROTOCOL, RUNFOLD_KAFKA_SSL_*)"
+# An error's text often tells more than its code. The first that matches counts.
+_SYMPTOMS = {
+    "certificate verify failed": "has a certificate that is not trusted (RUNFOLD_KAFKA_SSL_CA_LOCATION), "
+    "has expired or is for another host",
+    "in state SSL_HANDSHAKE": _CONNECTION_TROUBLE[KafkaError._SSL],
+    "in state APIVERSION_QUERY": _HUNG_UP,
+}
 
 
 class TopicMissing(Unavailable):
     """It was never made, or has been deleted."""
+
+
+class BrokerTooOld(Unavailable):
+    """Without ids, one topic's offsets would be applied to its successor, and events skipped."""
 
 
 class Topic(NamedTuple):
@@ -56,6 +73,7 @@ class Cluster:
 
     def __init__(self, settings: Settings, patience: float = 7) -> None:
         self.settings = settings
+        self._address = f"Kafka at {settings.kafka_bootstrap_servers} (RUNFOLD_KAFKA_BOOTSTRAP_SERVERS)"
         self._last_failure: list[KafkaError] = []
         failures = self._last_failure
 
@@ -74,9 +92,11 @@ class Cluster:
                 with self._asking():
                     cluster_id = str(self._admin.list_topics(timeout=timeout).cluster_id)
                 return cluster_id if cluster_id.startswith("mockCluster") else None
-            except Unavailable:
+            except Unavailable as failure:
                 refused = any(error.code() == KafkaError._AUTHENTICATION for error in self._last_failure)
                 timeout *= 2
+                if timeout > patience and not self._last_failure:  # librdkafka does not report a broker that hangs up.
+                    raise Unavailable(f"{failure}. It {_HUNG_UP}") from None
                 if refused or timeout > patience:
                     raise
 
@@ -87,7 +107,12 @@ class Cluster:
                 return Topic(name, f"{self._mock_id}/{name}", len(found.partitions))
             answers = self._admin.describe_topics(TopicCollection([name]), request_timeout=_REQUEST_SECONDS)
             described = answers[name].result()
-            return Topic(name, str(described.topic_id), len(described.partitions))
+        if str(described.topic_id) == _NO_ID:
+            raise BrokerTooOld(
+                f"{self._address} gives topic {name} no id, so events could be skipped unnoticed: Runfold needs "
+                "Kafka 2.8 or later with an inter.broker.protocol.version to match, or another broker with topic ids"
+            )
+        return Topic(name, str(described.topic_id), len(described.partitions))
 
     def ensure(self, name: str, partitions: int = PARTITIONS, config: Mapping[str, str] = _UNCOMPACTED) -> Topic:
         """Make the topic if it is missing, and wait until its partitions have leaders."""
@@ -101,8 +126,8 @@ class Cluster:
                 topic = self.topic(name)
                 self.ends(topic)
                 return topic
-            except Unavailable:
-                if time.monotonic() > give_up_at:
+            except Unavailable as error:
+                if isinstance(error, BrokerTooOld) or time.monotonic() > give_up_at:
                     raise
                 time.sleep(0.05)
 
@@ -160,12 +185,16 @@ class Cluster:
 
     def unavailable(self, error: KafkaError, topic: str | None = None) -> Unavailable:
         """One line that names the setting to look at."""
-        settings, code = self.settings, error.code()
+        # A producer that gives up has a code of its own, and quotes the broker's.
+        code = next((one for one in DENIED if KafkaError(one).str() in error.str()), error.code())
+        settings = self.settings
         self._admin.poll(0)
         if code in _NO_ANSWER and self._last_failure:
             error = self._last_failure[-1]
-            cut_short = (code for state, code in _CUT_SHORT.items() if f"in state {state}" in error.str())
-            trouble = f"{_CONNECTION_TROUBLE[next(cut_short, error.code())]}: {error.str()}"
+            causes = (cause for symptom, cause in _SYMPTOMS.items() if symptom in error.str())
+            trouble = f"{next(causes, _CONNECTION_TROUBLE[error.code()])}: {error.str()}"
+        elif code == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            trouble = f"denies access to group {settings.group_id} (RUNFOLD_GROUP_ID): the login needs Read on it"
         elif code in _NO_ANSWER or topic is None:
             trouble = f"{'did not answer' if code in _NO_ANSWER else 'gave an error'}: {error.str()}"
         else:
@@ -174,10 +203,17 @@ class Cluster:
                 settings.rejects_topic: "REJECTS",
                 settings.control_topic: "CONTROL",
             }
-            which = f"topic {topic} (RUNFOLD_{names.get(topic, 'EVENTS')}_TOPIC)"
-            trouble = f"has no {which}" if code in MISSING else f"gave an error for {which}: {error.str()}"
-        message = f"Kafka at {settings.kafka_bootstrap_servers} (RUNFOLD_KAFKA_BOOTSTRAP_SERVERS) {trouble}"
-        kind = TopicMissing if code in MISSING else Denied if code in _DENIED else Unavailable
+            role = names.get(topic, "EVENTS")
+            which = f"topic {topic} (RUNFOLD_{role}_TOPIC)"
+            if code in MISSING:
+                trouble = f"has no {which}"
+            elif code in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED):
+                rights = f"{_TOPIC_RIGHTS[role]} on it, and Create if it does not exist"
+                trouble = f"denies access to {which}: the login needs {rights}"
+            else:
+                trouble = f"gave an error for {which}: {error.str()}"
+        message = f"{self._address} {trouble}"
+        kind = TopicMissing if code in MISSING else Denied if code in DENIED else Unavailable
         return kind(" ".join(settings.without_secrets(message).split()))
 
     @contextmanager

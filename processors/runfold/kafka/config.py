@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from confluent_kafka import KafkaException
+from confluent_kafka import KafkaError, KafkaException
 
-from runfold.errors import InvalidInput
+from runfold.errors import InvalidInput, Unavailable
 from runfold.events.decoding import MAX_EVENT_BYTES
+from runfold.kafka.msk import IamLogin
 from runfold.settings import KAFKA_PREFIX, Settings
 
 Client = TypeVar("Client")
@@ -69,6 +70,7 @@ _CONSUMER_FIXED = {
 # Not cooperative-sticky: if partitions are added during its revoke, librdkafka 2.16 ignores every later rebalance. A
 # worker keeps nothing for a partition, so it loses little by giving them all up.
 _EAGER = {"partition.assignment.strategy": "roundrobin"}
+_IAM: Config = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
 _FIXED = _PRODUCER_FIXED | _CONSUMER_FIXED | _EAGER
 _NOT_FOR_USERS = {
     "request.required.acks",
@@ -111,24 +113,35 @@ def consumer_config(settings: Settings) -> Config:
 
 def create(kind: Callable[[Config], Client], config: Config) -> Client:
     """Make a client that logs through `logging`, and turn a wrong property into an error without its value."""
+    if isinstance(login := config.get("oauth_cb"), IamLogin):
+        login.sign()  # The client would wait ten seconds for a token, and not say why it got none.
     try:
         return kind(config | {"logger": _log})
     except KafkaException as error:
+        if error.args[0].code() == KafkaError.SASL_AUTHENTICATION_FAILED:
+            raise Unavailable(f"Cannot sign in to Kafka: {error.args[0].str()}") from None
         reason = error.args[0].str()
     except (TypeError, ValueError) as error:
         reason = str(error)
     if unknown := re.match(r'No such configuration property: "(.*)"', reason):
         raise InvalidInput(f"{variable_of(unknown[1])} is not a Runfold setting or a librdkafka property")
+    if "No provider for SASL mechanism GSSAPI" in reason:  # The default, which the wheels are built without.
+        raise InvalidInput(f"Set {variable_of('sasl.mechanism')} to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")
     for value in sorted((value for value in config.values() if value and isinstance(value, str)), key=len)[::-1]:
         reason = re.sub(rf"(?<![\w.]){re.escape(value)}(?![\w.])", "***", reason)
     raise InvalidInput(f"A {KAFKA_PREFIX}* setting is wrong: {' '.join(reason.split())}")
 
 
 def _users(settings: Settings) -> Config:
-    properties = settings.kafka_config()
+    properties: Config = settings.kafka_config()
     if "group.id" in properties:
         raise InvalidInput(f"{variable_of('group.id')} is not used: set RUNFOLD_GROUP_ID")
     for name in sorted(_NOT_FOR_USERS & properties.keys()):
         if properties.pop(name).lower() != _FIXED.get(name):
             raise InvalidInput(f"{variable_of(name)} cannot be changed, or events could be lost: unset it")
-    return properties
+    if settings.msk_region is None:
+        return properties
+    for name in ("sasl.mechanism", "sasl.mechanisms"):
+        if properties.get(name, "OAUTHBEARER") != "OAUTHBEARER":
+            raise InvalidInput(f"RUNFOLD_MSK_REGION signs in with IAM: unset it, or {variable_of(name)}")
+    return _IAM | properties | {"oauth_cb": IamLogin(settings.msk_region)}

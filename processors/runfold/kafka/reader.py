@@ -12,7 +12,7 @@ from typing import NamedTuple
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
 from msgspec import Struct
 
-from runfold.kafka.cluster import Cluster, Topic
+from runfold.kafka.cluster import DENIED, Cluster, Topic
 from runfold.kafka.config import broker_assigns, consumer_config, create
 from runfold.pipeline import wall_clock
 from runfold.storage.redis import offsets
@@ -112,6 +112,8 @@ class GroupReader:
     def _breaks_reading(self, error: KafkaError, message: Message) -> bool:
         if error.fatal() or error.code() == KafkaError._FATAL:
             raise StartOver(error.str())
+        if error.code() in DENIED:
+            raise self._cluster.unavailable(error, self.topic.name)
         if error.code() == KafkaError._LOG_TRUNCATION:
             self._truncated.add(message.partition() or 0)
         if error.code() in (KafkaError._LOG_TRUNCATION, KafkaError._AUTO_OFFSET_RESET):

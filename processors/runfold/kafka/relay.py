@@ -5,17 +5,18 @@ holder that wakes up late, a change's first copy never follows a later change wi
 """
 
 import logging
+import time
 from contextlib import suppress
 from zlib import crc32
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 from msgspec import Struct, json
 
-from runfold.errors import CursorGone
+from runfold.errors import CursorGone, Denied
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.config import create, producer_config
 from runfold.pipeline.background import Background
-from runfold.storage.redis import feed, relay
+from runfold.storage.redis import feed, relay, troubles
 from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 _PAGE = 10_000
 _WAIT_SECONDS = 0.25
 _STANDBY_SECONDS = 0.5
+_DENIED_SECONDS = 5
 # With no gaps, the report on a partition's last message stands for all before it. A callback for each message would
 # queue for the interpreter behind the folding thread.
 _ORDERED = {
@@ -33,6 +35,7 @@ _ORDERED = {
     "queue.buffering.max.messages": _PAGE,
 }
 _DELIVERY_SECONDS = 15
+_FLUSH_SECONDS = 0.1  # From 0.2 up, the client flushes on past a fatal error, and turns it into a SystemError.
 
 
 class _Subject(Struct, gc=False):
@@ -73,11 +76,16 @@ class Relay(Background):
     def _offer(self) -> float:
         """After any failure the lease is given up, since another worker may have better luck."""
         if self._lease.take():
-            with self._lease.held():
-                producer = self._connect()
-                while not self._stopping and (position := relay.advance(self._lease)) is not None:
-                    self._copy(producer, position)
-                    self.outage.clear()
+            try:
+                with self._lease.held():
+                    producer = self._connect()
+                    while not self._stopping and (position := relay.advance(self._lease)) is not None:
+                        self._copy(producer, position)
+                        self.outage.clear()
+            except Denied as denial:
+                log.warning("The relay waits: %s", denial)
+                troubles.note_trouble(self._store, "relaying", str(denial))
+                return _DENIED_SECONDS
         return _STANDBY_SECONDS
 
     def _copy(self, producer: Producer, position: str) -> None:
@@ -112,7 +120,10 @@ class Relay(Background):
                 for key, line in earlier:
                     producer.produce(self._topic, line, key, partition)
                 producer.produce(self._topic, last_line, last_key, partition, lambda error, _: reports.append(error))
-            if producer.flush(_DELIVERY_SECONDS) or len(reports) < len(by_partition):
+            give_up_at = time.monotonic() + _DELIVERY_SECONDS
+            while (unsent := producer.flush(_FLUSH_SECONDS)) and time.monotonic() < give_up_at:
+                pass
+            if unsent or len(reports) < len(by_partition):
                 raise KafkaException(KafkaError(KafkaError._MSG_TIMED_OUT))
             if failure := next((error for error in reports if error is not None), None):
                 raise KafkaException(failure)

@@ -153,6 +153,9 @@ def _kafka_status(store: Store, problems: list[str]) -> tuple[KafkaStatus, str |
         expired=expired,
         relay_lag=_distance(relay.position(store), feed.head(store)),
     )
+    for activity in ("folding", "relaying"):
+        if cause := troubles.trouble(store, activity):
+            problems.append(f"Within the last minute, {activity} was held up: {cause}")
     topic_id = None
     try:
         cluster = Cluster(settings, _KAFKA_PATIENCE_SECONDS)

@@ -14,11 +14,11 @@ import logging
 import sys
 import threading
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from typing import NamedTuple
 
-from runfold.errors import InvalidInput, Unavailable
+from runfold.errors import Denied, InvalidInput, Unavailable
 from runfold.kafka.archiver import Archiver, Share
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.control import ControlTopic
@@ -40,7 +40,7 @@ from runfold.pipeline.long_batch import LongBatch
 from runfold.settings import Settings
 from runfold.storage.archive import attachment, open_archive
 from runfold.storage.migrations import upgrade
-from runfold.storage.redis import offsets
+from runfold.storage.redis import offsets, troubles
 from runfold.storage.redis.commits import Receipt
 from runfold.storage.redis.committing import RuleCrashed
 from runfold.storage.redis.store import Store
@@ -50,6 +50,7 @@ log = logging.getLogger(__name__)
 _CHECK_SECONDS = 1.0
 _WAIT_SECONDS = 0.25
 _PLACING_SECONDS = 0.05
+_DENIED_SECONDS = 5
 _STUCK_SECONDS = 300
 
 
@@ -74,7 +75,7 @@ def run_worker(
         watch = stack.enter_context(Background("Watching the topic", watermark.sample))
         if listen:
             stack.enter_context(
-                health_port(store, listen, worker.is_alive, lambda: not (worker.outage.cause or watch.outage.cause))
+                health_port(store, listen, worker.is_alive, lambda: worker.is_ready() and not watch.outage.cause)
             )
         stack.enter_context(Background("Trimming and retention", lambda: tidy(store, is_whole())))
         stack.enter_context(cold_upkeep(store))
@@ -111,11 +112,15 @@ class _Worker:
         self._publisher = Publisher(cluster)
         self._rounds = rounds
         self._turned_at = self._checked_at = time.monotonic()
+        self._unready_until = 0.0
         self._events_to_sift = 0
         """How many to fold a take at a time, because one of them crashes a rule."""
 
     def is_alive(self) -> bool:
         return time.monotonic() - self._turned_at < _STUCK_SECONDS
+
+    def is_ready(self) -> bool:
+        return not self.outage.cause and time.monotonic() > self._unready_until
 
     def run(self) -> None:
         while not self._stop.is_set():
@@ -125,6 +130,14 @@ class _Worker:
             except StartOver as cause:
                 log.warning("Joining the group afresh: %s", cause)
                 self._stop.wait(RETRY_SECONDS)
+            except Unavailable as error:
+                # A consumer tells of a denial only once, so only a new one can show whether it lasts.
+                log.warning("Folding waits outside the group: %s", error)
+                self.share, self._turned_at = None, time.monotonic()
+                self._unready_until = self._turned_at + 3 * _DENIED_SECONDS  # Past the next attempt.
+                with suppress(Unavailable):
+                    troubles.note_trouble(self._store, "folding", str(error))
+                self._stop.wait(_DENIED_SECONDS)
 
     def _read(self, reader: GroupReader) -> None:
         while not self._stop.is_set():
@@ -135,6 +148,8 @@ class _Worker:
             try:
                 self._turn(reader)
                 self.outage.clear()
+            except Denied:
+                raise
             except Unavailable as error:
                 self.outage.report(error)
                 reader.pause()

@@ -15,7 +15,8 @@ _SLOT_RANGES = [(0, 5460), (5461, 10922), (10923, 16383)]
 class Node(RedisServer):
     def __init__(self):
         self.bus_port = free_port()
-        super().__init__(config=f"cluster-enabled yes\ncluster-port {self.bus_port}\nrepl-diskless-sync-delay 0")
+        options = "cluster-enabled yes\ncluster-announce-ip 127.0.0.1\nrepl-diskless-sync-delay 0"
+        super().__init__(config=f"{options}\ncluster-port {self.bus_port}")
 
     def command(self, *words):
         with self.client(decode_responses=True) as client:
@@ -30,6 +31,10 @@ class Node(RedisServer):
 
     def port_of_owner(self, slot):
         return next((owner[1] for first, last, owner, *_ in self.cluster("SLOTS") if first <= slot <= last), None)
+
+    def take_every_slot(self):
+        self.cluster("ADDSLOTSRANGE", 0, 16383)
+        eventually(lambda: "cluster_state:ok" in self.cluster("INFO"))
 
     def follow(self, primary):
         eventually(lambda: self.cluster("REPLICATE", primary.id), ignoring=(ResponseError,))

@@ -18,7 +18,7 @@ from runfold.storage.redis.store import Store
 from tests.faults.proxy import Proxy
 from tests.kafka.deployment import Deployment, histories
 from tests.oracle import AT
-from tests.support import eventually, free_port
+from tests.support import eventually
 from tests.support.redis_cluster import Cluster, Migration, Node
 
 MOVING = "is moving the store's slot"
@@ -105,14 +105,22 @@ def test_workers_and_the_server_wait_out_a_migration_and_a_failover(cluster, kaf
             assert "Traceback" not in process.log
 
 
-def test_the_configured_address_finds_a_cluster_whose_nodes_have_all_moved():
-    with Node() as node, Proxy(node.port) as front:
-        node.cluster("ADDSLOTSRANGE", 0, 16383)
-        node.command("CONFIG", "SET", "cluster-announce-ip", "127.0.0.1")
-        eventually(lambda: "cluster_state:ok" in node.cluster("INFO"))
-        with Store.open(Settings(redis_url=front.url.replace("redis:", "redis+cluster:"))) as store:
-            store.save_policies("# kept")
-            node.command("CONFIG", "SET", "port", port := free_port(), "cluster-announce-port", port)
-            node.port = front.redis_port = port
-            node.command("CLIENT", "KILL", "TYPE", "normal")
-            assert eventually(store.policy_text, ignoring=(Unavailable,)) == "# kept"
+def test_the_configured_address_leads_to_a_cluster_that_is_made_again_elsewhere():
+    with Node() as old, Node() as new, Proxy(old.port) as front:
+        address = Settings(redis_url=front.url.replace("redis:", "redis+cluster:"))
+        with pytest.raises(Unavailable, match="a cluster that is down"), Store.open(address):
+            pass
+        old.take_every_slot()
+        with Store.open(address) as store:
+            front.redis_port = new.port
+            old.kill()
+
+            def is_said_to_be_down():
+                with pytest.raises(Unavailable) as caught:
+                    store.save_policies("")
+                return "a cluster that is down" in str(caught.value)
+
+            eventually(is_said_to_be_down)
+            new.take_every_slot()
+            eventually(lambda: store.save_policies("# moved") is not None, ignoring=(Unavailable,))
+            assert new.command("HGET", store.meta_key, "policies") == "# moved"

@@ -7,17 +7,17 @@ from typing import Any, TypeAlias, cast
 
 from redis import Redis, exceptions
 from redis.backoff import NoBackoff
-from redis.cluster import ClusterNode, RedisCluster
 from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError, Sentinel
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.settings import Settings
 from runfold.storage.redis.address import Address, parse_address
+from runfold.storage.redis.cluster import Cluster
 from runfold.storage.redis.embedded import disk_trouble, embedded_server, store_folder
 from runfold.storage.redis.program import OLDEST_VERSION
 
-Client: TypeAlias = Redis | RedisCluster
+Client: TypeAlias = Redis | Cluster
 
 _SENTINEL_TIMEOUT_SECONDS = 2
 
@@ -49,15 +49,6 @@ _TROUBLE_BY_REPLY = {
 }
 
 
-class _Cluster(RedisCluster):
-    def get_node(self, host: str | None = None, port: int | None = None, node_name: str | None = None) -> Any:
-        """redis-py knows only the nodes that have slots, and crashes when ASK sends it to one that has none yet."""
-        node = super().get_node(host, port, node_name)  # type: ignore[no-untyped-call]
-        if node is None and host:
-            raise exceptions.ClusterError("Redirected to a new node")
-        return node
-
-
 @contextmanager
 def connect(settings: Settings) -> Iterator[Client]:
     """Yield a thread-safe client that answers in bytes.
@@ -83,7 +74,7 @@ def describe(settings: Settings) -> str:
 
 def server_info(client: Client, key: str | bytes) -> dict[str, Any]:
     """INFO from the node that holds this key."""
-    if isinstance(client, RedisCluster):
+    if isinstance(client, Cluster):
         return client.info(target_nodes=client.get_node_from_key(key))  # type: ignore[no-untyped-call]
     return client.info()
 
@@ -160,11 +151,7 @@ def _open(address: Address, stack: ExitStack) -> Client:
         return Redis(unix_socket_path=address.path, db=address.db, **options, **login)
     options["socket_keepalive"] = True
     if address.scheme.endswith("+cluster"):
-        nodes = [ClusterNode(host, port) for host, port in address.nodes]  # type: ignore[no-untyped-call]
-        # The configured names must be kept: they are the only way back once every node has a new address.
-        return _Cluster(
-            startup_nodes=nodes, dynamic_startup_nodes=False, require_full_coverage=False, **options, **login
-        )
+        return Cluster(address.nodes, **options, **login)
     if address.scheme.endswith("+sentinel"):
         sentinel_options = options | address.sentinel_login | {"socket_timeout": _SENTINEL_TIMEOUT_SECONDS}
         sentinels = Sentinel(address.nodes, sentinel_kwargs=sentinel_options)

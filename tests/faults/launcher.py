@@ -85,7 +85,7 @@ def lay_traps(folder):
 
     Store.call = trapping(Store.call, step_of)
     Session.run = trapping(Session.run, step_of_statement)
-    refill._advance = trapping(refill._advance, lambda *_: "refill")
+    refill.advance = trapping(refill.advance, lambda *_: "refill")
 
 
 def shorten_waits(folder):

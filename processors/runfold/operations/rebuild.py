@@ -4,6 +4,7 @@ The switch happens with the workers paused and both generations at the same offs
 twice and none skipped.
 """
 
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,7 @@ from runfold.features.runs.table import RUNS
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.replay import replay
 from runfold.operations.cold_tier import recover
+from runfold.operations.parallel_fold import fold_in_parallel
 from runfold.operations.refill import OnProgress, fold_archive, standing
 from runfold.operations.upkeep import heal
 from runfold.pipeline.derive import derive, settle
@@ -38,6 +40,8 @@ from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
 
 _NEAR_ENOUGH = 5_000
+_MOST_PROCESSES = 4
+"""More would wait for Redis."""
 _WORKERS_PATIENCE_SECONDS = 60
 
 
@@ -68,8 +72,9 @@ _COVERED: dict[Table[Any], Callable[[Any, Any], bool]] = {
 }
 
 
-def rebuild(store: Store, progress: OnProgress, forget_older_runs: bool = False) -> int:
-    """Return how many events were folded."""
+def rebuild(store: Store, progress: OnProgress, forget_older_runs: bool = False, processes: int | None = None) -> int:
+    """Return how many events were folded. By default, a process for each core folds the archive."""
+    processes = processes or min(os.cpu_count() or 1, _MOST_PROCESSES)
     with open_archive(store.settings) as database:
         if not store.settings.kafka_bootstrap_servers and (database is None or relay.has_workers(store)):
             raise InvalidInput(
@@ -79,16 +84,21 @@ def rebuild(store: Store, progress: OnProgress, forget_older_runs: bool = False)
         recover(store, forget_older_runs)
         heal(store)
         with generations.NewGeneration(store) as generation:
-            return _Rebuild(store, generation, database, progress).run()
+            return _Rebuild(store, generation, database, progress, processes).run()
 
 
 class _Rebuild:
     def __init__(
-        self, live: Store, generation: generations.NewGeneration, database: Database | None, progress: OnProgress
+        self,
+        live: Store,
+        generation: generations.NewGeneration,
+        database: Database | None,
+        progress: OnProgress,
+        processes: int,
     ) -> None:
         self._live, self._generation, self._database, self._progress = live, generation, database, progress
         self._staged = generation.begin()
-        self._folded = 0
+        self._processes, self._folded = processes, 0
         self._topic_id = ""
         if live.settings.kafka_bootstrap_servers:
             self._cluster = Cluster(live.settings)
@@ -179,9 +189,10 @@ class _Rebuild:
             self._progress(self._folded + done, self._folded + total)
             self._generation.check()
 
-        count = fold_archive(self._staged, database, self._topic_id, report)
-        self._folded += count
-        return count
+        before = self._folded
+        self._folded += fold_in_parallel(self._staged, database, self._processes, report)
+        self._folded += fold_archive(self._staged, database, self._topic_id, report)
+        return self._folded - before
 
     def _catch_up(self) -> int:
         """Fold as far as the live views have. Return how far that was."""

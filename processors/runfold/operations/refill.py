@@ -83,7 +83,7 @@ def fold_archive(store: Store, database: Database, topic_id: str | None, progres
     for last_id, page in events.pages(database, start):
         receipt = offsets.open_receipt(store)
         fold(store, page, receipt)
-        _advance(store, receipt, source, position, last_id)
+        advance(store, receipt, source, position, last_id)
         position, folded = last_id, folded + len(page)
         progress(folded, folded + max(0, head - position))  # Counting would take too long in a large archive.
         if position >= head:
@@ -99,7 +99,7 @@ def fold_archive(store: Store, database: Database, topic_id: str | None, progres
     if topic_id == "" and not (was_filled or has_all_facts or store.generation):
         _derive_what_waits(store, lambda: progress(folded, folded))
     flag = offsets.open_receipt(store)
-    _advance(store, whole, source, position, head)
+    advance(store, whole, source, position, head)
     if not offsets.flag_filled(store, flag, topic_id, expired):
         raise _went_back()
     return folded
@@ -165,7 +165,7 @@ def _holds(store: Store, database: Database, topic_id: str, head: int) -> bool:
     return head <= offsets.stored(store, source_of(identity))[0] <= events.last_id(database)
 
 
-def _advance(store: Store, receipt: Receipt, source: str, start: int, end: int) -> None:
+def advance(store: Store, receipt: Receipt, source: str, start: int, end: int) -> None:
     if not offsets.advance(store, receipt, source, {0: (start, end)}):
         raise _went_back()
 

@@ -30,8 +30,7 @@ def fold(
     """
     folded = Folded()
     _fold_around_crashes(store, events, receipt, archive, folded)
-    if not store.generation:  # A rebuild meets only rejects that were kept before.
-        keep(store, folded.rejects, receipt)
+    keep(store, folded.rejects, receipt)
     return folded
 
 

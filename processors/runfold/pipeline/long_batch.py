@@ -33,12 +33,12 @@ _SAMPLED = 16
 class LongBatch:
     """It keeps no payloads, so it cannot look for an event that crashes a rule: after `RuleCrashed`, use `fold`."""
 
-    def __init__(self, store: Store, receipt: Receipt) -> None:
+    def __init__(self, store: Store, receipt: Receipt, longest_seconds: float = _LONGEST_SECONDS) -> None:
         self._store, self._receipt = store, receipt
         self._batch, self._folded = Batch(store.policies()), Folded()
         self._sender = ThreadPoolExecutor(1, "Committing")
         self._sent: Future[int] | None = None
-        self._ends_at = time.monotonic() + _LONGEST_SECONDS
+        self._ends_at = time.monotonic() + longest_seconds
         self._events = self._bytes = self._rejected_bytes = 0
         self._holds_enough = False
 

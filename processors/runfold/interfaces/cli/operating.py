@@ -57,6 +57,9 @@ def rebuild(
     forget_older_runs: Annotated[
         bool, typer.Option("--forget-older-runs", help="If the archive that had them is gone, go on without them.")
     ] = False,
+    processes: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="How many fold the archive. By default one a core, up to 4.")
+    ] = None,
 ) -> None:
     """Fold every event again beside the live views, then switch over.
 
@@ -67,7 +70,7 @@ def rebuild(
     from runfold.storage.redis.store import Store
 
     with Store.open(store_settings(ctx), upgrade) as store, output.progress_of("Rebuilding") as progress:
-        folded = refold(store, progress, forget_older_runs)
+        folded = refold(store, progress, forget_older_runs, processes)
     output.line(f"Rebuilt the views from {counted(folded, 'event')}.")
 
 

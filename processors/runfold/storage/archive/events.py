@@ -66,10 +66,12 @@ def last_id(database: Database) -> int:
         return int(session.get(_LAST_ID) or 0)
 
 
-def pages(database: Database, after: int = 0, run_ids: Sequence[str] = ()) -> Iterator[tuple[int, list[Incoming]]]:
+def pages(
+    database: Database, after: int = 0, run_ids: Sequence[str] = (), up_to: int = 2**63 - 1
+) -> Iterator[tuple[int, list[Incoming]]]:
     """The events in the order that they were archived. Each page comes with its last id, to give as `after`."""
     of_runs = f"run IN ({','.join('?' * len(run_ids))}) AND " if run_ids else ""
-    while page := _page(database, of_runs + "id > ? ORDER BY id", *map(_name_key, run_ids), after):
+    while page := _page(database, of_runs + "id > ? AND id <= ? ORDER BY id", *map(_name_key, run_ids), after, up_to):
         after = page[-1][0]
         yield after, [Incoming(payload, f"archive:{id_}", received_at=at) for id_, _, at, payload in page]
 

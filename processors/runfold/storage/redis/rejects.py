@@ -31,6 +31,8 @@ _decode = msgpack.Decoder(RejectRecord).decode
 
 def keep(store: Store, rejects: Sequence[Rejected], receipt: Receipt | None = None) -> None:
     """Keeping one twice changes nothing. A payload over `LARGEST_PAYLOAD_KEPT` is left out."""
+    if store.generation:  # A rebuild meets only rejects that were kept before.
+        return
     for first in range(0, len(rejects), _A_CALL):
         words: list[object] = []
         for order, reject in enumerate(rejects[first : first + _A_CALL], first):

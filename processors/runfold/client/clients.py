@@ -70,11 +70,11 @@ class Client(Connection, Views, Feed, SyncSource):
         self, namespace: str, name: str, *, timeout: waiting.Timeout, **options: Unpack[waiting.CheckOptions]
     ) -> Check:
         """`check`, as soon as it passes or else at the `timeout`, such as "30m". With None, it has no limit."""
-        return waiting.carry_out(waiting.for_dataset(self, namespace, name, timeout, **options))
+        return waiting.blocking(waiting.for_dataset(self, time.sleep, namespace, name, timeout, **options))
 
     def wait_for_run(self, id: str, *, timeout: waiting.Timeout, patience: float = UpToDate.patience) -> RunCheck:
         """`check_run`, as soon as the run has ended or else at the `timeout`."""
-        return waiting.carry_out(waiting.for_run(self, id, timeout, patience))
+        return waiting.blocking(waiting.for_run(self, time.sleep, id, timeout, patience))
 
     def export(self, *, at: datetime | None = None) -> Iterator[bytes]:
         """Every view as JSON Lines, in pieces that may end anywhere."""
@@ -137,11 +137,11 @@ class AsyncClient(BaseConnection[httpx.AsyncClient], Views, Feed, AbstractAsyncC
         self, namespace: str, name: str, *, timeout: waiting.Timeout, **options: Unpack[waiting.CheckOptions]
     ) -> Check:
         """See `Client.wait_for_dataset`."""
-        return await waiting.carry_out_async(waiting.for_dataset(self, namespace, name, timeout, **options))
+        return await waiting.for_dataset(self, asyncio.sleep, namespace, name, timeout, **options)
 
     async def wait_for_run(self, id: str, *, timeout: waiting.Timeout, patience: float = UpToDate.patience) -> RunCheck:
         """See `Client.wait_for_run`."""
-        return await waiting.carry_out_async(waiting.for_run(self, id, timeout, patience))
+        return await waiting.for_run(self, asyncio.sleep, id, timeout, patience)
 
     def export(self, *, at: datetime | None = None) -> AsyncIterator[bytes]:
         """See `Client.export`."""

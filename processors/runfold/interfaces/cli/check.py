@@ -1,5 +1,6 @@
 """`check`."""
 
+import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -46,9 +47,10 @@ def check(
     else:
         from runfold.client import waiting
 
-        steps: Any = waiting.for_dataset if run is None else waiting.for_run
+        wait_for: Any = waiting.for_dataset if run is None else waiting.for_run
         with open_source(ctx, reads_views=False) as source:
-            view = waiting.carry_out(steps(source, timeout=None if wait == _FOREVER else wait, **vars(asked)))
+            timeout = None if wait == _FOREVER else wait
+            view = waiting.blocking(wait_for(source, time.sleep, timeout=timeout, **vars(asked)))
     (output.as_json if json else _show_dataset if run is None else _show_run)(view)
     if not view.passed:
         is_unknown = run is None and view.faults[0].kind == "unknown_partition"

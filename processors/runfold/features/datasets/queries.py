@@ -13,7 +13,7 @@ from runfold.engine.queries import query
 from runfold.engine.reading import Reader, together
 from runfold.errors import NotFound
 from runfold.features.datasets.aliases import ALIASES, all_names, dataset_named
-from runfold.features.datasets.facts import combined_fact
+from runfold.features.datasets.facts import DatasetFact, combined_fact
 from runfold.features.datasets.models import Dataset, DatasetBrief, Partition, QualityResult
 from runfold.features.datasets.quality import current_results
 from runfold.features.freshness import keys as freshness_keys
@@ -64,6 +64,26 @@ async def _write_view(read: Reader, dataset: str, write: Write | None) -> LastWr
     )
 
 
+def _quality(context: Context, fact: DatasetFact, status: DatasetStatus) -> list[QualityResult]:
+    return [
+        QualityResult(
+            name=result.name,
+            job=name_of(result.job) if result.job else None,
+            column=result.column,
+            severity=result.severity,
+            success=None if result.failed is None else not result.failed,
+            expected=result.expected,
+            actual=result.actual,
+            at=moment(at),
+        )
+        for at, result in current_results(fact, status.built_at, context.policies)
+    ]
+
+
+async def quality_of(context: Context, dataset: str, status: DatasetStatus) -> list[QualityResult]:
+    return _quality(context, await combined_fact(context.read, await all_names(context.read, dataset)), status)
+
+
 async def _brief_fields(context: Context, dataset: str, status: DatasetStatus) -> dict[str, Any]:
     names = await all_names(context.read, dataset)
     fact = await combined_fact(context.read, names)
@@ -74,19 +94,7 @@ async def _brief_fields(context: Context, dataset: str, status: DatasetStatus) -
         "retired": status.retired,
         "dropped": status.dropped,
         "truncated": status.truncated,
-        "quality": [
-            QualityResult(
-                name=result.name,
-                job=name_of(result.job) if result.job else None,
-                column=result.column,
-                severity=result.severity,
-                success=None if result.failed is None else not result.failed,
-                expected=result.expected,
-                actual=result.actual,
-                at=moment(at),
-            )
-            for at, result in current_results(fact, status.built_at, context.policies)
-        ],
+        "quality": _quality(context, fact, status),
         "last_write": await _write_view(context.read, dataset, status.last_write),
         "changes": changes_of(dataset, status.raised, status.witnesses),
         "stale_partitions": status.stale_partitions,

@@ -7,8 +7,8 @@ from runfold.engine.reading import Reader, together
 from runfold.events.meaning import Exposure
 from runfold.features.impact.facts import exposures_of
 from runfold.features.impact.models import Grounds
-from runfold.features.jobs import keys as job_keys
 from runfold.features.jobs.status import JOB_STATUS
+from runfold.features.lineage.graphs import JobGraph
 from runfold.features.lineage.walk import Node
 from runfold.features.runs import keys as run_keys
 from runfold.features.runs.family import tasks
@@ -71,13 +71,11 @@ async def _outputs(read: Reader, jobs: list[str], distance: int) -> list[Reached
 
 
 async def _readers(read: Reader, datasets: list[str], distance: int) -> list[Reached]:
-    pages = await read.members_of_each(job_keys.CONSUMERS + name for name in datasets)
-    statuses = await read.many(JOB_STATUS, {job for page in pages for job in page})
+    pages = await JobGraph(read, most_jobs=-1).neighbours(datasets, downstream=True)
     found = [
         Reached(distance, 0, ("job", job), ("dataset", name))
         for name, page in zip(datasets, pages, strict=True)
         for job in page
-        if job in statuses and statuses[job].is_current
     ]
     for name, exposures in zip(datasets, await together(exposures_of(read, name) for name in datasets), strict=True):
         found += [

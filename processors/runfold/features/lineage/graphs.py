@@ -31,8 +31,9 @@ Origin = tuple[str, Iterable[str]]
 class JobGraph:
     as_of: int | None = None
 
-    def __init__(self, read: Reader) -> None:
-        self.read = read
+    def __init__(self, read: Reader, most_jobs: int = _MOST_JOBS) -> None:
+        """`most_jobs` is how many of one dataset's readers or writers are looked at, or -1 for all."""
+        self.read, self._most_jobs = read, most_jobs
 
     async def statuses(self, jobs: Iterable[str]) -> dict[str, JobStatus]:
         """Of those that are in the graph."""
@@ -41,7 +42,7 @@ class JobGraph:
     async def neighbours(self, datasets: Sequence[str], downstream: bool) -> list[list[str]]:
         """For each dataset, the jobs that read it or those that write it. Sorted."""
         index = job_keys.CONSUMERS if downstream else job_keys.PRODUCERS
-        pages = await self.read.members_of_each((index + name for name in datasets), limit=_MOST_JOBS)
+        pages = await self.read.members_of_each((index + name for name in datasets), limit=self._most_jobs)
         statuses = await self.statuses(set(chain(*pages)))
         return [[job for job in page if job in statuses] for page in pages]
 
@@ -56,9 +57,11 @@ class JobGraph:
 class PastGraph(JobGraph):
     """Names are joined as they are today, and each run has all the datasets that it ever named."""
 
+    as_of: int
+
     def __init__(self, context: Context, as_of: int) -> None:
         super().__init__(context.read)
-        self._policies, self._at, self.as_of = context.policies, as_of, as_of
+        self._policies, self.as_of = context.policies, as_of
 
     async def statuses(self, jobs: Iterable[str]) -> dict[str, JobStatus]:
         jobs = list(jobs)
@@ -69,7 +72,9 @@ class PastGraph(JobGraph):
         read, index = self.read, job_keys.EVER_CONSUMERS if downstream else job_keys.EVER_PRODUCERS
 
         async def of_dataset(dataset: str) -> list[str]:
-            pages = await read.newest_of_each((index + name for name in await all_names(read, dataset)), _MOST_JOBS)
+            pages = await read.newest_of_each(
+                (index + name for name in await all_names(read, dataset)), self._most_jobs
+            )
             named = {job for _, job in chain(*pages)}
             statuses = await self.statuses(sorted(named.union(await together(joined_job(read, job) for job in named))))
             return [job for job, one in statuses.items() if holds(one.inputs if downstream else one.outputs, dataset)]
@@ -77,13 +82,13 @@ class PastGraph(JobGraph):
         return await together(map(of_dataset, datasets))
 
     async def origin(self, dataset: str) -> Origin | None:
-        write = await History(self.read, self._policies, dataset, None, set()).last_write(up_to=self._at)
+        write = await History(self.read, self._policies, dataset, None, set()).last_write(up_to=self.as_of)
         if write is None or write.footprint is None:
             return None
         return write.footprint.run.job_ref, write.footprint.sources(dataset) if write.has_sources else ()
 
     async def _last(self, index: str, count: int = 1) -> list[Scored]:
-        return await first(count, self.read.descending(index, (self._at + 1, ""), count))
+        return await first(count, self.read.descending(index, (self.as_of + 1, ""), count))
 
     async def _status(self, job: str) -> JobStatus | None:
         today = await self.read.get(JOB_STATUS, job)
@@ -94,9 +99,9 @@ class PastGraph(JobGraph):
         if today is None or await self._had_gone(job, today):
             return None
         if newest and (run := await load_run(self.read, newest[1])) and not (run.traits.streaming or run.is_auxiliary):
-            was_running = run.completed is not None and run.completed[1] > self._at and (run.inputs or run.outputs)
+            was_running = run.completed is not None and run.completed[1] > self.as_of and (run.inputs or run.outputs)
             attempt = newest_of(attempt, newest if was_running else None)
-        found = await evidence_of(self.read, await self._declared(job), success, stream, attempt, self._at)
+        found = await evidence_of(self.read, await self._declared(job), success, stream, attempt, self.as_of)
         return JobStatus("", found.inputs, found.outputs, column_maps=found.column_maps)
 
     async def _declared(self, job: str) -> Declared | None:
@@ -117,12 +122,12 @@ class PastGraph(JobGraph):
         if today.is_current:
             return False
         fact, [newest] = await job_fact(self.read, job), await self.read.tops([run_keys.RUNS_OF_JOB + job])
-        if today.renamed_to is not None and fact.rename is not None and fact.rename[0] <= self._at:
+        if today.renamed_to is not None and fact.rename is not None and fact.rename[0] <= self.as_of:
             return True
         if not today.retired:
             return False
         if fact.retirement is not None and holds_since(fact.retirement, fact.last_event_at):
-            return fact.retirement[0] <= self._at
+            return fact.retirement[0] <= self.as_of
         run = await load_run(self.read, newest[1] if newest else None)
         if run is None or (parent := await load_run(self.read, run.task_of)) is None:
             return False

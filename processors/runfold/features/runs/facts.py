@@ -5,7 +5,7 @@ from typing import Any, Final, TypeAlias
 
 from msgspec.structs import replace
 
-from runfold.engine.merging import Latest, Span, Stored, holds, later, latest, union, unite, widen
+from runfold.engine.merging import Latest, Span, Stored, holds, later, latest, union, unite, value_of, widen
 from runfold.events.meaning import ECHO, HIDDEN, SCAN, WORKFLOW, Manner, Report
 from runfold.features.datasets.facts import Use, merge_uses
 from runfold.features.runs.code import Code, merge_code
@@ -176,6 +176,10 @@ class RunFact(Stored):
         """-1 unless it is one of a mapped task's runs."""
         index: int | None = self.reported("map_index")
         return -1 if index is None else index
+
+    @property
+    def error_message(self) -> str | None:
+        return value_of(self.error) or self.reported("error")
 
     @property
     def own_period(self) -> int | None:

@@ -129,6 +129,12 @@ async def runs_above(read: Reader, run_id: str, run: RunFact, beyond_workflow: b
     return chain
 
 
+async def log_url_of(read: Reader, run_id: str, run: RunFact) -> str | None:
+    """Its own, or that of the nearest run above it that has one."""
+    family = run, *(await runs_above(read, run_id, run, beyond_workflow=True)).values()
+    return next(filter(None, (one.reported("log_url") for one in family)), None)
+
+
 async def period_of(read: Reader, run_id: str, run: RunFact) -> int | None:
     if (own := run.own_period) is not None:
         return own

@@ -72,7 +72,7 @@ async def run_fields(context: Context, run_id: str, run: RunFact) -> dict[str, A
         ],
         "inputs": names_of(await canonical_names(read, inputs)),
         "outputs": [name_fields(name) | {"row_count": value_of(use.rows)} for name, use in outputs.items()],
-        "error": value_of(run.error) or run.reported("error"),
+        "error": run.error_message,
         "attempt": run.reported("attempt"),
         "map_index": run.reported("map_index"),
         "run_as": run.reported("run_as"),

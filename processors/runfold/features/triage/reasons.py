@@ -1,22 +1,17 @@
 """Why a run failed. An orchestrator's own run seldom says: the error is on a task, or in a failed assertion."""
 
 from runfold.engine.context import Context, name_of, names_of
-from runfold.engine.merging import value_of
 from runfold.engine.reading import together
 from runfold.features.datasets.aliases import canonical_names
-from runfold.features.datasets.queries import dataset_brief
+from runfold.features.datasets.queries import quality_of
 from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.incidents.failed_tests import datasets_failed_by
 from runfold.features.runs.facts import RunFact
-from runfold.features.runs.family import runs_above
+from runfold.features.runs.family import log_url_of
 from runfold.features.triage.models import FailedCheck, FailureReason
 from runfold.times import micros
 
 _MOST_CHECKS = 5
-
-
-def _error(run: RunFact) -> str | None:
-    return value_of(run.error) or run.reported("error") or None
 
 
 async def failed_checks(context: Context, datasets: set[str], run: RunFact | None = None) -> list[FailedCheck]:
@@ -25,7 +20,7 @@ async def failed_checks(context: Context, datasets: set[str], run: RunFact | Non
     checks = [
         FailedCheck(**vars(result), dataset=name_of(dataset))
         for dataset in list(statuses)[:_MOST_CHECKS]
-        for result in (await dataset_brief(context, dataset, statuses[dataset])).quality
+        for result in await quality_of(context, dataset, statuses[dataset])
         if result.success is False
         and (run is None or (result.job in (None, name_of(run.job_ref)) and micros(result.at) <= run.updated_at))
     ]
@@ -40,7 +35,7 @@ async def reasons_of(
     wrappers = {task.task_of for task in failed_tasks.values()}
 
     def explains(key: str) -> bool:
-        return bool(_error(runs[key]) or tested[key])
+        return bool(runs[key].error_message or tested[key])
 
     def rank(key: str) -> tuple[bool, bool, int, str]:
         """The first to fail is likelier to be the cause than those that followed."""
@@ -48,17 +43,16 @@ async def reasons_of(
 
     async def reason(key: str) -> FailureReason:
         one = runs[key]
-        family = one, *(await runs_above(read, key, one, beyond_workflow=True)).values()
         return FailureReason(
             run_id=key,
             job=name_of(one.job_ref),
             attempt=one.reported("attempt"),
             map_index=one.reported("map_index"),
             ended=one.ended_at is not None,
-            error=_error(one),
+            error=one.error_message or None,
             checks=await failed_checks(context, tested[key], one),
             failed_checks_of=names_of((await canonical_names(read, tested[key]))[:_MOST_CHECKS]),
-            log_url=next(filter(None, (member.reported("log_url") for member in family)), None),
+            log_url=await log_url_of(read, key, one),
         )
 
     # An orchestrator's own error only repeats that a task failed.

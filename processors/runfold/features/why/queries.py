@@ -1,7 +1,6 @@
 """`why`."""
 
 from runfold.engine.context import Context, name_fields, name_of
-from runfold.engine.merging import value_of
 from runfold.engine.models import Node
 from runfold.engine.queries import query
 from runfold.engine.reading import together
@@ -12,7 +11,7 @@ from runfold.features.freshness.status import DATASET_STATUS
 from runfold.features.labels.datasets import dataset_labels
 from runfold.features.labels.jobs import job_labels
 from runfold.features.parameters import Judged, NamedDataset
-from runfold.features.runs.family import load_run, runs_above
+from runfold.features.runs.family import load_run, log_url_of
 from runfold.features.why.causes import Found, find_causes
 from runfold.features.why.models import PathNode, RootCause, Why
 from runfold.spellings import without_partition
@@ -54,9 +53,7 @@ async def _cause_view(context: Context, found: Found) -> RootCause:
     kind, ref = found.path[-1]
     error = log_url = None
     if found.run_id and (run := await load_run(context.read, found.run_id)):
-        above = await runs_above(context.read, found.run_id, run, beyond_workflow=True)
-        error = value_of(run.error) or run.reported("error")
-        log_url = next(filter(None, (one.reported("log_url") for one in (run, *above.values()))), None)
+        error, log_url = run.error_message, await log_url_of(context.read, found.run_id, run)
     return RootCause(
         kind=found.kind,
         subject=Node(type=kind, **name_fields(ref)),

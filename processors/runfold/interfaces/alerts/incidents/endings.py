@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from runfold.engine.context import Context, shown
 from runfold.errors import NotFound
-from runfold.features.datasets.queries import dataset_brief, existing_dataset, late_view
+from runfold.features.datasets.queries import existing_dataset, late_view, quality_of
 from runfold.features.incidents.causes import must_start_by
 from runfold.features.incidents.deadlines import Deadlines
 from runfold.features.incidents.failed_tests import failing_since
@@ -61,7 +61,7 @@ async def _of_dataset(context: Context, ref: str, incident: Incident) -> Ending 
     if incident.kind == "quality":
         if await failing_since(context.read, context.policies, dataset, status.built_at):
             return None
-        results = (await dataset_brief(context, dataset, status)).quality
+        results = await quality_of(context, dataset, status)
         passed_at = max((one.at for one in results if one.success and one.at > incident.since), default=None)
         return UNEXPLAINED if passed_at is None else Ending("resolved", f"Its checks passed at {clock(passed_at)}")
     late = await late_view(context, dataset, status)

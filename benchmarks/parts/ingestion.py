@@ -108,7 +108,7 @@ def _timed_posts(settings, is_done):
 
 def _singly(lab, name, destination, prepared, target):
     """The two routes take turns on one server. Each turn has new events, and the first only warms up."""
-    count = lab.sized(2_000, least=100)
+    count = lab.sized(1_500, least=100)
     steps = list(workload.steps(count * (1 + lab.repeats * len(_POSTERS)), lab.seed, jobs=lab.jobs))
     turns = batches((step.message()[1] for step in steps), count)
     taken = {connections: [] for connections in _POSTERS}

@@ -20,6 +20,8 @@ class FeedWatch:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._moved = asyncio.Event()
+        self._awaited = asyncio.Event()
+        """With no subscriber, following each move would only slow the commits that make them."""
         self._reading_threads = CapacityLimiter(4)
         self._closed = False
 
@@ -31,6 +33,10 @@ class FeedWatch:
         own_thread = CapacityLimiter(1)
         head: str | None = None
         while not self._closed:
+            if not self._awaited.is_set():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._awaited.wait(), _LOOK_EVERY_SECONDS)
+                continue
             seen = head
             try:
                 head = await to_thread.run_sync(self._head_after, seen, limiter=own_thread)
@@ -40,6 +46,7 @@ class FeedWatch:
             if head != seen:
                 self._moved.set()
                 self._moved = asyncio.Event()
+                self._awaited.clear()
         self._moved.set()
 
     def _head_after(self, seen: str | None) -> str:
@@ -67,6 +74,7 @@ class FeedWatch:
             yield page
             after = page.next
             if not page.more and not self._closed:
+                self._awaited.set()
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(deadline):
                         await moved.wait()

@@ -43,6 +43,12 @@ def test_openlineages_own_client(settings, options, monkeypatch):
     assert workflow["last_success"]["id"] == run.runId
 
 
+def test_an_offer_of_http_2_is_passed_over(api):
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
+    assert api.post("/lineage", json=ONE, headers=offer).status_code == 200
+    assert stored_runs(api) == ["one"]
+
+
 def test_a_reject_is_a_400_with_its_cause_and_is_kept(api):
     reply = api.post("/lineage", json=ONE | {"eventType": "DONE"})
     assert reply.status_code == 400

@@ -84,6 +84,7 @@ def _running(
     ):
         config = uvicorn.Config(
             create_app(backend, tokens),
+            http="h11",  # httptools, if installed, would drop the body of a POST that offers HTTP/2.
             ws="none",
             lifespan="on",
             log_config=None,

@@ -3,10 +3,11 @@
     python -m tests.faults.launcher FOLDER [BUG]
 
 A file in FOLDER that is named after a step, and holds a signal's number, is a trap. The first worker to reach that step
-renames it to `sprung-<pid>` and sends itself the signal. While FOLDER holds the file `upgrade-held`, an
+renames it to `sprung-<pid>` and sends both its processes the signal. While FOLDER holds the file `upgrade-held`, an
 upgrade goes on only as far as a trap. While it holds `versions-lapse`, the cold tier keeps no old version for long.
 """
 
+import multiprocessing
 import os
 import signal
 import sys
@@ -62,10 +63,14 @@ def step_of_statement(statement, _parameters):
 
 
 def lay_traps(folder):
+    worker = os.getpid()
+
     def spring(name):
         with suppress(FileNotFoundError):
             number = int((folder / name).read_text())
-            (folder / name).rename(folder / f"sprung-{os.getpid()}")
+            (folder / name).rename(folder / f"sprung-{worker}")
+            for other in [one.pid for one in multiprocessing.active_children()] if os.getpid() == worker else [worker]:
+                os.kill(other, number)
             # To this thread, or it could run on a little while another took the signal.
             signal.pthread_kill(threading.get_ident(), number)
 

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import tempfile
 import urllib.request
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
+import psutil
 from pydantic import SecretStr
 
 from tests.support.ports import free_port
@@ -64,6 +66,20 @@ class Process(subprocess.Popen):
             return eventually(while_running, timeout)
         except AssertionError as error:
             raise AssertionError(f"{error}\n{self.log[-4000:]}") from None
+
+    def children(self):
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(self.pid).children() if self.poll() is None else []
+        return []
+
+    def send_signal(self, number):
+        """Its children freeze and wake with it, as in a paused container. None is left frozen when it is killed."""
+        children = self.children() if number in (signal.SIGSTOP, signal.SIGCONT, signal.SIGKILL) else []
+        super().send_signal(number)
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                if number != signal.SIGKILL or child.status() == psutil.STATUS_STOPPED:
+                    child.send_signal(number)
 
     def stop(self, timeout=20):
         """Send SIGTERM, then SIGKILL if that is not enough. Return the exit code."""

@@ -7,6 +7,8 @@
 5. Within a second, commit the same offsets to Kafka.
 
 Stopped before step 4, the batch is read again, which changes no view. Nothing depends on step 5.
+
+Deriving, archiving and the rest go on in a second process.
 """
 
 import gc
@@ -14,7 +16,8 @@ import logging
 import sys
 import threading
 import time
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -32,6 +35,7 @@ from runfold.operations.cold_tier import cold_upkeep
 from runfold.operations.control import Reconciler
 from runfold.operations.health import check_exposure, health_port
 from runfold.operations.refill import start_refiller
+from runfold.operations.second_process import SecondProcess
 from runfold.operations.upkeep import tidy
 from runfold.pipeline import counters
 from runfold.pipeline.background import RETRY_SECONDS, Background, Outage
@@ -62,38 +66,52 @@ def run_worker(
         raise InvalidInput("A worker reads from Kafka: set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS, or use `runfold serve`")
     if listen:
         check_exposure(settings, listen[0])
+    if own_process:
+        _tune_interpreter()
     with ExitStack() as stack:
+        second = stack.enter_context(
+            SecondProcess("The process that derives and archives", partial(_keeping_up, settings), not own_process)
+        )
         store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
         attachment.require_url(store)
         cluster = ensure_topics(settings)
         stack.enter_context(Reconciler(store, ControlTopic(cluster)))
         watermark = Watermark(cluster, store)
-        database = stack.enter_context(open_archive(settings))
-        is_whole = start_refiller(stack, store, database, watermark)
-        rounds = stack.enter_context(Rounds(store, watermark, is_whole))
-        worker = _Worker(cluster, store, watermark, rounds, stop)
         watch = stack.enter_context(Background("Watching the topic", watermark.sample))
+        second.start_work()
+        worker = _Worker(cluster, store, watermark, second, stop)
         if listen:
             stack.enter_context(
                 health_port(store, listen, worker.is_alive, lambda: worker.is_ready() and not watch.outage.cause)
             )
-        stack.enter_context(Background("Trimming and retention", lambda: tidy(store, is_whole())))
-        stack.enter_context(cold_upkeep(store))
         stack.enter_context(Relay(cluster, store))
-        if database:
-            stack.enter_context(Archiver(cluster, store, database, lambda: worker.share))
-        if own_process:
-            _tune_interpreter()
         log.info("Joining group %s on topic %s", settings.group_id, settings.events_topic)
         worker.run()
     log.info("Stopped")
+
+
+@contextmanager
+def _keeping_up(settings: Settings, share: Callable[[], Share | None]) -> Iterator[None]:
+    """All that neither an event nor its change waits for."""
+    with ExitStack() as stack:
+        store, cluster = stack.enter_context(Store.open(settings)), Cluster(settings)
+        database = stack.enter_context(open_archive(settings))
+        watermark = Watermark(cluster, store)
+        stack.enter_context(Background("Watching the topic for alarms", watermark.sample))
+        is_whole = start_refiller(stack, store, database, watermark)
+        stack.enter_context(Rounds(store, watermark, is_whole))
+        stack.enter_context(Background("Trimming and retention", lambda: tidy(store, is_whole())))
+        stack.enter_context(cold_upkeep(store))
+        if database:
+            stack.enter_context(Archiver(cluster, store, database, share))
+        yield
 
 
 def _tune_interpreter() -> None:
     # A batch is a great many objects that die together with no cycles, so frequent collections find nothing.
     gc.freeze()
     gc.set_threshold(1_000_000, 20, 20)
-    # While a round runs, folding and the relay wait this long for the interpreter after each reply.
+    # While one thread computes, another waits this long for the interpreter after each reply.
     sys.setswitchinterval(0.0002)
 
 
@@ -104,13 +122,12 @@ class _Batch(NamedTuple):
 
 class _Worker:
     def __init__(
-        self, cluster: Cluster, store: Store, watermark: Watermark, rounds: Rounds, stop: threading.Event
+        self, cluster: Cluster, store: Store, watermark: Watermark, second: SecondProcess[Share], stop: threading.Event
     ) -> None:
         self.outage = Outage("Folding")
-        self.share: Share | None = None
         self._cluster, self._store, self._watermark, self._stop = cluster, store, watermark, stop
         self._publisher = Publisher(cluster)
-        self._rounds = rounds
+        self._second = second
         self._turned_at = self._checked_at = time.monotonic()
         self._unready_until = 0.0
         self._events_to_sift = 0
@@ -142,7 +159,7 @@ class _Worker:
     def _read(self, reader: GroupReader) -> None:
         while not self._stop.is_set():
             self._turned_at = time.monotonic()
-            self.share = reader.topic, reader.assigned
+            self._second.tell((reader.topic, reader.assigned))
             if self._watermark.topic.id != reader.topic.id:
                 raise StartOver(f"topic {reader.topic.name} was deleted and made again")
             try:
@@ -164,7 +181,6 @@ class _Worker:
         taken = reader.take(_WAIT_SECONDS if reader.placed else _PLACING_SECONDS)
         if taken.spans:
             self._fold(reader, taken)
-            self._rounds.has_folded = True
         if time.monotonic() - self._checked_at > _CHECK_SECONDS:
             self._checked_at = time.monotonic()
             reader.check()
@@ -193,7 +209,7 @@ class _Worker:
         spans: Spans = {}
         events = 0
         try:
-            with self._rounds.memory, LongBatch(self._store, receipt) as long_batch:
+            with LongBatch(self._store, receipt) as long_batch:
                 while True:
                     spans |= taken.spans
                     events += len(taken.events)

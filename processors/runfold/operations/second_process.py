@@ -1,0 +1,106 @@
+"""Work that would hold up its owner if the two shared an interpreter. They start, stop and die together."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, suppress
+from multiprocessing.connection import Connection
+from typing import Any, Generic, Self, TypeAlias, TypeVar
+
+from runfold.errors import RunfoldError, Unavailable
+
+News = TypeVar("News")
+Work: TypeAlias = Callable[[Callable[[], News | None]], AbstractContextManager[object]]
+"""It goes on in the background through its `with` block, and is given a way to read its owner's latest news."""
+
+_START, _STOP = "start", "stop"
+_STOPPING_SECONDS = 15
+
+
+class Died(RunfoldError):
+    """It is no outage to wait out: the owner ends too, so that whatever restarts it restarts both."""
+
+
+class SecondProcess(Generic[News]):
+    """Enter it before any thread starts, since it is forked. It shares the memory of all that is imported by then.
+
+    An owner that has no process to itself asks for a thread instead.
+    """
+
+    def __init__(self, name: str, work: Work[News], on_thread: bool = False) -> None:
+        self._name, self._work = name, work
+        self._near, self._far = multiprocessing.Pipe()
+        self._runner = (
+            threading.Thread(target=self._serve, name=name, daemon=True)
+            if on_thread
+            else multiprocessing.get_context("fork").Process(target=self._serve_in_fork, name=name)
+        )
+        self._told: News | None = None
+
+    def __enter__(self) -> Self:
+        self._runner.start()
+        if not isinstance(self._runner, threading.Thread):
+            self._far.close()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._near:
+            self._send(_STOP)
+            self._runner.join(_STOPPING_SECONDS)
+            if not isinstance(self._runner, threading.Thread):
+                self._runner.kill()
+
+    def start_work(self) -> None:
+        self._send(_START)
+        try:
+            refusal = self._near.recv()
+        except (EOFError, OSError):
+            raise self._died() from None
+        if refusal is not None:
+            raise Unavailable(refusal)
+
+    def tell(self, news: News) -> None:
+        """Raise `Died` if it has."""
+        if not self._runner.is_alive():
+            raise self._died()
+        if news != self._told:
+            self._told = news
+            self._send(news)
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # It has died, which the next `tell` finds.
+            self._near.send(message)
+
+    def _died(self) -> Died:
+        self._runner.join(_STOPPING_SECONDS)
+        was_killed = getattr(self._runner, "exitcode", None) == -signal.SIGKILL
+        return Died(f"{self._name} {'was killed, perhaps for want of memory' if was_killed else 'ended'}")
+
+    def _serve_in_fork(self) -> None:
+        self._near.close()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)  # The owner gets these too, and says when to stop.
+        self._serve()
+
+    def _serve(self) -> None:
+        news = None
+        with self._far as pipe, ExitStack() as stack:
+            if _receive(pipe) == _STOP:
+                return
+            try:
+                stack.enter_context(self._work(lambda: news))
+            except RunfoldError as error:
+                pipe.send(str(error))
+                return
+            pipe.send(None)
+            while (message := _receive(pipe)) != _STOP:
+                news = message
+
+
+def _receive(pipe: Connection) -> Any:
+    try:
+        return pipe.recv()
+    except (EOFError, OSError):
+        os._exit(1)  # The owner was killed. Whatever is under way is as safe to cut short as its own work was.

@@ -1,4 +1,4 @@
-"""Timing real workers on a backlog, from their first event until every view is right and on the changes topic."""
+"""Timing real workers on a backlog, from their first event until every view is right, announced and archived."""
 
 import re
 import time
@@ -13,6 +13,7 @@ from runfold.engine.keys import DEADLINES
 from runfold.kafka.cluster import Cluster
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, derive
+from runfold.storage.archive import open_archive, topics
 from runfold.storage.redis import feed, offsets, relay
 
 
@@ -23,17 +24,19 @@ class Drained(NamedTuple):
     rate: float
     worker_cpu: float
     redis_cpu: float
+    database_cpu: float
     conflicts: float
     peak_rss: int
     redis_bytes: int
     feed_bytes: int
 
 
-class Finish:
+class Finish(ExitStack):
     """Tells whether the workers are done. While events remain, asking costs Redis one small read."""
 
     def __init__(self, store):
-        self._store = store
+        super().__init__()
+        self._store, self._archive = store, self.enter_context(open_archive(store.settings))
         self._topic_id = Cluster(store.settings).topic(store.settings.events_topic).id
         self._made_at = wall_clock.now()
 
@@ -46,7 +49,24 @@ class Finish:
             and store.read(("ZCOUNT", DEADLINES, "-inf", str(self._made_at))) == [0]
             and backlog(store).dirty_keys == 0
             and relay.position(store) == feed.head(store)
+            and sum(topics.positions(self._archive, self._topic_id).values()) >= events
         )
+
+    def database_cpu(self):
+        """Of the archive's server, with its connections that have ended."""
+        with self._archive.reading() as session:
+            [[backend]] = session.run("SELECT pg_backend_pid()")
+        return _cpu(psutil.Process(backend).parent())
+
+
+def _cpu(process):
+    """With its children's."""
+    return sum(sum(one.cpu_times()[:4]) for one in (process, *process.children()))
+
+
+def _memory(worker):
+    """The pages that its two processes share count once."""
+    return worker.memory_info().rss + sum(child.memory_full_info().uss for child in worker.children())
 
 
 def drains(lab, source):
@@ -58,7 +78,8 @@ def drains(lab, source):
 
 def drain(lab, source, workers=1):
     with lab.store_behind_kafka(source.topic) as store, ExitStack() as stack:
-        finish, empty, redis_before = Finish(store), _redis_bytes(store), redis_cpu(store)
+        finish, empty, redis_before = stack.enter_context(Finish(store)), _redis_bytes(store), redis_cpu(store)
+        database_before = finish.database_cpu()
         command = "-m", "benchmarks.contenders.worker"
         group = [stack.enter_context(running(*command, settings=store.settings)) for _ in range(workers)]
         meters, peak_rss = [psutil.Process(worker.pid) for worker in group], 0
@@ -66,12 +87,12 @@ def drain(lab, source, workers=1):
         def is_done():
             nonlocal peak_rss
             with suppress(psutil.NoSuchProcess):  # Then `wait_for` shows its log.
-                peak_rss = max(peak_rss, *(meter.memory_info().rss for meter in meters))
+                peak_rss = max(peak_rss, *map(_memory, meters))
             return finish.is_reached(source.events)
 
-        wait_for(is_done, group)
+        wait_for(is_done, group, interval=0.1)
         ended_at, redis_used = time.time(), redis_cpu(store) - redis_before
-        cpu_now = [sum(meter.cpu_times()[:2]) for meter in meters]
+        cpu_now, database_used = list(map(_cpu, meters)), finish.database_cpu() - database_before
         firsts = [read_mark(worker, "first") for worker in group]
         started = [(first, cpu) for first, cpu in zip(firsts, cpu_now, strict=True) if first]
         stack.close()
@@ -90,6 +111,7 @@ def drain(lab, source, workers=1):
         rate=source.events / (ended_at - min(first.at for first, _ in started)),
         worker_cpu=sum(cpu - first.cpu for first, cpu in started) / source.events,
         redis_cpu=redis_used / source.events,
+        database_cpu=database_used / source.events,
         conflicts=sum(map(_conflicts, group)) / source.events,
         peak_rss=peak_rss,
         redis_bytes=without_feed - empty,

@@ -1,6 +1,7 @@
 """What the benchmarks share: a broker, backlogs on it, fresh stores, and the sizes of this run."""
 
 import itertools
+import os
 import secrets
 import sys
 import time
@@ -21,11 +22,13 @@ from runfold.pipeline.fold import fold
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
 from tests.support.kafka_server import KafkaServer
+from tests.support.postgres_server import PostgresServer
 from tests.support.processes import Process, environment
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).resolve().parent.parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "runfold"
 PATIENCE_SECONDS = 600
 # The delay lets workers that start together join in one round.
 _BROKER = {"group.initial.rebalance.delay.ms": 1500}
@@ -175,6 +178,10 @@ class Lab(ExitStack):
         topic = self.enter_context(self.topic())
         say(f"Publishing {count:,} events of {jobs:,} jobs")
         steps = list(workload.steps(count, self.seed, jobs=jobs))
+        return Backlog(topic, count, jobs, self.publish(topic, steps), workload.count_states(steps))
+
+    def publish(self, topic, steps):
+        """To an empty topic. Return their bytes."""
         producer, size = self.producer(**{"linger.ms": 20}), 0
         for step in steps:
             key, payload = step.message()
@@ -183,8 +190,8 @@ class Lab(ExitStack):
                 producer.poll(0.01)
             producer.produce(topic, payload, key)
         producer.flush(PATIENCE_SECONDS)
-        expect("events on the topic", self.messages_in(topic), count)
-        return Backlog(topic, count, jobs, size, workload.count_states(steps))
+        expect("events on the topic", self.messages_in(topic), len(steps))
+        return size
 
     def redis(self):
         return RedisServer(*(("--appendonly", "yes") if self.aof else ()))
@@ -197,12 +204,17 @@ class Lab(ExitStack):
             yield store
 
     @contextmanager
+    def archived_store(self, **settings):
+        with PostgresServer() as database, self.store(archive_url=database.url, **settings) as store:
+            yield store
+
+    @contextmanager
     def store_behind_kafka(self, events_topic):
         with (
             self.topic() as changes,
             self.topic(1) as rejects,
             self.topic(1) as control,
-            self.store(
+            self.archived_store(
                 kafka_bootstrap_servers=self.kafka,
                 events_topic=events_topic,
                 changes_topic=changes,

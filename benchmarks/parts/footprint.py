@@ -11,14 +11,17 @@ _MB = 1_000_000
 def redis_share(lab):
     runs = drains(lab, lab.large_backlog())
     redis, worker = [run.redis_cpu for run in runs], [run.worker_cpu for run in runs]
+    database = [run.database_cpu for run in runs]
     yield Row(
         "redis_cpu",
         "Redis CPU an event",
         f"{1e6 * median(redis):.1f} µs",
         f"The worker's: {1e6 * median(worker):.1f} µs",
         median_ratio(redis, worker),
-        at_most=1 / 3,
-        samples={"redis": redis, "worker": worker},
+        at_most=1 / 4,
+        samples={"redis": redis, "worker": worker, "database": database},
+        note=f"PostgreSQL took {1e6 * median(database):.1f} µs. With a core to itself, Redis would saturate at "
+        f"{1 / median(redis):,.0f} events a second, and each core of the database at {1 / median(database):,.0f}.",
     )
 
 

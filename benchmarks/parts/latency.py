@@ -10,19 +10,9 @@ from msgspec.json import decode, encode
 
 from benchmarks import workload
 from benchmarks.drain import Finish
-from benchmarks.lab import (
-    WrongResult,
-    batches,
-    check_views,
-    fold_payloads,
-    new_name,
-    running,
-    say,
-    wait_for,
-)
+from benchmarks.lab import WrongResult, check_views, new_name, running, say, wait_for
 from benchmarks.report import Row, median_ratio
 from runfold.kafka.cluster import PARTITIONS
-from runfold.pipeline.derive import settle
 
 RATE = 1000
 
@@ -105,12 +95,10 @@ def _measure(lab, topics, process, has_handled, warm_up, measured):
 
 def _through_runfold(lab, history, warm_up, measured):
     with lab.topic() as topic, lab.store_behind_kafka(topic) as store:
-        for batch in batches(history, 2000):
-            fold_payloads(store, [step.message()[1] for step in batch])
-        settle(store)
-        with running("-m", "runfold", "worker", settings=store.settings) as worker:
-            topics = topic, store.settings.changes_topic
-            result = _measure(lab, topics, worker, Finish(store).is_reached, warm_up, measured)
+        lab.publish(topic, history)
+        with Finish(store) as finish, running("-m", "runfold", "worker", settings=store.settings) as worker:
+            topics, known = (topic, store.settings.changes_topic), len(history)
+            result = _measure(lab, topics, worker, lambda count: finish.is_reached(known + count), warm_up, measured)
         check_views(store, workload.count_states([*history, *warm_up, *measured]))
     return result
 
@@ -141,7 +129,7 @@ def latency(lab):
         f"{1000 * median(our_p99):.1f} ms",
         f"A bare relay through the same two topics: {1000 * median(bare_p99):.1f} ms",
         median_ratio(our_p99, bare_p99),
-        at_most=5,
+        at_most=3,
         samples={"p50": our_p50, "p99": our_p99, "bare_p50": bare_p50, "bare_p99": bare_p99},
         note=f"Changes of run state, over {timed:,} events. "
         f"The median is {1000 * median(our_p50):.1f} ms, and the bare relay's {1000 * median(bare_p50):.1f} ms.",

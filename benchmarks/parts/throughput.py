@@ -19,7 +19,7 @@ _LABELS = {
     "faust": "A Faust agent with pydantic and Lua, run state only",
     "rentgen": f"Data.Rentgen {rentgen.VERSION} on PostgreSQL",
 }
-_TARGETS = {"floor": 0.3, "faust": 8, "rentgen": 10}
+_TARGETS = {"floor": 0.15, "faust": 8, "rentgen": 10}
 
 
 def _floor(lab):

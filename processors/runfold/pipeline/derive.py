@@ -25,7 +25,7 @@ from runfold.storage.redis.store import Store, Superseded
 
 log = logging.getLogger(__name__)
 
-KEYS_A_ROUND = 12_000
+KEYS_A_ROUND = 5_000
 _LEASE_MS = 3_000
 _LEASES_A_ROUND = 10
 _RETRY_SECONDS = 60

@@ -20,7 +20,7 @@ from runfold.storage.redis.committing import Merged, blaming_the_events, prepare
 from runfold.storage.redis.rejects import keep
 from runfold.storage.redis.store import Store
 
-_EVENTS_A_COMMIT = 8_000
+_EVENTS_A_COMMIT = 4_000
 _FACTS_A_COMMIT = 120_000
 _BYTES_A_COMMIT = 48 * 1024 * 1024
 _LONGEST_SECONDS = 5

@@ -3,9 +3,11 @@
 import json
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 from confluent_kafka import Consumer
 from prometheus_client.parser import text_string_to_metric_families
@@ -110,3 +112,14 @@ def test_a_log_record_is_one_line_with_no_escapes_or_secrets(settings, capsys, m
     assert line.isprintable()
     assert "job a\\nb" in line
     assert line.count("***") == 2
+
+
+def test_a_workers_two_processes_die_together(deployment):
+    bereft, killed = deployment.workers(2)
+    [own], [orphan] = bereft.children(), killed.children()
+    own.kill()
+    killed.kill()
+    assert bereft.wait(30) == 1
+    assert "derives and archives was killed" in bereft.log
+    with suppress(psutil.NoSuchProcess):
+        eventually(lambda: orphan.status() == psutil.STATUS_ZOMBIE)

@@ -52,13 +52,13 @@ def _onto_the_topic(lab, steps, bodies):
 
 
 def _in_batches(lab):
-    steps = list(workload.steps(lab.sized(6_000, least=400), lab.seed, jobs=lab.jobs))
-    bodies = [b"[%b]" % b",".join(step.message()[1] for step in batch) for batch in batches(steps, _BATCH)]
-    say(f"Posting {len(steps):,} events")
-    for name, destination, post in (
-        ("http_to_store", "into the views, with no broker", _into_the_store),
-        ("http_to_kafka", "onto the topic", _onto_the_topic),
+    for name, destination, post, count in (
+        ("http_to_store", "into the views, with no broker", _into_the_store, 6_000),
+        ("http_to_kafka", "onto the topic", _onto_the_topic, 20_000),
     ):
+        steps = list(workload.steps(lab.sized(count, least=400), lab.seed, jobs=lab.jobs))
+        bodies = [b"[%b]" % b",".join(step.message()[1] for step in batch) for batch in batches(steps, _BATCH)]
+        say(f"Posting {len(steps):,} events in batches, {destination}")
         rates = [post(lab, steps, bodies) for _ in range(lab.repeats)]
         yield Row(
             name,

@@ -24,6 +24,7 @@ _SWEEP_REST_SECONDS = 0.05
 _ROUND_REST_SECONDS = 0.2
 _BUSY_REST_RATIO = 9
 _LONGEST_BUSY_REST_SECONDS = 0.5
+_LULL_SECONDS = 0.1
 
 
 def tidy(store: Store, may_expire: bool = True) -> float:
@@ -76,11 +77,17 @@ class Upkeep(Background):
         watermark = wall_clock.now() if is_whole and not relay.has_workers(self._store) else None
         started_at = time.monotonic()
         if taken := derive(self._store, watermark):
-            if taken < KEYS_A_ROUND and self._woken.is_set():
-                # Events are flowing, and fewer rounds derive the same views less often. A read derives for itself.
-                time.sleep(min(_BUSY_REST_RATIO * (time.monotonic() - started_at), _LONGEST_BUSY_REST_SECONDS))
+            if taken < KEYS_A_ROUND:
+                self._rest_while_events_flow(_BUSY_REST_RATIO * (time.monotonic() - started_at))
             return 0
         return min(_ROUND_REST_SECONDS, max(0, self._tidy_at - time.monotonic()))
+
+    def _rest_while_events_flow(self, seconds: float) -> None:
+        """Fewer rounds derive the same views less often. A read derives for itself."""
+        until = time.monotonic() + min(seconds, _LONGEST_BUSY_REST_SECONDS)
+        while self._woken.is_set() and (left := until - time.monotonic()) > 0:
+            self._woken.clear()
+            time.sleep(min(left, _LULL_SECONDS))
 
 
 def upkeep_for_a_follower(store: Store) -> AbstractContextManager[object]:

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 _MOST_A_COMMIT = 1_000
+_ENOUGH_TO_SHARE = 24
+"""Past this, more is gained by reading requests while a commit waits for the disk."""
 _LONGEST_LINGER_SECONDS = 0.01
 
 Reasons = list[str | None]
@@ -39,7 +41,7 @@ class GroupCommit:
         index = len(group)
         group.append(payload)
         self._waiting += 1
-        if self._waiting >= self._expected:
+        if self._waiting >= min(self._expected, _ENOUGH_TO_SHARE):
             self._all_came.set()
         return (await asyncio.shield(commit))[index]
 

@@ -3,6 +3,7 @@
 from tests.oracle.script import link, name, saying
 
 TASK_STATES = ["success", "success", "success", "failed", "failed", "skipped", "upstream_failed", "upstream_failed"]
+STACK_TRACE = "SparkException" + "\n\tat Task.run(Task.scala:1)" * 80 + "\nCaused by: full\n\t... 9 more"
 
 
 def airflow(script):
@@ -131,7 +132,7 @@ def spark_query(script, app, text, inputs, outputs, facets=None, during=None, de
     for kind in ["START", *["RUNNING"] * bool(details), *script.choice(endings)]:
         run = {"parent": link(*app)} | (details if kind == "RUNNING" else {})
         if kind == "FAIL":
-            run["spark.exception"] = {"message": script.choice(["bad row", None]), "stackTrace": "SparkException"}
+            run["spark.exception"] = {"message": script.choice(["bad row", None]), "stackTrace": STACK_TRACE}
         script.run_event(kind, run_id, job, run, facets or spark_type(), inputs, outputs)
         if during:
             during = during()

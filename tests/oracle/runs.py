@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from functools import cached_property
+from itertools import groupby
 
 from tests.oracle.compare import Opaque, Warnings
 from tests.oracle.events import (
@@ -30,6 +31,13 @@ STATES = {
 }
 TYPES = list(STATES)
 TERMINAL = {"COMPLETE", "ABORT", "FAIL"}
+
+
+def shortened(error):
+    if len(error) > 2000 and "\nCaused by: " in error:
+        stretches = groupby(error.split("\n"), lambda line: line.startswith(("\tat ", "\t... ")))
+        error = "\n".join("  …" if are_frames else "\n".join(lines) for are_frames, lines in stretches)
+    return error[:2000]
 
 
 def code_version(events):
@@ -216,7 +224,7 @@ class Run(Outcomes):
             ],
             "inputs": named_all(self.inputs),
             "outputs": [named(name) | {"row_count": row_count(self.outputs[name])} for name in sorted(self.outputs)],
-            "error": error and error[:2000],
+            "error": error and shortened(error),
             "attempt": self.attempt,
             "map_index": self.facet("airflow", "taskInstance", "map_index"),
             "run_as": tags.get("run_as")

@@ -14,6 +14,7 @@ MOST_LABELS = 100
 _LONGEST_SECRET = 16_384
 _TRACEBACK, _CUT, _FRAMES_LENGTH = "Traceback (most recent call last):", "\n  …", 1_000
 _UNINDENTED = re.compile(r"\n\S")
+_CAUSE, _JVM_FRAMES = "\nCaused by: ", re.compile(r"(?:\n\t++(?:at |\.\.\. \d).*+)++")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE | re.ASCII)
 
 
@@ -29,11 +30,13 @@ def safe_excerpt(text: str, length: int) -> str:
 
 
 def kept_error(message: str) -> str:
-    """A Python traceback names its exception last, so a long one loses its first frames and not its end."""
-    if _TRACEBACK not in message:
+    """Python names its exception last, and the JVM its root cause, so a long error loses frames before its end."""
+    if _TRACEBACK not in message and _CAUSE not in message:
         return safe_excerpt(message, ERROR_LENGTH)
-    if len(clean := without_secrets(message)) <= ERROR_LENGTH:
-        return clean
+    if len(clean := without_secrets(message)) > ERROR_LENGTH and _CAUSE in clean:
+        clean = _JVM_FRAMES.sub(_CUT, clean)
+    if len(clean) <= ERROR_LENGTH or _TRACEBACK not in clean:
+        return clean[:ERROR_LENGTH]
     frames = clean.rpartition(_TRACEBACK)[2]
     exception = _UNINDENTED.search(frames)
     if exception is None:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from runfold.events.identifiers import ERROR_LENGTH, safe_excerpt
+from runfold.events.identifiers import kept_error
 from runfold.events.meaning import ECHO, ORDINARY, SCAN, Manner, Meaning, Report
 from runfold.events.producers.dialect import Dialect
 from runfold.events.wire import Dataset, Event, Wire
@@ -51,7 +51,7 @@ def _interpret(event: Event, meaning: Meaning) -> None:
     if facets is not None and facets.spark_applicationDetails is not None:
         meaning.reports[_APPLICATION_REPORT] = (meaning.at, Report(run_as=facets.spark_applicationDetails.userName))
     if facets is not None and (exception := facets.spark_exception) is not None:
-        error = safe_excerpt(exception.message or exception.stackTrace or "", ERROR_LENGTH)
+        error = kept_error(exception.message or exception.stackTrace or "")
         meaning.reports[_EXCEPTION_REPORT] = (meaning.at, Report(error=error or None))
 
     job = event.job

@@ -109,6 +109,7 @@ def _store_status(store: Store) -> StoreStatus:
     return StoreStatus(
         address=describe(store.settings),
         format=FORMAT,
+        program="Valkey" if "valkey_version" in info else "Redis",
         version=str(info.get("valkey_version") or info["redis_version"]),
         memory_bytes=info["used_memory"],
         max_memory_bytes=info.get("maxmemory") or None,

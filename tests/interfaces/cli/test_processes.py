@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from runfold.storage.redis.program import server_program
 from tests.interfaces.cli.events import json_lines, run_event
 from tests.support import free_port
 from tests.support.redis_server import RedisServer
@@ -136,3 +138,9 @@ def test_output_to_a_full_disk_fails_in_one_line(cli):
     [line] = result.stderr.splitlines()
     assert result.returncode == 1
     assert "No space left" in line
+
+
+def test_status_names_the_program_that_the_store_runs(runfold, store):
+    said = subprocess.run([server_program(), "--version"], capture_output=True, text=True, check=True).stdout
+    program, version = re.match(r"(\w+) server v=(\S+)", said).groups()
+    assert f"({program} {version})" in runfold.run("status").stdout

@@ -11,6 +11,8 @@ from runfold.engine.models import Name, View
 class StoreStatus(View):
     address: str
     format: int
+    program: str = "Redis"
+    """Or Valkey."""
     version: str
     memory_bytes: int
     """Used by the whole Redis server."""

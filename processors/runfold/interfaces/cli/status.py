@@ -37,7 +37,7 @@ def _show(view: "Status") -> None:
     memory = (f"{size / 2**20:,.1f} MiB" for size in (store.memory_bytes, store.max_memory_bytes) if size)
     output.fields(
         {
-            "store": f"{store.address} (Redis {store.version})",
+            "store": f"{store.address} ({store.program} {store.version})",
             "memory": joined(memory, " of "),
             "broker": view.kafka.servers if view.kafka else "none: events go straight to the store",
             "archive": _archive(view),

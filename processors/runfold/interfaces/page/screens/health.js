@@ -65,7 +65,7 @@ function details(status) {
   const { archive, kafka, store, feed } = status;
   return [
     facts([
-      ["Store", `${store.address} (${store.version})`],
+      ["Store", `${store.address} (${store.program} ${store.version})`],
       ["Kafka", kafka?.servers ?? "Not used"],
       ["Feed", count(feed.length, "change")],
       ["Archive", archive?.address ?? "None"],

@@ -92,9 +92,9 @@ def test_events_up_to_the_limit_go_from_http_through_our_topic_to_the_views_and_
 def test_compression_fits_a_large_event_into_a_small_topic_whose_limit_is_pointed_out(deployment, caplog):
     settings = limit_events_topic(deployment, deployment.settings.events_topic + ".small", MIB)
     ensure_topics(deployment.settings)
-    assert caplog.messages == []
     ensure_topics(settings)
-    [warning] = caplog.messages
+    [warning] = [message for logger, _, message in caplog.record_tuples if logger == ensure_topics.__module__]
+    assert settings.events_topic in warning
     assert "1,048,576 bytes after compression: raise its max.message.bytes to 34603008" in warning
 
     event = run_event("wide", plan=[{"class": "AttributeReference", "name": f"c{n % 900}"} for n in range(80_000)])

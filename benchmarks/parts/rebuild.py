@@ -3,8 +3,6 @@
 import time
 from statistics import median
 
-from pydantic import SecretStr
-
 from benchmarks import workload
 from benchmarks.drain import drain
 from benchmarks.lab import PATIENCE_SECONDS, batches, check_views, expect, say
@@ -14,7 +12,6 @@ from runfold.operations.upkeep import heal
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import settle
 from runfold.storage.archive import events, open_archive
-from tests.support.postgres_server import PostgresServer
 from tests.support.processes import Runfold
 
 
@@ -44,7 +41,7 @@ def _seconds_to_rebuild(store, states):
 def rebuild(lab):
     source = lab.large_backlog()
     steps = list(workload.steps(source.events, lab.seed, jobs=source.jobs))
-    with PostgresServer() as postgres, lab.store(archive_url=SecretStr(postgres.url)) as store:
+    with lab.archived_store() as store:
         say(f"Archiving {len(steps):,} events")
         archived, ours, workers = _fill(store, steps), [], []
         for _ in range(lab.repeats):

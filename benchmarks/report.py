@@ -18,18 +18,27 @@ from tests.support.kafka_runtimes import KAFKA_VERSION
 
 @dataclass
 class Row:
-    """`value` is what the target judges. Without one, the row was skipped or failed, and `measured` says why."""
+    """`value` is what the target judges. Without one, the row was skipped or failed, and `measured` says why.
+
+    Given one for each run, it keeps their median and their spread.
+    """
 
     name: str
     measure: str
     measured: str
     beside: str = ""
-    value: float | None = None
+    value: float | list[float] | None = None
     unit: str = "x"
     at_least: float | None = None
     at_most: float | None = None
     samples: dict = field(default_factory=dict)
     note: str = ""
+    spread: tuple[float, float] | None = None
+
+    def __post_init__(self):
+        if isinstance(self.value, list):
+            self.spread = (min(self.value), max(self.value)) if len(self.value) > 1 else None
+            self.value = median(self.value)
 
     @property
     def met(self):
@@ -47,7 +56,8 @@ class Row:
         elif self.at_most is not None:
             target = f"{self._amount(self.at_most)} or less"
         verdict = {True: "met", False: "MISSED", None: ""}[self.met]
-        return self.measure, self.measured, self.beside, self._amount(self.value), target, verdict
+        spread = f" ({self.spread[0]:.3g} to {self.spread[1]:.3g})" if self.spread else ""
+        return self.measure, self.measured, self.beside, self._amount(self.value) + spread, target, verdict
 
     def _amount(self, value):
         if value is None:
@@ -56,9 +66,9 @@ class Row:
         return number + (self.unit if self.unit in ("x", "%") else f" {self.unit}")
 
 
-def median_ratio(these, those):
+def ratios(these, those):
     """Each figure is divided by the one that was measured next to it, so that a drifting machine cancels out."""
-    return median(this / that for this, that in zip(these, those, strict=True))
+    return [this / that for this, that in zip(these, those, strict=True)]
 
 
 def table(rows):

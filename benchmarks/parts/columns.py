@@ -9,7 +9,7 @@ from statistics import median
 from msgspec.json import encode
 
 from benchmarks.lab import batches, expect, fold_payloads, say
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 from benchmarks.templates import timestamp
 from runfold.operations.queries import Queries
 from runfold.pipeline.derive import settle
@@ -57,7 +57,7 @@ def columns(lab):
         f"A walk over {_LAYERS * _WIDTH} columns among {chains[1] * _LAYERS:,} jobs",
         f"{1000 * median(seconds[1]):.1f} ms",
         f"{1000 * median(seconds[0]):.1f} ms among {chains[0] * _LAYERS:,}",
-        median_ratio(seconds[1], seconds[0]),
+        ratios(seconds[1], seconds[0]),
         at_most=1.3,
         samples={"small": seconds[0], "large": seconds[1]},
     )

@@ -3,7 +3,7 @@
 from statistics import median
 
 from benchmarks.drain import drains
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 
 _MB = 1_000_000
 
@@ -17,7 +17,7 @@ def redis_share(lab):
         "Redis CPU an event",
         f"{1e6 * median(redis):.1f} µs",
         f"The worker's: {1e6 * median(worker):.1f} µs",
-        median_ratio(redis, worker),
+        ratios(redis, worker),
         at_most=1 / 4,
         samples={"redis": redis, "worker": worker, "database": database},
         note=f"PostgreSQL took {1e6 * median(database):.1f} µs. With a core to itself, Redis would saturate at "

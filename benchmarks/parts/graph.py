@@ -10,7 +10,7 @@ from unittest.mock import patch
 from msgspec.json import encode
 
 from benchmarks.lab import batches, expect, fold_payloads, say
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 from benchmarks.templates import timestamp
 from runfold.engine.context import LARGEST_PAGE
 from runfold.operations.queries import Queries
@@ -75,7 +75,7 @@ def lineage(lab):
         f"A lineage query of {nodes} nodes among {jobs[1]:,} jobs",
         f"{1000 * median(seconds[1]):.1f} ms",
         f"{1000 * median(seconds[0]):.1f} ms among {jobs[0]:,}",
-        median_ratio(seconds[1], seconds[0]),
+        ratios(seconds[1], seconds[0]),
         at_most=1.5,
         samples={"small": seconds[0], "large": seconds[1]},
         note=f"Redis round trips: {trips[1]}. In the small graph: {'the same' if trips[0] == trips[1] else trips[0]}.",
@@ -107,7 +107,7 @@ def incidents(lab):
         f"Listing {len(found)} incidents that hold up {sum(one.holds_up_total for one in found)} among {large:,} jobs",
         f"{1000 * median(seconds[1]):.1f} ms",
         f"{1000 * median(seconds[0]):.1f} ms among {small:,}",
-        median_ratio(seconds[1], seconds[0]),
+        ratios(seconds[1], seconds[0]),
         at_most=1.3,
         samples={"small": seconds[0], "large": seconds[1]},
     )

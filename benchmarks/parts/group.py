@@ -3,7 +3,7 @@
 from statistics import median
 
 from benchmarks.drain import drain
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 
 _SIZES = (1, 2, 4)
 
@@ -25,7 +25,7 @@ def group(lab):
             f"Workers' CPU an event, group of {size}",
             f"{1e6 * median(cpu):.1f} µs",
             "" if size == 1 else f"{1e6 * median(alone):.1f} µs for one worker",
-            None if size == 1 else median_ratio(cpu, alone),
+            None if size == 1 else ratios(cpu, alone),
             samples={"drains": [run._asdict() for run in drained]},
             note=f"{median(run.rate for run in drained):,.0f} events a second, {1000 * conflicts:.2f} conflicts in "
             f"1,000 events. Redis took {1e6 * redis:.1f} µs an event, so one Redis would saturate at "

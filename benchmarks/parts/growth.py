@@ -10,7 +10,7 @@ from msgspec.json import encode
 
 from benchmarks import workload
 from benchmarks.lab import batches, expect, fold_payloads, say, seconds_an_event
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 from benchmarks.templates import dataset_name, job_name, timestamp
 from runfold.operations.queries import Queries
 from runfold.pipeline.derive import settle
@@ -116,24 +116,24 @@ def growth(lab):
         f"Cost an event with {large.runs:,} runs stored",
         f"{1e6 * median(costs[1]):.0f} µs",
         f"{1e6 * median(costs[0]):.0f} µs with {small.runs:,}",
-        median_ratio(costs[1], costs[0]),
+        ratios(costs[1], costs[0]),
         at_most=1.3,
         samples={"small": costs[0], "large": costs[1]},
         note=f"Batches of {_BATCH:,} whole events, with every view derived after each, and no broker. "
         "The older runs were stored from one small event each.",
     )
-    ratios = {name: median_ratio(many, few) for name, (few, many) in reads.items()}
+    slowing = {name: median(ratios(many, few)) for name, (few, many) in reads.items()}
     millis = {name: [1000 * median(taken) for taken in both] for name, both in reads.items()}
-    worst = max(ratios, key=ratios.get)
+    worst = max(slowing, key=slowing.get)
     yield Row(
         "growth_reads",
         f"The read that slows most with {large.runs:,} runs stored ({worst})",
         f"{millis[worst][1]:.2f} ms",
         f"{millis[worst][0]:.2f} ms with {small.runs:,}",
-        ratios[worst],
+        slowing[worst],
         at_most=1.3,
         samples=reads,
         note="; ".join(
-            f"{name} {few:.2f} to {many:.2f} ms ({ratios[name]:.2f}x)" for name, (few, many) in millis.items()
+            f"{name} {few:.2f} to {many:.2f} ms ({slowing[name]:.2f}x)" for name, (few, many) in millis.items()
         ),
     )

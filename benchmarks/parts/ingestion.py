@@ -13,7 +13,7 @@ import psutil
 from benchmarks import workload
 from benchmarks.lab import PATIENCE_SECONDS, batches, check_views, expect, running, say, wait_for
 from benchmarks.posting import post_each
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 from runfold.pipeline.derive import backlog
 from runfold.settings import Settings
 from runfold.storage.archive import events, open_archive
@@ -119,16 +119,15 @@ def _singly(lab, name, destination, prepared, target):
             taken[connections].append((*timed("bare", bodies, connections), *timed("lineage", bodies, connections)))
     for connections, figures in taken.items():
         bare_rates, bare_cpu, rates, cpu = zip(*figures, strict=True)
-        ratios = [rate / bare for rate, bare in zip(rates, bare_rates, strict=True)]
         yield Row(
             f"{name}_{connections}",
             f"One event a POST on {connections} connections, {destination}",
             f"{median(rates):,.0f} a second",
             f"A route that only reads the body: {median(bare_rates):,.0f}",
-            median_ratio(rates, bare_rates),
+            ratios(rates, bare_rates),
             at_least=target,
             samples={"rates": rates, "bare rates": bare_rates, "cpu µs": cpu, "bare cpu µs": bare_cpu},
-            note=f"From {min(ratios):.2f} to {max(ratios):.2f}, in turns of {count:,} events. "
+            note=f"In turns of {count:,} events. "
             f"The server's CPU for each: {median(cpu):,.0f} µs, beside {median(bare_cpu):,.0f}.",
         )
 

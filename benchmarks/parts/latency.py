@@ -11,7 +11,7 @@ from msgspec.json import decode, encode
 from benchmarks import workload
 from benchmarks.drain import Finish
 from benchmarks.lab import WrongResult, check_views, new_name, running, say, wait_for
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 from runfold.kafka.cluster import PARTITIONS
 
 RATE = 1000
@@ -128,7 +128,7 @@ def latency(lab):
         f"Publish to change on the topic, p99 at {RATE:,} events a second",
         f"{1000 * median(our_p99):.1f} ms",
         f"A bare relay through the same two topics: {1000 * median(bare_p99):.1f} ms",
-        median_ratio(our_p99, bare_p99),
+        ratios(our_p99, bare_p99),
         at_most=3,
         samples={"p50": our_p50, "p99": our_p99, "bare_p50": bare_p50, "bare_p99": bare_p99},
         note=f"Changes of run state, over {timed:,} events. "

@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks import workload
 from benchmarks.lab import CACHE, ROOT, check_views, running, say, wait_for
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 
 RELEASE = "633e8fd"
 _BATCH = 50
@@ -59,7 +59,7 @@ def live_cpu(lab):
         f"CPU an event, Redis's too, deriving after each batch of {_BATCH}",
         f"{1e6 * median(now):,.0f} µs",
         f"{RELEASE}: {1e6 * median(then):,.0f} µs",
-        median_ratio(now, then),
+        ratios(now, then),
         at_most=0.6,
         samples={"process and redis": ours, f"the same at {RELEASE}": theirs},
         note=f"{timed:,} events, after {known:,}. Redis's part is {1e6 * median(redis for _, redis in ours):,.0f} µs, "

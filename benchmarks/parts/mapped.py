@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks.estate import AIRFLOW, NAMESPACES, Table, Task, Workflow
 from benchmarks.lab import check_views, expect, say, seconds_an_event
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 from benchmarks.templates import Run
 from benchmarks.workload import FAILING, Step, count_states, uuid7
 from runfold.operations.queries import Queries
@@ -49,7 +49,7 @@ def mapped(lab):
         f"Cost an event with {10 * few:,} mapped tasks",
         f"{1e6 * median(wide):.0f} µs",
         f"{1e6 * median(narrow):.0f} µs with {few:,}",
-        median_ratio(wide, narrow),
+        ratios(wide, narrow),
         at_most=2,
         samples={"narrow": narrow, "wide": wide},
         note=f"Batches of {_BATCH} events, with every view derived after each.",

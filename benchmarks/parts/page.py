@@ -7,7 +7,7 @@ from statistics import median
 from msgspec.json import encode
 
 from benchmarks.lab import batches, expect, fold_payloads, say
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 from runfold.pipeline.derive import settle
 from tests.interfaces.page import estate
 from tests.support import Runfold
@@ -48,7 +48,7 @@ def _compare(lab, browser, servers, name, sizes, incidents):
         f"The first screen among {sizes[1]:,} jobs, with {incidents[1]:,} incidents",
         f"{median(large):.0f} ms",
         f"{median(small):.0f} ms among {sizes[0]:,}, with {incidents[0]:,}",
-        median_ratio(large, small),
+        ratios(large, small),
         at_most=1.5,
         samples={"small": small, "large": large},
     )

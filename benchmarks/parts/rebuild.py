@@ -6,7 +6,7 @@ from statistics import median
 from benchmarks import workload
 from benchmarks.drain import drain
 from benchmarks.lab import PATIENCE_SECONDS, batches, check_views, expect, say
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 from runfold.operations.intake import open_intake
 from runfold.operations.upkeep import heal
 from runfold.pipeline.batch import Incoming
@@ -53,7 +53,7 @@ def rebuild(lab):
         "Events a second, `runfold rebuild` from the archive",
         f"{median(ours):,.0f} ({min(ours):,.0f} to {max(ours):,.0f})",
         f"One worker on a backlog: {median(workers):,.0f}",
-        median_ratio(ours, workers),
+        ratios(ours, workers),
         at_least=1.5,
         samples={"rebuild": ours, "worker": workers},
         note=f"The whole command, start to exit, over the {archived:,} distinct events of {source.events:,}.",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.lab import redis_cpu, say
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 from benchmarks.shapes import STREAMS, WIDE_RUNS, play
 from runfold.storage.redis.store import Store
 
@@ -55,13 +55,13 @@ def _compare(lab, name, shape, few):
     pairs = [(_cost(lab, shape, few), _cost(lab, shape, 10 * few)) for _ in range(lab.repeats)]
     small, large = (_Cost(*zip(*costs, strict=True)) for costs in zip(*pairs, strict=True))
     cpu, redis, process = map(median, large)
-    ratios = _Cost(*map(median_ratio, large, small))
+    growth = _Cost(*map(median, map(ratios, large, small)))
     return Row(
         f"size_{name}_{few}",
         f"{shape.title}, n = {10 * few:,}",
         f"{cpu:.2f} s of CPU, {redis / _MB:.1f} MB in Redis, {process / _MB:.0f} MB in the process",
-        f"{ratios.cpu:.1f}, {ratios.redis:.1f} and {ratios.process:.1f} times those with {few:,}",
-        max(ratios),
+        f"{growth.cpu:.1f}, {growth.redis:.1f} and {growth.process:.1f} times those with {few:,}",
+        max(growth),
         at_most=15,
         samples={"small": small._asdict(), "large": large._asdict()},
     )

@@ -9,7 +9,7 @@ from typing import get_args
 
 from benchmarks import workload
 from benchmarks.lab import fold_payloads
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 from runfold.operations.queries import Queries
 from runfold.pipeline.derive import settle
 from runfold.views import Allowance
@@ -70,7 +70,7 @@ def start_up(lab):
         "`runfold check` against a server, start to end",
         _spread(seconds["check"]),
         f'{_spread(seconds["httpx"])} for `python -c "import httpx"`',
-        median_ratio(seconds["check"], seconds["httpx"]),
+        ratios(seconds["check"], seconds["httpx"]),
         at_most=2,
         samples={"runfold": seconds["check"], "httpx": seconds["httpx"]},
     )

@@ -11,7 +11,7 @@ from benchmarks import rentgen
 from benchmarks.drain import drain
 from benchmarks.lab import expect, new_name, running, say, wait_for
 from benchmarks.marks import read_mark
-from benchmarks.report import Row, median_ratio
+from benchmarks.report import Row, ratios
 
 RUNFOLD = "Runfold, every view"
 _LABELS = {
@@ -85,7 +85,7 @@ def throughput(lab, rivals):
                 f"Events a second, one worker ({name})",
                 f"{median(ours):,.0f}",
                 f"{_LABELS[name]}: {median(theirs[name]):,.0f}",
-                median_ratio(ours, theirs[name]),
+                ratios(ours, theirs[name]),
                 at_least=_TARGETS[name],
                 samples={RUNFOLD: ours, _LABELS[name]: theirs[name]},
                 note=f"Runfold drained {_size(lab.large_backlog())}, and its rival {_size(backlog)}.{notes[name]}",

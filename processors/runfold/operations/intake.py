@@ -112,7 +112,7 @@ class _ToTopic:
                 valid.append(position)
                 messages.append(Outgoing(key_of(event.payload or b""), event.payload))
         for at in self._publisher.send(topic, messages):
-            too_large = InvalidEvent(f"the event is larger than the limit of topic {topic} (its max.message.bytes)")
+            too_large = InvalidEvent(f"the event is larger than {self._cluster.describe_size_limit(topic)}")
             rejects[valid[at]] = rejected(events[valid[at]], too_large, now)
         if rejects:
             self._keep([rejects[position] for position in sorted(rejects)])

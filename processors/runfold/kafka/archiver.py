@@ -30,9 +30,11 @@ Share = tuple[Topic, frozenset[int]]
 """The partitions that a worker has now."""
 
 _BATCH_EVENTS = 2_000
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 2 << 20
 _BATCH_SECONDS = 0.25
 _IDLE_SAVE_SECONDS = 10
+_IN_BULK = {"fetch.min.bytes": _BATCH_BYTES // 4, "queued.max.messages.kbytes": _BATCH_BYTES >> 10}
+"""Nothing waits for a lone event here, so the broker is spared a fetch for each."""
 
 
 class Archiver(Background):
@@ -118,7 +120,7 @@ class Archiver(Background):
                 log.warning("%s[%d] has lost records, so it is archived again from its start", topic.name, partition)
                 topics.rewind(self._database, topic.id, partition, starts[partition])
                 self._offsets[partition] = starts[partition]
-        self._consumer = consumer = create(Consumer, consumer_config(self._cluster.settings))
+        self._consumer = consumer = create(Consumer, consumer_config(self._cluster.settings) | _IN_BULK)
         consumer.assign([TopicPartition(topic.name, *position) for position in self._offsets.items()])
         self._placed, self._saved_at = share, 0.0
         return consumer

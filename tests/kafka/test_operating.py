@@ -35,14 +35,16 @@ def test_a_worker_that_cannot_start_names_the_setting_in_one_line(kafka_settings
     cases = {
         "RUNFOLD_KAFKA_BOOTSTRAP_SERVERS) cannot be reached": {"RUNFOLD_KAFKA_BOOTSTRAP_SERVERS": closed},
         "RUNFOLD_KAFKA_SECURITY_PROTOCOL": {"RUNFOLD_KAFKA_SECURITY_PROTOCOL": "ssl"},
+        "RUNFOLD_ARCHIVE_URL": {"RUNFOLD_ARCHIVE_URL": f"mysql://{closed}"},
         "RUNFOLD_REDIS_URL": {"RUNFOLD_REDIS_URL": f"redis://{closed}"},
     }
-    with ThreadPoolExecutor(3) as pool:
+    with ThreadPoolExecutor(len(cases)) as pool:
         results = {cause: pool.submit(runfold.run, "worker", env=env, check=False) for cause, env in cases.items()}
         with Store.open(kafka_settings.model_copy(update={"kafka_bootstrap_servers": closed})) as store:
             assert "cannot be reached" in status(store).problems[0]
     for cause, result in results.items():
         assert cause in error_line(result.result())
+    assert [result.result().returncode for result in results.values()] == [4, 4, 2, 4]
 
 
 def test_the_workers_port_needs_a_token_off_loopback(settings):

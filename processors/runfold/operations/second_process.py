@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from multiprocessing.connection import Connection
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
-from runfold.errors import RunfoldError, Unavailable
+from runfold.errors import InvalidInput, RunfoldError, Unavailable
 
 News = TypeVar("News")
 Work: TypeAlias = Callable[[Callable[[], News | None]], AbstractContextManager[object]]
@@ -59,9 +59,9 @@ class SecondProcess(Generic[News]):
         except (EOFError, OSError):
             raise self._died() from None
         if refusal is not None:
-            raise Unavailable(refusal)
+            raise refusal
 
-    def tell(self, news: News) -> None:
+    def tell(self, news: News | None) -> None:
         """Raise `Died` if it has."""
         if not self._runner.is_alive():
             raise self._died()
@@ -92,7 +92,8 @@ class SecondProcess(Generic[News]):
             try:
                 stack.enter_context(self._work(lambda: news))
             except RunfoldError as error:
-                pipe.send(str(error))
+                # Not every subclass can be pickled.
+                pipe.send((InvalidInput if isinstance(error, InvalidInput) else Unavailable)(str(error)))
                 return
             pipe.send(None)
             while (message := _receive(pipe)) != _STOP:

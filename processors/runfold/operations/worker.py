@@ -150,7 +150,8 @@ class _Worker:
             except Unavailable as error:
                 # A consumer tells of a denial only once, so only a new one can show whether it lasts.
                 log.warning("Folding waits outside the group: %s", error)
-                self.share, self._turned_at = None, time.monotonic()
+                self._second.tell(None)
+                self._turned_at = time.monotonic()
                 self._unready_until = self._turned_at + 3 * _DENIED_SECONDS  # Past the next attempt.
                 with suppress(Unavailable):
                     troubles.note_trouble(self._store, "folding", str(error))

@@ -36,7 +36,7 @@ def digest(text: str, size: int = 8) -> str:
     return blake2b(text.encode(), digest_size=size).hexdigest()
 
 
-@lru_cache(maxsize=65_536)
+@lru_cache(maxsize=16_384)
 def short_digest(text: str) -> str:
     return digest(text, 6)
 

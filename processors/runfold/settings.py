@@ -33,9 +33,9 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     url: SecretStr | None = Field(None, description="A server for commands to use in place of a store.")
-    redis_url: SecretStr | None = Field(None, description="The store. Without it, Runfold starts a private Redis.")
+    redis_url: SecretStr | None = Field(None, description="The store. Without it, Runfold starts an embedded Redis.")
     redis_prefix: str = Field("runfold", pattern=r"^[\w.-]+$", description="The hash tag that starts every key.")
-    data_dir: Path = Field(default_factory=_default_data_dir, description="Where the private Redis keeps its files.")
+    data_dir: Path = Field(default_factory=_default_data_dir, description="Where the embedded store keeps its files.")
     archive_url: SecretStr | None = Field(None, description="A PostgreSQL database that keeps every event.")
     archive_after: Annotated[timedelta, BeforeValidator(parse_duration)] = Field(
         timedelta(days=30), description="With an archive, runs leave Redis this long after their last event."

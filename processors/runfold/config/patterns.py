@@ -39,7 +39,7 @@ class PatternIndex:
             rarest = min(own, key=lambda piece: (piece == SEPARATOR, uses[piece], -len(piece)))
             self._filed.setdefault(rarest, []).append(number)
             self._lengths.setdefault(rarest[0], set()).add(len(rarest))
-        self.matching_one = lru_cache(maxsize=32_768)(self._matching_one)
+        self.matching_one = lru_cache(maxsize=8_192)(self._matching_one)
         """Every claim, running run and judged dataset asks."""
 
     def matching(self, refs: Iterable[str]) -> list[int]:

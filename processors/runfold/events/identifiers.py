@@ -62,7 +62,7 @@ def normal_run_id(run_id: str) -> str:
     return lowered if lowered == run_id or _UUID.fullmatch(run_id) else run_id
 
 
-@lru_cache(maxsize=65_536)
+@lru_cache(maxsize=16_384)
 def ref_of(namespace: str, name: str) -> str:
     namespace, name = within_limit(namespace, "a namespace"), within_limit(name, "a name")
     return join(without_secrets(namespace), without_secrets(name))

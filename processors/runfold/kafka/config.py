@@ -54,7 +54,7 @@ _CONSUMER = {
     "max.poll.interval.ms": 60_000,
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,
-    "queued.max.messages.kbytes": 16 * 1024,
+    "queued.max.messages.kbytes": 8 * 1024,
     "fetch.max.bytes": 1024 * 1024,  # It counts compressed bytes, and events can swell twentyfold.
     "receive.message.max.bytes": 16 * MAX_EVENT_BYTES,  # An oversized event must arrive to be rejected.
     "topic.metadata.refresh.interval.ms": 5_000,  # How soon a new partition is read.

@@ -12,7 +12,7 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar
 from runfold.errors import InvalidInput, RunfoldError, Unavailable
 
 News = TypeVar("News")
-Work: TypeAlias = Callable[[Callable[[], News | None]], AbstractContextManager[object]]
+Work: TypeAlias = Callable[[Callable[[], News]], AbstractContextManager[object]]
 """It goes on in the background through its `with` block, and is given a way to read its owner's latest news."""
 
 _START, _STOP = "start", "stop"
@@ -29,7 +29,7 @@ class SecondProcess(Generic[News]):
     An owner that has no process to itself asks for a thread instead.
     """
 
-    def __init__(self, name: str, work: Work[News], on_thread: bool = False) -> None:
+    def __init__(self, name: str, work: Work[News], news: News, on_thread: bool = False) -> None:
         self._name, self._work = name, work
         self._near, self._far = multiprocessing.Pipe()
         self._runner = (
@@ -37,7 +37,7 @@ class SecondProcess(Generic[News]):
             if on_thread
             else multiprocessing.get_context("fork").Process(target=self._serve_in_fork, name=name)
         )
-        self._told: News | None = None
+        self._told = news
 
     def __enter__(self) -> Self:
         self._runner.start()
@@ -61,7 +61,7 @@ class SecondProcess(Generic[News]):
         if refusal is not None:
             raise refusal
 
-    def tell(self, news: News | None) -> None:
+    def tell(self, news: News) -> None:
         """Raise `Died` if it has."""
         if not self._runner.is_alive():
             raise self._died()
@@ -85,7 +85,7 @@ class SecondProcess(Generic[News]):
         self._serve()
 
     def _serve(self) -> None:
-        news = None
+        news = self._told
         with self._far as pipe, ExitStack() as stack:
             if _receive(pipe) == _STOP:
                 return

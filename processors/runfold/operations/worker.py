@@ -8,7 +8,7 @@
 
 Stopped before step 4, the batch is read again, which changes no view. Nothing depends on step 5.
 
-Deriving, archiving and the rest go on in a second process.
+Deriving live traffic, archiving and the rest go on in a second process.
 """
 
 import gc
@@ -28,13 +28,13 @@ from runfold.kafka.control import ControlTopic
 from runfold.kafka.publisher import Publisher
 from runfold.kafka.reader import GroupReader, Spans, StartOver, Taken
 from runfold.kafka.relay import Relay
-from runfold.kafka.rounds import Rounds
+from runfold.kafka.rounds import BacklogRounds, Rounds
 from runfold.kafka.topics import ensure_topics
 from runfold.kafka.watermark import Watermark
 from runfold.operations.cold_tier import cold_upkeep
 from runfold.operations.control import Reconciler
 from runfold.operations.health import check_exposure, health_port
-from runfold.operations.refill import start_refiller
+from runfold.operations.refill import is_filled_for, start_refiller
 from runfold.operations.second_process import SecondProcess
 from runfold.operations.upkeep import tidy
 from runfold.pipeline import counters
@@ -69,9 +69,8 @@ def run_worker(
     if own_process:
         _tune_interpreter()
     with ExitStack() as stack:
-        second = stack.enter_context(
-            SecondProcess("The process that derives and archives", partial(_keeping_up, settings), not own_process)
-        )
+        name, work = "The process that derives and archives", partial(_keeping_up, settings)
+        second = stack.enter_context(SecondProcess(name, work, _News(), on_thread=not own_process))
         store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
         attachment.require_url(store)
         cluster = ensure_topics(settings)
@@ -79,7 +78,8 @@ def run_worker(
         watermark = Watermark(cluster, store)
         watch = stack.enter_context(Background("Watching the topic", watermark.sample))
         second.start_work()
-        worker = _Worker(cluster, store, watermark, second, stop)
+        rounds = stack.enter_context(BacklogRounds(store, watermark, lambda: is_filled_for(store, watermark)))
+        worker = _Worker(cluster, store, watermark, rounds, second, stop)
         if listen:
             stack.enter_context(
                 health_port(store, listen, worker.is_alive, lambda: worker.is_ready() and not watch.outage.cause)
@@ -90,8 +90,13 @@ def run_worker(
     log.info("Stopped")
 
 
+class _News(NamedTuple):
+    share: Share | None = None
+    derives_a_backlog: bool = False
+
+
 @contextmanager
-def _keeping_up(settings: Settings, share: Callable[[], Share | None]) -> Iterator[None]:
+def _keeping_up(settings: Settings, news: Callable[[], _News]) -> Iterator[None]:
     """All that neither an event nor its change waits for."""
     with ExitStack() as stack:
         store, cluster = stack.enter_context(Store.open(settings)), Cluster(settings)
@@ -99,11 +104,11 @@ def _keeping_up(settings: Settings, share: Callable[[], Share | None]) -> Iterat
         watermark = Watermark(cluster, store)
         stack.enter_context(Background("Watching the topic for alarms", watermark.sample))
         is_whole = start_refiller(stack, store, database, watermark)
-        stack.enter_context(Rounds(store, watermark, is_whole))
+        stack.enter_context(Rounds(store, watermark, is_whole, lambda: not news().derives_a_backlog))
         stack.enter_context(Background("Trimming and retention", lambda: tidy(store, is_whole())))
         stack.enter_context(cold_upkeep(store))
         if database:
-            stack.enter_context(Archiver(cluster, store, database, share))
+            stack.enter_context(Archiver(cluster, store, database, lambda: news().share))
         yield
 
 
@@ -122,12 +127,18 @@ class _Batch(NamedTuple):
 
 class _Worker:
     def __init__(
-        self, cluster: Cluster, store: Store, watermark: Watermark, second: SecondProcess[Share], stop: threading.Event
+        self,
+        cluster: Cluster,
+        store: Store,
+        watermark: Watermark,
+        rounds: BacklogRounds,
+        second: SecondProcess[_News],
+        stop: threading.Event,
     ) -> None:
         self.outage = Outage("Folding")
         self._cluster, self._store, self._watermark, self._stop = cluster, store, watermark, stop
         self._publisher = Publisher(cluster)
-        self._second = second
+        self._rounds, self._second = rounds, second
         self._turned_at = self._checked_at = time.monotonic()
         self._unready_until = 0.0
         self._events_to_sift = 0
@@ -150,7 +161,7 @@ class _Worker:
             except Unavailable as error:
                 # A consumer tells of a denial only once, so only a new one can show whether it lasts.
                 log.warning("Folding waits outside the group: %s", error)
-                self._second.tell(None)
+                self._second.tell(_News())
                 self._turned_at = time.monotonic()
                 self._unready_until = self._turned_at + 3 * _DENIED_SECONDS  # Past the next attempt.
                 with suppress(Unavailable):
@@ -160,7 +171,7 @@ class _Worker:
     def _read(self, reader: GroupReader) -> None:
         while not self._stop.is_set():
             self._turned_at = time.monotonic()
-            self._second.tell((reader.topic, reader.assigned))
+            self._second.tell(_News((reader.topic, reader.assigned), self._rounds.are_due))
             if self._watermark.topic.id != reader.topic.id:
                 raise StartOver(f"topic {reader.topic.name} was deleted and made again")
             try:
@@ -210,7 +221,7 @@ class _Worker:
         spans: Spans = {}
         events = 0
         try:
-            with LongBatch(self._store, receipt) as long_batch:
+            with self._rounds.after_long_batch(), LongBatch(self._store, receipt) as long_batch:
                 while True:
                     spans |= taken.spans
                     events += len(taken.events)

@@ -48,7 +48,7 @@ def store_settings(ctx: typer.Context) -> "Settings":
     if uses_server(ctx):
         raise InvalidInput(
             f"`{ctx.command_path}` needs the store itself, not a server: set RUNFOLD_REDIS_URL or RUNFOLD_DATA_DIR, "
-            "and leave out --url. For this machine's private store, unset RUNFOLD_URL"
+            "and leave out --url. For this machine's embedded store, unset RUNFOLD_URL"
         )
     return settings_of(ctx)
 

@@ -19,7 +19,6 @@ from runfold.storage.redis.announced import Announced, keep_as_announced
 from runfold.storage.redis.committing import commit_facts
 from runfold.storage.redis.upgrades import Turn
 
-_KEYS_A_ROUND = 4_000
 """Fewer than a worker's, so that the progress moves, and a busy machine ends each round in time."""
 _BUSY_PAUSE_SECONDS = 0.05
 
@@ -100,7 +99,7 @@ def _derive(turn: Turn, progress: Progress, step: str) -> None:
     done = 0
     while waiting := backlog(turn.staged).dirty_keys:
         progress.report(step, done, done + waiting)
-        if taken := derive(turn.staged, most=_KEYS_A_ROUND):
+        if taken := derive(turn.staged):
             done += taken
         else:  # A process that was killed still has the lease of its round.
             time.sleep(_BUSY_PAUSE_SECONDS)

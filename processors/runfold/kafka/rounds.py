@@ -11,7 +11,7 @@ from runfold.pipeline.derive import KEYS_A_ROUND, backlog, derive
 from runfold.storage.redis.store import Store
 
 _BACKLOG = 2_000
-"""A group this many records behind would soon derive the same views again, so it waits: longer for more than a round."""
+"""A group this many records behind would soon derive the same views again, so it rests first."""
 _REST, _BACKLOG_REST, _LONG_BACKLOG_REST = 0.1, 15, 60
 
 

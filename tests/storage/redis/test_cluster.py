@@ -28,7 +28,7 @@ PREFIXES = (name for name in map("shop-{}".format, count()) if key_slot(name.enc
 
 @pytest.fixture(scope="module")
 def cluster():
-    with Cluster(spares=3) as cluster:
+    with Cluster(spares=4) as cluster:
         yield cluster
 
 
@@ -103,6 +103,28 @@ def test_workers_and_the_server_wait_out_a_migration_and_a_failover(cluster, kaf
         for process in (*workers, server):
             assert process.poll() is None
             assert "Traceback" not in process.log
+
+
+def test_a_replica_that_takes_over_half_a_slot_is_not_believed(cluster, settings):
+    with Store.open(place := on(cluster, settings)) as moved:
+        whole = export_after(moved, histories([1]))
+        migration, replica = Migration(cluster, moved.meta_key, cluster.primaries[1]), cluster.spares.pop()
+        replica.follow(migration.source)
+        migration.move(gone := [key for key in migration.keys_left() if ":t:" in key])
+        eventually(lambda: replica.cluster("COUNTKEYSINSLOT", migration.slot) == len(migration.keys_left()))
+        migration.source.kill()
+        replica.cluster("FAILOVER", "TAKEOVER")
+
+        def is_refused():
+            with pytest.raises(Unavailable) as caught:
+                Queries(moved).incidents()
+            return MOVING in str(caught.value)
+
+        eventually(is_refused)
+        with pytest.raises(Unavailable), Store.open(place):
+            pass
+        migration.target.command("MIGRATE", "127.0.0.1", replica.port, "", 0, 30_000, "KEYS", *gone)
+        eventually(lambda: list(Queries(moved, AT).export()) == whole, ignoring=(Unavailable,))
 
 
 def test_the_configured_address_leads_to_a_cluster_that_is_made_again_elsewhere():

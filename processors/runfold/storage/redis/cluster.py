@@ -1,11 +1,12 @@
-"""redis-py's cluster client, with errors that can be waited out where it would crash on a node that has no slots."""
+"""redis-py's cluster client, with errors that can be waited out where it would crash or read half of the store."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from redis.cluster import ClusterNode, RedisCluster
-from redis.exceptions import ClusterError, SlotNotCoveredError
+from redis.crc import key_slot
+from redis.exceptions import ClusterError, RedisError, SlotNotCoveredError
 
 
 @contextmanager
@@ -18,7 +19,8 @@ def _needing_a_primary() -> Iterator[None]:
 
 
 class Cluster(RedisCluster):
-    def __init__(self, addresses: list[tuple[str, int]], **options: Any) -> None:
+    def __init__(self, addresses: list[tuple[str, int]], hash_tag: str, **options: Any) -> None:
+        self._slot, self._slot_is_whole_on = key_slot(hash_tag.encode()), ""
         with _needing_a_primary():
             super().__init__(
                 startup_nodes=[ClusterNode(host, port) for host, port in addresses],  # type: ignore[no-untyped-call]
@@ -29,7 +31,26 @@ class Cluster(RedisCluster):
 
     def execute_command(self, *words: Any, **options: Any) -> Any:
         with _needing_a_primary():
-            return super().execute_command(*words, **options)  # type: ignore[no-untyped-call]
+            self._refuse_a_split_slot()
+            reply = super().execute_command(*words, **options)  # type: ignore[no-untyped-call]
+            self._refuse_a_split_slot()  # It may have been redirected.
+            return reply
+
+    def _refuse_a_split_slot(self) -> None:
+        """A Redis replica that takes over during a move knows nothing of it, so each new owner is checked once."""
+        owners = self.nodes_manager.slots_cache.get(self._slot)
+        if owners and (owner := owners[0].name) != self._slot_is_whole_on:
+            primaries = self.get_primaries()  # type: ignore[no-untyped-call]
+            if any(self._has_keys(node) for node in primaries if node.name != owner):
+                self.nodes_manager.initialize()  # The move may have ended since the cluster was mapped.
+                raise ClusterError("The slot is split")
+            self._slot_is_whole_on = owner
+
+    def _has_keys(self, node: ClusterNode) -> bool:
+        client: Any = self.get_redis_connection(node)
+        with suppress(RedisError):  # Another shard's outage is not ours.
+            return bool(client.execute_command("CLUSTER", "COUNTKEYSINSLOT", self._slot))
+        return False
 
     def get_node(self, host: str | None = None, port: int | None = None, node_name: str | None = None) -> Any:
         """ASK may name a node that is taking its first slot, and so is not yet on the map."""

@@ -62,7 +62,7 @@ def connect(settings: Settings) -> Iterator[Client]:
             client: Client = Redis(unix_socket_path=str(path), **_options())
         else:
             with translated_errors(settings):
-                client = _open(address, stack)
+                client = _open(address, settings.redis_prefix, stack)
         stack.callback(client.close)
         yield client
 
@@ -144,14 +144,14 @@ def _options() -> dict[str, Any]:
     }
 
 
-def _open(address: Address, stack: ExitStack) -> Client:
+def _open(address: Address, prefix: str, stack: ExitStack) -> Client:
     options = _options() | address.transport
     login: dict[str, Any] = address.login
     if address.scheme == "unix":
         return Redis(unix_socket_path=address.path, db=address.db, **options, **login)
     options["socket_keepalive"] = True
     if address.scheme.endswith("+cluster"):
-        return Cluster(address.nodes, **options, **login)
+        return Cluster(address.nodes, prefix, **options, **login)
     if address.scheme.endswith("+sentinel"):
         sentinel_options = options | address.sentinel_login | {"socket_timeout": _SENTINEL_TIMEOUT_SECONDS}
         sentinels = Sentinel(address.nodes, sentinel_kwargs=sentinel_options)

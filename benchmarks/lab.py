@@ -1,7 +1,6 @@
 """What the benchmarks share: a broker, backlogs on it, fresh stores, and the sizes of this run."""
 
 import itertools
-import os
 import secrets
 import sys
 import time
@@ -28,7 +27,6 @@ from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).resolve().parent.parent
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "runfold"
 PATIENCE_SECONDS = 600
 # The delay lets workers that start together join in one round.
 _BROKER = {"group.initial.rebalance.delay.ms": 1500}

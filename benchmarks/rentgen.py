@@ -11,7 +11,7 @@ from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchmarks.lab import CACHE, PATIENCE_SECONDS, WrongResult, expect, running, say, wait_for
+from benchmarks.lab import PATIENCE_SECONDS, WrongResult, expect, running, say, wait_for
 from tests.support.ports import free_port
 from tests.support.processes import Process, temporary_folder
 
@@ -46,7 +46,7 @@ def _python_312():
 
 
 def _installed_python():
-    venv = CACHE / f"data-rentgen-{VERSION}"
+    venv = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "runfold" / f"data-rentgen-{VERSION}"
     python, finished = venv / "bin" / "python", venv / "installed"
     if not finished.exists():
         say(f"Installing Data.Rentgen {VERSION} in {venv}")

@@ -1,33 +1,17 @@
 """CPU an event in live traffic, beside the first release, which has far fewer rules and no archive."""
 
 import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
 from benchmarks import workload
-from benchmarks.lab import CACHE, ROOT, check_views, running, say, wait_for
+from benchmarks.lab import check_views, running, say, wait_for
 from benchmarks.report import Row, ratios
+from tests.storage.migrations.stores import FORMAT_1_RELEASE as RELEASE
+from tests.storage.migrations.stores import Release
 
-RELEASE = "633e8fd"
 _BATCH = 50
-
-
-def _released_python():
-    venv = CACHE / f"release-{RELEASE}"
-    python, finished = venv / "bin" / "python", venv / "installed"
-    if not finished.exists():
-        say(f"Installing Runfold {RELEASE} in {venv}")
-        subprocess.run([sys.executable, "-m", "venv", "--clear", venv], check=True)
-        with tempfile.TemporaryDirectory() as source:
-            tree = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True, check=True).stdout
-            subprocess.run(["tar", "-xC", source], input=tree, check=True)
-            install = python, "-I", "-m", "pip", "install", "--quiet", "-c", "constraints.txt", "."
-            subprocess.run(install, cwd=source, stdout=sys.stderr, check=True)
-        finished.touch()
-    return python
 
 
 def _cpu(folder, settings, **options):
@@ -39,10 +23,11 @@ def _cpu(folder, settings, **options):
 
 def live_cpu(lab):
     # The store already knows every job, as it would in service.
-    known, timed, released = 3 * lab.jobs, lab.sized(10_000, least=500), _released_python()
+    known, timed = 3 * lab.jobs, lab.sized(10_000, least=500)
     steps = list(workload.steps(known + timed, lab.seed, jobs=lab.jobs))
     ours, theirs = [], []
     with tempfile.TemporaryDirectory() as folder:
+        release = Release(Path(folder))
         Path(folder, "policies.toml").write_text(workload.POLICIES)
         for name, some in (("history", steps[:known]), ("live", steps[known:])):
             Path(folder, f"{name}.jsonl").write_bytes(b"\n".join(step.message()[1] for step in some))
@@ -51,7 +36,7 @@ def live_cpu(lab):
                 ours.append(_cpu(folder, store.settings))
                 check_views(store, workload.count_states(steps))
             with lab.redis() as redis:
-                theirs.append(_cpu(folder, [("redis_url", redis.url)], python=released, env={"PYTHONPATH": ""}))
+                theirs.append(_cpu(folder, [("redis_url", redis.url)], env=release.env))
             say(f"{1e6 * sum(ours[-1]):,.0f} µs an event, and {1e6 * sum(theirs[-1]):,.0f} at {RELEASE}")
     now, then = ([sum(pair) for pair in runs] for runs in (ours, theirs))
     yield Row(

@@ -123,9 +123,9 @@ def test_a_newer_format_is_refused_at_the_start_and_in_mid_run(store, settings):
 def test_a_backlog_of_many_rounds_derives_a_shared_dataset_once(store, monkeypatch):
     judged, judge = [], FreshnessDerivation._judge
 
-    async def counted(derivation, name, status):
+    async def counted(derivation, name, *rest):
         judged.append(name)
-        await judge(derivation, name, status)
+        await judge(derivation, name, *rest)
 
     monkeypatch.setattr(FreshnessDerivation, "_judge", counted)
     fold(store, incoming(run_event(f"r{at}", "FAIL" if at % 2 else "COMPLETE", at, outputs=["t"]) for at in range(200)))

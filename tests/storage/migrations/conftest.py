@@ -1,7 +1,4 @@
-import io
 import subprocess
-import tarfile
-from pathlib import Path
 
 import pytest
 
@@ -12,15 +9,10 @@ from tests.support.redis_server import RedisServer
 
 @pytest.fixture(scope="session")
 def release(tmp_path_factory):
-    command = ["git", "-C", Path(__file__).parents[3], "archive", FORMAT_1_RELEASE, "processors"]
     try:
-        archive = subprocess.run(command, capture_output=True, check=True).stdout
+        return Release(tmp_path_factory.mktemp("release"))
     except (OSError, subprocess.CalledProcessError):
         pytest.skip(f"the release of format 1, commit {FORMAT_1_RELEASE}, is not in this checkout's git history")
-    folder = tmp_path_factory.mktemp("release")
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    return Release(folder / "processors")
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,12 @@
 """Stores in format 1: the saved one, and those that the released code makes."""
 
 import gzip
+import io
 import json
 import shutil
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 from runfold.operations.queries import Queries
@@ -43,8 +45,12 @@ store = opening.__enter__()
 
 
 class Release:
-    def __init__(self, path):
-        self.env = {"PYTHONPATH": str(path)}
+    def __init__(self, folder):
+        """Unpack format 1's source from git."""
+        command = ["git", "-C", Path(__file__).parents[3], "archive", FORMAT_1_RELEASE, "processors"]
+        with tarfile.open(fileobj=io.BytesIO(subprocess.run(command, capture_output=True, check=True).stdout)) as files:
+            files.extractall(folder, filter="data")
+        self.env = {"PYTHONPATH": str(folder / "processors")}
 
     def start(self, settings, script, **given):
         """The script has `store`, open, and `given`."""

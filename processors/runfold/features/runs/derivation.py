@@ -34,7 +34,8 @@ def _place_as_mender(status: RunStatus) -> tuple[str, int] | None:
 class RunDerivation:
     def __init__(self, round_: Round) -> None:
         self._round, self._read = round_, round_.read
-        self._derived: set[str] = set()
+        self._derived: dict[str, str | None] = {}
+        """Each with the state that it was derived in. Its fact may have moved on when it is read again."""
         self._moved: set[str] = set()
         """Runs whose place among the others has changed."""
         self._related: set[str] = set()
@@ -57,7 +58,6 @@ class RunDerivation:
                 round_.follow_ups += [run_keys.DIRTY_RUN + run_id for run_id in page]
         await self._follow_executions()
         while pending := await self._pending():
-            self._derived |= pending
             await round_.in_groups(map(self._derive, pending))
             read.reindex(RUN_STATUS)
         if round_.may_defer:
@@ -91,7 +91,7 @@ class RunDerivation:
             moved,
             await family.child_ids(read, round_.take(run_keys.DIRTY_CHILDREN)),
             await waiting_failures(read, self._asking_again),
-            (self._related | await waiting_failures(read, self._asking)) - self._derived,
+            (self._related | await waiting_failures(read, self._asking)).difference(self._derived),
             *await together(family.runs_of_task_group(read, group) for group in self._groups),
         )
         self._related, self._asking, self._asking_again, self._groups = set(), set(), set(), set()
@@ -108,6 +108,7 @@ class RunDerivation:
     async def _derive(self, run_id: str) -> None:
         read, run = self._read, await readable_run(self._read, run_id)
         old = await read.get(RUN_STATUS, run_id) or _NOTHING
+        self._derived[run_id] = None if run is None else run.state
         if run is not None:
             move_if_misplaced(self._round, run_id, run)
         new, asked = (_NOTHING, []) if run is None else await self._status(run_id, run, old)
@@ -210,7 +211,7 @@ class RunDerivation:
             return
         # A hidden run may be listed later, and its discarding would then be no news.
         if _outcome(old) != _outcome(new) and (not run.hidden or "discarded" in (_outcome(old), _outcome(new))):
-            outcome = _outcome(new) or PLAIN_OUTCOMES.get(run.state, "failed")
+            outcome = _outcome(new) or PLAIN_OUTCOMES.get(self._derived[run_id] or run.state, "failed")
             at = run.updated_at if _outcome(old) is None and run.ended_at is not None else now
             changes.append(run_change("run.outcome", run_id, run.job_ref, _outcome(old), outcome, at))
         if old.silent != new.silent:

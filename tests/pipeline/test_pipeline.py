@@ -8,6 +8,7 @@ import pytest
 from runfold.errors import InvalidInput
 from runfold.features.freshness.derivation import FreshnessDerivation
 from runfold.features.runs import table as run_table
+from runfold.features.runs.derivation import RunDerivation
 from runfold.operations.queries import Queries
 from runfold.pipeline import derive as deriving
 from runfold.pipeline import wall_clock
@@ -118,6 +119,21 @@ def test_a_newer_format_is_refused_at_the_start_and_in_mid_run(store, settings):
         pass
     with pytest.raises(InvalidInput, match=f"format {FORMAT + 1}"):
         deliver(store, run_event("r", "FAIL", 1))
+
+
+def test_a_run_that_moves_under_a_round_is_announced_as_it_was_derived(store, monkeypatch):
+    announce, task = RunDerivation._announce, {"job": "task", "facets": under("flow", "job")}
+
+    async def after_a_failure(derivation, *arguments):
+        fold(store, incoming([run_event("flow", "FAIL", 9)]))
+        derivation._read.forget_facts()  # As a large round does.
+        await announce(derivation, *arguments)
+
+    deliver(store, run_event("flow", "COMPLETE", 5), run_event("task", "FAIL", 1, **task))
+    monkeypatch.setattr(RunDerivation, "_announce", after_a_failure)
+    deliver(store, run_event("task", "START", 2, **task), run_event("task", "COMPLETE", 3, **task))
+    outcomes = [one.to for one in announced(store, "run.outcome") if one.subject.run_id == "flow"]
+    assert outcomes == ["partly_failed", "succeeded", "failed"]
 
 
 def test_a_backlog_of_many_rounds_derives_a_shared_dataset_once(store, monkeypatch):

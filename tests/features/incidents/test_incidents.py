@@ -65,6 +65,15 @@ def brief(incidents):
     return [(one.kind, one.subject.name, [held.name for held in one.holds_up]) for one in incidents]
 
 
+def test_a_task_whose_event_comes_late_is_held_up_by_its_workflows_incident(scene):
+    def task(name, at):
+        return wrote(name, at, [], [name], facets=under("good", "flow"))
+
+    good = run_event("good", "COMPLETE", 10, "flow"), task("first", 1), task("last", 9)
+    assert brief(scene.at(30, *good, run_event("bad", "FAIL", 30, "flow"))) == [("failed", "flow", ["first", "last"])]
+    assert brief(scene.at(31, task("middle", 5))) == [("failed", "flow", ["first", "last", "middle"])]
+
+
 def test_a_load_that_fails_three_times_is_one_incident_that_escalates_once_a_level(scene):
     scene.policies(HOURLY)
     marts = [f"m{number:03}" for number in range(120)]

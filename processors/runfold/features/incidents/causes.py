@@ -127,7 +127,10 @@ class Causes:
     async def _task_jobs(self, job: str, status: JobStatus) -> set[str]:
         """Of the run that best shows what it usually does."""
         usual = await last_success(self._read, job) or (status.snapshot.run_id if status.snapshot else None)
-        if usual is None or (run := await family.load_run(self._read, usual)) is None or not run.named:
+        if usual is None:
+            return set()
+        self.depends.update(keys.DIRTY_TASK_RUNS + run_id for run_id in await family.sharing_tasks(self._read, usual))
+        if (run := await family.load_run(self._read, usual)) is None or not run.named:
             return set()
         return {task.job_ref for task in (await family.tasks(self._read, usual)).values()}
 

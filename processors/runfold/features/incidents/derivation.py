@@ -58,6 +58,7 @@ class IncidentDerivation:
         follow_ups += [*open_, *suspects, *(keys.DIRTY_JOB_CAUSES + job for page in (*jobs, scheduled) for job in page)]
 
     async def _follow_runs(self) -> None:
+        await self._round.mark_dependents(keys.DIRTY_TASK_RUNS, self._round.take(keys.DIRTY_TASK_RUNS))
         runs = await readable_runs(self._read, self._round.take(keys.DIRTY_SUSPECT))
         above = await together(runs_above(self._read, *run) for run in runs.items())
         self._round.dirty[keys.DIRTY_JOB_CAUSES].update(run.job_ref for some in (runs, *above) for run in some.values())

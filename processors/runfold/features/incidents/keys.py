@@ -12,6 +12,7 @@ DIRTY_COVERED = "H"  # this dataset was derived, or its readers changed
 DIRTY_UNWRITTEN = "S"  # this dataset may no longer stop a walk
 DIRTY_DROPPED = "D"  # this dataset is dropped or retired, or was until now
 DIRTY_OUTPUTS = "O"  # this job was derived
+DIRTY_TASK_RUNS = "T"  # this run may have gained or lost a task
 
 # Indexes: by member.
 FAILED_TESTS = "tests-failed:"  # dataset name; see failed_tests.py

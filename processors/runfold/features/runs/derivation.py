@@ -192,6 +192,7 @@ class RunDerivation:
         above = await family.runs_above(read, run_id, run)
         members = {run_id: run} | {key: one for key, one in above.items() if key not in self._followed}
         self._followed.update(above)
+        self._round.dirty[incident_keys.DIRTY_TASK_RUNS].update(above, [run_id] if run.named else ())
         for member_id, member in members.items():
             peers = {member_id: member}
             if member.reported("execution") is not None:

@@ -136,6 +136,17 @@ def test_a_run_that_moves_under_a_round_is_announced_as_it_was_derived(store, mo
     assert outcomes == ["partly_failed", "succeeded", "failed"]
 
 
+def test_a_failure_is_withdrawn_though_its_run_turns_out_to_be_hidden(store):
+    def spark(kind):
+        return {"jobType": {"processingType": "BATCH", "integration": "SPARK", "jobType": kind}}
+
+    scan = {"job": "scan", "outputs": ["t"], "facets": under("app", "job"), "job_facets": spark("RDD_JOB")}
+    app = run_event("app", "COMPLETE", 5, job_facets=spark("APPLICATION"))
+    deliver(store, app, run_event("scan", "START", 1, inputs=["other"], **scan))
+    deliver(store, run_event("scan", "COMPLETE", 2, inputs=["t"], **scan))
+    assert [one.to for one in announced(store, "run.outcome")] == ["failed", "succeeded"]
+
+
 def test_a_backlog_of_many_rounds_derives_a_shared_dataset_once(store, monkeypatch):
     judged, judge = [], FreshnessDerivation._judge
 

@@ -210,8 +210,10 @@ class RunDerivation:
             run := await readable_run(read, run_id)
         ) is None:
             return
-        # A hidden run may be listed later, and its discarding would then be no news.
-        if _outcome(old) != _outcome(new) and (not run.hidden or "discarded" in (_outcome(old), _outcome(new))):
+        # What was said of a run before it was hidden must be withdrawn. And it may be listed later, when its
+        # discarding would be no news.
+        is_news = not run.hidden or (old.verdict is not None and not old.verdict.hidden)
+        if _outcome(old) != _outcome(new) and (is_news or "discarded" in (_outcome(old), _outcome(new))):
             outcome = _outcome(new) or PLAIN_OUTCOMES.get(self._derived[run_id] or run.state, "failed")
             at = run.updated_at if _outcome(old) is None and run.ended_at is not None else now
             changes.append(run_change("run.outcome", run_id, run.job_ref, _outcome(old), outcome, at))

@@ -4,7 +4,7 @@ import time
 from statistics import median
 
 from benchmarks import workload
-from benchmarks.drain import drain
+from benchmarks.drain import drains
 from benchmarks.lab import PATIENCE_SECONDS, batches, check_views, expect, say
 from benchmarks.report import Row, ratios
 from runfold.operations.intake import open_intake
@@ -43,11 +43,11 @@ def rebuild(lab):
     steps = list(workload.steps(source.events, lab.seed, jobs=source.jobs))
     with lab.archived_store() as store:
         say(f"Archiving {len(steps):,} events")
-        archived, ours, workers = _fill(store, steps), [], []
+        archived, ours = _fill(store, steps), []
         for _ in range(lab.repeats):
             ours.append(archived / _seconds_to_rebuild(store, workload.count_states(steps)))
             say(f"rebuild: {ours[-1]:,.0f} events a second")
-            workers.append(drain(lab, source).rate)
+    workers = [run.rate for run in drains(lab, source)]
     yield Row(
         "rebuild",
         "Events a second, `runfold rebuild` from the archive",

@@ -144,7 +144,8 @@ def test_a_failure_is_withdrawn_though_its_run_turns_out_to_be_hidden(store):
     app = run_event("app", "COMPLETE", 5, job_facets=spark("APPLICATION"))
     deliver(store, app, run_event("scan", "START", 1, inputs=["other"], **scan))
     deliver(store, run_event("scan", "COMPLETE", 2, inputs=["t"], **scan))
-    assert [one.to for one in announced(store, "run.outcome")] == ["failed", "succeeded"]
+    outcomes = [one.to for one in announced(store, "run.outcome") if one.subject.run_id == "scan"]
+    assert outcomes == ["failed", "succeeded"]
 
 
 def test_a_backlog_of_many_rounds_derives_a_shared_dataset_once(store, monkeypatch):

@@ -100,8 +100,10 @@ def _unpacked(backup: Path, data_dir: Path) -> Path:
             pass
     except Unavailable:
         raise InvalidInput(f"Redis cannot load {backup / _VIEWS_FILE}: it is damaged, or from a newer Redis") from None
-    with _alone_in(folder):
-        return folder
+    finally:
+        with _alone_in(folder):  # Until then, Redis may write to a folder that is about to be moved or deleted.
+            pass
+    return folder
 
 
 @contextmanager

@@ -166,6 +166,7 @@ def test_the_page_recovers_after_a_server_restart(page, runfold, server):
     page.goto(server.url)
     expect_live(page)
     expect(title(page)).to_have_text("No open incidents")
+    expect(card(page, "Workflows")).to_contain_text("report")
     server.kill()
     expect(page.get_by_role("alert")).to_contain_text("may be out of date")
     expect(card(page, "Workflows")).to_contain_text("report")

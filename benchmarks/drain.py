@@ -13,8 +13,8 @@ from runfold.engine.keys import DEADLINES
 from runfold.kafka.cluster import Cluster
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, derive
-from runfold.storage.archive import open_archive, topics
 from runfold.storage.redis import feed, offsets, relay
+from runfold.storage.sql import open_archive, topics
 
 
 class Drained(NamedTuple):

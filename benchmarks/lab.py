@@ -14,10 +14,10 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks import workload
 from runfold.kafka.cluster import PARTITIONS
-from runfold.operations.queries import Queries
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
 from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
 from tests.support.kafka_server import KafkaServer

@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from benchmarks.lab import expect, fold_payloads
-from runfold.operations.queries import Queries
 from runfold.pipeline.derive import backlog, settle
+from runfold.services.queries import Queries
 from tests.support.folding import MIDNIGHT, NAMESPACE, minute, named, run_event
 
 _REWRITTEN_SINGLY = 5

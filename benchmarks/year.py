@@ -21,19 +21,19 @@ from benchmarks.odd_jobs import OddJobs
 from benchmarks.templates import job_name
 from runfold.engine.context import write_cursor
 from runfold.errors import NotFound
-from runfold.operations.intake import open_intake
-from runfold.operations.queries import Queries
-from runfold.operations.upkeep import heal
+from runfold.maintenance.ageing.passes import age_if_due
+from runfold.maintenance.retention.expiry import expire_page
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
+from runfold.services.intake import open_intake
+from runfold.services.queries import Queries
+from runfold.services.upkeep import heal
 from runfold.settings import Settings
-from runfold.storage.ageing.passes import age_if_due
-from runfold.storage.archive import events, open_archive
 from runfold.storage.cold import rows
 from runfold.storage.redis import feed
 from runfold.storage.redis.store import Store
-from runfold.storage.retention.expiry import expire_page
+from runfold.storage.sql import events, open_archive
 from runfold.times import SECOND, moment
 from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer

@@ -11,8 +11,8 @@ import pytest
 from benchmarks import workload
 from benchmarks.estate import Estate
 from benchmarks.lab import Lab, WrongResult, check_views, fold_payloads
-from runfold.operations.queries import Queries
 from runfold.pipeline.derive import settle
+from runfold.services.queries import Queries
 
 COUNT, JOBS, NOW = 6000, 1000, 1_750_000_000
 

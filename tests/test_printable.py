@@ -12,7 +12,7 @@ from runfold.interfaces.alerts.text import body_of, title_of
 from runfold.interfaces.cli import output
 from runfold.interfaces.cli.graphs import Drawing, Link, Vertex, draw
 from runfold.interfaces.cli.spreadsheet import write_csv
-from runfold.operations.logs import _Lines
+from runfold.services.logs import _Lines
 from runfold.settings import Settings
 from runfold.views import Name
 

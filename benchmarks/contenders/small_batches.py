@@ -25,8 +25,8 @@ _HISTORY_AT_ONCE = 2_000
 def _open(stack):
     """The store, and what folds into it."""
     try:
-        from runfold.storage.archive import events, open_archive
         from runfold.storage.redis.store import Store
+        from runfold.storage.sql import events, open_archive
     except ImportError:
         from runfold.store.store import Store
 

@@ -11,8 +11,8 @@ from msgspec.json import encode
 from benchmarks.lab import batches, expect, fold_payloads, say
 from benchmarks.report import Row, ratios
 from benchmarks.templates import timestamp
-from runfold.operations.queries import Queries
 from runfold.pipeline.derive import settle
+from runfold.services.queries import Queries
 
 _LAYERS, _WIDTH = 10, 20
 _QUERIES_A_SAMPLE = 20

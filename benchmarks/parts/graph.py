@@ -13,8 +13,8 @@ from benchmarks.lab import batches, expect, fold_payloads, say
 from benchmarks.report import Row, ratios
 from benchmarks.templates import timestamp
 from runfold.engine.context import LARGEST_PAGE
-from runfold.operations.queries import Queries
 from runfold.pipeline.derive import settle
+from runfold.services.queries import Queries
 
 _LAYERS, _WIDTH = 12, 10
 _NAMESPACE = "graph"

@@ -12,8 +12,8 @@ from benchmarks import workload
 from benchmarks.lab import batches, expect, fold_payloads, say, seconds_an_event
 from benchmarks.report import Row, ratios
 from benchmarks.templates import dataset_name, job_name, timestamp
-from runfold.operations.queries import Queries
 from runfold.pipeline.derive import settle
+from runfold.services.queries import Queries
 
 _EVENTS_A_RUN = 2.28
 _BATCH = 1000

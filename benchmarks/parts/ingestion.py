@@ -16,8 +16,8 @@ from benchmarks.posting import post_each
 from benchmarks.report import Row, ratios
 from runfold.pipeline.derive import backlog
 from runfold.settings import Settings
-from runfold.storage.archive import events, open_archive
 from runfold.storage.redis.store import Store
+from runfold.storage.sql import events, open_archive
 from tests.support.ports import free_port
 from tests.support.processes import Runfold
 

@@ -8,8 +8,8 @@ from statistics import median
 from benchmarks import workload
 from benchmarks.lab import check_views, running, say, wait_for
 from benchmarks.report import Row, ratios
-from tests.storage.migrations.stores import FORMAT_1_RELEASE as RELEASE
-from tests.storage.migrations.stores import Release
+from tests.maintenance.migrations.stores import FORMAT_1_RELEASE as RELEASE
+from tests.maintenance.migrations.stores import Release
 
 _BATCH = 50
 

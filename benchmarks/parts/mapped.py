@@ -9,7 +9,7 @@ from benchmarks.lab import check_views, expect, say, seconds_an_event
 from benchmarks.report import Row, ratios
 from benchmarks.templates import Run
 from benchmarks.workload import FAILING, Step, count_states, uuid7
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 
 _BATCH = 20
 _AT_ONCE = 32

@@ -7,11 +7,11 @@ from benchmarks import workload
 from benchmarks.drain import drains
 from benchmarks.lab import PATIENCE_SECONDS, batches, check_views, expect, say
 from benchmarks.report import Row, ratios
-from runfold.operations.intake import open_intake
-from runfold.operations.upkeep import heal
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import settle
-from runfold.storage.archive import events, open_archive
+from runfold.services.intake import open_intake
+from runfold.services.upkeep import heal
+from runfold.storage.sql import events, open_archive
 from tests.support.processes import Runfold
 
 

@@ -10,8 +10,8 @@ from typing import get_args
 from benchmarks import workload
 from benchmarks.lab import fold_payloads
 from benchmarks.report import Row, ratios
-from runfold.operations.queries import Queries
 from runfold.pipeline.derive import settle
+from runfold.services.queries import Queries
 from runfold.views import Allowance
 from tests.support.processes import RUNFOLD, Runfold, environment
 

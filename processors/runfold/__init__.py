@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from runfold.client import AsyncClient, Client
     from runfold.errors import CursorGone, InvalidEvent, InvalidInput, NotFound, RunfoldError, Unavailable
-    from runfold.features.feed.models import Change
+    from runfold.queries.feed.models import Change
 
 __all__ = [
     "AsyncClient",
@@ -20,7 +20,7 @@ __all__ = [
     "Unavailable",
 ]
 
-_HOMES = {"AsyncClient": "client", "Client": "client", "Change": "features.feed.models"}
+_HOMES = {"AsyncClient": "client", "Client": "client", "Change": "queries.feed.models"}
 
 
 def __getattr__(name: str) -> object:

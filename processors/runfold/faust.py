@@ -16,7 +16,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from runfold.features.feed.models import Change, ChangeFilter, ChangeType
+from runfold.queries.feed.models import Change, ChangeFilter, ChangeType
 from runfold.settings import Settings
 
 try:

@@ -10,7 +10,7 @@ from pydantic import SecretStr
 from runfold import Client, InvalidInput, NotFound, Unavailable
 from runfold.client import EventsRejected
 from runfold.interfaces.http.server import serving
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 from tests.interfaces.http.support import NAMES, estate, run_ids, tasks_starting
 from tests.support import eventually, free_port
 from tests.support.folding import minute, run_event

@@ -11,19 +11,19 @@ import pytest
 
 from runfold import AsyncClient, Client
 from runfold.engine.queries import parameters_of
-from runfold.features.deployment.queries import events, export
-from runfold.features.registry import queries_of
 from runfold.interfaces.http.app import API, create_api
+from runfold.queries.deployment.queries import events, export
+from runfold.queries.registry import queries_of
 
 ROOT = Path(__file__).parents[2]
 PROGRAM = """\
 from runfold import AsyncClient, Client
 
 async def main(client: Client, awaited: AsyncClient) -> None:
-    reveal_type(client.job("shop", "a", versions=True))  # features.jobs.models.Job"
-    reveal_type(await awaited.lineage("job", "shop", "a", depth=1))  # features.lineage.models.Lineage"
-    reveal_type(next(client.each(client.runs, "shop", state="FAILED")))  # features.runs.models.Run"
-    reveal_type(client.changes(type="run.state", state=["failed"]))  # features.feed.models.ChangePage"
+    reveal_type(client.job("shop", "a", versions=True))  # queries.jobs.models.Job"
+    reveal_type(await awaited.lineage("job", "shop", "a", depth=1))  # queries.lineage.models.Lineage"
+    reveal_type(next(client.each(client.runs, "shop", state="FAILED")))  # queries.runs.models.Run"
+    reveal_type(client.changes(type="run.state", state=["failed"]))  # queries.feed.models.ChangePage"
     client.job("shop")  # Too few arguments
     client.job("shop", "a", True)  # Too many positional arguments
     client.runs(state="DONE")  # Argument "state" has incompatible type
@@ -44,7 +44,7 @@ def test_mypy_sees_each_methods_arguments_and_result(tmp_path):
 @pytest.mark.parametrize("kind", [Client, AsyncClient])
 def test_help_and_inspect_see_them_too(kind):
     shown = "job(namespace: str, name: str, *, versions: bool = False, at: datetime.datetime | None = None)"
-    assert f"job{inspect.signature(kind().job)}" == f"{shown} -> runfold.features.jobs.models.Job"
+    assert f"job{inspect.signature(kind().job)}" == f"{shown} -> runfold.queries.jobs.models.Job"
     assert "What to run again" in pydoc.plain(pydoc.render_doc(kind().plan))
     assert "journal(self, /, execution: str)" in pydoc.plain(pydoc.render_doc(kind))
 

@@ -12,10 +12,10 @@ from runfold import Client, InvalidInput, NotFound, Unavailable
 from runfold.client import waiting
 from runfold.interfaces.http.feed_watch import FeedWatch
 from runfold.interfaces.http.server import serving
-from runfold.operations import queries
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
+from runfold.services import queries
 from runfold.storage.redis import feed
 from tests.support import eventually, free_port
 from tests.support.estate import chain, ran

@@ -13,7 +13,7 @@ from openlineage.client.serde import Serde
 
 from runfold.emit import inventory_events
 from runfold.errors import InvalidInput, NotFound
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 from tests.support import environment
 from tests.support.folding import deliver
 

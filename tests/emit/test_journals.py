@@ -7,7 +7,7 @@ import pytest
 from runfold import Client
 from runfold.emit import Diverged, JournalRecorder
 from runfold.errors import InvalidInput
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 from runfold.storage.redis.store import Store
 from tests.support import environment, eventually
 

@@ -7,10 +7,10 @@ from runfold.errors import InvalidEvent
 from runfold.events.decoding import MAX_EVENT_BYTES, as_strict_json
 from runfold.events.identifiers import normal_run_id
 from runfold.events.timestamps import parse_time
-from runfold.features.event_facts import facts_of
-from runfold.operations.queries import Queries
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog
+from runfold.services.queries import Queries
+from runfold.stages.event_facts import facts_of
 from runfold.times import moment
 from tests.oracle import POLICIES, history
 from tests.support.folding import deliver, named, run_event

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from runfold.errors import InvalidEvent
-from runfold.features.event_facts import facts_of
 from runfold.pipeline import wall_clock
+from runfold.stages.event_facts import facts_of
 from tests.support.folding import named, run_event
 
 

@@ -8,8 +8,8 @@ import pytest
 from runfold.errors import InvalidEvent
 from runfold.events.redaction import DROPPED_FACETS, redacted
 from runfold.events.secrets import is_secret_name, without_secrets
-from runfold.features.event_facts import facts_of
 from runfold.pipeline import wall_clock
+from runfold.stages.event_facts import facts_of
 from tests.events.test_secrets import CLEANED
 from tests.oracle import history
 from tests.support.folding import named, run_event

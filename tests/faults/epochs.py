@@ -6,9 +6,9 @@ from collections import Counter
 from contextlib import ExitStack
 from functools import partial
 
-from runfold.features.runs.table import RUNS
-from runfold.operations.control import copy_now
-from runfold.operations.queries import Queries
+from runfold.services.control import copy_now
+from runfold.services.queries import Queries
+from runfold.stages.runs.table import RUNS
 from runfold.storage.cold.reading import rows_of
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import tier_of
@@ -18,8 +18,8 @@ from tests.faults.plans import ALL_FAULTS
 from tests.faults.stage import WORKERS, Anomaly, Stage
 from tests.faults.upgrade_faults import UPGRADE_FAULTS
 from tests.faults.verifier import Evidence
+from tests.maintenance.migrations.stores import SavedStore
 from tests.oracle import POLICIES
-from tests.storage.migrations.stores import SavedStore
 
 _LARGEST_TRICKLE_LAG = 5_000
 _LATE_REPEATS = 200

@@ -8,8 +8,8 @@ from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 from redis import RedisError
 
-from runfold.operations.control import copy_now
-from runfold.operations.metrics import render
+from runfold.services.control import copy_now
+from runfold.services.metrics import render
 from runfold.storage.redis.store import _script
 from tests.faults.stage import WORKERS, Anomaly
 from tests.oracle.policies import JOINS, POLICIES

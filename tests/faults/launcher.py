@@ -19,19 +19,19 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException, TopicPartition
 
-from runfold.features.runs.table import RUNS
 from runfold.interfaces.cli import main
 from runfold.kafka.reader import GroupReader
-from runfold.operations import refill
+from runfold.maintenance.retention import archived, expiry
 from runfold.pipeline.long_batch import LongBatch
-from runfold.storage.archive import database
-from runfold.storage.archive.database import Session
+from runfold.services import refill
+from runfold.stages.runs.table import RUNS
 from runfold.storage.cold import rows
 from runfold.storage.cold.rows import ColdRows
 from runfold.storage.redis import moves, offsets
 from runfold.storage.redis import store as store_module
 from runfold.storage.redis.store import Store
-from runfold.storage.retention import archived, expiry
+from runfold.storage.sql import database
+from runfold.storage.sql.database import Session
 
 LONG_BATCH_FOLDED = "Folded a long batch"
 RUN_LEFT, RUN_RETURNED = "Runs moved out:", "Runs moved in:"

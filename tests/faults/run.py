@@ -111,7 +111,7 @@ def _prepare_helper():
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that an export under way is ended too.
     gc.set_threshold(500_000, 10, 10)
-    logging.getLogger("runfold.storage.migrations").setLevel(logging.ERROR)
+    logging.getLogger("runfold.maintenance.migrations").setLevel(logging.ERROR)
 
 
 def _leave(number, _frame):

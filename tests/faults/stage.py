@@ -18,9 +18,9 @@ from runfold.kafka.cluster import Cluster
 from runfold.kafka.topics import ensure_topics
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog
-from runfold.storage.archive import open_archive, topics
 from runfold.storage.redis import feed, offsets, relay, waiting
 from runfold.storage.redis.store import Store
+from runfold.storage.sql import open_archive, topics
 from tests.faults.proxy import Proxy
 from tests.faults.traffic import QUIET, Traffic
 from tests.support import Process, environment

@@ -5,19 +5,19 @@ The oracle knows neither what format 1 forgot nor which runs retention spares.
 
 import json
 
-from runfold.operations.queries import Queries
+from runfold.maintenance.migrations import upgrade
+from runfold.maintenance.retention.archived import purge
+from runfold.maintenance.retention.expiry import expire_page
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
 from runfold.settings import Settings
-from runfold.storage.migrations import upgrade
 from runfold.storage.redis.store import Store
-from runfold.storage.retention.archived import purge
-from runfold.storage.retention.expiry import expire_page
 from runfold.times import MICROSECOND
+from tests.maintenance.migrations.stores import SavedStore
 from tests.oracle import POLICIES
 from tests.oracle.compare import key_of
-from tests.storage.migrations.stores import SavedStore
 from tests.support.folding import incoming
 from tests.support.redis_server import RedisServer
 

@@ -15,15 +15,15 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from runfold.errors import Unavailable
 from runfold.events.redaction import redacted
-from runfold.features.datasets.facts import DATASET_FACTS
-from runfold.features.freshness import keys as freshness_keys
-from runfold.features.jobs import keys as job_keys
-from runfold.features.jobs.facts import JOB_FACTS
-from runfold.features.runs import keys as run_keys
-from runfold.features.runs.table import RUNS
 from runfold.kafka.cluster import Cluster
 from runfold.pipeline.derive import settle
 from runfold.settings import Settings
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.jobs import keys as job_keys
+from runfold.stages.names.dataset_facts import DATASET_FACTS
+from runfold.stages.names.job_facts import JOB_FACTS
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.table import RUNS
 from runfold.storage.redis import feed, generations, rejects
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.store import Store

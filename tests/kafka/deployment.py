@@ -9,11 +9,11 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from runfold.kafka.topics import ensure_topics
-from runfold.operations.queries import Queries
-from runfold.operations.status import status
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
 from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
+from runfold.services.status import status
 from runfold.storage.redis import feed, offsets, relay
 from runfold.storage.redis.store import Store
 from tests.oracle import AT, history

@@ -8,8 +8,8 @@ from confluent_kafka import TopicPartition
 from pydantic import SecretStr
 
 from runfold.pipeline import wall_clock
-from runfold.storage.archive import events, open_archive, topics
 from runfold.storage.redis.store import Store
+from runfold.storage.sql import events, open_archive, topics
 from runfold.times import SECOND
 from tests.kafka.deployment import Deployment, histories, run_event
 from tests.support import eventually

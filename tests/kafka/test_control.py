@@ -11,8 +11,8 @@ from runfold import Client
 from runfold.errors import CursorGone, Unavailable
 from runfold.interfaces.http.server import serving
 from runfold.kafka.control import ControlTopic
-from runfold.operations.control import copy_now
-from runfold.operations.queries import Queries
+from runfold.services.control import copy_now
+from runfold.services.queries import Queries
 from runfold.storage.redis import feed, subscribers
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import run_event
@@ -100,7 +100,7 @@ def test_a_lost_name_is_told_until_it_moves_while_new_and_forgotten_ones_start_f
 
 
 def test_an_unknown_name_is_not_taken_for_new_while_kafka_is_away(store, monkeypatch):
-    monkeypatch.setattr("runfold.operations.control._KAFKA_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("runfold.services.control._KAFKA_PATIENCE_SECONDS", 0.2)
     subscribers.position(store, "known")
     away = store.settings.model_copy(update={"kafka_bootstrap_servers": f"127.0.0.1:{free_port()}"})
     with Store.open(away) as cut_off:

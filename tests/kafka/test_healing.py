@@ -7,7 +7,7 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 from pydantic import SecretStr
 
-from runfold.operations.metrics import render
+from runfold.services.metrics import render
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment, histories, run_event
 from tests.support import eventually

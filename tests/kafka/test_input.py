@@ -21,11 +21,11 @@ from pydantic import SecretStr
 from runfold.events.keys import key_of
 from runfold.kafka.replay import replay
 from runfold.kafka.topics import ensure_topics
-from runfold.operations.intake import open_intake
-from runfold.operations.queries import Queries
-from runfold.operations.status import status
-from runfold.operations.worker import run_worker
 from runfold.pipeline.batch import Incoming
+from runfold.services.intake import open_intake
+from runfold.services.queries import Queries
+from runfold.services.status import status
+from runfold.services.worker import run_worker
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment, histories, run_event
 from tests.support import free_port

@@ -2,9 +2,9 @@
 
 import pytest
 
-from runfold.operations.upkeep import Upkeep, tidy
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.fold import fold
+from runfold.services.upkeep import Upkeep, tidy
 from runfold.storage.redis import feed, offsets, relay
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import run_event

@@ -15,10 +15,10 @@ from pydantic import SecretStr
 
 from runfold.errors import InvalidInput
 from runfold.kafka.config import consumer_config, create
-from runfold.operations.health import check_exposure
-from runfold.operations.logs import configure_logging
-from runfold.operations.metrics import METRICS
-from runfold.operations.status import status
+from runfold.services.health import check_exposure
+from runfold.services.logs import configure_logging
+from runfold.services.metrics import METRICS
+from runfold.services.status import status
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import run_event
 from tests.support import eventually, free_port

@@ -20,11 +20,11 @@ from runfold.errors import Denied, InvalidInput, Unavailable
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.control import ControlTopic
 from runfold.kafka.msk import IamLogin
-from runfold.operations.intake import open_intake
-from runfold.operations.queries import Queries
-from runfold.operations.status import status
-from runfold.operations.worker import run_worker
 from runfold.pipeline.batch import Incoming
+from runfold.services.intake import open_intake
+from runfold.services.queries import Queries
+from runfold.services.status import status
+from runfold.services.worker import run_worker
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import run_event
 from tests.support import eventually
@@ -153,7 +153,7 @@ def test_a_failed_connection_names_its_cause_and_no_secret(broker, settings):
 def test_status_names_a_missing_acl_and_the_worker_goes_on_once_it_is_given(
     broker, deployment, monkeypatch, setting, operation, holds_up
 ):
-    for module in ("operations.worker", "operations.control", "kafka.relay"):
+    for module in ("services.worker", "services.control", "kafka.relay"):
         monkeypatch.setattr(f"runfold.{module}._DENIED_SECONDS", 0.3)
     user, rights = broker.new_user(), documented_rights(deployment.settings)
     missing = ("Group" if setting == "group_id" else "Topic", getattr(deployment.settings, setting), operation)

@@ -7,12 +7,12 @@ from contextlib import suppress
 import pytest
 
 from runfold.errors import Unavailable
-from runfold.operations.queries import Queries
-from runfold.operations.status import status
 from runfold.pipeline import derive as deriving
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, derive, settle
 from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
+from runfold.services.status import status
 from runfold.storage.redis.store import Store
 from tests.support import Process, environment
 from tests.support.failing_rounds import poisoned

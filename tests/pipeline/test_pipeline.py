@@ -6,14 +6,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from runfold.errors import InvalidInput
-from runfold.features.freshness.derivation import FreshnessDerivation
-from runfold.features.runs import table as run_table
-from runfold.features.runs.derivation import RunDerivation
-from runfold.operations.queries import Queries
 from runfold.pipeline import derive as deriving
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
+from runfold.stages.datasets.derivation import FreshnessDerivation
+from runfold.stages.runs import table as run_table
+from runfold.stages.runs.derivation import RunDerivation
 from runfold.storage.redis import committing, rejects
 from runfold.storage.redis.store import FORMAT, Store
 from tests.oracle import AT, POLICIES, compare, expected, history

@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field
 
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 from tests.simulator.blind_spots import hidden_from_changes, hidden_from_plan, looks_mended
 from tests.simulator.producers import TABLES, path
 from tests.simulator.world import MAX_AGE, World

@@ -3,10 +3,10 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from runfold.operations.queries import Queries
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
 
 NAMESPACE = "shop"
 MIDNIGHT = datetime(2026, 3, 1, tzinfo=UTC)

@@ -92,7 +92,7 @@ class Server:
             raise InvalidInput(f"The arguments do not fit in a request: {error}") from None
 
     def error(self, response: httpx.Response) -> RunfoldError:
-        from runfold.features.deployment.models import Problem
+        from runfold.queries.deployment.models import Problem
 
         status = response.status_code
         try:

@@ -17,13 +17,13 @@ from runfold.client.subscribing import Steps, Wanted, follow, starting_point
 from runfold.engine.models import Item, Page
 from runfold.engine.queries import Arguments, SyncSource
 from runfold.errors import Unavailable
-from runfold.features.checks.models import Check, RunCheck
-from runfold.features.deployment.queries import events as archived_events
-from runfold.features.deployment.queries import export
-from runfold.features.feed.models import Change
-from runfold.features.feed.queries import Feed
-from runfold.features.parameters import UpToDate
-from runfold.features.registry import Views
+from runfold.queries.checks.models import Check, RunCheck
+from runfold.queries.deployment.queries import events as archived_events
+from runfold.queries.deployment.queries import export
+from runfold.queries.feed.models import Change
+from runfold.queries.feed.queries import Feed
+from runfold.queries.parameters import UpToDate
+from runfold.queries.registry import Views
 
 
 class Client(Connection, Views, Feed, SyncSource):

@@ -7,7 +7,7 @@ from importlib import import_module
 from runfold.client.calls import Call
 from runfold.errors import InvalidEvent, InvalidInput
 from runfold.events.limits import batches
-from runfold.features.deployment.models import BatchReply
+from runfold.queries.deployment.models import BatchReply
 
 _EVENTS_A_BATCH = 1_000
 _BYTES_A_BATCH = 4 * 1024 * 1024

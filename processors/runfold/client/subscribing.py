@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 
 from runfold.client.calls import Call, Reply, call_of
 from runfold.errors import Unavailable
-from runfold.features.feed.models import Change, ChangeType, Position
-from runfold.features.feed.queries import Feed
+from runfold.queries.feed.models import Change, ChangeType, Position
+from runfold.queries.feed.queries import Feed
 
 log = logging.getLogger(__name__)
 

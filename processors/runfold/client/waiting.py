@@ -9,9 +9,9 @@ from inspect import isawaitable
 from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
 
 from runfold.errors import CursorGone, InvalidInput, NotFound, Unavailable
-from runfold.features.checks.models import Allowance, Check, RunCheck
-from runfold.features.feed.models import Change
-from runfold.features.parameters import stored_id
+from runfold.queries.checks.models import Allowance, Check, RunCheck
+from runfold.queries.feed.models import Change
+from runfold.queries.parameters import stored_id
 from runfold.times import parse_duration
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from pydantic_core import to_jsonable_python
 from runfold.emit.facets import RUN_FACET
 from runfold.errors import InvalidEvent, InvalidInput
 from runfold.events.limits import Tally, batches
-from runfold.features.inventories.facets import InventoryCapture, InventoryFacet, InventoryRecord
-from runfold.features.inventories.facts import add_inventory
+from runfold.stages.inventories.facets import InventoryCapture, InventoryFacet, InventoryRecord
+from runfold.stages.inventories.facts import add_inventory
 
 Event = TypeVar("Event")
 Records = Mapping[Any, Any] | Iterable[tuple[str | int, Any]]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from runfold.emit.facets import RUN_EVENT, RUN_FACET
 from runfold.errors import InvalidInput, NotFound, RunfoldError
-from runfold.features.journals.models import JournalEntry, JournalStep
+from runfold.queries.journals.models import JournalEntry, JournalStep
 
 if TYPE_CHECKING:
     from runfold.client import Client

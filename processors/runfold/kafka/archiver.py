@@ -18,11 +18,11 @@ from runfold.kafka.reader import timestamp_of
 from runfold.pipeline import wall_clock
 from runfold.pipeline.background import Background
 from runfold.pipeline.batch import Incoming, accepted_of
-from runfold.storage.archive import events, facts, topics
-from runfold.storage.archive.database import Database
 from runfold.storage.redis import offsets, troubles
 from runfold.storage.redis.offsets import GapRecord
 from runfold.storage.redis.store import Store
+from runfold.storage.sql import events, facts, topics
+from runfold.storage.sql.database import Database
 
 log = logging.getLogger(__name__)
 

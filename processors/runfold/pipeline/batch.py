@@ -10,10 +10,10 @@ from runfold.config.policies import Policies
 from runfold.engine.tables import FactTable
 from runfold.errors import InvalidEvent
 from runfold.events.timestamps import parse_time
-from runfold.features.event_facts import arrival_of
-from runfold.features.feature import Arrival
-from runfold.features.jobs.joins import join_runs
 from runfold.names import digest
+from runfold.stages.event_facts import arrival_of
+from runfold.stages.feature import Arrival
+from runfold.stages.names.joins import join_runs
 from runfold.storage.redis.rejects import Rejected, RejectRecord
 
 log = logging.getLogger(__name__)

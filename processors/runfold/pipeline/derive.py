@@ -13,9 +13,9 @@ from runfold.config.policies import parse_policies
 from runfold.engine.reading import Reader
 from runfold.engine.rounds import Clock, Round
 from runfold.errors import RunfoldError, Unavailable
-from runfold.features.registry import FEATURES
 from runfold.names import split
 from runfold.pipeline import wall_clock
+from runfold.stages.registry import FEATURES
 from runfold.storage.redis import waiting
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.committing import WhenArchiveIsAway, commit_facts

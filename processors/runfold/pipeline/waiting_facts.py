@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runfold.features.registry import FACT_TABLES
+from runfold.stages.registry import FACT_TABLES
 from runfold.storage.records import unpacker
 from runfold.storage.redis import offsets, waiting
 from runfold.storage.redis.committing import WhenArchiveIsAway, commit_facts

@@ -20,7 +20,7 @@ def receiver():
 @pytest.fixture
 def notifying(store, tmp_path, monkeypatch):
     """Runs the notifier in this process. A receiver given by name becomes a webhook destination."""
-    monkeypatch.setattr("runfold.operations.upkeep._ROUND_REST_SECONDS", 0.03)
+    monkeypatch.setattr("runfold.services.upkeep._ROUND_REST_SECONDS", 0.03)
     monkeypatch.setattr("runfold.interfaces.alerts.incidents.lookout._IDLE_SECONDS", 0.05)
     monkeypatch.setattr("runfold.interfaces.alerts.sender._POLL_SECONDS", 0.1)
     monkeypatch.setattr("runfold.interfaces.alerts.courier._FIRST_PAUSE_SECONDS", 0.05)

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from runfold.operations.control import copy_now
-from runfold.operations.intake import open_intake
-from runfold.operations.queries import Queries
+from runfold.services.control import copy_now
+from runfold.services.intake import open_intake
+from runfold.services.queries import Queries
 from tests.support import eventually
 from tests.support.folding import incoming, named, run_event
 

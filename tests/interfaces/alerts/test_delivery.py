@@ -3,9 +3,9 @@ import logging
 from datetime import UTC, datetime
 from itertools import chain
 
-from runfold.operations.queries import Queries
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
 from runfold.settings import Settings
 from runfold.storage.redis import feed, subscribers
 from runfold.storage.redis.store import Store

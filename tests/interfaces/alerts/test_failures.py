@@ -4,7 +4,7 @@ import pytest
 
 from runfold.interfaces.alerts.config import Rule
 from runfold.interfaces.alerts.selection import alert_for
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 from tests.interfaces.alerts.receivers import event, publish
 
 PARENT = {"run": {"runId": "dag"}, "job": {"namespace": "etl", "name": "nightly"}}

@@ -12,8 +12,8 @@ from runfold.interfaces.alerts.config import Destination
 from runfold.interfaces.alerts.courier import Courier
 from runfold.interfaces.alerts.destinations import LARGEST_WEBHOOK_BYTES, NotDelivered, Refused, sender
 from runfold.interfaces.alerts.messages import gap_alert
-from runfold.operations import metrics
-from runfold.operations.queries import Queries
+from runfold.services import metrics
+from runfold.services.queries import Queries
 from tests.interfaces.alerts.receivers import FAILURES, SECRET, event, publish
 from tests.support import eventually
 

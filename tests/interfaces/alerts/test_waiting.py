@@ -1,11 +1,11 @@
 import random
 from datetime import timedelta
 
-from runfold.features.freshness.status import DatasetStatus
 from runfold.interfaces.alerts.incidents.holds import Holds
 from runfold.interfaces.alerts.incidents.waiting import Progress, Waiting
 from runfold.interfaces.alerts.text import fitted
 from runfold.names import digest
+from runfold.stages.datasets.status import DatasetStatus
 from runfold.times import SECOND
 
 WAIT = 30

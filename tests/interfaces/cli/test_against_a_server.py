@@ -8,7 +8,7 @@ from pydantic import SecretStr
 from runfold.errors import Unavailable
 from runfold.interfaces.demo.estate import LAKE, WAREHOUSE
 from runfold.interfaces.http.server import serving
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 from runfold.settings import Settings
 from tests.interfaces.cli.conftest import Cli
 from tests.interfaces.cli.events import json_lines, run_event

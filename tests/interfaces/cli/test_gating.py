@@ -104,4 +104,4 @@ def test_the_ci_step_runs_and_loads_no_servers_library(url, store):
 
     assert "httpx" in (imported := imported_by(*words))
     assert imported.isdisjoint({"redis", "confluent_kafka", "fastapi", "psycopg", "sqlglot", "rich"})
-    assert imported_by(*words[:4]).isdisjoint({"runfold.features.registry", "runfold.features.checks.faults"})
+    assert imported_by(*words[:4]).isdisjoint({"runfold.stages.registry", "runfold.queries.checks.faults"})

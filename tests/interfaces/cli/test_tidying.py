@@ -8,8 +8,8 @@ import pytest
 
 from runfold import Client, InvalidInput
 from runfold.interfaces.http.server import serving
-from runfold.operations.queries import Queries
 from runfold.pipeline.derive import derive
+from runfold.services.queries import Queries
 from tests.interfaces.cli.test_against_a_server import TOKENS
 from tests.support.folding import deliver, named, run_event, under
 

@@ -100,7 +100,7 @@ def test_a_wrong_setting_is_named_without_its_value(cli, name):
     ],
 )
 def test_a_mistake_is_explained(cli, store, monkeypatch, words, said):
-    monkeypatch.setattr("runfold.operations.logs.configure_logging", lambda _: None)  # It would outlive the test.
+    monkeypatch.setattr("runfold.services.logs.configure_logging", lambda _: None)  # It would outlive the test.
     assert said in cli(*words.split(), code=2).stderr
 
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from runfold.interfaces.demo.estate import LAKE, WAREHOUSE
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
 from tests.interfaces.cli.events import job_event, run_event

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from runfold.interfaces.http.app import API, create_api
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 from tests.interfaces.http.support import estate, publish, root
 from tests.support.folding import minute, named, run_event
 

@@ -4,10 +4,10 @@ import json
 from itertools import combinations
 
 from runfold.interfaces.http.nearest import FAN, nearest
-from runfold.operations.queries import Queries
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
 from tests.interfaces.page.driving import event, publish, read
 from tests.interfaces.page.estate import partition, team
 

@@ -1,10 +1,10 @@
 """Questions about the past have the same answers once the runs are in the archive."""
 
-from runfold.features.contents import CONTENTS
-from runfold.operations.queries import Queries
+from runfold.maintenance.ageing.passes import age
 from runfold.pipeline import wall_clock
-from runfold.storage.ageing.passes import age
-from tests.features.test_history import night
+from runfold.services.queries import Queries
+from runfold.stages.contents import CONTENTS
+from tests.stages.test_history import night
 from tests.storage.cold.test_same_answers import in_redis
 from tests.support.folding import NAMESPACE, deliver, minute
 from tests.support.tracing import table

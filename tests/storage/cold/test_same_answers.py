@@ -6,25 +6,25 @@ from datetime import timedelta
 
 import pytest
 
-from runfold.features.runs.table import RUNS
-from runfold.operations.queries import Queries
-from runfold.operations.rebuild import rebuild
-from runfold.operations.status import status
-from runfold.operations.upkeep import Upkeep
+from runfold.maintenance.ageing import passes
+from runfold.maintenance.ageing.idle import RULES
+from runfold.maintenance.ageing.passes import age, age_if_due
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import derive
-from runfold.storage.ageing import passes
-from runfold.storage.ageing.idle import RULES
-from runfold.storage.ageing.passes import age, age_if_due
+from runfold.services.queries import Queries
+from runfold.services.rebuild import rebuild
+from runfold.services.status import status
+from runfold.services.upkeep import Upkeep
+from runfold.stages.runs.table import RUNS
 from runfold.storage.redis.generations import pages_in_redis, scan
 from runfold.storage.redis.moves import move_out, moving
 from runfold.storage.redis.reads import tier_of
 from runfold.times import micros, moment
-from tests.features import test_any_order as any_order
-from tests.operations.test_refill import export, publish
+from tests.maintenance.retention.test_retention import expire_all
 from tests.oracle import AT, POLICIES, compare, expected, history
 from tests.oracle.feed import feed_problems, statement_runs
-from tests.storage.retention.test_retention import expire_all
+from tests.services.test_refill import export, publish
+from tests.stages import test_any_order as any_order
 from tests.support import eventually
 from tests.support.folding import deliver, minute, run_event
 
@@ -148,7 +148,7 @@ def test_a_rebuild_makes_room_as_it_goes_and_can_bring_all_back(store, monkeypat
     age(store, wall_clock.now())
     former = tier_of(store).id
     monkeypatch.setattr(passes, "_GROWTH", 10)
-    monkeypatch.setattr("runfold.storage.archive.events._PAGE_EVENTS", 150)
+    monkeypatch.setattr("runfold.storage.sql.events._PAGE_EVENTS", 150)
     rebuild(store, lambda done, total: None)
     assert tier_of(store).id not in ("", former)
     assert export(store) == before

@@ -7,29 +7,29 @@ import pytest
 from pydantic import SecretStr
 
 from runfold.errors import Unavailable
-from runfold.features.inventories.facts import PARTS, Part
-from runfold.features.jobs.status import JOB_STATUS
-from runfold.features.runs.table import RUNS
 from runfold.interfaces.http.backend import Backend
+from runfold.maintenance.ageing.passes import age, age_if_due, make_room
 from runfold.names import join
-from runfold.operations.cold_tier import recover
-from runfold.operations.queries import Queries
-from runfold.operations.rebuild import rebuild
-from runfold.operations.status import status
-from runfold.operations.upkeep import heal
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import derive
 from runfold.pipeline.fold import fold
+from runfold.services.cold_tier import recover
+from runfold.services.queries import Queries
+from runfold.services.rebuild import rebuild
+from runfold.services.status import status
+from runfold.services.upkeep import heal
 from runfold.settings import Settings
-from runfold.storage.ageing.passes import age, age_if_due, make_room
-from runfold.storage.archive import attachment, open_archive
+from runfold.stages.inventories.facts import PARTS, Part
+from runfold.stages.jobs.status import JOB_STATUS
+from runfold.stages.runs.table import RUNS
 from runfold.storage.cold import rows
 from runfold.storage.cold.rows import TierLost
 from runfold.storage.redis import commits, committing
 from runfold.storage.redis.generations import scan
 from runfold.storage.redis.store import Store
+from runfold.storage.sql import attachment, open_archive
 from runfold.times import DAY, moment
-from tests.operations.test_refill import export, go_back_to, publish, snapshot
+from tests.services.test_refill import export, go_back_to, publish, snapshot
 from tests.storage.cold.test_same_answers import in_redis
 from tests.support.folding import deliver, incoming, run_event
 from tests.support.postgres_server import PostgresServer
@@ -190,8 +190,8 @@ def let_days_pass(store):
 def test_a_rebuild_spares_the_tier_of_a_store_that_lay_idle(store, monkeypatch):
     age_all(store, run_event("a", "COMPLETE", 0), run_event("b", "COMPLETE", 1))
     let_days_pass(store)
-    monkeypatch.setattr("runfold.storage.ageing.passes._GROWTH", 0)
-    monkeypatch.setattr("runfold.storage.archive.events._PAGE_EVENTS", 1)
+    monkeypatch.setattr("runfold.maintenance.ageing.passes._GROWTH", 0)
+    monkeypatch.setattr("runfold.storage.sql.events._PAGE_EVENTS", 1)
     rebuild(store, lambda done, total: None)
     assert set(states(store)) == {"a", "b"}
 

@@ -8,10 +8,10 @@ from pydantic import SecretStr
 from redis.crc import key_slot
 
 from runfold.errors import Unavailable
-from runfold.operations.queries import Queries
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
 from runfold.settings import Settings
 from runfold.storage.redis import mutes
 from runfold.storage.redis.store import Store

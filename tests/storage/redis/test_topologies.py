@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from runfold.errors import Unavailable
-from runfold.operations.queries import Queries
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
 from runfold.settings import Settings
 from runfold.storage.redis import feed
 from runfold.storage.redis.store import Store

@@ -5,7 +5,7 @@ from itertools import islice
 from urllib.parse import quote
 
 from runfold.interfaces.alerts.text import LONGEST_LINE, clock, cut
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 from runfold.views import Dataset, Run, Task
 
 _LONGEST_TASK_ERROR = 300

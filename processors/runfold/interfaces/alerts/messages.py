@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from runfold.errors import NotFound
-from runfold.features.freshness.lateness import CALM_LEVELS
-from runfold.features.runs.outcomes import FAILURES
 from runfold.interfaces.alerts import details
 from runfold.interfaces.alerts.text import body_of, clock, named, title_of
 from runfold.names import digest
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
+from runfold.stages.datasets.lateness import CALM_LEVELS
+from runfold.stages.runs.outcomes import FAILURES
 from runfold.views import Change, ChangeValue, IncidentState, Outcome, Run, SchemaChange
 
 

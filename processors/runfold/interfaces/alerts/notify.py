@@ -15,9 +15,9 @@ from runfold.interfaces.alerts.destinations import sender, silence_libraries
 from runfold.interfaces.alerts.incidents.lookout import Lookout
 from runfold.interfaces.alerts.incidents.sender import IncidentSender
 from runfold.interfaces.alerts.sender import ChangeSender
-from runfold.operations.upkeep import upkeep_for_a_follower
+from runfold.maintenance.migrations import upgrade
+from runfold.services.upkeep import upkeep_for_a_follower
 from runfold.settings import Settings
-from runfold.storage.migrations import upgrade
 from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)

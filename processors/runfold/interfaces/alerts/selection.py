@@ -4,16 +4,16 @@ from contextlib import suppress
 
 from runfold.config.selectors import Labels
 from runfold.errors import NotFound
-from runfold.features.incidents.status import ON_DATASETS
-from runfold.features.labels.datasets import dataset_labels
-from runfold.features.labels.jobs import job_labels
-from runfold.features.runs.family import readable_run
-from runfold.features.runs.outcomes import FAILURES
 from runfold.interfaces.alerts.config import Rule
 from runfold.interfaces.alerts.messages import Alert, describe, is_trouble
 from runfold.names import join
-from runfold.operations.mutes import mutes_in_force
-from runfold.operations.queries import Queries
+from runfold.services.mutes import mutes_in_force
+from runfold.services.queries import Queries
+from runfold.stages.datasets.labels import dataset_labels
+from runfold.stages.incidents.status import ON_DATASETS
+from runfold.stages.runs.family import readable_run
+from runfold.stages.runs.labels import job_labels
+from runfold.stages.runs.outcomes import FAILURES
 from runfold.storage.redis import feed
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store

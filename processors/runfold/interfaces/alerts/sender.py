@@ -8,8 +8,8 @@ from runfold.interfaces.alerts.config import Rule
 from runfold.interfaces.alerts.courier import Courier
 from runfold.interfaces.alerts.messages import gap_alert
 from runfold.interfaces.alerts.selection import alert_for
-from runfold.operations.control import starting_position
-from runfold.operations.queries import Queries
+from runfold.services.control import starting_position
+from runfold.services.queries import Queries
 from runfold.storage.redis import feed, subscribers
 from runfold.storage.redis.store import Store
 

@@ -73,7 +73,7 @@ def declared(name: str) -> "Query[..., Any]":
     from runfold.engine.queries import Query
 
     feature, _, method = name.partition(".")
-    module = import_module(f"runfold.features.{feature}.queries")
+    module = import_module(f"runfold.queries.{feature}.queries")
     holders = (module, *(one for one in vars(module).values() if isinstance(one, type)))
     return next(found for holder in holders if isinstance(found := vars(holder).get(method), Query))
 

@@ -26,9 +26,9 @@ def names(ctx: typer.Context, incomplete: str) -> list[str]:
 
 
 def _complete(ctx: typer.Context, part: int, prefix: str, past: Callable[[str, str], str]) -> list[str]:
-    from runfold.features.freshness import keys as freshness_keys
-    from runfold.features.jobs import keys as job_keys
     from runfold.names import split
+    from runfold.stages.datasets import keys as freshness_keys
+    from runfold.stages.jobs import keys as job_keys
     from runfold.storage.redis.reads import reader
     from runfold.storage.redis.store import Store
 

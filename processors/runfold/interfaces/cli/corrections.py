@@ -12,7 +12,7 @@ from runfold.interfaces.cli.reading import open_source
 from runfold.printable import visible
 
 if TYPE_CHECKING:
-    from runfold.features.corrections.queries import Discard, Retire
+    from runfold.queries.corrections.queries import Discard, Retire
     from runfold.views import Corrections, Diagnosis
 
 

@@ -52,7 +52,7 @@ def demo(
     """
     from runfold.interfaces.demo.pacing import open_paced_intake
     from runfold.interfaces.demo.sandbox import open_sandbox
-    from runfold.operations.logs import configure_logging
+    from runfold.services.logs import configure_logging
 
     paths = list(map(str, files or ()))
     if missing := next((path for path in paths if path != "-" and not Path(path).exists()), None):
@@ -81,7 +81,7 @@ def demo(
 
 class _Show:
     def __init__(self, sandbox: "Sandbox", stop: threading.Event) -> None:
-        from runfold.operations.queries import Queries
+        from runfold.services.queries import Queries
 
         self._sandbox, self._stop = sandbox, stop
         self._queries = Queries(sandbox.store)

@@ -10,7 +10,7 @@ from runfold.interfaces.cli.output import Cell, Styled, joined, say
 from runfold.interfaces.cli.reading import open_source
 
 if TYPE_CHECKING:
-    from runfold.features.comparison.queries import TwoRuns
+    from runfold.queries.comparison.queries import TwoRuns
     from runfold.views import DatasetDiff, RunDiff, TaskDiff
 
 _LINE_STYLES = {"+": "green", "-": "red", "@": "dim"}

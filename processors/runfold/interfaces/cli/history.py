@@ -12,7 +12,7 @@ from runfold.interfaces.cli.output import Cell, Styled, counted, joined
 from runfold.interfaces.cli.reading import open_source
 
 if TYPE_CHECKING:
-    from runfold.features.history.queries import OverTime
+    from runfold.queries.history.queries import OverTime
     from runfold.views import Occasion, Page, SchemaVersion
 
 _BARS = "▁▂▃▄▅▆▇█"

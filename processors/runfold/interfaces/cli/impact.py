@@ -11,7 +11,7 @@ from runfold.interfaces.cli.output import Cell, Styled, joined
 from runfold.interfaces.cli.reading import open_source
 
 if TYPE_CHECKING:
-    from runfold.features.impact.queries import Downstream
+    from runfold.queries.impact.queries import Downstream
     from runfold.views import Dependent
 
 _DOUBTS = {"sql": "its SQL names the column", "unknown": "may use it: it does not say which columns it reads"}

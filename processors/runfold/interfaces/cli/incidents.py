@@ -10,7 +10,7 @@ from runfold.interfaces.cli.output import Cell, Styled, counted, joined
 from runfold.interfaces.cli.reading import open_source
 
 if TYPE_CHECKING:
-    from runfold.features.incidents.queries import IncidentFilter
+    from runfold.queries.incidents.queries import IncidentFilter
     from runfold.views import HeldDataset, Incident, Page
 
 

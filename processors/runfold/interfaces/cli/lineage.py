@@ -12,8 +12,8 @@ from runfold.interfaces.cli.output import Cell, Styled, joined, say
 from runfold.interfaces.cli.reading import open_source
 
 if TYPE_CHECKING:
-    from runfold.features.columns.queries import ColumnWalk
-    from runfold.features.lineage.queries import Walk
+    from runfold.queries.columns.queries import ColumnWalk
+    from runfold.queries.lineage.queries import Walk
     from runfold.views import ColumnEdge, ColumnLineage, ColumnName, Lineage, LineageNode
 
 

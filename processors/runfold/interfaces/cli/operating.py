@@ -17,8 +17,8 @@ from runfold.interfaces.cli.reading import open_source, open_store, store_settin
 from runfold.printable import visible_json
 
 if TYPE_CHECKING:
-    from runfold.features.deployment.queries import WhichEvents
-    from runfold.features.parameters import Judged
+    from runfold.queries.deployment.queries import WhichEvents
+    from runfold.queries.parameters import Judged
     from runfold.views import Page, Reject
 
 
@@ -65,8 +65,8 @@ def rebuild(
 
     Example: runfold rebuild
     """
-    from runfold.operations.rebuild import rebuild as refold
-    from runfold.storage.migrations import upgrade
+    from runfold.maintenance.migrations import upgrade
+    from runfold.services.rebuild import rebuild as refold
     from runfold.storage.redis.store import Store
 
     with Store.open(store_settings(ctx), upgrade) as store, output.progress_of("Rebuilding") as progress:
@@ -79,7 +79,7 @@ def backup(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="F
 
     Example: runfold backup ./runfold-2026-03-01
     """
-    from runfold.operations.backup import back_up, require_embedded
+    from runfold.services.backup import back_up, require_embedded
 
     require_embedded(store_settings(ctx))
     with open_store(ctx) as store:
@@ -92,7 +92,7 @@ def restore(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="
 
     Example: runfold restore ./runfold-2026-03-01
     """
-    from runfold.operations import backup as backups
+    from runfold.services import backup as backups
 
     backups.require_embedded(settings := store_settings(ctx))
     former = backups.restore(settings, folder)
@@ -104,8 +104,8 @@ def detach_archive(ctx: typer.Context) -> None:
 
     Example: runfold detach-archive
     """
-    from runfold.storage.archive import attachment, facts, open_archive
     from runfold.storage.redis.reads import tier_of
+    from runfold.storage.sql import attachment, facts, open_archive
 
     if store_settings(ctx).archive_url:
         raise InvalidInput("RUNFOLD_ARCHIVE_URL would attach the archive again: first unset it in every process")
@@ -136,9 +136,9 @@ def retry(ctx: typer.Context) -> None:
 
     Example: runfold rejects retry
     """
-    from runfold.operations.intake import open_intake
-    from runfold.operations.retry import retry_rejects
     from runfold.pipeline.derive import settle
+    from runfold.services.intake import open_intake
+    from runfold.services.retry import retry_rejects
 
     with open_store(ctx) as store, open_intake(store.settings, store) as intake:
         report = retry_rejects(store, intake)

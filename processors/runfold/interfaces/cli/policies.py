@@ -15,7 +15,7 @@ from runfold.names import split
 from runfold.printable import visible
 
 if TYPE_CHECKING:
-    from runfold.features.joining.preview import Preview
+    from runfold.queries.joining.preview import Preview
     from runfold.storage.redis.store import Store
 
 _NAMES_SHOWN = 5
@@ -41,9 +41,9 @@ def apply(
     """
     from runfold.config.policies import parse_policies
     from runfold.config.toml_files import read_config
-    from runfold.operations.control import copy_now
-    from runfold.operations.queries import Queries
     from runfold.pipeline.derive import settle
+    from runfold.services.control import copy_now
+    from runfold.services.queries import Queries
 
     text = read_config(file)
     try:
@@ -129,7 +129,7 @@ def show(ctx: typer.Context) -> None:
 
 
 def _point_out_unmatched(store: "Store") -> None:
-    from runfold.operations.queries import Queries
+    from runfold.services.queries import Queries
 
     for line in Queries(store).unmatched_policies():
         say(f"note: {line}", "yellow")

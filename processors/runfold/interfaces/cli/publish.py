@@ -84,7 +84,7 @@ def _open_publisher(ctx: typer.Context, stack: ExitStack) -> "_Publisher":
         client = stack.enter_context(open_client(ctx))
         client.submit([])  # A wrong address or token shows before anything is read.
         return _Publisher(lambda events: client.submit([event.payload or b"" for event in events]), lambda: None)
-    from runfold.operations.intake import open_intake
+    from runfold.services.intake import open_intake
 
     settings = settings_of(ctx)
     if settings.kafka_bootstrap_servers:
@@ -94,10 +94,10 @@ def _open_publisher(ctx: typer.Context, stack: ExitStack) -> "_Publisher":
 
 def _publisher_to_store(settings: "Settings", stack: ExitStack) -> "_Publisher":
     """There may be no other process, so this one derives, and moves old runs to the archive."""
-    from runfold.operations.intake import open_intake
+    from runfold.maintenance.ageing.passes import age_if_due, make_room
+    from runfold.maintenance.migrations import upgrade
     from runfold.pipeline.derive import settle
-    from runfold.storage.ageing.passes import age_if_due, make_room
-    from runfold.storage.migrations import upgrade
+    from runfold.services.intake import open_intake
     from runfold.storage.redis.store import Store
 
     store = stack.enter_context(Store.open(settings, upgrade))

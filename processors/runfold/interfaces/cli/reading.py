@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from runfold.client import Client
     from runfold.client.connection import Connection
     from runfold.engine.queries import Query
-    from runfold.operations.queries import Queries
+    from runfold.services.queries import Queries
     from runfold.settings import Settings
     from runfold.storage.redis.store import Store
 
@@ -58,8 +58,8 @@ def open_store(
     ctx: typer.Context, patience: float = PATIENCE_SECONDS, create: bool = False, reads_views: bool = False
 ) -> Iterator["Store"]:
     """With no broker there may be no other process to finish deriving, so this one does it first."""
+    from runfold.maintenance.migrations import upgrade
     from runfold.pipeline.derive import backlog, settle
-    from runfold.storage.migrations import upgrade
     from runfold.storage.redis.store import Store
 
     settings = store_settings(ctx)
@@ -81,7 +81,7 @@ def open_store(
 
 def _is_archived(settings: "Settings") -> bool:
     """Whether an empty Redis could be filled here and now."""
-    from runfold.storage.archive import facts, open_archive
+    from runfold.storage.sql import facts, open_archive
 
     with open_archive(settings) as database:
         if database and not settings.kafka_bootstrap_servers and database.exists():
@@ -90,8 +90,8 @@ def _is_archived(settings: "Settings") -> bool:
 
 
 def heal_store(store: "Store", reads_views: bool = False) -> None:
-    from runfold.operations.refill import require_filled
-    from runfold.operations.upkeep import heal
+    from runfold.services.refill import require_filled
+    from runfold.services.upkeep import heal
 
     try:
         with progress_of("Filling Redis from the archive") as progress:
@@ -112,7 +112,7 @@ def open_source(ctx: typer.Context, patience: float = PATIENCE_SECONDS, reads_vi
         with open_client(ctx) as client:
             yield client
     else:
-        from runfold.operations.queries import Queries
+        from runfold.services.queries import Queries
 
         with open_store(ctx, patience, reads_views=reads_views) as store:
             yield Queries(store)

@@ -11,8 +11,8 @@ from runfold.interfaces.cli.output import Cell, Styled, joined
 from runfold.interfaces.cli.reading import open_source
 
 if TYPE_CHECKING:
-    from runfold.features.runs.queries import RunFilter
-    from runfold.features.workflows.queries import TasksOfRun
+    from runfold.queries.runs.queries import RunFilter
+    from runfold.queries.workflows.queries import TasksOfRun
     from runfold.views import Journal, Run, Task
 
 _CSV_TIMES = ("started_at", "ended_at", "period")

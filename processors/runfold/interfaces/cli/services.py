@@ -16,7 +16,7 @@ Host = Annotated[str, typer.Option("--host", metavar="HOST", help="The address t
 
 
 def _start(settings: "Settings") -> "Settings":
-    from runfold.operations.logs import configure_logging
+    from runfold.services.logs import configure_logging
 
     configure_logging(settings)
     return settings
@@ -51,7 +51,7 @@ def worker(
     Example: runfold worker --kafka-bootstrap-servers localhost:9092
     """
     with stop_on_signal() as stop:
-        from runfold.operations.worker import run_worker
+        from runfold.services.worker import run_worker
 
         run_worker(_start(store_settings(ctx)), stop, None if port is None else (host, port))
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from runfold.printable import visible, visible_json
 
 if TYPE_CHECKING:
-    from runfold.features.inventories.models import Record
+    from runfold.queries.inventories.models import Record
 
 MOST_COLUMNS = 200
 # Where the list separator is a semicolon, a spreadsheet starts a cell after one, and after a line break, quoted or not.

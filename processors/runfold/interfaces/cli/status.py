@@ -11,7 +11,7 @@ from runfold.interfaces.cli.output import Cell, Styled, counted, joined
 from runfold.interfaces.cli.reading import open_source
 
 if TYPE_CHECKING:
-    from runfold.features.deployment.models import Gap, KafkaStatus, Status
+    from runfold.queries.deployment.models import Gap, KafkaStatus, Status
 
 
 @asks("deployment.status")

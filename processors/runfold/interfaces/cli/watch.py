@@ -16,8 +16,8 @@ from runfold.interfaces.cli.output import Cell, Styled, joined, say
 from runfold.interfaces.cli.reading import Source, open_source, open_store, uses_server
 
 if TYPE_CHECKING:
-    from runfold.features.feed.models import Change, ChangePage, ChangeValue
-    from runfold.features.feed.queries import ChangeListing
+    from runfold.queries.feed.models import Change, ChangePage, ChangeValue
+    from runfold.queries.feed.queries import ChangeListing
 
 
 @asks("feed.changes", without=("limit", "wait"))
@@ -60,8 +60,8 @@ def watch(
 @contextmanager
 def _following(ctx: typer.Context) -> Iterator[Source]:
     """A watch may be started before the first event, so it makes the store if it must."""
-    from runfold.operations.queries import Queries
-    from runfold.operations.upkeep import upkeep_for_a_follower
+    from runfold.services.queries import Queries
+    from runfold.services.upkeep import upkeep_for_a_follower
     from runfold.storage.redis.connection import describe
 
     with ExitStack() as stack:
@@ -119,8 +119,8 @@ def show_change(change: "Change") -> None:
 
 
 def _value(value: "ChangeValue") -> Cell:
-    from runfold.features.feed.models import IncidentState
-    from runfold.features.schemas.models import SchemaChange
+    from runfold.queries.feed.models import IncidentState
+    from runfold.queries.schemas.models import SchemaChange
 
     if isinstance(value, SchemaChange):
         used_by = joined(f"{one.name}.{one.column}" for one in value.used_by)

@@ -13,7 +13,7 @@ from runfold.interfaces.cli.reading import open_source
 from runfold.interfaces.cli.runs import show_tasks
 
 if TYPE_CHECKING:
-    from runfold.features.inventories.queries import OneInventory
+    from runfold.queries.inventories.queries import OneInventory
     from runfold.views import Inventory, Job, Page, Run, Workflow, WorkflowBase, WorkflowBrief
 
 _MARKS = {

@@ -9,8 +9,8 @@ from random import Random
 from runfold.errors import Unavailable
 from runfold.events.limits import batches
 from runfold.interfaces.demo.sandbox import Sandbox
-from runfold.operations.intake import Intake, open_intake
 from runfold.pipeline.batch import Incoming
+from runfold.services.intake import Intake, open_intake
 from runfold.storage.redis import offsets
 
 BATCH_BYTES = 600_000

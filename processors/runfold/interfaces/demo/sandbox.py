@@ -18,7 +18,7 @@ from confluent_kafka.admin import AdminClient
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.config import admin_config, create
 from runfold.kafka.topics import ensure_topics
-from runfold.operations.worker import run_worker
+from runfold.services.worker import run_worker
 from runfold.settings import Settings
 from runfold.storage.redis import supervisor
 from runfold.storage.redis.embedded import store_folder

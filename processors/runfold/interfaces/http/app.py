@@ -13,12 +13,12 @@ from starlette.responses import FileResponse, PlainTextResponse
 from starlette.staticfiles import StaticFiles
 
 from runfold.errors import RunfoldError, Unavailable
-from runfold.features.deployment.models import Problem
 from runfold.interfaces.http import change_routes, event_routes, page_routes, view_routes
 from runfold.interfaces.http.access import Guard, Tokens
 from runfold.interfaces.http.backend import Backend, Served
 from runfold.interfaces.http.problems import EXPLAINED, explain
-from runfold.operations import metrics as prometheus
+from runfold.queries.deployment.models import Problem
+from runfold.services import metrics as prometheus
 
 log = logging.getLogger(__name__)
 

@@ -11,17 +11,17 @@ from fastapi import APIRouter, Depends, Request
 
 from runfold.engine.queries import Query, parameters_of
 from runfold.errors import Unavailable
-from runfold.features.parameters import UpToDate
 from runfold.interfaces.http.feed_watch import FeedWatch
 from runfold.interfaces.http.group_commit import GroupCommit, Reasons
-from runfold.operations.intake import Intake, open_intake
-from runfold.operations.queries import Queries
-from runfold.operations.refill import require_filled
-from runfold.operations.upkeep import Upkeep, heal
+from runfold.maintenance.migrations import upgrade
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
+from runfold.queries.parameters import UpToDate
+from runfold.services.intake import Intake, open_intake
+from runfold.services.queries import Queries
+from runfold.services.refill import require_filled
+from runfold.services.upkeep import Upkeep, heal
 from runfold.settings import Settings
-from runfold.storage.migrations import upgrade
 from runfold.storage.redis.store import Store
 
 ORIGIN = "http"

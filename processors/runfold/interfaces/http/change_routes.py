@@ -9,10 +9,10 @@ from fastapi import APIRouter, Header
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from runfold.errors import RunfoldError
-from runfold.features.feed.models import ChangePage, Position
-from runfold.features.feed.queries import ChangeListing, ChangesAfter, Feed, SubscriberAt
 from runfold.interfaces.http.backend import Served, add_route, from_the_url
-from runfold.operations.queries import Queries
+from runfold.queries.feed.models import ChangePage, Position
+from runfold.queries.feed.queries import ChangeListing, ChangesAfter, Feed, SubscriberAt
+from runfold.services.queries import Queries
 
 router = APIRouter(tags=["Changes"])
 

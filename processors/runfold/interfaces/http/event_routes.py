@@ -10,12 +10,12 @@ from msgspec import structs
 
 from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.decoding import MAX_EVENT_BYTES
-from runfold.features.deployment.models import BatchReply, BatchSummary, FailedEvent
 from runfold.interfaces.http import bodies
 from runfold.interfaces.http.backend import ORIGIN, Backend, Served, backend_of
 from runfold.interfaces.http.group_commit import Reasons
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Incoming, rejected
+from runfold.queries.deployment.models import BatchReply, BatchSummary, FailedEvent
 from runfold.storage.redis import rejects
 
 router = APIRouter(tags=["Events"])

@@ -7,8 +7,8 @@ from contextlib import suppress
 from anyio import CapacityLimiter, to_thread
 
 from runfold.errors import RunfoldError, Unavailable
-from runfold.features.feed.models import ChangeFilter, ChangePage
-from runfold.operations.queries import change_page
+from runfold.queries.feed.models import ChangeFilter, ChangePage
+from runfold.services.queries import change_page
 from runfold.storage.redis import feed
 from runfold.storage.redis.store import Store
 

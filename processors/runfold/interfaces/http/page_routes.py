@@ -9,18 +9,18 @@ from fastapi import APIRouter, Request
 
 from runfold.engine.context import PAGE
 from runfold.engine.queries import Query
-from runfold.features.columns.queries import ColumnWalk
-from runfold.features.feed.models import Change, ChangePage
-from runfold.features.inventories.queries import compared_records
-from runfold.features.journals.paging import job_journals, journal_steps
-from runfold.features.lineage.queries import Walk
-from runfold.features.parameters import Limit
-from runfold.features.triage.board import board, troubled_jobs
-from runfold.features.triage.scopes import levels, scopes
-from runfold.features.triage.tries import run_reasons, task_tries
 from runfold.interfaces.http.access import WRITE
 from runfold.interfaces.http.backend import Served, add_route, from_the_url
 from runfold.interfaces.http.layout import Layout, column_layout, lineage_layout
+from runfold.queries.columns.queries import ColumnWalk
+from runfold.queries.feed.models import Change, ChangePage
+from runfold.queries.inventories.queries import compared_records
+from runfold.queries.journals.paging import job_journals, journal_steps
+from runfold.queries.lineage.queries import Walk
+from runfold.queries.parameters import Limit
+from runfold.queries.triage.board import board, troubled_jobs
+from runfold.queries.triage.scopes import levels, scopes
+from runfold.queries.triage.tries import run_reasons, task_tries
 from runfold.storage.redis import feed
 from runfold.views import View
 

@@ -17,7 +17,7 @@ from runfold.errors import InvalidInput
 from runfold.interfaces.http.access import tokens_for_serving
 from runfold.interfaces.http.app import create_app
 from runfold.interfaces.http.backend import Backend
-from runfold.operations.intake import Intake
+from runfold.services.intake import Intake
 from runfold.settings import Settings
 
 log = logging.getLogger(__name__)

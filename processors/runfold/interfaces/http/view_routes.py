@@ -7,11 +7,11 @@ from typing import Annotated
 from fastapi import APIRouter
 from starlette.responses import StreamingResponse
 
-from runfold.features.deployment.queries import WhichEvents
-from runfold.features.parameters import Judged
-from runfold.features.registry import Views, queries_of
 from runfold.interfaces.http.backend import Served, add_route, from_the_url
 from runfold.interfaces.http.bodies import JSON_LINES
+from runfold.queries.deployment.queries import WhichEvents
+from runfold.queries.parameters import Judged
+from runfold.queries.registry import Views, queries_of
 
 router = APIRouter(tags=["Views"])
 

@@ -11,8 +11,8 @@ from zlib import crc32
 
 from runfold.errors import Unavailable
 from runfold.settings import Settings
-from runfold.storage.archive import archive_of
-from runfold.storage.archive.database import Database, Session
+from runfold.storage.sql import archive_of
+from runfold.storage.sql.database import Database, Session
 from runfold.storage.zstd import zstd
 
 _TABLES = (

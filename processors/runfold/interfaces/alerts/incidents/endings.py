@@ -5,19 +5,19 @@ from typing import Literal, NamedTuple
 
 from runfold.engine.context import Context, shown
 from runfold.errors import NotFound
-from runfold.features.datasets.queries import existing_dataset, late_view, quality_of
-from runfold.features.incidents.causes import must_start_by
-from runfold.features.incidents.deadlines import Deadlines
-from runfold.features.incidents.failed_tests import failing_since
-from runfold.features.incidents.status import ON_DATASETS
-from runfold.features.jobs.joins import job_named
-from runfold.features.jobs.queries import job_view
-from runfold.features.jobs.status import JOB_STATUS
-from runfold.features.journals.queries import journal_view
-from runfold.features.runs.outcomes import FAILURES
-from runfold.features.runs.queries import optional_run
 from runfold.interfaces.alerts.text import clock
 from runfold.names import join
+from runfold.queries.datasets.queries import existing_dataset, late_view, quality_of
+from runfold.queries.jobs.queries import job_view
+from runfold.queries.journals.queries import journal_view
+from runfold.queries.runs.queries import optional_run
+from runfold.stages.incidents.causes import must_start_by
+from runfold.stages.incidents.deadlines import Deadlines
+from runfold.stages.incidents.failed_tests import failing_since
+from runfold.stages.incidents.status import ON_DATASETS
+from runfold.stages.jobs.status import JOB_STATUS
+from runfold.stages.names.joins import job_named
+from runfold.stages.runs.outcomes import FAILURES
 from runfold.times import moment
 from runfold.views import Incident, Run
 

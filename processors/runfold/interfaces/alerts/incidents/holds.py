@@ -9,12 +9,12 @@ from functools import cached_property
 from pydantic import BaseModel
 
 from runfold.engine.reading import Reader
-from runfold.features.freshness.lateness import CALM_LEVELS
-from runfold.features.freshness.status import DATASET_STATUS, DatasetStatus
-from runfold.features.incidents.status import OpenIncident
 from runfold.interfaces.alerts.incidents.ledger import Ledger
 from runfold.interfaces.alerts.incidents.waiting import Progress, Waiting
 from runfold.names import digest
+from runfold.stages.datasets.lateness import CALM_LEVELS
+from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
+from runfold.stages.incidents.status import OpenIncident
 from runfold.times import MICROSECOND
 
 _UNKNOWN = DatasetStatus()

@@ -9,9 +9,9 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel
 
 from runfold.errors import Denied, Unavailable
-from runfold.operations.control import open_copy
 from runfold.pipeline import wall_clock
 from runfold.pipeline.background import Outage
+from runfold.services.control import open_copy
 from runfold.storage.redis.control import Copy, Edits
 from runfold.storage.redis.ledgers import REVISION, RedisLedger, revision_of
 from runfold.storage.redis.store import Store

@@ -13,18 +13,18 @@ from runfold.config.policies import Policies
 from runfold.engine.context import Context
 from runfold.engine.reading import together
 from runfold.errors import CursorGone, Unavailable
-from runfold.features.incidents.current import announced_incidents
-from runfold.features.incidents.queries import incident_view
-from runfold.features.runs.keys import RUNS_IN_STATE
 from runfold.interfaces.alerts.config import USUAL_LEVELS, AlertRules
 from runfold.interfaces.alerts.incidents.holds import Hold, HoldKeeper, Holds
 from runfold.interfaces.alerts.incidents.ledger import Ledger, Outside
 from runfold.interfaces.alerts.incidents.waiting import Progress
 from runfold.names import SEPARATOR, digest
-from runfold.operations.control import copy_now
-from runfold.operations.mutes import mutes_in_force
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import ask_for_watermark, derived_watermark
+from runfold.queries.incidents.queries import incident_view
+from runfold.services.control import copy_now
+from runfold.services.mutes import mutes_in_force
+from runfold.stages.incidents.current import announced_incidents
+from runfold.stages.runs.keys import RUNS_IN_STATE
 from runfold.storage.redis import feed, troubles
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store

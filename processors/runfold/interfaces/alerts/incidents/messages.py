@@ -13,7 +13,7 @@ from runfold.interfaces.alerts.incidents.notices import Notice
 from runfold.interfaces.alerts.messages import Alert
 from runfold.interfaces.alerts.text import body_of, clock, named, title_of
 from runfold.names import digest
-from runfold.operations.queries import Queries
+from runfold.services.queries import Queries
 from runfold.times import moment
 from runfold.views import Change, Incident, IncidentKind, IncidentState, Name, Run
 

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from runfold.engine.context import Context
 from runfold.engine.reading import together
-from runfold.features.incidents.deadlines import Deadlines
 from runfold.interfaces.alerts.config import AlertRules, Rule
 from runfold.interfaces.alerts.courier import Courier, Receipt
 from runfold.interfaces.alerts.incidents.endings import UNEXPLAINED, ending_of
@@ -16,9 +15,10 @@ from runfold.interfaces.alerts.incidents.messages import describe, digest_of
 from runfold.interfaces.alerts.incidents.notices import Event, Notice, Told, notices
 from runfold.interfaces.alerts.incidents.waiting import Waiting
 from runfold.interfaces.alerts.messages import Alert
-from runfold.operations.control import starting_position
-from runfold.operations.queries import Queries
 from runfold.pipeline import wall_clock
+from runfold.services.control import starting_position
+from runfold.services.queries import Queries
+from runfold.stages.incidents.deadlines import Deadlines
 from runfold.storage.redis import subscribers
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store

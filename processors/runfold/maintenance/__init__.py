@@ -1,0 +1,1 @@
+"""Work on the store as a whole: replay, ageing, retention and migrations."""

@@ -1,0 +1,168 @@
+"""A pass goes through all that Redis holds, and moves out what is idle. One that is cut short simply starts again."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from runfold.engine.keys import DEADLINES
+from runfold.engine.reading import together
+from runfold.engine.tables import Table
+from runfold.errors import RunfoldError, Unavailable
+from runfold.maintenance.ageing.idle import RULES
+from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import settle
+from runfold.stages.runs.table import RUNS
+from runfold.storage.records import decoder
+from runfold.storage.redis.connection import server_info, translated_errors
+from runfold.storage.redis.generations import ageing_lease, is_being_replaced, pages_in_redis
+from runfold.storage.redis.moves import Entry, Moving, in_moves, move_out, moving
+from runfold.storage.redis.reads import fetch_stored, hash_of, reader, tier_of
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import events, has_archive, open_archive
+from runfold.times import DAY, MICROSECOND, SECOND
+
+_DERIVING_SECONDS = 600
+_PASSES_A_PERIOD = 30
+_GROWTH = 50_000
+"""With twice the runs that the last pass left, this many more call for another, as when history is being loaded."""
+_NEARLY_FULL = 0.9
+_GROWTH_WHEN_NEARLY_FULL = 1.01
+_SORTED_BYTES = 32 << 20
+_SHARED_A_MOVE = 5_000
+_FILTER_BYTES_A_RUN, _FILTER_BYTES_AN_EVENT = 64, 4
+_SMALLEST_FILTER, _LARGEST_FILTER = 1 << 20, 64 << 20
+
+
+class Ageing(NamedTuple):
+    is_due: bool
+    needs_room: bool
+    trouble: str | None
+    """Why the last pass failed."""
+
+
+def ageing(store: Store) -> Ageing:
+    last = "HMGET", "ageing", "cutoff", "runs", "trouble"
+    (cutoff, runs_left, trouble), runs = store.read(last, ("HLEN", hash_of(RUNS)))
+    if not has_archive(store.settings):
+        return Ageing(False, False, None)
+    rest = min(max(_period(store) // _PASSES_A_PERIOD, SECOND), DAY)
+    left = int(runs_left or 0)
+    is_due = trouble is not None or (runs > 0 if cutoff is None else _cutoff(store) - int(cutoff) >= rest)
+    may_free_some = is_due or runs > _GROWTH_WHEN_NEARLY_FULL * left
+    needs_room = runs > 2 * left + _GROWTH or (may_free_some and _is_nearly_full(store))
+    return Ageing(is_due or needs_room, needs_room, trouble and trouble.decode())
+
+
+def age_if_due(store: Store, between_moves: Callable[[], None] = lambda: None) -> None:
+    """Unless another process is at it, or a rebuild is reading these views to replace them."""
+    lease = ageing_lease(store)
+    if not (state := ageing(store)).is_due or (is_being_replaced(store) and not state.needs_room) or not lease.take():
+        return
+    with lease.held():
+        try:
+            if state.trouble:  # While the database takes no writes, this fails before all of Redis is read in vain.
+                store.cold.tidy(tier_of(store), is_live=False)
+            age(store, _cutoff(store), between_moves)
+        except Exception as error:
+            with suppress(Unavailable):
+                store.call("ageing", "trouble", str(error) if isinstance(error, RunfoldError) else "see the log")
+            raise
+
+
+def make_room(store: Store) -> None:
+    """For whoever loads a long history, so that Redis need not hold all of it at once."""
+    if ageing(store).needs_room:
+        with suppress(Unavailable):  # A full Redis takes no derivation.
+            settle(store, patience=_DERIVING_SECONDS)  # It is quicker from Redis.
+        age_if_due(store)
+
+
+def age(store: Store, cutoff: int, between_moves: Callable[[], None] = lambda: None) -> None:
+    """Move out what no event has named since `cutoff`."""
+    filter_bytes = _filter_bytes(store)
+    for table in RULES:
+        for move in in_moves(_sorted(_idle(store, table, cutoff))):
+            while (move := _unchanged(store, table, move)) and not move_out(store, move, (), filter_bytes):
+                pass
+            between_moves()
+        if not tier_of(store).id:
+            break  # Until a run is old, the views need not depend on the database at all.
+    else:
+        entries = _old_shared_entries(store, cutoff)
+        while shared := list(islice(entries, _SHARED_A_MOVE)):
+            move_out(store, (), shared, filter_bytes)
+            between_moves()
+        while store.cold.tidy(tier_of(store), is_live=not store.generation):
+            between_moves()
+    store.call("ageing", "cutoff", cutoff, "runs", _runs_in_redis(store))
+
+
+def _period(store: Store) -> int:
+    return store.settings.archive_after // MICROSECOND
+
+
+def _cutoff(store: Store) -> int:
+    return wall_clock.now() - _period(store)
+
+
+def _runs_in_redis(store: Store) -> int:
+    return int(store.read(("HLEN", hash_of(RUNS)))[0])
+
+
+def _is_nearly_full(store: Store) -> bool:
+    with translated_errors(store.settings):
+        info = server_info(store.client, store.meta_key)
+    return bool(0 < _NEARLY_FULL * info.get("maxmemory", 0) < info["used_memory"])
+
+
+def _filter_bytes(store: Store) -> int:
+    """It follows the traffic and not the years, so with the years more lookups reach the database in vain."""
+    wanted = _FILTER_BYTES_A_RUN * _runs_in_redis(store)
+    if not tier_of(store).id:  # A rebuild or a refill has all those years ahead of it, and few runs in Redis.
+        with open_archive(store.settings) as database:
+            wanted = max(wanted, _FILTER_BYTES_AN_EVENT * events.last_id(database) if database else 0)
+    return min(max(1 << wanted.bit_length() >> 1, _SMALLEST_FILTER), _LARGEST_FILTER)
+
+
+def _idle(store: Store, table: Table[Any], cutoff: int) -> Iterator[Moving]:
+    is_idle, decode = RULES[table], decoder(table)
+    for page in pages_in_redis(store, table):
+        read = reader(store.redis_alone)
+        verdicts = read.run(together(is_idle(read, key, decode(content), cutoff) for key, content in page))
+        for record in (moving(table, *row) for row, verdict in zip(page, verdicts, strict=True) if verdict):
+            # Only Redis wakes an alarm. And while all cold scores are old, a page of recent entries needs no other.
+            if all(index != DEADLINES and score < cutoff for index, _, score in record.entries):
+                yield record
+
+
+def _unchanged(store: Store, table: Table[Any], records: list[Moving]) -> list[Moving]:
+    [stored], _ = fetch_stored(store.redis_alone, {table: [record.key for record in records]})
+    return [record for record, content in zip(records, stored, strict=True) if content == record.content]
+
+
+def _sorted(records: Iterator[Moving]) -> Iterator[Moving]:
+    """By their first entry, such as a run's job, so that a move rewrites few trees."""
+    while True:
+        some, size = {}, 0
+        for record in records:
+            some[record.key] = record  # A scan may give one twice.
+            if (size := size + len(record.content) + 200 * len(record.entries) + 300) > _SORTED_BYTES:
+                break
+        if not some:
+            return
+        yield from sorted(some.values(), key=lambda record: record.entries[:1])
+
+
+def _old_shared_entries(store: Store, cutoff: int) -> Iterator[Entry]:
+    cursor = b"0"
+    while True:
+        cursor, names = store.call("shared_indexes", cursor)
+        indexes = sorted({name.decode() for name in names})
+        pages = store.read(*(("ZRANGEBYSCORE", index, "-inf", f"({cutoff}", "WITHSCORES") for index in indexes))
+        yield from chain.from_iterable(
+            ((index, page[at].decode(), int(float(page[at + 1]))) for at in range(0, len(page), 2))
+            for index, page in zip(indexes, pages, strict=True)
+        )
+        if cursor == b"0":
+            return

@@ -1,0 +1,6 @@
+"""Every format that was released before the present one."""
+
+from runfold.maintenance.migrations.format_1 import FORMAT_1
+from runfold.maintenance.migrations.refill import FormerFormat
+
+FORMER_FORMATS: dict[int, FormerFormat] = {1: FORMAT_1}

@@ -1,0 +1,94 @@
+"""Deleting expired runs' events from the archive. An event goes only once Redis says that its run has expired."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from runfold.events.identifiers import normal_run_id
+from runfold.pipeline import wall_clock
+from runfold.pipeline.batch import Batch
+from runfold.stages.event_facts import decode
+from runfold.stages.inventories.facts import PARTS
+from runfold.stages.runs.facts import EXPIRED
+from runfold.stages.runs.streams import EARLIER_USES
+from runfold.stages.runs.table import RUNS
+from runfold.storage.redis.reads import fetch
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import events, facts, open_archive
+from runfold.storage.sql.database import Database
+from runfold.times import DAY
+
+_LOCK = "expiring"
+# Runs that were about to expire, so that a crash after they did leaves no events behind. An id may hold a NUL.
+_EXPIRING = "CREATE TABLE IF NOT EXISTS expiring (run BYTES NOT NULL, noted_at BIGINT NOT NULL)"
+_CHECKED = "last event checked for expiry"
+_REST_MS = 30_000
+_GO_WITH_THEIR_RUN = (PARTS, EARLIER_USES)
+
+
+@contextmanager
+def deleting_events(store: Store, run_ids: Collection[str]) -> Iterator[None]:
+    """Expire the runs in this block. It is not entered while the archive is away."""
+    with open_archive(store.settings) as database:
+        if database is not None:
+            with database.writing(_LOCK, _EXPIRING) as session:
+                session.insert("expiring", [(run_id.encode(), wall_clock.now()) for run_id in run_ids])
+        yield
+        if database is not None:
+            _delete_noted(store, database)
+
+
+def purge(store: Store) -> bool:
+    """Take a step of deleting what was archived after its run expired, if one is due. Return whether more waits."""
+    turn = store.key("purge-turn")
+    if store.settings.retention is None or not store.write(("SET", turn, "", "NX", "PX", _REST_MS)):
+        return False
+    with open_archive(store.settings) as database:
+        if database is None:
+            return False
+        _delete_noted(store, database)
+        if more := _delete_latecomers(store, database) | events.scrub(database):
+            store.write(("DEL", turn))
+    return more
+
+
+def _delete_noted(store: Store, database: Database) -> None:
+    with database.reading(_EXPIRING) as session:
+        noted = [run.decode() for (run,) in session.run("SELECT DISTINCT run FROM expiring")]
+    if noted:
+        _delete_runs(database, expired := _expired(store, noted))
+        with database.writing(_LOCK, _EXPIRING) as session:
+            session.run_on_keys("DELETE FROM expiring WHERE run IN (?)", [run_id.encode() for run_id in expired])
+            session.run("DELETE FROM expiring WHERE noted_at < ?", wall_clock.now() - DAY)
+
+
+def _delete_latecomers(store: Store, database: Database) -> bool:
+    """Each event is checked once. If its run expires later, it goes then."""
+    with database.reading() as session:
+        checked = int(session.get(_CHECKED) or 0)
+    checked, page = next(events.pages(database, checked), (checked, []))
+    if page:
+        runs = (decode(event.payload)[0].run for event in page)
+        _delete_runs(database, _expired(store, list({normal_run_id(run.runId) for run in runs if run})))
+        with database.writing(_LOCK) as session:
+            session.set(_CHECKED, b"%d" % checked)
+    return bool(page) and events.exists(database, after=checked)
+
+
+def _delete_runs(database: Database, run_ids: list[str]) -> None:
+    """What their events said of jobs, datasets and other runs stays in the views, so it stays in the archive."""
+    if not run_ids:
+        return
+    with database.writing(facts.LOCK, *facts.TABLES) as session:
+        facts.carry(session, {RUNS: dict.fromkeys(run_ids, EXPIRED)})
+        facts.delete_owned(session, _GO_WITH_THEIR_RUN, run_ids)
+    for last_id, page in events.pages(database, run_ids=run_ids):
+        batch = Batch()
+        batch.add_all(page, wall_clock.now())
+        with database.writing(facts.LOCK, *facts.TABLES) as session:
+            facts.carry(session, {table: of for table, of in batch.facts.items() if table not in _GO_WITH_THEIR_RUN})
+            events.delete_runs(session, run_ids, last_id)
+
+
+def _expired(store: Store, run_ids: list[str]) -> list[str]:
+    [runs], _ = fetch(store, {RUNS: run_ids}, ())
+    return [run_id for run_id, run in zip(run_ids, runs, strict=True) if run is not None and run.expired]

@@ -1,0 +1,172 @@
+"""Which ended runs a view still cites, and so must outlive retention."""
+
+from functools import partial
+from itertools import starmap
+
+from runfold.config.policies import Policies
+from runfold.engine import keys as engine_keys
+from runfold.engine.merging import value_of
+from runfold.engine.reading import Reader, together
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.claim_index import claimed_uses
+from runfold.stages.datasets.claims import WRAPPER, WRITE
+from runfold.stages.datasets.deliveries import furthest_ahead
+from runfold.stages.datasets.sources import Part, Sources
+from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.incidents.failed_tests import datasets_failed_by
+from runfold.stages.inventories.captures import captures_newest_first, kinds_of
+from runfold.stages.jobs.status import INDEXES_READ, last_success
+from runfold.stages.names.aliases import all_names, canonical_names, canonical_uses
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.facts import RunFact
+from runfold.stages.runs.family import (
+    defining_siblings,
+    load_run,
+    load_runs,
+    runs_above,
+    sharing_tasks,
+    sibling_group,
+    tries,
+    with_descendants,
+)
+from runfold.stages.runs.status import RUN_STATUS
+
+
+class RunsInUse:
+    """Answers for many runs at once, reading what they share only once."""
+
+    def __init__(self, read: Reader, policies: Policies) -> None:
+        self._read, self._policies = read, policies
+
+    async def expirable(self, runs: dict[str, RunFact], cutoff: int) -> dict[str, RunFact]:
+        """Those of `runs` that may go now, with the runs that must go at the same time."""
+        read = self._read
+        parents = await read.counts(run_keys.CHILDREN + run_id for run_id in runs)
+        leaves = {run_id: run for (run_id, run), count in zip(runs.items(), parents, strict=True) if not count}
+        groups = await together(self._group_to_expire(*leaf, cutoff) for leaf in leaves.items())
+        return {run_id: run for group in groups for run_id, run in group.items()}
+
+    async def _group_to_expire(self, run_id: str, run: RunFact, cutoff: int) -> dict[str, RunFact]:
+        """Without its task, a run that partly failed would turn into a success, and a wrapper into a write."""
+        read, status = self._read, await self._read.get(RUN_STATUS, run_id)
+        has_failed = status is not None and status.verdict is not None and status.verdict.failure is not None
+        above = (await runs_above(read, run_id, run)).items()
+        tops = [key for key, one in above if one.completed and (has_failed or (one.outputs and run.outputs))]
+
+        async def check(members: dict[str, RunFact]) -> dict[str, RunFact]:
+            is_old = all(one.updated_at < cutoff for one in members.values())
+            return members if is_old and not any(await together(starmap(self._is_in_use, members.items()))) else {}
+
+        async def whole_workflow() -> dict[str, RunFact]:
+            members = await load_runs(read, await with_descendants(read, set(await sharing_tasks(read, tops[-1]))))
+            return await check(members)
+
+        return await read.once(("expirable", tops[-1]), whole_workflow) if tops else await check({run_id: run})
+
+    async def _is_in_use(self, run_id: str, run: RunFact) -> bool:
+        read = self._read
+        family = {run_id: run} | await runs_above(read, run_id, run, beyond_workflow=True)
+        for key, member in family.items():
+            if key in await read.once(("shown", member.job_ref), partial(self._shown_for, member.job_ref)):
+                return True
+        return (
+            await self._decides_an_outcome(run_id, family)
+            or await self._speaks_for_a_dataset(run_id, run)
+            or await self._found_what_still_fails(run_id)
+        )
+
+    async def _found_what_still_fails(self, run_id: str) -> bool:
+        """It gives a `quality` incident its start, or what that holds up."""
+        tested = await canonical_names(self._read, await datasets_failed_by(self._read, run_id))
+        return any(status.failing for status in (await self._read.many(DATASET_STATUS, tested)).values())
+
+    async def _decides_an_outcome(self, run_id: str, family: dict[str, RunFact]) -> bool:
+        """An open failure or missing period stays with its tasks, and what settles a run goes only after it."""
+        read, run = self._read, family[run_id]
+        verdicts = (status.verdict for status in (await read.many(RUN_STATUS, family)).values())
+        failures = (verdict.failure for verdict in verdicts if verdict and verdict.failure)
+        if any(failure.is_open or failure.missing_period is not None for failure in failures):
+            return True
+        siblings = await tries(read, run)
+        if siblings and min(siblings).attempt < run.reported("attempt"):
+            return True
+        # After a clear, the first try says how many retries the last had left.
+        others_tries = (one.run_id for one in siblings if run.reported("cleared"))
+        judged = (status.verdict for status in (await read.many(RUN_STATUS, others_tries)).values())
+        if any(verdict and verdict.failure and verdict.failure.is_open for verdict in judged):
+            return True
+        dependents = await read.members(engine_keys.DEPENDENTS + run_keys.DIRTY_STANDING + run_id, run_keys.DIRTY_RUN)
+        others = {dirty_key[1:] for dirty_key in dependents} - {one.run_id for one in siblings}
+        # A silent run never expires, and any later run that has ended will do for it.
+        return bool(others - {key for key, status in (await read.many(RUN_STATUS, others)).items() if status.silent})
+
+    async def _speaks_for_a_dataset(self, run_id: str, run: RunFact) -> bool:
+        """Whether a dataset's views cite it, or a sibling whose write it makes partial."""
+        read = self._read
+        group = None if run.completed else await sibling_group(read, run)
+        for name, use in (await canonical_uses(read, dict(claimed_uses(run)))).items():
+            version = value_of(use.version)
+            if version and version in await read.once(("versions read", name), partial(self._versions_read, name)):
+                return True
+            for part in {(name, None), *((name, id_) for id_ in use.named_partitions or ("",))}:
+                used = await read.once(("cited", part), partial(self._used_by, part))
+                if run_id in used:
+                    return True
+                kin = (other for other in used.values() if group is not None and other.job_ref == run.job_ref)
+                if group in await together(sibling_group(read, other) for other in kin):
+                    return True
+        return False
+
+    async def _versions_read(self, name: str) -> set[str | None]:
+        """By other datasets' standing writes. Only the write of an old version shows that its reader is behind."""
+        read, sources = self._read, Sources(self._read, self._policies)
+        dependents = (
+            engine_keys.DEPENDENTS + kind + name for kind in (freshness_keys.DIRTY_DATASET, freshness_keys.DIRTY_WHOLE)
+        )
+        pages = await read.members_of_each(dependents, freshness_keys.DIRTY_DATASET)
+        readers = await read.many(DATASET_STATUS, {dirty_key[1:] for page in pages for dirty_key in page})
+        footprints = await together(sources.footprint(write) for one in readers.values() for write in one.standing)
+        return {value_of(one.inputs[name].version) for one in footprints if one and name in one.inputs}
+
+    async def _used_by(self, part: Part) -> dict[str, RunFact]:
+        """What decides the standing writes and the backfills, the last delivery and build, and the upkeep since."""
+        read, history = self._read, Sources(self._read, self._policies).history(part)
+        claims, status = await history.deciding_claims(), await read.get(DATASET_STATUS, part[0])
+        last = claims[0].at if claims else 0
+        since = last if status is None or status.delivered_at is None else min(last, status.delivered_at)
+        learnt_from = await read.once(("learnt from", part[0]), partial(self._learnt_from, part[0]))
+        for claimant in await history.claimants():
+            claims += filter(None, [await furthest_ahead(history, claimant)])
+            kinds = set()
+            async for claim in history.claims(claimant, most=None):
+                teaches = learnt_from is not None and claim.at >= learnt_from
+                if claim.at < since and not teaches:
+                    break
+                if teaches or claim.at == since or (claim.kind not in kinds and claim.kind not in (WRITE, WRAPPER)):
+                    claims.append(claim)
+                kinds.add(claim.kind)
+        used = {claim.footprint.run_id: claim.footprint.run for claim in claims if claim.footprint}
+        builds = await read.tops(freshness_keys.BUILDS + name for name in await all_names(read, part[0]))
+        return used | await load_runs(read, (build[1] for build in builds if build))
+
+    async def _learnt_from(self, name: str) -> int | None:
+        """The time of the oldest write that teaches its usual rhythm, or that of a view of it."""
+        dirty_key = freshness_keys.DIRTY_DATASET
+        readers = await self._read.members(engine_keys.DEPENDENTS + dirty_key + name, dirty_key)
+        statuses = await self._read.many(DATASET_STATUS, [name, *(key[1:] for key in readers)])
+        rhythms = (one.rhythm for key, one in statuses.items() if key == name or one.is_view)
+        return min((rhythm.since for rhythm in rhythms if rhythm is not None), default=None)
+
+    async def _shown_for(self, job: str) -> set[str]:
+        """The runs that a job's views cite. Their tasks stay with them."""
+        read = self._read
+        tops = dict(zip(INDEXES_READ, await read.tops(index + job for index in INDEXES_READ), strict=True))
+        shown = {top[1] for top in tops.values() if top} | set(filter(None, [await last_success(read, job)]))
+        success = tops[run_keys.DEFINING_SUCCESSES]
+        if success and (run := await load_run(read, success[1])):
+            shown.update(await defining_siblings(read, run))
+        for kind in await kinds_of(read, job):
+            captures = captures_newest_first(read, job, kind)
+            current_and_previous = await anext(captures, None), await anext(captures, None)
+            shown.update(source[0] for source in current_and_previous if source)
+        return {peer for run_id in shown for peer in await sharing_tasks(read, run_id)}

@@ -1,0 +1,1 @@
+"""The answers that Runfold gives, each declared once. They only read."""

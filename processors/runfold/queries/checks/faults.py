@@ -1,0 +1,190 @@
+"""The tests of a dataset. `check` gates on them, and `why` explains them."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import repeat
+from typing import NamedTuple
+
+from runfold.engine.context import Context, name_of
+from runfold.engine.merging import holds, value_of
+from runfold.engine.reading import Reader, together
+from runfold.names import split
+from runfold.queries.checks.models import Fault, FaultKind
+from runfold.queries.lineage.upstream import producers_of
+from runfold.stages.datasets.claims import TRUNCATION, Write, footprint_of
+from runfold.stages.datasets.flags import Freshness
+from runfold.stages.datasets.lateness import lateness_at
+from runfold.stages.datasets.quality import current_results_by_key
+from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, changes_of
+from runfold.stages.datasets.writes import partition_ids
+from runfold.stages.incidents.current import open_incidents
+from runfold.stages.incidents.failed_tests import is_serious
+from runfold.stages.incidents.status import ON_DATASETS, OpenIncident
+from runfold.stages.names.aliases import all_names
+from runfold.stages.names.dataset_facts import combined_fact
+from runfold.stages.runs.failures import is_partial
+from runfold.times import optional_moment
+
+_NAMED = 5
+_CHANGES = {
+    "code_changed": "its job's code has changed",
+    "upstream_data_changed": "an input has changed",
+    "upstream_behind": "a dataset upstream is stale",
+    "upstream_code_changed": "code upstream has changed",
+}
+_ASSERTIONS: dict[FaultKind, str] = {
+    "failing": "fails",
+    "warnings": "has a warning from",
+    "untested": "has no result for",
+}
+INCIDENTS = {
+    "failed": "failed",
+    "silent": "has gone silent",
+    "missed": "did not start on time",
+    "slow": "is running too long",
+    "late": "is late",
+    "quality": "fails an assertion",
+}
+"""What each kind says of its subject. A journal holds nothing up."""
+
+_Found = tuple[FaultKind, str, int | None]
+
+
+class _Contents(NamedTuple):
+    standing: Sequence[Write]
+    changes: Sequence[str]
+    dropped: bool
+    truncated_at: int | None
+
+
+async def faults_of(context: Context, dataset: str, status: DatasetStatus, partition: str | None = None) -> list[Fault]:
+    """Lateness, assertions and incidents are known only for the whole dataset, so they count for each partition."""
+    of_part = await _of_contents(context, dataset, status, partition)
+    of_whole = [
+        *await _lateness(context, dataset, status),
+        *await _assertions(context, dataset, status),
+        *map(_held_up, await incidents_holding(context, dataset)),
+    ]
+    if status.retired:
+        of_whole.append(("retired", "is retired", None))
+    shown = await _shown_by(context.read, dataset, status)
+    of_shown = await together(_of_shown(context, *one) for one in shown.items())
+    groups = [(dataset, partition, of_part), (dataset, None, of_whole), *zip(shown, repeat(None), of_shown)]
+    return [
+        Fault(kind=kind, dataset=name_of(name), partition=part, message=message, since=optional_moment(since))
+        for name, part, found in groups
+        for kind, message, since in found
+    ]
+
+
+async def _shown_by(read: Reader, dataset: str, status: DatasetStatus) -> dict[str, DatasetStatus]:
+    """What a view reads, through any other views. It has no rows of its own, so it is as empty as they are."""
+    found, views = {dataset: status}, [dataset] if status.is_view else []
+    for view in views:
+        write = found[view].last_write
+        if write and write.run_id and (footprint := await footprint_of(read, write.run_id)):
+            sources = await read.many(DATASET_STATUS, [name for name in footprint.sources(view) if name not in found])
+            found |= sources
+            views += (name for name, source in sources.items() if source.is_view)
+    del found[dataset]
+    return found
+
+
+async def _of_shown(context: Context, source: str, status: DatasetStatus) -> list[_Found]:
+    """Its changes and its incidents reach the view by themselves."""
+    passed_over = ("changes",) if await producers_of(context.read, source) else ("changes", "unwritten")
+    return [one for one in await _of_contents(context, source, status, None) if one[0] not in passed_over]
+
+
+async def all_incidents(context: Context) -> list[OpenIncident]:
+    return await context.read.once(("open incidents", context.at), partial(open_incidents, context))
+
+
+def is_about(incident: OpenIncident, dataset: str) -> bool:
+    return incident.kind in ON_DATASETS and incident.subject == dataset
+
+
+async def incidents_holding(context: Context, dataset: str) -> list[OpenIncident]:
+    """Oldest first. One that is about the dataset itself is left to the test of its own kind."""
+    holding = (one for one in await all_incidents(context) if holds(one.holds_up, dataset))
+    return sorted((one for one in holding if not is_about(one, dataset)), key=lambda one: (one.since, one.id))
+
+
+def _held_up(incident: OpenIncident) -> _Found:
+    return "held_up", f"is held up: {' '.join(split(incident.subject))} {INCIDENTS[incident.kind]}", incident.since
+
+
+async def _of_contents(context: Context, dataset: str, status: DatasetStatus, partition: str | None) -> list[_Found]:
+    read = context.read
+    if partition is None:
+        changes = changes_of(dataset, status.raised, status.witnesses)
+        contents = _Contents(status.standing, changes, status.dropped, status.truncated_at)
+    elif await partition_ids(read, dataset, partition, 1) == [partition]:
+        contents = await _partition_contents(context, dataset, status, partition)
+    else:
+        return [("unknown_partition", "is not a partition that any event has named", None)]
+    names = await all_names(read, dataset)
+    parts = await together(is_partial(read, write.run_id, names) for write in contents.standing)
+    return list(_faults_in(contents, any(parts)))
+
+
+async def _partition_contents(context: Context, dataset: str, status: DatasetStatus, partition: str) -> _Contents:
+    freshness = Freshness(context.read, context.policies)
+    history = freshness.history((dataset, partition))
+    contents = await history.contents()
+    standing = [claim.as_write() for claim in contents.standing]
+    # A write that names no partition may have been to any other, or have only created the table.
+    if not (named := [write.at for write in standing if write.partitioned]):
+        return _Contents((), (), contents.dropped, contents.truncated_at)
+    # Dropping or emptying one partition is mere upkeep to its dataset.
+    emptied: dict[str | None, int] = {}
+    for claimant in await history.claimants():
+        async for claim in history.claims(claimant):
+            if claim.at <= named[0]:
+                break
+            if claim.kind == TRUNCATION:  # The write that followed it need not have been to this partition.
+                emptied["TRUNCATE"] = claim.at
+            elif claim.partitions:
+                emptied[value_of(claim.use.lifecycle)] = claim.at
+    changes = await freshness.changes(dataset, status.is_view, standing)
+    return _Contents(
+        standing, changes, contents.dropped or "DROP" in emptied, contents.truncated_at or emptied.get("TRUNCATE")
+    )
+
+
+def _faults_in(contents: _Contents, is_partly_written: bool) -> Iterator[_Found]:
+    if not contents.standing:
+        yield "unwritten", "has never been written", None
+    if contents.dropped:
+        yield "dropped", "was dropped", None
+    if contents.truncated_at is not None:
+        yield "truncated", "was emptied after its last write", contents.truncated_at
+    if is_partly_written:
+        yield "partial", "is partly written: another run of the same task failed", None
+    if contents.changes:
+        yield "changes", f"is stale: {', and '.join(_CHANGES[change] for change in contents.changes)}", None
+
+
+async def _lateness(context: Context, dataset: str, status: DatasetStatus) -> list[_Found]:
+    late = await lateness_at(context.read, context.policies, dataset, status, context.at)
+    if late is None or late.level == "ok":
+        return []
+    if late.level == "unknown":
+        return [("late", "may be late: no write has yet met its policy", None)]
+    return [("late", f"is late ({late.level})" + (f": {late.message}" if late.message else ""), late.due_at)]
+
+
+async def _assertions(context: Context, dataset: str, status: DatasetStatus) -> list[_Found]:
+    fact = await combined_fact(context.read, await all_names(context.read, dataset))
+    names: dict[FaultKind, dict[str, None]] = {kind: {} for kind in _ASSERTIONS}
+    not_run, written_at = fact.not_run or {}, status.last_write.at if status.last_write else 0
+    for key, (at, result) in current_results_by_key(fact, status.built_at, context.policies).items():
+        # dbt reports a test that broke as one that never ran, and the pass that is kept was of other rows.
+        if result.failed is not False or at < written_at <= not_run.get(key, 0):
+            names["failing" if is_serious(result) else "warnings" if result.failed else "untested"][result.name] = None
+    return [(kind, f"{_ASSERTIONS[kind]} {_some(list(found))}", None) for kind, found in names.items() if found]
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return f"the assertion{'s' if len(names) > 1 else ''} {', '.join(names[:_NAMED])}{more}"

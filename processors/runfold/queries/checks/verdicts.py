@@ -1,0 +1,56 @@
+"""Whether a dataset or a run passes."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from runfold.engine.context import PAGE, Context, name_of, names_of
+from runfold.engine.reading import together
+from runfold.names import join
+from runfold.queries.checks.faults import faults_of, incidents_holding
+from runfold.queries.checks.models import Allowance, Check, Fault, RunCheck
+from runfold.queries.datasets.queries import existing_dataset
+from runfold.queries.lineage.upstream import producers_of, upstream_of
+from runfold.queries.runs.queries import run_view
+from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.runs.outcomes import UNDER_WAY
+
+
+async def on_dataset(
+    context: Context, ref: str, partition: str | None, upstream: bool, allowed: Sequence[Allowance]
+) -> Check:
+    dataset, status = await existing_dataset(context, ref)
+    found = await faults_of(context, dataset, status, partition)
+    if upstream:
+        sources = (await upstream_of(context.read, dataset)).of_type("dataset")[1:]
+        found += chain(*await together(_faults_upstream(context, name) for name in sources))
+        found = list({repr(fault): fault for fault in found}.values())  # A view repeats those of its tables.
+    faults = [fault for fault in found if fault.kind not in allowed]
+    faulty = {join(fault.dataset.namespace, fault.dataset.name) for fault in faults[:PAGE]}
+    return Check(
+        passed=not faults,
+        dataset=name_of(dataset),
+        partition=partition,
+        faults=faults[:PAGE],
+        faults_total=len(faults),
+        allowed=[fault for fault in found if fault.kind in allowed][:PAGE],
+        awaits=names_of(sorted(faulty.union(*await together(_jobs_behind(context, name) for name in faulty)))),
+    )
+
+
+async def _faults_upstream(context: Context, dataset: str) -> list[Fault]:
+    """A source that no known job writes would never pass as written. A policy still makes it `late`."""
+    status = await context.read.get(DATASET_STATUS, dataset)
+    faults = await faults_of(context, dataset, status) if status else []
+    is_produced = bool(await producers_of(context.read, dataset))
+    return [fault for fault in faults if is_produced or fault.kind != "unwritten"]
+
+
+async def _jobs_behind(context: Context, dataset: str) -> list[str]:
+    """Those whose runs may put it right, and the subjects of the incidents that hold it up."""
+    incidents = (await incidents_holding(context, dataset))[:PAGE]
+    return [*await producers_of(context.read, dataset), *(one.subject for one in incidents)]
+
+
+async def on_run(context: Context, run_id: str) -> RunCheck:
+    run = await run_view(context, run_id)
+    return RunCheck(passed=run.outcome == "succeeded", ended=run.outcome not in UNDER_WAY, run=run)

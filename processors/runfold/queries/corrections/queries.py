@@ -1,0 +1,163 @@
+"""Finding what a correction is about, and its events. `Queries` publishes them."""
+
+from dataclasses import KW_ONLY
+from itertools import chain, compress
+from typing import Annotated, Literal
+
+from msgspec import json
+
+from runfold.config.patterns import DatasetPatternIndex, Pattern, PatternIndex
+from runfold.config.policies import Policies
+from runfold.engine.context import Context, name_fields, shown
+from runfold.engine.merging import Latest
+from runfold.engine.queries import query
+from runfold.engine.reading import Reader, together
+from runfold.errors import InvalidInput, NotFound
+from runfold.names import split
+from runfold.queries.corrections.models import Correction, Corrections
+from runfold.queries.parameters import Named, Parameters, about, stored_id
+from runfold.queries.runs.queries import run_view
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.jobs import keys as job_keys
+from runfold.stages.jobs.status import JOB_STATUS
+from runfold.stages.names.aliases import all_names, dataset_named
+from runfold.stages.names.dataset_facts import combined_fact
+from runfold.stages.names.joins import job_fact, job_named, was_sent
+from runfold.stages.names.paths import dataset_of
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.family import load_run, readable_runs, runs_above, with_descendants
+from runfold.times import moment
+
+_NO_RULES = Policies()
+_PRODUCER = "urn:runfold"
+_SPECIFICATION = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/"
+
+
+class Correcting(Parameters, kw_only=True):
+    undo: Annotated[bool, about("Take an earlier correction back.")] = False
+    dry_run: Annotated[bool, about("List what would be corrected, and publish nothing.")] = False
+
+
+class _OfType(Parameters):
+    """A base of its own puts `type` before the name."""
+
+    type: Annotated[Literal["job", "dataset"], about("What to retire.")]
+
+
+class Retire(Named, _OfType, Correcting):
+    @property
+    def among(self) -> str:
+        return self.type
+
+
+@query("retire", Retire, "POST")
+async def retire(context: Context, asked: Retire) -> Corrections:
+    """Retire jobs, with their tasks' jobs, or datasets. `*` stands for any text, unless it is in a known name."""
+    read, is_job = context.read, asked.type == "job"
+    if not is_job and dataset_of(asked.ref) != asked.ref:
+        raise InvalidInput(f"That is a partition of {shown(dataset_of(asked.ref))}, and cannot be retired alone")
+    # A rule would lead a typing error, or a narrow wildcard, to all that it joins. So only a known name follows one.
+    if is_job:
+        lists = job_keys.RETIRED_JOBS if asked.undo else job_keys.JOBS, job_keys.HIDDEN_JOBS
+        exact = await job_named(context, asked.ref) if await was_sent(read, asked.ref) else asked.ref
+        exists = await read.get(JOB_STATUS, exact) is not None
+        candidates = list(chain(*await read.members_of_each(lists)))
+    else:
+        exists = await read.get(DATASET_STATUS, exact := await dataset_named(read, _NO_RULES, asked.ref)) is not None
+        listed = freshness_keys.RETIRED_DATASETS if asked.undo else freshness_keys.DATASETS
+        candidates = [] if exists else await read.members(listed)
+    namespace, name = split(asked.ref)
+    index = (PatternIndex if is_job else DatasetPatternIndex)([Pattern(namespace=namespace, name=name)])
+    found = {exact} if exists else {one for one in candidates if index.matching([one])}
+    if not found:
+        state = ("retired " if asked.undo else "current ") if "*" in asked.ref else ""
+        raise NotFound(f"No {state}{asked.type} is named {shown(asked.ref)}")
+    if is_job:
+        found = found.union(compress(candidates, await together(_is_task_of(read, job, found) for job in candidates)))
+    corrections = await together(_retirement(context, asked, ref) for ref in sorted(found))
+    if not (items := [one for one in corrections if one is not None]):
+        raise InvalidInput(f"No correction has retired the {asked.type} {shown(asked.ref)}, so there is none to undo")
+    return Corrections(items=items, published=not asked.dry_run)
+
+
+async def _is_task_of(read: Reader, job: str, workflows: set[str]) -> bool:
+    """By its newest run, so a job that another workflow has taken over stays."""
+    [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
+    if newest is None or (run := await load_run(read, newest[1])) is None:
+        return False
+    return any(above.job_ref in workflows for above in (await runs_above(read, newest[1], run)).values())
+
+
+async def _retirement(context: Context, asked: Retire, ref: str) -> Correction | None:
+    read = context.read
+    if asked.type == "job":
+        job, [newest] = await job_fact(read, ref), await read.tops([run_keys.RUNS_OF_JOB + ref])
+        earlier, named_at = job.retirement, max(job.last_event_at or 0, newest[0] if newest else 0)
+    else:
+        dataset = await combined_fact(read, await all_names(read, ref))
+        earlier, named_at = dataset.retirement, dataset.named_at or 0
+    if asked.undo and not (earlier and earlier[1]):
+        return None
+    return Correction(type=asked.type, **name_fields(ref), at=moment(max(_after(earlier, context.at), named_at)))
+
+
+def _after(earlier: Latest[bool], now: int) -> int:
+    """Another machine's clock may be ahead."""
+    return now if earlier is None else max(now, earlier[0] + 1)
+
+
+class Discard(Correcting):
+    id: Annotated[str, about("Its runId.")]
+    _: KW_ONLY
+    tasks: Annotated[bool, about("Its tasks too, at any depth.")] = False
+
+
+@query("discard", Discard, "POST")
+async def discard(context: Context, asked: Discard) -> Corrections:
+    """Discard a run. It can still be read, and counts nowhere else."""
+    read, run_id = context.read, stored_id(asked.id)
+    await run_view(context, run_id)
+    runs = await readable_runs(read, [run_id, *(await _tasks(read, run_id, asked.undo) if asked.tasks else ())])
+    items = [
+        Correction(type="run", run_id=key, **name_fields(run.job[3]), at=moment(_after(run.discarding, context.at)))
+        for key, run in runs.items()
+        if run.discarded or not asked.undo
+    ]
+    if not items:
+        raise InvalidInput(f"The run {run_id!r} is not discarded, so there is nothing to undo")
+    return Corrections(items=items, published=not asked.dry_run)
+
+
+async def _tasks(read: Reader, run_id: str, discarded: bool) -> list[str]:
+    if not discarded:
+        return sorted(await with_descendants(read, {run_id}) - {run_id})
+    # A discarded run is in no parent's index.
+    runs = await readable_runs(read, await read.members(run_keys.DISCARDED_RUNS))
+    found = {run_id}
+    while below := {key for key, run in runs.items() if run.task_of in found} - found:
+        found |= below
+    return sorted(found - {run_id})
+
+
+def event_of(correction: Correction, undo: bool) -> bytes:
+    def facet(kind: str, **fields: object) -> dict[str, object]:
+        return {"_producer": _PRODUCER, "_schemaURL": f"{_SPECIFICATION}{kind}Facet", **fields}
+
+    kind, subject = correction.type.title(), {"namespace": correction.namespace, "name": correction.name}
+    event: dict[str, object] = {
+        "eventTime": correction.at,
+        "producer": _PRODUCER,
+        "schemaURL": f"{_SPECIFICATION}{kind}Event",
+    }
+    if correction.type == "run":
+        run = {"runId": correction.run_id, "facets": {"runfold_discarded": facet(kind, discarded=not undo)}}
+        return json.encode(event | {"eventType": "OTHER", "run": run, "job": subject})
+    return json.encode(
+        event | {correction.type: {**subject, "facets": {"runfold_retired": facet(kind, _deleted=undo)}}}
+    )
+
+
+class CorrectionQueries:
+    retire = retire
+    discard = discard

@@ -1,0 +1,115 @@
+"""Every view as canonical JSON Lines: the same events, policies and time give the same bytes."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import starmap
+
+from msgspec import json
+
+from runfold.engine.context import EVERYTHING, Context, name_fields
+from runfold.engine.models import View
+from runfold.engine.reading import Reader, Rule, Scored, pages_newest_first, together
+from runfold.errors import NotFound
+from runfold.queries.columns.models import DatasetColumns
+from runfold.queries.columns.queries import edges_into
+from runfold.queries.datasets.queries import dataset_view
+from runfold.queries.freshness.queries import plan_view
+from runfold.queries.incidents.queries import incident_view
+from runfold.queries.inventories.queries import inventory_view
+from runfold.queries.jobs.queries import job_view
+from runfold.queries.journals.queries import journal_view
+from runfold.queries.runs.queries import optional_run
+from runfold.queries.schemas.models import DatasetSchemas
+from runfold.queries.schemas.queries import schema_versions
+from runfold.queries.workflows.queries import workflow_view
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.incidents.current import open_incidents
+from runfold.stages.jobs import keys as job_keys
+from runfold.stages.journals import keys as journal_keys
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.facts import STATES
+
+_PAGE = 200
+_RUN_INDEXES = [index + state for index in (run_keys.RUNS_IN_STATE, run_keys.HIDDEN_RUNS_IN_STATE) for state in STATES]
+_canonical = json.Encoder(order="sorted").encode
+
+Views = list[tuple[str, View]]
+
+
+def export_lines(new_context: Callable[[], Context]) -> Iterator[bytes]:
+    """Each page is read with a new context, so memory stays flat."""
+
+    def lines(views_of: Callable[[Context, str], Rule[Views]], keys: list[str]) -> Iterator[bytes]:
+        context = new_context()
+        for views in context.read.run(together(_unless_gone(views_of(context, key)) for key in keys)):
+            yield from starmap(_line, views)
+
+    read = new_context().read
+    below: Scored | None = None
+    while page := read.run(_run_page(read, below)):
+        yield from lines(_run, [run_id for _, run_id in page])
+        below = page[-1]
+    for index, views_of in (
+        (job_keys.JOBS, _job),
+        (job_keys.RETIRED_JOBS, _job),
+        (job_keys.HIDDEN_JOBS, _job),
+        (job_keys.WORKFLOWS, _workflow),
+        (job_keys.RETIRED_WORKFLOWS, _workflow),
+        (freshness_keys.DATASETS, _dataset),
+        (freshness_keys.RETIRED_DATASETS, _dataset),
+        (journal_keys.JOURNALS, _journal),
+    ):
+        next_page, start = partial(read.members, index, limit=_PAGE), ""
+        while keys := read.run(next_page(start=start)):
+            yield from lines(views_of, keys)
+            start = keys[-1] + "\x00"
+    context = new_context()
+    for incident in context.read.run(open_incidents(context)):
+        yield _line("incident", context.read.run(incident_view(context, incident, EVERYTHING)))
+
+
+def _line(kind: str, view: View) -> bytes:
+    return _canonical({"type": kind, "view": view.model_dump(mode="json")}) + b"\n"
+
+
+async def _run_page(read: Reader, below: Scored | None) -> list[Scored]:
+    return await anext(pages_newest_first(read, _RUN_INDEXES, below, 1_000), [])
+
+
+async def _unless_gone(views: Rule[Views]) -> Views:
+    """Events may still be arriving."""
+    try:
+        return await views
+    except NotFound:
+        return []
+
+
+async def _run(context: Context, run_id: str) -> Views:
+    run = await optional_run(context, run_id)
+    return [] if run is None else [("run", run)]
+
+
+async def _job(context: Context, job: str) -> Views:
+    return [("job", await job_view(context, job, versions=True))]
+
+
+async def _workflow(context: Context, job: str) -> Views:
+    workflow = await workflow_view(context, job, EVERYTHING)
+    inventories = [await inventory_view(context, job, kind, EVERYTHING) for kind in workflow.inventory_kinds]
+    return [("workflow", workflow), *(("inventory", one) for one in inventories if one.status != "never_captured")]
+
+
+async def _dataset(context: Context, name: str) -> Views:
+    views: Views = [
+        ("dataset", await dataset_view(context, name, EVERYTHING)),
+        ("plan", await plan_view(context, name)),
+    ]
+    if schemas := (await schema_versions(context, name, EVERYTHING)).items:
+        views.append(("schemas", DatasetSchemas(**name_fields(name), schemas=schemas)))
+    if edges := await edges_into(context, name):
+        views.append(("columns", DatasetColumns(**name_fields(name), edges=edges)))
+    return views
+
+
+async def _journal(context: Context, execution: str) -> Views:
+    return [("journal", await journal_view(context, execution))]

@@ -1,0 +1,85 @@
+"""Walking downstream a layer at a time, so that a page costs only the layers that it reaches."""
+
+from collections.abc import AsyncIterator
+from typing import NamedTuple
+
+from runfold.engine.reading import Reader, together
+from runfold.events.meaning import Exposure
+from runfold.names import join
+from runfold.queries.impact.models import Grounds
+from runfold.queries.lineage.graphs import JobGraph
+from runfold.queries.lineage.walk import Node
+from runfold.stages.jobs.status import JOB_STATUS
+from runfold.stages.names.exposures import exposures_of
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.family import tasks
+
+
+class Reached(NamedTuple):
+    """Its first three fields are its place in the list."""
+
+    distance: int
+    layer: int
+    """Jobs come before the datasets that they write."""
+    node: Node
+    via: Node
+    exposure: Exposure | None = None
+    grounds: Grounds | None = None
+
+
+async def dependents(read: Reader, start: Node) -> AsyncIterator[Reached]:
+    seen = {start}
+
+    def unseen(found: list[Reached]) -> list[Reached]:
+        nearest = {
+            one.node: one for one in sorted(found, key=lambda one: one.via, reverse=True) if one.node not in seen
+        }
+        seen.update(nearest)
+        return [nearest[node] for node in sorted(nearest)]
+
+    distance, datasets, jobs = 0, [start[1]], list[str]()
+    layer: list[Reached] = []
+    if start[0] == "job":
+        layer = unseen([Reached(0, 0, ("job", job), start) for job in await _task_jobs(read, start[1])])
+        datasets, jobs = [], [start[1]]
+    while True:
+        for one in layer:
+            yield one
+        jobs += [one.node[1] for one in layer if one.node[0] == "job"]
+        for one in unseen(await _outputs(read, jobs, distance)):
+            datasets.append(one.node[1])
+            yield one
+        if not datasets:
+            return
+        distance += 1
+        layer, datasets, jobs = unseen(await _readers(read, datasets, distance)), [], []
+
+
+async def _task_jobs(read: Reader, job: str) -> list[str]:
+    """A workflow's tasks write its data. Its newest run may not have reached them all yet, so earlier ones count."""
+    indexes = (run_keys.RUNS_OF_JOB, run_keys.DEFINING_SUCCESSES, run_keys.OTHER_SUCCESSES)
+    run_ids = {top[1] for top in await read.tops(index + job for index in indexes) if top}
+    jobs = {task.job_ref for page in await together(tasks(read, one) for one in run_ids) for task in page.values()}
+    return [job for job, status in (await read.many(JOB_STATUS, jobs)).items() if status.is_current]
+
+
+async def _outputs(read: Reader, jobs: list[str], distance: int) -> list[Reached]:
+    writers: dict[str, str] = {}
+    for job, status in (await read.many(JOB_STATUS, sorted(jobs, reverse=True))).items():
+        writers.update(dict.fromkeys(status.outputs, job))
+    return [Reached(distance, 1, ("dataset", name), ("job", job)) for name, job in writers.items()]
+
+
+async def _readers(read: Reader, datasets: list[str], distance: int) -> list[Reached]:
+    pages = await JobGraph(read, most_jobs=-1).neighbours(datasets, downstream=True)
+    found = [
+        Reached(distance, 0, ("job", job), ("dataset", name))
+        for name, page in zip(datasets, pages, strict=True)
+        for job in page
+    ]
+    for name, exposures in zip(datasets, await together(exposures_of(read, name) for name in datasets), strict=True):
+        found += [
+            Reached(distance, 0, ("exposure", join(project, one.name, one.id)), ("dataset", name), one)
+            for project, one in exposures
+        ]
+    return found

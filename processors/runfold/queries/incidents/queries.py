@@ -1,0 +1,127 @@
+"""Listing incidents, and what one holds up."""
+
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import Annotated, Literal, NamedTuple
+
+from runfold.config.selectors import Labels
+from runfold.engine.context import PAGE, Context, cut_page, name_fields, names_of, read_cursor, start_after
+from runfold.engine.models import Page
+from runfold.engine.queries import query
+from runfold.engine.reading import together
+from runfold.errors import InvalidInput, NotFound
+from runfold.queries.feed.models import IncidentKind, Subject
+from runfold.queries.incidents.models import HeldDataset, Incident
+from runfold.queries.parameters import InNamespace, Judged, Labelled, Paged, about
+from runfold.stages.datasets.labels import dataset_labels
+from runfold.stages.incidents.current import announced_incidents, open_incidents
+from runfold.stages.incidents.deadlines import Deadlines
+from runfold.stages.incidents.status import ON_DATASETS, OpenIncident
+from runfold.stages.runs.labels import job_labels
+from runfold.times import moment
+
+
+class Position(NamedTuple):
+    is_calm: int
+    mildness: int
+    less_held: int
+    less_recent: int
+    subject: str
+    kind: str
+
+
+def position_of(context: Context, order: str | None, one: OpenIncident) -> Position:
+    harm = (one.level is None, -context.policies.severity(one.level) if one.level else 0, -len(one.holds_up))
+    calm, mildness, reach = map(int, harm) if order == "worst" else (0, 0, 0)
+    return Position(calm, mildness, reach, -one.since, one.subject, one.kind)
+
+
+async def _labels(context: Context, one: OpenIncident) -> Labels:
+    if one.kind == "diverged":
+        return Labels()
+    labels_of = dataset_labels if one.kind in ON_DATASETS else job_labels
+    return await labels_of(context.read, context.policies, one.subject)
+
+
+async def incident_view(context: Context, one: OpenIncident, limit: int = PAGE) -> Incident:
+    labels = await _labels(context, one)
+    return Incident(
+        id=one.id,
+        kind=one.kind,
+        subject=Subject(**one.subject_fields),
+        since=moment(one.since),
+        run_id=one.run_id,
+        owners=list(labels.owners),
+        tags=list(labels.tags),
+        level=one.level,
+        holds_up=names_of(one.holds_up[:limit]),
+        holds_up_total=len(one.holds_up),
+        late=names_of(one.late[:limit]),
+        late_total=len(one.late),
+    )
+
+
+class JudgedOrAnnounced(Judged, kw_only=True):
+    announced: Annotated[
+        bool, about("As the feed has announced them: a deadline counts only once all earlier events are folded.")
+    ] = False
+
+
+async def _open(context: Context, asked: JudgedOrAnnounced) -> list[OpenIncident]:
+    if asked.announced and asked.at is not None:
+        raise InvalidInput("Give `announced` or `at`, not both")
+    return await (announced_incidents(context.read) if asked.announced else open_incidents(context))
+
+
+class IncidentFilter(Labelled, Paged, JudgedOrAnnounced, kw_only=True):
+    namespace: InNamespace = None
+    kind: Annotated[IncidentKind | None, about("Only of this kind.")] = None
+    order: Annotated[
+        Literal["newest", "worst"] | None,
+        about("`worst` goes by late level, then by how much is held up. The command's default; otherwise `newest`."),
+    ] = None
+
+
+@query("incidents", IncidentFilter)
+async def incidents(context: Context, asked: IncidentFilter) -> Page[Incident]:
+    """What is wrong now, one for each cause."""
+
+    position = partial(position_of, context, asked.order)
+    after = read_cursor(asked.cursor, Position)
+    found = [
+        one
+        for one in sorted(await _open(context, asked), key=position)
+        if asked.kind in (None, one.kind)
+        and asked.namespace in (None, one.subject_fields.get("namespace"))
+        and (after is None or position(one) > after)
+    ]
+    if asked.selects_by_label:
+        labelled = zip(found, await together(_labels(context, one) for one in found), strict=True)
+        found = [one for one, its in labelled if asked.fits(its)]
+    page, following = cut_page(found, asked.limit, position)
+    return Page(items=await together(incident_view(context, one) for one in page), next=following)
+
+
+class HeldUp(Paged, JudgedOrAnnounced):
+    id: Annotated[str, about("An open incident's.")]
+    _: KW_ONLY
+    late: Annotated[bool, about("Its `late` list, not its `holds_up`.")] = False
+
+
+@query("incidents/held-up", HeldUp)
+async def held_up(context: Context, asked: HeldUp) -> Page[HeldDataset]:
+    """All that an incident holds up, by name."""
+    one = next((one for one in await _open(context, asked) if one.id == asked.id), None)
+    if one is None:
+        raise NotFound(f"No open incident has the id {asked.id!r}")
+    start = start_after(asked.cursor)
+    names = [name for name in (one.late if asked.late else one.holds_up) if name >= start]
+    page, following = cut_page(names, asked.limit, str)
+    late = await Deadlines(context.read, context.policies, None if asked.announced else context.at).late(set(page))
+    items = [HeldDataset(**name_fields(name), level=late[name].level if name in late else None) for name in page]
+    return Page(items=items, next=following)
+
+
+class IncidentQueries:
+    incidents = incidents
+    held_up = held_up

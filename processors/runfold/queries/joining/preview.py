@@ -1,0 +1,151 @@
+"""What other policies would join and part, which datasets they would watch, and who would own what."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from itertools import chain, compress
+from typing import Any, NamedTuple
+
+from runfold.config.policies import DatasetPolicy, Policies
+from runfold.config.selectors import Labels, Policy
+from runfold.engine.merging import holds_since
+from runfold.engine.reading import Reader, Result, Rule, together
+from runfold.engine.tables import Table
+from runfold.queries.labels.preview import LabelPreview
+from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.jobs.status import JOB_STATUS
+from runfold.stages.names.dataset_facts import DATASET_FACTS, combined_fact
+from runfold.stages.names.groups import canonical_by_name, likeness_of
+from runfold.stages.names.job_facts import JOB_FACTS, JobFact, merge_jobs
+from runfold.stages.names.joins import sent_job_names
+from runfold.stages.names.regrouping import sent_names
+
+Groups = dict[str, list[str]]
+
+
+class Regrouping(NamedTuple):
+    joined: Groups
+    """Each job or dataset that there would be, with the present ones that it would take in."""
+    parted: Groups
+    """Each present one, with those that it would fall into."""
+
+
+class Preview(NamedTuple):
+    jobs: Regrouping
+    datasets: Regrouping
+    policies: dict[str, tuple[DatasetPolicy | None, DatasetPolicy | None]]
+    """By dataset as it would be named, a policy that it has now, and a different one that it would have."""
+    job_owners: dict[str, tuple[str, ...]]
+    dataset_owners: dict[str, tuple[str, ...]]
+    """Those that would have other owners."""
+    retired_jobs: list[str]
+    retired_datasets: list[str]
+    """Those that would take in a current one, and be retired by the correction of another."""
+
+
+async def preview(read: Reader, old: Policies, new: Policies) -> Preview:
+    job_names = await sent_job_names(read)
+    jobs = {(old.job_joins.name_for(name), new.job_joins.name_for(name)) for name in job_names}
+    links = {
+        name: fact.current_links() for name, fact in (await read.many(DATASET_FACTS, await sent_names(read))).items()
+    }
+    before, after = _canonical(links, old), _canonical(links, new)
+    datasets = {(before[name], after[name]) for name in links}
+    job_groups, dataset_groups = _by_job(job_names, new), _by_dataset(after)
+    now = LabelPreview(read, old, _by_job(job_names, old), _by_dataset(before))
+    then = LabelPreview(read, new, job_groups, dataset_groups)
+    policies = await _changed(datasets, now.policy, then.policy, _terms)
+    owners_may_change = old.give_owners or new.give_owners or old.same != new.same
+    job_labels = await _changed(jobs if owners_may_change else set(), now.of_job, then.of_job, _owners)
+    labels = await _changed(datasets if owners_may_change else set(), now.of_dataset, then.of_dataset, _owners)
+    return Preview(
+        _regrouping(jobs),
+        _regrouping(datasets),
+        policies,
+        {job: its.owners for job, (_, its) in job_labels.items()},
+        {dataset: its.owners for dataset, (_, its) in labels.items()},
+        await _newly_retired(read, JOB_STATUS, jobs, lambda job: _job_is_retired(read, job_groups[job])),
+        await _newly_retired(
+            read, DATASET_STATUS, datasets, lambda name: _dataset_is_retired(read, dataset_groups[name])
+        ),
+    )
+
+
+async def _changed(
+    moves: set[tuple[str, str]],
+    now: Callable[[str], Rule[Result]],
+    then: Callable[[str], Rule[Result]],
+    compared: Callable[[Result], object],
+) -> dict[str, tuple[Result, Result]]:
+    """By name as it would be, an answer that it has now, and a different one that it would have."""
+    old, new = list({was for was, _ in moves}), list({name for _, name in moves})
+    had = dict(zip(old, await together(map(now, old)), strict=True))
+    has = dict(zip(new, await together(map(then, new)), strict=True))
+    changed = sorted((name, was) for was, name in moves if compared(had[was]) != compared(has[name]))
+    return {name: (had[was], has[name]) for name, was in changed}
+
+
+async def _newly_retired(
+    read: Reader, table: Table[Any], moves: set[tuple[str, str]], is_retired: Callable[[str], Rule[bool]]
+) -> list[str]:
+    joined = _regrouping(moves).joined
+    statuses = await read.many(table, chain(*joined.values()))
+    current = {name for name, status in statuses.items() if not status.retired}
+    candidates = [name for name, own in joined.items() if not current.isdisjoint(own)]
+    return list(compress(candidates, await together(map(is_retired, candidates))))
+
+
+async def _job_is_retired(read: Reader, names: list[str]) -> bool:
+    fact = reduce(merge_jobs, (await read.many(JOB_FACTS, names)).values(), JobFact())
+    return holds_since(fact.retirement, fact.last_event_at)
+
+
+async def _dataset_is_retired(read: Reader, names: list[str]) -> bool:
+    return (await combined_fact(read, names)).retired
+
+
+def _canonical(links: Mapping[str, set[str]], policies: Policies) -> dict[str, str]:
+    likenesses = {name: likeness for name in links if (likeness := likeness_of(policies, name))}
+    return {name: name for name in links} | canonical_by_name(links, likenesses)
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> Groups:
+    groups: Groups = {}
+    for key, member in sorted(pairs):
+        groups.setdefault(key, []).append(member)
+    return groups
+
+
+def _by_job(names: Iterable[str], policies: Policies) -> Groups:
+    return _grouped((policies.job_joins.name_for(name), name) for name in names)
+
+
+def _by_dataset(canonical: Mapping[str, str]) -> Groups:
+    return _grouped((dataset, name) for name, dataset in canonical.items())
+
+
+def _terms(policy: DatasetPolicy | None) -> object:
+    return policy and policy.model_dump(exclude=set(Policy.model_fields))
+
+
+def _owners(labels: Labels) -> object:
+    return labels.owners
+
+
+def _regrouping(moves: set[tuple[str, str]]) -> Regrouping:
+    """From (what it is, what it would be) for each name. A new name alone is a join."""
+    parted = {was: parts for was, parts in _grouped(moves).items() if len(parts) > 1}
+    sources = _grouped((becomes, was) for was, becomes in moves)
+    joined = {name: own for name, own in sources.items() if own != [name] and (len(own) > 1 or own[0] not in parted)}
+    return Regrouping(joined, parted)
+
+
+async def unused_rules(read: Reader, policies: Policies) -> list[str]:
+    """A line about each `[[same]]` rule that applies to no name."""
+    unused: dict[int, str] = {}
+    for kind, joins, names in (
+        ("job", policies.job_joins, sent_job_names),
+        ("dataset", policies.dataset_joins, sent_names),
+    ):
+        used = set(chain(*map(joins.rules_for, await names(read)))) if joins.rules else set()
+        unused |= {number: kind for number in joins.rules if number not in used}
+    return [f"same[{number + 1}] applies to no {kind} yet" for number, kind in sorted(unused.items())]

@@ -1,0 +1,52 @@
+"""The policies that apply to nothing."""
+
+from collections.abc import Iterator, Sequence
+
+from runfold.config.policies import Policies
+from runfold.config.selectors import Labels, Policy
+from runfold.engine.reading import Reader, together
+from runfold.stages.datasets.keys import DATASETS
+from runfold.stages.datasets.labels import dataset_labels
+from runfold.stages.jobs.keys import JOBS
+from runfold.stages.names.aliases import all_names
+from runfold.stages.runs.labels import job_labels
+
+Matches = dict[int, set[str]]
+"""The positions of the policies that match one thing, in order, each with the keys that it gives."""
+
+
+async def unmatched_policies(read: Reader, policies: Policies) -> list[str]:
+    """A line about each that matches nothing, or only what earlier ones have already given its keys."""
+
+    async def of_dataset(dataset: str) -> Matches:
+        named = {one: policies.dataset[one] for one in policies.dataset_index.matching(await all_names(read, dataset))}
+        by_label = any(policy.selects_by_label for policy in named.values())
+        labels = await dataset_labels(read, policies, dataset) if by_label else Labels()
+        return {
+            number: {key for key, given in (("schedule", policy.has_schedule), ("owners", policy.owners)) if given}
+            for number, policy in named.items()
+            if policy.fits(labels)
+        }
+
+    async def of_job(job: str) -> Matches:
+        named = {number: policies.job[number] for number in policies.job_matches(job)}
+        by_label = any(policy.selects_by_label for policy in named.values())
+        labels = await job_labels(read, policies, job) if by_label else Labels()
+        return {number: set(policy.given()) for number, policy in named.items() if policy.fits(labels)}
+
+    return [
+        *_unused("dataset", policies.dataset, await together(map(of_dataset, await read.members(DATASETS)))),
+        *_unused("job", policies.job, await together(map(of_job, await read.members(JOBS)))),
+    ]
+
+
+def _unused(kind: str, policies: Sequence[Policy], of_each: list[Matches]) -> Iterator[str]:
+    used, matched = set[int](), set[int]().union(*of_each)
+    for matches in of_each:
+        used.update({key: number for number, keys in reversed(matches.items()) for key in keys}.values())
+    for number, policy in enumerate(policies):
+        if number not in used:
+            selects = [("namespace", policy.namespace), ("name", policy.name)]
+            selects += [(key, text) for key, texts in (("owner", policy.owner), ("tag", policy.tag)) for text in texts]
+            cause = f"only {kind}s that an earlier policy takes" if number in matched else f"no {kind} yet"
+            yield f"{kind}[{number + 1}] ({', '.join(f'{key} {text!r}' for key, text in selects)}) matches {cause}"

@@ -1,0 +1,127 @@
+"""The page's front: open incidents, worst first, each with its reason."""
+
+from collections import Counter
+from functools import partial
+from itertools import compress
+from typing import Annotated
+
+from runfold.engine.context import Context, cut_page, name_fields, name_of, read_cursor
+from runfold.engine.queries import query
+from runfold.engine.reading import together
+from runfold.queries.datasets.queries import late_view
+from runfold.queries.feed.models import IncidentKind
+from runfold.queries.incidents.queries import Position, incident_view, position_of
+from runfold.queries.journals.queries import journal_view
+from runfold.queries.parameters import Judged, NoParameters, Paged, about
+from runfold.queries.triage.models import Board, ExplainedIncident, TroubledJob, TroubledJobs
+from runfold.queries.triage.reasons import failed_checks, reasons_of
+from runfold.queries.triage.scopes import Scope
+from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.incidents.current import announced_incidents, open_incidents
+from runfold.stages.incidents.status import ON_DATASETS, OpenIncident
+from runfold.stages.jobs import keys as job_keys
+from runfold.stages.runs import family
+from runfold.stages.runs.failures import failed_task_ids
+
+_NAMED, _FAILED_TASKS_READ = 3, 1_000
+_STALLS = ("silent", "slow", "missed")
+
+
+class BoardFilter(Scope, Paged, Judged, kw_only=True):
+    kind: Annotated[IncidentKind | None, about("Only of this kind.")] = None
+    level: Annotated[str | None, about("Only with this late level.")] = None
+
+
+async def _within(context: Context, scope: Scope, found: list[OpenIncident]) -> list[OpenIncident]:
+    """Another team's failure that holds up this team's table is this team's trouble too."""
+    if not scope.narrows:
+        return found
+    # Nothing leads from a journal to its job but a run that names it.
+    runs = await family.load_runs(context.read, (one.run_id or one.subject for one in found))
+    run_of_journal = {execution: run_id for run_id, run in runs.items() for execution in run.journals}
+
+    async def jobs_of(run_id: str | None) -> list[str]:
+        """A task's failure is its workflow's too, and they may differ in owner and namespace."""
+        if run_id is None or run_id not in runs:
+            return []
+        above = await family.runs_above(context.read, run_id, runs[run_id], beyond_workflow=True)
+        return [run.job_ref for run in (runs[run_id], *above.values())]
+
+    async def concerns(one: OpenIncident) -> bool:
+        if one.kind != "diverged":
+            jobs = await jobs_of(one.run_id) + ([] if one.kind in ON_DATASETS else [one.subject])
+        elif not (jobs := await jobs_of(run_of_journal.get(one.subject))):
+            return True
+        if any(await together(scope.has_job(context, job) for job in jobs)):
+            return True
+        return any(await together(scope.has_dataset(context, dataset) for dataset in one.covers))
+
+    return list(compress(found, await together(map(concerns, found))))
+
+
+async def _failing_jobs(context: Context) -> list[str]:
+    pages = await context.read.newest_of_each([job_keys.FAILED_WORKFLOWS, job_keys.FAILED_JOBS], -1)
+    return [job for page in pages for _, job in page]
+
+
+async def _has_failing_job(context: Context, scope: Scope) -> bool:
+    """A failure may be left to a task or a dataset whose incident does not lead back to it, or that has none."""
+    return any(await together(scope.has_job(context, job) for job in await _failing_jobs(context)))
+
+
+async def _explained(context: Context, one: OpenIncident) -> ExplainedIncident:
+    read, workflow, reason, message = context.read, None, None, None
+    if one.run_id and (run := await family.load_run(read, one.run_id)):
+        workflow = name_of([run, *(await family.runs_above(read, one.run_id, run)).values()][-1].job_ref)
+        failed = (await failed_task_ids(read, family.task_group(one.run_id, run)))[:_FAILED_TASKS_READ]
+        [reason] = await reasons_of(context, one.run_id, run, await family.load_runs(read, failed), 1)
+    if one.kind == "diverged":
+        divergence = (await journal_view(context, one.subject)).divergence
+        message = divergence.message if divergence else None
+    elif one.kind == "late" and (status := await read.get(DATASET_STATUS, one.subject)):
+        late = await late_view(context, one.subject, status)
+        message = late.message if late else None
+    return ExplainedIncident(
+        **vars(await incident_view(context, one, _NAMED)),
+        workflow=workflow,
+        reason=reason,
+        checks=await failed_checks(context, {one.subject}) if one.kind == "quality" else [],
+        message=message,
+    )
+
+
+@query("incidents/board", BoardFilter)
+async def board(context: Context, asked: BoardFilter) -> Board:
+    """The incidents that concern a namespace, owner and tag, worst first, with their reasons and totals."""
+    everything, position = await open_incidents(context), partial(position_of, context, "worst")
+    found = sorted(await _within(context, asked, everything), key=position)
+    after = read_cursor(asked.cursor, Position)
+    wanted = [
+        one
+        for one in found
+        if asked.kind in (None, one.kind) and asked.level in (None, one.level) and (not after or position(one) > after)
+    ]
+    page, following = cut_page(wanted, asked.limit, position)
+    return Board(
+        items=await together(_explained(context, one) for one in page),
+        next=following,
+        total=len(found),
+        kinds=Counter(one.kind for one in found),
+        levels=Counter(one.level for one in found if one.level),
+        elsewhere=len(everything) - len(found),
+        is_empty=all(one.kind == "diverged" for one in found) and await asked.is_empty(context),
+        hides_a_failure=not found and await _has_failing_job(context, asked),
+    )
+
+
+@query("jobs/troubled", NoParameters)
+async def troubled_jobs(context: Context, asked: NoParameters) -> TroubledJobs:
+    """Each open failure, and each announced stall or missed start. A job's latest run may show none of them."""
+    failed = await _failing_jobs(context)
+    stalls = [one for one in await announced_incidents(context.read) if one.kind in _STALLS]
+    return TroubledJobs(
+        items=[
+            *(TroubledJob(**name_fields(job), kind="failed") for job in failed),
+            *(TroubledJob(**name_fields(one.subject), kind=one.kind) for one in stalls),
+        ]
+    )

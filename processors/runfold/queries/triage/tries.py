@@ -1,0 +1,121 @@
+"""A run's tasks as they stood in that run, each with all its tries, and those of them that made it fail."""
+
+from collections import Counter
+from dataclasses import KW_ONLY
+from typing import Annotated, NamedTuple
+
+from runfold.engine.context import Context, cut_page, read_cursor
+from runfold.engine.models import Page, View
+from runfold.engine.queries import query
+from runfold.engine.reading import together
+from runfold.queries.parameters import Paged, about, stored_id
+from runfold.queries.runs.models import Run, RunOutcome
+from runfold.queries.runs.queries import OneRun, run_fields, run_view, shown_outcome
+from runfold.queries.triage.models import FailureReason, FailureReasons
+from runfold.queries.triage.reasons import reasons_of
+from runfold.stages.runs import family
+from runfold.stages.runs.facts import RunFact
+from runfold.stages.runs.outcomes import COVERING
+
+_MOST_REASONS = 3
+
+
+class OwnTask(NamedTuple):
+    fact: RunFact
+    outcome: RunOutcome
+
+
+class TaskTries(View):
+    tries: list[Run]
+    """By attempt."""
+    reasons: list[FailureReason]
+    """Of the tries that failed."""
+
+
+class Tasks(Page[TaskTries]):
+    totals: dict[RunOutcome, int]
+    """Of the whole run. `retried` counts the tasks with more than one try, which have another outcome too."""
+    total: int
+    not_started: list[str]
+
+
+async def own_tasks(context: Context, run_id: str, run: RunFact) -> dict[str, OwnTask]:
+    """Clearing tasks starts a later run that shares them. What that one did is left out."""
+    read = context.read
+    peers = await family.load_runs(read, await family.sharing_tasks(read, run_id))
+    later = {key for key, peer in peers.items() if peer.first_seen_at > run.first_seen_at}
+    theirs = await family.with_descendants(read, later)
+
+    async def own(key: str, task: RunFact) -> OwnTask:
+        siblings = [one for one in await family.tries(read, task) if one.run_id not in theirs]
+        outcome = await shown_outcome(context, key, task, siblings)
+        if later and outcome in COVERING and task.task_of in peers and not family.is_retried(task, siblings):
+            task_id = task.reported("task_id") or ""
+            outcome = "failed" if run.lists("failed_tasks", task_id) else outcome
+        return OwnTask(task, outcome)
+
+    found = {key: task for key, task in (await family.tasks(read, run_id)).items() if key not in theirs}
+    return dict(zip(found, await together(own(*one) for one in found.items()), strict=True))
+
+
+async def _existing_run(context: Context, asked: OneRun) -> tuple[str, RunFact]:
+    await run_view(context, run_id := stored_id(asked.id))
+    return run_id, (await family.readable_runs(context.read, [run_id]))[run_id]
+
+
+class TriesOfRun(OneRun, Paged):
+    _: KW_ONLY
+    outcome: Annotated[RunOutcome | None, about("Only tasks with this outcome.")] = None
+
+
+@query("tasks/tries", TriesOfRun)
+async def task_tries(context: Context, asked: TriesOfRun) -> Tasks:
+    """A run's tasks in the order in which they began, whether or not it has ended."""
+    run_id, run = await _existing_run(context, asked)
+    found = await own_tasks(context, run_id, run)
+    by_task: dict[object, list[str]] = {}
+    for key in sorted(found, key=lambda key: (found[key].fact.reported("attempt") or 0, found[key].fact.first_seen_at)):
+        task = found[key].fact
+        group = await family.sibling_group(context.read, task) if task.reported("attempt") is not None else None
+        by_task.setdefault(key if group is None else (group, task.job_ref, task.map_index), []).append(key)
+
+    def place(tries: list[str]) -> tuple[int, str, int, str]:
+        first = found[tries[0]].fact
+        return first.first_seen_at, first.job_ref, first.map_index, tries[0]
+
+    def outcomes(tries: list[str]) -> set[RunOutcome]:
+        # Two runs may claim one attempt, and the one that failed must not hide behind the other.
+        standing: set[RunOutcome] = {found[key].outcome for key in tries} - {"retried"}
+        return standing | {"retried"} if len(tries) > 1 or not standing else standing
+
+    async def view(key: str) -> Run:
+        return Run(**await run_fields(context, key, found[key].fact) | {"outcome": found[key].outcome})
+
+    async def row(tries: list[str]) -> TaskTries:
+        failed = (key for key in tries if found[key].outcome == "failed")
+        reasons = await together(reasons_of(context, key, found[key].fact, {}, 1) for key in failed)
+        return TaskTries(tries=await together(map(view, tries)), reasons=[one for [one] in reasons])
+
+    after = read_cursor(asked.cursor, tuple[int, str, int, str])
+    wanted = [
+        tries
+        for tries in sorted(by_task.values(), key=place)
+        if asked.outcome in (None, *outcomes(tries)) and (after is None or place(tries) > after)
+    ]
+    page, following = cut_page(wanted, asked.limit, place)
+    return Tasks(
+        items=await together(map(row, page)),
+        next=following,
+        totals=Counter(outcome for tries in by_task.values() for outcome in outcomes(tries)),
+        total=len(by_task),
+        not_started=run.reported("unstarted_tasks") or [],
+    )
+
+
+@query("run/reasons", OneRun)
+async def run_reasons(context: Context, asked: OneRun) -> FailureReasons:
+    """Why a run failed."""
+    run_id, run = await _existing_run(context, asked)
+    tasks = await own_tasks(context, run_id, run)
+    failed = {key: task.fact for key, task in tasks.items() if task.outcome == "failed"}
+    return FailureReasons(items=await reasons_of(context, run_id, run, failed, _MOST_REASONS), failed_tasks=len(failed))

@@ -1,0 +1,188 @@
+"""Finding a dataset's causes: incidents, jobs that have not delivered, and jobs that must run again."""
+
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from runfold.engine.context import PAGE, Context
+from runfold.engine.merging import holds
+from runfold.engine.reading import together
+from runfold.names import join
+from runfold.queries.checks.faults import INCIDENTS, all_incidents, faults_of, incidents_holding, is_about
+from runfold.queries.checks.models import Fault
+from runfold.queries.freshness.causes import causes_of
+from runfold.queries.lineage.upstream import Upstream, producers_of, upstream_of
+from runfold.queries.lineage.walk import Node
+from runfold.queries.runs.queries import shown_outcome
+from runfold.stages.datasets.sources import Sources
+from runfold.stages.datasets.status import DATASET_STATUS, INHERITED_CHANGE, DatasetStatus
+from runfold.stages.incidents.status import ON_DATASETS, OpenIncident
+from runfold.stages.jobs.status import present_name
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.facts import RunFact
+from runfold.stages.runs.family import load_run
+from runfold.stages.runs.outcomes import UNDER_WAY
+from runfold.times import micros
+
+_OF_ASSERTIONS = ("failing", "warnings", "untested")
+_AWAITING_A_WRITE = ("late", "unwritten", "truncated")
+
+
+@dataclass
+class Found:
+    kind: str
+    path: list[Node]
+    """It ends at the subject."""
+    message: str
+    since: int | None = None
+    run_id: str | None = None
+    incident_id: str | None = None
+
+
+async def find_causes(context: Context, dataset: str, status: DatasetStatus, faults: list[Fault]) -> list[Found]:
+    """One for each job or dataset at fault, under the first reason found."""
+    holding = (await incidents_holding(context, dataset))[:PAGE]
+    own = {one.kind: one for one in await all_incidents(context) if is_about(one, dataset)}
+    found = list(chain(*await together(_of_incident(context, dataset, one) for one in holding)))
+    if message := _of_assertions(faults):
+        found.append(_with(own.get("quality"), Found("quality", [("dataset", dataset)], message)))
+    awaiting = {join(one.dataset.namespace, one.dataset.name) for one in faults if one.kind in _AWAITING_A_WRITE}
+    if not holding and dataset in awaiting:
+        late = own.get("late")
+        found += [replace(one, incident_id=late.id if late else None) for one in await _undelivered(context, dataset)]
+    if not holding and (tables := sorted(awaiting - {dataset})[:PAGE]):
+        upstream = await upstream_of(context.read, dataset)
+        found += chain(*await together(_beyond(context, _path(upstream, ("dataset", name))) for name in tables))
+    found += await _of_changes(context, dataset, status)
+    by_subject: dict[tuple[Node, bool], Found] = {}
+    for one in found:
+        by_subject.setdefault((one.path[-1], one.kind == "quality"), one)
+    return list(by_subject.values())[:PAGE]
+
+
+def _of_assertions(faults: list[Fault]) -> str:
+    return ", and ".join(fault.message for fault in faults if fault.kind in _OF_ASSERTIONS)
+
+
+def _with(incident: OpenIncident | None, found: Found) -> Found:
+    return replace(found, since=incident.since, run_id=incident.run_id, incident_id=incident.id) if incident else found
+
+
+async def _of_incident(context: Context, dataset: str, incident: OpenIncident) -> list[Found]:
+    def is_part_of_it(name: str, _: DatasetStatus) -> bool:
+        return holds(incident.holds_up, name) or is_about(incident, name)
+
+    subject = "dataset" if incident.kind in ON_DATASETS else "job", incident.subject
+    path = _path(await upstream_of(context.read, dataset, is_part_of_it), subject)
+    if incident.kind == "late":
+        return [replace(one, incident_id=incident.id) for one in await _beyond(context, path)]
+    message = INCIDENTS[incident.kind]
+    if incident.kind == "quality" and (status := await context.read.get(DATASET_STATUS, incident.subject)):
+        message = _of_assertions(await faults_of(context, incident.subject, status)) or message
+    return [_with(incident, Found(incident.kind, path, message))]
+
+
+def _path(upstream: Upstream, subject: Node) -> list[Node]:
+    """A failed task also holds up the tasks that wait for it, with no dataset between: it follows the furthest."""
+    return upstream.path_to(subject) if subject in upstream else [*upstream.path_to(next(reversed(upstream))), subject]
+
+
+async def _beyond(context: Context, path: list[Node]) -> list[Found]:
+    return [replace(one, path=path + one.path[1:]) for one in await _undelivered(context, path[-1][1])]
+
+
+async def _undelivered(context: Context, dataset: str) -> list[Found]:
+    """With no incident above it: the jobs on the way to it that are under way, or else those that owe it a write."""
+    read = context.read
+    status = await read.get(DATASET_STATUS, dataset) or DatasetStatus()
+
+    def has_nothing_new(_: str, source: DatasetStatus) -> bool:
+        return source.is_view or (source.data_at or 0) <= (status.data_at or 0)
+
+    upstream = await upstream_of(read, dataset, has_nothing_new)
+    jobs = upstream.of_type("job")
+    if any(running := await together(_under_way(context, upstream.path_to(("job", job))) for job in jobs)):
+        return list(filter(None, running))
+    # Defining a view again brings no data.
+    parts = await Sources(read, context.policies).underlying(dataset, [(dataset, None)], status)
+    tables = sorted({name for name, _ in parts})[:PAGE]
+    return list(chain(*await together(_owed(context, _path(upstream, ("dataset", name))) for name in tables)))
+
+
+async def _latest_run(context: Context, job: str) -> tuple[str, RunFact, str] | None:
+    """With its id and its outcome."""
+    [newest] = await context.read.tops([run_keys.RUNS_OF_JOB + job])
+    run = await load_run(context.read, newest[1] if newest else None)
+    return (newest[1], run, await shown_outcome(context, newest[1], run)) if newest and run else None
+
+
+async def _under_way(context: Context, path: list[Node]) -> Found | None:
+    """A stream is always running, so it is a cause only of what it writes itself."""
+    if path[-1][0] != "job" or (latest := await _latest_run(context, path[-1][1])) is None:
+        return None
+    run_id, run, outcome = latest
+    if outcome in (*UNDER_WAY, "retrying") and not (run.traits.streaming and len(path) > 2):
+        message = "failed, and will be tried again" if outcome == "retrying" else "is still running"
+        return Found("running", path, message, run.first_seen_at, run_id)
+    parent = await load_run(context.read, run.task_of)
+    if parent is None or (latest := await _latest_run(context, parent.job_ref)) is None:
+        return None
+    run_id, workflow, outcome = latest
+    if outcome in UNDER_WAY and workflow.first_seen_at > run.updated_at:  # It has yet to reach this task.
+        return Found("running", [*path, ("job", parent.job_ref)], "is still running", workflow.first_seen_at, run_id)
+    return None
+
+
+async def _owed(context: Context, path: list[Node]) -> list[Found]:
+    """The last writer owes it, or any producer if that job no longer writes it."""
+    read, dataset = context.read, path[-1][1]
+    status = await read.get(DATASET_STATUS, dataset) or DatasetStatus()
+    write, jobs = status.last_write, await producers_of(read, dataset)
+    if write and write.job and (writer := await present_name(read, write.job)) in jobs:
+        jobs = [writer]
+    if not jobs:
+        return [Found("no_producer", path, "has no job that is known to write it")]
+    delivered_at = status.delivered_at if status.watched else status.data_at
+
+    async def of_job(job: str) -> Found:
+        to_job = [*path, ("job", job)]
+        if (latest := await _latest_run(context, job)) is None:
+            return Found("not_run", to_job, "has never run")
+        run_id, run, outcome = latest
+        if delivered_at is not None and run.first_seen_at <= delivered_at:
+            return Found("not_run", to_job, "has not run again", run.updated_at, run_id)
+        how = (
+            "it wrote nothing, too few rows or an earlier period"
+            if outcome == "succeeded"
+            else f"its outcome is {outcome}"
+        )
+        return Found("no_delivery", to_job, f"ran, but {how}", run.updated_at, run_id)
+
+    return await together(map(of_job, jobs[:PAGE]))
+
+
+async def _of_changes(context: Context, dataset: str, status: DatasetStatus) -> list[Found]:
+    if not status.witnesses:
+        return []
+    upstream = await upstream_of(context.read, dataset)
+    found = []
+    for change, causes in (await causes_of(context, dataset, status)).items():
+        for cause in causes:
+            stale = join(cause.namespace, cause.name) if change in INHERITED_CHANGE.values() else dataset
+            path = _path(upstream, ("dataset", stale))
+            if cause.job is not None:
+                path.append(("job", join(cause.job.namespace, cause.job.name)))
+            since = None if cause.at is None else micros(cause.at)
+            if "code" in change:
+                one = Found("code_changed", path, "has new code that has yet to write it", since)
+            else:
+                source = f"{cause.input.namespace} {cause.input.name}" if cause.input else "an input"
+                partition = "" if cause.partition is None else f" for partition {cause.partition}"
+                one = Found("input_changed", path, f"has not read {source}{partition} since it changed", since)
+            found.append(one)
+    running = await together(_under_way(context, one.path) for one in found)
+    return [
+        replace(one, message=f"{one.message}, and is running now", run_id=now.run_id)
+        if now and now.path == one.path
+        else one
+        for one, now in zip(found, running, strict=True)
+    ]

@@ -1,0 +1,92 @@
+"""Waiting until the views take in every event that was published before now.
+
+It goes by offsets and by passes of derivation, never by times, so no two clocks need agree.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from runfold.errors import Denied, InvalidInput, Unavailable
+from runfold.pipeline.derive import derive, passes
+from runfold.services.control import copy_now
+from runfold.services.refill import require_filled
+from runfold.services.upkeep import heal
+from runfold.stages.runs.joining import is_joining
+from runfold.storage.redis import relay, waiting
+from runfold.storage.redis.reads import reader
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import attachment
+
+_KAFKA_PATIENCE_SECONDS = 3
+_LOOK_EVERY_SECONDS = 0.02
+# One pass takes what is dirty now, and one what that leads to. Both have ended once a third begins.
+_PASSES = 3
+
+
+def catch_up(store: Store, patience: float, is_server: bool) -> None:
+    """Raises `Unavailable` unless that is known within about `patience` seconds."""
+    give_up_at = time.monotonic() + patience
+    attachment.require_url(store)
+    require_filled(store)
+    for problem in _with_workers(store) if store.settings.kafka_bootstrap_servers else _alone(store, is_server):
+        if time.monotonic() > give_up_at:
+            raise Unavailable(f"The views may be out of date: {problem}. See `runfold status`")
+        time.sleep(_LOOK_EVERY_SECONDS)
+
+
+def _with_workers(store: Store) -> Iterator[str]:
+    """What is still in the way, at each look."""
+    from runfold.kafka.cluster import Cluster
+    from runfold.kafka.watermark import Watermark
+
+    now = Watermark(Cluster(store.settings, _KAFKA_PATIENCE_SECONDS), store)
+    while True:
+        while lag := now.progress().lag:
+            yield f"the workers have yet to fold {lag:,} earlier events"
+        if store.saved_policies() is None:  # A Redis that lost them would find nothing late.
+            with suppress(Denied):
+                copy_now(store)
+        yield from _deriving(store, helps=False)
+        require_filled(store)
+        if not now.progress().lag:  # Or else Redis went back meanwhile.
+            return
+
+
+def _alone(store: Store, is_server: bool) -> Iterator[str]:
+    """With no broker, an event is folded before it is acknowledged. There may be no other process to derive."""
+    if relay.has_workers(store) or (relay.has_relayed(store) and not is_server):
+        raise InvalidInput(
+            "Workers fill this store, and only Kafka can tell whether they are behind: "
+            "set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS, or ask a server that has it"
+        )
+    heal(store)
+    yield from _deriving(store, helps=True)
+
+
+def _deriving(store: Store, helps: bool) -> Iterator[str]:
+    """New events may keep coming, so it cannot wait for nothing to be dirty."""
+    start = passes(store)
+    while True:
+        if helps:
+            with suppress(Unavailable):  # A full Redis takes no derivation, and may need none.
+                derive(store)
+        problem, now = _incomplete(store), passes(store)
+        if now.failing:
+            problem = f"deriving {now.failing:,} of them keeps failing"
+        if problem or now.generation != start.generation or now.begun < start.begun:
+            start = now
+        if not problem and (not now.dirty_keys or now.begun >= start.begun + _PASSES):
+            return
+        yield problem or f"{now.dirty_keys:,} of them wait to be derived"
+
+
+def _incomplete(store: Store) -> str | None:
+    if count := waiting.count(store):
+        return f"{count:,} facts wait for the archive"
+    read = reader(store.redis_alone)
+    return (
+        "past events are being brought under new [[same]] rules"
+        if read.run(is_joining(read, store.policies()))
+        else None
+    )

@@ -1,0 +1,60 @@
+"""Looking after the cold tier: ageing, merging the facts that waited for it, and healing its loss."""
+
+import logging
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+
+from runfold.maintenance.ageing.passes import age_if_due
+from runfold.pipeline.background import Background
+from runfold.pipeline.waiting_facts import merge_waiting
+from runfold.services.refill import source_of, standing
+from runfold.storage.cold.rows import Tier, TierLost
+from runfold.storage.redis import offsets
+from runfold.storage.redis.generations import NewGeneration
+from runfold.storage.redis.reads import tier_of
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import events, facts, has_archive, open_archive
+from runfold.storage.sql.database import Database
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 1.0
+
+
+def cold_upkeep(store: Store, ages: bool = True) -> AbstractContextManager[object]:
+    """On a thread of its own, since it waits for the database."""
+
+    def step() -> float:
+        recover(store)
+        if ages:
+            age_if_due(store, partial(merge_waiting, store))
+        return _CHECK_SECONDS
+
+    return Background("Moving old runs to the archive", step) if has_archive(store.settings) else nullcontext()
+
+
+def recover(store: Store, forget_older_runs: bool = False) -> None:
+    """Make good what an outage of the archive, or a restore of it or of Redis, has left."""
+    tier = tier_of(store)
+    try:
+        store.cold.check(tier)
+    except TierLost:
+        with open_archive(store.settings) as database:
+            assert database is not None
+            loses_nothing = _loses_nothing_unseen(store, database, tier)
+            if not (loses_nothing or forget_older_runs):
+                raise
+            log.warning("Redis and the archive no longer go together, so Redis is filled from the archive afresh")
+            with NewGeneration(store) as generation:
+                # Only in the store's own archive does its position tell whether anything is missing.
+                (standing if loses_nothing else facts.adopt)(store.redis_alone, database)
+                generation.switch_to_nothing(tier)
+    merge_waiting(store)
+
+
+def _loses_nothing_unseen(store: Store, database: Database, tier: Tier) -> bool:
+    """One that never had the tier may be the wrong archive. What one lacks, a topic makes good or shows as a gap."""
+    if not store.cold.has_had(tier):
+        return False
+    position = offsets.stored(store, source_of(facts.identity(database) or ""))[0]
+    return bool(store.settings.kafka_bootstrap_servers) or position <= events.last_id(database)

@@ -1,0 +1,66 @@
+"""Keeping the policies, mutes and subscribers' names through a loss of Redis."""
+
+import logging
+from contextlib import suppress
+
+from runfold.errors import Denied, RunfoldError, Unavailable
+from runfold.pipeline.background import Background, Outage
+from runfold.storage.redis import control, subscribers, troubles
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import archive_of
+from runfold.storage.sql.control import ControlTable
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 1.0
+_DENIED_SECONDS = 5.0
+_KAFKA_PATIENCE_SECONDS = 3
+
+
+def open_copy(store: Store, part: control.Part = "control") -> control.Copy | None:
+    """None if nothing outside Redis can hold one."""
+    if not store.settings.kafka_bootstrap_servers:
+        return None if archive_of(store.settings) is None else ControlTable(store.settings, part)
+    from runfold.kafka.cluster import Cluster
+    from runfold.kafka.control import ControlTopic
+
+    return ControlTopic(Cluster(store.settings, _KAFKA_PATIENCE_SECONDS), part)
+
+
+def copy_now(store: Store) -> None:
+    if (copy := open_copy(store)) is not None:
+        control.reconcile(store, copy)
+
+
+def starting_position(store: Store, name: str) -> str:
+    """Only the copy can tell a new name from one that Redis has lost, so an unknown name needs it to answer."""
+    if not subscribers.is_known(store, name) and (copy := open_copy(store)) is not None:
+        try:
+            control.reconcile(store, copy)
+        except Denied as error:
+            log.warning("Subscriber %r is taken to be new, since %s", name, error)
+        else:
+            subscribers.position(store, name)
+            with suppress(Unavailable):  # The workers try again, and report it.
+                control.reconcile(store, copy)
+    return subscribers.position(store, name)
+
+
+class Reconciler(Background):
+    """Its trouble shows in `status`, and holds up nothing else."""
+
+    def __init__(self, store: Store, copy: control.Copy) -> None:
+        super().__init__("Watching the policies", self._reconcile)
+        self._store, self._copy = store, copy
+        self._copying = Outage("Copying policies and subscribers' names")
+
+    def _reconcile(self) -> float:
+        try:
+            control.reconcile(self._store, self._copy)
+        except RunfoldError as error:
+            troubles.note_trouble(self._store, "control", str(error))
+            self._copying.report(error)
+            return _DENIED_SECONDS if isinstance(error, Denied) else _CHECK_SECONDS
+        troubles.note_trouble(self._store, "control", None)
+        self._copying.clear()
+        return _CHECK_SECONDS

@@ -1,0 +1,115 @@
+"""Every Prometheus metric. This list is also their documentation."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from prometheus_client import PROCESS_COLLECTOR, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import Metric as Family
+from prometheus_client.registry import Collector
+
+from runfold.errors import Unavailable
+from runfold.pipeline.counters import totals
+from runfold.queries.deployment.models import KafkaStatus, Status
+from runfold.services.alert_status import delivery_problems
+from runfold.services.status import status
+from runfold.storage.redis.store import Store
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+Value = int | Mapping[str, int] | None
+Reading = Callable[[Status | None], Value]
+
+
+class Metric(NamedTuple):
+    name: str
+    kind: Literal["counter", "gauge"]
+    meaning: str
+    read: Reading
+    """From the status, which is None while the store is away. A value of None leaves the metric out."""
+    label: str | None = None
+
+
+def _process(counter: str) -> Reading:
+    return lambda _: totals[counter]
+
+
+def _store(read: Callable[[Status], Value]) -> Reading:
+    return lambda found: None if found is None else read(found)
+
+
+def _kafka(read: Callable[[KafkaStatus], Value]) -> Reading:
+    return _store(lambda found: None if found.kafka is None else read(found.kafka))
+
+
+# fmt: off
+METRICS = (
+    Metric("runfold_events_total", "counter", "Events that this process took in, rejects included",
+           _process("events")),
+    Metric("runfold_rejects_total", "counter", "Events that this process rejected",
+           _process("rejects")),
+    Metric("runfold_conflicts_total", "counter", "Facts that this process merged again after another wrote first",
+           _process("conflicts")),
+    Metric("runfold_store_up", "gauge", "1 if Redis answers",
+           lambda found: int(found is not None)),
+    Metric("runfold_problems", "gauge", "Problems that the status lists",
+           _store(lambda found: len(found.problems))),
+    Metric("runfold_store_memory_bytes", "gauge", "Memory that Redis uses",
+           _store(lambda found: found.store.memory_bytes)),
+    Metric("runfold_runs", "gauge", "Runs in each state",
+           _store(lambda found: found.runs), "state"),
+    Metric("runfold_late_datasets", "gauge", "Late datasets at each level",
+           _store(lambda found: found.late_datasets), "level"),
+    Metric("runfold_derivation_backlog", "gauge", "Views that wait to be brought up to date",
+           _store(lambda found: found.derivation.backlog)),
+    Metric("runfold_derivation_set_aside", "gauge", "Views that are out of date because deriving them keeps failing",
+           _store(lambda found: found.derivation.set_aside)),
+    Metric("runfold_subscriber_lag", "gauge", "Changes that each named subscriber has yet to read",
+           _store(lambda found: {one.name: one.lag for one in found.feed.subscribers}), "subscriber"),
+    Metric("runfold_alert_destination_failing", "gauge", "1 if a destination fails, or refused an alert within a day",
+           _store(lambda found: {one.name: int(any(delivery_problems(one))) for one in found.alerts}), "subscriber"),
+    Metric("runfold_alerts_refused_total", "counter", "Alerts that were given up, since their destination refused them",
+           _store(lambda found: {one.name: one.refused for one in found.alerts}), "subscriber"),
+    Metric("runfold_kafka_up", "gauge", "1 if Kafka answers and has the events topic",
+           _kafka(lambda kafka: int(kafka.lag is not None))),
+    Metric("runfold_workers", "gauge", "Members of the consumer group",
+           _kafka(lambda kafka: None if kafka.members is None else len(kafka.members))),
+    Metric("runfold_lag", "gauge", "Records in each partition that are not yet folded",
+           _kafka(lambda kafka: {str(one.partition): one.lag for one in kafka.partitions}), "partition"),
+    Metric("runfold_expired_records_total", "counter", "Records that expired before a worker read them",
+           _kafka(lambda kafka: kafka.expired)),
+    Metric("runfold_relay_lag", "gauge", "Changes that are not yet on the changes topic",
+           _kafka(lambda kafka: kafka.relay_lag)),
+    Metric("runfold_archive_up", "gauge", "1 if the archive answers",
+           _store(lambda found: None if found.archive is None else int(found.archive.reachable))),
+    Metric("runfold_archive_lag", "gauge", "Records that are not yet archived",
+           _store(lambda found: None if found.archive is None else found.archive.lag)),
+)
+# fmt: on
+
+
+class _Scrape(Collector):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def collect(self) -> Iterator[Family]:
+        try:
+            found = status(self._store)
+        except Unavailable:
+            found = None
+        for metric in METRICS:
+            if (value := metric.read(found)) is None:
+                continue
+            kind = CounterMetricFamily if metric.kind == "counter" else GaugeMetricFamily
+            family = kind(metric.name, metric.meaning, labels=[metric.label] if metric.label else [])
+            if isinstance(value, int):
+                family.add_metric([], value)
+            else:
+                for label, number in value.items():
+                    family.add_metric([label], number)
+            yield family
+
+
+def render(store: Store) -> bytes:
+    """The text for a /metrics route. It answers while Redis or Kafka is away too."""
+    return generate_latest(_Scrape(store)) + generate_latest(PROCESS_COLLECTOR)

@@ -1,0 +1,164 @@
+"""Answering the declared queries from a store. The command line and HTTP both come here."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from datetime import datetime
+from itertools import chain, islice
+from typing import Any
+
+from runfold.config.policies import Policies
+from runfold.engine.context import Context
+from runfold.engine.queries import Query, SyncSource
+from runfold.engine.reading import Result, together
+from runfold.errors import InvalidInput, NotFound, UnknownName
+from runfold.pipeline import wall_clock
+from runfold.queries.corrections.models import Corrections
+from runfold.queries.export import export_lines
+from runfold.queries.feed.models import Change, ChangeFilter, ChangePage, Position
+from runfold.queries.feed.queries import Feed, OneSubscriber, SubscriberAt
+from runfold.queries.joining.preview import Preview, preview, unused_rules
+from runfold.queries.labels.unused import unmatched_policies
+from runfold.queries.parameters import Named, UpToDate, stored_id
+from runfold.queries.registry import Views
+from runfold.queries.search import queries as search
+from runfold.services.catching_up import catch_up
+from runfold.services.control import starting_position
+from runfold.services.corrections import publish_corrections
+from runfold.services.intake import Intake, open_intake
+from runfold.services.mutes import mute, mutes_in_force, unmute
+from runfold.services.rejects import reject_page
+from runfold.services.status import status
+from runfold.storage.redis import feed, subscribers
+from runfold.storage.redis.reads import reader
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import open_archive
+from runfold.storage.sql.events import find
+from runfold.times import micros
+
+_MOST_CHANGES_SCANNED = 10_000
+
+
+class Queries(Views, Feed, SyncSource):
+    """`at` is the time at which `late` and `silent` are judged if a query gives none; by default, that of the call."""
+
+    def __init__(self, store: Store, at: datetime | None = None, intake: Intake | None = None) -> None:
+        self._store = store
+        self._at = at
+        self._intake = intake
+
+    def _context(self, at: datetime | None = None) -> Context:
+        at = at or self._at
+        return Context(reader(self._store), self._store.policies(), wall_clock.now() if at is None else micros(at))
+
+    def _ask(self, query: Query[..., Result], asked: Any) -> Result:
+        asked = query.checked(vars(asked))
+        if query.rule is None:
+            answer: Result = _FROM_THE_STORE[query](self._store, asked)
+            return answer
+        if isinstance(asked, UpToDate):
+            catch_up(self._store, asked.patience, is_server=self._intake is not None)
+        context = self._context(getattr(asked, "at", None))
+        try:
+            answer = context.read.run(query.rule(context, asked))
+        except NotFound as error:
+            if not isinstance(asked, Named):
+                raise
+            read = reader(self._store)
+            near = [(one.namespace, one.name) for one in read.run(search.near_matches(read, asked.among, asked.ref))]
+            raise UnknownName(str(error), [] if (asked.namespace, asked.name) in near else near) from None
+        if isinstance(answer, Corrections) and answer.published:
+            with (
+                nullcontext(self._intake) if self._intake else open_intake(self._store.settings, self._store) as intake
+            ):
+                publish_corrections(intake, answer, asked.undo)
+        return answer
+
+    def unmatched_policies(self) -> list[str]:
+        """A line about each stored policy that applies to nothing."""
+        context = self._context()
+        found = unmatched_policies(context.read, context.policies), unused_rules(context.read, context.policies)
+        return list(chain(*context.read.run(together(found))))
+
+    def preview(self, policies: Policies) -> Preview:
+        """What replacing the stored policies with these would do."""
+        context = self._context()
+        return context.read.run(preview(context.read, context.policies, policies))
+
+    def export(self, *, at: datetime | None = None) -> Iterator[bytes]:
+        start = self._context(at)
+        return export_lines(lambda: Context(reader(self._store), start.policies, start.at))
+
+    def events(
+        self,
+        *,
+        run: str | None = None,
+        namespace: str | None = None,
+        job: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+    ) -> Iterator[bytes]:
+        """What is wrong with the question or the archive is raised now, before anything is read."""
+        if (namespace is None) != (job is None):
+            raise InvalidInput("A job is named by both `namespace` and `job`: give both or neither")
+        ref = None if namespace is None or job is None else Named(namespace, job).ref
+        times = (None if time is None else micros(time) for time in (since, until))
+        pieces = _archived(self._store, None if run is None else stored_id(run), ref, *times)
+        return chain(list(islice(pieces, 1)), pieces)
+
+
+def _archived(
+    store: Store, run_id: str | None, job: str | None, since: int | None, until: int | None
+) -> Iterator[bytes]:
+    with open_archive(store.settings) as database:
+        if database is None:
+            raise InvalidInput("This store has no archive, so it keeps no events: set RUNFOLD_ARCHIVE_URL")
+        for page in find(database, run_id, job, since, until):
+            yield b"\n".join(page) + b"\n"
+
+
+def change_page(store: Store, wanted: ChangeFilter, after: str | None, limit: int, wait: float = 0) -> ChangePage:
+    """With no `after`, from the oldest change kept. At the head of the feed, wait up to `wait` seconds for more."""
+    page = feed.read(store, after, limit)
+    if wait and not page.changes:
+        feed.wait(store, page.next, wait)
+        page = feed.read(store, page.next, limit)
+    items: list[Change] = []
+    scanned = 0
+    while True:
+        for cursor, text in page.changes:
+            change = Change.model_validate_json(text)
+            if wanted.matches(change):
+                items.append(change)
+            if len(items) == limit:
+                return ChangePage(items=items, next=cursor, more=cursor != page.head)
+        scanned += len(page.changes)
+        if page.next == page.head or not page.changes or scanned >= _MOST_CHANGES_SCANNED:
+            return ChangePage(items=items, next=page.next, more=page.next != page.head)
+        page = feed.read(store, page.next, 1_000)
+
+
+def _position(store: Store, asked: OneSubscriber) -> Position:
+    if (cursor := subscribers.positions(store).get(asked.name)) is None:
+        raise NotFound(f"There is no subscriber {asked.name!r}: `runfold status` lists them")
+    return Position(cursor=cursor)
+
+
+def _remember(store: Store, asked: SubscriberAt) -> Position:
+    if asked.cursor is None:
+        return Position(cursor=starting_position(store, asked.name))
+    subscribers.remember(store, asked.name, asked.cursor)
+    return Position(cursor=asked.cursor)
+
+
+_FROM_THE_STORE: dict[object, Callable[[Store, Any], Any]] = {
+    Views.rejects: reject_page,
+    Views.status: lambda store, _: status(store),
+    Views.mute: mute,
+    Views.unmute: unmute,
+    Views.mutes: lambda store, _: mutes_in_force(store),
+    Feed.changes: lambda store, asked: change_page(store, asked.filter(), asked.after, asked.limit, asked.wait),
+    Feed.head: lambda store, _: Position(cursor=feed.head(store)),
+    Feed.position: _position,
+    Feed.remember: _remember,
+    Feed.forget: lambda store, asked: subscribers.forget(store, asked.name),
+}

@@ -1,0 +1,254 @@
+"""Giving Redis whatever the archive holds and it lacks.
+
+Redis keeps its position in the archive like an offset in a topic, so the position goes back whenever Redis does. It
+also keeps a flag, *filled*, which a wipe, a gap in the topic or a new topic takes away until the archive has been
+folded again. While the flag stands, workers fold each event from the topic, and the position only follows them.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, NamedTuple
+
+from runfold.errors import Unavailable
+from runfold.maintenance.ageing.passes import make_room
+from runfold.pipeline.background import Background
+from runfold.pipeline.derive import KEYS_A_ROUND, derive
+from runfold.pipeline.fold import fold
+from runfold.storage.redis import offsets
+from runfold.storage.redis.commits import Receipt
+from runfold.storage.redis.committing import commit_facts
+from runfold.storage.redis.lease import Lease
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import attachment, events, facts, has_archive, open_archive, topics
+from runfold.storage.sql.database import Database
+
+if TYPE_CHECKING:
+    from runfold.kafka.watermark import Watermark
+
+log = logging.getLogger(__name__)
+
+OnProgress = Callable[[int, int], None]
+"""Gets the number of events done, and the total."""
+
+_CHECK_SECONDS = 1.0
+_WAIT_SECONDS = 0.05
+_LEASE_MS = 5_000
+_READERS_PATIENCE_SECONDS = 2
+_REFUSED = 1
+"""Beside the position, as if another partition: up to here, what Redis lacks was never acknowledged."""
+
+
+class Standing(NamedTuple):
+    """Where a store is in the archive."""
+
+    source: str
+    """What its position is stored under, in place of a topic's id."""
+    position: int
+    head: int
+    has_all_facts: bool = False
+
+
+def source_of(identity: str) -> str:
+    return f"archive:{identity}"
+
+
+def standing(store: Store, database: Database) -> Standing:
+    """An archive that is new, has gone back or was bypassed first takes all that the store knows."""
+    if (identity := facts.identity(database)) is not None and attachment.reattach(store, database):
+        # The position is read first, so it passes the head only if the archive has lost events.
+        position = offsets.stored(store, source_of(identity))[0]
+        if position <= (head := events.last_id(database)):
+            return Standing(source_of(identity), position, head)
+        log.warning("The archive has gone back, so what the store knows is copied to it")
+    source, head = source_of(facts.adopt(store, database)), events.last_id(database)
+    return Standing(source, 0, head, identity is None and not head)
+
+
+def fold_archive(store: Store, database: Database, topic_id: str | None, progress: OnProgress) -> int:
+    """Fold from the store's position to the archive's head, and return how many events that was.
+
+    `topic_id` is the topic to flag the store as filled for: '' with no broker, and None for none yet.
+    """
+    whole, expired = offsets.open_receipt(store), offsets.gaps(store)[1]
+    was_filled = topic_id is not None and offsets.is_filled(store, topic_id)
+    source, start, head, has_all_facts = standing(store, database)
+    position, folded = start, 0
+
+    def make_room_if_alone() -> None:
+        if store.generation or topic_id == "":  # Otherwise the workers derive and age.
+            make_room(store)
+
+    for last_id, page in events.pages(database, start):
+        receipt = offsets.open_receipt(store)
+        fold(store, page, receipt)
+        advance(store, receipt, source, position, last_id)
+        position, folded = last_id, folded + len(page)
+        progress(folded, folded + max(0, head - position))  # Counting would take too long in a large archive.
+        if position >= head:
+            break
+        make_room_if_alone()
+    head = max(head, position)
+    # These come last, since retention may meanwhile have turned events into them.
+    if folded < head - start or not (was_filled or has_all_facts):
+        for carried in facts.pages(database):
+            commit_facts(store, carried, whole)
+            make_room_if_alone()
+            progress(folded, folded)
+    if topic_id == "" and not (was_filled or has_all_facts or store.generation):
+        _derive_what_waits(store, lambda: progress(folded, folded))
+    flag = offsets.open_receipt(store)
+    advance(store, whole, source, position, head)
+    if not offsets.flag_filled(store, flag, topic_id, expired):
+        raise _went_back()
+    return folded
+
+
+def _derive_what_waits(store: Store, after_a_round: Callable[[], None]) -> None:
+    """New events may keep coming. A round that is not full ends a pass, and two passes take in all that waited."""
+    passes = 0
+    while passes < 2 and (taken := derive(store)) != 0:
+        if taken is None:
+            time.sleep(_WAIT_SECONDS)
+        else:
+            passes += taken < KEYS_A_ROUND
+        after_a_round()
+
+
+def refill(store: Store, database: Database, progress: OnProgress = lambda done, total: None) -> None:
+    """With no broker. Return once the store holds all that the archive did, whichever process did the work."""
+    lease, head = Lease(store, "refill", _LEASE_MS), events.last_id(database)
+    try:
+        while not _holds(store, database, "", head):
+            if lease.take():
+                with lease.held():
+                    fold_archive(store, database, "", progress)
+                return
+            time.sleep(_WAIT_SECONDS)
+    except Unavailable:
+        identity = facts.identity(database)
+        if not (identity and offsets.is_filled(store, "") and _answered_to(store, source_of(identity)) >= head):
+            raise
+
+
+def note_refusal(store: Store, receipt: Receipt, source: str, span: tuple[int, int] | None) -> None:
+    """Close the receipt of a batch that was archived but not folded. A full Redis that lacks only such is whole."""
+    follows_on = span is not None and _answered_to(store, source) >= span[0]
+    offsets.advance(store, receipt, source, {_REFUSED: (0, span[1])} if span and follows_on else {})
+
+
+def _answered_to(store: Store, source: str) -> int:
+    return max(offsets.stored(store, source).values(), default=0)
+
+
+def require_filled(store: Store) -> None:
+    """Views that lack the past would say that nothing is wrong. This asks the archive only if the flag is down."""
+    if not has_archive(store.settings) or offsets.is_filled(store, None):
+        return
+    with open_archive(store.settings) as database:
+        if database is None or not database.exists() or facts.identity(database) is None:
+            return
+    give_up_at = time.monotonic() + _READERS_PATIENCE_SECONDS
+    while not offsets.is_filled(store, None):
+        if time.monotonic() > give_up_at:
+            raise Unavailable(
+                "Redis is not yet filled from the archive, so the views are incomplete: see `runfold status`"
+            )
+        time.sleep(_WAIT_SECONDS)
+
+
+def _holds(store: Store, database: Database, topic_id: str, head: int) -> bool:
+    """Whether the store is filled, and has the events up to this id."""
+    if (identity := facts.identity(database)) is None or not offsets.is_filled(store, topic_id):
+        return False
+    return head <= offsets.stored(store, source_of(identity))[0] <= events.last_id(database)
+
+
+def advance(store: Store, receipt: Receipt, source: str, start: int, end: int) -> None:
+    if not offsets.advance(store, receipt, source, {0: (start, end)}):
+        raise _went_back()
+
+
+def _went_back() -> Unavailable:
+    return Unavailable("Redis went back while it was being filled from the archive")
+
+
+def start_refiller(
+    stack: ExitStack, store: Store, database: Database | None, topic: "Watermark | None" = None
+) -> Callable[[], bool]:
+    """`topic` is None with no broker. Return what tells whether alarms and retention may trust the views."""
+    return stack.enter_context(_Refiller(store, database, topic)).views_are_whole if database else lambda: True
+
+
+def is_filled_for(store: Store, topic: "Watermark") -> bool:
+    """What `start_refiller` returns, for a worker's process that has no refiller."""
+    return not has_archive(store.settings) or offsets.is_filled(store, topic.topic.id)
+
+
+class _Refiller(Background):
+    def __init__(self, store: Store, database: Database, topic: "Watermark | None") -> None:
+        super().__init__("Filling Redis from the archive", self._turn)
+        self._store, self._database, self._topic = store, database, topic
+        self._lease = Lease(store, "refill", _LEASE_MS)
+        self._earlier_head: int | None = None
+        """A turn ago. With no broker, newer events may still be on their way to Redis."""
+        self._archived: tuple[str, str, int, dict[int, int]] | None = None
+        """The archive's source, the topic's id, and the archive's head with offsets that cover it."""
+        self._due: tuple[str, int] | None = None
+        """With no broker, a source and the position that Redis has in it unless it has gone back."""
+
+    def views_are_whole(self) -> bool:
+        """Until they are, an alarm would be false. Redis alone tells, so alarms go on while the archive is away."""
+        if self._topic is None and not (self._due and _answered_to(self._store, self._due[0]) >= self._due[1]):
+            return False
+        return offsets.is_filled(self._store, self._topic_id())
+
+    def _topic_id(self) -> str:
+        return "" if self._topic is None else self._topic.topic.id
+
+    def _turn(self) -> float:
+        topic_id, head = self._topic_id(), events.last_id(self._database)
+        due = 0 if topic_id else head if self._earlier_head is None else min(self._earlier_head, head)
+        self._earlier_head = head
+        try:
+            if not _holds(self._store, self._database, topic_id, due):
+                if self._lease.take():
+                    with self._lease.held():
+                        self._fold(topic_id)
+            elif topic_id:
+                self._follow_the_workers(topic_id)
+        finally:
+            if not topic_id:
+                source, position, head, _ = standing(self._store, self._database)
+                self._due = source, max(position, min(due, head))
+        return _CHECK_SECONDS
+
+    def _fold(self, topic_id: str) -> None:
+        # An archiver that is behind the topic's start may yet save records that have since expired.
+        starts = {} if self._topic is None else self._topic.starts()
+        archived = topics.positions(self._database, topic_id)
+        is_final = all(archived.get(partition, 0) >= start for partition, start in starts.items())
+        if folded := fold_archive(self._store, self._database, topic_id if is_final else None, self._check):
+            log.info("Folded %d events from the archive", folded)
+
+    def _check(self, done: int, total: int) -> None:
+        self.outage.clear()
+        if self._stopping or self._lease.is_lost:
+            raise Unavailable("another process has taken it over")
+
+    def _follow_the_workers(self, topic_id: str) -> None:
+        source, position, head, _ = standing(self._store, self._database)
+        if position == head:
+            return
+        if self._archived is None or self._archived[:2] != (source, topic_id):
+            self._archived = source, topic_id, head, topics.positions(self._database, topic_id)
+        *_, head, archived = self._archived
+        receipt = offsets.open_receipt(self._store)  # First, so that it is lost if what is read next is.
+        stored = offsets.stored(self._store, topic_id)
+        # The flag is read after the offsets, since a gap may be what moved them.
+        has_passed = all(stored[partition] >= offset for partition, offset in archived.items())
+        has_passed = has_passed and offsets.is_filled(self._store, topic_id)
+        offsets.advance(self._store, receipt, source, {0: (position, head)} if has_passed else {})
+        if has_passed:
+            self._archived = None

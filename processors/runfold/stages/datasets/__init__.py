@@ -1,0 +1,1 @@
+"""The fourth stage: what each dataset holds, and whether it is stale, late or failing its tests."""

@@ -1,0 +1,210 @@
+"""Are a dataset's standing writes behind? Answered from their sources; propagation.py carries it downstream."""
+
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from runfold.config.policies import Policies
+from runfold.engine.reading import Reader, together
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.claims import Footprint, Write, shared_sources_key
+from runfold.stages.datasets.propagation import few_witnesses
+from runfold.stages.datasets.sources import Part, Sources, parts_of
+from runfold.stages.datasets.status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus, changes_of
+from runfold.stages.jobs import keys as job_keys
+from runfold.stages.jobs.status import JOB_STATUS
+from runfold.stages.names import keys as dataset_keys
+from runfold.stages.names.dataset_facts import Use
+from runfold.stages.runs.code import code_version
+
+
+class Behind(NamedTuple):
+    """A standing write, and a source that has changed for it."""
+
+    write: Write
+    source: str
+    use: Use
+    newest: Write
+
+
+class Inheritance(NamedTuple):
+    raised: set[str]
+    """The flags of the partitions that lie between."""
+    upstream: set[str]
+
+
+class Takeover:
+    """The sources that later standing writes have read, and so answer for."""
+
+    def __init__(self) -> None:
+        self._narrow: dict[str, list[Footprint]] = {}
+        self.wide: list[Footprint] = []
+
+    def add(self, dataset: str, footprint: Footprint) -> None:
+        if footprint.shares_sources(dataset):
+            self.wide.append(footprint)
+        else:
+            for name in footprint.sources(dataset):
+                self._narrow.setdefault(name, []).append(footprint)
+
+    def by_wide(self, name: str, earlier: Footprint) -> bool:
+        return any(name in later.inputs and _covers(later, earlier, name) for later in self.wide)
+
+    def has(self, name: str, earlier: Footprint) -> bool:
+        return any(_covers(later, earlier, name) for later in self._narrow.get(name, ())) or self.by_wide(name, earlier)
+
+    def left_to(self, dataset: str, footprint: Footprint) -> dict[str, Use]:
+        return {name: use for name, use in footprint.sources(dataset).items() if not self.has(name, footprint)}
+
+
+def _covers(later: Footprint, earlier: Footprint, source: str) -> bool:
+    """Each run of a mapped task writes rows of its own, so none answers for another."""
+    if later.run.job_ref == earlier.run.job_ref and later.run.map_index != earlier.run.map_index:
+        return False
+    read_later, read_earlier = later.inputs[source].named_partitions, earlier.inputs[source].named_partitions
+    return not read_later or bool(read_earlier and set(read_later).issuperset(read_earlier))
+
+
+class Freshness(Sources):
+    def __init__(self, read: Reader, policies: Policies) -> None:
+        super().__init__(read, policies)
+        self.shared: set[str] = set()
+        """The wide runs whose shared sources it depends on."""
+
+    async def standing(self, part: Part) -> list[Write]:
+        return [claim.as_write() for claim in (await self.history(part).contents()).standing]
+
+    async def with_footprints(self, standing: Sequence[Write]) -> list[tuple[Write, Footprint]]:
+        footprints = await together(map(self.footprint, standing))
+        return [(write, footprint) for write, footprint in zip(standing, footprints, strict=True) if footprint]
+
+    async def recoded(self, standing: Sequence[Write]) -> list[str]:
+        """The jobs whose code has changed since they made one of these writes."""
+        made_by = [(one.run.job_ref, code_version(one.run.code)) for _, one in await self.with_footprints(standing)]
+        known = [(job, code) for job, code in made_by if code is not None]
+        self.depends.update(job_keys.DIRTY_JOB + job for job, _ in known)
+        jobs = await self.read.many(JOB_STATUS, (job for job, _ in known))
+        return sorted({job for job, code in known if job in jobs and jobs[job].code_version not in (None, code)})
+
+    async def behind(self, dataset: str, standing: Sequence[Write]) -> AsyncIterator[Behind]:
+        taken = Takeover()
+        for write, footprint in await self.with_footprints(standing):
+            if footprint.shares_sources(dataset):
+                changed = await self._changed_for_all(footprint, taken)
+            else:
+                changed = await self.changed(footprint, taken.left_to(dataset, footprint))
+            for name, newest in changed.items():
+                if name != dataset and not taken.has(name, footprint):
+                    yield Behind(write, name, footprint.inputs[name], newest)
+            taken.add(dataset, footprint)
+
+    async def _changed_for_all(self, footprint: Footprint, taken: Takeover) -> dict[str, Write]:
+        async def left() -> dict[str, Write]:
+            changed, _ = await self._shared_changes(footprint)
+            return {name: write for name, write in changed.items() if not taken.by_wide(name, footprint)}
+
+        self._share(footprint)
+        key = "changed and left", footprint.run_id, *(later.run_id for later in taken.wide)
+        self.read.pin(key)
+        return await self.read.once(key, left)
+
+    async def _shared_changes(self, footprint: Footprint) -> tuple[dict[str, Write], set[str]]:
+        async def compare() -> tuple[dict[str, Write], set[str]]:
+            sources = Sources(self.read, self.policies)
+            return await sources.changed(footprint, footprint.inputs), sources.depends
+
+        self.read.pin(key := ("changed", footprint.run_id))
+        return await self.read.once(key, compare)
+
+    def _share(self, footprint: Footprint) -> str:
+        key = shared_sources_key(footprint.run_id)
+        self.shared.add(footprint.run_id)
+        self.depends.add(freshness_keys.DIRTY_DATASET + key)
+        return key
+
+    async def shared_sources(self, footprint: Footprint) -> Inheritance:
+        """What the outputs of a wide run have in common."""
+        self.depends |= (await self._shared_changes(footprint))[1]
+        return await self.inheritance(footprint.inputs, footprint.outputs)
+
+    async def behind_by_partition(self, dataset: str, partition: str) -> Behind | None:
+        async for behind in self.behind(dataset, await self.standing((dataset, partition))):
+            if behind.write.partitioned and behind.use.named_partitions:
+                return behind
+        return None
+
+    async def own_flags(self, dataset: str, is_view: bool, standing: Sequence[Write]) -> set[str]:
+        flags = {CODE_FLAG + dataset} if await self.recoded(standing) else set()
+        if not is_view and await anext(self.behind(dataset, standing), None) is not None:
+            flags.add(DATA_FLAG + dataset)
+        return flags
+
+    async def inheritance(self, sources: Mapping[str, Use], own: Collection[str]) -> Inheritance:
+        """A dataset's stored flags speak for all of it, so named partitions are followed here instead."""
+        found, seen, followed = Inheritance(set(), set()), set[Part](), set[tuple[str, str | None]]()
+        pending = [sources]
+        while pending:
+            parts: list[Part] = []
+            for uses in pending:
+                statuses = await self.statuses(uses)
+                for name, use in uses.items():
+                    if not use.named_partitions:
+                        if uses is sources or name not in own:
+                            found.upstream.add(name)
+                    elif name in statuses and name not in own:
+                        parts += [part for part in parts_of(name, use) if part not in seen]
+                        seen.update(parts_of(name, use))
+            pending = []
+            for (name, _), standing in zip(parts, await together(map(self.standing, parts)), strict=True):
+                status = await self.read.get(DATASET_STATUS, name)
+                found.raised.update(await self.own_flags(name, bool(status and status.is_view), standing))
+                for write, footprint in await self.with_footprints(standing):
+                    if (name, write.run_id) not in followed:
+                        followed.add((name, write.run_id))
+                        self.depends.update(dataset_keys.DIRTY_LISTED + unlisted for unlisted in footprint.unlisted)
+                        pending.append(footprint.sources(name))
+        return found
+
+    async def flags(self, dataset: str, status: DatasetStatus) -> Inheritance:
+        """The flags that a dataset raises, and the datasets and shared sources whose flags it inherits."""
+        found = Inheritance(await self.own_flags(dataset, status.is_view, status.standing), set())
+        for _, footprint in await self.with_footprints(status.standing):
+            if footprint.shares_sources(dataset):
+                found.upstream.add(self._share(footprint))
+            else:
+                self.depends.update(dataset_keys.DIRTY_LISTED + name for name in footprint.unlisted)
+                raised, upstream = await self.inheritance(footprint.sources(dataset), (dataset,))
+                found.raised.update(raised)
+                found.upstream.update(upstream)
+        return found
+
+    async def inherited_flags(self, sources: Mapping[str, Use], own: Collection[str]) -> tuple[str, ...]:
+        """Enough of them to tell which kinds another dataset has."""
+        raised, upstream = await self.inheritance(sources, own)
+        statuses = (await self.read.many(DATASET_STATUS, upstream)).values()
+        return few_witnesses(sorted(raised.union(*(status.witnesses for status in statuses))))
+
+    async def _inherited_through(self, dataset: str, footprint: Footprint) -> tuple[str, ...]:
+        key = "inherited", footprint.run_id
+        # A partition inherits nothing from the rest of its dataset, which shared sources may hold.
+        if footprint.shares_sources(dataset) and dataset not in footprint.inputs:
+            return await self.read.once(key, lambda: self.inherited_flags(footprint.inputs, footprint.outputs))
+        return await self.read.once(
+            (*key, dataset), lambda: self.inherited_flags(footprint.sources(dataset), [dataset])
+        )
+
+    async def changes(self, dataset: str, is_view: bool, standing: Sequence[Write]) -> list[str]:
+        """Those of any standing writes, such as a partition's."""
+        own = await self.own_flags(dataset, is_view, standing)
+        inherited = [await self._inherited_through(dataset, one) for _, one in await self.with_footprints(standing)]
+        return changes_of(dataset, tuple(own), tuple(flag for flags in inherited for flag in flags))
+
+
+async def flags_upstream(read: Reader, status: DatasetStatus) -> Iterable[str]:
+    """Every flag that reaches a dataset, where its status keeps only enough to know that there are some."""
+    flags, seen, frontier = set(status.raised), set(status.upstream), set(status.upstream)
+    while frontier:
+        flagged = [other for other in (await read.many(DATASET_STATUS, frontier)).values() if other.witnesses]
+        flags.update(*(other.raised for other in flagged))
+        frontier = {name for other in flagged for name in other.upstream} - seen
+        seen |= frontier
+    return sorted(flags)

@@ -1,0 +1,42 @@
+"""Whose a dataset is, how it is tagged, and so which policy applies to it."""
+
+from collections.abc import Sequence
+
+from runfold.config.policies import DatasetPolicy, Policies
+from runfold.config.selectors import Labels
+from runfold.engine.merging import value_of
+from runfold.engine.reading import Reader
+from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.datasets.summaries import policies_naming, status_fact
+from runfold.stages.names.dataset_facts import DatasetFact
+from runfold.stages.runs.labels import job_labels
+
+
+def labels_from(fact: DatasetFact, named: Sequence[DatasetPolicy], of_writer: Labels) -> Labels:
+    """`named` are the policies whose patterns match one of its names."""
+    tags = tuple(sorted({*(value_of(fact.tags) or ()), *of_writer.tags}))
+    by_policy = (policy.owners for policy in named if policy.owners and policy.fits(Labels(tags=tags)))
+    return Labels(value_of(fact.owners) or next(by_policy, of_writer.owners), tags)
+
+
+def scheduling(named: Sequence[DatasetPolicy], labels: Labels) -> DatasetPolicy | None:
+    return next((policy for policy in named if policy.has_schedule and policy.fits(labels)), None)
+
+
+async def dataset_labels(read: Reader, policies: Policies, dataset: str, depends: set[str] | None = None) -> Labels:
+    status = await read.get(DATASET_STATUS, dataset)
+    writer = next((write.job for write in status.standing if write.job), None) if status else None
+    of_writer = Labels() if writer is None else await job_labels(read, policies, writer, depends)
+    named = await policies_naming(read, policies, dataset) if policies.give_owners else ()
+    return labels_from(await status_fact(read, dataset), named, of_writer)
+
+
+async def dataset_policy(
+    read: Reader, policies: Policies, dataset: str, depends: set[str] | None = None
+) -> DatasetPolicy | None:
+    """The one that says when it is due. Labels are read only if they bear on that."""
+    named = await policies_naming(read, policies, dataset)
+    first = next((policy for policy in named if policy.has_schedule), None)
+    if first is None or not first.selects_by_label:
+        return first
+    return scheduling(named, await dataset_labels(read, policies, dataset, depends))

@@ -1,0 +1,75 @@
+"""Which assertion results still speak for a dataset."""
+
+from msgspec.structs import replace
+
+from runfold.config.policies import Policies
+from runfold.engine.reading import Reader
+from runfold.names import SEPARATOR, short_digest
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.summaries import names_with
+from runfold.stages.names.dataset_facts import Assertion, DatasetFact, merge_assertions
+from runfold.stages.runs.family import load_run
+
+Results = dict[str, tuple[int, Assertion]]
+
+
+async def last_tested_build(read: Reader, dataset: str, fact: DatasetFact) -> int | None:
+    """When a build that has since ended, and so reported every test, last made the dataset."""
+    if not any(result.lapses for _, result in (fact.assertions or {}).values()):
+        return None
+    times = []
+    for name in await names_with(read, dataset, freshness_keys.NAMES_WITH_BUILDS):
+        async for at, run_id in read.descending(freshness_keys.BUILDS + name):
+            run = await load_run(read, run_id)
+            if (build := await load_run(read, run.task_of if run else None)) is not None and build.ended_at is not None:
+                times.append(at)
+                break
+    return max(times, default=None)
+
+
+def joined_result(key: str, result: Assertion, policies: Policies) -> tuple[str, Assertion]:
+    if result.job and (job := policies.job_joins.name_for(result.job)) != result.job:
+        result = replace(result, job=job)
+        if not result.lapses:  # Those that do go by their name alone.
+            key = key.rpartition(SEPARATOR)[0] + SEPARATOR + short_digest(job)
+    return key, result
+
+
+def _by_joined_job(results: Results, policies: Policies) -> Results:
+    if not policies.job_joins.rules:
+        return results
+    joined: Results = {}
+    for sent_as, (at, sent) in results.items():
+        key, result = joined_result(sent_as, sent, policies)
+        joined[key] = merge_assertions(joined.get(key, (at, result)), (at, result))
+    return joined
+
+
+def current_results(fact: DatasetFact, built_at: int | None, policies: Policies) -> list[tuple[int, Assertion]]:
+    return list(current_results_by_key(fact, built_at, policies).values())
+
+
+def current_results_by_key(fact: DatasetFact, built_at: int | None, policies: Policies) -> Results:
+    results = _by_joined_job(fact.assertions or {}, policies)
+    not_run, deleted = fact.not_run or {}, fact.assertions_deleted
+    # A result from format 1 has no job, so any later one of its name takes its place.
+    latest: dict[tuple[str, ...], int] = {}
+    for at, result in results.values():
+        if result.job is not None and result.failed is not None:
+            for name in ((result.name,), (result.name, result.column or "")):
+                latest[name] = max(at, latest.get(name, at))
+
+    def stands(key: str, at: int, result: Assertion) -> bool:
+        name = (result.name, result.column or "") if SEPARATOR in key else (result.name,)
+        if (deleted is not None and at <= deleted[0]) or (result.job is None and latest.get(name, at) > at):
+            return False
+        return not result.lapses or built_at is None or max(at, not_run.get(key, at)) >= built_at
+
+    ordered = sorted((result.name, result.job or "", result.column or "", key) for key, (_, result) in results.items())
+    return {key: results[key] for *_, key in ordered if stands(key, *results[key])}
+
+
+def failing_names(fact: DatasetFact, built_at: int | None, policies: Policies) -> tuple[str, ...]:
+    if not fact.assertions:
+        return ()
+    return tuple(sorted({result.name for _, result in current_results(fact, built_at, policies) if result.failed}))

@@ -1,0 +1,123 @@
+"""What is derived for a dataset. It is kept under the canonical name, and exists while the dataset does.
+
+The sources of a wide run have a status too, which all its outputs inherit from. So they are stored once.
+"""
+
+from runfold.engine.keys import DEADLINES, DEPENDENTS
+from runfold.engine.merging import Stored
+from runfold.engine.rounds import Alarm
+from runfold.engine.tables import Entries, Table
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.claims import Write, is_shared_sources
+from runfold.stages.datasets.rhythm import Rhythm
+from runfold.stages.names.dataset_facts import split_partition_key
+
+# A flag is one of these and the dataset that has that change of its own.
+CODE_FLAG, DATA_FLAG = "c", "d"
+OWN_CHANGE = {CODE_FLAG: "code_changed", DATA_FLAG: "upstream_data_changed"}
+INHERITED_CHANGE = {CODE_FLAG: "upstream_code_changed", DATA_FLAG: "upstream_behind"}
+
+
+class DatasetStatus(Stored):
+    # From its facts and claims.
+    standing: tuple[Write, ...] = ()
+    """Newest first."""
+    dropped: bool = False
+    retired: bool = False
+    truncated_at: int | None = None
+    is_view: bool = False
+    failing: tuple[str, ...] = ()
+    built_at: int | None = None
+    """See datasets/quality.py."""
+    schema: int | None = None
+    """The id of the last typed one that a writer was known to have given."""
+    common_part: str | None = None
+    """A digest of what all its partitions share. They are judged again when it changes."""
+    read_from: tuple[str, ...] = ()
+    """The dirty keys of what else these were read from."""
+    # From its neighbours.
+    data_at: int | None = None
+    """The time of its data: its last write's, or for a view its sources'."""
+    stale_partitions: int = 0
+    upstream: tuple[str, ...] = ()
+    """The datasets and shared sources whose flags it inherits."""
+    raised: tuple[str, ...] = ()
+    """Its own flags, and those of the partitions between it and `upstream`."""
+    depends: tuple[str, ...] = ()
+    """The dirty keys of all that was read to find these."""
+    # From the graph; see propagation.py.
+    witnesses: tuple[str, ...] = ()
+    # From its policy.
+    watched: bool = False
+    delivered_at: int | None = None
+    rhythm: Rhythm | None = None
+    due_at: int | None = None
+    late_from: int | None = None
+    """When it reaches its first level."""
+    level: str | None = None
+    """As last announced."""
+    alarm: Alarm | None = None
+    timed_from: tuple[str, ...] = ()
+    """The dirty keys of what else these and `data_at` were read from."""
+
+    @property
+    def is_gone(self) -> bool:
+        return self.dropped or self.retired
+
+    @property
+    def truncated(self) -> bool:
+        return self.truncated_at is not None
+
+    @property
+    def last_write(self) -> Write | None:
+        return self.standing[0] if self.standing else None
+
+
+def changes_of(dataset: str, raised: tuple[str, ...], witnesses: tuple[str, ...]) -> list[str]:
+    own = {OWN_CHANGE[flag[0]] for flag in raised if flag[1:] == dataset}
+    return sorted(own | {INHERITED_CHANGE[flag[0]] for flag in witnesses if flag[1:] != dataset})
+
+
+def _entries(dataset: str, status: DatasetStatus) -> Entries:
+    dirty_key = freshness_keys.DIRTY_DATASET + dataset
+    dependencies = *status.read_from, *status.depends, *status.timed_from
+    entries = {(DEPENDENTS + dependency, dirty_key): 0 for dependency in dependencies}
+    if is_shared_sources(dataset):
+        return entries
+    if status.retired:
+        return entries | {(freshness_keys.RETIRED_DATASETS, dataset): 0}
+    entries[freshness_keys.DATASETS, dataset] = 0
+    if status.witnesses:
+        entries[freshness_keys.DATASETS_WITH_CHANGES, dataset] = 0
+    if status.failing:
+        entries[freshness_keys.DATASETS_FAILING, dataset] = 0
+    if status.watched:
+        entries[freshness_keys.DATASETS_WITH_POLICY, dataset] = 0
+        if status.data_at is not None:
+            entries[freshness_keys.WATCHED_BY_WRITE, dataset] = status.data_at
+    if status.late_from is not None:
+        entries[freshness_keys.DATASETS_DUE, dataset] = status.late_from
+    if status.alarm is not None:
+        entries[DEADLINES, dirty_key] = status.alarm.wake_at
+    return entries
+
+
+DATASET_STATUS = Table("dataset-status", DatasetStatus, _entries)
+
+
+class PartitionStatus(Stored):
+    """Kept for a partition that was written from named partitions. Its key is the dataset's name and its id."""
+
+    stale: bool
+    depends: tuple[str, ...]
+
+
+def _partition_entries(key: str, status: PartitionStatus) -> Entries:
+    entries = {(DEPENDENTS + dependency, freshness_keys.DIRTY_PARTITION + key): 0 for dependency in status.depends}
+    if status.stale:
+        dataset, partition = split_partition_key(key)
+        entries[freshness_keys.STALE_PARTITIONS + dataset, partition] = 0
+    return entries
+
+
+PARTITION_STATUS = Table("partition-status", PartitionStatus, _partition_entries)

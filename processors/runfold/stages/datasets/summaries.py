@@ -1,0 +1,188 @@
+"""A dataset's several names, summed up, so that a round need not read them all: a table may have a path for each run.
+
+Only rounds go by a summary. It may be behind the facts, which retention and queries must see.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import xor
+
+from msgspec.structs import replace
+
+from runfold.config.policies import DatasetPolicy, Policies
+from runfold.engine.merging import Stored
+from runfold.engine.reading import Reader, Scored, newest_among
+from runfold.engine.rounds import Round
+from runfold.engine.tables import Entries, Table
+from runfold.names import SEPARATOR, digest
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.claim_index import ANY_PARTITION, RESETS, WHOLE, claimants_of_each, claims_index, scope
+from runfold.stages.names import keys as dataset_keys
+from runfold.stages.names.aliases import ALIASES, all_names
+from runfold.stages.names.dataset_facts import (
+    DATASET_FACTS,
+    NOTHING_KNOWN,
+    WRITTEN,
+    DatasetFact,
+    combined_fact,
+    merge_datasets,
+)
+
+_PARTS = WHOLE, ANY_PARTITION
+
+
+class Member(Stored):
+    """What is indexed under one of a dataset's several names."""
+
+    dataset: str
+    claimants: dict[str, tuple[str, ...]]
+    """By part."""
+    latest: dict[str, int]
+    """By part and claimant, the time of the latest claim."""
+    listed_in: tuple[str, ...]
+
+
+def _claimed_names(dataset: str, part_and_claimant: str) -> str:
+    return f"{freshness_keys.NAMES_CLAIMED}{dataset}{SEPARATOR}{part_and_claimant}"
+
+
+def _entries(name: str, member: Member) -> Entries:
+    claimed = {(_claimed_names(member.dataset, key), name): at for key, at in member.latest.items()}
+    return claimed | {(index + member.dataset, name): 0 for index in member.listed_in}
+
+
+class Summary(Stored):
+    claimants: dict[str, tuple[str, ...]]
+    """By part."""
+    fact: DatasetFact
+    """Only what a status is derived from."""
+    names_digest: int = 0
+    policies: tuple[int, ...] = ()
+    """The positions of those that match, among the patterns with this digest."""
+    patterns_digest: str = ""
+
+
+MEMBERS = Table("member", Member, _entries)
+SUMMARIES = Table("summary", Summary)
+
+
+async def summary_of(read: Reader, dataset: str) -> Summary | None:
+    if not read.in_round or await read.get(ALIASES, dataset) is None:
+        return None
+    return await read.get(SUMMARIES, dataset)
+
+
+async def status_fact(read: Reader, dataset: str) -> DatasetFact:
+    summary = await summary_of(read, dataset)
+    return summary.fact if summary else await combined_fact(read, await all_names(read, dataset))
+
+
+async def names_with(read: Reader, dataset: str, index: str) -> Sequence[str]:
+    """At least those of its names that have partitions, or builds."""
+    return await read.members(index + dataset) if await summary_of(read, dataset) else await all_names(read, dataset)
+
+
+async def policies_naming(read: Reader, policies: Policies, dataset: str) -> list[DatasetPolicy]:
+    if not policies.dataset:
+        return []
+    summary = await summary_of(read, dataset)
+    if summary is None or summary.patterns_digest != policies.dataset_patterns_digest:
+        return policies.naming_dataset(await all_names(read, dataset))
+    return [policies.dataset[number] for number in summary.policies]
+
+
+async def newest_claims(
+    read: Reader, dataset: str, claimant: str, scopes: list[str], parts: list[str], below: Scored | None, size: int
+) -> list[Scored]:
+    """In `scopes`, and in these `parts` of the names last claimed: of ever more, until the rest are too old."""
+    most = 2 * size
+    while True:
+        pages = await read.newest_of_each((_claimed_names(dataset, part + claimant) for part in parts), most)
+        claimed = (scope(name, part) for part, page in zip(parts, pages, strict=True) for _, name in page)
+        found = await newest_among(read, [claims_index(one, claimant) for one in (*scopes, *claimed)], below, size)
+        if all(len(page) < most or (len(found) == size and found[-1][0] > page[-1][0]) for page in pages):
+            return found
+        most *= 4
+
+
+async def summarize(round_: Round, names: set[str]) -> None:
+    """Take in what has changed under these names."""
+    read = round_.read
+    others = await _names_not_summed_up(read, names) - names
+    round_.done += [freshness_keys.DIRTY_DATASET + name for name in others]
+    names = names | others
+    aliases = await read.many(ALIASES, names)
+    before = await read.many(MEMBERS, names)
+    changed = sorted(aliases.keys() | before.keys())
+    members = await round_.in_groups(_member(read, name) for name in changed)
+    touched: dict[str, list[str]] = {}
+    shrunk: set[str] = set()
+    for name, new in zip(changed, members, strict=True):
+        read.put(MEMBERS, name, new)
+        if new is not None:
+            touched.setdefault(new.dataset, []).append(name)
+        if (old := before.get(name)) is not None and not _only_grew(old, new):
+            shrunk.add(old.dataset)
+    read.reindex(MEMBERS)
+
+    async def update(dataset: str) -> None:
+        old, alias = await read.get(SUMMARIES, dataset), await read.get(ALIASES, dataset)
+        if alias is None or alias.canonical != dataset:
+            new = None
+        elif old is None or dataset in shrunk or old.patterns_digest != round_.policies.dataset_patterns_digest:
+            every = await all_names(read, dataset)
+            new = await _added(round_, Summary(dict.fromkeys(_PARTS, ()), NOTHING_KNOWN), every, every)
+        else:
+            own = touched[dataset]
+            joined = [name for name in own if name not in before or before[name].dataset != dataset]
+            new = await _added(round_, old, own, joined)
+        read.put(SUMMARIES, dataset, new)
+
+    await round_.in_groups(map(update, touched.keys() | shrunk))
+
+
+async def _names_not_summed_up(read: Reader, names: set[str]) -> set[str]:
+    """A first summary takes in all of a dataset's names, though a backlog may bring them in different rounds."""
+    datasets = {alias.canonical for alias in (await read.many(ALIASES, names)).values()}
+    new = datasets.difference(await read.many(SUMMARIES, datasets))
+    return set().union(*await read.members_of_each(dataset_keys.NAMES + dataset for dataset in new))
+
+
+def _only_grew(old: Member, new: Member | None) -> bool:
+    if new is None or new.dataset != old.dataset:
+        return False
+    return all(set(old.claimants[part]).issubset(new.claimants[part]) for part in _PARTS)
+
+
+async def _member(read: Reader, name: str) -> Member | None:
+    if (alias := await read.get(ALIASES, name)) is None:
+        return None
+    pages = await claimants_of_each(read, [scope(name, part) for part in _PARTS])
+    claimants = {part: tuple(sorted(page)) for part, page in zip(_PARTS, pages, strict=True)}
+    pairs = [(part, one) for part in _PARTS if claimants[part] for one in (*claimants[part], RESETS)]
+    indexes = (claims_index(scope(name, part), one) for part, one in pairs)
+    built, *tops = await read.tops([freshness_keys.BUILDS + name, *indexes])
+    latest = {part + one: top[0] for (part, one), top in zip(pairs, tops, strict=True) if top}
+    has = {freshness_keys.NAMES_WITH_PARTITIONS: claimants[ANY_PARTITION], freshness_keys.NAMES_WITH_BUILDS: built}
+    return Member(alias.canonical, claimants, latest, tuple(filter(has.get, has)))
+
+
+def _trimmed(fact: DatasetFact) -> DatasetFact:
+    schemas = {WRITTEN: fact.schemas[WRITTEN]} if fact.schemas and WRITTEN in fact.schemas else None
+    return replace(fact, schemas=schemas, description=None, links=None)
+
+
+async def _added(round_: Round, summary: Summary, changed: Sequence[str], joined: Sequence[str]) -> Summary:
+    members, facts = await round_.read.many(MEMBERS, changed), await round_.read.many(DATASET_FACTS, changed)
+    trimmed = map(_trimmed, facts.values())
+    matches = round_.policies.dataset_index.matching(joined)
+    return Summary(
+        {
+            part: tuple(sorted(set(known).union(*(member.claimants[part] for member in members.values()))))
+            for part, known in summary.claimants.items()
+        },
+        reduce(merge_datasets, trimmed, summary.fact),
+        reduce(xor, (int(digest(name, 7), 16) for name in joined), summary.names_digest),
+        tuple(sorted({*summary.policies, *matches})),
+        round_.policies.dataset_patterns_digest,
+    )

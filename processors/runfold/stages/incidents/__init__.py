@@ -1,0 +1,1 @@
+"""The last stage: one incident for each cause of trouble."""

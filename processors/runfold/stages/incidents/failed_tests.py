@@ -1,0 +1,110 @@
+"""When an assertion began to fail. A dataset's fact has only its latest result, so the rest is kept here.
+
+A pass may arrive late and fall between any two failures, so every failure is a fact.
+"""
+
+from runfold.config.policies import Policies
+from runfold.engine.merging import unite
+from runfold.engine.reading import Reader, together
+from runfold.engine.tables import Entries, FactTable
+from runfold.names import SEPARATOR, escape, short_digest, unescape
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.quality import current_results_by_key, joined_result
+from runfold.stages.datasets.summaries import status_fact
+from runfold.stages.feature import Arrival
+from runfold.stages.incidents import keys
+from runfold.stages.names.aliases import all_names
+from runfold.stages.names.dataset_facts import DATASET_FACTS, Assertion
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.table import sortable, unsortable
+
+# An entry of a dataset's index is the assertion's name's digest, the time, its key's digest, and the run's id.
+# In a run's index the dataset takes the run's place.
+_TIME, _KEY, _RUN = slice(12, 27), slice(27, 39), slice(39, None)
+
+
+def _parts(key: str) -> tuple[str, str, str]:
+    run, entry, dataset = key.split(SEPARATOR, 2)
+    return unescape(run), entry, dataset
+
+
+def _entries(key: str, at: int) -> Entries:
+    run_id, entry, dataset = _parts(key)
+    entries = {(keys.FAILED_TESTS + dataset, entry + run_id): 0}
+    if run_id:
+        entries[keys.FAILED_TESTS_OF_RUN + run_id, entry + dataset] = 0
+        entries[run_keys.DETAILS, FAILED_TESTS.name + SEPARATOR + key] = 0
+    return entries
+
+
+def _dirty_keys(key: str, old: int | None, new: int) -> list[str]:
+    run_id, _, dataset = _parts(key)
+    return [freshness_keys.DIRTY_FACETS + dataset, *([keys.DIRTY_SUSPECT + run_id] if run_id else [])]
+
+
+FAILED_TESTS = FactTable("failed-test", int, _entries, merge=max, dirty_keys=_dirty_keys)
+"""The time of each failure that is more than a warning."""
+
+PASSED_TESTS = FactTable[dict[str, int]](
+    "passed-tests",
+    dict[str, int],
+    merge=lambda a, b: unite(a, b, max),
+    dirty_keys=lambda dataset, old, new: [freshness_keys.DIRTY_FACETS + dataset],
+    recurs=True,
+)
+"""By dataset name: when each assertion last passed, by its key's digest."""
+
+
+def is_serious(result: Assertion) -> bool:
+    return bool(result.failed) and (result.severity or "").casefold() not in ("warn", "warning")
+
+
+def read_test_results(arrival: Arrival) -> None:
+    tested = [(name, one.assertions) for table, name, one in arrival.facts if table is DATASET_FACTS and one.assertions]
+    for dataset, results in tested:
+        if passed := {short_digest(key): at for key, (at, result) in results.items() if result.failed is False}:
+            arrival.facts.append((PASSED_TESTS, dataset, passed))
+        for key, (at, result) in results.items():
+            if is_serious(result):
+                entry = short_digest(result.name) + sortable(at) + short_digest(key)
+                arrival.facts.append((FAILED_TESTS, SEPARATOR.join([escape(arrival.run_id), entry, dataset]), at))
+
+
+async def datasets_failed_by(read: Reader, run_id: str) -> set[str]:
+    """Those on which it reported a failure, by the names that it gave."""
+    return {entry[_RUN] for entry in await read.members(keys.FAILED_TESTS_OF_RUN + run_id)}
+
+
+async def failing_since(
+    read: Reader, policies: Policies, dataset: str, built_at: int | None
+) -> tuple[int, str | None] | None:
+    """The earliest first failure since a pass among its failing assertions, and the run that reported the latest."""
+    fact = await status_fact(read, dataset)
+    failing = {key: one for key, one in current_results_by_key(fact, built_at, policies).items() if is_serious(one[1])}
+    if not failing:
+        return None
+    names = await all_names(read, dataset)
+    passes = (await read.many(PASSED_TESTS, names)).values()
+    sent_as: dict[str, set[str]] = {}
+    for key, (_, result) in (fact.assertions or {}).items():
+        sent_as.setdefault(joined_result(key, result, policies)[0], set()).add(short_digest(key))
+
+    async def first(name: str, key: str, not_before: int) -> tuple[int, str]:
+        latest_at, result = failing[key]
+        prefix = short_digest(result.name)
+        start, size = prefix + sortable(not_before), 4
+        while page := await read.members(keys.FAILED_TESTS + name, prefix, start, size):
+            if entry := next((entry for entry in page if entry[_KEY] in sent_as[key]), None):
+                return unsortable(entry[_TIME]), entry[_RUN]
+            start, size = page[-1] + "\x00", size * 4
+        return latest_at, ""
+
+    def cleared_at(key: str) -> int:
+        deleted = fact.assertions_deleted[0] if fact.assertions_deleted else 0
+        return max([deleted, *(passed.get(one, 0) for passed in passes for one in sent_as[key])])
+
+    firsts = await together(first(name, key, cleared_at(key) + 1) for key in failing for name in names)
+    latest_at, latest_key = max((at, key) for key, (at, _) in failing.items())
+    reports = await together(first(name, latest_key, latest_at) for name in names)
+    run_id = max(run_id if at == latest_at else "" for at, run_id in reports)
+    return min(at for at, _ in (*firsts, *failing.values())), run_id or None

@@ -1,0 +1,1 @@
+"""Inventories: what a run says that it captured."""

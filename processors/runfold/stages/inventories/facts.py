@@ -1,0 +1,75 @@
+"""A capture's parts, as facts."""
+
+from typing import Any
+
+from msgspec import json
+
+from runfold.engine.merging import Stored
+from runfold.engine.tables import Entries, Facts, FactTable
+from runfold.errors import InvalidEvent
+from runfold.events.identifiers import within_limit
+from runfold.events.limits import Tally
+from runfold.names import SEPARATOR, escape, join, split
+from runfold.stages.feature import Arrival
+from runfold.stages.inventories import keys as inventory_keys
+from runfold.stages.inventories.facets import InventoryFacet
+from runfold.stages.runs import keys as run_keys
+
+
+class Part(Stored, order=True):
+    """One part of a capture, keyed by run, kind, snapshot id and part number. The greater of two wins."""
+
+    at: int
+    parts: int
+    records: tuple[tuple[str, str], ...]
+    """Sorted (id, data as canonical JSON)."""
+
+
+def part_entries(key: str, part: Part) -> Entries:
+    """A part is listed in the same write as its records, so a capture is never seen half-built."""
+    run_id, kind, snapshot_id, number = split(key)
+    records = inventory_keys.RECORDS + join(run_id, kind, snapshot_id)
+    entries = {(records, SEPARATOR.join((escape(id_), number, data))): 0 for id_, data in part.records}
+    entries[inventory_keys.CAPTURE_PARTS + run_id, join(kind, snapshot_id, number, str(part.at), str(part.parts))] = 0
+    entries[run_keys.DETAILS, PARTS.name + SEPARATOR + key] = 0
+    return entries
+
+
+PARTS: FactTable[Part] = FactTable("inventory-part", Part, part_entries, merge=max)
+
+
+MAX_RECORD_DEPTH = 64
+
+_canonical = json.Encoder(order="sorted").encode
+
+
+def read_inventory(arrival: Arrival) -> None:
+    if arrival.run is not None and (facet := arrival.run_facet("runfold_inventory")) is not None:
+        meaning = arrival.meaning
+        arrival.run.inventory_kinds = add_inventory(arrival.facts, arrival.run_id, facet, meaning.at, meaning.tally)
+
+
+def add_inventory(facts: Facts, run_id: str, facet: InventoryFacet, at: int, tally: Tally) -> tuple[str, ...]:
+    """Return the kinds that it reports."""
+    tally.add_details(len(facet.captures), 0)
+    for capture in facet.captures:
+        kind = within_limit(capture.kind, "an inventory's kind")
+        snapshot_id = within_limit(str(capture.snapshotId), "a snapshotId")
+        records = {
+            (within_limit(str(record.id), "a record's id"), _data(record.data)) for record in capture.records or ()
+        }
+        part = Part(at, capture.parts or 1, tuple(sorted(records)))
+        facts.append((PARTS, join(run_id, kind, snapshot_id, str(capture.part or 1)), part))
+    return tuple(sorted({capture.kind for capture in facet.captures}))
+
+
+def _data(data: Any) -> str:
+    text = _canonical(data).decode()
+    if text.count("[") + text.count("{") > MAX_RECORD_DEPTH:
+        level = [data]
+        for _ in range(MAX_RECORD_DEPTH):
+            containers = (item.values() if isinstance(item, dict) else item for item in level)
+            level = [inner for items in containers for inner in items if isinstance(inner, dict | list)]
+        if level:
+            raise InvalidEvent(f"an inventory record is nested deeper than the limit of {MAX_RECORD_DEPTH} levels")
+    return text

@@ -1,0 +1,1 @@
+"""The third stage: each job's edges, version and open failure."""

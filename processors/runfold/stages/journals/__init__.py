@@ -1,0 +1,1 @@
+"""Journals: the steps that each attempt of a durable workflow took."""

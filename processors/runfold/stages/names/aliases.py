@@ -1,0 +1,61 @@
+"""Names joined by symlinks, by their spelling or by a rule are one dataset. regrouping.py derives which."""
+
+from collections.abc import Iterable, Mapping
+
+from runfold.config.policies import Policies
+from runfold.engine.merging import Stored
+from runfold.engine.reading import Reader
+from runfold.engine.tables import Table
+from runfold.spellings import usual_spelling
+from runfold.stages.names import keys as dataset_keys
+from runfold.stages.names.dataset_facts import DATASET_FACTS, Use, merge_uses
+from runfold.stages.names.paths import dataset_of
+
+
+class Alias(Stored):
+    """Kept only for a name that has others."""
+
+    canonical: str
+
+
+ALIASES = Table("alias", Alias, lambda name, alias: {(dataset_keys.NAMES + alias.canonical, name): 0})
+
+
+async def canonical_names(read: Reader, names: Iterable[str]) -> tuple[str, ...]:
+    """Sorted and distinct."""
+    names = set(names)
+    aliases = await read.many(ALIASES, names)
+    return tuple(sorted({aliases[name].canonical if name in aliases else name for name in names} if aliases else names))
+
+
+async def canonical_name(read: Reader, name: str) -> str:
+    alias = await read.get(ALIASES, name)
+    return name if alias is None else alias.canonical
+
+
+async def all_names(read: Reader, canonical: str) -> tuple[str, ...]:
+    async def listed() -> tuple[str, ...]:
+        return tuple(await read.members(dataset_keys.NAMES + canonical)) or (canonical,)
+
+    return await read.once(("names", canonical), listed) if await read.get(ALIASES, canonical) else (canonical,)
+
+
+async def canonical_uses(read: Reader, uses: Mapping[str, Use]) -> dict[str, Use]:
+    """A run's inputs or outputs, by canonical name, in order."""
+    aliases = await read.many(ALIASES, uses)
+    merged: dict[str, Use] = {}
+    for name, use in uses.items():
+        canonical = aliases[name].canonical if name in aliases else name
+        merged[canonical] = merge_uses(merged[canonical], use) if canonical in merged else use
+    return {name: merged[name] for name in sorted(merged)}
+
+
+async def dataset_named(read: Reader, policies: Policies, sent: str) -> str:
+    """The canonical name for one that a person gave, which no event need have spelled so."""
+    name = dataset_of(sent)
+    for candidate in (name, usual_spelling(name), usual_spelling(policies.dataset_joins.name_for(name))):
+        if await read.get(ALIASES, candidate) is not None or await read.get(DATASET_FACTS, candidate) is not None:
+            return await canonical_name(read, candidate)
+        if alike := await read.members(dataset_keys.ALIKE + candidate, limit=1):
+            return await canonical_name(read, alike[0])
+    return name

@@ -1,0 +1,304 @@
+"""An event's datasets to facts: the inputs and outputs that it lists, and those that only its facets name."""
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from msgspec import json
+
+from runfold.engine.merging import value_of
+from runfold.engine.tables import Facts
+from runfold.events import wire
+from runfold.events.identifiers import kept_text, ref_of, safe_excerpt, within_limit
+from runfold.events.limits import DATASETS
+from runfold.events.meaning import Meaning
+from runfold.events.secrets import without_secrets
+from runfold.names import SEPARATOR, join, short_digest
+from runfold.spellings import without_partition
+from runfold.stages.feature import Arrival
+from runfold.stages.names import dataset_facts
+from runfold.stages.names.column_maps import (
+    DECLARED_MAPS,
+    Lineage,
+    lineage_of_entry,
+    read_column_lineage,
+    read_dataset_lineage,
+    without_columns,
+)
+from runfold.stages.names.dataset_facts import NOTHING_KNOWN, Assertion, DatasetFact, Use, merge_uses
+from runfold.stages.names.label_facets import owners_of, tags_of
+from runfold.stages.names.paths import add_dataset_fact, by_dataset, dataset_of, is_folder_of
+from runfold.stages.names.schema_facts import Schema, keep_schema, read_schema, with_partition_columns
+from runfold.stages.runs.facts import Sources
+
+_LINK_TYPES = {"TABLE": dataset_facts.TABLE_LINK, "LOCATION": dataset_facts.LOCATION_LINK}
+_LIFECYCLE_CHANGES = {"ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE"}
+_VALUE_LENGTH = 200
+_encode = json.Encoder().encode
+
+
+Uses: TypeAlias = dict[str, Use]
+
+
+def _add_use(uses: Uses, name: str, use: Use) -> None:
+    uses[name] = merge_uses(uses[name], use) if name in uses else use
+
+
+def read_datasets(arrival: Arrival) -> None:
+    facts, event, meaning, job = arrival.facts, arrival.event, arrival.meaning, arrival.job
+    inputs, outputs, at = arrival.inputs, arrival.outputs, meaning.at
+    if event.job is None and event.dataset is not None:
+        _add_dataset_event(facts, event.dataset, meaning)
+        return
+    for dataset in event.inputs or ():
+        _add_use(inputs, *_add_dataset(facts, dataset, meaning, job, is_written=False))
+    for dataset in event.outputs or ():
+        name, use = _add_dataset(facts, dataset, meaning, job, is_written=True)
+        for found in _column_facets(dataset, meaning):
+            use.column_map = found.keep(facts, meaning) or use.column_map
+            for source in found.named:
+                if source not in inputs:
+                    meaning.tally.add_datasets(1, len(source))
+                    inputs[source] = Use(at, implied=True)
+            _list_sources(facts, found, at)
+        _add_use(outputs, name, use)
+        if use.lifecycle is not None and (previous := _renamed_from(dataset)) is not None and previous != name:
+            meaning.tally.add_datasets(1, len(previous))
+            add_dataset_fact(facts, previous, DatasetFact(named_at=at))
+            _add_use(inputs, previous, Use(at, lifecycle=(at, dataset_facts.RENAMED_AWAY)))
+    lineage = event.job.facets.lineage if event.job and event.job.facets else None
+    if event.job is not None and lineage is not None:
+        arrival.sources = at, _add_lineage(facts, event.job, lineage, inputs, outputs, meaning)
+    arrival.inputs, arrival.outputs = by_dataset(inputs), by_dataset(outputs)
+
+
+def _list_sources(facts: Facts, found: Lineage, at: int) -> None:
+    for source in found.named if found.lists_datasets else ():
+        add_dataset_fact(facts, source, DatasetFact(named_at=at))
+
+
+def _column_facets(dataset: wire.Dataset, meaning: Meaning) -> Iterator[Lineage]:
+    """The last one counts."""
+    for facets in _facet_groups(dataset):
+        if facets.columnLineage is not None and (found := read_column_lineage(facets.columnLineage, meaning)):
+            yield found
+        if facets.lineage is not None and (found := read_dataset_lineage(facets.lineage, meaning)):
+            yield found
+
+
+def _add_lineage(
+    facts: Facts, job: wire.Job, facet: wire.Lineage, inputs: Uses, outputs: Uses, meaning: Meaning
+) -> Sources:
+    at, tally = meaning.at, meaning.tally
+
+    def add_entity(uses: Uses, entity: wire.InputField) -> str | None:
+        if entity.type != "DATASET" or entity.namespace is None or entity.name is None:
+            return None
+        name = ref_of(entity.namespace, entity.name)
+        if name not in uses:
+            tally.add_datasets(1, len(name))
+        add_dataset_fact(facts, name, DatasetFact(named_at=at))
+        _add_use(uses, name, Use(at))
+        return name
+
+    def is_own_job(entity: wire.InputField) -> bool:
+        is_named = (entity.namespace, entity.name) == (job.namespace, job.name)
+        return entity.type == "JOB" and (entity.name is None or is_named)
+
+    sources: dict[str, set[str]] = {}
+    for entry in () if facet.deleted else facet.entries or ():
+        output = add_entity(outputs, entry)
+        if output is None and not is_own_job(entry):
+            continue
+        given = [*(entry.inputs or ()), *(one for field in (entry.fields or {}).values() for one in field.inputs or ())]
+        names = {name for entity in given if (name := add_entity(inputs, entity)) is not None}
+        if output is not None and (given or entry.inputs is not None) and not any(map(is_own_job, given)):
+            tally.add_details(len(names), len(names) * len(output) + sum(map(len, names)))
+            sources.setdefault(dataset_of(output), set()).update(map(dataset_of, names))
+        if output is not None and (column_map := lineage_of_entry(entry).keep(facts, meaning)):
+            outputs[output].column_map = column_map
+    return tuple((output, tuple(sorted(names))) for output, names in sorted(sources.items()))
+
+
+def description_of(facet: wire.Documentation) -> str | None:
+    return None if facet.deleted else facet.description and kept_text(facet.description)
+
+
+def _facet_groups(dataset: wire.Dataset) -> list[wire.DatasetFacets]:
+    return [facets for facets in (dataset.facets, dataset.inputFacets, dataset.outputFacets) if facets is not None]
+
+
+def _add_dataset_event(facts: Facts, dataset: wire.Dataset, meaning: Meaning) -> None:
+    name, use = _add_dataset(facts, dataset, meaning, job="", is_written=True)
+    for found in _column_facets(dataset, meaning):
+        _list_sources(facts, found, meaning.at)
+        # With no job to be its reader, only a map can say that it depends on them.
+        kept = without_columns(found.named) if found.named and found.content is None else found
+        if (column_map := kept.keep(facts, meaning)) is not None:
+            meaning.tally.add_datasets(len(found.named), sum(map(len, found.named)))
+            facts.append((DECLARED_MAPS, dataset_of(name), (meaning.at, (column_map[1], found.named))))
+    given = (facet for facets in _facet_groups(dataset) for facet in (facets.version, facets.lifecycleStateChange))
+    if any(facet is not None and not facet.deleted for facet in given):
+        claim = meaning.at, value_of(use.version), value_of(use.lifecycle)
+        add_dataset_fact(facts, name, DatasetFact(claims=(claim,)))
+    if (previous := _renamed_from(dataset)) not in (None, name):
+        add_dataset_fact(facts, previous or "", DatasetFact(claims=((meaning.at, None, "DROP"),)))
+
+
+def _renamed_from(dataset: wire.Dataset) -> str | None:
+    for facets in _facet_groups(dataset):
+        change = facets.lifecycleStateChange
+        if change is not None and _lifecycle(change) == "RENAME" and change.previousIdentifier is not None:
+            return ref_of(change.previousIdentifier.namespace, change.previousIdentifier.name)
+    return None
+
+
+def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str, is_written: bool) -> tuple[str, Use]:
+    """Return its name, and how a run that mentions it uses it."""
+    name, at = ref_of(dataset.namespace, dataset.name), meaning.at
+    if "=" in name:
+        name = _table_in(name, dataset) or name
+    fact, use, tally = DatasetFact(named_at=at), Use(at), meaning.tally
+    tally.add_datasets(1, len(name))
+    schema = None
+    for facets in _facet_groups(dataset):
+        if facets.schema is not None:
+            schema = read_schema(facets.schema, meaning) or schema
+        if facets.ownership is not None:
+            fact.owners = (at, owners_of(facets.ownership))
+        if facets.tags is not None:
+            fact.tags = (at, tags_of(facets.tags))
+        if facets.documentation is not None:
+            fact.description = (at, description_of(facets.documentation))
+        if facets.symlinks is not None:
+            _add_links(facts, fact, facets.symlinks, meaning, name)
+        if facets.dataQualityAssertions is not None:
+            _add_assertions(fact, facets.dataQualityAssertions, meaning, job)
+        if facets.greatExpectations_assertions is not None:
+            _add_assertions(fact, facets.greatExpectations_assertions, meaning, job)
+        # Readers often call a view a table, and that must not stop it being looked through.
+        if facets.datasetType is not None and ((is_view := _is_view(facets.datasetType)) or is_written):
+            fact.is_view = (at, is_view)
+        if (statistics := facets.outputStatistics) is not None:
+            use.rows = (at, None if statistics.deleted else statistics.rowCount)
+            use.size = None if statistics.size is None and not statistics.deleted else (at, statistics.size)
+        if (version := facets.version) is not None:
+            number = None if version.deleted else version.datasetVersion
+            use.version = (at, None if number is None else without_secrets(str(number)))
+        if facets.lifecycleStateChange is not None and is_written:
+            use.lifecycle = (at, _lifecycle(facets.lifecycleStateChange))
+        if facets.subset is not None and dataset_of(name) == name:
+            partitions = _partitions(facets.subset, dataset.name)
+            tally.add_datasets(len(partitions), len(partitions) * len(name) + sum(map(len, partitions)))
+            use.partitions, fact.partitioned = (at, partitions), fact.partitioned or bool(partitions)
+            facts += [(dataset_facts.PARTITION_FACTS, name + SEPARATOR + partition, True) for partition in partitions]
+    if schema is not None:
+        _add_schema(facts, name, fact, use, schema, meaning, is_written)
+    if meaning.views and (by_dialect := meaning.views.get((dataset.namespace, dataset.name))) is not None:
+        fact.is_view = (at, by_dialect)
+    add_dataset_fact(facts, name, fact)
+    return name, use
+
+
+def _table_in(path: str, dataset: wire.Dataset) -> str | None:
+    facets = (one.symlinks for one in _facet_groups(dataset) if one.symlinks and not one.symlinks.deleted)
+    linked = (ref_of(link.namespace, link.name) for facet in facets for link in facet.identifiers or ())
+    return next((table for table in linked if is_folder_of(path, table)), None)
+
+
+def _lifecycle(facet: wire.LifecycleStateChange) -> str | None:
+    change = (facet.lifecycleStateChange or "").upper()
+    return change if change in _LIFECYCLE_CHANGES and not facet.deleted else None
+
+
+def _is_view(facet: wire.DatasetType) -> bool:
+    is_view = not facet.deleted and (facet.datasetType or "").upper() == "VIEW"
+    return is_view and "MATERIALIZED" not in (facet.subType or "").upper()
+
+
+def _add_schema(
+    facts: Facts, sent: str, fact: DatasetFact, use: Use, schema: Schema, meaning: Meaning, is_written: bool
+) -> None:
+    at, content = meaning.at, schema.content
+    if content is None:
+        fact.schemas_deleted = (at, None)
+        return
+    meaning.tally.add_details(0, schema.characters)
+    if not schema.is_empty:
+        dataset, in_path = without_partition(sent) if "=" in sent else (sent, None)
+        if partition := in_path or next(iter(use.named_partitions), None):
+            content = with_partition_columns(content, partition)
+        use.schema = at, keep_schema(facts, dataset, content, at, is_written)
+    fact.schemas = {dataset_facts.schema_rank(schema.is_typed, is_written): (at, content.value)}
+
+
+def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, meaning: Meaning, name: str) -> None:
+    at = meaning.at
+    if facet.deleted:
+        fact.links_deleted = (at, None)
+        return
+    for identifier in facet.identifiers or ():
+        other = ref_of(identifier.namespace, identifier.name)
+        meaning.tally.add_datasets(1, len(name) + len(other))
+        if is_folder_of(other, name):
+            continue
+        fact.links = fact.links or {}
+        fact.links[_LINK_TYPES.get((identifier.type or "").upper(), dataset_facts.OTHER_LINK) + dataset_of(other)] = at
+        add_dataset_fact(facts, other, NOTHING_KNOWN)
+
+
+def _add_assertions(fact: DatasetFact, facet: wire.Assertions, meaning: Meaning, job: str) -> None:
+    at, by_name_alone = meaning.at, meaning.owns_every_test
+    if facet.deleted:
+        fact.assertions_deleted = (at, None)
+        return
+    meaning.tally.add_details(len(facet.assertions or ()), 0)
+    for given in facet.assertions or ():
+        name = within_limit(given.name or given.assertion or "", "an assertion's name")
+        # Without a name, one kind of test on two columns is still two results.
+        column = () if given.name else (given.column or "",)
+        key = join(name, *column) if by_name_alone else join(name, *column or ("",), short_digest(job))
+        failed = None if given.success is None else not given.success
+        expected, actual = (_shown(value) if failed else None for value in (given.expected, given.actual))
+        result = (at, Assertion(failed, name, given.column, given.severity, job, expected, actual, by_name_alone))
+        fact.assertions = fact.assertions or {}
+        fact.assertions[key] = dataset_facts.merge_assertions(fact.assertions.get(key, result), result)
+        if failed is None:
+            fact.not_run = fact.not_run or {}
+            fact.not_run[key] = at
+
+
+def _shown(value: object) -> str | None:
+    if value is None:
+        return None
+    return safe_excerpt(value if isinstance(value, str) else _encode(value).decode(), _VALUE_LENGTH)
+
+
+def _partitions(facet: wire.Subset, dataset: str) -> tuple[str, ...]:
+    found: set[str] = set()
+    for condition in () if facet.deleted else filter(None, (facet.outputCondition, facet.inputCondition)):
+        if condition.type == "partition":
+            found.update(filter(None, map(_partition_id, condition.partitions or ())))
+        elif condition.type == "location":
+            found.update(_below(dataset, location) for location in condition.locations or ())
+    if "" in found:
+        return ()
+    DATASETS.check(len(found))  # Before the slow part.
+    return tuple(sorted({without_secrets(within_limit(id_, "a partition's id")) for id_ in found}))
+
+
+def _below(dataset: str, location: str) -> str:
+    """Empty unless the location is below the dataset. It may start with a scheme and a host, which the name lacks."""
+    path, top = location.strip("/"), dataset.strip("/") + "/"
+    for candidate in (path, path.partition(":")[2].lstrip("/"), path.partition("://")[2].partition("/")[2]):
+        if candidate.startswith(top):
+            return candidate.removeprefix(top)
+    return ""
+
+
+def _partition_id(partition: wire.Partition) -> str:
+    if partition.identifier not in (None, ""):
+        return str(partition.identifier)
+    dimensions = sorted((partition.dimensions or {}).items())
+    return "/".join(
+        f"{key}={value if isinstance(value, str) else _encode(value).decode()}" for key, value in dimensions
+    )

@@ -1,0 +1,248 @@
+"""The dataset fact: what events say about one dataset name. Aliases are resolved later."""
+
+from collections.abc import Iterable
+from functools import reduce
+from typing import Final
+
+from msgspec.structs import replace
+
+from runfold.engine.merging import (
+    Key,
+    Latest,
+    Merge,
+    Stored,
+    Value,
+    holds_since,
+    later,
+    latest,
+    newest,
+    union,
+    unite,
+    value_of,
+)
+from runfold.engine.reading import Reader
+from runfold.engine.tables import Entries, FactTable
+from runfold.names import SEPARATOR
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.names import keys as dataset_keys
+from runfold.stages.runs import label_keys
+
+RENAMED_AWAY: Final = "RENAMED"
+"""The `lifecycle` of an input that the run renamed, and so dropped."""
+
+
+class Use(Stored):
+    """A run's use of one dataset name."""
+
+    at: int
+    rows: Latest[int | None] = None
+    version: Latest[str | None] = None
+    lifecycle: Latest[str | None] = None
+    partitions: Latest[tuple[str, ...]] = None
+    implied: bool = False
+    """Only column lineage names this input, so it may be no dataset at all."""
+
+    paths: tuple[str, ...] = ()
+    """The partitions that it named by their paths, which add up over events. An empty one is the whole dataset."""
+    schema: Latest[int] = None
+    column_map: Latest[int | None] = None
+    """Both are ids; see contents.py."""
+    size: Latest[int | None] = None
+
+    @property
+    def named_partitions(self) -> tuple[str, ...]:
+        if self.paths:
+            return self.paths if self.paths[0] else ()
+        return () if self.partitions is None else self.partitions[1]
+
+
+def merge_uses(a: Use, b: Use) -> Use:
+    return Use(
+        a.at if a.at > b.at else b.at,
+        latest(a.rows, b.rows),
+        (a.version or b.version) and latest(a.version, b.version),
+        (a.lifecycle or b.lifecycle) and latest(a.lifecycle, b.lifecycle),
+        (a.partitions or b.partitions) and latest(a.partitions, b.partitions),
+        a.implied and b.implied,
+        (a.paths or b.paths) and union(a.paths or ("",), b.paths or ("",)),
+        (a.schema or b.schema) and latest(a.schema, b.schema),
+        (a.column_map or b.column_map) and latest(a.column_map, b.column_map),
+        (a.size or b.size) and latest(a.size, b.size),
+    )
+
+
+# A link's key is one of these types and the name that it points to.
+TABLE_LINK, LOCATION_LINK, OTHER_LINK = "T", "L", "O"
+
+
+CLAIMS_KEPT = 100
+
+
+class Assertion(Stored):
+    failed: bool | None
+    """None if it never ran."""
+    name: str
+    column: str | None
+    severity: str | None
+    job: str | None = None
+    """Empty for a dataset event, and None in a result from format 1."""
+    expected: str | None = None
+    actual: str | None = None
+    lapses: bool = False
+    """It is gone once a build ends without reporting it."""
+
+
+def schema_rank(typed: bool, from_writer: bool) -> int:
+    return 2 * typed + from_writer
+
+
+WRITTEN = schema_rank(typed=True, from_writer=True)
+
+
+class DatasetFact(Stored):
+    schemas: dict[int, tuple[int, bytes]] | None = None
+    """The latest of each rank, as JSON [name, type] pairs: most events repeat it, and only a view needs it decoded."""
+    owners: Latest[tuple[str, ...]] = None
+    description: Latest[str | None] = None
+    is_view: Latest[bool] = None
+    links: dict[str, int] | None = None
+    """When each symlink was last declared."""
+    assertions: dict[str, tuple[int, Assertion]] | None = None
+    claims: tuple[tuple[int, str | None, str | None], ...] = ()
+    """The time, version and lifecycle change of the latest dataset events, newest first."""
+    partitioned: bool = False
+    links_deleted: Latest[None] = None
+    assertions_deleted: Latest[None] = None
+    schemas_deleted: Latest[None] = None
+    not_run: dict[str, int] | None = None
+    """When each assertion was last reported as never having run."""
+    named_at: int | None = None
+    """When an event last listed it."""
+    retirement: Latest[bool] = None
+    was_retired: bool = False
+    """Under another of its names, as a round found. From then on its status must hear of each event."""
+    tags: Latest[tuple[str, ...]] = None
+
+    @property
+    def retired(self) -> bool:
+        return holds_since(self.retirement, self.named_at)
+
+    def current_links(self) -> set[str]:
+        deleted = self.links_deleted
+        return {link for link, at in (self.links or {}).items() if deleted is None or at > deleted[0]}
+
+    def schema(self) -> bytes:
+        deleted = self.schemas_deleted
+        best_first = sorted((self.schemas or {}).items(), reverse=True)
+        return next((fields for _, (at, fields) in best_first if deleted is None or at > deleted[0]), b"[]")
+
+    def written_schema(self) -> bytes | None:
+        """The latest typed one that a writer gave."""
+        found, deleted = self.schemas.get(WRITTEN) if self.schemas else None, self.schemas_deleted
+        return found[1] if found and (deleted is None or found[0] > deleted[0]) else None
+
+
+NOTHING_KNOWN = DatasetFact()
+
+
+def merge_assertions(a: tuple[int, Assertion], b: tuple[int, Assertion]) -> tuple[int, Assertion]:
+    """A test that never ran does not replace a result."""
+    if (a[1].failed is None) != (b[1].failed is None):
+        return b if a[1].failed is None else a
+    return later(a, b)
+
+
+def _merge_maps(a: dict[Key, Value] | None, b: dict[Key, Value] | None, merge: Merge[Value]) -> dict[Key, Value] | None:
+    return unite(a, b, merge) if a and b else a or b
+
+
+def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
+    named_at = b.named_at if a.named_at is None or (b.named_at or 0) > a.named_at else a.named_at
+    if b == DatasetFact(named_at=b.named_at):
+        return a if named_at == a.named_at else replace(a, named_at=named_at)
+    return DatasetFact(
+        _merge_maps(a.schemas, b.schemas, later),
+        (a.owners or b.owners) and latest(a.owners, b.owners),
+        (a.description or b.description) and latest(a.description, b.description),
+        (a.is_view or b.is_view) and latest(a.is_view, b.is_view),
+        _merge_maps(a.links, b.links, max),
+        _merge_maps(a.assertions, b.assertions, merge_assertions),
+        (a.claims or b.claims) and newest(a.claims, b.claims, CLAIMS_KEPT),
+        a.partitioned or b.partitioned,
+        (a.links_deleted or b.links_deleted) and latest(a.links_deleted, b.links_deleted),
+        (a.assertions_deleted or b.assertions_deleted) and latest(a.assertions_deleted, b.assertions_deleted),
+        (a.schemas_deleted or b.schemas_deleted) and latest(a.schemas_deleted, b.schemas_deleted),
+        _merge_maps(a.not_run, b.not_run, max),
+        named_at,
+        (a.retirement or b.retirement) and latest(a.retirement, b.retirement),
+        a.was_retired or b.was_retired,
+        (a.tags or b.tags) and latest(a.tags, b.tags),
+    )
+
+
+def _entries(name: str, fact: DatasetFact) -> Entries:
+    return {(dataset_keys.LINKED_FROM + link[1:], name): 0 for link in fact.current_links()} if fact.links else {}
+
+
+def _what_status_reads(fact: DatasetFact) -> tuple[object, ...]:
+    # With their times, since those decide between the facets of a dataset's several names.
+    in_use = (fact.retirement, fact.named_at) if fact.retirement or fact.was_retired else None
+    return fact.assertions, fact.assertions_deleted, fact.not_run, in_use
+
+
+def _what_is_restated(fact: DatasetFact) -> tuple[Latest[object], ...]:
+    """Most events give these again, and their times matter only between aliases."""
+    written = fact.schemas.get(WRITTEN) if fact.schemas else None
+    return fact.is_view, fact.owners, fact.tags, written, fact.schemas_deleted
+
+
+def _dirty_keys(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:
+    found = [dataset_keys.DIRTY_LISTED + name] if old is None else []
+    if old is None or old.claims != new.claims or old.partitioned != new.partitioned:
+        found.append(freshness_keys.DIRTY_DATASET + name)
+    elif _what_status_reads(old) != _what_status_reads(new):
+        found.append(freshness_keys.DIRTY_FACETS + name)
+    elif (before := _what_is_restated(old)) != (after := _what_is_restated(new)):
+        is_same = list(map(value_of, before)) == list(map(value_of, after))
+        is_same = is_same and old.written_schema() == new.written_schema()
+        found.append((label_keys.DIRTY_RESTATED if is_same else freshness_keys.DIRTY_FACETS) + name)
+    if new.links and new.current_links() != (old.current_links() if old else set()):
+        found.append(dataset_keys.DIRTY_LINKS + name)
+    return found
+
+
+DATASET_FACTS = FactTable("dataset", DatasetFact, _entries, merge=merge_datasets, dirty_keys=_dirty_keys, recurs=True)
+
+
+async def combined_fact(read: Reader, names: Iterable[str]) -> DatasetFact:
+    """What is known of one dataset under all its names."""
+    facts = (await read.many(DATASET_FACTS, names)).values()
+    return reduce(merge_datasets, facts) if facts else NOTHING_KNOWN
+
+
+async def listed_inputs(read: Reader, inputs: dict[str, Use]) -> tuple[dict[str, Use], list[str]]:
+    """A run's inputs, and apart from them the names in its column lineage that no event lists as a dataset."""
+    implied = [name for name, use in inputs.items() if use.implied]
+    if not implied:
+        return inputs, []
+    listed = await read.many(DATASET_FACTS, implied)
+    kept = {name: use for name, use in inputs.items() if not use.implied or name in listed}
+    return kept, [name for name in implied if name not in listed]
+
+
+def partition_key(dataset: str, partition: str) -> str:
+    return dataset + SEPARATOR + partition
+
+
+def split_partition_key(key: str) -> tuple[str, str]:
+    namespace, name, partition = key.split(SEPARATOR, 2)
+    return namespace + SEPARATOR + name, partition
+
+
+def _partition_entries(key: str, _: bool) -> Entries:
+    dataset, partition = split_partition_key(key)
+    return {(dataset_keys.PARTITIONS + dataset, partition): 0}
+
+
+PARTITION_FACTS = FactTable("partition", bool, _partition_entries, merge=max)
+"""That a partition exists. The key is the dataset name and the partition's id."""

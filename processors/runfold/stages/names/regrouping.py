@@ -1,0 +1,111 @@
+"""The stage of a round that keeps each dataset's aliases."""
+
+from runfold.engine.reading import Reader, together
+from runfold.engine.rounds import Round
+from runfold.engine.tables import Entries, Table
+from runfold.spellings import usual_spelling
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.names import keys as dataset_keys
+from runfold.stages.names.aliases import ALIASES, Alias, all_names
+from runfold.stages.names.dataset_facts import DATASET_FACTS, TABLE_LINK
+from runfold.stages.names.groups import Likeness, canonical_by_name, likeness_of
+
+
+def _entries(name: str, likeness: Likeness) -> Entries:
+    entries = {(dataset_keys.ALIKE + spelling, name): 0 for spelling in likeness.spellings}
+    return entries if likeness.target is None else entries | {(dataset_keys.JOINED_DATASETS, name): 0}
+
+
+LIKENESSES = Table("likeness", Likeness, _entries)
+
+
+async def sent_names(read: Reader) -> list[str]:
+    """Every dataset name that has been derived."""
+    pages = await read.members_of_each([freshness_keys.DATASETS, freshness_keys.RETIRED_DATASETS])
+    datasets = [dataset for page in pages for dataset in page]
+    grouped = await read.many(ALIASES, datasets)
+    groups = await together(all_names(read, dataset) for dataset in grouped)
+    # Only a rule's target may never have been sent.
+    sent = await read.many(DATASET_FACTS, (name for group in groups for name in group))
+    return [*(dataset for dataset in datasets if dataset not in grouped), *sent]
+
+
+async def datasets_to_move(round_: Round) -> list[str]:
+    """The names that the rules now lead elsewhere than they did."""
+    read, policies = round_.read, round_.policies
+    names = await (sent_names(read) if policies.dataset_joins.rules else read.members(dataset_keys.JOINED_DATASETS))
+    stored = await read.many(LIKENESSES, names)
+    return [name for name in names if likeness_of(policies, name) != stored.get(name)]
+
+
+async def derive_aliases(round_: Round) -> None:
+    read, listed = round_.read, round_.take(dataset_keys.DIRTY_LISTED)
+    await round_.mark_dependents(dataset_keys.DIRTY_LISTED, listed)
+    relinked = round_.take(dataset_keys.DIRTY_LINKS)
+    fresh = list(listed | relinked)
+    stored = await read.many(LIKENESSES, fresh)
+    others = await read.members_of_each((dataset_keys.ALIKE + name for name in fresh), limit=1)
+    for name, alike in zip(fresh, others, strict=True):
+        if (likeness := likeness_of(round_.policies, name)) != stored.get(name) or alike:
+            read.put(LIKENESSES, name, likeness)
+            relinked.add(name)
+    read.reindex(LIKENESSES)
+    groups = await together(_group_to_join(read, name) for name in relinked)
+    joined = {name: canonical for name, canonical in zip(relinked, groups, strict=True) if canonical is not None}
+    for name, canonical in joined.items():
+        read.put(ALIASES, name, Alias(canonical))
+    read.reindex(ALIASES)
+    moved = await _regroup(read, relinked - joined.keys())
+    read.reindex(ALIASES)
+    round_.dirty[dataset_keys.DIRTY_GROUP].update(joined, joined.values(), moved)
+
+
+async def _group_to_join(read: Reader, name: str) -> str | None:
+    """A table's new path, or a new name that a rule leads to it, leaves the rest of the group as it is, and unread."""
+    fact, alias = await read.get(DATASET_FACTS, name), await read.get(ALIASES, name)
+    if alias is not None or fact is None:
+        return None
+    likeness, usual = await read.get(LIKENESSES, name), usual_spelling(name)
+    target = likeness.target if likeness else None
+    ways = [*fact.current_links(), *([] if target is None else [TABLE_LINK + target])]
+    if len(ways) != 1 or ways[0][0] != TABLE_LINK or (group := await read.get(ALIASES, ways[0][1:])) is None:
+        return None
+    if (target is None and group.canonical != ways[0][1:]) or await read.many(DATASET_FACTS, {usual} - {name}):
+        return None
+    linked, alike = await read.members_of_each([dataset_keys.LINKED_FROM + name, dataset_keys.ALIKE + usual], limit=2)
+    return None if linked or set(alike) - {name} else group.canonical
+
+
+async def _regroup(read: Reader, relinked: set[str]) -> set[str]:
+    """Follow changed links. Return the names that moved, with their old and new canonical names."""
+    links, reached = await _links_around(read, relinked)
+    canonical = canonical_by_name(links, await read.many(LIKENESSES, links))
+    moved: set[str] = set()
+    names = reached | canonical.keys()
+    stored = await read.many(ALIASES, names)
+    for name in names:
+        alias = Alias(canonical[name]) if name in canonical else None
+        if alias != stored.get(name):
+            moved |= {name, canonical.get(name, name), stored[name].canonical if name in stored else name}
+            read.put(ALIASES, name, alias)
+    return moved
+
+
+async def _links_around(read: Reader, relinked: set[str]) -> tuple[dict[str, set[str]], set[str]]:
+    """The links of each name that was sent and is, or was, joined to one of `relinked`; and all that it looked at."""
+    links: dict[str, set[str]] = {}
+    frontier, seen = relinked, set(relinked)
+    while frontier:
+        declared = {name: fact.current_links() for name, fact in (await read.many(DATASET_FACTS, frontier)).items()}
+        reached = {link[1:] for own in declared.values() for link in own}
+        links |= {name: set() for name in reached - links.keys()} | declared
+        for index in (dataset_keys.LINKED_FROM, dataset_keys.ALIKE):
+            reached.update(*await read.members_of_each(index + name for name in frontier))
+        reached.update(*(likeness.spellings for likeness in (await read.many(LIKENESSES, frontier)).values()))
+        aliases = await read.many(ALIASES, frontier)
+        reached.update(alias.canonical for alias in aliases.values())
+        heads = (name for name, alias in aliases.items() if alias.canonical == name)
+        reached.update(*await read.members_of_each(dataset_keys.NAMES + name for name in heads))
+        frontier = reached - seen
+        seen |= frontier
+    return links, seen

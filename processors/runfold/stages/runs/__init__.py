@@ -1,0 +1,1 @@
+"""The second stage: each run's outcome, and what it wrote."""

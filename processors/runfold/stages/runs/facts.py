@@ -1,0 +1,269 @@
+"""The run fact: all that a run's events, and the events that name it, say about it."""
+
+from operator import itemgetter
+from typing import Any, Final, TypeAlias
+
+from msgspec.structs import replace
+
+from runfold.engine.merging import Latest, Span, Stored, holds, later, latest, union, unite, value_of, widen
+from runfold.events.meaning import ECHO, HIDDEN, SCAN, WORKFLOW, Manner, Report
+from runfold.stages.names.dataset_facts import Use, merge_uses
+from runfold.stages.runs.code import Code, merge_code
+
+EVENT_TYPES: Final = ("OTHER", "START", "RUNNING", "COMPLETE", "ABORT", "FAIL")
+OTHER, START, HEARTBEAT, COMPLETE, ABORT, FAIL = range(6)
+STATES: Final = ("NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED")
+_STATE_AFTER: Final = ("NEW", "RUNNING", "RUNNING", "COMPLETED", "ABORTED", "FAILED")
+
+PLACEHOLDER_NAME, REAL_NAME, REFINED_NAME = range(3)
+
+_STARTS_KEPT = 8
+
+Sources: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
+"""Outputs, each with the inputs that the `lineage` facet gives it."""
+
+
+_BATCH = Manner()
+_last = itemgetter(1)
+
+
+class RunFact(Stored):
+    job: tuple[int, bool, int, str]
+    """(how good the name is, from its own event, time, ref): the greatest wins."""
+    history: dict[int, Span]
+    """By event type."""
+    inputs: dict[str, Use]
+    outputs: dict[str, Use]
+    reports: dict[int, tuple[int, Report]]
+    """By facet. Where two give the same field, the lower key wins."""
+    parent: Latest[str] = None
+    manner: Latest[Manner] = None
+    code: Code | None = None
+    nominal: Latest[tuple[int | None, int | None]] = None
+    error: Latest[str | None] = None
+    named: Span | None = None
+    """The events that name it as parent or root."""
+    child_at: int | None = None
+    """The latest that names it as parent."""
+    root: Latest[str] = None
+    """The root that its children give."""
+    snapshot_at: int | None = None
+    warnings: tuple[str, ...] = ()
+    inventory_kinds: tuple[str, ...] = ()
+    journals: tuple[str, ...] = ()
+    expired: bool = False
+    restarts: tuple[int, ...] = ()
+    """The latest few STARTs between the first and the last."""
+    sql: Latest[int | None] = None
+    """Its effect; see events/statements.py."""
+    sources: Latest[Sources] = None
+    streamed: bool = False
+    """Some event said that it is a stream."""
+    rolling_inputs: bool = False
+    rolling_outputs: bool = False
+    """See streams.py."""
+    discarding: Latest[bool] = None
+    joined: tuple[int, str, str] | None = None
+    """(revision, a job name that it was sent with, the job that the policies make of that). See jobs/joins.py."""
+    sql_text: Latest[int | None] = None
+    """Its id; see contents.py."""
+
+    @property
+    def state(self) -> str:
+        return _STATE_AFTER[max(self.history)] if self.history else "NEW"
+
+    @property
+    def job_ref(self) -> str:
+        joined = self.joined
+        return self.job[3] if joined is None or joined[1] != self.job[3] else joined[2]
+
+    @property
+    def discarded(self) -> bool:
+        return self.discarding is not None and self.discarding[1]
+
+    @property
+    def traits(self) -> Manner:
+        return _BATCH if self.manner is None else self.manner[1]
+
+    @property
+    def started_at(self) -> int | None:
+        start, heartbeat = self.history.get(START), self.history.get(HEARTBEAT)
+        first = min(start, heartbeat) if start and heartbeat else start or heartbeat
+        return None if first is None else first[0]
+
+    @property
+    def ended_at(self) -> int | None:
+        highest = max(self.history) if self.history else OTHER
+        return self.history[highest][1] if highest >= COMPLETE else None
+
+    @property
+    def first_seen_at(self) -> int:
+        return min(self.history.values())[0] if self.history else self._known_of[0]
+
+    @property
+    def updated_at(self) -> int:
+        return max(map(_last, self.history.values())) if self.history else self._known_of[1]
+
+    @property
+    def _known_of(self) -> Span:
+        """When others spoke of a run that has no event of its own."""
+        return self.named or ((self.discarding[0], self.discarding[0]) if self.discarding else (0, 0))
+
+    @property
+    def parent_id(self) -> str | None:
+        link = self.parent or self.root
+        return None if link is None else link[1]
+
+    @property
+    def task_of(self) -> str | None:
+        """Its parent, unless it is a workflow's run in its own right."""
+        return None if self.traits.role == WORKFLOW else self.parent_id
+
+    @property
+    def completed(self) -> Span | None:
+        """When its successful attempt started and ended. With no known start, both are the end."""
+        history = self.history
+        if COMPLETE not in history:
+            return None
+        end, started_at = history[COMPLETE][1], self.started_at
+        if FAIL not in history and ABORT not in history:
+            return end if started_at is None else started_at, end
+        if self.traits.single_attempt:
+            return None
+        failed_at = max(history[kind][1] for kind in (ABORT, FAIL) if kind in history)
+        starts = [at for at in _starts(self) if failed_at < at <= end]
+        if not starts and self.traits.streaming and HEARTBEAT in history:
+            starts = [at for at in history[HEARTBEAT][1:] if failed_at < at <= end]
+        return (min(starts), end) if starts else None
+
+    @property
+    def is_live(self) -> bool:
+        """Whether its own events leave it running: it has not ended, or it is a stream that has recovered."""
+        history, state = self.history, self.state
+        if state not in ("FAILED", "ABORTED"):
+            return state == "RUNNING"
+        if not self.traits.streaming or self.traits.single_attempt or HEARTBEAT not in history:
+            return False
+        ended_at = max(last for kind, (_, last) in history.items() if kind >= COMPLETE)
+        return history[HEARTBEAT][1] > ended_at and self.completed is None
+
+    @property
+    def claimed_at(self) -> int | None:
+        """When it claims its outputs, by its own events. Other runs may tell that it wrote nothing."""
+        if self.is_auxiliary:
+            return None
+        if (completed := self.completed) is not None:
+            return completed[1]
+        traits = self.traits
+        if not traits.streaming or HEARTBEAT not in self.history or (traits.single_attempt and FAIL in self.history):
+            return None
+        return self.history[HEARTBEAT][1]
+
+    @property
+    def is_auxiliary(self) -> bool:
+        """It has no writes and no edges."""
+        role = self.traits.role
+        if role == SCAN:
+            return all(name in self.inputs for name in self.outputs)
+        return role == ECHO
+
+    @property
+    def hidden(self) -> bool:
+        return self.traits.role == HIDDEN or (self.is_auxiliary and FAIL not in self.history)
+
+    @property
+    def map_index(self) -> int:
+        """-1 unless it is one of a mapped task's runs."""
+        index: int | None = self.reported("map_index")
+        return -1 if index is None else index
+
+    @property
+    def error_message(self) -> str | None:
+        return value_of(self.error) or self.reported("error")
+
+    @property
+    def own_period(self) -> int | None:
+        start, end = (None, None) if self.nominal is None else self.nominal[1]
+        return start if end is None else end
+
+    def current(self, uses: dict[str, Use]) -> dict[str, Use]:
+        """Its inputs or its outputs, less those that a complete snapshot dropped."""
+        since = self.snapshot_at
+        return uses if since is None else {name: use for name, use in uses.items() if use.at >= since}
+
+    def reported(self, field: str) -> Any:
+        """A field of `Report`, from the first facet that gives it."""
+        reports = self.reports
+        for rank in sorted(reports) if len(reports) > 1 else reports:
+            if (value := getattr(reports[rank][1], field)) is not None:
+                return value
+        return None
+
+    def lists(self, field: str, task_id: str) -> bool:
+        return holds(self.reported(field) or (), task_id)
+
+    def reported_at(self, field: str) -> int | None:
+        given = (self.reports[rank] for rank in sorted(self.reports))
+        return next((at for at, report in given if getattr(report, field) is not None), None)
+
+
+EXPIRED: Final = RunFact((PLACEHOLDER_NAME, False, 0, ""), {}, {}, {}, {}, expired=True)
+"""What retention leaves of a run. It absorbs every later fact, so a late event cannot bring the run back."""
+
+
+def _greatest(a: int | None, b: int | None) -> int | None:
+    return b if a is None or (b is not None and b > a) else a
+
+
+def _starts(run: RunFact) -> tuple[int, ...]:
+    return (*run.history.get(START, ()), *run.restarts)
+
+
+def _merge_restarts(a: RunFact, b: RunFact) -> tuple[int, ...]:
+    if START not in a.history or START not in b.history:
+        return a.restarts or b.restarts
+    return tuple(sorted({*_starts(a), *_starts(b)})[1:-1][-_STARTS_KEPT:])
+
+
+def merge_runs(a: RunFact, b: RunFact) -> RunFact:
+    if a.expired or b.expired:
+        return EXPIRED
+    if not b.history:  # Only named, by a child: the commonest merge, and it has few fields.
+        return replace(
+            a,
+            job=a.job if a.job > b.job else b.job,
+            named=widen(a.named, b.named) if a.named and b.named else a.named or b.named,
+            child_at=_greatest(a.child_at, b.child_at),
+            root=(a.root or b.root) and latest(a.root, b.root),
+            discarding=(a.discarding or b.discarding) and latest(a.discarding, b.discarding),
+            joined=max(a.joined, b.joined) if a.joined and b.joined else a.joined or b.joined,
+        )
+    return RunFact(
+        a.job if a.job > b.job else b.job,
+        unite(a.history, b.history, widen),
+        unite(a.inputs, b.inputs, merge_uses),
+        unite(a.outputs, b.outputs, merge_uses),
+        unite(a.reports, b.reports, later),
+        latest(a.parent, b.parent),
+        latest(a.manner, b.manner),
+        merge_code(a.code, b.code),
+        latest(a.nominal, b.nominal),
+        latest(a.error, b.error),
+        widen(a.named, b.named) if a.named and b.named else a.named or b.named,
+        _greatest(a.child_at, b.child_at),
+        latest(a.root, b.root),
+        _greatest(a.snapshot_at, b.snapshot_at),
+        union(a.warnings, b.warnings),
+        union(a.inventory_kinds, b.inventory_kinds),
+        union(a.journals, b.journals),
+        False,
+        _merge_restarts(a, b),
+        latest(a.sql, b.sql),
+        (a.sources or b.sources) and latest(a.sources, b.sources),
+        a.streamed or b.streamed,
+        a.rolling_inputs or b.rolling_inputs,
+        a.rolling_outputs or b.rolling_outputs,
+        (a.discarding or b.discarding) and latest(a.discarding, b.discarding),
+        max(a.joined, b.joined) if a.joined and b.joined else a.joined or b.joined,
+        (a.sql_text or b.sql_text) and latest(a.sql_text, b.sql_text),
+    )

@@ -1,0 +1,217 @@
+"""Whether a failed run has been mended, and whether its period is still missing.
+
+A failure that nothing has mended waits in an index that its job's later runs look at; one that is mended depends on the
+run that did it. So neither a success nor a failure makes the whole history be read again.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+from runfold.config.policies import Policies
+from runfold.engine.merging import Stored
+from runfold.engine.reading import Reader, Scored, newest_among, shared_pages, together
+from runfold.engine.tables import Entries
+from runfold.names import SEPARATOR, short_digest
+from runfold.stages.jobs import keys as job_keys
+from runfold.stages.jobs.status import JOB_STATUS
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.facts import HEARTBEAT, REFINED_NAME, RunFact
+from runfold.stages.runs.family import load_run, load_runs, period_of, runs_above, sibling_group, task_group
+from runfold.stages.runs.labels import job_policy
+from runfold.stages.runs.outcomes import FAILURES, has_failed_task, is_skipped, outcome_of
+from runfold.stages.runs.table import sortable
+
+_NO_SIBLINGS = "-" * 12
+
+
+class Failure(Stored):
+    """What is derived for a run that is `failed` or `partly_failed`."""
+
+    is_open: bool
+    groups_above: tuple[str, ...] = ()
+    """The task groups that it is a `failed` task of."""
+    keeps_open: int = 0
+    """How many of those, from the nearest, stay open because of it."""
+    missing_period: int | None = None
+    siblings: str = _NO_SIBLINGS
+    waits_for: tuple[str, ...] = ()
+    """Jobs, or jobs and periods, whose next run may settle it."""
+
+
+def failure_entries(run_id: str, job: str, first_seen_at: int, failure: Failure) -> Entries:
+    entries = {(run_keys.WAITING_FAILURES + key, failure.siblings + run_id): 0 for key in failure.waits_for}
+    for height, group in enumerate(failure.groups_above):
+        entries[run_keys.FAILED_TASKS + group, short_digest(job) + run_id] = 0
+        if height < failure.keeps_open:
+            entries[run_keys.UNMENDED_TASKS + group, run_id] = 0
+    if failure.is_open:
+        entries[run_keys.OPEN_FAILURES + job, run_id] = first_seen_at
+    if failure.missing_period is not None:
+        entries[run_keys.FAILED_PERIODS + job, run_id] = failure.missing_period
+    return entries
+
+
+async def failed_task_ids(read: Reader, group: str, job: str | None = None) -> list[str]:
+    entries = await read.members(run_keys.FAILED_TASKS + group, "" if job is None else short_digest(job))
+    return [entry[len(_NO_SIBLINGS) :] for entry in entries]
+
+
+def mends_unfinished(run: RunFact, outcome: str) -> bool:
+    """Whether a run that has not completed may mend a failure."""
+    return outcome == "overridden" or (outcome == "running" and run.traits.streaming and HEARTBEAT in run.history)
+
+
+class _Peer(NamedTuple):
+    """A run, as mending compares it with another."""
+
+    first_seen_at: int
+    run_id: str
+    period: int | None
+    siblings: str
+    completed: bool
+    tasks_not_run: tuple[str, ...]
+
+    def mends(self, failed: "_Peer", same_period: bool) -> bool:
+        if self.first_seen_at <= failed.first_seen_at or _NO_SIBLINGS != self.siblings == failed.siblings:
+            return False
+        if failed.period is None or self.period is None:
+            return failed.period is None or not same_period
+        if same_period:
+            return self.period == failed.period
+        return min(self.period, self.first_seen_at) >= min(failed.period, failed.first_seen_at)
+
+    def mends_task(self, task: RunFact) -> bool:
+        return self.completed and task.reported("task_id") not in self.tasks_not_run
+
+
+async def _siblings(read: Reader, run: RunFact) -> str:
+    group = None if run.job[0] == REFINED_NAME else await sibling_group(read, run)
+    return _NO_SIBLINGS if group is None else short_digest(group)
+
+
+async def _peer(read: Reader, run_id: str, run: RunFact) -> _Peer:
+    siblings = await _siblings(read, run)
+    not_run = (*(run.reported("skipped_tasks") or ()), *(run.reported("unstarted_tasks") or ()))
+    period = await period_of(read, run_id, run)
+    return _Peer(run.first_seen_at, run_id, period, siblings, run.completed is not None, not_run)
+
+
+def _waiting_key(job: str, period: int | None) -> str:
+    return job if period is None else f"{job}{SEPARATOR}{period}"
+
+
+async def _as_mender(read: Reader, run_id: str, run: RunFact) -> _Peer | None:
+    if run.completed is not None and (await is_skipped(read, run) or await has_failed_task(read, run_id, run)):
+        return None
+    if run.completed is None and not mends_unfinished(run, await outcome_of(read, run_id, run)):
+        return None
+    return await _peer(read, run_id, run)
+
+
+async def _mender(read: Reader, failed: _Peer, job: str, same_period: bool, task: RunFact | None) -> str | None:
+    """A run of the job that mends it. `task` is the failed run, if the job is its parent's."""
+
+    async def menders(page: list[Scored]) -> list[_Peer]:
+        runs = await load_runs(read, [run_id for _, run_id in page])
+        peers = sorted(filter(None, await together(_as_mender(read, *run) for run in runs.items())))
+        # Of those that differ only in time the last mends most, so 10,000 siblings count as one.
+        return list({peer[2:]: peer for peer in peers}.values())
+
+    searched = [
+        index + job for index in (run_keys.DEFINING_SUCCESSES, run_keys.OTHER_SUCCESSES, run_keys.OTHER_MENDERS)
+    ]
+    async for peers, oldest in shared_pages(read, ("menders", job), partial(newest_among, read, searched), menders):
+        for peer in peers:
+            if peer.mends(failed, same_period) and (task is None or peer.mends_task(task)):
+                return peer.run_id
+        if oldest <= failed.first_seen_at:
+            break
+    return None
+
+
+async def _next_run_of_period(read: Reader, job: str, failed: _Peer, period: int) -> str | None:
+    """A later run for the same period that succeeded or failed."""
+    index, prefix = run_keys.RUNS_BY_PERIOD + job, sortable(period)
+    start = prefix + sortable(failed.first_seen_at) + failed.run_id + "\x00"
+    while page := await read.members(index, prefix, start, 4):
+        for run_id, run in (await load_runs(read, [entry[2 * len(prefix) :] for entry in page])).items():
+            if await outcome_of(read, run_id, run) in ("succeeded", "overridden", *FAILURES):
+                return run_id
+        start = page[-1] + "\x00"
+    return None
+
+
+async def judge_failure(
+    read: Reader, policies: Policies, run_id: str, run: RunFact, outcome: str, depends: set[str]
+) -> Failure:
+    """Add to `depends` the dirty keys that must have it judged again."""
+    job, failed, above = run.job_ref, await _peer(read, run_id, run), await runs_above(read, run_id, run)
+    chain = [run, *above.values()]
+    policy = await job_policy(read, policies, job, "every_period", depends)
+    same_period = any(one.reported("backfill") for one in chain) or bool(policy.every_period)
+    jobs: dict[str, RunFact | None] = {chain[1].job_ref: run} if above and not run.traits.selective else {}
+    jobs[job] = None
+    menders = await together(_mender(read, failed, other, same_period, task) for other, task in jobs.items())
+    mender = next(filter(None, menders), None)
+    waits_for = set() if mender else {_waiting_key(other, failed.period if same_period else None) for other in jobs}
+    failure = Failure(mender is None, siblings=failed.siblings)
+    if mender is not None:
+        depends.add(run_keys.DIRTY_STANDING + mender)
+        failure.is_open = bool(await read.members(run_keys.UNMENDED_TASKS + task_group(run_id, run), limit=1))
+
+    if outcome == "failed" and not above and (group := await sibling_group(read, run)) is not None:
+        failure.groups_above = (group,)  # Its parent was discarded, but its siblings' writes are still partial.
+    elif outcome == "failed" and above:
+        failure.groups_above = tuple(task_group(*ancestor) for ancestor in above.items())
+        if mender is None:
+            below_top = [one.job_ref for one in chain[:-1]]
+            statuses = await read.many(JOB_STATUS, below_top)
+            retired = (height for height, one in enumerate(below_top) if one in statuses and statuses[one].retired)
+            failure.keeps_open = next(retired, len(above))
+            depends.update(job_keys.DIRTY_RETIREMENT + one for one in below_top)
+
+    if run.task_of is None and failed.period is not None:
+        if (successor := await _next_run_of_period(read, job, failed, failed.period)) is not None:
+            depends.add(run_keys.DIRTY_STANDING + successor)
+        else:
+            failure.missing_period = failed.period
+            waits_for.add(_waiting_key(job, failed.period))
+    failure.waits_for = tuple(sorted(waits_for))
+    return failure
+
+
+async def waiting_keys(read: Reader, run_id: str, run: RunFact, outcome: str) -> list[tuple[str, str]]:
+    """Where the failures that this run may settle wait, each with the siblings that it cannot."""
+    may_mend = (run.completed is not None and outcome != "partly_failed") or mends_unfinished(run, outcome)
+    if not may_mend and (outcome not in FAILURES or run.task_of is not None):
+        return []
+    keys, siblings = [run.job_ref] if may_mend else [], await _siblings(read, run)
+    if (period := await period_of(read, run_id, run)) is not None:
+        keys.append(_waiting_key(run.job_ref, period))
+    return [(key, siblings) for key in keys]
+
+
+async def waiting_failures(read: Reader, keys: set[tuple[str, str]]) -> set[str]:
+    groups: dict[str, set[str]] = {}
+    for key, siblings in keys:
+        groups.setdefault(key, set()).add(siblings)
+    size = len(_NO_SIBLINGS)
+    pages = await read.members_of_each(run_keys.WAITING_FAILURES + key for key in groups)
+    return {
+        entry[size:]
+        for askers, page in zip(groups.values(), pages, strict=True)
+        for entry in page
+        if entry[:size] == _NO_SIBLINGS or askers != {entry[:size]}
+    }
+
+
+async def is_partial(read: Reader, run_id: str | None, names: tuple[str, ...]) -> bool:
+    """Whether a failed sibling of the same job lists one of `names` as output."""
+    run = await load_run(read, run_id)
+    if run is None or (group := await sibling_group(read, run)) is None:
+        return False
+    for sibling_id, sibling in (await load_runs(read, await failed_task_ids(read, group, run.job_ref))).items():
+        lists_it = sibling_id != run_id and not sibling.current(sibling.outputs).keys().isdisjoint(names)
+        if lists_it and await sibling_group(read, sibling) == group:
+            return True
+    return False

@@ -1,0 +1,167 @@
+"""Runs in relation to one another: parents, siblings, tasks and tries."""
+
+import math
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+from runfold.engine.reading import Reader, together
+from runfold.names import short_digest
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.facts import RunFact
+from runfold.stages.runs.table import CHILD_ID_START, DEFINING_CHILD, RUNS, execution_of, tries_prefix
+
+DEEPEST = 100
+"""How many runs above a run are looked at, and so how far below a run its changes can matter."""
+
+
+async def load_runs(read: Reader, run_ids: Iterable[str]) -> dict[str, RunFact]:
+    """Those that count."""
+    found = await read.many(RUNS, run_ids)
+    return {run_id: run for run_id, run in found.items() if not (run.expired or run.discarded)}
+
+
+async def readable_runs(read: Reader, run_ids: Iterable[str]) -> dict[str, RunFact]:
+    """Discarded ones too."""
+    return {run_id: run for run_id, run in (await read.many(RUNS, run_ids)).items() if not run.expired}
+
+
+async def readable_run(read: Reader, run_id: str | None) -> RunFact | None:
+    run = None if run_id is None else await read.get(RUNS, run_id)
+    return None if run is None or run.expired else run
+
+
+async def load_run(read: Reader, run_id: str | None) -> RunFact | None:
+    run = None if run_id is None else await read.get(RUNS, run_id)
+    return None if run is None or run.expired or run.discarded else run
+
+
+async def child_ids(read: Reader, parents: Iterable[str], prefix: str = "", limit: int = -1) -> list[str]:
+    pages = await read.members_of_each((run_keys.CHILDREN + parent for parent in parents), prefix, limit)
+    return [entry[CHILD_ID_START:] for page in pages for entry in page]
+
+
+async def children(read: Reader, parents: Iterable[str], prefix: str = "") -> dict[str, RunFact]:
+    return await load_runs(read, await child_ids(read, parents, prefix))
+
+
+async def with_descendants(read: Reader, generation: set[str], depth: float = math.inf) -> set[str]:
+    found = set(generation)
+    while generation and depth:
+        generation, depth = set(await child_ids(read, generation)) - found, depth - 1
+        found |= generation
+    return found
+
+
+async def sharing_tasks(read: Reader, run_id: str) -> list[str]:
+    """The run, and the other runs of its execution."""
+    run = await load_run(read, run_id)
+    execution = None if run is None else execution_of(run)
+    if execution is None:
+        return [run_id]
+    index = run_keys.RUNS_OF_EXECUTION + execution
+    return sorted({run_id, *await read.once(index, partial(read.members, index))})
+
+
+def task_group(run_id: str, run: RunFact) -> str:
+    """The same for all the runs that share their tasks."""
+    execution = execution_of(run)
+    return "r" + run_id if execution is None else "x" + execution
+
+
+async def runs_of_task_group(read: Reader, group: str) -> list[str]:
+    return [group[1:]] if group[0] == "r" else await read.members(run_keys.RUNS_OF_EXECUTION + group[1:])
+
+
+async def sibling_group(read: Reader, run: RunFact) -> str | None:
+    """The same for a run and its siblings."""
+    if (parent_id := run.task_of) is None:
+        return None
+    parent = await load_run(read, parent_id)
+    return "r" + parent_id if parent is None else task_group(parent_id, parent)
+
+
+async def tasks(read: Reader, run_id: str, depth: float = math.inf) -> dict[str, RunFact]:
+    """A run's descendants, with those of the runs that share their tasks."""
+    parents = await sharing_tasks(read, run_id)
+    seen, found = set(parents), {}
+    while parents and depth:
+        depth -= 1
+        generation = {child: run for child, run in (await children(read, parents)).items() if child not in seen}
+        seen.update(generation)
+        found.update(generation)
+        above = [child for child, run in generation.items() if run.named or execution_of(run)]
+        peers = {peer for group in await together(sharing_tasks(read, child) for child in above) for peer in group}
+        parents = sorted(peers)
+    return {task: run for task, run in found.items() if not run.hidden}
+
+
+class Try(NamedTuple):
+    attempt: int
+    parent_id: str
+    run_id: str
+
+
+async def tries(read: Reader, run: RunFact) -> list[Try]:
+    """Those of the run and its siblings with the same job and map index that have an attempt, if it has one."""
+    if (parent_id := run.task_of) is None or run.reported("attempt") is None:
+        return []
+    parents, prefix = await sharing_tasks(read, parent_id), tries_prefix(run)
+    pages = await read.members_of_each((run_keys.TRIES + parent for parent in parents), prefix)
+    return [
+        Try(int(attempt), parent, run_id)
+        for parent, page in zip(parents, pages, strict=True)
+        for attempt, _, run_id in (entry[len(prefix) :].partition(":") for entry in page)
+    ]
+
+
+def is_retried(run: RunFact, siblings: list[Try]) -> bool:
+    return bool(siblings) and max(siblings).attempt > run.reported("attempt")
+
+
+async def runs_above(read: Reader, run_id: str, run: RunFact, beyond_workflow: bool = False) -> dict[str, RunFact]:
+    """Its parent, and so on up. Parents may form a cycle."""
+    chain: dict[str, RunFact] = {}
+    while (parent_id := run.parent_id if beyond_workflow else run.task_of) is not None and len(chain) < DEEPEST:
+        if parent_id == run_id or parent_id in chain or (parent := await load_run(read, parent_id)) is None:
+            break
+        chain[parent_id] = run = parent
+    return chain
+
+
+async def log_url_of(read: Reader, run_id: str, run: RunFact) -> str | None:
+    """Its own, or that of the nearest run above it that has one."""
+    family = run, *(await runs_above(read, run_id, run, beyond_workflow=True)).values()
+    return next(filter(None, (one.reported("log_url") for one in family)), None)
+
+
+async def period_of(read: Reader, run_id: str, run: RunFact) -> int | None:
+    if (own := run.own_period) is not None:
+        return own
+    periods = (ancestor.own_period for ancestor in (await runs_above(read, run_id, run)).values())
+    return next((period for period in periods if period is not None), None)
+
+
+async def defining_siblings(read: Reader, run: RunFact) -> dict[str, RunFact]:
+    """One completed run of the same job and parent for each distinct set of datasets and column maps."""
+    if run.task_of is None:
+        return {}
+    prefix = short_digest(run.job_ref) + DEFINING_CHILD
+    distinct: dict[str, str] = {}
+    for parent in await sharing_tasks(read, run.task_of):
+        start, size = "", 4
+        while page := await read.members(run_keys.CHILDREN + parent, prefix, start, size):
+            distinct.update((entry[:CHILD_ID_START], entry[CHILD_ID_START:]) for entry in page)
+            if len(page) < size:
+                break
+            # A semicolon sorts just after the colon, so this skips the rest of the last set.
+            start, size = page[-1][: CHILD_ID_START - 1] + ";", size * 4
+    return await load_runs(read, distinct.values())
+
+
+async def has_defining_sibling(read: Reader, run: RunFact) -> bool:
+    """For a completed batch run that names a dataset: whether another of its job and parent does."""
+    if run.task_of is None:
+        return False
+    prefix = short_digest(run.job_ref) + DEFINING_CHILD
+    return len(await child_ids(read, await sharing_tasks(read, run.task_of), prefix, limit=2)) > 1

@@ -1,0 +1,102 @@
+"""A run event to facts."""
+
+from typing import Any
+
+from runfold.engine.merging import union
+from runfold.engine.tables import Facts
+from runfold.errors import InvalidEvent
+from runfold.events import wire
+from runfold.events.identifiers import kept_error, normal_run_id, ref_of
+from runfold.events.meaning import Manner, Meaning, Report
+from runfold.events.statements import effect_of
+from runfold.stages.feature import Arrival
+from runfold.stages.runs.code import code_of
+from runfold.stages.runs.facts import EVENT_TYPES, OTHER, PLACEHOLDER_NAME, REAL_NAME, REFINED_NAME, RunFact
+from runfold.stages.runs.table import RUNS
+from runfold.times import SECOND
+
+_MISSING_LINEAGE = "its producer reported an extractionError, so some of its lineage is missing"
+_TAGS_REPORT = 0
+_EVENT_TYPES: dict[Any, int] = {None: OTHER} | {name: number for number, name in enumerate(EVENT_TYPES)}
+
+
+def read_run(arrival: Arrival) -> None:
+    event, meaning, at = arrival.event, arrival.meaning, arrival.meaning.at
+    if event.run is None or event.job is None:
+        return
+    facets = event.job.facets or wire.NO_JOB_FACETS
+    job_type = facets.jobType
+    arrival.run_id = run_id = normal_run_id(event.run.runId)
+    arrival.run = run = RunFact(
+        (REFINED_NAME if meaning.has_refined_name else _name_rank(event.job), True, at, arrival.job),
+        {event_type_of(event.eventType): (at, at)},
+        arrival.inputs,
+        arrival.outputs,
+        meaning.reports,
+        None,
+        None if job_type is None else (at, _manner(job_type, meaning)),
+        code_of(facets, meaning),
+    )
+    run.warnings, run.sources, run.streamed = meaning.warnings, arrival.sources, run.traits.streaming
+    if (sql := facets.sql) is not None:
+        run.sql = (at, None if sql.deleted or not sql.query else effect_of(sql.query))
+        run.sql_text = arrival.sql
+    pattern = job_type.emissionPattern if job_type and not job_type.deleted else None
+    if pattern and pattern.eventContentMode == "COMPLETE_SNAPSHOT" and (run.inputs or run.outputs):
+        run.snapshot_at = at
+    if event.run.facets is not None:
+        _read_run_facets(arrival.facts, run_id, run, event.run.facets, at)
+    arrival.facts.append((RUNS, run_id, run))
+
+
+def _manner(job_type: wire.JobType, meaning: Meaning) -> Manner:
+    if job_type.deleted:
+        return Manner()
+    manner, window = meaning.manner, job_type.emissionPattern and job_type.emissionPattern.windowDuration
+    manner.streaming, manner.window = job_type.is_streaming, int(window * SECOND) if window else None
+    return manner
+
+
+def _name_rank(job: wire.Named) -> int:
+    return PLACEHOLDER_NAME if job.name == "unknown" else REAL_NAME
+
+
+def event_type_of(word: object) -> int:
+    if word is None or isinstance(word, str):
+        number = _EVENT_TYPES.get(word and word.upper())
+        if number is not None:
+            return number
+    raise InvalidEvent("eventType must be one of START, RUNNING, COMPLETE, ABORT, FAIL and OTHER")
+
+
+def _read_run_facets(facts: Facts, run_id: str, run: RunFact, facets: wire.RunFacets, at: int) -> None:
+    if (parent := facets.parent or facets.parentRun) is not None:
+        _add_ancestors(facts, run_id, run, parent, at)
+    if facets.errorMessage is not None:
+        message = facets.errorMessage.message
+        run.error = (at, message and kept_error(message))
+    if (failure := facets.extractionError) is not None and (failure.errors or failure.failedTasks != 0):
+        run.warnings = union(run.warnings, (_MISSING_LINEAGE,))
+    if facets.nominalTime is not None:
+        run.nominal = (at, (facets.nominalTime.nominalStartTime, facets.nominalTime.nominalEndTime))
+    if facets.tags is not None:
+        users = [tag.value for tag in facets.tags.tags or () if tag.key == "run_as" and isinstance(tag.value, str)]
+        run.reports[_TAGS_REPORT] = (at, Report(None, users[0] if users else None))
+
+
+def _add_ancestors(facts: Facts, run_id: str, run: RunFact, parent: wire.Parent, at: int) -> None:
+    """A run named as parent or root exists at once."""
+    parent_id = normal_run_id(parent.run.runId)
+    named = _named_run(parent.job, at)
+    named.child_at = at
+    facts.append((RUNS, parent_id, named))
+    if parent_id != run_id:
+        run.parent = (at, parent_id)
+    if parent.root is not None and (root_id := normal_run_id(parent.root.run.runId)) not in (parent_id, run_id):
+        named.root = (at, root_id)
+        facts.append((RUNS, root_id, _named_run(parent.root.job, at)))
+
+
+def _named_run(job: wire.Named, at: int) -> RunFact:
+    name = (_name_rank(job), False, at, ref_of(job.namespace, job.name))
+    return RunFact(name, {}, {}, {}, {}, named=(at, at))

@@ -1,0 +1,70 @@
+"""Whose a job is, how it is tagged, and so which policies apply to it."""
+
+from collections.abc import Callable
+from functools import partial
+
+from runfold.config.policies import JobPolicy, Policies, merged
+from runfold.config.selectors import Labels
+from runfold.engine.reading import Reader, Rule, together
+from runfold.stages.runs.label_keys import DIRTY_LABELS
+from runfold.stages.runs.own_labels import OWN_LABELS, OwnLabels, from_facts
+
+Chain = dict[str, OwnLabels]
+"""A job, and then the jobs above it."""
+
+
+async def chain_of(job: str, own_labels: Callable[[str], Rule[OwnLabels | None]]) -> Chain:
+    own = await own_labels(job) or OwnLabels()
+    above = await together(map(own_labels, own.above))
+    return {job: own} | {name: one or OwnLabels() for name, one in zip(own.above, above, strict=True)}
+
+
+def _tags_by_job(chain: Chain) -> dict[str, tuple[str, ...]]:
+    found, tags = {}, set[str]()
+    for job, own in reversed(chain.items()):
+        tags.update(own.tags)
+        found[job] = tuple(sorted(tags))
+    return found
+
+
+def giving_owners(policies: Policies, chain: Chain) -> int | None:
+    """The position of the first policy that gives owners to any of these jobs."""
+    giving = (
+        number
+        for job, tags in (_tags_by_job(chain).items() if policies.give_owners else ())
+        for number in policies.job_matches(job)
+        if policies.job[number].owners and policies.job[number].fits(Labels(tags=tags))
+    )
+    return min(giving, default=None)
+
+
+def labels_of(policies: Policies, chain: Chain) -> Labels:
+    owners = next((own.owners for own in chain.values() if own.owners), ())
+    if not owners and (number := giving_owners(policies, chain)) is not None:
+        owners = policies.job[number].owners
+    return Labels(owners, tuple(sorted({tag for own in chain.values() for tag in own.tags})))
+
+
+async def job_labels(read: Reader, policies: Policies, job: str, depends: set[str] | None = None) -> Labels:
+    """Add to `depends` the dirty keys that say when these change. They do only while policies select by label."""
+
+    async def own_labels(name: str) -> OwnLabels | None:
+        stored = await read.get(OWN_LABELS, name) if read.in_round and policies.select_by_label else None
+        return stored or await read.once(("own labels", name), partial(from_facts, read, name))
+
+    chain = await chain_of(job, own_labels)
+    if depends is not None:
+        depends.update(DIRTY_LABELS + name for name in chain)
+    return labels_of(policies, chain)
+
+
+async def job_policy(
+    read: Reader, policies: Policies, job: str, key: str | None = None, depends: set[str] | None = None
+) -> JobPolicy:
+    """With a `key`, only that one is sure to be right. Labels are read only if they bear on the answer."""
+    named = policies.naming_job(job)
+    named = named if key is None else [policy for policy in named if key in policy.model_fields_set]
+    if any(policy.selects_by_label for policy in named):
+        labels = await job_labels(read, policies, job, depends)
+        named = [policy for policy in named if policy.fits(labels)]
+    return merged(named)

@@ -1,0 +1,142 @@
+"""What a person should take from a run's events, given those of its parent, its other tries and its tasks."""
+
+from datetime import timedelta
+
+from runfold.config.policies import Policies
+from runfold.engine.merging import value_of
+from runfold.engine.reading import Reader
+from runfold.stages.names.joins import job_fact
+from runfold.stages.runs import family
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.facts import RunFact
+from runfold.stages.runs.labels import job_policy
+from runfold.times import DAY, MICROSECOND
+
+FAILURES = ("failed", "partly_failed")
+UNDER_WAY = ("new", "running", "silent")
+COVERING = ("retrying", "retried", "overridden")
+"""A failure below a run with one of these takes it too."""
+
+PLAIN_OUTCOMES = {"NEW": "new", "RUNNING": "running", "COMPLETED": "succeeded", "ABORTED": "aborted"}
+"""By state. Most runs have these, so they are not stored."""
+_MISSED_WINDOWS = 3
+
+
+def _unmapped_task_id(run: RunFact) -> str | None:
+    """A workflow reports one state for all of a mapped task's runs, which decides nothing for any of them."""
+    task_id: str | None = run.reported("task_id") if run.map_index < 0 else None
+    return task_id
+
+
+async def is_skipped(read: Reader, run: RunFact) -> bool:
+    if not run.reports:
+        return False
+    if run.reported("never_ran"):
+        return True
+    task_id = _unmapped_task_id(run)
+    parent = None if task_id is None else await family.load_run(read, run.task_of)
+    return parent is not None and parent.lists("skipped_tasks", task_id or "")
+
+
+async def _reported_outcome(read: Reader, run: RunFact) -> str | None:
+    """What its workflow last said of its task. A word from before the run began is about an earlier try."""
+    if (task_id := _unmapped_task_id(run)) is None or run.task_of is None:
+        return None
+    parents = await family.load_runs(read, await family.sharing_tasks(read, run.task_of))
+    times = {key: at for key, parent in parents.items() if (at := parent.reported_at("failed_tasks")) is not None}
+    at, latest = max(((at, key) for key, at in times.items()), default=(None, ""))
+    if at is None or at < run.first_seen_at:
+        return None
+    if parents[latest].lists("succeeded_tasks", task_id):
+        return "overridden"
+    return "failed" if parents[latest].lists("failed_tasks", task_id) else None
+
+
+async def will_retry(read: Reader, run: RunFact, siblings: list[family.Try]) -> bool:
+    attempt, retries = run.reported("attempt"), run.reported("retries")
+    if run.state != "FAILED" or attempt is None or retries is None or run.completed is not None or run.discarded:
+        return False
+    first = 1
+    if run.reported("cleared"):
+        first = min((one.attempt for one in siblings if one.parent_id == run.task_of), default=attempt)
+    if attempt - first >= retries:
+        return False
+    parent = await family.readable_run(read, run.task_of)  # Discarding a workflow that has ended brings no retry.
+    return parent is None or parent.ended_at is None or family.is_retried(run, siblings)
+
+
+async def _was_cut_short(read: Reader, run: RunFact) -> bool:
+    parent = await family.load_run(read, run.task_of) if run.traits.is_query and not run.hidden else None
+    return (
+        parent is not None and parent.ended_at is not None and (parent.manner is None or parent.traits.single_attempt)
+    )
+
+
+async def own_outcome(read: Reader, run: RunFact, siblings: list[family.Try] | None = None) -> str:
+    """Without regard to its tasks, to the outcomes above it, or to silence."""
+    if await is_skipped(read, run):
+        return "skipped"
+    siblings = await family.tries(read, run) if siblings is None else siblings
+    if family.is_retried(run, siblings):
+        return "retried"
+    if run.completed is not None:
+        return "succeeded"
+    reported, state = await _reported_outcome(read, run), run.state
+    if reported == "overridden":
+        return reported
+    if run.ended_at is None:
+        return reported or ("failed" if await _was_cut_short(read, run) else PLAIN_OUTCOMES[state])
+    if run.is_live:
+        return "running"
+    if await will_retry(read, run, siblings):
+        return "retrying"
+    return PLAIN_OUTCOMES.get(state, "failed")
+
+
+async def has_failed_task(read: Reader, run_id: str, run: RunFact) -> bool:
+    if not (run.named or run.reported("execution") or run.reported("failed_tasks")):
+        return False
+    if await read.members(run_keys.FAILED_TASKS + family.task_group(run_id, run), limit=1):
+        return True
+    if not (said_to_have_failed := run.reported("failed_tasks")):
+        return False
+    known = (await family.children(read, await family.sharing_tasks(read, run_id))).values()
+    return not {child.reported("task_id") for child in known}.issuperset(said_to_have_failed)
+
+
+async def outcome_of(read: Reader, run_id: str, run: RunFact, siblings: list[family.Try] | None = None) -> str:
+    """Never `silent`, which depends on the time."""
+    outcome = "discarded" if run.discarded else await own_outcome(read, run, siblings)
+    if outcome == "succeeded" and await has_failed_task(read, run_id, run):
+        return "partly_failed"
+    if outcome == "failed":
+        for ancestor in (await family.runs_above(read, run_id, run)).values():
+            if (above := await own_outcome(read, ancestor)) in COVERING:
+                return above
+    return outcome
+
+
+def _patience(run: RunFact, silent_after: timedelta | None) -> int | None:
+    if silent_after is not None:
+        return silent_after // MICROSECOND
+    if run.traits.window is not None:
+        return _MISSED_WINDOWS * run.traits.window
+    return None if run.traits.streaming else DAY
+
+
+async def silent_from(
+    read: Reader, run_id: str, run: RunFact, policies: Policies, now: int, depends: set[str] | None = None
+) -> int | None:
+    """When a run whose outcome is `running` turns silent, if ever. A time after `now` may be too early."""
+    silent_after = (await job_policy(read, policies, run.job_ref, "silent_after", depends)).silent_after
+    if run.hidden or (patience := _patience(run, silent_after)) is None:
+        return None
+    heard_at = run.updated_at if run.child_at is None else max(run.updated_at, run.child_at)
+    goes_by_its_job = run.manner is None and silent_after is None
+    if goes_by_its_job and heard_at + patience <= now and value_of((await job_fact(read, run.job_ref)).streaming):
+        return None
+    if run.named and heard_at + patience <= now:
+        # A child's event need not repeat its parent facet.
+        tasks = (await family.children(read, [run_id])).values()
+        heard_at = max([heard_at, *(task.updated_at for task in tasks if task.history)])
+    return heard_at + patience

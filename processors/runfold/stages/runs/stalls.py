@@ -1,0 +1,37 @@
+"""A run that is still running when it should not be: too long, or silent with no later run to stand in for it."""
+
+from functools import partial
+
+from runfold.config.policies import JobPolicy
+from runfold.engine.reading import Reader, Scored, newest_among, shared_pages, together
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.facts import RunFact
+from runfold.stages.runs.family import load_runs, sibling_group
+from runfold.times import MICROSECOND
+
+_ENDED = run_keys.DEFINING_SUCCESSES, run_keys.OTHER_SUCCESSES, run_keys.FAILURES
+
+
+def slow_from(run: RunFact, policy: JobPolicy) -> int | None:
+    if policy.max_duration is None or run.hidden or run.started_at is None:
+        return None
+    return run.started_at + policy.max_duration // MICROSECOND
+
+
+async def later_ended_run(read: Reader, run: RunFact) -> str | None:
+    """A sibling is none: one shard's end says nothing of another that hangs."""
+
+    async def latest_of_each_group(page: list[Scored]) -> dict[str | None, Scored]:
+        runs = await load_runs(read, [run_id for _, run_id in page])
+        ordered = sorted((one.first_seen_at, run_id) for run_id, one in runs.items())
+        return dict(zip(await together(sibling_group(read, runs[key]) for _, key in ordered), ordered, strict=True))
+
+    job, own_group = run.job_ref, await sibling_group(read, run)
+    ended = partial(newest_among, read, [index + job for index in _ENDED])
+    async for groups, oldest in shared_pages(read, ("ended", job), ended, latest_of_each_group):
+        for group, (first_seen_at, run_id) in groups.items():
+            if first_seen_at > run.first_seen_at and (group is None or group != own_group):
+                return run_id
+        if oldest <= run.first_seen_at:
+            break
+    return None

@@ -1,6 +1,0 @@
-"""Every format that was released before the present one."""
-
-from runfold.storage.migrations.format_1 import FORMAT_1
-from runfold.storage.migrations.refill import FormerFormat
-
-FORMER_FORMATS: dict[int, FormerFormat] = {1: FORMAT_1}

@@ -1,0 +1,118 @@
+"""How much of the events topic the archive holds. Positions belong to a topic's id, not its name."""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import NamedTuple
+
+from msgspec.structs import astuple
+
+from runfold.errors import Unavailable
+from runfold.pipeline import wall_clock
+from runfold.storage.redis.offsets import GapRecord
+from runfold.storage.sql.database import Database, Session
+
+LOCK = "events"
+TABLES = (
+    """CREATE TABLE IF NOT EXISTS positions (
+        topic_id TEXT, partition INTEGER, next_offset BIGINT NOT NULL, saved_at BIGINT NOT NULL,
+        PRIMARY KEY (topic_id, partition))""",
+    """CREATE TABLE IF NOT EXISTS gaps (
+        topic_id TEXT NOT NULL, topic TEXT NOT NULL, partition INTEGER NOT NULL,
+        start_offset BIGINT NOT NULL, end_offset BIGINT NOT NULL, found_at BIGINT NOT NULL)""",
+)
+
+_STARTED = "archiver started"
+_GAPS_LISTED = 100
+
+
+class Progress(NamedTuple):
+    """A batch's place in the topic: the next offset after it in each partition, and where it was read from."""
+
+    topic_id: str
+    offsets: Mapping[int, int]
+    starts: Mapping[int, int] = MappingProxyType({})
+
+
+def positions(database: Database, topic_id: str) -> dict[int, int]:
+    """The next offset to archive in each partition that has been begun."""
+    with database.reading(*TABLES) as session:
+        return _positions(session, topic_id)
+
+
+def advance(session: Session, progress: Progress) -> None:
+    saved = _positions(session, progress.topic_id)
+    if any(saved.get(partition, 0) < start for partition, start in progress.starts.items()):
+        raise Unavailable("The archive has gone back, as after a failover, so the topic is read again")
+    for partition, offset in progress.offsets.items():
+        _save(session, progress.topic_id, partition, max(offset, saved.get(partition, 0)))
+
+
+def has_begun(database: Database) -> bool:
+    with database.reading(*TABLES) as session:
+        return _has_begun(session)
+
+
+def begin(database: Database, topic_id: str, starts: Mapping[int, int], unread: Iterable[GapRecord]) -> None:
+    """A new archive takes the store's facts, so of what has expired it lacks only what the store never read."""
+    with database.writing(LOCK, *TABLES) as session:
+        if not _has_begun(session):
+            session.insert("gaps", [(topic_id, *astuple(gap)) for gap in unread])
+            for partition, start in starts.items():
+                _save(session, topic_id, partition, start)
+
+
+def skip(database: Database, topic: str, topic_id: str, partition: int, start: int) -> None:
+    """Record as a gap what is not archived before the partition's `start`."""
+    with database.writing(LOCK, *TABLES) as session:
+        if (saved := _positions(session, topic_id).get(partition, 0)) < start:
+            session.insert("gaps", [(topic_id, topic, partition, saved, start, wall_clock.now())])
+            _save(session, topic_id, partition, start)
+
+
+def rewind(database: Database, topic_id: str, partition: int, to: int) -> None:
+    with database.writing(LOCK, *TABLES) as session:
+        _save(session, topic_id, partition, to)
+
+
+def gaps(database: Database, topic_id: str) -> list[GapRecord]:
+    """The newest, newest first."""
+    with database.reading(*TABLES) as session:
+        rows = session.run(
+            "SELECT * FROM gaps WHERE topic_id = ? ORDER BY found_at DESC LIMIT ?", topic_id, _GAPS_LISTED
+        )
+    return [GapRecord(*row[1:]) for row in rows]
+
+
+def expired(database: Database, since: int = 0) -> int:
+    """How many offsets the gaps span that were found since then, in any topic."""
+    with database.reading(*TABLES) as session:
+        [(total,)] = session.run("SELECT sum(end_offset - start_offset) FROM gaps WHERE found_at > ?", since)
+    return int(total or 0)
+
+
+def note_start(database: Database) -> None:
+    with database.writing(LOCK) as session:
+        session.set(_STARTED, b"%d" % wall_clock.now())
+
+
+def attended_at(database: Database, topic_id: str, partitions: list[int]) -> dict[int, int]:
+    """When each position was last saved, which an idle archiver does too. With none, when an archiver last started."""
+    with database.reading(*TABLES) as session:
+        rows = session.run("SELECT partition, saved_at FROM positions WHERE topic_id = ?", topic_id)
+        saved, started = {row[0]: row[1] for row in rows}, int(session.get(_STARTED) or 0)
+    return {partition: saved.get(partition, started) for partition in partitions}
+
+
+def _has_begun(session: Session) -> bool:
+    return bool(session.run("SELECT 1 FROM positions LIMIT 1"))
+
+
+def _positions(session: Session, topic_id: str) -> dict[int, int]:
+    rows = session.run("SELECT partition, next_offset FROM positions WHERE topic_id = ?", topic_id)
+    return {row[0]: row[1] for row in rows}
+
+
+def _save(session: Session, topic_id: str, partition: int, offset: int) -> None:
+    upsert = """INSERT INTO positions VALUES (?, ?, ?, ?) ON CONFLICT (topic_id, partition)
+        DO UPDATE SET next_offset = excluded.next_offset, saved_at = excluded.saved_at"""
+    session.run(upsert, topic_id, partition, offset, wall_clock.now())

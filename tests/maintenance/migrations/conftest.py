@@ -1,0 +1,32 @@
+import subprocess
+
+import pytest
+
+from runfold.settings import Settings
+from tests.maintenance.migrations.stores import FORMAT_1_RELEASE, Release, SavedStore
+from tests.support.redis_server import RedisServer
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    try:
+        return Release(tmp_path_factory.mktemp("release"))
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip(f"the release of format 1, commit {FORMAT_1_RELEASE}, is not in this checkout's git history")
+
+
+@pytest.fixture(scope="session")
+def saved():
+    return SavedStore(1)
+
+
+@pytest.fixture
+def own_redis():
+    """For a test that sets its memory, or looks at all its keys."""
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def own_settings(own_redis):
+    return Settings(redis_url=own_redis.url)

@@ -1,0 +1,85 @@
+"""Stores that were saved by released versions still open whole.
+
+Each folder in `saved/` is one released format: a Redis snapshot, the events in it, and its export. Never change one.
+To add the current format's, run `python -m tests.maintenance.migrations.test_format`.
+"""
+
+import gzip
+import json
+import shutil
+
+import pytest
+
+from runfold.maintenance.migrations import upgrade
+from runfold.services.queries import Queries
+from runfold.settings import Settings
+from runfold.storage.redis import feed, subscribers
+from runfold.storage.redis.store import FORMAT, Store
+from tests.maintenance.migrations.stores import SAVED, SavedStore
+from tests.oracle import AT, POLICIES, history
+from tests.support.folding import deliver, run_event
+from tests.support.redis_server import RedisServer
+
+JUDGED = {
+    "run": {"silent", "skipped", "will_retry"},
+    "job": {"latest_run"},
+    "workflow": {"snapshot"},
+    "dataset": {"causes", "changes", "dropped", "fields", "last_write", "late", "partitions"},
+    "plan": {"steps"},
+}
+"""What later rules conclude differently from the same facts."""
+
+
+def holds(found, saved):
+    """A later version may add fields."""
+    if isinstance(saved, dict):
+        return isinstance(found, dict) and all(key in found and holds(found[key], saved[key]) for key in saved)
+    if isinstance(saved, list):
+        return isinstance(found, list) and len(found) == len(saved) and all(map(holds, found, saved))
+    return found == saved
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT))
+def test_a_saved_store_opens_whole_and_goes_on(number, settings):
+    saved = SavedStore(number)
+    saved.restore(settings)
+    with Store.open(settings, upgrade) as store:
+        queries, head = Queries(store, AT), feed.head(store)
+        kinds = {line["type"] for line in saved.export}
+        assert kinds >= {"run", "job", "workflow", "dataset", "plan", "inventory", "journal"}
+        exported = (line for line in map(json.loads, queries.export()) if line["type"] in kinds)
+        for found, line in zip(exported, saved.export, strict=True):
+            if not line["view"].get("owners", True):  # It may now have those of its workflow or writer.
+                found["view"]["owners"] = []
+            kept = {field: value for field, value in line["view"].items() if field not in JUDGED.get(line["type"], ())}
+            assert holds(found["view"], kept), (found, line)
+        assert store.policies().dataset
+        assert [reject.origin for reject in queries.rejects().items] == ["test:1"]
+        changes = queries.changes(after=subscribers.positions(store)["reader"], limit=10_000)
+        assert changes.next == head
+        assert "run.outcome" not in {change.type for change in changes.items}
+
+        assert deliver(store, *saved.events) == []
+        assert "run.state" not in {change.type for change in queries.changes(after=head, limit=10_000).items}
+        head = feed.head(store)
+        deliver(store, run_event("new", "FAIL", 0))
+        assert queries.changes(after=head).items[0].to == "FAILED"
+
+
+def save_the_current_format():
+    folder = SAVED / f"format-{FORMAT}"
+    folder.mkdir(parents=True)
+    events = [json.dumps(event).encode() for seed in range(3) for event in history(seed, size=12)]
+    with RedisServer() as server, Store.open(Settings(redis_url=server.url)) as store:
+        store.save_policies(POLICIES)
+        deliver(store, b"{", *events[:10])
+        subscribers.position(store, "reader")
+        deliver(store, *events[10:])
+        store.command("SAVE")
+        shutil.copy(server.folder / "dump.rdb", folder)
+        (folder / "events.jsonl.gz").write_bytes(gzip.compress(b"\n".join(events), mtime=0))
+        (folder / "export.jsonl.gz").write_bytes(gzip.compress(b"".join(Queries(store, AT).export()), mtime=0))
+
+
+if __name__ == "__main__":
+    save_the_current_format()

@@ -1,0 +1,149 @@
+"""However an upgrade is stopped, it goes on to the same store, and nobody sees it half done."""
+
+import itertools
+import signal
+import sys
+import threading
+import uuid
+from contextlib import suppress
+
+import pytest
+
+from runfold.errors import InvalidInput, Unavailable
+from runfold.maintenance.migrations import upgrade
+from runfold.storage.redis.connection import connect
+from runfold.storage.redis.store import Store
+from tests.maintenance.migrations.stores import upgraded_views
+from tests.oracle import AT
+from tests.support.processes import Process, environment
+
+SIGNALLED_EXPORT = """
+import logging, os, sys
+from runfold.interfaces.cli import main
+
+step, sent = sys.argv.pop(1), int(sys.argv.pop(1))
+
+class Signalling(logging.StreamHandler):
+    def emit(self, record):
+        super().emit(record)
+        if step in record.getMessage():
+            os.kill(os.getpid(), sent)
+
+logging.basicConfig(handlers=[Signalling()])
+main()
+"""
+
+
+class Killed(BaseException):
+    pass
+
+
+def another(settings):
+    return settings.model_copy(update={"redis_prefix": uuid.uuid4().hex})
+
+
+@pytest.fixture
+def undisturbed(saved, settings):
+    saved.restore(elsewhere := another(settings))
+    return upgraded_views(elsewhere)
+
+
+def upgrade_with(settings, before_each_script):
+    """`before_each_script` is told its name. Every write is a script."""
+    real_call = Store.call
+
+    def call(store, script, *arguments):
+        if threading.current_thread() is threading.main_thread() and script != "read":
+            before_each_script(script)
+        return real_call(store, script, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch, connect(settings) as client:
+        patch.setattr(Store, "call", call)
+        upgrade(Store(client, settings))
+
+
+def let_leases_lapse(settings):
+    with connect(settings) as client:
+        store = Store(client, settings)
+        client.delete(store.key("upgrade-lease"), store.key("1:round-lease"))
+
+
+@pytest.mark.parametrize("first", range(1, 5))
+def test_stopped_between_any_two_writes_it_goes_on(saved, own_settings, settings, undisturbed, first):
+    saved.restore(own_settings)
+    for attempts, allowed in enumerate(itertools.count(first), 1):
+        calls = itertools.count()
+
+        def die(script, calls=calls, allowed=allowed):
+            if next(calls) >= allowed:
+                raise Killed
+
+        with suppress(Killed):
+            upgrade_with(own_settings, die)
+            assert attempts > 5
+            break
+        with pytest.raises(Unavailable, match="being upgraded"), Store.open(own_settings):
+            pass
+        let_leases_lapse(own_settings)
+    assert upgraded_views(own_settings) == undisturbed
+
+
+@pytest.mark.parametrize("lost_before", ["upgrade_drop", "upgrade_filled", "upgrade_finish"])
+def test_redis_may_lose_its_tail(saved, own_redis, own_settings, undisturbed, lost_before):
+    saved.restore(own_settings)
+    client, tail = own_redis.client(), {}
+
+    def fail_over(script):
+        if script == "offsets_open" and "kept" not in tail:
+            tail["kept"] = {key: client.dump(key) for key in client.scan_iter() if b"lease" not in key}
+        if script == lost_before and tail.setdefault("lost", kept := tail["kept"].copy()) is kept:
+            replica = client.pipeline().flushall()
+            for key, content in kept.items():
+                replica.restore(key, 0, content)
+            replica.execute()
+
+    upgrade_with(own_settings, fail_over)
+    assert "lost" in tail
+    assert upgraded_views(own_settings) == undisturbed
+
+
+def test_a_full_redis_stops_it_until_there_is_room(saved, own_redis, own_settings, undisturbed):
+    saved.restore(own_settings)
+    own_redis.client().config_set("maxmemory", 1)
+    with pytest.raises(Unavailable, match="is full: raise its maxmemory"):
+        upgraded_views(own_settings)
+    own_redis.client().config_set("maxmemory", 0)
+    assert upgraded_views(own_settings) == undisturbed
+
+
+def test_commands_that_start_together_outlast_one_that_is_killed_and_one_that_stalls(
+    saved, settings, runfold, undisturbed
+):
+    saved.restore(settings)
+
+    def export_until(step, sent):
+        command = [sys.executable, "-c", SIGNALLED_EXPORT, step, int(sent), "export", "--at", AT.isoformat()]
+        runfold.processes.append(process := Process(command, env=environment(settings)))
+        process.wait_until(lambda: step in process.log)
+        return process
+
+    assert export_until("moving facts", signal.SIGKILL).wait(60) == -signal.SIGKILL
+    stalled = export_until("deriving views", signal.SIGSTOP)
+    with pytest.raises(Unavailable, match="being upgraded"), Store.open(settings):
+        pass
+    others = [runfold.spawn("export", "--at", AT.isoformat()) for _ in range(2)]
+    assert [command.wait(60) for command in others] == [0, 0]
+    stalled.send_signal(signal.SIGCONT)
+    assert stalled.wait(60) == 0
+    for command in (stalled, *others):
+        assert [line.encode() for line in command.log.splitlines(True) if line.startswith("{")] == undisturbed[0]
+    assert upgraded_views(settings) == undisturbed
+
+
+def test_a_service_that_is_told_to_stop_does_not_finish_first(saved, settings):
+    saved.restore(settings)
+    with pytest.raises(InvalidInput, match="start Runfold again to upgrade"), Store.open(settings):
+        pass
+    (stop := threading.Event()).set()
+    with pytest.raises(Unavailable, match="Stopped before"), Store.open(settings, lambda store: upgrade(store, stop)):
+        pass

@@ -1,0 +1,107 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from pydantic import SecretStr
+
+from runfold.errors import Unavailable
+from runfold.maintenance.retention.archived import deleting_events, purge
+from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import settle
+from runfold.services.intake import open_intake
+from runfold.services.queries import Queries
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import compression, events, open_archive
+from runfold.times import DAY
+from tests.maintenance.retention.test_retention import days, expire_all
+from tests.support.folding import incoming, run_event
+from tests.support.ports import free_port
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, settings):
+    update = {"redis_url": None, "retention": timedelta(hours=1)}
+    if request.param == "postgresql":
+        update["archive_url"] = SecretStr(request.getfixturevalue("postgres_url"))
+    with Store.open(settings.model_copy(update=update)) as opened:
+        publish(opened, *days(3))
+        yield opened
+
+
+def publish(store, *batch):
+    with open_intake(store.settings, store) as intake:
+        assert not any(intake.submit(incoming(batch)))
+    settle(store)
+
+
+def archived_runs(store):
+    return {json.loads(line)["run"]["runId"] for line in b"".join(Queries(store).events()).splitlines()}
+
+
+def test_an_expired_runs_events_go_and_so_do_its_late_ones(store):
+    expire_all(store)
+    assert archived_runs(store) == {"w2", "t2"}
+    publish(store, run_event("t0", "START", datetime.now(UTC), "t"))
+    assert "t0" in archived_runs(store)
+    purge(store)
+    assert archived_runs(store) == {"w2", "t2"}
+
+
+def test_a_run_that_did_not_expire_after_all_keeps_its_events(store):
+    with deleting_events(store, ["t0"]):
+        pass
+    assert "t0" in archived_runs(store)
+
+
+def test_a_crash_after_expiry_leaves_no_events(store, monkeypatch):
+    purge(store)
+    store.write(("DEL", store.key("purge-turn")))
+    with monkeypatch.context() as patch:
+        patch.setattr(events, "delete_runs", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            expire_all(store)
+    assert "t0" in archived_runs(store)
+    purge(store)
+    assert "t0" not in archived_runs(store)
+
+
+def test_while_the_database_is_away_no_run_expires_and_no_event_is_taken(store):
+    away = store.settings.model_copy(update={"archive_url": SecretStr(f"postgresql://127.0.0.1:{free_port()}/x")})
+    with Store.open(away) as cut_off:
+        with pytest.raises(Unavailable):
+            expire_all(cut_off)
+        with pytest.raises(Unavailable):
+            publish(cut_off, run_event("new", "START", 0))
+    assert len(Queries(store).runs().items) == 6
+
+
+def test_a_dictionary_goes_with_its_last_event(store):
+    with open_archive(store.settings) as database:
+        run_ids, last_id = sorted(archived_runs(store)), events.last_id(database)
+        with database.writing(events.LOCK) as session:
+            events.delete_runs(session, run_ids, last_id)
+            assert session.run("SELECT count(*) FROM dictionaries") == [(0,)]
+    publish(store, run_event("new", "START", 0))
+    assert archived_runs(store) == {"new"}
+
+
+@pytest.mark.parametrize("page_events", [2, 100])
+def test_within_a_day_no_dictionary_holds_a_deleted_events_text(store, monkeypatch, page_events):
+    def sampled():
+        with open_archive(store.settings) as database, database.reading() as session:
+            return b"".join(
+                compression.zstd.decompress(row[0]) for row in session.run("SELECT content FROM dictionaries")
+            )
+
+    publish(store, *(run_event(f"kept-{number}", "START", datetime.now(UTC), "other") for number in range(30)))
+    expire_all(store)
+    kept, later = b"".join(Queries(store).events()), wall_clock.now() + 2 * DAY
+    assert b'"t0"' in sampled()
+    monkeypatch.setattr(wall_clock, "now", lambda: later)
+    monkeypatch.setattr(events, "_PAGE_EVENTS", page_events)
+    while purge(store):
+        pass
+    assert b'"t0"' not in sampled()
+    assert b"".join(Queries(store).events()) == kept
+    publish(store, run_event("new", "START", 0))
+    assert "new" in archived_runs(store)

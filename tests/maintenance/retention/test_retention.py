@@ -1,0 +1,83 @@
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from runfold.errors import NotFound
+from runfold.maintenance.retention.expiry import expire_page, sweep
+from runfold.pipeline import wall_clock
+from runfold.pipeline.derive import settle
+from runfold.pipeline.fold import fold
+from runfold.services.queries import Queries
+from runfold.storage.redis import feed
+from runfold.storage.redis.store import Store
+from tests.oracle import AT, POLICIES, history
+from tests.oracle.compare import differences
+from tests.support.folding import deliver, incoming, run_event, under
+
+
+def expire_all(store):
+    below = None
+    while below := expire_page(store, wall_clock.now(), below):
+        pass
+    settle(store)
+
+
+def views(store):
+    """The export's run ids, and its other views less the parts that list old runs."""
+    lines = [json.loads(line) for line in Queries(store, AT).export()]
+    for line in lines:
+        for history_of_runs in ("versions", "recent_runs", "inventory_kinds", "sql"):
+            line["view"].pop(history_of_runs, None)
+    return {line["view"]["id"] for line in lines if line["type"] == "run"}, [
+        one for one in lines if one["type"] != "run"
+    ]
+
+
+def test_expiry_changes_no_current_view_and_announces_nothing(store):
+    store.save_policies(POLICIES)
+    deliver(store, *(event for seed in range(3, 43) for event in history(seed, size=12)))
+    (runs_before, before), head = views(store), feed.head(store)
+    expire_all(store)
+    runs_after, after = views(store)
+    assert len(runs_before - runs_after) > 50
+    assert [line for pair in zip(after, before, strict=True) for line in differences(*pair, pair[0]["type"])] == []
+    assert feed.head(store) == head
+
+
+def days(count):
+    for day in range(count):
+        at = datetime.now(UTC) - timedelta(days=count - day)
+        yield run_event(f"w{day}", "COMPLETE", at, "w")
+        yield run_event(f"t{day}", "COMPLETE", at, "t", outputs=["table"], facets=under(f"w{day}", "w"))
+
+
+def test_a_late_event_does_not_bring_an_expired_run_back(store):
+    deliver(store, *days(3))
+    expire_all(store)
+    head = feed.head(store)
+    deliver(store, run_event("t0", "START", datetime.now(UTC), "t", facets=under("w0", "w")))
+    assert {run.id for run in Queries(store).runs().items} == {"w2", "t2"}
+    assert feed.head(store) == head
+    with pytest.raises(NotFound, match="expired"):
+        Queries(store).run("t0")
+
+
+def test_a_run_does_not_expire_before_the_views_that_cite_it_are_derived(store, settings):
+    """As when Redis has just been filled from the archive."""
+    fold(store, incoming(run_event(f"r{number}", "FAIL", number) for number in range(3)))
+    with Store.open(settings.model_copy(update={"retention": timedelta(days=1)})) as limited:
+        while sweep(limited):
+            pass
+    settle(store)
+    assert len(Queries(store).runs().items) == 3
+
+
+def test_nothing_expires_by_default_and_only_older_runs_with_retention(store, settings):
+    deliver(store, *days(10))
+    assert not sweep(store)
+    assert len(Queries(store).runs().items) == 20
+    with Store.open(settings.model_copy(update={"retention": timedelta(days=5.5)})) as limited:
+        while sweep(limited):
+            settle(limited)
+    assert {run.id for run in Queries(store).runs().items} == {f"{kind}{day}" for kind in "wt" for day in range(5, 10)}

@@ -22,6 +22,9 @@ _LARGEST_PAGE = 1_000
 _MOST_AT_ONCE = 1_000
 _PENDING = object()
 
+UNAVAILABLE: Any = object()
+"""What a fetch may give in place of a record or an answer that needs a database which is away."""
+
 Fetch: TypeAlias = Callable[
     [Mapping[Table[Any], Sequence[str]], Sequence[Query]], tuple[Sequence[Sequence[Any]], Sequence[Any]]
 ]

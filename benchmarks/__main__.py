@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import chart, report
-from benchmarks.lab import ROOT, Lab, say
+from benchmarks.lab import Lab, say
 from benchmarks.parts import (
     columns,
     footprint,
@@ -23,14 +23,14 @@ from benchmarks.parts import (
     ingestion,
     latency,
     live_cpu,
-    mapped,
     page,
     rebuild,
-    size,
+    shapes,
     start_up,
     throughput,
     year,
 )
+from benchmarks.releases import ROOT
 
 CONTENDERS = ("floor", "faust", "rentgen")
 PARTS = {
@@ -47,8 +47,7 @@ PARTS = {
     "incidents": graph.incidents,
     "page": page.page,
     "fan-out": graph.fan_out,
-    "mapped": mapped.mapped,
-    "size": size.size,
+    "shapes": shapes.shapes,
     "growth": growth.growth,
     "year": year.year,
 }

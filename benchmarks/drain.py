@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import psutil
 
-from benchmarks.lab import WrongResult, check_views, expect, redis_cpu, running, say, wait_for
+from benchmarks.checking import WrongResult, expect
+from benchmarks.contenders.any_release import redis_cpu
+from benchmarks.lab import check_views, running, say, wait_for
 from benchmarks.marks import read_mark
 from runfold.engine.keys import DEADLINES
 from runfold.kafka.cluster import Cluster

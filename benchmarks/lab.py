@@ -1,18 +1,19 @@
 """What the benchmarks share: a broker, backlogs on it, fresh stores, and the sizes of this run."""
 
-import itertools
+import json
 import secrets
 import sys
 import time
 from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks import workload
+from benchmarks.checking import WrongResult, batches, expect
+from benchmarks.releases import ROOT
 from runfold.kafka.cluster import PARTITIONS
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
@@ -26,14 +27,9 @@ from tests.support.processes import Process, environment
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 
-ROOT = Path(__file__).resolve().parent.parent
 PATIENCE_SECONDS = 600
 # The delay lets workers that start together join in one round.
 _BROKER = {"group.initial.rebalance.delay.ms": 1500}
-
-
-class WrongResult(Exception):
-    """A contender's figure does not count, because it did not do the work."""
 
 
 class Backlog(NamedTuple):
@@ -56,11 +52,6 @@ def new_name():
     return f"bench-{secrets.token_hex(6)}"
 
 
-def expect(what, found, wanted):
-    if found != wanted:
-        raise WrongResult(f"{what}: found {found}, expected {wanted}")
-
-
 def check_views(store, states):
     queries = Queries(store)
     counted = {state: count for state, count in queries.overview().totals.runs.items() if count}
@@ -73,11 +64,6 @@ def fold_payloads(store, payloads):
     return fold(store, [Incoming(payload, "benchmark") for payload in payloads])
 
 
-def batches(items, size):
-    items = iter(items)
-    return iter(lambda: list(itertools.islice(items, size)), [])
-
-
 def seconds_an_event(store, steps, batch_size):
     """Fold in this process, and derive every view after each batch."""
     encoded = list(batches((step.message()[1] for step in steps), batch_size))
@@ -86,11 +72,6 @@ def seconds_an_event(store, steps, batch_size):
         expect("rejects", fold_payloads(store, batch).rejects, [])
         settle(store)
     return (time.perf_counter() - began) / len(steps)
-
-
-def redis_cpu(store):
-    used = store.client.info("cpu")
-    return used["used_cpu_user"] + used["used_cpu_sys"]
 
 
 def wait_for(condition, processes, interval=0.025):
@@ -114,6 +95,13 @@ def running(*arguments, settings=(), env=None, python=sys.executable, cwd=ROOT):
         yield process
     finally:
         process.stop(timeout=10)
+
+
+def result_of(contender, *arguments, release, settings):
+    """Run a module of `benchmarks.contenders` to its end, and return the JSON on its last line."""
+    with running("-m", f"benchmarks.contenders.{contender}", *arguments, settings=settings, env=release.env) as process:
+        wait_for(lambda: process.poll() == 0, [process], interval=0.05)
+        return json.loads(process.log.splitlines()[-1])
 
 
 class Lab(ExitStack):

@@ -4,7 +4,8 @@ import selectors
 import socket
 from contextlib import ExitStack
 
-from benchmarks.lab import PATIENCE_SECONDS, WrongResult
+from benchmarks.checking import WrongResult
+from benchmarks.lab import PATIENCE_SECONDS
 
 _HEAD = b"POST /api/v1/%b HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n"
 

@@ -11,7 +11,8 @@ from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchmarks.lab import PATIENCE_SECONDS, WrongResult, expect, running, say, wait_for
+from benchmarks.checking import WrongResult, expect
+from benchmarks.lab import PATIENCE_SECONDS, running, say, wait_for
 from tests.support.ports import free_port
 from tests.support.processes import Process, temporary_folder
 

@@ -11,7 +11,7 @@ from statistics import median
 import confluent_kafka
 import psutil
 
-from benchmarks.lab import ROOT
+from benchmarks.releases import ROOT
 from runfold.storage.redis.program import server_program
 from tests.support.kafka_runtimes import KAFKA_VERSION
 

@@ -1,35 +1,64 @@
-"""Histories that grow along one dimension. Each gives batches of events, and checks what they should lead to."""
+"""Histories that grow along one dimension, each with a check of what it should lead to.
+
+To measure one at n and at 10n:  python -m benchmarks.parts.shapes NAME [N] [--previous]
+
+Nothing here imports Runfold, so the previous release can play the same histories.
+"""
 
 import json
-from collections.abc import Callable
-from datetime import timedelta
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import NamedTuple
 
-from benchmarks.lab import expect, fold_payloads
-from runfold.pipeline.derive import backlog, settle
-from runfold.services.queries import Queries
-from tests.support.folding import MIDNIGHT, NAMESPACE, minute, named, run_event
+from benchmarks.checking import batches, expect
 
+NAMESPACE = "shop"
+_MIDNIGHT = datetime(2026, 3, 1, tzinfo=UTC)
 _REWRITTEN_SINGLY = 5
+_PARTITIONS_A_RUN = 100
+_MAPPED_AT_ONCE = 10
+_HOURS_AT_ONCE = 16
 _STREAMING = {"jobType": {"processingType": "STREAMING", "integration": "FLINK", "jobType": "JOB"}}
 
 
 class Shape(NamedTuple):
     title: str
-    events: Callable
-    """From a size to the events, each of which is derived before the next."""
+    size: int
+    """The usual n."""
+    bursts: Callable
+    """Takes a size, and gives lists of events. Each list is folded at once, and derived before the next."""
     check: Callable
+    """Takes `Queries` and the size, and raises `WrongResult` if the views are wrong."""
+    reads: Mapping[str, Callable] = {}
+    """Questions whose own cost is measured afterwards. Each is called as `check` is, and checks its answer."""
 
     def payloads(self, size):
-        return [json.dumps(event).encode() for event in self.events(size)]
+        return [[json.dumps(one).encode() for one in burst] for burst in self.bursts(size)]
 
 
-def play(store, payloads):
-    for payload in payloads:
-        expect("rejects", fold_payloads(store, [payload]).rejects, [])
-        settle(store)
-    expect("dirty keys left or set aside", backlog(store), (0, 0))
+def second(number):
+    return _MIDNIGHT + timedelta(seconds=number)
+
+
+def named(name, **fields):
+    return {"namespace": NAMESPACE, "name": name, **fields}
+
+
+def event(run_id, event_type, at, job, inputs=(), outputs=(), facets=None, job_facets=None):
+    """Make a run event. `at` counts seconds, and a dataset is a name or an object."""
+    return {
+        "eventType": event_type,
+        "eventTime": second(at).isoformat(),
+        "run": {"runId": run_id, "facets": facets},
+        "job": named(job, facets=job_facets),
+        "inputs": [named(one) if isinstance(one, str) else one for one in inputs],
+        "outputs": [named(one) if isinstance(one, str) else one for one in outputs],
+    }
+
+
+def under(run_id, job):
+    return {"parent": {"run": {"runId": run_id}, "job": named(job)}}
 
 
 def _tables(name, numbers, _side):
@@ -41,46 +70,151 @@ def _partitions(name, numbers, side):
     return [named(name, **{f"{side}Facets": {"subset": {f"{side}Condition": condition}}})]
 
 
+def _mapped_partitions(size):
+    """One job loads partitions, another builds each from its namesake, and the first hundred are loaded again."""
+    groups, history = list(batches(range(size), _PARTITIONS_A_RUN)), []
+    for turn, numbers in enumerate(groups):
+        source, target = _partitions("in", numbers, "input"), _partitions("out", numbers, "output")
+        history += [
+            event(f"load{turn}", "COMPLETE", 2 * turn, "load", outputs=_partitions("in", numbers, "output")),
+            event(f"map{turn}", "COMPLETE", 2 * turn + 1, "map", source, target),
+        ]
+    yield history
+    yield [event("reload", "COMPLETE", 2 * len(groups), "load", outputs=_partitions("in", groups[0], "output"))]
+
+
+def _only_the_reloaded_are_stale(queries, size):
+    expect("stale partitions", queries.dataset(NAMESPACE, "out").stale_partitions, min(size, _PARTITIONS_A_RUN))
+
+
+def _backfill(size):
+    """After today's run, an Airflow DAG of one task is backfilled for `size` past hours, and every tenth fails."""
+
+    def dag_run(name, hours_ago, at, ending):
+        period = {"nominalTime": {"nominalStartTime": second(-3600 * hours_ago).isoformat()}}
+        about = {"dagRun": {"run_id": name}}
+        of_dag, of_task = period | {"airflowDagRun": about}, period | under(name, "dag") | {"airflow": about}
+        yield event(name, "START", at, "dag", facets=of_dag)
+        yield event(f"{name}.load", "START", at + 1, "dag.load", ["source"], ["table"], of_task)
+        yield event(f"{name}.load", ending, at + 2, "dag.load", ["source"], ["table"], of_task)
+        yield event(name, ending, at + 3, "dag", facets=of_dag)
+
+    yield list(dag_run("scheduled__today", 0, 0, "COMPLETE"))
+    for hours in batches(range(size), _HOURS_AT_ONCE):
+        endings = ((hour, "COMPLETE" if hour % 10 else "FAIL") for hour in hours)
+        yield [one for hour, end in endings for one in dag_run(f"backfill__{hour}", size - hour, 4 + 4 * hour, end)]
+
+
+def _a_tenth_failed(queries, size):
+    failed = list(queries.each(queries.failed_periods, NAMESPACE, "dag", limit=1000))
+    expect("failed periods", len(failed), len(range(0, size, 10)))
+    expect("incidents", [one.kind for one in queries.incidents().items], ["failed"])
+
+
+def _failed_loaders(size):
+    """`size` loaders feed one mart, which a quarter as many jobs read. All succeed, and then every loader fails."""
+    raw = _tables("raw", range(size), "")
+    yield [
+        event("apart", "COMPLETE", 0, "apart", outputs=["unrelated"]),
+        *(event(f"load-{table}", "COMPLETE", 0, f"load-{table}", outputs=[table]) for table in raw),
+        event("mart", "COMPLETE", 1, "mart", raw, ["mart"]),
+        *(event(f"read{n}", "COMPLETE", 2, f"read{n}", ["mart"], [f"report{n}"]) for n in range(size // 4)),
+    ]
+    yield [event(f"fail-{table}", "FAIL", 3, f"load-{table}", outputs=[table]) for table in raw]
+
+
+def _every_loader_holds_up_the_reports(queries, size):
+    expect("failed jobs", queries.overview().totals.failed_workflows, size)
+    [first] = queries.incidents(limit=1).items
+    expect("datasets that one loader holds up", first.holds_up_total, 2 + size // 4)
+    expect("the check of a report", queries.check(NAMESPACE, "report0").passed, False)
+
+
+def _check_an_unrelated_table(queries, _size):
+    expect("the check of an unrelated table", queries.check(NAMESPACE, "unrelated").passed, True)
+
+
+def _mapped_tasks(size):
+    """An Airflow task is mapped `size` times, a few at a time. One in thirty succeeds only on its second try."""
+
+    def attempt(index, number, ending):
+        task = {"taskInstance": {"map_index": index, "try_number": number}, "task": {"task_id": "load"}}
+        facets = under("dag", "dag") | {"airflow": task}
+        for event_type, at in (("START", 4 * index + 2 * number), (ending, 4 * index + 2 * number + 1)):
+            yield event(f"task{index}.{number}", event_type, at, "dag.load", ["source"], ["table"], facets)
+
+    def task(index):
+        for number, ending in enumerate(["COMPLETE"] if index % 30 else ["FAIL", "COMPLETE"], 1):
+            yield from attempt(index, number, ending)
+
+    yield [event("source", "COMPLETE", 0, "source", outputs=["source"]), event("dag", "START", 1, "dag")]
+    for indexes in batches(range(size), _MAPPED_AT_ONCE):
+        yield [one for index in indexes for one in task(index)]
+    yield [event("dag", "COMPLETE", 4 * size + 2, "dag")]
+
+
+def _every_task_completed(queries, size):
+    expect("the snapshot's counts", queries.workflow(NAMESPACE, "dag").snapshot.counts, {"COMPLETED": size})
+    expect("the check of the table", queries.check(NAMESPACE, "table").passed, True)
+
+
 def _wide_run(datasets, singly, size):
     """The inputs are loaded, one run reads them all, and they are loaded again."""
     every = range(size)
-    yield run_event("load", "COMPLETE", 0, "load", outputs=datasets("in", every, "output"))
+    yield [event("load", "COMPLETE", 0, "load", outputs=datasets("in", every, "output"))]
     for kind, at in (("START", 1), ("COMPLETE", 2)):
-        yield run_event("wide", kind, at, "wide", datasets("in", every, "input"), datasets("out", every, "output"))
+        yield [event("wide", kind, at, "wide", datasets("in", every, "input"), datasets("out", every, "output"))]
     for turn, numbers in enumerate([[one] for one in range(_REWRITTEN_SINGLY)] if singly else [every]):
-        yield run_event(f"reload{turn}", "COMPLETE", 3 + turn, "load", outputs=datasets("in", numbers, "output"))
+        yield [event(f"reload{turn}", "COMPLETE", 3 + turn, "load", outputs=datasets("in", numbers, "output"))]
 
 
-def _last_output_is_behind(store, size):
-    expect("changes", list(Queries(store).dataset(NAMESPACE, f"out{size - 1}").changes), ["upstream_data_changed"])
+def _last_output_is_behind(queries, size):
+    expect("changes", list(queries.dataset(NAMESPACE, f"out{size - 1}").changes), ["upstream_data_changed"])
 
 
-def _every_partition_is_stale(store, size):
-    expect("stale partitions", Queries(store).dataset(NAMESPACE, "out").stale_partitions, size)
+def _every_partition_is_stale(queries, size):
+    expect("stale partitions", queries.dataset(NAMESPACE, "out").stale_partitions, size)
 
 
 def _stream(side, size):
     for beat in range(size):
         ends = {"inputs": ["topic"], "outputs": ["table"]} | {side: [f"path{beat}"]}
-        at = MIDNIGHT + timedelta(seconds=beat)
-        yield run_event("stream", "RUNNING", at, "stream", job_facets=_STREAMING, **ends)
+        yield [event("stream", "RUNNING", beat, "stream", job_facets=_STREAMING, **ends)]
 
 
-def _last_beat_wrote(side, store, size):
-    write = Queries(store).dataset(NAMESPACE, f"path{size - 1}" if side == "outputs" else "table").last_write
-    expect("the last write", write.at, minute((size - 1) / 60))
+def _last_beat_wrote(side, queries, size):
+    write = queries.dataset(NAMESPACE, f"path{size - 1}" if side == "outputs" else "table").last_write
+    expect("the last write", write.at, second(size - 1))
 
 
+LONG_HISTORIES = {
+    "mapped-partitions": Shape(
+        "n partitions, written 100 a run and mapped one to one", 2000, _mapped_partitions, _only_the_reloaded_are_stale
+    ),
+    "backfill": Shape("A backfill of n hours, a tenth of them failed", 876, _backfill, _a_tenth_failed),
+    "failed-loaders": Shape(
+        "n failed loaders above one mart with n/4 readers",
+        200,
+        _failed_loaders,
+        _every_loader_holds_up_the_reports,
+        {"`check` of an unrelated table": _check_an_unrelated_table},
+    ),
+    "mapped-tasks": Shape("A task mapped n times, arriving ten at a time", 200, _mapped_tasks, _every_task_completed),
+}
 WIDE_RUNS = {
-    "tables": Shape("n inputs and n outputs", partial(_wide_run, _tables, False), _last_output_is_behind),
+    "tables": Shape("n inputs and n outputs", 300, partial(_wide_run, _tables, False), _last_output_is_behind),
     "tables-singly": Shape(
-        "n inputs and n outputs, inputs rewritten singly", partial(_wide_run, _tables, True), _last_output_is_behind
+        "n inputs and n outputs, inputs rewritten singly",
+        300,
+        partial(_wide_run, _tables, True),
+        _last_output_is_behind,
     ),
     "partitions": Shape(
-        "n input and n output partitions", partial(_wide_run, _partitions, False), _every_partition_is_stale
+        "n input and n output partitions", 300, partial(_wide_run, _partitions, False), _every_partition_is_stale
     ),
 }
 STREAMS = {
-    f"stream-{side}": Shape(f"A stream of n new {side}", partial(_stream, side), partial(_last_beat_wrote, side))
+    f"stream-{side}": Shape(f"A stream of n new {side}", 100, partial(_stream, side), partial(_last_beat_wrote, side))
     for side in ("outputs", "inputs")
 }
+SHAPES = LONG_HISTORIES | WIDE_RUNS | STREAMS

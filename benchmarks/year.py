@@ -16,7 +16,8 @@ from contextlib import ExitStack, contextmanager
 from statistics import median
 
 from benchmarks import workload
-from benchmarks.lab import batches, expect, say
+from benchmarks.checking import batches, expect
+from benchmarks.lab import say
 from benchmarks.odd_jobs import OddJobs
 from benchmarks.templates import job_name
 from runfold.engine.context import write_cursor

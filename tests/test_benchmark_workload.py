@@ -9,8 +9,9 @@ from datetime import datetime
 import pytest
 
 from benchmarks import workload
+from benchmarks.checking import WrongResult
 from benchmarks.estate import Estate
-from benchmarks.lab import Lab, WrongResult, check_views, fold_payloads
+from benchmarks.lab import Lab, check_views, fold_payloads
 from runfold.pipeline.derive import settle
 from runfold.services.queries import Queries
 

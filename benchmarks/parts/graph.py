@@ -9,7 +9,8 @@ from unittest.mock import patch
 
 from msgspec.json import encode
 
-from benchmarks.lab import batches, expect, fold_payloads, say
+from benchmarks.checking import batches, expect
+from benchmarks.lab import fold_payloads, say
 from benchmarks.report import Row, ratios
 from benchmarks.templates import timestamp
 from runfold.engine.context import LARGEST_PAGE

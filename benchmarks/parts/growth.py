@@ -9,7 +9,8 @@ from statistics import median
 from msgspec.json import encode
 
 from benchmarks import workload
-from benchmarks.lab import batches, expect, fold_payloads, say, seconds_an_event
+from benchmarks.checking import batches, expect
+from benchmarks.lab import fold_payloads, say, seconds_an_event
 from benchmarks.report import Row, ratios
 from benchmarks.templates import dataset_name, job_name, timestamp
 from runfold.pipeline.derive import settle

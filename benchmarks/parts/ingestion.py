@@ -11,7 +11,8 @@ import httpx
 import psutil
 
 from benchmarks import workload
-from benchmarks.lab import PATIENCE_SECONDS, batches, check_views, expect, running, say, wait_for
+from benchmarks.checking import batches, expect
+from benchmarks.lab import PATIENCE_SECONDS, check_views, running, say, wait_for
 from benchmarks.posting import post_each
 from benchmarks.report import Row, ratios
 from runfold.pipeline.derive import backlog

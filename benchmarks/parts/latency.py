@@ -9,8 +9,9 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from msgspec.json import decode, encode
 
 from benchmarks import workload
+from benchmarks.checking import WrongResult
 from benchmarks.drain import Finish
-from benchmarks.lab import WrongResult, check_views, new_name, running, say, wait_for
+from benchmarks.lab import check_views, new_name, running, say, wait_for
 from benchmarks.report import Row, ratios
 from runfold.kafka.cluster import PARTITIONS
 

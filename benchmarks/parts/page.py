@@ -6,7 +6,8 @@ from statistics import median
 
 from msgspec.json import encode
 
-from benchmarks.lab import batches, expect, fold_payloads, say
+from benchmarks.checking import batches, expect
+from benchmarks.lab import fold_payloads, say
 from benchmarks.report import Row, ratios
 from runfold.pipeline.derive import settle
 from tests.interfaces.page import estate

@@ -4,8 +4,9 @@ import time
 from statistics import median
 
 from benchmarks import workload
+from benchmarks.checking import batches, expect
 from benchmarks.drain import drains
-from benchmarks.lab import PATIENCE_SECONDS, batches, check_views, expect, say
+from benchmarks.lab import PATIENCE_SECONDS, check_views, say
 from benchmarks.report import Row, ratios
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import settle

@@ -8,8 +8,9 @@ from functools import partial
 from statistics import median
 
 from benchmarks import rentgen
+from benchmarks.checking import expect
 from benchmarks.drain import drain
-from benchmarks.lab import expect, new_name, running, say, wait_for
+from benchmarks.lab import new_name, running, say, wait_for
 from benchmarks.marks import read_mark
 from benchmarks.report import Row, ratios
 

@@ -5,7 +5,8 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
-from benchmarks.lab import ROOT, expect
+from benchmarks.checking import expect
+from benchmarks.releases import ROOT
 from benchmarks.report import Row
 from benchmarks.year import DAYS, MONTH_TWO
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from benchmarks.shapes import STREAMS, WIDE_RUNS, play
+from benchmarks.contenders.any_release import play
+from benchmarks.shapes import STREAMS, WIDE_RUNS
 from runfold.services.queries import Queries
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
@@ -30,7 +31,7 @@ def test_a_run_ten_times_as_wide_takes_at_most_15_times_the_work(store, shape):
     def cost(size):
         store.client.flushall()
         counted = work(store, shape.payloads(size))
-        shape.check(store, size)
+        shape.check(Queries(store), size)
         return counted
 
     narrow, wide = cost(30), cost(300)
@@ -42,7 +43,7 @@ def test_a_heartbeat_takes_no_more_work_as_a_stream_names_more_paths(store, shap
     store.client.flushall()
     beats = shape.payloads(230)
     _, early, _, late = (work(store, part) for part in (beats[:110], beats[110:120], beats[120:220], beats[220:]))
-    shape.check(store, len(beats))
+    shape.check(Queries(store), len(beats))
     assert all(late[name] <= 1.2 * early[name] for name in COUNTERS), (early, late)
 
 
@@ -52,7 +53,7 @@ def test_the_views_of_a_very_wide_run_cost_what_tables_do_and_are_flagged(store)
         inputs = [f"in{n}" for n in range(101)]
         outputs = [named(f"out{n}", facets={"datasetType": {"datasetType": kind}}) for n in range(101)]
         events = run_event("w", "COMPLETE", 1, "wide", inputs, outputs), run_event("l", "COMPLETE", 2, outputs=inputs)
-        return work(store, [one.payload for one in incoming(events)])
+        return work(store, [[one.payload] for one in incoming(events)])
 
     tables, views = cost("TABLE"), cost("VIEW")
     assert all(views[name] <= 1.5 * tables[name] for name in COUNTERS), (tables, views)

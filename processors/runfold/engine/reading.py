@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from runfold.engine.index_queries import Count, Members, Newest, Oldest, Overlay, Query
 from runfold.engine.tables import FactTable, Record, Table
+from runfold.errors import Unavailable
 
 Result = TypeVar("Result")
 Rule: TypeAlias = Coroutine[Any, Any, Result]
@@ -29,6 +30,13 @@ Fetch: TypeAlias = Callable[
     [Mapping[Table[Any], Sequence[str]], Sequence[Query]], tuple[Sequence[Sequence[Any]], Sequence[Any]]
 ]
 """One round trip: the records of each table (None where missing), and the answer to each query."""
+
+
+class HistoryAway(Unavailable):
+    """A rule asked for something that only the database holds, and the database is away."""
+
+    def __init__(self) -> None:
+        super().__init__("Older history is needed, and its database is away")
 
 
 @types.coroutine
@@ -76,6 +84,10 @@ class Reader:
         self._answers: Sequence[Any] = ()
         self.replaced: dict[Table[Any], dict[str, Any]] = {}
         """The stored record behind each one that `put` replaced."""
+        self.unsignalled: dict[Table[Any], dict[str, Any]] = {}
+        """Likewise, as each record was when the round last sent signals for it."""
+        self.reads: set[str] = set()
+        """The dirty keys of what the running rule has read; see `recording`."""
         self._indexed_as: dict[Table[Any], dict[str, Any]] = {}
         self._overlay = Overlay()
         self._results: dict[Hashable, Any] = {}
@@ -94,13 +106,32 @@ class Reader:
                 for (table, keys), records in zip(wanted.items(), found, strict=True):
                     known = self._records[table]
                     for key, record in zip(keys, records, strict=True):
-                        known.setdefault(key, record)
+                        if record is not UNAVAILABLE and key not in known:
+                            known[key] = record
                 self._wanted, self._queries = defaultdict(set), []
         except StopIteration as finished:
             result: Result = finished.value
             return result
         finally:
             rule.close()
+
+    @types.coroutine
+    def recording(self, rule: Rule[Result], reads: set[str]) -> Generator[None, None, Result]:
+        """Run a rule, and add to `reads` the dirty key of each summary that it reads."""
+        try:
+            while True:
+                outer, self.reads = self.reads, reads
+                try:
+                    rule.send(None)
+                except StopIteration as finished:
+                    result: Result = finished.value
+                    return result
+                finally:
+                    self.reads = outer
+                yield
+        except GeneratorExit:
+            rule.close()
+            raise
 
     def known(self, table: Table[Record]) -> dict[str, Record | None]:
         """The records of a table that have been read or put."""
@@ -120,11 +151,15 @@ class Reader:
         if key not in self._results:
             self._results[key] = _PENDING
             try:
-                self._results[key] = await rule()
+                reads: set[str] = set()
+                self._results[key] = await self.recording(rule(), reads), reads
             except BaseException:
                 self._results.pop(key, None)
                 raise
-        result: Result = self._results[key]
+        result: Result
+        result, reads = self._results[key]
+        if reads:
+            self.reads |= reads
         return result
 
     def pin(self, key: Hashable) -> None:
@@ -143,6 +178,7 @@ class Reader:
         known = self.known(table)
         self.replaced.setdefault(table, {}).setdefault(key, known[key])
         self._indexed_as.setdefault(table, {}).setdefault(key, known[key])
+        self.unsignalled.setdefault(table, {}).setdefault(key, known[key])
         known[key] = record
 
     async def get(self, table: Table[Record], key: str) -> Record | None:
@@ -150,6 +186,8 @@ class Reader:
         if key not in known:
             self._wanted[table].add(key)
             await _next_round_trip()
+            if key not in known:
+                raise HistoryAway
         return known[key]
 
     async def many(self, table: Table[Record], keys: Iterable[str]) -> dict[str, Record]:
@@ -160,6 +198,8 @@ class Reader:
         if missing := set(keys).difference(known):
             self._wanted[table] |= missing
             await _next_round_trip()
+            if not known.keys() >= missing:
+                raise HistoryAway
         return {key: record for key in keys if (record := known[key]) is not None}
 
     async def _ask(self, queries: Sequence[Query]) -> Sequence[Any]:
@@ -170,6 +210,8 @@ class Reader:
         self._queries += map(overlay.widen, queries) if overlay else queries
         await _next_round_trip()
         answers = self._answers[start : start + len(queries)]
+        if UNAVAILABLE in answers:
+            raise HistoryAway
         return list(map(overlay.apply, queries, answers)) if overlay else answers
 
     async def members(self, key: str, prefix: str = "", start: str = "", limit: int = -1) -> list[str]:

@@ -1,7 +1,7 @@
 """How a kind of record is declared to the store, which itself knows no rules."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from runfold.engine.changes import Change
@@ -24,6 +24,12 @@ class Table(Generic[Record]):
     entries: Callable[[str, Record], Entries] = lambda key, record: {}
     compressed: bool = False
     """Worth it where records are many, and each repeats its own times and names."""
+    watchers: list[tuple[str, Callable[[str, Any, Any], Iterable[str]]]] = field(default_factory=list)
+    """Each signal's prefix, and how to find its subjects. Signals add themselves; see signals.py."""
+
+    def dirty_keys(self, key: str, old: Record | None, new: Record | None) -> list[str]:
+        """List the signals that a change to one record sends, each with its subject."""
+        return [prefix + subject for prefix, subjects in self.watchers for subject in subjects(key, old, new)]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,8 +37,6 @@ class FactTable(Table[Record]):
     """Facts: what events say, merged."""
 
     merge: Callable[[Record, Record], Record]
-    dirty_keys: Callable[[str, Record | None, Record], Iterable[str]] = lambda key, old, new: ()
-    """What must be derived again when a fact changes."""
     change: Callable[[str, Record | None, Record], Change | None] = lambda key, old, new: None
     """What the feed announces when a fact changes."""
     recurs: bool = False

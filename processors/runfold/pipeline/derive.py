@@ -151,6 +151,7 @@ async def run_stages(round_: Round, dirty: Sequence[str]) -> None:
     for feature in FEATURES:
         if feature.derive is not None:
             await feature.derive(round_)
+    await round_.hand_on()
 
 
 def _run_round(lease: Lease, dirty_keys: list[str], new_round: Callable[[Reader], Round]) -> None:

@@ -42,14 +42,14 @@ def _dirty_keys(key: str, old: int | None, new: int) -> list[str]:
     return [freshness_keys.DIRTY_FACETS + dataset, *([keys.DIRTY_SUSPECT + run_id] if run_id else [])]
 
 
-FAILED_TESTS = FactTable("failed-test", int, _entries, merge=max, dirty_keys=_dirty_keys)
+FAILED_TESTS = FactTable("failed-test", int, _entries, merge=max, watchers=[("", _dirty_keys)])
 """The time of each failure that is more than a warning."""
 
 PASSED_TESTS = FactTable[dict[str, int]](
     "passed-tests",
     dict[str, int],
     merge=lambda a, b: unite(a, b, max),
-    dirty_keys=lambda dataset, old, new: [freshness_keys.DIRTY_FACETS + dataset],
+    watchers=[("", lambda dataset, old, new: [freshness_keys.DIRTY_FACETS + dataset])],
     recurs=True,
 )
 """By dataset name: when each assertion last passed, by its key's digest."""

@@ -33,7 +33,7 @@ def _dirty_keys(key: str, old: JournalPage | None, new: JournalPage) -> list[str
     return [journal_keys.DIRTY_JOURNAL + split(key)[0]]
 
 
-JOURNAL_PAGES = FactTable("journal-page", JournalPage, _entries, merge=merge_pages, dirty_keys=_dirty_keys)
+JOURNAL_PAGES = FactTable("journal-page", JournalPage, _entries, merge=merge_pages, watchers=[("", _dirty_keys)])
 
 
 def read_journal(arrival: Arrival) -> None:

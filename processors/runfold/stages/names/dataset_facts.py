@@ -211,7 +211,9 @@ def _dirty_keys(name: str, old: DatasetFact | None, new: DatasetFact) -> list[st
     return found
 
 
-DATASET_FACTS = FactTable("dataset", DatasetFact, _entries, merge=merge_datasets, dirty_keys=_dirty_keys, recurs=True)
+DATASET_FACTS = FactTable(
+    "dataset", DatasetFact, _entries, merge=merge_datasets, watchers=[("", _dirty_keys)], recurs=True
+)
 
 
 async def combined_fact(read: Reader, names: Iterable[str]) -> DatasetFact:

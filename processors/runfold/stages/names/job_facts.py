@@ -82,7 +82,7 @@ def _entries(job: str, _: JobFact) -> Entries:
     return {(job_keys.JOB_NAMES, job): 0}
 
 
-JOB_FACTS = FactTable("job", JobFact, _entries, merge=merge_jobs, dirty_keys=_dirty_keys, recurs=True)
+JOB_FACTS = FactTable("job", JobFact, _entries, merge=merge_jobs, watchers=[("", _dirty_keys)], recurs=True)
 
 
 class Declaration(Stored):

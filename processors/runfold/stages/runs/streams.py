@@ -43,7 +43,7 @@ def _dirty_keys(key: str, old: Use | None, new: Use) -> list[str]:
 
 
 EARLIER_USES: FactTable[Use] = FactTable(
-    "earlier-use", Use, _entries, merge=lambda a, b: _last_mention(merge_uses(a, b)), dirty_keys=_dirty_keys
+    "earlier-use", Use, _entries, merge=lambda a, b: _last_mention(merge_uses(a, b)), watchers=[("", _dirty_keys)]
 )
 
 

@@ -170,7 +170,7 @@ RUNS = FactTable(
     RunFact,
     _entries,
     merge=merge_runs,
-    dirty_keys=_dirty_keys,
+    watchers=[("", _dirty_keys)],
     change=_state_change,
     shed=shed_earlier_uses,
     compressed=True,

@@ -18,7 +18,8 @@ _MIDNIGHT = datetime(2026, 3, 1, tzinfo=UTC)
 _REWRITTEN_SINGLY = 5
 _PARTITIONS_A_RUN = 100
 _MAPPED_AT_ONCE = 10
-_HOURS_AT_ONCE = 16
+_HOURS_AT_ONCE = 25
+_EVERY_TWO_HOURS = '[[dataset]]\nname = "table"\nmax_age = "2h"'
 _STREAMING = {"jobType": {"processingType": "STREAMING", "integration": "FLINK", "jobType": "JOB"}}
 
 
@@ -32,6 +33,7 @@ class Shape(NamedTuple):
     """Takes `Queries` and the size, and raises `WrongResult` if the views are wrong."""
     reads: Mapping[str, Callable] = {}
     """Questions whose own cost is measured afterwards. Each is called as `check` is, and checks its answer."""
+    policies: str = ""
 
     def payloads(self, size):
         return [[json.dumps(one).encode() for one in burst] for burst in self.bursts(size)]
@@ -88,25 +90,24 @@ def _only_the_reloaded_are_stale(queries, size):
 
 
 def _backfill(size):
-    """After today's run, an Airflow DAG of one task is backfilled for `size` past hours, and every tenth fails."""
+    """After today's load, Airflow backfills `size` past hours, a few at a time, and every tenth fails."""
 
-    def dag_run(name, hours_ago, at, ending):
-        period = {"nominalTime": {"nominalStartTime": second(-3600 * hours_ago).isoformat()}}
-        about = {"dagRun": {"run_id": name}}
-        of_dag, of_task = period | {"airflowDagRun": about}, period | under(name, "dag") | {"airflow": about}
-        yield event(name, "START", at, "dag", facets=of_dag)
-        yield event(f"{name}.load", "START", at + 1, "dag.load", ["source"], ["table"], of_task)
-        yield event(f"{name}.load", ending, at + 2, "dag.load", ["source"], ["table"], of_task)
-        yield event(name, ending, at + 3, "dag", facets=of_dag)
+    def run(name, hours_ago, at, ending):
+        facets = {
+            "nominalTime": {"nominalStartTime": second(-3600 * hours_ago).isoformat()},
+            "airflowDagRun": {"dagRun": {"run_id": name}},
+        }
+        for event_type, when in (("START", at), (ending, at + 1)):
+            yield event(name, event_type, when, "load", ["source"], ["table"], facets)
 
-    yield list(dag_run("scheduled__today", 0, 0, "COMPLETE"))
+    yield list(run("scheduled__today", 0, 0, "COMPLETE"))
     for hours in batches(range(size), _HOURS_AT_ONCE):
         endings = ((hour, "COMPLETE" if hour % 10 else "FAIL") for hour in hours)
-        yield [one for hour, end in endings for one in dag_run(f"backfill__{hour}", size - hour, 4 + 4 * hour, end)]
+        yield [one for hour, end in endings for one in run(f"backfill__{hour}", size - hour, 2 + 2 * hour, end)]
 
 
 def _a_tenth_failed(queries, size):
-    failed = list(queries.each(queries.failed_periods, NAMESPACE, "dag", limit=1000))
+    failed = list(queries.each(queries.failed_periods, NAMESPACE, "load", limit=1000))
     expect("failed periods", len(failed), len(range(0, size, 10)))
     expect("incidents", [one.kind for one in queries.incidents().items], ["failed"])
 
@@ -191,7 +192,9 @@ LONG_HISTORIES = {
     "mapped-partitions": Shape(
         "n partitions, written 100 a run and mapped one to one", 2000, _mapped_partitions, _only_the_reloaded_are_stale
     ),
-    "backfill": Shape("A backfill of n hours, a tenth of them failed", 876, _backfill, _a_tenth_failed),
+    "backfill": Shape(
+        "A backfill of n hours, a tenth of them failed", 876, _backfill, _a_tenth_failed, policies=_EVERY_TWO_HOURS
+    ),
     "failed-loaders": Shape(
         "n failed loaders above one mart with n/4 readers",
         200,

@@ -109,9 +109,11 @@ def main(name, size, measure):
     gc.set_threshold(200_000, 20, 20)  # As in a worker.
     shape, measure = SHAPES[name], {"cost": cost, "wait": wait}[measure]
     with Store.open(Settings(redis_prefix="warm-up")) as store:
+        store.save_policies(shape.policies)
         measure(store, shape, _WARM_UP_SIZE)
         store.client.flushall()
     with Store.open(Settings()) as store:
+        store.save_policies(shape.policies)
         print(json.dumps(measure(store, shape, int(size))))
 
 

@@ -153,8 +153,8 @@ def test_a_failed_connection_names_its_cause_and_no_secret(broker, settings):
 def test_status_names_a_missing_acl_and_the_worker_goes_on_once_it_is_given(
     broker, deployment, monkeypatch, setting, operation, holds_up
 ):
-    for module in ("services.worker", "services.control", "kafka.relay"):
-        monkeypatch.setattr(f"runfold.{module}._DENIED_SECONDS", 0.3)
+    for module in ("services.folder", "services.control", "kafka.relay"):
+        monkeypatch.setattr(f"runfold.{module}.DENIED_SECONDS", 0.3)
     user, rights = broker.new_user(), documented_rights(deployment.settings)
     missing = ("Group" if setting == "group_id" else "Topic", getattr(deployment.settings, setting), operation)
     assert missing in rights

@@ -1,6 +1,6 @@
 """Copying the events topic to the archive, with a consumer and positions of its own, so that folding never waits.
 
-Each worker archives the partitions that the group gave it to fold. Two may overlap, as when one wakes from a freeze:
+Each worker archives its share of the partitions. Two may overlap, as when one wakes from a freeze:
 a repeat adds nothing, and a position advances only over a batch that starts at or before it.
 """
 
@@ -15,6 +15,7 @@ from runfold.errors import Unavailable
 from runfold.kafka.cluster import Cluster, Topic
 from runfold.kafka.config import consumer_config, create
 from runfold.kafka.reader import timestamp_of
+from runfold.kafka.shares import Share
 from runfold.pipeline import wall_clock
 from runfold.pipeline.background import Background
 from runfold.pipeline.batch import Incoming, accepted_of
@@ -25,9 +26,6 @@ from runfold.storage.sql import events, facts, topics
 from runfold.storage.sql.database import Database
 
 log = logging.getLogger(__name__)
-
-Share = tuple[Topic, frozenset[int]]
-"""The partitions that a worker has now."""
 
 _BATCH_EVENTS = 2_000
 _BATCH_BYTES = 2 << 20

@@ -15,7 +15,7 @@ from msgspec import Struct, json
 from runfold.errors import CursorGone, Denied
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.config import create, producer_config
-from runfold.pipeline.background import Background
+from runfold.pipeline.background import DENIED_SECONDS, Background
 from runfold.storage.redis import feed, relay, troubles
 from runfold.storage.redis.store import Store
 
@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 _PAGE = 10_000
 _WAIT_SECONDS = 0.25
 _STANDBY_SECONDS = 0.5
-_DENIED_SECONDS = 5
 # With no gaps, the report on a partition's last message stands for all before it. A callback for each message would
 # queue for the interpreter behind the folding thread.
 _ORDERED = {
@@ -85,7 +84,7 @@ class Relay(Background):
             except Denied as denial:
                 log.warning("The relay waits: %s", denial)
                 troubles.note_trouble(self._store, "relaying", str(denial))
-                return _DENIED_SECONDS
+                return DENIED_SECONDS
         return _STANDBY_SECONDS
 
     def _copy(self, producer: Producer, position: str) -> None:

@@ -11,6 +11,10 @@ from runfold.errors import RunfoldError
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 0.5
+DENIED_SECONDS = 5
+"""How long to wait after Kafka has denied access. Only a person can put that right, so haste is no use."""
+STUCK_SECONDS = 300
+"""A loop that has not come round for this long fails the health check."""
 _REMINDER_SECONDS = 60
 _LAST_STEP_SECONDS = 3
 
@@ -47,7 +51,11 @@ class Background:
         self._step = step
         self._woken = threading.Event()
         self._stopping = False
+        self._turned_at = time.monotonic()
         self._thread = threading.Thread(target=self._repeat, name=activity, daemon=True)
+
+    def is_alive(self) -> bool:
+        return time.monotonic() - self._turned_at < STUCK_SECONDS
 
     def wake(self) -> None:
         self._woken.set()
@@ -63,6 +71,7 @@ class Background:
 
     def _repeat(self) -> None:
         while not self._stopping:
+            self._turned_at = time.monotonic()
             try:
                 rest = self._step()
                 self.outage.clear()

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 
 from runfold.errors import Denied, RunfoldError, Unavailable
-from runfold.pipeline.background import Background, Outage
+from runfold.pipeline.background import DENIED_SECONDS, Background, Outage
 from runfold.storage.redis import control, subscribers, troubles
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import archive_of
@@ -13,7 +13,6 @@ from runfold.storage.sql.control import ControlTable
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 1.0
-_DENIED_SECONDS = 5.0
 _KAFKA_PATIENCE_SECONDS = 3
 
 
@@ -60,7 +59,7 @@ class Reconciler(Background):
         except RunfoldError as error:
             troubles.note_trouble(self._store, "control", str(error))
             self._copying.report(error)
-            return _DENIED_SECONDS if isinstance(error, Denied) else _CHECK_SECONDS
+            return DENIED_SECONDS if isinstance(error, Denied) else _CHECK_SECONDS
         troubles.note_trouble(self._store, "control", None)
         self._copying.clear()
         return _CHECK_SECONDS

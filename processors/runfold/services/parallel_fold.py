@@ -5,7 +5,6 @@ child, the parent can go on alone from the position. A child asks leave after ea
 makes room in Redis, and ends if the parent has.
 """
 
-import gc
 import logging
 import math
 import subprocess
@@ -19,6 +18,7 @@ from multiprocessing.connection import Connection, wait
 from typing import cast
 
 from runfold.errors import RunfoldError
+from runfold.interpreter import tune_interpreter
 from runfold.maintenance.ageing.passes import make_room
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.long_batch import LongBatch
@@ -137,7 +137,7 @@ def _fold_span(
 
 
 if __name__ == "__main__":
-    gc.set_threshold(1_000_000, 20, 20)  # As in a worker.
+    tune_interpreter()
     # The parent has gone, or will meet the same trouble when it goes on alone.
     with suppress(EOFError, OSError, RunfoldError, RuleCrashed):
         _work_for(Connection(int(sys.argv[1])))

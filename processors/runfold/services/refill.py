@@ -181,11 +181,6 @@ def start_refiller(
     return stack.enter_context(_Refiller(store, database, topic)).views_are_whole if database else lambda: True
 
 
-def is_filled_for(store: Store, topic: "Watermark") -> bool:
-    """What `start_refiller` returns, for a worker's process that has no refiller."""
-    return not has_archive(store.settings) or offsets.is_filled(store, topic.topic.id)
-
-
 class _Refiller(Background):
     def __init__(self, store: Store, database: Database, topic: "Watermark | None") -> None:
         super().__init__("Filling Redis from the archive", self._turn)

@@ -1,5 +1,6 @@
 """Work that would hold up its owner if the two shared an interpreter. They start, stop and die together."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -40,8 +41,11 @@ class SecondProcess(Generic[News]):
         self._told = news
 
     def __enter__(self) -> Self:
-        self._runner.start()
-        if not isinstance(self._runner, threading.Thread):
+        if isinstance(self._runner, threading.Thread):
+            self._runner.start()
+        else:
+            gc.freeze()  # A collection would write to each imported object, and so copy the pages that the two share.
+            self._runner.start()
             self._far.close()
         return self
 

@@ -1,13 +1,14 @@
 """The command line. Its modules import the rest of Runfold inside each command, so that it starts quickly."""
 
-import atexit
-import gc
 import os
 import sys
 from pathlib import Path
 
+from runfold.interpreter import tune_interpreter
+
 
 def main() -> None:
+    tune_interpreter()
     _skip_needless_work()
     from runfold.interfaces.cli.app import app
 
@@ -19,9 +20,6 @@ def main() -> None:
 
 
 def _skip_needless_work() -> None:
-    # Imports and a long answer are a great many objects with no cycles, which are slow to search, at exit too.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     # httpx would load its own command line, with click, rich and pygments. It does without one that will not import.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
     # pydantic would read every installed package's metadata.

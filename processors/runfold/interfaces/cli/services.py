@@ -1,7 +1,7 @@
 """The commands that keep running: `serve`, `worker` and `notify`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -45,15 +45,18 @@ def worker(
     port: Annotated[
         int | None, typer.Option(min=0, max=65_535, metavar="N", help="Serve health checks and metrics on this port.")
     ] = None,
+    role: Annotated[
+        Literal["fold", "derive", "archive"] | None, typer.Option(help="Run this role alone, and not all three.")
+    ] = None,
 ) -> None:
-    """Fold events from Kafka, as one member of the consumer group.
+    """Fold events from Kafka, derive the views, and archive the events.
 
     Example: runfold worker --kafka-bootstrap-servers localhost:9092
     """
     with stop_on_signal() as stop:
         from runfold.services.worker import run_worker
 
-        run_worker(_start(store_settings(ctx)), stop, None if port is None else (host, port))
+        run_worker(_start(store_settings(ctx)), stop, None if port is None else (host, port), role=role)
 
 
 def notify(ctx: typer.Context, file: Annotated[Path, typer.Argument(metavar="FILE", help="Rules, in TOML.")]) -> None:

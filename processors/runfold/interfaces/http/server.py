@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import socket
-import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -51,8 +50,6 @@ class _Server(uvicorn.Server):
 
 def serve(settings: Settings, host: str, port: int) -> None:
     """Until SIGTERM or SIGINT."""
-    # While a round or a query runs, a commit waits this long for the interpreter after each of its many replies.
-    sys.setswitchinterval(0.0002)
     previous = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
         with suppress(KeyboardInterrupt), _running(settings, host, port) as (url, ended):

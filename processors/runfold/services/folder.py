@@ -1,0 +1,160 @@
+"""The loop that folds the events topic. For each batch:
+
+1. Open a receipt in the store.
+2. Fold the events, counting each commit on the receipt.
+3. Send the rejects to their topic.
+4. Advance the store's offsets, if the receipt adds up and they had reached the batch's start.
+5. Within a second, commit the same offsets to Kafka.
+
+Stopped before step 4, the batch is read again, which changes no view. Nothing depends on step 5.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from runfold.errors import Denied, Unavailable
+from runfold.kafka.cluster import Cluster
+from runfold.kafka.publisher import Publisher
+from runfold.kafka.reader import GroupReader, Spans, StartOver, Taken
+from runfold.kafka.shares import Share
+from runfold.pipeline import counters
+from runfold.pipeline.background import DENIED_SECONDS, RETRY_SECONDS, STUCK_SECONDS, Background, Outage
+from runfold.pipeline.fold import Folded, fold
+from runfold.pipeline.long_batch import LongBatch
+from runfold.storage.redis import offsets, troubles
+from runfold.storage.redis.commits import Receipt
+from runfold.storage.redis.committing import RuleCrashed
+from runfold.storage.redis.store import Store
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 1.0
+_WATCH_SECONDS = 0.5
+_WAIT_SECONDS = 0.25
+_PLACING_SECONDS = 0.05
+
+
+class _Batch(NamedTuple):
+    spans: Spans
+    events: int
+
+
+class Folder:
+    """One member of the consumer group. `tell` is given its partitions at every turn, or None while it is outside."""
+
+    def __init__(
+        self, cluster: Cluster, store: Store, stop: threading.Event, tell: Callable[[Share | None], None]
+    ) -> None:
+        self.outage = Outage("Folding")
+        self._cluster, self._store, self._stop, self._tell = cluster, store, stop, tell
+        self._publisher = Publisher(cluster)
+        self._watch = Background("Watching the topic", self._look_up_topic)
+        self._look_up_topic()
+        self._turned_at = self._checked_at = time.monotonic()
+        self._unready_until = 0.0
+        self._events_to_sift = 0
+        """How many to fold a take at a time, because one of them crashes a rule."""
+
+    def is_alive(self) -> bool:
+        return time.monotonic() - self._turned_at < STUCK_SECONDS
+
+    def is_ready(self) -> bool:
+        return not (self.outage.cause or self._watch.outage.cause) and time.monotonic() > self._unready_until
+
+    def run(self) -> None:
+        """Fold until `stop` is set, waiting out any outage."""
+        with self._watch:
+            self._stay_in_group()
+
+    def _look_up_topic(self) -> float:
+        """Note the topic's id, since a consumer does not notice when its topic is deleted and made again."""
+        self._topic = self._cluster.topic(self._cluster.settings.events_topic)
+        return _WATCH_SECONDS
+
+    def _stay_in_group(self) -> None:
+        while not self._stop.is_set():
+            try:
+                with closing(GroupReader(self._cluster, self._store, self._topic)) as reader:
+                    self._read(reader)
+            except StartOver as cause:
+                log.warning("Joining the group afresh: %s", cause)
+                self._stop.wait(RETRY_SECONDS)
+            except Unavailable as error:
+                # A consumer tells of a denial only once, so only a new one can show whether it lasts.
+                log.warning("Folding waits outside the group: %s", error)
+                self._tell(None)
+                self._turned_at = time.monotonic()
+                self._unready_until = self._turned_at + 3 * DENIED_SECONDS  # Past the next attempt.
+                with suppress(Unavailable):
+                    troubles.note_trouble(self._store, "folding", str(error))
+                self._stop.wait(DENIED_SECONDS)
+
+    def _read(self, reader: GroupReader) -> None:
+        while not self._stop.is_set():
+            self._turned_at = time.monotonic()
+            self._tell((reader.topic, reader.assigned))
+            if self._topic.id != reader.topic.id:
+                raise StartOver(f"topic {reader.topic.name} was deleted and made again")
+            try:
+                self._turn(reader)
+                self.outage.clear()
+            except Denied:
+                raise
+            except Unavailable as error:
+                self.outage.report(error)
+                reader.pause()
+                reader.take(RETRY_SECONDS)  # It gives nothing, but keeps this worker in the group.
+
+    def _turn(self, reader: GroupReader) -> None:
+        if self.outage.cause:
+            # This fails while Redis is away or full, before a batch is fetched in vain.
+            offsets.advance(self._store, offsets.open_receipt(self._store), reader.topic.id, {})
+        if not reader.placed:
+            reader.place()
+        taken = reader.take(_WAIT_SECONDS if reader.placed else _PLACING_SECONDS)
+        if taken.spans:
+            self._fold(reader, taken)
+        if time.monotonic() - self._checked_at > _CHECK_SECONDS:
+            self._checked_at = time.monotonic()
+            reader.check()
+            if reader.placed:
+                reader.commit()
+
+    def _fold(self, reader: GroupReader, taken: Taken) -> None:
+        receipt = offsets.open_receipt(self._store)
+        if taken.full and self._events_to_sift <= 0:
+            batch, folded = self._fold_long_batch(reader, taken, receipt)
+        else:
+            batch, folded = _Batch(taken.spans, len(taken.events)), fold(self._store, taken.events, receipt)
+            self._events_to_sift -= batch.events
+        if folded.rejects:
+            self._publisher.send_rejects(folded.rejects)
+            first = folded.rejects[0].record
+            log.warning("Rejected %d events, the first at %s: %s", len(folded.rejects), first.origin, first.reason)
+        if offsets.advance(self._store, receipt, reader.topic.id, batch.spans):
+            reader.done(batch.spans)
+            counters.add(batch.events, len(folded.rejects), folded.conflicts)
+        else:
+            log.warning("The store has gone back, so the topic is read again from the store's offsets")
+            reader.placed = False
+
+    def _fold_long_batch(self, reader: GroupReader, taken: Taken, receipt: Receipt) -> tuple[_Batch, Folded]:
+        spans: Spans = {}
+        events = 0
+        try:
+            with LongBatch(self._store, receipt) as long_batch:
+                while True:
+                    spans |= taken.spans
+                    events += len(taken.events)
+                    long_batch.add(taken.events, taken.size)
+                    if not (taken.full and reader.placed and long_batch.has_room) or self._stop.is_set():
+                        return _Batch(spans, events), long_batch.finish()
+                    taken = reader.take(0)
+        except RuleCrashed:
+            log.warning("An event crashed a rule, so the last %d are read again to find it", events)
+            self._events_to_sift, reader.placed = events, False
+            return _Batch({}, 0), Folded()

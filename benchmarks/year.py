@@ -31,10 +31,9 @@ from runfold.services.intake import open_intake
 from runfold.services.queries import Queries
 from runfold.services.upkeep import heal
 from runfold.settings import Settings
-from runfold.storage.cold import rows
 from runfold.storage.redis import feed
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import events, open_archive
+from runfold.storage.sql import events, open_archive, tiers
 from runfold.times import SECOND, moment
 from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer
@@ -52,7 +51,7 @@ class Year:
         self.odd_jobs = OddJobs(max(2, round(ODD_JOBS_A_SHAPE * scale)))
         self.tasks, self.seconds = [], Counter()
         wall_clock.now = lambda: self.now * SECOND
-        rows.REPLACED_VERSIONS_STAY_SECONDS = -1  # They go by the real clock.
+        tiers.UNDO_SECONDS = -1  # The log of moves goes by the real clock.
 
     @contextmanager
     def timing(self, activity):

@@ -2,11 +2,11 @@
 
 import signal
 
-from runfold.storage.cold.rows import TierLost
 from runfold.storage.redis.reads import tier_of
+from runfold.storage.sql.tiers import TierLost
 from tests.faults.archive_faults import goes_on_without_the_database, kill_database_at
 from tests.faults.faults import freeze_at, kill_at, lay_trap, lose_reply, restore, save, sprung
-from tests.faults.launcher import STARTED_AFRESH, VERSIONS_LAPSE
+from tests.faults.launcher import MOVES_LAPSE, STARTED_AFRESH
 
 
 def _with_a_tier(fault, *arguments):
@@ -41,9 +41,9 @@ def restore_too_far_back(stage):
         except TierLost:
             return True
 
-    (stage.folder / VERSIONS_LAPSE).touch()
+    (stage.folder / MOVES_LAPSE).touch()
     stage.until("the snapshot's version is deleted", has_lapsed)
-    (stage.folder / VERSIONS_LAPSE).unlink()
+    (stage.folder / MOVES_LAPSE).unlink()
     before = stage.logs().count(STARTED_AFRESH)
     restore(stage)
     stage.has_snapshot = False
@@ -59,7 +59,7 @@ COLD_FAULTS = {
     "worker frozen before runs leave Redis": (_with_a_tier(freeze_at, "before-move out"), 2),
     "worker frozen before runs return to Redis": (_with_a_tier(freeze_at, "before-move in"), 1),
     "worker killed while it merges facts that waited": (_with_a_tier(kill_in_the_merge), 2),
-    "database killed in a move": (_with_a_tier(kill_database_at, "before-version"), 2),
+    "database killed in a move": (_with_a_tier(kill_database_at, "before-logging a move"), 2),
     "reply lost after a move": (_with_a_tier(lose_reply, "move"), 4),
     "Redis restored to before the archive's oldest version": (_with_a_tier(restore_too_far_back), 2),
 }

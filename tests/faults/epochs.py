@@ -9,9 +9,8 @@ from functools import partial
 from runfold.services.control import copy_now
 from runfold.services.queries import Queries
 from runfold.stages.runs.table import RUNS
-from runfold.storage.cold.reading import rows_of
+from runfold.storage.redis.generations import scan
 from runfold.storage.redis.lease import Lease
-from runfold.storage.redis.reads import tier_of
 from tests.faults.faults import NEEDS_A_BACKLOG
 from tests.faults.launcher import LONG_BATCH_FOLDED, RUN_LEFT, RUN_RETURNED, STARTED_AFRESH, UPGRADE_HELD
 from tests.faults.plans import ALL_FAULTS
@@ -120,7 +119,7 @@ def _prepare(stage, strike, backlog_events):
 
 
 def _has_cold_runs(store):
-    return store.cold.page(tier, rows_of(RUNS).name, b"")[0] if (tier := tier_of(store)).id else None
+    return set().union(*scan(store, RUNS)).difference(*scan(store.redis_alone, RUNS))
 
 
 def _await_the_all_clear(stage):

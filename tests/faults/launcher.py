@@ -4,7 +4,7 @@
 
 A file in FOLDER that is named after a step, and holds a signal's number, is a trap. The first worker to reach that step
 renames it to `sprung-<pid>` and sends both its processes the signal. While FOLDER holds the file `upgrade-held`, an
-upgrade goes on only as far as a trap. While it holds `versions-lapse`, the cold tier keeps no old version for long.
+upgrade goes on only as far as a trap. While it holds `moves-lapse`, the archive soon forgets how to undo a move.
 """
 
 import multiprocessing
@@ -25,18 +25,17 @@ from runfold.maintenance.retention import archived, expiry
 from runfold.pipeline.long_batch import LongBatch
 from runfold.services import refill
 from runfold.stages.runs.table import RUNS
-from runfold.storage.cold import rows
-from runfold.storage.cold.rows import ColdRows
 from runfold.storage.redis import moves, offsets
 from runfold.storage.redis import store as store_module
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import database
+from runfold.storage.sql import database, tiers
 from runfold.storage.sql.database import Session
+from runfold.storage.sql.tiers import Tiers
 
 LONG_BATCH_FOLDED = "Folded a long batch"
 RUN_LEFT, RUN_RETURNED = "Runs moved out:", "Runs moved in:"
 STARTED_AFRESH, AFRESH_AT = "Started afresh", "afresh-at"
-UPGRADE_HELD, VERSIONS_LAPSE = "upgrade-held", "versions-lapse"
+UPGRADE_HELD, MOVES_LAPSE = "upgrade-held", "moves-lapse"
 
 
 def step_of(script, arguments):
@@ -57,8 +56,10 @@ def step_of(script, arguments):
 
 
 def step_of_statement(statement, _parameters):
-    if statement.startswith("INSERT INTO cold_tiers"):
-        return "version"
+    if statement.startswith("UPDATE aged_tiers SET used_at = ?"):
+        return "logging a move"
+    if statement.startswith("DELETE FROM aged_moves WHERE tier = ? AND move = "):
+        return "undoing a move"
     return "archive" if statement == "COMMIT" and threading.current_thread().name == "Archiving" else None
 
 
@@ -105,13 +106,13 @@ def shorten_waits(folder):
     ):
         assert hasattr(module, name), name
         setattr(module, name, value)
-    collect, usual = rows._collect, rows.REPLACED_VERSIONS_STAY_SECONDS
+    tidy, usual = Tiers.tidy, tiers.UNDO_SECONDS
 
-    def collect_sooner(*arguments):
-        rows.REPLACED_VERSIONS_STAY_SECONDS = 2 if (folder / VERSIONS_LAPSE).exists() else usual
-        return collect(*arguments)
+    def tidy_sooner(*arguments, **options):
+        tiers.UNDO_SECONDS = 2 if (folder / MOVES_LAPSE).exists() else usual
+        return tidy(*arguments, **options)
 
-    rows._collect = collect_sooner
+    Tiers.tidy = tidy_sooner
 
 
 def log_long_batches():
@@ -128,9 +129,9 @@ def log_long_batches():
 def log_moves():
     move = moves._move
 
-    def logged(lease, tier, records, shared=(), filter_bytes=0):
-        if has_moved := move(lease, tier, records, shared, filter_bytes):
-            runs = sum(record.table is RUNS for record in records)
+    def logged(lease, records, shared=(), filter_bytes=0):
+        if has_moved := move(lease, records, shared, filter_bytes):
+            runs = sum(record.table == RUNS.name for record in records)
             print(f"{RUN_LEFT if filter_bytes else RUN_RETURNED} {runs}", flush=True)
         return has_moved
 
@@ -187,16 +188,20 @@ def skip_compare_and_set():
 
 def leave_redis_first():
     """The transaction of a move commits only after its script has run."""
-    next_version, move, mover = ColdRows.next_version, moves._move, threading.local()
+    writing, move, mover = Tiers.writing, moves._move, threading.local()
 
-    def left_open(cold, current):
-        return nullcontext(mover.transaction.enter_context(next_version(cold, current)))
+    def left_open(tiers):
+        transaction = getattr(mover, "transaction", None)
+        return nullcontext(transaction.enter_context(writing(tiers))) if transaction else writing(tiers)
 
     def committing_last(*arguments):
-        with ExitStack() as mover.transaction:
-            return move(*arguments)
+        try:
+            with ExitStack() as mover.transaction:
+                return move(*arguments)
+        finally:
+            mover.transaction = None
 
-    ColdRows.next_version, moves._move = left_open, committing_last
+    Tiers.writing, moves._move = left_open, committing_last
 
 
 BUGS = {

@@ -25,15 +25,15 @@ def announced(store, kind):
 
 
 def test_a_fact_that_changes_under_a_batch_is_merged_again(store, monkeypatch):
-    read = committing.read_redis
+    read = committing.read_stored
 
-    def read_then_lose_the_race(*arguments):
-        stale = read(*arguments)
+    def read_then_lose_the_race(*arguments, **options):
+        stale = read(*arguments, **options)
         monkeypatch.undo()
         deliver(store, run_event("r", "FAIL", 2))
         return stale
 
-    monkeypatch.setattr(committing, "read_redis", read_then_lose_the_race)
+    monkeypatch.setattr(committing, "read_stored", read_then_lose_the_race)
     assert fold(store, incoming([run_event("r", "START", 1)])).conflicts > 0
     run = Queries(store).run("r")
     assert (run.state, run.started_at) == ("FAILED", minute(1))

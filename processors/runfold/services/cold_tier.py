@@ -1,4 +1,4 @@
-"""Looking after the cold tier: ageing, merging the facts that waited for it, and healing its loss."""
+"""Looking after old records: ageing them, merging the facts that waited for them, and healing their loss."""
 
 import logging
 from contextlib import AbstractContextManager, nullcontext
@@ -8,13 +8,13 @@ from runfold.maintenance.ageing.passes import age_if_due
 from runfold.pipeline.background import Background
 from runfold.pipeline.waiting_facts import merge_waiting
 from runfold.services.refill import source_of, standing
-from runfold.storage.cold.rows import Tier, TierLost
 from runfold.storage.redis import offsets
 from runfold.storage.redis.generations import NewGeneration
 from runfold.storage.redis.reads import tier_of
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import events, facts, has_archive, open_archive
 from runfold.storage.sql.database import Database
+from runfold.storage.sql.tiers import Tier, TierLost
 
 log = logging.getLogger(__name__)
 

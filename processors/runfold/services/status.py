@@ -28,11 +28,11 @@ from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.clocks import clock_problems
 from runfold.stages.runs.joining import is_joining
-from runfold.storage.cold.rows import ArchiveAway, TierLost
 from runfold.storage.redis import feed, offsets, rejects, relay, subscribers, troubles, waiting
 from runfold.storage.redis.connection import describe, server_info, translated_errors
 from runfold.storage.redis.reads import fetch, reader, tier_of
 from runfold.storage.redis.store import FORMAT, Store
+from runfold.storage.sql.tiers import ArchiveAway, TierLost
 from runfold.times import DAY, micros, moment
 
 if TYPE_CHECKING:

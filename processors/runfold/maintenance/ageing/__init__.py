@@ -1,1 +1,1 @@
-"""Moving what is old out of Redis, to the cold tier."""
+"""Moving what is old out of Redis, to the archive's database."""

@@ -1,4 +1,4 @@
-"""Which records may leave Redis. No answer depends on this: only what stays quick, and how much Redis holds.
+"""Which records are idle, and so may leave Redis unless `kept.py` keeps them. No answer depends on this.
 
 A rule reads Redis alone, so what has already left is missing. Tables go in the order here, each after those it follows.
 """
@@ -9,6 +9,7 @@ from typing import Any
 from runfold.engine.keys import DEPENDENTS
 from runfold.engine.reading import Reader, Rule
 from runfold.engine.tables import Table
+from runfold.maintenance.ageing.kept import run_time
 from runfold.stages.contents import CONTENTS
 from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.datasets.claim_index import ANY_PARTITION, ONE_PARTITION, WHOLE, scope
@@ -31,7 +32,6 @@ from runfold.stages.names.joins import JOINS
 from runfold.stages.names.regrouping import LIKENESSES
 from runfold.stages.names.schema_facts import SIGHTINGS
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.own_labels import OWN_LABELS
 from runfold.stages.runs.status import RUN_STATUS
 from runfold.stages.runs.streams import EARLIER_USES
@@ -58,10 +58,6 @@ def _follows(*leaders: Table[Any], index: str | None = None) -> IsIdle:
         return index is None or not any(await read.counts([index + key]))
 
     return is_idle
-
-
-def _run_time(run: RunFact) -> int:
-    return max(run.updated_at, run.named[1]) if run.named else run.updated_at
 
 
 def _page_time(page: JournalPage) -> int:
@@ -102,7 +98,7 @@ async def _partition(read: Reader, key: str, record: Any, cutoff: int) -> bool:
 
 
 RULES: dict[Table[Any], IsIdle] = {
-    RUNS: _last_named(_run_time),  # An expired run has no time, and leaves at once.
+    RUNS: _last_named(run_time),  # An expired run has no time, and leaves at once.
     RUN_STATUS: _follows(RUNS),
     EARLIER_USES: _last_named(lambda use: use.at),
     PARTS: _last_named(lambda part: part.at),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import compress, islice
 from typing import Any, NamedTuple
 
 from runfold.engine.keys import DEADLINES
@@ -10,16 +10,19 @@ from runfold.engine.reading import together
 from runfold.engine.tables import Table
 from runfold.errors import RunfoldError, Unavailable
 from runfold.maintenance.ageing.idle import RULES
+from runfold.maintenance.ageing.kept import kept_keys
+from runfold.names import SEPARATOR
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
 from runfold.stages.runs.table import RUNS
 from runfold.storage.records import decoder
 from runfold.storage.redis.connection import server_info, translated_errors
 from runfold.storage.redis.generations import ageing_lease, is_being_replaced, pages_in_redis
-from runfold.storage.redis.moves import Entry, Moving, in_moves, move_out, moving
-from runfold.storage.redis.reads import fetch_stored, hash_of, reader, tier_of
+from runfold.storage.redis.moves import in_moves, move_out, moving
+from runfold.storage.redis.reads import hash_of, reader, tier_of
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import events, has_archive, open_archive
+from runfold.storage.sql.aged import Entry, Moving
 from runfold.times import DAY, MICROSECOND, SECOND
 
 _DERIVING_SECONDS = 600
@@ -28,8 +31,8 @@ _GROWTH = 50_000
 """With twice the runs that the last pass left, this many more call for another, as when history is being loaded."""
 _NEARLY_FULL = 0.9
 _GROWTH_WHEN_NEARLY_FULL = 1.01
-_SORTED_BYTES = 32 << 20
 _SHARED_A_MOVE = 5_000
+_SHARED_KEPT = 100
 _FILTER_BYTES_A_RUN, _FILTER_BYTES_AN_EVENT = 64, 4
 _SMALLEST_FILTER, _LARGEST_FILTER = 1 << 20, 64 << 20
 
@@ -80,21 +83,19 @@ def make_room(store: Store) -> None:
 
 def age(store: Store, cutoff: int, between_moves: Callable[[], None] = lambda: None) -> None:
     """Move out what no event has named since `cutoff`."""
-    filter_bytes = _filter_bytes(store)
+    filter_bytes, kept = _filter_bytes(store), kept_keys(store, cutoff)
     for table in RULES:
-        for move in in_moves(_sorted(_idle(store, table, cutoff))):
-            while (move := _unchanged(store, table, move)) and not move_out(store, move, (), filter_bytes):
-                pass
+        for move in in_moves(_idle(store, table, cutoff, kept)):
+            move_out(store, move, (), filter_bytes)
             between_moves()
         if not tier_of(store).id:
-            break  # Until a run is old, the views need not depend on the database at all.
+            break  # Until a run has left, the views need not depend on the database at all.
     else:
-        entries = _old_shared_entries(store, cutoff)
+        entries = _old_shared_entries(store, cutoff, kept)
         while shared := list(islice(entries, _SHARED_A_MOVE)):
             move_out(store, (), shared, filter_bytes)
             between_moves()
-        while store.cold.tidy(tier_of(store), is_live=not store.generation):
-            between_moves()
+        store.cold.tidy(tier_of(store), is_live=not store.generation)
     store.call("ageing", "cutoff", cutoff, "runs", _runs_in_redis(store))
 
 
@@ -125,44 +126,33 @@ def _filter_bytes(store: Store) -> int:
     return min(max(1 << wanted.bit_length() >> 1, _SMALLEST_FILTER), _LARGEST_FILTER)
 
 
-def _idle(store: Store, table: Table[Any], cutoff: int) -> Iterator[Moving]:
+def _idle(store: Store, table: Table[Any], cutoff: int, kept: set[str]) -> Iterator[Moving]:
     is_idle, decode = RULES[table], decoder(table)
     for page in pages_in_redis(store, table):
-        read = reader(store.redis_alone)
-        verdicts = read.run(together(is_idle(read, key, decode(content), cutoff) for key, content in page))
-        for record in (moving(table, *row) for row, verdict in zip(page, verdicts, strict=True) if verdict):
-            # Only Redis wakes an alarm. And while all cold scores are old, a page of recent entries needs no other.
+        read, rows = reader(store.redis_alone), [row for row in page if row[0] not in kept]
+        verdicts = read.run(together(is_idle(read, key, decode(content), cutoff) for key, content in rows))
+        for record in (moving(table, *row) for row in compress(rows, verdicts)):
+            # Only Redis wakes an alarm. And while all aged scores are old, a page of recent entries needs no other.
             if all(index != DEADLINES and score < cutoff for index, _, score in record.entries):
                 yield record
 
 
-def _unchanged(store: Store, table: Table[Any], records: list[Moving]) -> list[Moving]:
-    [stored], _ = fetch_stored(store.redis_alone, {table: [record.key for record in records]})
-    return [record for record, content in zip(records, stored, strict=True) if content == record.content]
-
-
-def _sorted(records: Iterator[Moving]) -> Iterator[Moving]:
-    """By their first entry, such as a run's job, so that a move rewrites few trees."""
-    while True:
-        some, size = {}, 0
-        for record in records:
-            some[record.key] = record  # A scan may give one twice.
-            if (size := size + len(record.content) + 200 * len(record.entries) + 300) > _SORTED_BYTES:
-                break
-        if not some:
-            return
-        yield from sorted(some.values(), key=lambda record: record.entries[:1])
-
-
-def _old_shared_entries(store: Store, cutoff: int) -> Iterator[Entry]:
+def _old_shared_entries(store: Store, cutoff: int, kept: set[str]) -> Iterator[Entry]:
+    """Yield the old entries of shared indexes. The index of a job or a dataset that stays keeps its newest entries."""
     cursor = b"0"
     while True:
         cursor, names = store.call("shared_indexes", cursor)
         indexes = sorted({name.decode() for name in names})
-        pages = store.read(*(("ZRANGEBYSCORE", index, "-inf", f"({cutoff}", "WITHSCORES") for index in indexes))
-        yield from chain.from_iterable(
-            ((index, page[at].decode(), int(float(page[at + 1]))) for at in range(0, len(page), 2))
-            for index, page in zip(indexes, pages, strict=True)
-        )
+        last_ranks = {index: -1 - (_SHARED_KEPT if _is_about_one_of(kept, index) else 0) for index in indexes}
+        pages = store.read(*(("ZRANGE", index, 0, last, "WITHSCORES") for index, last in last_ranks.items()))
+        for index, page in zip(indexes, pages, strict=True):
+            entries = ((index, page[at].decode(), int(float(page[at + 1]))) for at in range(0, len(page), 2))
+            yield from (entry for entry in entries if entry[2] < cutoff)
         if cursor == b"0":
             return
+
+
+def _is_about_one_of(kept: set[str], index: str) -> bool:
+    """An index's name is a prefix, then perhaps a namespace and a name, and then perhaps a part such as a partition."""
+    parts = index.partition(":")[2].split(SEPARATOR)
+    return len(parts) < 2 or (SEPARATOR.join(parts[:2]) in kept and all(len(part) <= 1 for part in parts[2:]))

@@ -7,14 +7,15 @@ from enum import Enum, auto
 from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeAlias
 
+from runfold.engine.reading import UNAVAILABLE
 from runfold.engine.tables import FactTable
 from runfold.errors import RunfoldError
-from runfold.storage.cold.rows import ArchiveAway
 from runfold.storage.records import decoder
 from runfold.storage.redis import waiting
 from runfold.storage.redis.commits import Commit, Receipt
-from runfold.storage.redis.reads import add_cold, read_redis
+from runfold.storage.redis.reads import read_redis, read_stored, without_the_database
 from runfold.storage.redis.store import Store
+from runfold.storage.sql.tiers import ArchiveAway
 
 _LARGEST_COMMIT = 2_500
 """Redis serves nobody else during a script. This keeps one to about ten milliseconds."""
@@ -39,7 +40,7 @@ def blaming_the_events() -> Iterator[None]:
 
 class WhenArchiveIsAway(Enum):
     WAIT = auto()
-    """Facts that may be about a cold record wait in Redis. While any does, the archive is not even asked."""
+    """Facts that may be about an aged record wait in Redis."""
     WAIT_AT_ONCE = auto()
     FAIL = auto()
 
@@ -62,15 +63,13 @@ def prepare_commits(store: Store, facts: Merged, if_away: WhenArchiveIsAway = Wh
     """Every rule runs here, before the first write, so an event that crashes one is not partly applied."""
     if not (wanted := {table: list(of_table) for table, of_table in facts.items() if of_table}):
         return Prepared([], {})
-    reading, any_cold = read_redis(store, wanted), False
-    may_wait = _may_wait(store, if_away)
-    waits = may_wait and (reading.facts_wait or if_away is WhenArchiveIsAway.WAIT_AT_ONCE)
-    try:
-        any_cold = not waits and add_cold(store, reading, wanted)
-    except ArchiveAway:
-        if not (waits := may_wait):
-            raise
-    unknown = {(table, wanted[table][at]) for table, at in reading.suspect_records} if waits else set()
+    if if_away is WhenArchiveIsAway.WAIT_AT_ONCE:
+        reading = without_the_database(read_redis(store, wanted))
+    else:
+        reading = read_stored(store, wanted, or_unavailable=_may_wait(store, if_away))
+    suspects = {(table, wanted[table][at]): reading.records[table][at] for table, at in reading.suspect_records}
+    unknown = {key for key, stored in suspects.items() if stored is UNAVAILABLE}
+    any_cold = any(stored and stored is not UNAVAILABLE for stored in suspects.values())
     rows = chain.from_iterable(zip(repeat(table), keys, reading.records[table]) for table, keys in wanted.items())
     known = (row for row in rows if row[:2] not in unknown) if unknown else rows
     prepared = _merge(facts, known, "" if any_cold else reading.tier.last_out)

@@ -10,12 +10,11 @@ from typing import Any
 from runfold.engine import keys as engine_keys
 from runfold.engine.tables import Table
 from runfold.errors import InvalidInput, Unavailable
-from runfold.storage.cold.reading import Row, rows_of
-from runfold.storage.cold.rows import Tier
 from runfold.storage.records import decoder
 from runfold.storage.redis.lease import Lease
-from runfold.storage.redis.reads import hash_of, tier_of
+from runfold.storage.redis.reads import between_moves, hash_of, tier_of
 from runfold.storage.redis.store import Store
+from runfold.storage.sql.tiers import Tier
 
 _AGEING_MS = 5_000
 _AGEING_POLL_SECONDS = 0.05
@@ -23,6 +22,9 @@ _REBUILD_MS = 60_000
 _PAUSE_MS = 10_000
 _FIRST_PAGE, _LARGEST_PAGE = 8, 2_000
 _PAGE_BYTES = 4 << 20
+
+Row = tuple[str, bytes]
+"""A record's key, and its content as Redis stores it."""
 
 
 class NewGeneration(ExitStack):
@@ -97,7 +99,7 @@ def scan(store: Store, table: Table[Any]) -> Iterator[dict[str, Any]]:
                     time.sleep(_AGEING_POLL_SECONDS)
                 stack.enter_context(lease.held())
             last_out = _last_out(store)
-            for page in chain(_cold_pages(store, table) if last_out else (), pages_in_redis(store, table)):
+            for page in chain(_aged_pages(store, table) if last_out else (), pages_in_redis(store, table)):
                 yield {key: decode(content) for key, content in page}
 
 
@@ -124,13 +126,20 @@ def pages_in_redis(store: Store, table: Table[Any]) -> Iterator[list[Row]]:
         size = _next_size(size, words)
 
 
-def _cold_pages(store: Store, table: Table[Any]) -> Iterator[list[Row]]:
-    after: bytes | None = b""
-    size = _FIRST_PAGE
-    while after is not None:
-        bodies, after = store.cold.page(tier_of(store), rows_of(table).name, after, size)
-        yield list(map(decoder(rows_of(table)), bodies))
-        size = _next_size(size, bodies)
+def _aged_pages(store: Store, table: Table[Any]) -> Iterator[list[Row]]:
+    after, size = None, _FIRST_PAGE
+
+    def next_page() -> list[Row]:
+        if not (tier := tier_of(store)).id:  # Redis has gone back to before its first move.
+            return []
+        with store.cold.reading(tier) as tables:
+            return tables.page(table.name, after, size)
+
+    while page := between_moves(store, next_page):
+        yield page
+        if len(page) < size:
+            return
+        after, size = page[-1][0], _next_size(size, [content for _, content in page])
 
 
 def _next_size(size: int, page: list[bytes]) -> int:

@@ -1,149 +1,141 @@
-"""Moving records, with their index entries, between Redis and the cold tier. No answer changes.
+"""Moving records, with their index entries, between Redis and the database. No answer changes.
 
-1. Under the move's lease and the database's lock, write the next version of the tier.
-2. In one script, if nothing has changed meanwhile, take up that version and delete or restore the records.
+1. Under the lease on moves, add the records to the database or delete them from it.
+2. In one script, if none has changed meanwhile, delete them from Redis or restore them there.
 
-Stopped before step 2, nothing has moved, and the next move undoes the version.
+If step 2 does not happen, whoever next needs the database undoes step 1.
 """
 
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import msgpack
+from msgspec import json, msgpack
 
-from runfold.engine.reading import Reader, Scored, together
+from runfold.engine.index_queries import Count, Newest
 from runfold.engine.tables import SHARED, Table
-from runfold.storage.cold import trees
-from runfold.storage.cold.reading import cold_reader, rows_of
-from runfold.storage.cold.rows import ArchiveAway, Tier
 from runfold.storage.records import decoder
+from runfold.storage.redis.aged_indexes import AgedPart, decode_part
 from runfold.storage.redis.lease import Lease
-from runfold.storage.redis.reads import hash_of, tier_of
+from runfold.storage.redis.reads import MOVE_LEASE_MS, MOVE_POLL_SECONDS, between_moves, tier_of, undo_unknown_moves
 from runfold.storage.redis.store import Store
+from runfold.storage.sql.aged import AgedTables, Entry, Moving
+from runfold.storage.sql.tiers import ArchiveAway, make_move, undo_one_after
 
-_LEASE_MS = 3_000
 _PATIENCE_SECONDS = 10
-_POLL_SECONDS = 0.005
+_INDEXES_A_COMMAND = 2_000
 _LARGEST_MOVE = 12_000
 """Records and entries. Redis serves nobody else during a script, and this keeps one to about 30 milliseconds."""
 _LARGEST_MOVE_BYTES = 8 << 20
 
-Entry = tuple[str, str, int]
-"""Index, member and score."""
-
-
-class Moving(NamedTuple):
-    table: Table[Any]
-    key: str
-    content: bytes
-    entries: list[Entry]
+Key = tuple[Table[Any], str]
 
 
 def moving(table: Table[Any], key: str, content: bytes) -> Moving:
     entries = table.entries(key, decoder(table)(content)).items()
-    return Moving(table, key, content, [(*entry, score) for entry, score in entries if entry[0][0] != SHARED])
+    return Moving(table.name, key, content, [(*entry, score) for entry, score in entries if entry[0][0] != SHARED])
 
 
 def in_moves(records: Iterator[Moving]) -> Iterator[list[Moving]]:
-    """As many at a time as one move should take."""
-    move: list[Moving] = []
+    """Group records into as many at a time as one move should take."""
+    move: dict[tuple[str, str], Moving] = {}
     size = length = 0
     for record in records:
-        move.append(record)
+        move[record.table, record.key] = record  # A scan may give a record twice.
         size, length = size + 1 + len(record.entries), length + len(record.content)
         if size >= _LARGEST_MOVE or length >= _LARGEST_MOVE_BYTES:
-            yield move
-            move, size, length = [], 0, 0
+            yield list(move.values())
+            move, size, length = {}, 0, 0
     if move:
-        yield move
+        yield list(move.values())
 
 
-def move_out(store: Store, records: Sequence[Moving], shared: Sequence[Entry], filter_bytes: int) -> bool:
-    """Return False, with nothing moved, if one of them is no longer in Redis as given."""
+def move_out(store: Store, records: Sequence[Moving], shared: Sequence[Entry], filter_bytes: int) -> None:
+    """Move to the database those of these records that are still in Redis as given, and entries of shared indexes."""
     with _turn(store) as lease:
-        return _move(lease, tier_of(store), records, shared, filter_bytes)
+        # Under the lease nothing else leaves Redis, so a record that is there is not in the database.
+        while (records := _unchanged(store, records)) or shared:
+            if _move(lease, records, shared, filter_bytes) or shared or not lease.renew():
+                return
+            undo_unknown_moves(lease)
 
 
-def move_in(store: Store, keys: Sequence[tuple[Table[Any], str]]) -> set[tuple[Table[Any], str]]:
-    """Bring back those that are cold, and return them. Most are not, and only looked so to the filter."""
-    brought: set[tuple[Table[Any], str]] = set()
-    while cold := _cold_among(store, tier_of(store), keys):
-        keys = [(record.table, record.key) for record in cold]
+def move_in(store: Store, keys: Sequence[Key]) -> set[Key]:
+    """Bring back to Redis those of these records that have left it, and return their keys."""
+    store.cold.fail_fast(tier_of(store))
+    brought: set[Key] = set()
+    while keys := list(between_moves(store, partial(_aged_among, store, keys))):
         brought.update(keys)
         with _turn(store) as lease:
-            tier = tier_of(store)
-            if move := next(in_moves(iter(_cold_among(store, tier, keys))), None):
-                _move(lease, tier, move)
+            records = (moving(*key, content) for key, content in _aged_among(store, keys).items())
+            if move := next(in_moves(records), None):
+                _move(lease, move)
     return brought
 
 
-def _cold_among(store: Store, tier: Tier, keys: Sequence[tuple[Table[Any], str]]) -> list[Moving]:
-    if not tier.id:
-        return []
-    read = cold_reader(tier, partial(store.cold.get, tier))
-    rows = read.run(together(read.get(rows_of(table), key) for table, key in keys))
-    return [moving(table, *row) for (table, _), row in zip(keys, rows, strict=True) if row]
+def _aged_among(store: Store, keys: Sequence[Key]) -> dict[Key, bytes]:
+    if not (tier := tier_of(store)).id:
+        return {}
+    with store.cold.reading(tier) as tables:
+        contents = tables.contents([(table.name, key) for table, key in keys])
+    return {key: content for key, content in zip(keys, contents, strict=True) if content is not None}
+
+
+def _unchanged(store: Store, records: Sequence[Moving]) -> list[Moving]:
+    stored = store.read(*(("HGET", "t:" + record.table, record.key) for record in records))
+    return [record for record, content in zip(records, stored, strict=True) if content == record.content]
 
 
 @contextmanager
 def _turn(store: Store) -> Iterator[Lease]:
-    lease, give_up_at = Lease(store, "move", _LEASE_MS), time.monotonic() + _PATIENCE_SECONDS
+    """Take the lease on moves, and bring the database into step with Redis."""
+    lease, give_up_at = Lease(store, "move", MOVE_LEASE_MS), time.monotonic() + _PATIENCE_SECONDS
     while not lease.take():
         if time.monotonic() > give_up_at:
             raise ArchiveAway(f"The archive has kept another process waiting for {_PATIENCE_SECONDS} seconds")
-        time.sleep(_POLL_SECONDS)
+        time.sleep(MOVE_POLL_SECONDS)
     with lease.held():
+        undo_unknown_moves(lease)
         yield lease
 
 
-class _Overtaken(Exception):
-    pass
-
-
-def _move(
-    lease: Lease, before: Tier, records: Sequence[Moving], shared: Sequence[Entry] = (), filter_bytes: int = 0
-) -> bool:
-    """Only a move out of Redis needs the filter."""
+def _move(lease: Lease, records: Sequence[Moving], shared: Sequence[Entry] = (), filter_bytes: int = 0) -> bool:
+    """Make one move, and return whether Redis took it. Only a move out of Redis gives a size for the filter."""
     store, is_out = lease.store, filter_bytes > 0
-    entries = [*shared, *(entry for record in records for entry in record.entries)]
-
-    def current() -> Tier:
-        if not lease.renew() or tier_of(store) != before:
-            raise _Overtaken
-        return before
-
-    try:
-        with store.cold.next_version(current) as draft:
-            read = cold_reader(draft.tier, draft.get)
-            read.run(_change_indexes(read, entries, is_out))
-            for table, key, content, _ in records:
-                read.known(rows_of(table))[key] = None if is_out else (key, content)
-                read.put(rows_of(table), key, (key, content) if is_out else None)
-            for table, replaced in read.replaced.items():
-                for key, old in replaced.items():
-                    new, rows = read.known(table)[key], draft.new if old is None else draft.replaced
-                    if new != old:
-                        rows[draft.tier.row_id(table.name, key)] = None if new is None else msgpack.encode(new)
-    except _Overtaken:
-        return False
-    tier = draft.tier
-    if is_out:
-        tier = tier._replace(last_out=tier.token, highest_score=max([tier.highest_score, *(one[2] for one in entries)]))
-    fields = [str(word) for field in tier._asdict().items() for word in field]
-    plan = [(hash_of(table), key, len(content), of_record) for table, key, content, of_record in records]
+    growth = Counter(index for record in records for index, _, _ in record.entries)
+    growth.update(index for index, _, _ in shared)
+    before = tier_of(store)
+    after, sizes = before.following(is_out), _known_sizes(store, list(growth))
+    # Step 1.
+    with store.cold.writing() as session:
+        if not lease.renew() or tier_of(store) != before or undo_one_after(session, before):
+            return False
+        tables = make_move(session, after, records)
+        tables.add_shared(shared)
+        sizes = {index: size + (growth[index] if is_out else -growth[index]) for index, size in sizes.items()}
+        parts = _aged_parts(tables, list(growth), sizes)
+    # Step 2.
+    fields = [str(word) for field in after._asdict().items() for word in field]
+    plan = [(table, key, len(content), entries) for table, key, content, entries in records]
+    summaries = [(index, part.size, json.encode(part).decode()) for index, part in parts.items()]
     header = lease.token, "out" if is_out else "in", before.token, filter_bytes
     contents = b"".join(record.content for record in records)
-    return bool(store.call("move", *header, msgpack.encode((fields, plan, shared)), contents))
+    return bool(store.call("move", *header, msgpack.encode((fields, plan, shared, summaries)), contents))
 
 
-async def _change_indexes(read: Reader, entries: Sequence[Entry], is_out: bool) -> None:
-    by_index: defaultdict[str, list[Scored]] = defaultdict(list)
-    for index, member, score in set(entries):
-        by_index[index].append((score, member))
-    await together(
-        trees.change(read, index, *(((), moved) if is_out else (moved, ()))) for index, moved in by_index.items()
-    )
+def _known_sizes(store: Store, indexes: list[str]) -> dict[str, int]:
+    """Read how many aged entries each index has, where Redis has a summary that says."""
+    starts = range(0, len(indexes), _INDEXES_A_COMMAND)
+    pages = store.read(*(("HMGET", "cold-indexes", *indexes[at : at + _INDEXES_A_COMMAND]) for at in starts))
+    summaries = zip(indexes, (summary for page in pages for summary in page), strict=True)
+    return {index: decode_part(summary).size for index, summary in summaries if summary and index[0] != SHARED}
+
+
+def _aged_parts(tables: AgedTables, indexes: list[str], sizes: dict[str, int]) -> dict[str, AgedPart]:
+    uncounted = [index for index in indexes if index not in sizes]
+    sizes = sizes | dict(zip(uncounted, tables.answers([Count(index) for index in uncounted]), strict=True))
+    tops = tables.answers([Newest(index) for index in indexes])
+    return {index: AgedPart(sizes[index], max(top, default=None)) for index, top in zip(indexes, tops, strict=True)}

@@ -15,9 +15,9 @@ from runfold.config.policies import Policies, parse_policies
 from runfold.engine import keys as engine_keys
 from runfold.errors import InvalidInput, NoStore, Unavailable
 from runfold.settings import Settings
-from runfold.storage.cold.rows import ColdRows
 from runfold.storage.redis.connection import Client, check_server, connect, describe, translated_errors
 from runfold.storage.redis.embedded import store_folder
+from runfold.storage.sql.tiers import Tiers
 
 FORMAT = 2
 
@@ -98,7 +98,7 @@ class Store:
         self.meta_key = self.key("meta")
         self._declared_keys = self.meta_key, self.format_key, self.key("absent")
         """`lua/prelude.lua` explains them."""
-        self.cold = ColdRows(settings)
+        self.cold = Tiers(settings)
         self.sees_cold = True
         self._ignores_maxmemory = False
 
@@ -109,7 +109,7 @@ class Store:
 
     @property
     def redis_alone(self) -> Self:
-        """The same store, for reading, as if nothing were in the cold tier."""
+        """The same store, for reading, as if nothing had left Redis."""
         twin = copy(self)
         twin.sees_cold = False
         return twin

@@ -3,7 +3,8 @@
 import fcntl
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -18,11 +19,22 @@ _CONNECT_SECONDS = 3
 _PATIENCE_SECONDS = 20
 _LOCK_SECONDS = 30
 _IDLE_CONNECTIONS = 8
+_POSTGRES_TYPES = {int: "bigint", bytes: "bytea", str: "text"}
+_ONLY_BY_INDEX = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off"
 _SETTINGS_TABLE = "CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BYTES NOT NULL)"
 # PostgreSQL's own timeouts miss a client that freezes in the middle of a statement.
 _END_A_FROZEN_HOLDER = """SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND granted AND classid = 0 AND objid::bigint = ? AND datname = current_database()
     AND usename = current_user AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => ?)"""
+
+
+class DatabaseAway(Unavailable):
+    """The database refused a connection or a statement, or did not answer in time."""
+
+
+def hashed(name: str) -> int:
+    """Give a name of any length a number that fits a BIGINT column."""
+    return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True)
 
 
 class Session:
@@ -44,6 +56,19 @@ class Session:
     def run_for_each(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         self.connection.cursor().executemany(self._spelled(statement), list(rows))
 
+    def select_for_each(self, statement: str, rows: Sequence[Sequence[object]]) -> list[list[Row]]:
+        """Run a SELECT once for each row of parameters, which it names `?1`, `?2` and so on, in one round trip."""
+        if not (self.is_postgres and rows):
+            return [self.connection.execute(statement, row).fetchall() for row in rows]
+        arrays = ", ".join(f"%b::{_POSTGRES_TYPES[type(value)]}[]" for value in rows[0])
+        names = "".join(f"p{number + 1}, " for number in range(len(rows[0])))
+        lateral = f"""SELECT place, found.* FROM unnest({arrays}) WITH ORDINALITY asked ({names}place),
+            LATERAL ({statement.replace("?", "asked.p")} OFFSET 0) found"""  # The offset keeps each one a lookup.
+        found: list[list[Row]] = [[] for _ in rows]
+        for row in self.connection.execute(lateral, list(map(list, zip(*rows, strict=True))), binary=True).fetchall():
+            found[row[0] - 1].append(row[1:])
+        return found
+
     def run_on_keys(self, statement: str, keys: Sequence[object], *parameters: object) -> list[Row]:
         """The statement's `IN (?)` takes the keys, and must hold its first parameter."""
         if self.is_postgres:
@@ -62,6 +87,10 @@ class Session:
                     copy.write_row(row)
         elif rows:
             self.run_for_each(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
+
+    def waiting_longer(self, seconds: float) -> AbstractContextManager[object]:
+        """Give each statement in this block more time before PostgreSQL counts as away."""
+        return self.connection.waiting_longer(seconds) if self.is_postgres else nullcontext()
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
@@ -88,6 +117,8 @@ class Database:
         self.file, self._settings = file, settings
         self.patience: float = _PATIENCE_SECONDS
         """How long PostgreSQL may take over one statement, apart from its wait for another writer."""
+        self.reads_by_index = False
+        """Keeps PostgreSQL from reading a whole table or index, as it may when its statistics are out of date."""
         self._idle: list[Session] = []
         self._tables: set[str] = set()
         self._failures: tuple[type[Exception], ...] = (sqlite3.DatabaseError, OSError)
@@ -135,7 +166,7 @@ class Database:
             self.close()
             reason = self._settings.without_secrets(str(error).strip().partition("\n")[0])
             where = f"in {self.file} (RUNFOLD_DATA_DIR)" if self.file else f"at {self.address} (RUNFOLD_ARCHIVE_URL)"
-            raise Unavailable(f"The archive {where} failed: {reason}") from None
+            raise DatabaseAway(f"The archive {where} failed: {reason}") from None
         finally:
             if session is not None:
                 session.connection.close()
@@ -191,6 +222,8 @@ class Database:
             session.connection.patience = self.patience
             session.run(f"SET search_path = {self._schema()}")
             session.run(f"SET lock_timeout = '{_LOCK_SECONDS}s'")
+            if self.reads_by_index:
+                session.run(_ONLY_BY_INDEX)
             return session
         return _open_sqlite(self.file)
 

@@ -1,16 +1,17 @@
 #!lua flags=no-writes
--- Read records and indexes, and say what the cold tier may add.
+-- Read records and indexes, and say what the database may add.
 -- ARGV[2]  a MessagePack list of commands, each with its key second and without the prefix
--- ARGV[3]  '1' to leave the cold tier out of it
--- Returns  {each reply, the tier, 1 if facts wait for the archive, the suspects}. A suspect is two numbers: a command's,
---          and its key's among those of an HMGET, or 0. A suspect index gives its scores, and skips no offset.
+-- ARGV[3]  '1' to leave aged records out of it
+-- Returns  {each reply, the tier, the suspects}. Each suspect is the number of a command
+--          and a detail. For an HMGET, the detail is the position of a key. For an index, it is the summary of its aged
+--          entries, or '' if there is none. A suspect index gives its scores, and skips no offset.
 local call, replies = redis.call, cmsgpack.unpack(ARGV[2])
 local tier, suspects = cold_tier(), {}
 local has_tier = tier[1] and ARGV[3] ~= '1'
 
-local function suspect(number, place)
+local function suspect(number, detail)
   suspects[#suspects + 1] = number
-  suspects[#suspects + 1] = place
+  suspects[#suspects + 1] = detail
 end
 
 for number, command in ipairs(replies) do
@@ -21,7 +22,7 @@ for number, command in ipairs(replies) do
     command[4] = command[4] .. '\255'
   end
   if has_tier and verb ~= 'HMGET' and may_be_cold(name) then
-    suspect(number, 0)
+    suspect(number, call('HGET', prefix .. 'cold-indexes', name) or '')
     if verb == 'ZRANGE' then
       command[5] = 'WITHSCORES'
     elseif verb == 'ZREVRANGEBYSCORE' then
@@ -37,4 +38,4 @@ for number, command in ipairs(replies) do
     end
   end
 end
-return {replies, tier, call('EXISTS', prefix .. 'waiting'), suspects}
+return {replies, tier, suspects}

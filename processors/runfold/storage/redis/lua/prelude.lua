@@ -58,14 +58,15 @@ local function revoke(name)
   redis.call('DEL', lease_keys(name))
 end
 
--- The hash `cold` names the version of the cold tier that goes with this generation: see `Tier` in cold/rows.py.
+-- The hash `cold` names the last move between this generation and the database: see `Tier` in sql/tiers.py.
 local function cold_tier()
-  return redis.call('HMGET', prefix .. 'cold', 'id', 'version', 'token', 'last_out', 'highest_score')
+  return redis.call('HMGET', prefix .. 'cold', 'id', 'move', 'token', 'last_out')
 end
 
--- `cold-filter` is a Bloom filter of each index, and each `<hash> <key>`, that has ever gone there. It spares nearly
+-- `cold-filter` is a Bloom filter of each index, and each `<hash> <key>`, that has ever left Redis. It spares nearly
 -- all new runs a look at the database.
 local filter, filter_bits = prefix .. 'cold-filter', nil
+local FILTER_HASHES = 5
 
 local function filter_bit(digest, number)
   filter_bits = filter_bits or 8 * redis.call('STRLEN', filter)
@@ -74,7 +75,7 @@ end
 
 local function may_be_cold(name)
   local digest = redis.sha1hex(name)
-  for number = 1, 3 do
+  for number = 1, FILTER_HASHES do
     if redis.call('GETBIT', filter, filter_bit(digest, number)) == 0 then
       return false
     end

@@ -1,13 +1,17 @@
 """Questions about the past have the same answers once the runs are in the archive."""
 
+import pytest
+
 from runfold.maintenance.ageing.passes import age
 from runfold.pipeline import wall_clock
 from runfold.services.queries import Queries
 from runfold.stages.contents import CONTENTS
+from tests.maintenance.ageing.test_same_answers import in_redis
 from tests.stages.test_history import night
-from tests.storage.cold.test_same_answers import in_redis
 from tests.support.folding import NAMESPACE, deliver, minute
 from tests.support.tracing import table
+
+pytestmark = pytest.mark.usefixtures("nothing_is_kept")
 
 
 def answers(store):

@@ -1,4 +1,4 @@
-"""Either tier may be away, go back or be lost."""
+"""Redis or the database may be away, go back or be lost."""
 
 from datetime import timedelta
 
@@ -22,18 +22,20 @@ from runfold.settings import Settings
 from runfold.stages.inventories.facts import PARTS, Part
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs.table import RUNS
-from runfold.storage.cold import rows
-from runfold.storage.cold.rows import TierLost
 from runfold.storage.redis import commits, committing
 from runfold.storage.redis.generations import scan
+from runfold.storage.redis.reads import tier_of
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment, open_archive
+from runfold.storage.sql import attachment, open_archive, tiers
+from runfold.storage.sql.tiers import TierLost
 from runfold.times import DAY, moment
+from tests.maintenance.ageing.test_same_answers import in_redis
 from tests.services.test_refill import export, go_back_to, publish, snapshot
-from tests.storage.cold.test_same_answers import in_redis
 from tests.support.folding import deliver, incoming, run_event
 from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer
+
+pytestmark = pytest.mark.usefixtures("nothing_is_kept")
 
 
 def states(store):
@@ -104,16 +106,16 @@ def test_a_database_that_can_be_read_but_not_written_makes_facts_wait_too(own_se
 
 
 def test_a_run_that_comes_and_leaves_under_a_batch_is_merged_with_it(store, monkeypatch):
-    read = committing.read_redis
+    read = committing.read_stored
 
-    def read_then_lose_the_race(*arguments):
-        stale = read(*arguments)
-        monkeypatch.setattr(committing, "read_redis", read)
+    def read_then_lose_the_race(*arguments, **options):
+        stale = read(*arguments, **options)
+        monkeypatch.setattr(committing, "read_stored", read)
         deliver(store, run_event("r", "FAIL", 2))
         age(store, wall_clock.now())
         return stale
 
-    monkeypatch.setattr(committing, "read_redis", read_then_lose_the_race)
+    monkeypatch.setattr(committing, "read_stored", read_then_lose_the_race)
     deliver(store, run_event("r", "START", 1))
     assert (states(store), status(store).runs["RUNNING"]) == ({"r": "FAILED"}, 0)
 
@@ -135,9 +137,9 @@ def _interrupt():
     raise KeyboardInterrupt
 
 
-@pytest.mark.parametrize("versions_stay", [3_600, -1], ids=["lately", "long ago"])
-def test_a_redis_that_goes_back_heals(store, monkeypatch, versions_stay):
-    monkeypatch.setattr(rows, "REPLACED_VERSIONS_STAY_SECONDS", versions_stay)
+@pytest.mark.parametrize("log_seconds", [3_600, -1], ids=["lately", "long ago"])
+def test_a_redis_that_goes_back_heals(store, monkeypatch, log_seconds):
+    monkeypatch.setattr(tiers, "UNDO_SECONDS", log_seconds)
     store.save_policies('[[same]]\njob = { name = "job" }\nas = { name = "joined" }')
     age_all(store, run_event("a", "START", 0), run_event("b", "COMPLETE", 0))
     saved = snapshot(store)
@@ -146,23 +148,24 @@ def test_a_redis_that_goes_back_heals(store, monkeypatch, versions_stay):
     go_back_to(store, saved)
     heal(store)
     assert (export(store), status(store).problems) == (before, [])
-    assert (store.meta("generation") is None) == (versions_stay > 0)
+    assert (store.meta("generation") is None) == (log_seconds > 0)
 
 
-def test_replaced_rows_and_unused_tiers_are_deleted(store, monkeypatch):
-    monkeypatch.setattr(rows, "REPLACED_VERSIONS_STAY_SECONDS", -1)
+def test_old_moves_and_unused_tiers_are_deleted(store, monkeypatch):
     age_all(store, run_event("r", "COMPLETE", 0))
-    held = count(store, "cold")
+    former = f"aged_records_{tier_of(store).id}"
+    held = count(store, former)
     for minute in range(1, 4):
         age_all(store, run_event("r", "COMPLETE", minute))
-    assert (count(store, "cold"), count(store, "cold_versions")) == (held, 0)
+    assert count(store, former) == held
     rebuild(store, lambda done, total: None)
     age(store, wall_clock.now())
-    assert count(store, "cold") == 2 * held
-    with open_archive(store.settings) as database, database.reading() as session:
-        session.run("UPDATE cold_tiers SET used_at = 0")
+    assert count(store, former) == held
+    monkeypatch.setattr(tiers, "UNDO_SECONDS", -1)
     age(store, wall_clock.now())
-    assert (count(store, "cold"), states(store)) == (held, {"r": "COMPLETED"})
+    assert (count(store, "aged_moves"), states(store)) == (1, {"r": "COMPLETED"})
+    with pytest.raises(Unavailable, match=former):
+        count(store, former)
 
 
 def test_the_wrong_archive_is_refused_until_older_runs_are_given_up(own_servers):
@@ -184,7 +187,7 @@ def test_the_wrong_archive_is_refused_until_older_runs_are_given_up(own_servers)
 
 def let_days_pass(store):
     with open_archive(store.settings) as database, database.reading() as session:
-        session.run("UPDATE cold_tiers SET used_at = 0")
+        session.run("UPDATE aged_tiers SET used_at = 0")
 
 
 def test_a_rebuild_spares_the_tier_of_a_store_that_lay_idle(store, monkeypatch):

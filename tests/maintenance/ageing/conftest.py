@@ -1,7 +1,7 @@
 import pytest
 from pydantic import SecretStr
 
-from runfold.storage.cold import trees
+from runfold.maintenance.ageing import passes
 from tests.support.redis_server import RedisServer
 
 
@@ -13,9 +13,14 @@ def own_redis_url():
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def settings(request, settings, monkeypatch):
-    monkeypatch.setattr(trees, "NODE_BYTES", 100)  # So that small histories give deep trees.
+def settings(request, settings):
     if request.param == "sqlite":
         return settings.model_copy(update={"redis_url": None})
     urls = {"redis_url": "own_redis_url", "archive_url": "postgres_url"}
     return settings.model_copy(update={name: SecretStr(request.getfixturevalue(url)) for name, url in urls.items()})
+
+
+@pytest.fixture
+def nothing_is_kept(monkeypatch):
+    """A small history is all among the newest runs of its jobs, so none of it would leave Redis."""
+    monkeypatch.setattr(passes, "kept_keys", lambda store, cutoff: set())

@@ -28,6 +28,8 @@ from tests.stages import test_any_order as any_order
 from tests.support import eventually
 from tests.support.folding import deliver, minute, run_event
 
+pytestmark = pytest.mark.usefixtures("nothing_is_kept")
+
 
 def in_redis(store, table=RUNS):
     return {key for page in pages_in_redis(store, table) for key, _ in page}
@@ -38,8 +40,9 @@ def move_anything_out(store, rng):
     share = rng.choice([0.2, 0.6, 1])
     rows = {(table, *row) for table in RULES for page in pages_in_redis(store, table) for row in page}
     records = [moving(*row) for row in rows if rng.random() < share]
-    shared = [entry for entry in set(passes._old_shared_entries(store, 2**53)) if rng.random() < share]
-    move_out(store, [one for one in records if all(entry[0] != "deadlines" for entry in one.entries)], shared, 1 << 10)
+    shared = [entry for entry in set(passes._old_shared_entries(store, 2**53, set())) if rng.random() < share]
+    move_out(store, [one for one in records if all(entry[0] != "deadlines" for entry in one.entries)], (), 1 << 10)
+    move_out(store, (), shared, 1 << 10)
 
 
 @pytest.fixture
@@ -76,7 +79,7 @@ def test_workers_that_race_with_moves_reach_the_oracles_views(settings, moves_be
             list(pool.map(any_order.scatter, [store] * 3, [events[share::3] for share in range(3)], range(3)))
         any_order.finish(store)
         views = {key: view for each in histories for key, view in expected(each).items()}
-        assert tier_of(store).version > 5
+        assert tier_of(store).move > 5
         assert compare(any_order.export(store), views) == []
 
 

@@ -1,0 +1,131 @@
+"""What stays in Redis however old it is, so that new events and the list of incidents do not need the database.
+
+No answer depends on this. If too little is kept, more views wait while the database is away.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec import to_builtins
+
+from runfold.engine.context import Context
+from runfold.engine.index_queries import Query
+from runfold.engine.reading import Reader, together
+from runfold.engine.tables import SHARED
+from runfold.names import split
+from runfold.pipeline import wall_clock
+from runfold.queries.incidents.queries import incident_view
+from runfold.stages.datasets.claim_index import ONE_PARTITION
+from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.incidents.current import announced_incidents, open_incidents
+from runfold.stages.jobs.status import JOB_STATUS
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.facts import RunFact
+from runfold.stages.runs.family import load_runs, runs_above, sharing_tasks, with_descendants
+from runfold.stages.runs.table import RUNS
+from runfold.storage.redis.generations import scan
+from runfold.storage.redis.reads import Wanted, fetch, reader
+from runfold.storage.redis.store import Store
+from runfold.times import DAY
+
+_NEWEST_KEPT = 3
+"""How many runs stay at the top of each index of a job or a dataset."""
+_STAMP = re.compile(r"\d{4}|[0-9a-f]{8}-")
+
+
+def is_stamped(ref: str) -> bool:
+    """Tell whether a job's or a dataset's name seems to hold a date or an id, as a name that is used only once does."""
+    return any(map(_STAMP.search, split(ref)[1:]))
+
+
+def run_time(run: RunFact) -> int:
+    """Return the time of the last event that named a run. An expired run has no time, and gives 0."""
+    return max(run.updated_at, run.named[1]) if run.named else run.updated_at
+
+
+def kept_keys(store: Store, cutoff: int) -> set[str]:
+    """Find the keys whose records stay, in any table. `cutoff` is the time before which an event is old."""
+    recent = store.redis_alone
+    keys = _read_for_incidents(recent)
+    jobs: set[str] = set()
+    for statuses in scan(recent, JOB_STATUS):
+        lasting = _lasting_jobs(store, list(statuses))
+        jobs.update(lasting)
+        keys.update(lasting, *(_texts_in(statuses[job]) for job in lasting))
+    for datasets in scan(recent, DATASET_STATUS):
+        lasting = [name for name in datasets if not is_stamped(name)]
+        keys.update(lasting, *(_texts_in(datasets[name]) for name in lasting))
+
+    old_runs, indexes = set[str](), set[str]()
+    for runs in scan(recent, RUNS):
+        for run_id, run in runs.items():
+            if run_time(run) < cutoff:
+                old_runs.add(run_id)
+                if run.job_ref in jobs:
+                    indexes.update(_lasting_indexes(run_id, run))
+    read = reader(recent)
+    tops = read.run(together(read.newest(index, _NEWEST_KEPT) for index in indexes))
+    keys.update(run_id for top in tops for _, run_id in top)
+    return keys | read.run(_families(read, keys & old_runs, old_runs))
+
+
+def _read_for_incidents(store: Store) -> set[str]:
+    """List the open incidents, and return every key that this read."""
+    keys: set[str] = set()
+
+    def fetch_and_note(wanted: Wanted, queries: Sequence[Query]) -> tuple[list[list[Any]], list[Any]]:
+        records, answers = fetch(store, wanted, queries)
+        keys.update(*wanted.values(), _texts_in(answers))
+        return records, answers
+
+    context = Context(read := Reader(fetch_and_note), store.policies(), wall_clock.now())
+    incidents = [*read.run(open_incidents(context)), *read.run(announced_incidents(read))]
+    read.run(together(incident_view(context, one) for one in incidents))
+    return keys
+
+
+def _lasting_jobs(store: Store, jobs: list[str]) -> list[str]:
+    """Choose the jobs that may well run again: each has a plain name, or has run on more than one day."""
+    read, stamped = reader(store), list(filter(is_stamped, jobs))
+    spans = read.run(together(read.ends(run_keys.RUNS_OF_JOB + job) for job in stamped))
+    one_offs = {job for job, ends in zip(stamped, spans, strict=True) if not ends or ends[1][0] - ends[0][0] < DAY}
+    return [job for job in jobs if job not in one_offs]
+
+
+def _texts_in(record: object) -> Iterator[str]:
+    """Yield every text in a record, since any may be the key of a record that it rests on."""
+    waiting = [to_builtins(record)]
+    while waiting:
+        if isinstance(value := waiting.pop(), str):
+            yield value
+        elif isinstance(value, dict):
+            waiting += value.items()
+        elif isinstance(value, list | tuple):
+            waiting += value
+
+
+def _lasting_indexes(run_id: str, run: RunFact) -> Iterator[str]:
+    """Yield the indexes that order this run by time among those of its job or of a dataset, but not of a partition."""
+    owners = [run.job_ref, *(name for name in run.outputs if not is_stamped(name))]
+    partitions = [id_ for use in run.outputs.values() for id_ in use.named_partitions]
+    for (index, _), score in RUNS.entries(run_id, run).items():
+        owner = next((owner for owner in owners if owner in index), None)
+        if score and owner and index[0] != SHARED and not _names_any(index.partition(owner)[2], partitions):
+            yield index
+
+
+def _names_any(rest_of_index: str, partitions: list[str]) -> bool:
+    return any(ONE_PARTITION + id_ in rest_of_index for id_ in partitions)
+
+
+async def _families(read: Reader, run_ids: set[str], old_runs: set[str]) -> set[str]:
+    """Find the other runs of these runs' workflows, since a run's outcome depends on its parent, tries and tasks."""
+
+    async def old_ones_above(run_id: str, run: RunFact) -> list[str]:
+        # A parent that is still in use may have any number of old children, and they must be free to leave.
+        above = old_runs.intersection(await runs_above(read, run_id, run))
+        return [peer for one in (run_id, *above) for peer in await sharing_tasks(read, one)]
+
+    found = await together(old_ones_above(*run) for run in (await load_runs(read, run_ids)).items())
+    return await with_descendants(read, set().union(*found))

@@ -1,0 +1,207 @@
+"""Opening the tables of aged records, and logging the moves between them and Redis.
+
+A move changes the database first and Redis second, and Redis names the last move that it took part in. So the database
+is ahead of Redis during a move, after a crash in the middle of one, and after Redis is restored from a snapshot. The
+log lets it undo the moves that Redis does not know of.
+"""
+
+import secrets
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec import msgpack
+
+from runfold.errors import Unavailable
+from runfold.settings import Settings
+from runfold.storage.sql import archive_of
+from runfold.storage.sql.aged import AgedTables, Moving
+from runfold.storage.sql.database import Database, DatabaseAway, Session
+from runfold.storage.zstd import zstd
+
+_TABLES = (
+    # `used_at` is null once the tier's tables are dropped. The row stays, to show that this is the right archive.
+    "CREATE TABLE IF NOT EXISTS aged_tiers (tier TEXT PRIMARY KEY, used_at BIGINT)",
+    """CREATE TABLE IF NOT EXISTS aged_moves (tier TEXT NOT NULL, move BIGINT NOT NULL, token TEXT NOT NULL,
+    made_at BIGINT NOT NULL, records BYTES NOT NULL, PRIMARY KEY (tier, move))""",
+)
+_LAST_MOVE = "SELECT token FROM aged_moves WHERE tier = ? ORDER BY move DESC LIMIT 1"
+_LOCK = "aged"
+_READ_SECONDS, _WRITE_SECONDS = 4, 20
+_PROBE_EVERY_SECONDS, _PROBE_WAIT_SECONDS = 0.5, 0.2
+
+UNDO_SECONDS = 3 * 86_400
+"""How long the log keeps a move, and the database a tier that no store uses."""
+
+_decode_move = msgpack.Decoder(tuple[bool, list[Moving]]).decode
+
+
+class ArchiveAway(Unavailable):
+    """What is in Redis can still be read and changed."""
+
+
+class OutOfStep(ArchiveAway):
+    def __init__(self) -> None:
+        super().__init__("The archive is in the middle of taking older runs from Redis, or of giving them back")
+
+
+class TierLost(Unavailable):
+    def __init__(self) -> None:
+        super().__init__(
+            "The archive lacks the older runs that left Redis. If this lasts, correct RUNFOLD_ARCHIVE_URL. "
+            "To change archives, first run `runfold rebuild --archive-after 36500d` with the former setting. "
+            "If that archive is gone for good, run `runfold rebuild --forget-older-runs`"
+        )
+
+
+class Tier(NamedTuple):
+    """What Redis knows of its aged records. It has no tier until the first move."""
+
+    id: str = ""
+    move: int = 0
+    token: str = ""
+    """Tells this move from others of the same number, which were undone."""
+    last_out: str = ""
+    """The token of the last move that took something out of Redis."""
+
+    def following(self, is_out: bool) -> "Tier":
+        token = secrets.token_hex(8)
+        return Tier(self.id or secrets.token_hex(4), self.move + 1, token, token if is_out else self.last_out)
+
+
+class Tiers:
+    """Safe to share between threads. It connects on first use, and raises `ArchiveAway` while it cannot."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._failure: str | None = None
+        """Why the database last failed, until it takes a write again."""
+        self._probe: threading.Thread | None = None
+        self._probed_at = 0.0
+
+    @cached_property
+    def _database(self) -> Database | None:
+        if database := archive_of(self._settings):
+            database.patience, database.reads_by_index = _READ_SECONDS, True
+        return database
+
+    def close(self) -> None:
+        if database := vars(self).get("_database"):
+            database.close()
+
+    @contextmanager
+    def reading(self, tier: Tier) -> Iterator[AgedTables]:
+        """Open the tables as this move left them. Raises `OutOfStep` if there has been another since."""
+        with self._session() as session, session.snapshot():
+            if is_in_step := _is_in_step(session, tier):
+                yield AgedTables(session, tier.id)
+        if not is_in_step:
+            raise OutOfStep
+
+    def check(self, tier: Tier) -> bool:
+        """Return whether the tables are as this move left them. Raises `TierLost` if they never can be again."""
+        if not tier.id:
+            return True
+        with self._session() as session:
+            return _is_in_step(session, tier)
+
+    def has_had(self, tier: Tier) -> bool:
+        with self._session() as session:
+            return bool(session.run("SELECT 1 FROM aged_tiers WHERE tier = ?", tier.id))
+
+    def fail_fast(self, tier: Tier) -> None:
+        """Raise `ArchiveAway` if the database has failed and not yet recovered. Only a thread waits to find out."""
+        is_probing = self._probe is not None and self._probe.is_alive()
+        if self._failure and not is_probing and time.monotonic() > self._probed_at + _PROBE_EVERY_SECONDS:
+            self._probed_at = time.monotonic()
+            self._probe = probe = threading.Thread(target=self._try_a_write, args=[tier], daemon=True)
+            probe.start()
+            probe.join(_PROBE_WAIT_SECONDS)
+        if failure := self._failure:
+            raise ArchiveAway(failure)
+
+    def _try_a_write(self, tier: Tier) -> None:
+        with suppress(Unavailable), self.writing() as session:
+            _note_use(session, tier)
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        """Start a transaction in which to make or undo a move. Only one runs at a time."""
+        with self._session(writing=True) as session, session.waiting_longer(_WRITE_SECONDS):
+            yield session
+        self._failure = None
+
+    def tidy(self, tier: Tier, is_live: bool) -> None:
+        """Forget old moves. The live generation also drops unused tiers, since only it knows that it is in use."""
+        long_ago = int(time.time()) - UNDO_SECONDS
+        with self.writing() as session:
+            if tier.id:
+                _is_in_step(session, tier)
+                _note_use(session, tier)
+            old = "SELECT max(move) FROM aged_moves WHERE tier = ? AND move <= ? AND made_at < ?"
+            [(oldest_needed,)] = session.run(old, tier.id, tier.move, long_ago)
+            session.run("DELETE FROM aged_moves WHERE tier = ? AND move < ?", tier.id, oldest_needed or 0)
+            unused = "UPDATE aged_tiers SET used_at = NULL WHERE used_at < ? AND tier <> ? RETURNING tier"
+            for (tier_id,) in session.run(unused, long_ago, tier.id) if is_live else ():
+                AgedTables(session, tier_id).drop()
+                session.run("DELETE FROM aged_moves WHERE tier = ?", tier_id)
+
+    @contextmanager
+    def _session(self, writing: bool = False) -> Iterator[Session]:
+        if (database := self._database) is None:
+            raise ArchiveAway("This store's older runs are in its archive: set RUNFOLD_ARCHIVE_URL")
+        try:
+            with database.writing(_LOCK, *_TABLES) if writing else database.reading(*_TABLES) as session:
+                yield session
+        except DatabaseAway as error:
+            self._failure = str(error)
+            raise ArchiveAway(self._failure) from None
+
+
+def make_move(session: Session, after: Tier, records: Sequence[Moving]) -> AgedTables:
+    """Do the database's half of the move that `after` names, and log it."""
+    tables, is_out = AgedTables(session, after.id), after.last_out == after.token
+    if after.move == 1:
+        tables.create()
+        session.run("INSERT INTO aged_tiers VALUES (?, 0)", after.id)
+    if is_out:
+        tables.add(records)
+        records = [record._replace(content=b"") for record in records]  # Undoing this only deletes them.
+    else:
+        tables.remove(records)
+    logged = zstd.compress(msgpack.encode((is_out, records)))
+    session.insert("aged_moves", [(after.id, after.move, after.token, int(time.time()), logged)])
+    _note_use(session, after)
+    return tables
+
+
+def undo_one_after(session: Session, tier: Tier) -> bool:
+    """Undo the last move, if it came after the one that `tier` names. Return whether it did.
+
+    Entries of shared indexes stay, since they are never removed and Redis is about to get them again.
+    """
+    if not tier.id or _is_in_step(session, tier):
+        return False
+    last = "SELECT max(move) FROM aged_moves WHERE tier = ?"
+    [(logged,)] = session.run(
+        f"DELETE FROM aged_moves WHERE tier = ? AND move = ({last}) RETURNING records", tier.id, tier.id
+    )
+    was_out, records = _decode_move(zstd.decompress(logged))
+    tables = AgedTables(session, tier.id)
+    (tables.remove if was_out else tables.add)(records)
+    return True
+
+
+def _is_in_step(session: Session, tier: Tier) -> bool:
+    if session.run(_LAST_MOVE, tier.id) == [(tier.token,)]:
+        return True
+    if session.run("SELECT token FROM aged_moves WHERE tier = ? AND move = ?", tier.id, tier.move) != [(tier.token,)]:
+        raise TierLost
+    return False
+
+
+def _note_use(session: Session, tier: Tier) -> None:
+    session.run("UPDATE aged_tiers SET used_at = ? WHERE tier = ? AND used_at IS NOT NULL", int(time.time()), tier.id)

@@ -43,7 +43,7 @@ def test_a_failed_commit_fails_its_senders_and_the_next_waits_for_none_who_have_
 
     async def send():
         commits = GroupCommit(commit)
-        for sent in [asyncio.create_task(commits.submit(payload)) for payload in (b"good", b"fails")]:
+        for sent in [commits.submit(payload) for payload in (b"good", b"fails")]:
             with pytest.raises(Unavailable):
                 await sent
         assert await commits.submit(b"alone") is None

@@ -2,6 +2,7 @@ import gzip
 import json
 import os
 import signal
+import socket
 import tracemalloc
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -44,9 +45,35 @@ def test_openlineages_own_client(settings, options, monkeypatch):
 
 
 def test_an_offer_of_http_2_is_passed_over(api):
-    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""}
-    assert api.post("/lineage", json=ONE, headers=offer).status_code == 200
-    assert stored_runs(api) == ["one"]
+    api.headers.update({"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": ""})
+    large = run_event("large", "START", 0, facets={"custom": {"text": "a " * MIB}})
+    assert api.post("/lineage", json=ONE).status_code == 200
+    assert api.post("/lineage", json=large).status_code == 200
+    assert api.post("/lineage", content=iter([json.dumps(TWO).encode(), b"\n"])).status_code == 200
+    assert stored_runs(api) == ["large", "one", "two"]
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [b"GET / HTTP/1.1\r\nLong: " + b"a" * (MIB + 1), b"CONNECT 127.0.0.1:1 HTTP/1.1\r\n\r\n", b"nonsense\r\n"],
+    ids=["long header", "connect", "not http"],
+)
+def test_what_is_no_request_for_this_server_is_refused(api, sent):
+    with socket.create_connection(("127.0.0.1", api.base_url.port), timeout=30) as connection:
+        connection.sendall(sent)
+        assert connection.recv(100).startswith(b"HTTP/1.1 400 ")
+
+
+def test_a_url_with_a_trailing_slash_publishes_and_needs_the_write_token(settings):
+    tokens = {"read_token": SecretStr("read"), "write_token": SecretStr("write")}
+    paths = ["/", "/api/v1/lineage/", "/api/v1/lineage/batch/"]
+    with api_of(settings.model_copy(update=tokens)) as api:
+        api.headers["Authorization"] = "Bearer read"
+        for path in paths:
+            event = run_event(path, "START", 0)
+            assert api.post(root(api, path), json=event).status_code == 401
+            assert api.post(root(api, path), json=event, headers={"Authorization": "Bearer write"}).status_code == 200
+        assert stored_runs(api) == paths
 
 
 def test_a_reject_is_a_400_with_its_cause_and_is_kept(api):

@@ -11,6 +11,7 @@ from typing import Any
 from fastapi import APIRouter, FastAPI
 from starlette.responses import FileResponse, PlainTextResponse
 from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runfold.errors import RunfoldError, Unavailable
 from runfold.interfaces.http import change_routes, event_routes, page_routes, view_routes
@@ -24,6 +25,10 @@ log = logging.getLogger(__name__)
 
 API = "/api/v1"
 PAGE_FOLDER = Path(__file__).parents[1] / "page"
+
+_ONE_EVENT = f"{API}/lineage"
+# OpenLineage's Java client takes any path in its URL for the whole endpoint, even a lone slash.
+_OTHER_SPELLINGS = {"/": _ONE_EVENT, f"{_ONE_EVENT}/": _ONE_EVENT, f"{_ONE_EVENT}/batch/": f"{_ONE_EVENT}/batch"}
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "The request must change."},
@@ -83,9 +88,18 @@ def create_api() -> FastAPI:
     return api
 
 
-def create_app(backend: Backend, tokens: Tokens) -> Guard:
+def create_app(backend: Backend, tokens: Tokens) -> ASGIApp:
     app = create_api()
     app.state.backend, app.state.token_names = backend, set(tokens)
     app.add_route("/", lambda _: FileResponse(PAGE_FOLDER / "index.html"))
     app.mount("/assets", StaticFiles(directory=PAGE_FOLDER))
-    return Guard(app, tokens)
+    guarded, guarded_events = Guard(app, tokens), Guard(event_routes.direct_app(backend), tokens)
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "POST":
+            scope["path"] = _OTHER_SPELLINGS.get(scope["path"], scope["path"])
+            if scope["path"] == _ONE_EVENT:
+                return await guarded_events(scope, receive, send)
+        return await guarded(scope, receive, send)
+
+    return dispatch

@@ -1,5 +1,6 @@
 """OpenLineage's two routes for publishing."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -7,16 +8,20 @@ from typing import Any
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 from msgspec import structs
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.decoding import MAX_EVENT_BYTES
 from runfold.interfaces.http import bodies
-from runfold.interfaces.http.backend import ORIGIN, Backend, Served, backend_of
+from runfold.interfaces.http.backend import ORIGIN, Backend, Served
 from runfold.interfaces.http.group_commit import Reasons
+from runfold.interfaces.http.problems import explain
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Incoming, rejected
 from runfold.queries.deployment.models import BatchReply, BatchSummary, FailedEvent
 from runfold.storage.redis import rejects
+
+log = logging.getLogger(__name__)
 
 router = APIRouter(tags=["Events"])
 
@@ -28,15 +33,30 @@ def _taking(schemas: dict[str, Any]) -> dict[str, Any]:
 
 
 @router.post("/lineage", response_class=Response, openapi_extra=_taking({"application/json": _EVENT}))
-async def publish(request: Request) -> Response:
+async def publish(request: Request, backend: Served) -> Response:
     """200 once the event is durable."""
-    backend = await backend_of(request)  # As a dependency it would cost a fifth of FastAPI's time for the request.
     async with _received(request, backend, MAX_EVENT_BYTES) as body:
         if bodies.is_gzip(body):
             body = await to_thread.run_sync(bodies.unpacked, body, MAX_EVENT_BYTES, limiter=backend.publishing_threads)
     if (reason := await backend.single_events.submit(body)) is not None:
         raise InvalidEvent(reason)
     return Response()
+
+
+def direct_app(backend: Backend) -> ASGIApp:
+    """Serve `publish` without FastAPI, whose routing and middleware cost more than the rest of a request's HTTP."""
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            response = await publish(request, backend)
+        except Exception as error:
+            response = await explain(request, error)
+            if response.status_code == 500:
+                log.exception("Taking an event failed")
+        await response(scope, receive, send)
+
+    return app
 
 
 @router.post(

@@ -1,4 +1,4 @@
-"""Events that arrive while a commit is under way share the next one, and so its round trips and its fsync."""
+"""Events that arrive while a commit is under way share the next one, and so its round trips and its disk syncs."""
 
 import asyncio
 import time
@@ -11,6 +11,7 @@ _ENOUGH_TO_SHARE = 24
 _LONGEST_LINGER_SECONDS = 0.01
 
 Reasons = list[str | None]
+"""For each event, None if it was accepted, or else why it was rejected."""
 
 
 def _linger_after(commit_seconds: float) -> float:
@@ -18,45 +19,58 @@ def _linger_after(commit_seconds: float) -> float:
 
 
 class GroupCommit:
-    """Busy senders post again as soon as they are answered. Left alone they would split into two groups that take
-    turns, so a commit lingers for as many as the last one saw, though no longer than that one took.
+    """Commits single events in groups, one group at a time.
+
+    Busy senders post again as soon as they are answered. Left alone they would split into two groups that take turns.
+    So a commit lingers until as many senders wait as the last commit saw, though for no longer than that commit took.
     """
 
     def __init__(self, submit: Callable[[list[bytes]], Awaitable[Reasons]]) -> None:
         self._submit = submit
-        self._open: tuple[list[bytes], asyncio.Task[Reasons]] | None = None
-        self._turn = asyncio.Lock()
-        self._waiting = 0
-        """Senders who have no answer yet."""
-        self._expected = 0
+        self._waiting: list[tuple[bytes, asyncio.Future[str | None]]] = []
+        self._committer: asyncio.Task[None] | None = None
+        self._expected_senders = 0
         self._all_came = asyncio.Event()
         self._linger_until = 0.0
 
-    async def submit(self, payload: bytes) -> str | None:
-        """Return once the event is durable: None, or why it was rejected."""
-        if self._open is None or len(self._open[0]) == _MOST_A_COMMIT:
-            fresh: list[bytes] = []
-            self._open = fresh, asyncio.create_task(self._commit(fresh))
-        group, commit = self._open
-        index = len(group)
-        group.append(payload)
-        self._waiting += 1
-        if self._waiting >= min(self._expected, _ENOUGH_TO_SHARE):
+    def submit(self, payload: bytes) -> asyncio.Future[str | None]:
+        """Queue an event. The result comes once it is durable: None, or why it was rejected."""
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.append((payload, answer))
+        if len(self._waiting) >= self._expected_senders:
             self._all_came.set()
-        return (await asyncio.shield(commit))[index]
+        if self._committer is None:
+            self._committer = asyncio.create_task(self._commit_while_any_wait())
+        return answer
 
-    async def _commit(self, group: list[bytes]) -> Reasons:
-        async with self._turn:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._linger_until - time.monotonic()):
-                    await self._all_came.wait()
-            if self._open is not None and self._open[0] is group:
-                self._open = None
-            started_at = time.monotonic()
-            try:
-                return await self._submit(group)
-            finally:
-                now = time.monotonic()
-                self._linger_until = now + _linger_after(now - started_at)
-                self._expected, self._waiting = self._waiting, self._waiting - len(group)
-                self._all_came.clear()
+    async def _commit_while_any_wait(self) -> None:
+        try:
+            while self._waiting:
+                if len(self._waiting) < self._expected_senders:
+                    await self._linger()
+                await self._commit_next_group()
+        finally:
+            self._committer = None
+
+    async def _linger(self) -> None:
+        self._all_came.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._linger_until - time.monotonic()):
+                await self._all_came.wait()
+
+    async def _commit_next_group(self) -> None:
+        group, self._waiting = self._waiting[:_MOST_A_COMMIT], self._waiting[_MOST_A_COMMIT:]
+        started_at = time.monotonic()
+        try:
+            reasons = await self._submit([payload for payload, _ in group])
+        except Exception as error:
+            for _, answer in group:
+                if not answer.done():
+                    answer.set_exception(error)
+        else:
+            for (_, answer), reason in zip(group, reasons, strict=True):
+                if not answer.done():  # Its sender may have been told to try again.
+                    answer.set_result(reason)
+        now = time.monotonic()
+        self._linger_until = now + _linger_after(now - started_at)
+        self._expected_senders = min(len(group) + len(self._waiting), _ENOUGH_TO_SHARE)

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from runfold.engine.queries import one_line
 from runfold.errors import CursorGone, InvalidEvent, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
+from runfold.storage.redis.store import OtherFormat
 from runfold.views import Name, Problem
 
 
@@ -16,7 +17,15 @@ class TooLarge(InvalidEvent):
     """A body past one of the limits."""
 
 
-_STATUS = {TooLarge: 413, InvalidEvent: 400, InvalidInput: 400, NotFound: 404, CursorGone: 410, Unavailable: 503}
+_STATUS = {  # The first match wins.
+    TooLarge: 413,
+    OtherFormat: 503,  # The request is sound, and a server of the right release will take it.
+    InvalidEvent: 400,
+    InvalidInput: 400,
+    NotFound: 404,
+    CursorGone: 410,
+    Unavailable: 503,
+}
 
 
 def problem(

@@ -16,6 +16,7 @@ from runfold.errors import InvalidInput
 from runfold.interfaces.http.access import tokens_for_serving
 from runfold.interfaces.http.app import create_app
 from runfold.interfaces.http.backend import Backend
+from runfold.interfaces.http.protocol import HttpProtocol
 from runfold.services.intake import Intake
 from runfold.settings import Settings
 
@@ -81,7 +82,8 @@ def _running(
     ):
         config = uvicorn.Config(
             create_app(backend, tokens),
-            http="h11",  # httptools, if installed, would drop the body of a POST that offers HTTP/2.
+            http=HttpProtocol,
+            loop="uvloop",
             ws="none",
             lifespan="on",
             log_config=None,

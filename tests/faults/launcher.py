@@ -176,7 +176,7 @@ def commit_offsets_first():
 
 def skip_compare_and_set():
     call = Store.call
-    edit_script("commit", "if stored and stored ~=", "if false and stored ~=")
+    edit_script("commit", "if stored and (stored[place]", "if false and (stored[place]")
 
     def slowly(store, name, *arguments):
         if step_of(name, arguments) == "commit":

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from functools import cache, reduce
-from itertools import product
+from itertools import accumulate, pairwise, product
 
 import pytest
 from hypothesis import given, settings
@@ -119,3 +119,11 @@ def test_heartbeats_do_not_grow_a_run():
         return len(msgpack.encode(reduce(RUNS.merge, runs)))
 
     assert size_after(2_000) == size_after(2)
+
+
+@pytest.mark.parametrize("table", [table for table in TABLES if table.indexed_alike], ids=lambda table: table.name)
+def test_facts_that_are_said_to_be_indexed_alike_give_the_same_entries(table):
+    merges = (pairwise(accumulate(pool, table.merge)) for pool in pools()[table])
+    alike = [(old, new) for pairs in merges for old, new in pairs if old != new and table.indexed_alike(old, new)]
+    assert len(alike) > 100
+    assert [(old, new) for old, new in alike if table.entries("key", old) != table.entries("key", new)] == []

@@ -24,6 +24,8 @@ class Table(Generic[Record]):
     entries: Callable[[str, Record], Entries] = lambda key, record: {}
     compressed: bool = False
     """Worth it where records are many, and each repeats its own times and names."""
+    indexed_alike: Callable[[Record, Record], bool] | None = None
+    """A quick test that two versions of a record give the same entries, for a table whose entries are slow to make."""
     watchers: list[tuple[str, Callable[[str, Any, Any], Iterable[str]]]] = field(default_factory=list)
     """Each signal's prefix, and how to find its subjects. Signals add themselves; see signals.py."""
 
@@ -37,7 +39,7 @@ class FactTable(Table[Record]):
     """Facts: what events say, merged."""
 
     merge: Callable[[Record, Record], Record]
-    change: Callable[[str, Record | None, Record], Change | None] = lambda key, old, new: None
+    change: Callable[[str, Record | None, Record], Change | None] | None = None
     """What the feed announces when a fact changes."""
     recurs: bool = False
     """Most events give the same few keys, so under a backlog these facts are merged in memory for longer."""

@@ -267,3 +267,10 @@ def merge_runs(a: RunFact, b: RunFact) -> RunFact:
         max(a.joined, b.joined) if a.joined and b.joined else a.joined or b.joined,
         (a.sql_text or b.sql_text) and latest(a.sql_text, b.sql_text),
     )
+
+
+def is_only_named_again(old: RunFact, new: RunFact) -> bool:
+    """Whether a run with events of its own differs only in when a child last named it, as each task event does."""
+    if not (old.named and old.history) or old.history != new.history:
+        return False
+    return replace(old, named=new.named, child_at=new.child_at) == new

@@ -12,7 +12,7 @@ from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.past_edges import edge_entries
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.code import code_version
-from runfold.stages.runs.facts import FAIL, HEARTBEAT, RunFact, merge_runs
+from runfold.stages.runs.facts import FAIL, HEARTBEAT, RunFact, is_only_named_again, merge_runs
 from runfold.stages.runs.streams import shed_earlier_uses
 
 # A child's entry is: its job's digest, one of these classes, its datasets' digest, a colon and its id. So the
@@ -174,6 +174,7 @@ RUNS = FactTable(
     change=_state_change,
     shed=shed_earlier_uses,
     compressed=True,
+    indexed_alike=is_only_named_again,
 )
 
 

@@ -2,18 +2,22 @@
 
 import secrets
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from msgspec import Raw, json, msgpack
 
 from runfold.engine.changes import Change
-from runfold.engine.tables import SHARED, Record, Table
+from runfold.engine.tables import SHARED, Entries, Record, Table
 from runfold.storage.records import encoded
 from runfold.storage.redis.moves import move_in
 from runfold.storage.redis.store import Store
 
 _pack = msgpack.Encoder().encode
 _to_json = json.Encoder().encode
+_NO_ENTRIES: Entries = {}
+_LARGEST_GROUP = 2_000
+"""The script reads a group with one command, and Lua can give a command fewer than 8,000 arguments."""
 
 
 @dataclass
@@ -36,27 +40,40 @@ class Commit:
         self.size = 0
         """Records and index entries."""
         self.keys: list[tuple[Table[Any], str]] = []
-        self._records: list[Raw] = []
+        self._groups: list[tuple[str, list[str], list[int]]] = []
+        """Neighbouring records of one table: its name, their keys, and the sizes of their contents."""
         self._contents: list[bytes] = []
+        self._index_changes: list[Raw] = []
         self._changes: list[tuple[int, str]] = []
 
     def write(
         self, table: Table[Record], key: str, old: Record | None, new: Record | None, expected: bytes = b""
     ) -> None:
         """Replace `old`, stored as `expected`, and write the difference between their index entries."""
-        content, entries = (b"", {}) if new is None else (encoded(table, new), table.entries(key, new))
-        removed: Any = ()
-        if old is not None and (before := table.entries(key, old)):
-            removed = [entry for entry in before.keys() - entries.keys() if entry[0][0] != SHARED]
-            entries = dict(entries.items() - before.items())
-        self.keys.append((table, key))
-        self._records.append(Raw(_pack((table.name, key, len(expected), len(content), removed, entries))))
+        content = b"" if new is None else encoded(table, new)
+        if not self._groups or (group := self._groups[-1])[0] != table.name or len(group[1]) == _LARGEST_GROUP:
+            self._groups.append(group := (table.name, [], []))
+        group[1].append(key)
+        group[2].extend((len(expected), len(content)))
         self._contents += (expected, content)
-        self.size += 1 + len(entries)
+        self.keys.append((table, key))
+        self.size += 1
+        if old is None or new is None or not (table.indexed_alike and table.indexed_alike(old, new)):
+            before = _NO_ENTRIES if old is None else table.entries(key, old)
+            if before != (after := _NO_ENTRIES if new is None else table.entries(key, new)):
+                self._change_entries(before, after)
+
+    def _change_entries(self, before: Entries, after: Entries) -> None:
+        removed = [word for entry in before if entry not in after and entry[0][0] != SHARED for word in entry]
+        added = {entry: score for entry, score in after.items() if before.get(entry) != score} if before else after
+        # Packed at once, since a large round's entries take several times the memory as objects.
+        change = len(self.keys), removed, list(chain.from_iterable(added)), list(added.values())
+        self._index_changes.append(Raw(_pack(change)))
+        self.size += len(added)
 
     def announce(self, change: Change) -> None:
         """Announce a change, if the record written last is accepted."""
-        self._changes.append((len(self._records), _to_json(change).decode()))
+        self._changes.append((len(self.keys), _to_json(change).decode()))
 
     def send(
         self, store: Store, receipt: Receipt | None = None, round_token: str = ""
@@ -66,7 +83,7 @@ class Commit:
         Cold records come back to Redis first. After `ArchiveAway`, nothing has been written.
         """
         header = store.access.format, round_token, receipt.id if receipt else "", secrets.randbits(48)
-        plan = _pack((self._records, self._changes, self.dirty_keys, self.deferred, self.done))
+        plan = _pack((self._groups, self._index_changes, self._changes, self.dirty_keys, self.deferred, self.done))
         contents, none_cold_at = b"".join(self._contents), self._none_cold_at
         brought: set[int] = set()
         while (reply := store.call("commit", *header, plan, contents, none_cold_at, *brought))[:1] == [b"cold"]:

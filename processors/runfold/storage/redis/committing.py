@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
-from itertools import chain, repeat
+from itertools import chain, groupby, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from runfold.engine.reading import UNAVAILABLE
@@ -117,21 +118,22 @@ def _merge(facts: Merged, rows: Iterable[tuple[Any, str, bytes | None]], none_co
     shed: dict[Any, dict[str, Any]] = {}
     table: FactTable[Any]
     with blaming_the_events():
-        for table, key, stored in rows:
-            old, new = None, facts[table][key]
-            if stored:
-                old = decoder(table)(stored)
-                new = table.merge(old, new)
-            if table.shed is not None:
-                new, parts = table.shed(key, new)
-                for other_table, other_key, part in parts:
-                    shed.setdefault(other_table, {})[other_key] = part
-            if new == old:
-                continue
-            if commit.size > _LARGEST_COMMIT:
-                commits.append(commit := Commit(none_cold_at))
-            commit.write(table, key, old, new, stored or b"")
-            commit.dirty_keys.update(table.dirty_keys(key, old, new))
-            if (change := table.change(key, old, new)) is not None:
-                commit.announce(change)
+        for table, its_rows in groupby(rows, itemgetter(0)):
+            incoming, decode, merge, change_of = facts[table], decoder(table), table.merge, table.change
+            for _, key, stored in its_rows:
+                old = decode(stored) if stored else None
+                new = incoming[key] if old is None else merge(old, incoming[key])
+                if table.shed is not None:
+                    new, parts = table.shed(key, new)
+                    for other_table, other_key, part in parts:
+                        shed.setdefault(other_table, {})[other_key] = part
+                if new is old or new == old:
+                    continue
+                if commit.size > _LARGEST_COMMIT:
+                    commits.append(commit := Commit(none_cold_at))
+                commit.write(table, key, old, new, stored or b"")
+                if table.watchers:
+                    commit.dirty_keys.update(table.dirty_keys(key, old, new))
+                if change_of is not None and (change := change_of(key, old, new)) is not None:
+                    commit.announce(change)
     return Prepared(commits if commit.size else [], shed)

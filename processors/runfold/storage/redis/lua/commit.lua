@@ -4,9 +4,10 @@
 -- ARGV[3]  the token of the round that this ends, or ''. A round is checked by its token, and facts by their content
 -- ARGV[4]  a receipt to count this call on, or ''
 -- ARGV[5]  a random number that tells this call's feed entries from any that a rollback erased
--- ARGV[6]  MessagePack of five lists:
---            records, each {table, key, size expected, new size (0 deletes), entries to remove, entries to add},
---              where an entry is {index, member}, and those to add map to their scores
+-- ARGV[6]  MessagePack of these lists. Records are numbered from 1, through all the groups:
+--            groups of records, each {table, keys, sizes}. A record has two sizes: expected, and new (0 deletes)
+--            index changes, each {the number of its record, entries to remove, entries to add, their scores},
+--              where entries are listed as index, member, index, member...
 --            changes, each {the number of its record or 0, its JSON}
 --            dirty keys
 --            from a round, the dirty keys that it leaves for later, and those that it has made needless; see claim.lua
@@ -16,7 +17,7 @@
 -- Returns  (number, stored content) for each record that was not as expected, and so not written; or, with nothing
 --          written, {'cold', the tier's `last_out`, the numbers of the records that may be in it}
 local CHANGES_PER_ENTRY = 200
-local SHARED = '^' -- starts the name of an index whose scores only rise
+local SHARED = string.byte('^') -- starts the name of an index whose scores only rise
 local call = redis.call
 local round = ARGV[3]
 
@@ -27,60 +28,78 @@ if not required[1] then -- Redis was emptied under a running process.
   call('HSET', format_key, 'format', ARGV[2])
 end
 
-local records, changes, dirty_keys, deferred, done = unpack(cmsgpack.unpack(ARGV[6]))
-local tables, contents, at, sub = prefix .. 't:', ARGV[7], 1, string.sub
+local groups, index_changes, changes, dirty_keys, deferred, done = unpack(cmsgpack.unpack(ARGV[6]))
+local tables, contents, sub, byte = prefix .. 't:', ARGV[7], string.sub, string.byte
 
+-- 1. Stop if a record that Redis lacks may be in the database.
 local last_out = cold_tier()[4]
-local none_is_cold = not last_out or last_out == ARGV[8]
-for place = 9, #ARGV do
-  local record = records[tonumber(ARGV[place])]
-  none_is_cold = none_is_cold and call('HEXISTS', tables .. record[1], record[2]) == 1
-end
-if last_out and not none_is_cold then
-  local suspects = {}
-  for number, record in ipairs(records) do
-    if call('HEXISTS', tables .. record[1], record[2]) == 0 and may_be_cold('t:' .. record[1] .. ' ' .. record[2]) then
-      suspects[#suspects + 1] = number
+if last_out and (last_out ~= ARGV[8] or #ARGV > 8) then
+  local was_brought, suspects, number, must_ask = {}, {}, 0, last_out ~= ARGV[8]
+  for place = 9, #ARGV do
+    was_brought[tonumber(ARGV[place])] = true
+  end
+  for _, group in ipairs(groups) do
+    for _, key in ipairs(group[2]) do
+      number = number + 1
+      if call('HEXISTS', tables .. group[1], key) == 0 then
+        must_ask = must_ask or was_brought[number]
+        if may_be_cold('t:' .. group[1] .. ' ' .. key) then
+          suspects[#suspects + 1] = number
+        end
+      end
     end
   end
-  if #suspects > 0 then
+  if must_ask and #suspects > 0 then
     return {'cold', last_out, suspects}
   end
 end
 
-local conflicts, refused = {}, {}
-local last_score, score_text
-for number, record in ipairs(records) do
-  local hash, key = tables .. record[1], record[2]
-  local new_at = at + record[3]
-  local following = new_at + record[4]
-  local stored = round == '' and (call('HGET', hash, key) or '')
-  if stored and stored ~= sub(contents, at, new_at - 1) then
-    refused[number] = true
-    conflicts[#conflicts + 1] = number
-    conflicts[#conflicts + 1] = stored
-  else
-    for _, entry in ipairs(record[5]) do
-      call('ZREM', prefix .. entry[1], entry[2])
+-- 2. Write each record that is as expected. A call into Redis costs more than most commands, so a group shares two.
+local conflicts, refused, number, at = {}, {}, 0, 1
+for _, group in ipairs(groups) do
+  local hash, keys, sizes = tables .. group[1], group[2], group[3]
+  local stored = round == '' and call('HMGET', hash, unpack(keys))
+  local written, count, deleted = {}, 0, {}
+  for place = 1, #keys do
+    local new_at = at + sizes[2 * place - 1]
+    local following = new_at + sizes[2 * place]
+    if stored and (stored[place] or '') ~= sub(contents, at, new_at - 1) then
+      refused[number + place] = true
+      conflicts[#conflicts + 1] = number + place
+      conflicts[#conflicts + 1] = stored[place] or ''
+    elseif following == new_at then
+      deleted[#deleted + 1] = keys[place]
+    else
+      written[count + 1], written[count + 2], count = keys[place], sub(contents, new_at, following - 1), count + 2
     end
-    for entry, score in pairs(record[6]) do
+    at = following
+  end
+  call_with_all('HSET', hash, written, 1, count)
+  call_with_all('HDEL', hash, deleted, 1, #deleted)
+  number = number + #keys
+end
+
+-- 3. Write their index entries, the dirty keys, and their changes.
+local last_score, score_text
+for _, change in ipairs(index_changes) do
+  if not refused[change[1]] then
+    local removed, added, scores = change[2], change[3], change[4]
+    for place = 1, #removed, 2 do
+      call('ZREM', prefix .. removed[place], removed[place + 1])
+    end
+    for place = 1, #scores do
+      local index, member, score = added[2 * place - 1], added[2 * place], scores[place]
       -- Redis is slow to print a number, and most of a record's scores are the same.
-      if score ~= last_score then
+      if score ~= last_score and score ~= 0 then
         last_score, score_text = score, string.format('%d', score)
       end
-      if sub(entry[1], 1, 1) == SHARED then
-        call('ZADD', prefix .. entry[1], 'GT', score_text, entry[2])
+      if byte(index) == SHARED then
+        call('ZADD', prefix .. index, 'GT', score == 0 and '0' or score_text, member)
       else
-        call('ZADD', prefix .. entry[1], score_text, entry[2])
+        call('ZADD', prefix .. index, score == 0 and '0' or score_text, member)
       end
     end
-    if following == new_at then
-      call('HDEL', hash, key)
-    else
-      call('HSET', hash, key, sub(contents, new_at, following - 1))
-    end
   end
-  at = following
 end
 
 call_with_all('SADD', prefix .. 'dirty', dirty_keys, 1, #dirty_keys)

@@ -12,7 +12,6 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import run_stages, settle
 from runfold.pipeline.fold import fold
 from runfold.services.queries import Queries
-from runfold.stages.runs.label_keys import LABELLED_JOBS
 from runfold.storage.redis import feed
 from runfold.storage.redis.reads import reader
 from tests.oracle import POLICIES, history
@@ -165,15 +164,6 @@ def test_tasks_are_derived_again_with_their_workflow_only_if_a_policy_goes_by_la
     round_ = Round(reader(store), store.policies(), Clock(wall_clock.now()))
     round_.read.run(run_stages(round_, ["j" + join(NAMESPACE, "dag")]))
     assert sorted(round_.follow_ups) == ["j" + join(NAMESPACE, name) for name in woken]
-
-
-def test_labels_are_stored_only_while_a_policy_selects_by_them(store):
-    deliver(store, *NESTED)
-    for selector, count in [("name", 0), ("tag", 3), ("name", 0)]:
-        store.save_policies(f'[[dataset]]\n{selector} = "t"\nmax_age = "1h"')
-        settle(store)
-        read = reader(store)
-        assert read.run(read.counts([LABELLED_JOBS])) == [count]
 
 
 def test_unused_policies_are_named_by_what_they_select(store):

@@ -1,9 +1,10 @@
 """Dataset views and lists."""
 
 import re
+from collections.abc import AsyncIterator
 from dataclasses import KW_ONLY
 from heapq import merge, nlargest
-from itertools import compress
+from itertools import compress, islice
 from typing import Annotated, Any, Literal
 
 from runfold.engine.context import Context, cut_page, name_fields, name_of, names_of, read_cursor, shown, start_after
@@ -16,6 +17,7 @@ from runfold.names import within
 from runfold.queries.datasets.models import Dataset, DatasetBrief, Partition, QualityResult
 from runfold.queries.freshness.causes import causes_of
 from runfold.queries.freshness.models import DatasetChange, LastWrite, Late, Usual
+from runfold.queries.narrowing import datasets_that_may_be_late
 from runfold.queries.parameters import InNamespace, Judged, Labelled, NamedDataset, Paged, WithRetired, about
 from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.datasets.claims import Write
@@ -206,21 +208,33 @@ class DatasetFilter(Labelled, Paged, Judged):
         return True
 
 
+async def _candidates(context: Context, wanted: DatasetFilter, start: str, size: int) -> AsyncIterator[list[str]]:
+    """Give the names that may match, in order, in pages that begin at this size."""
+    read, prefix = context.read, "" if wanted.namespace is None else within(wanted.namespace)
+    if wanted.late not in CALM_LEVELS:
+        names = iter(
+            [one for one in await datasets_that_may_be_late(context) if one.startswith(prefix) and one >= start]
+        )
+        while page := list(islice(names, size)):
+            yield page
+            size = 1_000
+        return
+    indexes = [wanted.index(), freshness_keys.RETIRED_DATASETS] if wanted.retired else [wanted.index()]
+    while page := list(merge(*await together(read.members(index, prefix, start, size) for index in indexes)))[:size]:
+        yield page
+        start, size = page[-1] + "\x00", 1_000
+
+
 async def matching_datasets(
     context: Context, wanted: DatasetFilter, start: str, limit: int
 ) -> list[tuple[str, DatasetStatus]]:
-    read = context.read
-    prefix, size = "" if wanted.namespace is None else within(wanted.namespace), min(limit, 1_000)
     found: list[tuple[str, DatasetStatus]] = []
-    indexes = [wanted.index(), freshness_keys.RETIRED_DATASETS] if wanted.retired else [wanted.index()]
-    while len(found) < limit:
-        pages = await together(read.members(index, prefix, start, size) for index in indexes)
-        if not (page := list(merge(*pages))[:size]):
-            break
-        await read.many(ALIASES, page)
-        statuses = (await read.many(DATASET_STATUS, page)).items()
+    async for page in _candidates(context, wanted, start, min(limit, 1_000)):
+        await context.read.many(ALIASES, page)  # In one round trip.
+        statuses = (await context.read.many(DATASET_STATUS, page)).items()
         found += compress(statuses, await together(wanted.matches(context, *one) for one in statuses))
-        start, size = page[-1] + "\x00", 1_000
+        if len(found) >= limit:
+            break
     return found
 
 

@@ -7,31 +7,28 @@ from itertools import compress
 from typing import Annotated
 
 from runfold.engine.context import Context, cut_page, name_fields, name_of, names_of, shown, start_after
-from runfold.engine.merging import Latest, Span, latest, value_of, widen
+from runfold.engine.merging import latest, value_of
 from runfold.engine.models import Page
 from runfold.engine.queries import query
-from runfold.engine.reading import Reader, pages_newest_first, together
+from runfold.engine.reading import Reader, together
 from runfold.errors import NotFound
 from runfold.names import within
-from runfold.queries.jobs.models import Job, JobVersion
+from runfold.queries.jobs.models import Job
+from runfold.queries.jobs.versions import versions_of
 from runfold.queries.parameters import InNamespace, Judged, Labelled, Named, Paged, WithRetired, about
 from runfold.queries.runs.models import OpenFailure
 from runfold.queries.runs.queries import optional_run
 from runfold.stages.contents import read_text
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.status import JOB_STATUS, JobStatus
-from runfold.stages.names.aliases import canonical_names
-from runfold.stages.names.dataset_facts import listed_inputs
-from runfold.stages.names.job_facts import DECLARATIONS, Edges, JobFact, version_of
+from runfold.stages.names.job_facts import JobFact
 from runfold.stages.names.joins import job_fact, job_named
-from runfold.stages.runs.code import code_version
 from runfold.stages.runs.family import load_runs
-from runfold.stages.runs.keys import DEFINING_SUCCESSES, RUNS_OF_JOB, STREAMS
+from runfold.stages.runs.keys import RUNS_OF_JOB
 from runfold.stages.runs.labels import job_labels
 from runfold.times import moment, optional_moment
 
 _RUNS_READ_FOR_SQL = 10
-_Versions = dict[tuple[Edges, str | None], tuple[Span, Latest[int | None]]]
 
 
 async def existing_job(read: Reader, job: str) -> JobStatus:
@@ -65,7 +62,7 @@ async def job_view(context: Context, job: str, versions: bool = False) -> Job:
         version=status.version,
         renamed_to=None if status.renamed_to is None else name_of(status.renamed_to),
         retired=status.retired,
-        versions=await _versions(read, job) if versions else None,
+        versions=await versions_of(read, job) if versions else None,
         sql=await _latest_sql(read, job, fact) if versions else None,
     )
 
@@ -73,45 +70,6 @@ async def job_view(context: Context, job: str, versions: bool = False) -> Job:
 async def _latest_sql(read: Reader, job: str, fact: JobFact) -> str | None:
     runs = await load_runs(read, (run_id for _, run_id in await read.newest(RUNS_OF_JOB + job, _RUNS_READ_FOR_SQL)))
     return await read_text(read, value_of(reduce(latest, (run.sql_text for run in runs.values()), fact.sql)))
-
-
-async def _versions(read: Reader, job: str) -> list[JobVersion]:
-    given: _Versions = {}
-
-    def note(versions: _Versions, edges: Edges, code: str | None, seen: Span, sql: Latest[int | None]) -> None:
-        seen_before, sql_before = versions.get((edges, code), (seen, None))
-        versions[edges, code] = widen(seen_before, seen), latest(sql_before, sql)
-
-    names = [job, *await read.members(job_keys.JOINED_NAMES + job)]
-    pages = await read.members_of_each(job_keys.DECLARATIONS + name for name in names)
-    for declared in (await read.many(DECLARATIONS, (key for keys in pages for key in keys))).values():
-        note(given, declared.edges, declared.code_version, declared.seen, declared.sql)
-    async for page in pages_newest_first(read, [DEFINING_SUCCESSES + job, STREAMS + job], None, 1_000):
-        runs = await load_runs(read, [run_id for _, run_id in page])
-        for at, run_id in page:
-            if (run := runs.get(run_id)) is not None:
-                listed, _ = await listed_inputs(read, run.current(run.inputs))
-                edges = tuple(sorted(listed)), tuple(sorted(run.current(run.outputs)))
-                note(given, edges, code_version(run.code), (at, at), run.sql_text)
-
-    distinct: _Versions = {}
-    await canonical_names(read, {name for edges, _ in given for side in edges for name in side})
-    for ((inputs, outputs), code), (seen, sql) in given.items():
-        note(distinct, (await canonical_names(read, inputs), await canonical_names(read, outputs)), code, seen, sql)
-    texts = await together(read_text(read, value_of(sql)) for _, sql in distinct.values())
-    versions = [
-        JobVersion(
-            version=version_of(*edges, code),
-            inputs=names_of(edges[0]),
-            outputs=names_of(edges[1]),
-            code_version=code,
-            first_at=moment(first),
-            last_at=moment(last),
-            sql=text,
-        )
-        for ((edges, code), ((first, last), _)), text in zip(distinct.items(), texts, strict=True)
-    ]
-    return sorted(versions, key=lambda version: (version.first_at, version.last_at, version.version))
 
 
 class OneJob(Named, Judged):

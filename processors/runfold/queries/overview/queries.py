@@ -1,14 +1,17 @@
 """Finding what is wrong."""
 
+from itertools import compress
+
 from runfold.engine.context import EVERYTHING, Context, name_fields
 from runfold.engine.queries import query
-from runfold.engine.reading import Reader, together
+from runfold.engine.reading import Reader, Scored, together
 from runfold.queries.datasets.queries import DatasetFilter, dataset_brief, matching_datasets
 from runfold.queries.jobs.queries import job_view
+from runfold.queries.narrowing import runs_that_may_be_silent
 from runfold.queries.overview.models import HiddenFailure, Overview, Totals
 from runfold.queries.parameters import Judged
 from runfold.queries.runs.models import Run
-from runfold.queries.runs.queries import RunFilter, matching_runs, run_fields
+from runfold.queries.runs.queries import RunFilter, run_fields
 from runfold.queries.search.queries import LISTS, FirstFew
 from runfold.queries.workflows.queries import workflow_brief
 from runfold.stages.datasets import keys as freshness_keys
@@ -30,6 +33,17 @@ async def _task_hidden_by(read: Reader, job: str) -> tuple[str, tuple[str, RunFa
     return (job, max(tasks.items(), key=lambda task: (task[1].first_seen_at, task[0]))) if tasks else None
 
 
+async def _silent_runs(context: Context) -> list[tuple[Scored, RunFact]]:
+    """Find the silent runs of jobs that are not retired, newest first."""
+    runs = await load_runs(context.read, await runs_that_may_be_silent(context))
+    are_silent = await together(RunFilter(silent=True).matches(context, *one) for one in runs.items())
+    silent = dict(compress(runs.items(), are_silent))
+    jobs = await context.read.many(JOB_STATUS, {run.job_ref for run in silent.values()})
+    retired = {job for job, status in jobs.items() if status.retired}
+    found = [((run.first_seen_at, run_id), run) for run_id, run in silent.items() if run.job_ref not in retired]
+    return sorted(found, key=lambda one: one[0], reverse=True)
+
+
 class OverviewAt(FirstFew, Judged): ...
 
 
@@ -37,10 +51,7 @@ class OverviewAt(FirstFew, Judged): ...
 async def overview(context: Context, asked: OverviewAt) -> Overview:
     """Totals, and the first few of each kind of trouble."""
     read, limit = context.read, asked.limit
-    silent = await matching_runs(context, RunFilter(silent=True), None, EVERYTHING)
-    their_jobs = await read.many(JOB_STATUS, {run.job_ref for _, run in silent})
-    retired = {job for job, status in their_jobs.items() if status.retired}
-    silent = [(entry, run) for entry, run in silent if run.job_ref not in retired]
+    silent = await _silent_runs(context)
     late = await matching_datasets(context, DatasetFilter(late="any"), "", EVERYTHING)
     failing = await matching_datasets(context, DatasetFilter(failing=True), "", limit)
     failed = [job for _, job in await read.newest(job_keys.FAILED_WORKFLOWS, -1)]

@@ -1,7 +1,8 @@
 """Run views and lists."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import KW_ONLY, replace
+from heapq import nlargest
 from itertools import compress
 from typing import Annotated, Any
 
@@ -11,12 +12,12 @@ from runfold.engine.context import Context, cut_page, name_fields, name_of, name
 from runfold.engine.merging import value_of
 from runfold.engine.models import Page
 from runfold.engine.queries import query
-from runfold.engine.reading import Scored, pages_newest_first, together
+from runfold.engine.reading import Reader, Scored, first, pages_newest_first, together
 from runfold.errors import NotFound
 from runfold.names import escape, join, split
+from runfold.queries.narrowing import all_jobs, jobs_that_may_have
 from runfold.queries.parameters import Between, InNamespace, Judged, Labelled, Paged, about, stored_id
 from runfold.queries.runs.models import Run, RunBrief, RunOutcome, RunState
-from runfold.stages.jobs import keys as job_keys
 from runfold.stages.names.aliases import canonical_names, canonical_uses
 from runfold.stages.names.dataset_facts import listed_inputs
 from runfold.stages.names.joins import job_named
@@ -29,9 +30,6 @@ from runfold.stages.runs.outcomes import PLAIN_OUTCOMES, outcome_of, silent_from
 from runfold.stages.runs.streams import INPUT, OUTPUT, all_uses
 from runfold.stages.runs.table import RUNS
 from runfold.times import moment, optional_moment
-
-_MOST_INDEXES_MERGED = 200
-"""Past this many jobs, it is quicker to pass over the runs of the others."""
 
 
 def duration_ms(run: RunFact) -> int | None:
@@ -151,11 +149,9 @@ class RunFilter(Labelled, Between, Paged, Judged):
         if self.namespace is not None and self.name is not None:
             choices.append([of_job + join(self.namespace, self.name)])
         elif self.name is not None or self.selects_by_label:
-            lists = (job_keys.JOBS, job_keys.RETIRED_JOBS, job_keys.HIDDEN_JOBS)
-            jobs = [job for one in lists async for job in read.ascending(one)]
-            wanted = list(compress(jobs, await together(self._has_job(context, job) for job in jobs)))
-            if self.name is not None or len(wanted) <= _MOST_INDEXES_MERGED:
-                choices.append([of_job + job for job in wanted])
+            jobs = await (jobs_that_may_have(context, self) if self.selects_by_label else all_jobs(read))
+            wanted = compress(jobs, await together(self._has_job(context, job) for job in jobs))
+            choices.append([of_job + job for job in wanted])
         if self.namespace is not None and self.name is None:
             choices.append([run_keys.RUNS_IN_NAMESPACE + escape(self.namespace)])
         if self.external_id is not None:
@@ -181,14 +177,26 @@ class RunFilter(Labelled, Between, Paged, Judged):
         return self.silent in (None, outcome == "silent") and self.outcome in (None, outcome)
 
 
+async def _merged(read: Reader, indexes: list[str], below: Scored | None, size: int) -> AsyncIterator[list[Scored]]:
+    """Merge indexes into pages, newest first. A page of n entries can come only from the n with the newest tops."""
+    while True:
+        leading = indexes
+        if len(indexes) > size:
+            tops = await together(first(1, read.descending(index, below, 2)) for index in indexes)
+            leading = [index for _, index in nlargest(size, zip(tops, indexes, strict=True))]
+        if page := await anext(pages_newest_first(read, leading, below, size), list[Scored]()):
+            yield page
+        if len(page) < size:
+            return
+        below, size = page[-1], max(size, 1_000)
+
+
 async def matching_runs(
     context: Context, wanted: RunFilter, below: Scored | None, limit: int
 ) -> list[tuple[Scored, RunFact]]:
     read = context.read
     found: list[tuple[Scored, RunFact]] = []
-    async for page in pages_newest_first(
-        read, await wanted.indexes(context), wanted.upper_bound(below), min(limit, 1_000)
-    ):
+    async for page in _merged(read, await wanted.indexes(context), wanted.upper_bound(below), min(limit, 1_000)):
         runs = await readable_runs(read, [run_id for _, run_id in page])
         candidates = [(entry, runs[entry[1]]) for entry in page if entry[1] in runs and wanted.reaches(entry[0])]
         verdicts = await together(wanted.matches(context, entry[1], run) for entry, run in candidates)

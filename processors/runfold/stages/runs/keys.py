@@ -47,6 +47,7 @@ WAITING_FAILURES = "wait:"  # job, and perhaps a period; see failures.py
 # Indexes: derived, run ids by first_seen_at.
 RUNS_WITH_OUTCOME = "outcome:"  # outcome; those whose state alone does not give it
 OPEN_FAILURES = "open:"  # job
+SILENT_OR_SLOW_RUNS = "silent-or-slow"  # those announced as either, in any job; all scored 0
 STALLED_RUNS = "stalled:"  # job; those announced as silent or slow
 OTHER_MENDERS = "mend:"  # job; runs that may mend a failure though they have not completed
 

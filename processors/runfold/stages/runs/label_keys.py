@@ -7,4 +7,5 @@ DIRTY_RESTATED = "a"  # a later event gave this dataset name the same facets, wh
 DIRTY_LABELS = "b"  # this job's own labels changed, or the jobs above it
 
 # Indexes: derived, by member.
-LABELLED_JOBS = "jobs-labelled"
+JOBS_WITH_LABEL = "jobs-with:"  # the digest of an owner or a tag; the jobs that have it of their own
+JOBS_BELOW = "jobs-below:"  # job; the jobs that inherit its labels

@@ -1,6 +1,7 @@
-"""What events say of a job's labels. It is derived and stored only while some policy selects by label.
+"""What events say of a job's labels.
 
-Rounds then go by the stored record, so whatever they derived from it is woken exactly when it changes.
+While some policy selects by label, rounds go by the stored record, so whatever they derived from it is woken
+exactly when it changes.
 """
 
 from runfold.engine.keys import DEPENDENTS
@@ -8,6 +9,7 @@ from runfold.engine.merging import Stored, value_of
 from runfold.engine.reading import Reader
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
+from runfold.names import short_digest
 from runfold.stages.datasets.keys import DIRTY_FACETS
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.names.aliases import ALIASES
@@ -15,7 +17,7 @@ from runfold.stages.names.job_facts import JobFact
 from runfold.stages.names.joins import job_fact
 from runfold.stages.runs.family import load_run, runs_above
 from runfold.stages.runs.keys import DIRTY_RUN, RUNS_OF_JOB
-from runfold.stages.runs.label_keys import DIRTY_LABELS, DIRTY_RESTATED, LABELLED_JOBS
+from runfold.stages.runs.label_keys import DIRTY_LABELS, DIRTY_RESTATED, JOBS_BELOW, JOBS_WITH_LABEL
 
 
 class OwnLabels(Stored):
@@ -31,7 +33,9 @@ class OwnLabels(Stored):
 
 def _entries(job: str, own: OwnLabels) -> Entries:
     woken_by = {(DEPENDENTS + DIRTY_LABELS + other, job_keys.DIRTY_JOB + job): 0 for other in own.above}
-    return woken_by | {(LABELLED_JOBS, job): 0}
+    indexes = [JOBS_WITH_LABEL + short_digest(label) for label in (*own.owners, *own.tags)]
+    indexes += [JOBS_BELOW + other for other in own.above]
+    return woken_by | {(index, job): 0 for index in indexes}
 
 
 OWN_LABELS = Table("job-labels", OwnLabels, _entries)
@@ -47,15 +51,9 @@ async def from_facts(read: Reader, job: str) -> OwnLabels | None:
 
 
 async def derive_labels(round_: Round) -> None:
-    read, is_needed = round_.read, round_.policies.select_by_label
+    read = round_.read
     round_.dirty[DIRTY_FACETS].update(await read.many(ALIASES, round_.take(DIRTY_RESTATED)))
-    if round_.has_new_policies and is_needed:
-        lists = job_keys.JOBS, job_keys.RETIRED_JOBS, job_keys.HIDDEN_JOBS, LABELLED_JOBS
-        round_.follow_ups += [job_keys.DIRTY_JOB + job for page in await read.members_of_each(lists) for job in page]
-    elif round_.has_new_policies:
-        for job in await read.many(OWN_LABELS, await read.members(LABELLED_JOBS)):
-            read.put(OWN_LABELS, job, None)
-    if not is_needed or round_.may_defer:  # The jobs come back at the backlog's end.
+    if round_.may_defer:  # The jobs come back at the backlog's end.
         return
 
     async def refresh(job: str) -> str | None:
@@ -64,6 +62,6 @@ async def derive_labels(round_: Round) -> None:
         return None if old == new else job
 
     changed = filter(None, await round_.in_groups(map(refresh, list(round_.dirty[job_keys.DIRTY_JOB]))))
-    woken = await round_.dependents(DIRTY_LABELS, changed)
+    woken = await round_.dependents(DIRTY_LABELS, changed if round_.policies.select_by_label else ())
     round_.follow_ups += [key for key in woken if key[0] in (DIRTY_RUN, job_keys.DIRTY_JOB)]
     round_.mark_dirty(key for key in woken if key[0] not in (DIRTY_RUN, job_keys.DIRTY_JOB))

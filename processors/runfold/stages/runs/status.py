@@ -52,6 +52,8 @@ def _entries(run_id: str, status: RunStatus) -> Entries:
     entries |= {(DEPENDENTS + dependency, dirty_key): 0 for dependency in status.depends}
     if alarms := [alarm.wake_at for alarm in (status.alarm, status.slow_alarm) if alarm is not None]:
         entries[DEADLINES, dirty_key] = min(alarms)
+    if status.silent or status.slow:
+        entries[run_keys.SILENT_OR_SLOW_RUNS, run_id] = 0
     if (stall := status.stall) is not None:
         if stall.until is not None:
             entries[run_keys.RUNS_ONCE_SLOW, run_id] = stall.until

@@ -14,6 +14,7 @@ from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.code import code_version
 from runfold.stages.runs.facts import FAIL, HEARTBEAT, RunFact, is_only_named_again, merge_runs
 from runfold.stages.runs.streams import shed_earlier_uses
+from runfold.stages.runs.version_marks import version_marks
 
 # A child's entry is: its job's digest, one of these classes, its datasets' digest, a colon and its id. So the
 # distinct datasets of 10,000 mapped tasks are found without reading the rest.
@@ -75,6 +76,8 @@ def _entries(run_id: str, run: RunFact) -> Entries:
 
     if completed is not None:
         entries[(run_keys.DEFINING_SUCCESSES if defining else run_keys.OTHER_SUCCESSES) + job, run_id] = completed[1]
+        if defining:
+            entries |= version_marks(run, completed[1])
     elif (ended_at := run.ended_at) is not None:
         entries[run_keys.FAILURES + job, run_id] = ended_at
     if has_edges:

@@ -8,9 +8,9 @@ from runfold.queries.columns.queries import ColumnQueries
 from runfold.queries.comparison.queries import ComparisonQueries
 from runfold.queries.corrections.queries import CorrectionQueries
 from runfold.queries.datasets.queries import DatasetQueries
+from runfold.queries.datasets.schemas import SchemaQueries
 from runfold.queries.deployment.queries import DeploymentQueries
 from runfold.queries.doctor.queries import DoctorQueries
-from runfold.queries.freshness.queries import FreshnessQueries
 from runfold.queries.history.queries import HistoryQueries
 from runfold.queries.impact.queries import ImpactQueries
 from runfold.queries.incidents.queries import IncidentQueries
@@ -20,8 +20,8 @@ from runfold.queries.journals.queries import JournalQueries
 from runfold.queries.lineage.queries import LineageQueries
 from runfold.queries.mutes.queries import MuteQueries
 from runfold.queries.overview.queries import OverviewQueries
+from runfold.queries.plans.queries import PlanQueries
 from runfold.queries.runs.queries import RunQueries
-from runfold.queries.schemas.queries import SchemaQueries
 from runfold.queries.search.queries import SearchQueries
 from runfold.queries.why.queries import WhyQueries
 from runfold.queries.workflows.queries import WorkflowQueries
@@ -37,7 +37,7 @@ class Views(
     SchemaQueries,
     HistoryQueries,
     ComparisonQueries,
-    FreshnessQueries,
+    PlanQueries,
     IncidentQueries,
     WhyQueries,
     ImpactQueries,

@@ -7,7 +7,7 @@ from runfold.pipeline import wall_clock
 from runfold.services.queries import Queries
 from runfold.stages.contents import CONTENTS
 from tests.maintenance.ageing.test_same_answers import in_redis
-from tests.stages.test_history import night
+from tests.queries.test_history import night
 from tests.support.folding import NAMESPACE, deliver, minute
 from tests.support.tracing import table
 

@@ -14,7 +14,7 @@ from runfold.settings import Settings
 from runfold.stages.incidents.first_late import components
 from runfold.storage.redis.store import Store
 from runfold.times import micros
-from tests.stages.test_cost_of_answers import calls
+from tests.queries.test_cost_of_answers import calls
 from tests.support.estate import dbt_test, saying, with_result
 from tests.support.folding import deliver, minute, named, run_event, under
 

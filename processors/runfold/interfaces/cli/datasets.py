@@ -13,7 +13,7 @@ from runfold.interfaces.cli.reading import open_source
 
 if TYPE_CHECKING:
     from runfold.queries.datasets.queries import OneDataset
-    from runfold.queries.freshness.queries import OnePlan
+    from runfold.queries.plans.queries import OnePlan
     from runfold.views import Cause, Dataset, DatasetBrief, LastWrite, Page, PlanPage, QualityResult, Usual
 
 _RESULTS = {True: Styled("passed", "green"), False: Styled("failed", "bold red"), None: Styled("not run", "dim")}

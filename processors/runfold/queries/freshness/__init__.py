@@ -1,1 +1,1 @@
-"""What a dataset holds, whether it is behind or late, and what to run again."""
+"""Whether a dataset is behind or late, and why."""

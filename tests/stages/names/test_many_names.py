@@ -9,8 +9,8 @@ from runfold.pipeline.fold import fold
 from runfold.services.queries import Queries
 from runfold.stages.datasets.derivation import FreshnessDerivation
 from tests.oracle import compare, expected
+from tests.queries.test_cost_of_answers import calls
 from tests.stages.test_any_order import deliver_chaotically, empty_store, export
-from tests.stages.test_cost_of_answers import calls
 from tests.support.folding import NAMESPACE, deliver, incoming, minute, named, run_event
 
 

@@ -8,7 +8,7 @@ from itertools import chain, compress, starmap
 from runfold.config.policies import Policies
 from runfold.engine.reading import Reader, together
 from runfold.names import digest
-from runfold.queries.freshness.partition_flags import Reading, inherited_changes
+from runfold.queries.plans.partition_flags import Reading, inherited_changes
 from runfold.stages.datasets.claims import Write
 from runfold.stages.datasets.flags import Freshness, Takeover
 from runfold.stages.datasets.lateness import CALM_LEVELS, lateness_at

@@ -7,9 +7,9 @@ from runfold.engine.queries import query
 from runfold.errors import InvalidInput
 from runfold.names import digest
 from runfold.queries.datasets.queries import existing_dataset
-from runfold.queries.freshness import plans
 from runfold.queries.freshness.models import Plan, PlanPage, Step
 from runfold.queries.parameters import Judged, NamedDataset, Parameters, about
+from runfold.queries.plans import steps as plans
 
 
 def _step(piece: plans.Piece) -> Step:
@@ -51,5 +51,5 @@ async def one_plan(context: Context, asked: OnePlan) -> PlanPage:
     )
 
 
-class FreshnessQueries:
+class PlanQueries:
     plan = one_plan

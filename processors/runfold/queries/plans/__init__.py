@@ -1,0 +1,1 @@
+"""What to run again to bring a dataset up to date."""

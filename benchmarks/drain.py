@@ -11,7 +11,7 @@ from benchmarks.checking import WrongResult, expect
 from benchmarks.contenders.any_release import redis_cpu
 from benchmarks.lab import check_views, running, say, wait_for
 from benchmarks.marks import read_mark
-from runfold.engine.keys import DEADLINES
+from runfold.engine.derivations import DEADLINES
 from runfold.kafka.cluster import Cluster
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, derive

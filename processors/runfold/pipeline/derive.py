@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from runfold.config.policies import parse_policies
+from runfold.engine.alarms import Clock
 from runfold.engine.reading import Reader
-from runfold.engine.rounds import Clock, Round
+from runfold.engine.rounds import Round
 from runfold.errors import RunfoldError, Unavailable
 from runfold.names import split
 from runfold.pipeline import wall_clock

@@ -12,7 +12,7 @@ from runfold.pipeline.derive import derive, passes
 from runfold.services.control import copy_now
 from runfold.services.refill import require_filled
 from runfold.services.upkeep import heal
-from runfold.stages.runs.joining import is_joining
+from runfold.stages.jobs.joining import is_joining
 from runfold.storage.redis import relay, waiting
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store

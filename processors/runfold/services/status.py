@@ -25,9 +25,9 @@ from runfold.services.archive_status import archive_status
 from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.datasets.lateness import CALM_LEVELS
 from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.jobs.joining import is_joining
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.clocks import clock_problems
-from runfold.stages.runs.joining import is_joining
 from runfold.storage.redis import feed, offsets, rejects, relay, subscribers, troubles, waiting
 from runfold.storage.redis.connection import describe, server_info, translated_errors
 from runfold.storage.redis.reads import fetch, reader, tier_of

@@ -8,6 +8,7 @@ from runfold.stages.incidents.derivation import IncidentDerivation
 from runfold.stages.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS, read_test_results
 from runfold.stages.inventories.facets import InventoryFacet
 from runfold.stages.inventories.facts import PARTS, read_inventory
+from runfold.stages.jobs.joining import start_joining
 from runfold.stages.jobs.status import derive_jobs
 from runfold.stages.journals.facets import JournalFacet
 from runfold.stages.journals.facts import JOURNAL_PAGES, read_journal
@@ -23,7 +24,6 @@ from runfold.stages.names.schema_facts import SIGHTINGS
 from runfold.stages.names.sql import read_sql
 from runfold.stages.runs.derivation import RunDerivation
 from runfold.stages.runs.from_events import read_run
-from runfold.stages.runs.joining import start_joining
 from runfold.stages.runs.own_labels import derive_labels
 from runfold.stages.runs.streams import EARLIER_USES
 from runfold.stages.runs.table import FAST_CLOCKS, RUNS

@@ -1,6 +1,6 @@
 from runfold.pipeline.derive import settle
 from runfold.services.queries import Queries
-from runfold.stages.datasets.claim_index import CLAIMANTS_READ
+from runfold.stages.runs.claim_index import CLAIMANTS_READ
 from tests.support.folding import NAMESPACE, deliver, run_event
 
 

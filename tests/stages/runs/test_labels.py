@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from runfold.config.policies import parse_policies
-from runfold.engine.rounds import Clock, Round
+from runfold.engine.alarms import Clock
+from runfold.engine.rounds import Round
 from runfold.names import join
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import run_stages, settle

@@ -6,16 +6,14 @@ A rule reads Redis alone, so what has already left is missing. Tables go in the 
 from collections.abc import Callable
 from typing import Any
 
-from runfold.engine.keys import DEPENDENTS
+from runfold.engine.derivations import DEPENDENTS
 from runfold.engine.reading import Reader, Rule
 from runfold.engine.tables import Table
 from runfold.maintenance.ageing.kept import run_time
 from runfold.stages.contents import CONTENTS
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.claim_index import ANY_PARTITION, ONE_PARTITION, WHOLE, scope
-from runfold.stages.datasets.claims import is_shared_sources
+from runfold.stages.datasets.many_names import MEMBERS, SUMMARIES
 from runfold.stages.datasets.status import DATASET_STATUS, PARTITION_STATUS, DatasetStatus
-from runfold.stages.datasets.summaries import MEMBERS, SUMMARIES
 from runfold.stages.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS
 from runfold.stages.inventories.facts import PARTS
 from runfold.stages.jobs import keys as job_keys
@@ -32,6 +30,8 @@ from runfold.stages.names.joins import JOINS
 from runfold.stages.names.regrouping import LIKENESSES
 from runfold.stages.names.schema_facts import SIGHTINGS
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claim_index import ANY_PARTITION, ONE_PARTITION, WHOLE, scope
+from runfold.stages.runs.claims import is_shared_sources
 from runfold.stages.runs.own_labels import OWN_LABELS
 from runfold.stages.runs.status import RUN_STATUS
 from runfold.stages.runs.streams import EARLIER_USES
@@ -73,7 +73,7 @@ async def _job_event(read: Reader, key: str, record: Any, cutoff: int) -> bool:
 
 
 async def _is_claimed(read: Reader, name: str, parts: tuple[str, ...], cutoff: int) -> bool:
-    tops = await read.tops(freshness_keys.CLAIMANTS + scope(name, part) for part in parts)
+    tops = await read.tops(run_keys.CLAIMANTS + scope(name, part) for part in parts)
     return any(top and top[0] >= cutoff for top in tops)
 
 

@@ -16,11 +16,11 @@ from runfold.engine.tables import SHARED
 from runfold.names import split
 from runfold.pipeline import wall_clock
 from runfold.queries.incidents.queries import incident_view
-from runfold.stages.datasets.claim_index import ONE_PARTITION
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents.current import announced_incidents, open_incidents
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claim_index import ONE_PARTITION
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import load_runs, runs_above, sharing_tasks, with_descendants
 from runfold.stages.runs.table import RUNS

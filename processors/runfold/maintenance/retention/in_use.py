@@ -8,8 +8,6 @@ from runfold.engine import keys as engine_keys
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.claim_index import claimed_uses
-from runfold.stages.datasets.claims import WRAPPER, WRITE
 from runfold.stages.datasets.deliveries import furthest_ahead
 from runfold.stages.datasets.sources import Part, Sources
 from runfold.stages.datasets.status import DATASET_STATUS
@@ -18,6 +16,8 @@ from runfold.stages.inventories.captures import captures_newest_first, kinds_of
 from runfold.stages.jobs.status import INDEXES_READ, last_success
 from runfold.stages.names.aliases import all_names, canonical_names, canonical_uses
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claim_index import claimed_uses
+from runfold.stages.runs.claims import WRAPPER, WRITE
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import (
     defining_siblings,
@@ -146,7 +146,7 @@ class RunsInUse:
                     claims.append(claim)
                 kinds.add(claim.kind)
         used = {claim.footprint.run_id: claim.footprint.run for claim in claims if claim.footprint}
-        builds = await read.tops(freshness_keys.BUILDS + name for name in await all_names(read, part[0]))
+        builds = await read.tops(run_keys.BUILDS + name for name in await all_names(read, part[0]))
         return used | await load_runs(read, (build[1] for build in builds if build))
 
     async def _learnt_from(self, name: str) -> int | None:

@@ -11,7 +11,6 @@ from runfold.engine.reading import Reader, together
 from runfold.names import split
 from runfold.queries.checks.models import Fault, FaultKind
 from runfold.queries.lineage.upstream import producers_of
-from runfold.stages.datasets.claims import TRUNCATION, Write, footprint_of
 from runfold.stages.datasets.flags import Freshness
 from runfold.stages.datasets.lateness import lateness_at
 from runfold.stages.datasets.quality import current_results_by_key
@@ -22,7 +21,9 @@ from runfold.stages.incidents.failed_tests import is_serious
 from runfold.stages.incidents.status import ON_DATASETS, OpenIncident
 from runfold.stages.names.aliases import all_names
 from runfold.stages.names.dataset_facts import combined_fact
+from runfold.stages.runs.claims import TRUNCATION, Write
 from runfold.stages.runs.failures import is_partial
+from runfold.stages.runs.footprints import footprint_of
 from runfold.times import optional_moment
 
 _NAMED = 5

@@ -14,8 +14,8 @@ from runfold.queries.lineage.walk import Graph, walk
 from runfold.queries.parameters import Judged, about, stored_id
 from runfold.queries.runs.queries import run_view
 from runfold.stages.datasets.schema_fields import difference, fields_with_id
+from runfold.stages.names.code import code_version
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.code import code_version
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import load_runs, readable_runs
 from runfold.stages.runs.outcomes import outcome_of

@@ -12,11 +12,11 @@ from runfold.engine.reading import Reader, together
 from runfold.queries.comparison.models import TaskSummary, Volume
 from runfold.queries.runs.queries import shown_outcome
 from runfold.stages.contents import read_text
-from runfold.stages.datasets.claims import WRAPPER, run_claim
 from runfold.stages.datasets.writes import History
 from runfold.stages.names.aliases import canonical_uses
+from runfold.stages.names.code import code_version
 from runfold.stages.names.dataset_facts import Use, listed_inputs, merge_uses
-from runfold.stages.runs.code import code_version
+from runfold.stages.runs.claims import WRAPPER, run_claim
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import tasks
 

@@ -20,7 +20,6 @@ from runfold.queries.freshness.models import DatasetChange, LastWrite, Late, Usu
 from runfold.queries.narrowing import datasets_that_may_be_late
 from runfold.queries.parameters import InNamespace, Judged, Labelled, NamedDataset, Paged, WithRetired, about
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.claims import Write
 from runfold.stages.datasets.flags import Freshness
 from runfold.stages.datasets.labels import dataset_labels
 from runfold.stages.datasets.lateness import CALM_LEVELS, lateness_at
@@ -30,6 +29,7 @@ from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, change
 from runfold.stages.datasets.writes import partition_ids
 from runfold.stages.names.aliases import ALIASES, all_names, dataset_named
 from runfold.stages.names.dataset_facts import DatasetFact, combined_fact
+from runfold.stages.runs.claims import Write
 from runfold.stages.runs.failures import is_partial
 from runfold.times import moment, optional_moment
 

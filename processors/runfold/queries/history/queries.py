@@ -14,11 +14,11 @@ from runfold.queries.history.oddities import LOOKED_BACK, oddities, usual
 from runfold.queries.lineage.queries import NamedNode, existing_node
 from runfold.queries.parameters import Between, Judged, Paged
 from runfold.queries.runs.queries import duration_ms, shown_outcome
-from runfold.stages.datasets.claims import WRITE, Claim
 from runfold.stages.datasets.writes import History
 from runfold.stages.names.aliases import canonical_uses
 from runfold.stages.names.dataset_facts import Use
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claims import WRITE, Claim
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import load_runs, period_of
 from runfold.times import moment, optional_moment

@@ -8,11 +8,11 @@ from runfold.engine.merging import Latest, Span, latest, value_of, widen
 from runfold.engine.reading import Reader, Scored, together
 from runfold.queries.jobs.models import JobVersion
 from runfold.stages.contents import read_text
-from runfold.stages.jobs import keys as job_keys
+from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.aliases import canonical_names
+from runfold.stages.names.code import code_version
 from runfold.stages.names.dataset_facts import listed_inputs
 from runfold.stages.names.job_facts import DECLARATIONS, Edges, version_of
-from runfold.stages.runs.code import code_version
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import load_runs
 from runfold.stages.runs.keys import DEFINING_SUCCESSES, STREAMS
@@ -31,8 +31,8 @@ def _note(versions: _Versions, edges: Edges, code: str | None, seen: Span, sql: 
 async def versions_of(read: Reader, job: str) -> list[JobVersion]:
     """List the versions that job events declared and that runs showed, oldest first."""
     given: _Versions = {}
-    names = [job, *await read.members(job_keys.JOINED_NAMES + job)]
-    pages = await read.members_of_each(job_keys.DECLARATIONS + name for name in names)
+    names = [job, *await read.members(dataset_keys.JOINED_NAMES + job)]
+    pages = await read.members_of_each(dataset_keys.DECLARATIONS + name for name in names)
     for declared in (await read.many(DECLARATIONS, (key for keys in pages for key in keys))).values():
         _note(given, declared.edges, declared.code_version, declared.seen, declared.sql)
     streams = await _dated(read, await read.newest(STREAMS + job, -1))

@@ -6,13 +6,13 @@ from functools import partial, reduce
 from runfold.config.policies import DatasetPolicy, Policies
 from runfold.config.selectors import Labels
 from runfold.engine.reading import Reader, pages_newest_first, together
-from runfold.stages.datasets.claims import Claim
 from runfold.stages.datasets.labels import labels_from, scheduling
 from runfold.stages.datasets.writes import History
 from runfold.stages.names.aliases import all_names, canonical_names
 from runfold.stages.names.dataset_facts import combined_fact
 from runfold.stages.names.job_facts import JOB_FACTS, JobFact, merge_jobs
 from runfold.stages.names.joins import joined_job
+from runfold.stages.runs.claims import Claim
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import load_runs, runs_above
 from runfold.stages.runs.keys import RUNS_OF_JOB

@@ -8,17 +8,18 @@ from itertools import chain
 from runfold.engine.context import Context
 from runfold.engine.merging import holds, holds_since
 from runfold.engine.reading import Reader, Scored, first, together
-from runfold.stages.datasets.claims import footprint_of
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.datasets.writes import History
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.evidence import Declared, evidence_of, newest_of
 from runfold.stages.jobs.status import JOB_STATUS, JobStatus
+from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.aliases import all_names
 from runfold.stages.names.job_facts import DECLARATIONS, JOB_EVENTS, declaration_key
 from runfold.stages.names.joins import job_fact, joined_job
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.family import load_run
+from runfold.stages.runs.footprints import footprint_of
 from runfold.times import micros
 
 _MOST_JOBS = 10_000
@@ -69,7 +70,7 @@ class PastGraph(JobGraph):
         return {job: status for job, status in zip(jobs, found, strict=True) if status}
 
     async def neighbours(self, datasets: Sequence[str], downstream: bool) -> list[list[str]]:
-        read, index = self.read, job_keys.EVER_CONSUMERS if downstream else job_keys.EVER_PRODUCERS
+        read, index = self.read, run_keys.EVER_CONSUMERS if downstream else run_keys.EVER_PRODUCERS
 
         async def of_dataset(dataset: str) -> list[str]:
             pages = await read.newest_of_each(
@@ -106,8 +107,8 @@ class PastGraph(JobGraph):
 
     async def _declared(self, job: str) -> Declared | None:
         read = self.read
-        names = [job, *await read.members(job_keys.JOINED_NAMES + job)]
-        entries = list(chain(*await together(self._last(job_keys.JOB_EVENTS + name, _TIES_READ) for name in names)))
+        names = [job, *await read.members(dataset_keys.JOINED_NAMES + job)]
+        entries = list(chain(*await together(self._last(dataset_keys.JOB_EVENTS + name, _TIES_READ) for name in names)))
         maps = await read.many(JOB_EVENTS, (key for _, key in entries))
         declarations = await read.many(DECLARATIONS, map(declaration_key, maps))
         found = (

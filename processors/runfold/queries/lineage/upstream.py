@@ -5,9 +5,9 @@ from functools import partial
 
 from runfold.engine.reading import Reader, together
 from runfold.queries.lineage.walk import Node
-from runfold.stages.datasets.claims import footprint_of
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
 from runfold.stages.jobs.status import JOB_STATUS, current_producers, present_name
+from runfold.stages.runs.footprints import footprint_of
 
 
 class Upstream(dict[Node, Node | None]):

@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 from runfold.config.policies import Policies
 from runfold.engine.reading import Reader, together
-from runfold.stages.datasets.claims import Footprint
 from runfold.stages.datasets.flags import Freshness
 from runfold.stages.datasets.sources import Part, parts_of
 from runfold.stages.datasets.status import DATASET_STATUS, INHERITED_CHANGE
 from runfold.stages.names.dataset_facts import Use
+from runfold.stages.runs.footprints import Footprint
 
 
 @dataclass(eq=False)

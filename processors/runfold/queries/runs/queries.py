@@ -19,10 +19,10 @@ from runfold.queries.narrowing import all_jobs, jobs_that_may_have
 from runfold.queries.parameters import Between, InNamespace, Judged, Labelled, Paged, about, stored_id
 from runfold.queries.runs.models import Run, RunBrief, RunOutcome, RunState
 from runfold.stages.names.aliases import canonical_names, canonical_uses
+from runfold.stages.names.code import code_version
 from runfold.stages.names.dataset_facts import listed_inputs
 from runfold.stages.names.joins import job_named
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.code import code_version
 from runfold.stages.runs.facts import COMPLETE, EVENT_TYPES, STATES, RunFact
 from runfold.stages.runs.family import Try, period_of, readable_run, readable_runs, tries
 from runfold.stages.runs.labels import job_labels

@@ -105,7 +105,7 @@ async def _names_with(context: Context, text: str) -> list[tuple[str, str]]:
 async def _joined_from(context: Context, is_wanted: Callable[[str], bool]) -> tuple[set[str], set[str]]:
     """The jobs and the datasets that rules lead such names to."""
     read, joins = context.read, context.policies.job_joins
-    jobs = await read.members(job_keys.JOB_NAMES) if joins.rules else []
+    jobs = await read.members(dataset_keys.JOB_NAMES) if joins.rules else []
     datasets = await canonical_names(read, filter(is_wanted, await read.members(dataset_keys.JOINED_DATASETS)))
     return set(map(joins.name_for, filter(is_wanted, jobs))), set(datasets)
 

@@ -13,7 +13,6 @@ from runfold.queries.parameters import Judged, Named, Paged, stored_id
 from runfold.queries.runs.models import Run
 from runfold.queries.runs.queries import OneRun, optional_run, run_brief, run_fields, run_view
 from runfold.queries.workflows.models import FailedPeriod, Snapshot, SnapshotBrief, Task, Workflow, WorkflowBrief
-from runfold.stages.datasets.claims import claims_outputs
 from runfold.stages.inventories.captures import kinds_of
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.status import last_success
@@ -21,6 +20,7 @@ from runfold.stages.names.aliases import canonical_names
 from runfold.stages.names.dataset_facts import listed_inputs
 from runfold.stages.names.joins import job_named
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claims import claims_outputs
 from runfold.stages.runs.facts import STATES, RunFact
 from runfold.stages.runs.family import is_retried, load_run, load_runs, tasks, tries
 from runfold.stages.runs.outcomes import outcome_of

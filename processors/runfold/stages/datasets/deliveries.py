@@ -5,11 +5,11 @@ from typing import NamedTuple
 from runfold.config.policies import USUAL, DatasetPolicy
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
-from runfold.stages.datasets.claims import WRITE, Claim
 from runfold.stages.datasets.rhythm import MEMORY, Delivery, Rhythm, learn
 from runfold.stages.datasets.sources import Sources
 from runfold.stages.datasets.status import DatasetStatus
 from runfold.stages.datasets.writes import CLAIMS_READ, History
+from runfold.stages.runs.claims import WRITE, Claim
 from runfold.stages.runs.family import period_of, runs_above
 from runfold.times import MICROSECOND
 

@@ -10,12 +10,12 @@ from runfold.engine.rounds import Round
 from runfold.names import digest
 from runfold.stages.contents import content_of
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.claims import footprint_of, is_shared_sources, shared_sources_key
 from runfold.stages.datasets.deliveries import last_delivery
 from runfold.stages.datasets.flags import Freshness
 from runfold.stages.datasets.keys import DIRTY_DATASET, DIRTY_FACETS, DIRTY_PARTITION, DIRTY_WHOLE
 from runfold.stages.datasets.labels import dataset_policy
 from runfold.stages.datasets.lateness import due_and_late_from, levels_to_announce
+from runfold.stages.datasets.many_names import MEMBERS, status_fact, summarize, summary_of
 from runfold.stages.datasets.propagation import propagate_flags
 from runfold.stages.datasets.quality import failing_names, last_tested_build
 from runfold.stages.datasets.sources import Sources
@@ -27,7 +27,6 @@ from runfold.stages.datasets.status import (
     PartitionStatus,
     changes_of,
 )
-from runfold.stages.datasets.summaries import MEMBERS, status_fact, summarize, summary_of
 from runfold.stages.datasets.writes import History, partition_ids
 from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.aliases import ALIASES, all_names, canonical_names
@@ -38,6 +37,9 @@ from runfold.stages.names.dataset_facts import (
     partition_key,
     split_partition_key,
 )
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claims import is_shared_sources, shared_sources_key
+from runfold.stages.runs.footprints import footprint_of
 
 _NEW = DatasetStatus()
 
@@ -155,7 +157,7 @@ class FreshnessDerivation:
         return (await combined_fact(self._read, names)).retired
 
     async def _add_partitions(self, name: str) -> None:
-        fed = await partition_ids(self._read, name, index=freshness_keys.FED_BY_PARTITION)
+        fed = await partition_ids(self._read, name, index=run_keys.FED_BY_PARTITION)
         stale = await self._read.members(freshness_keys.STALE_PARTITIONS + name)
         self._partitions.update(partition_key(name, partition) for partition in (*fed, *stale))
 
@@ -165,7 +167,7 @@ class FreshnessDerivation:
         old, dataset = await read.get(PARTITION_STATUS, key), await read.get(DATASET_STATUS, name)
         new, freshness = None, Freshness(read, self._policies)
         if dataset and not dataset.is_view:
-            fed = await partition_ids(read, name, partition, 1, freshness_keys.FED_BY_PARTITION)
+            fed = await partition_ids(read, name, partition, 1, run_keys.FED_BY_PARTITION)
             if fed == [partition]:
                 stale = await freshness.behind_by_partition(name, partition) is not None
                 new = PartitionStatus(stale, self._dependencies(freshness, old.depends if old else ()))

@@ -6,15 +6,16 @@ from typing import NamedTuple
 from runfold.config.policies import Policies
 from runfold.engine.reading import Reader, together
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.claims import Footprint, Write, shared_sources_key
 from runfold.stages.datasets.propagation import few_witnesses
 from runfold.stages.datasets.sources import Part, Sources, parts_of
 from runfold.stages.datasets.status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus, changes_of
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.names import keys as dataset_keys
+from runfold.stages.names.code import code_version
 from runfold.stages.names.dataset_facts import Use
-from runfold.stages.runs.code import code_version
+from runfold.stages.runs.claims import Write, shared_sources_key
+from runfold.stages.runs.footprints import Footprint
 
 
 class Behind(NamedTuple):

@@ -9,12 +9,8 @@ DIRTY_PARTITION = "q"  # the key is a dataset name and a partition's id
 DIRTY_WHOLE = "w"  # something that all this dataset's partitions share changed
 
 # Indexes: by the time of the claim; see claim_index.py.
-CLAIMS = "w:"  # scope and claimant; run ids
-CLAIMANTS = "^w:"  # scope; whoever has ever claimed it
-BUILDS = "built:"  # dataset name; runs whose tests follow
 
 # Indexes: by member.
-FED_BY_PARTITION = "^pp:"  # dataset name; partitions that a run which named input partitions has claimed
 
 # Indexes: derived, by member.
 DATASETS = "datasets"

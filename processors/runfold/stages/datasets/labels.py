@@ -6,8 +6,8 @@ from runfold.config.policies import DatasetPolicy, Policies
 from runfold.config.selectors import Labels
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader
+from runfold.stages.datasets.many_names import policies_naming, status_fact
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.datasets.summaries import policies_naming, status_fact
 from runfold.stages.names.dataset_facts import DatasetFact
 from runfold.stages.runs.labels import job_labels
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from runfold.config.policies import USUAL, DatasetPolicy, Level, Policies
+from runfold.engine.alarms import Alarm, Clock
 from runfold.engine.reading import Reader
-from runfold.engine.rounds import Alarm, Clock
 from runfold.stages.datasets.deliveries import last_delivery
 from runfold.stages.datasets.labels import dataset_policy
 from runfold.stages.datasets.rhythm import Rhythm

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from runfold.engine.keys import DEPENDENTS
+from runfold.engine.derivations import DEPENDENTS
 from runfold.engine.merging import holds
 from runfold.engine.reading import Reader
 from runfold.stages.datasets import keys as freshness_keys

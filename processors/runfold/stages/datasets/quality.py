@@ -6,8 +6,9 @@ from runfold.config.policies import Policies
 from runfold.engine.reading import Reader
 from runfold.names import SEPARATOR, short_digest
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.summaries import names_with
+from runfold.stages.datasets.many_names import names_with
 from runfold.stages.names.dataset_facts import Assertion, DatasetFact, merge_assertions
+from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.family import load_run
 
 Results = dict[str, tuple[int, Assertion]]
@@ -19,7 +20,7 @@ async def last_tested_build(read: Reader, dataset: str, fact: DatasetFact) -> in
         return None
     times = []
     for name in await names_with(read, dataset, freshness_keys.NAMES_WITH_BUILDS):
-        async for at, run_id in read.descending(freshness_keys.BUILDS + name):
+        async for at, run_id in read.descending(run_keys.BUILDS + name):
             run = await load_run(read, run_id)
             if (build := await load_run(read, run.task_of if run else None)) is not None and build.ended_at is not None:
                 times.append(at)

@@ -8,9 +8,9 @@ from runfold.queries.columns.edges import ColumnGraph, Overlap
 from runfold.queries.lineage.graphs import JobGraph
 from runfold.queries.schemas.models import SchemaChange
 from runfold.stages.contents import key_of
+from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.schema_fields import decode_fields, difference, fields_with_id
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.datasets.summaries import status_fact
 from runfold.stages.jobs.status import JOB_STATUS
 
 

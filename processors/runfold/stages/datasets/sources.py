@@ -5,14 +5,15 @@ from collections.abc import Callable, Mapping
 from runfold.config.policies import Policies
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
-from runfold.stages.datasets.claims import Claim, Footprint, Write, footprint_of
 from runfold.stages.datasets.keys import DIRTY_DATASET, DIRTY_PARTITION, DIRTY_WHOLE
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
 from runfold.stages.datasets.writes import CLAIMS_GLANCED_AT, CLAIMS_READ, History
 from runfold.stages.names.dataset_facts import Use, partition_key
 from runfold.stages.names.keys import DIRTY_LISTED
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claims import Claim, Write
 from runfold.stages.runs.family import runs_above
+from runfold.stages.runs.footprints import Footprint, footprint_of
 
 Part = tuple[str, str | None]
 """A dataset, and one of its partitions or None for all of it."""

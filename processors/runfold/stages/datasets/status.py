@@ -3,14 +3,14 @@
 The sources of a wide run have a status too, which all its outputs inherit from. So they are stored once.
 """
 
-from runfold.engine.keys import DEADLINES, DEPENDENTS
+from runfold.engine.alarms import Alarm
+from runfold.engine.derivations import DEADLINES, DEPENDENTS
 from runfold.engine.merging import Stored
-from runfold.engine.rounds import Alarm
 from runfold.engine.tables import Entries, Table
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.claims import Write, is_shared_sources
 from runfold.stages.datasets.rhythm import Rhythm
 from runfold.stages.names.dataset_facts import split_partition_key
+from runfold.stages.runs.claims import Write, is_shared_sources
 
 # A flag is one of these and the dataset that has that change of its own.
 CODE_FLAG, DATA_FLAG = "c", "d"

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from runfold.config.policies import Policies
 from runfold.engine.merging import holds, value_of
 from runfold.engine.reading import Reader, Scored, shared_pages, together
-from runfold.stages.datasets import claim_index, claims
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.claims import DROP, SELF_ONLY, TRUNCATION, UPKEEP, WRAPPER, WRITE, Claim
-from runfold.stages.datasets.summaries import names_with, newest_claims, status_fact, summary_of
+from runfold.stages.datasets.many_names import names_with, newest_claims, status_fact, summary_of
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.names import keys as dataset_keys
+from runfold.stages.runs import claim_index, claims
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claims import DROP, SELF_ONLY, TRUNCATION, UPKEEP, WRAPPER, WRITE, Claim
 from runfold.stages.runs.family import has_defining_sibling, sibling_group
 
 # How far back the rules look. docs/freshness.md states these.

@@ -3,7 +3,6 @@
 from runfold.engine.changes import Change
 from runfold.engine.reading import together
 from runfold.engine.rounds import Round
-from runfold.stages.datasets.claims import is_shared_sources
 from runfold.stages.datasets.lateness import CALM_LEVELS
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
 from runfold.stages.incidents import keys
@@ -16,6 +15,7 @@ from runfold.stages.incidents.status import SUBJECTS, OpenIncident, SubjectStatu
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.status import JOB_STATUS, JobStatus
 from runfold.stages.names.aliases import all_names
+from runfold.stages.runs.claims import is_shared_sources
 from runfold.stages.runs.family import readable_runs, runs_above
 from runfold.times import moment
 

@@ -9,8 +9,8 @@ from runfold.engine.reading import Reader, together
 from runfold.engine.tables import Entries, FactTable
 from runfold.names import SEPARATOR, escape, short_digest, unescape
 from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.quality import current_results_by_key, joined_result
-from runfold.stages.datasets.summaries import status_fact
 from runfold.stages.feature import Arrival
 from runfold.stages.incidents import keys
 from runfold.stages.names.aliases import all_names

@@ -1,8 +1,8 @@
 """What is derived for a job, dataset or journal that has an incident, or may come to."""
 
-from runfold.engine.keys import DEADLINES, DEPENDENTS
+from runfold.engine.alarms import Alarm
+from runfold.engine.derivations import DEADLINES, DEPENDENTS
 from runfold.engine.merging import Stored
-from runfold.engine.rounds import Alarm
 from runfold.engine.tables import Entries, Table
 from runfold.names import SEPARATOR, digest, split
 from runfold.queries.feed.models import IncidentKind

@@ -9,16 +9,10 @@ DIRTY_TASKS = "k"  # this workflow listed its tasks
 DIRTY_TYPE = "t"  # this job turned from batch to streaming, or back
 
 # Indexes: by time.
-JOB_EVENTS = "job-events:"  # job
-EVER_CONSUMERS = "^in:"  # dataset name; every job that has read it
-EVER_PRODUCERS = "^out:"  # dataset name; every job that has written it
 
 # Indexes: by member.
-JOB_NAMES = "job-names"  # every name that has a fact
-DECLARATIONS = "decl:"  # job; keys of its job events' versions
 
 # Indexes: derived, by member.
-JOINED_NAMES = "joined:"  # job; the names that rules lead to it
 JOBS = "jobs"
 HIDDEN_JOBS = "jobs-hidden"
 WORKFLOWS = "workflows"

@@ -1,7 +1,7 @@
 """What is derived for a job: its current edges, its version, its open failure and the run that its snapshot shows."""
 
 from runfold.engine.changes import Change, named_change
-from runfold.engine.keys import DEPENDENTS
+from runfold.engine.derivations import DEPENDENTS
 from runfold.engine.merging import Stored, holds, holds_since
 from runfold.engine.reading import Reader, Scored, pages_newest_first
 from runfold.engine.rounds import Round
@@ -10,10 +10,10 @@ from runfold.names import split
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.evidence import evidence_of, last_declared, newest_of
 from runfold.stages.names import keys as dataset_keys
+from runfold.stages.names.code import code_version, dated_code_version, without_withdrawn
 from runfold.stages.names.job_facts import ColumnMaps, JobFact, version_of
 from runfold.stages.names.joins import job_fact, joined_job
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.code import code_version, dated_code_version, without_withdrawn
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import load_run, load_runs, readable_run
 from runfold.stages.runs.outcomes import is_skipped, outcome_of

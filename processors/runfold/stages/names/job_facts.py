@@ -7,10 +7,11 @@ from runfold.events.identifiers import ref_of
 from runfold.names import SEPARATOR, digest
 from runfold.stages.feature import Arrival
 from runfold.stages.jobs import keys as job_keys
-from runfold.stages.jobs.past_edges import edge_entries
+from runfold.stages.names import keys as dataset_keys
+from runfold.stages.names.code import Code, code_of, code_version, merge_code
 from runfold.stages.names.dataset_events import description_of
 from runfold.stages.names.label_facets import owners_of, tags_of
-from runfold.stages.runs.code import Code, code_of, code_version, merge_code
+from runfold.stages.runs.past_edges import edge_entries
 
 Edges = tuple[tuple[str, ...], tuple[str, ...]]
 """Sorted inputs and outputs."""
@@ -79,7 +80,7 @@ def _dirty_keys(job: str, old: JobFact | None, new: JobFact) -> list[str]:
 
 
 def _entries(job: str, _: JobFact) -> Entries:
-    return {(job_keys.JOB_NAMES, job): 0}
+    return {(dataset_keys.JOB_NAMES, job): 0}
 
 
 JOB_FACTS = FactTable("job", JobFact, _entries, merge=merge_jobs, watchers=[("", _dirty_keys)], recurs=True)
@@ -100,7 +101,7 @@ def merge_declarations(a: Declaration, b: Declaration) -> Declaration:
 
 def _declaration_entries(key: str, declaration: Declaration) -> Entries:
     job = key.rpartition(SEPARATOR)[0]
-    return edge_entries(job, *declaration.edges, declaration.seen[1]) | {(job_keys.DECLARATIONS + job, key): 0}
+    return edge_entries(job, *declaration.edges, declaration.seen[1]) | {(dataset_keys.DECLARATIONS + job, key): 0}
 
 
 DECLARATIONS = FactTable("declaration", Declaration, _declaration_entries, merge=merge_declarations)
@@ -119,7 +120,7 @@ def job_event_time(key: str) -> int:
 
 
 def _job_event_entries(key: str, _: ColumnMaps) -> Entries:
-    return {(job_keys.JOB_EVENTS + declaration_key(key).rpartition(SEPARATOR)[0], key): job_event_time(key)}
+    return {(dataset_keys.JOB_EVENTS + declaration_key(key).rpartition(SEPARATOR)[0], key): job_event_time(key)}
 
 
 JOB_EVENTS = FactTable[ColumnMaps]("job-event", ColumnMaps, _job_event_entries, merge=max)

@@ -8,7 +8,6 @@ Job facts stay under the names that were sent. What a job's other names say betw
 """
 
 from functools import reduce
-from itertools import chain
 
 from msgspec.structs import replace
 
@@ -18,8 +17,9 @@ from runfold.engine.merging import Stored
 from runfold.engine.reading import Reader
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Facts, Table
-from runfold.names import SEPARATOR, join, split
+from runfold.names import SEPARATOR
 from runfold.stages.jobs import keys as job_keys
+from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.job_facts import JOB_FACTS, JobFact, merge_jobs
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
@@ -35,12 +35,11 @@ class Join(Stored):
 
 
 def _entries(name: str, record: Join) -> Entries:
-    return {} if record.to is None else {(job_keys.JOINED_NAMES + record.to, name): 0}
+    return {} if record.to is None else {(dataset_keys.JOINED_NAMES + record.to, name): 0}
 
 
 JOINS = Table("join", Join, _entries)
 _ALONE, _NOTHING_KNOWN = Join(), JobFact()
-_ALL_NAMES = job_keys.JOB_NAMES, run_keys.JOINS_USED, job_keys.JOBS, job_keys.RETIRED_JOBS, job_keys.HIDDEN_JOBS
 
 
 async def job_fact(read: Reader, job: str) -> JobFact:
@@ -63,7 +62,7 @@ async def job_named(context: Context, name: str) -> str:
 async def was_sent(read: Reader, name: str) -> bool:
     """Of a name that a rule leads elsewhere. It has no fact if only a parent facet gave it."""
     has_fact = await read.get(JOB_FACTS, name) is not None
-    return has_fact or bool(await read.members(run_keys.JOINS_USED, name + SEPARATOR, limit=1))
+    return has_fact or bool(await read.members(dataset_keys.JOINS_USED, name + SEPARATOR, limit=1))
 
 
 def join_runs(policies: Policies, facts: Facts) -> None:
@@ -77,30 +76,6 @@ def move_if_misplaced(round_: Round, run_id: str, run: RunFact) -> None:
     if (job := round_.policies.job_joins.name_for(run.job[3])) != run.job_ref:
         revision = 1 + (run.joined[0] if run.joined else 0)
         round_.facts[RUNS][run_id] = RunFact(run.job, {}, {}, {}, {}, joined=(revision, run.job[3], job))
-
-
-def _name_and_job(join_used: str) -> tuple[str, str]:
-    parts = split(join_used)
-    return join(*parts[:2]), join(*parts[2:])
-
-
-async def sent_job_names(read: Reader) -> set[str]:
-    """Some have no fact, since only a parent facet gave them."""
-    names, used, *jobs = await read.members_of_each(_ALL_NAMES)
-    pairs = list(map(_name_and_job, used))
-    return {*names, *(name for name, _ in pairs), *set(chain(*jobs)).difference(job for _, job in pairs)}
-
-
-async def jobs_to_move(round_: Round) -> tuple[set[str], set[str]]:
-    """The names that the rules now lead elsewhere than they did, and the runs that may be under the wrong job."""
-    read, name_for = round_.read, round_.policies.job_joins.name_for
-    names, used, *jobs = await read.members_of_each(_ALL_NAMES)
-    records = await read.many(JOINS, names)
-    moving = {name for name in names if name_for(name) != (records.get(name, _ALONE).to or name)}
-    left = {job for job in chain(*jobs) if name_for(job) != job}
-    left.update(job for name, job in map(_name_and_job, used) if name_for(name) != job)
-    runs = await read.members_of_each([run_keys.DISCARDED_RUNS, *(run_keys.RUNS_OF_JOB + job for job in left)])
-    return moving, set(chain(*runs))
 
 
 async def derive_joins(round_: Round) -> None:
@@ -125,7 +100,7 @@ async def derive_joins(round_: Round) -> None:
     async def update(job: str) -> None:
         record, before = await read.get(JOINS, job) or _ALONE, await job_fact(read, job)
         if job in shrunk:
-            facts = list((await read.many(JOB_FACTS, await read.members(job_keys.JOINED_NAMES + job))).values())
+            facts = list((await read.many(JOB_FACTS, await read.members(dataset_keys.JOINED_NAMES + job))).values())
         else:
             facts = [*changed[job], *filter(None, [record.others])]
         _put(read, job, replace(record, others=reduce(merge_jobs, facts) if facts else None))

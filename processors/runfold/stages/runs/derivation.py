@@ -3,13 +3,13 @@
 from runfold.engine.changes import run_change
 from runfold.engine.reading import together
 from runfold.engine.rounds import Round
-from runfold.stages.datasets.claim_index import dirtied_by_claims
 from runfold.stages.incidents import keys as incident_keys
 from runfold.stages.inventories.captures import placements
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.names.joins import move_if_misplaced
 from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claim_index import dirtied_by_claims
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
 from runfold.stages.runs.family import load_runs, readable_run

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from runfold.engine.merging import Latest, Span, Stored, holds, later, latest, union, unite, value_of, widen
 from runfold.events.meaning import ECHO, HIDDEN, SCAN, WORKFLOW, Manner, Report
+from runfold.stages.names.code import Code, merge_code
 from runfold.stages.names.dataset_facts import Use, merge_uses
-from runfold.stages.runs.code import Code, merge_code
 
 EVENT_TYPES: Final = ("OTHER", "START", "RUNNING", "COMPLETE", "ABORT", "FAIL")
 OTHER, START, HEARTBEAT, COMPLETE, ABORT, FAIL = range(6)

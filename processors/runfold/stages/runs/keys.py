@@ -38,7 +38,6 @@ RUNS_BY_PERIOD = "per:"  # job; see table.py
 EARLIER_USES = "uses:"  # run id; see streams
 DETAILS = "details"  # the table and key of each fact that goes with a run; the key starts with the run's id
 
-JOINS_USED = "^joins"  # each job name that a run was sent with, and a job that it has been joined to
 # Indexes: derived, by member.
 FAILED_TASKS = "failed-under:"  # task group; each failed descendant's job digest and id
 UNMENDED_TASKS = "open-under:"  # task group; those that keep it open
@@ -57,3 +56,10 @@ RUNS_ONCE_SLOW = "runs-once-slow"  # by when they stopped counting
 
 # Indexes: derived, by period.
 FAILED_PERIODS = "periods:"  # job; run ids by period
+
+CLAIMS = "w:"  # scope and claimant; run ids
+CLAIMANTS = "^w:"  # scope; whoever has ever claimed it
+BUILDS = "built:"  # dataset name; runs whose tests follow
+FED_BY_PARTITION = "^pp:"  # dataset name; partitions that a run which named input partitions has claimed
+EVER_CONSUMERS = "^in:"  # dataset name; every job that has read it
+EVER_PRODUCERS = "^out:"  # dataset name; every job that has written it

@@ -4,7 +4,7 @@ While some policy selects by label, rounds go by the stored record, so whatever 
 exactly when it changes.
 """
 
-from runfold.engine.keys import DEPENDENTS
+from runfold.engine.derivations import DEPENDENTS
 from runfold.engine.merging import Stored, value_of
 from runfold.engine.reading import Reader
 from runfold.engine.rounds import Round

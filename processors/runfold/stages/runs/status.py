@@ -1,8 +1,8 @@
 """What is derived for a run. Most have nothing, and so no record."""
 
-from runfold.engine.keys import DEADLINES, DEPENDENTS
+from runfold.engine.alarms import Alarm
+from runfold.engine.derivations import DEADLINES, DEPENDENTS
 from runfold.engine.merging import Stored
-from runfold.engine.rounds import Alarm
 from runfold.engine.tables import Entries, Table
 from runfold.stages.inventories import keys as inventory_keys
 from runfold.stages.runs import keys as run_keys

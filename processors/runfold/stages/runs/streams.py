@@ -5,9 +5,9 @@ from msgspec.structs import replace
 from runfold.engine.reading import Reader
 from runfold.engine.tables import Entries, Facts, FactTable
 from runfold.names import SEPARATOR, escape, unescape
-from runfold.stages.datasets.claim_index import EARLIER_OUTPUTS, add_claim, dirtied_by_use
 from runfold.stages.names.dataset_facts import Use, merge_uses
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claim_index import EARLIER_OUTPUTS, add_claim, dirtied_by_use
 from runfold.stages.runs.facts import RunFact
 
 INPUT, OUTPUT = "i", "o"

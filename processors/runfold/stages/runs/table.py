@@ -6,13 +6,13 @@ from runfold.engine.changes import Change, run_change
 from runfold.engine.merging import value_of
 from runfold.engine.tables import Entries, FactTable
 from runfold.names import SEPARATOR, short_digest
-from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.claim_index import add_claim, claimed_uses, dirtied_by_claims, dirtied_by_use
 from runfold.stages.jobs import keys as job_keys
-from runfold.stages.jobs.past_edges import edge_entries
+from runfold.stages.names import keys as dataset_keys
+from runfold.stages.names.code import code_version
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.code import code_version
+from runfold.stages.runs.claim_index import add_claim, claimed_uses, dirtied_by_claims, dirtied_by_use
 from runfold.stages.runs.facts import FAIL, HEARTBEAT, RunFact, is_only_named_again, merge_runs
+from runfold.stages.runs.past_edges import edge_entries
 from runfold.stages.runs.streams import shed_earlier_uses
 from runfold.stages.runs.version_marks import version_marks
 
@@ -57,7 +57,7 @@ def _entries(run_id: str, run: RunFact) -> Entries:
 
     entries = {(run_keys.RUNS_OF_JOB + job, run_id): first_seen_at}
     if job != run.job[3]:
-        entries[run_keys.JOINS_USED, run.job[3] + SEPARATOR + job] = 0
+        entries[dataset_keys.JOINS_USED, run.job[3] + SEPARATOR + job] = 0
     if run.hidden:
         entries[run_keys.HIDDEN_RUNS_IN_STATE + state, run_id] = first_seen_at
     else:
@@ -112,10 +112,10 @@ def _add_claims(entries: Entries, run_id: str, run: RunFact, at: int) -> None:
     for name, use in claimed_uses(run):
         add_claim(entries, name, use, claimant, run_id, at, overwrites)
         if tests_follow:
-            entries[freshness_keys.BUILDS + name, run_id] = at
+            entries[run_keys.BUILDS + name, run_id] = at
     if any(use.named_partitions for use in run.inputs.values()):
         for name, use in run.outputs.items():
-            entries.update({(freshness_keys.FED_BY_PARTITION + name, id_): 0 for id_ in use.named_partitions})
+            entries.update({(run_keys.FED_BY_PARTITION + name, id_): 0 for id_ in use.named_partitions})
 
 
 def _place(run: RunFact) -> tuple[object, ...]:

@@ -8,7 +8,7 @@ from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader
 from runfold.engine.tables import Entries
 from runfold.names import SEPARATOR, short_digest
-from runfold.stages.runs.code import code_version
+from runfold.stages.names.code import code_version
 from runfold.stages.runs.facts import RunFact
 
 _VERSION_MARKS = "^versions:"

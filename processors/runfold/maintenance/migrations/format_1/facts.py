@@ -21,6 +21,7 @@ from runfold.names import SEPARATOR, split
 from runfold.stages.contents import content_of
 from runfold.stages.inventories.facts import PARTS, Part
 from runfold.stages.journals.facts import JOURNAL_PAGES, JournalPage
+from runfold.stages.names.code import Code
 from runfold.stages.names.dataset_facts import (
     DATASET_FACTS,
     PARTITION_FACTS,
@@ -42,7 +43,6 @@ from runfold.stages.names.job_facts import (
 )
 from runfold.stages.names.paths import add_dataset_fact, by_dataset, dataset_of
 from runfold.stages.names.schema_facts import keep_schema
-from runfold.stages.runs.code import Code
 from runfold.stages.runs.facts import COMPLETE, EXPIRED, PLACEHOLDER_NAME, REAL_NAME, RunFact
 from runfold.stages.runs.table import RUNS
 from runfold.times import SECOND

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from runfold.engine.tables import Entries
-from runfold.stages.jobs import keys as job_keys
+from runfold.stages.runs import keys as run_keys
 
 
 def edge_entries(job: str, inputs: Iterable[str], outputs: Iterable[str], at: int) -> Entries:
-    sides = (job_keys.EVER_CONSUMERS, inputs), (job_keys.EVER_PRODUCERS, outputs)
+    sides = (run_keys.EVER_CONSUMERS, inputs), (run_keys.EVER_PRODUCERS, outputs)
     return {(index + name, job): at for index, names in sides for name in names}

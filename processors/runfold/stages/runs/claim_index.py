@@ -12,6 +12,7 @@ from runfold.engine.tables import Entries
 from runfold.names import SEPARATOR
 from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.names.dataset_facts import RENAMED_AWAY, Use
+from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
 from runfold.times import DAY
 
@@ -32,12 +33,12 @@ def scope(name: str, part: str) -> str:
 
 
 def claims_index(scope: str, claimant: str) -> str:
-    return f"{freshness_keys.CLAIMS}{scope}{SEPARATOR}{claimant}"
+    return f"{run_keys.CLAIMS}{scope}{SEPARATOR}{claimant}"
 
 
 async def claimants_of_each(read: Reader, scopes: Sequence[str]) -> list[list[str]]:
     """At least the latest of each that still have a claim."""
-    pages = await read.newest_of_each((freshness_keys.CLAIMANTS + one for one in scopes), _FEW_CLAIMANTS)
+    pages = await read.newest_of_each((run_keys.CLAIMANTS + one for one in scopes), _FEW_CLAIMANTS)
     return [
         [claimant for _, claimant in page]
         if len(page) < _FEW_CLAIMANTS
@@ -48,7 +49,7 @@ async def claimants_of_each(read: Reader, scopes: Sequence[str]) -> list[list[st
 
 async def _still_claiming(read: Reader, scope: str) -> list[str]:
     """A name stays listed when its runs are joined to another job, and must not crowd out a write that may stand."""
-    entries = read.descending(freshness_keys.CLAIMANTS + scope, size=CLAIMANTS_READ)
+    entries = read.descending(run_keys.CLAIMANTS + scope, size=CLAIMANTS_READ)
     found: list[str] = []
     newest = None
     while len(found) < CLAIMANTS_READ and (page := await first(CLAIMANTS_READ, entries)):
@@ -77,7 +78,7 @@ def add_claim(
     for part in (ANY_PARTITION, *(ONE_PARTITION + id_ for id_ in partitions)) if partitions else (WHOLE,):
         claimed = scope(name, part)
         entries[claims_index(claimed, claimant), run_id] = at
-        entries[freshness_keys.CLAIMANTS + claimed, claimant] = at
+        entries[run_keys.CLAIMANTS + claimed, claimant] = at
         if resets:
             entries[claims_index(claimed, RESETS), run_id] = at
 

@@ -16,7 +16,6 @@ from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
 from runfold.names import SEPARATOR, digest
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.claim_index import ANY_PARTITION, RESETS, WHOLE, claimants_of_each, claims_index, scope
 from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.aliases import ALIASES, all_names
 from runfold.stages.names.dataset_facts import (
@@ -27,6 +26,8 @@ from runfold.stages.names.dataset_facts import (
     combined_fact,
     merge_datasets,
 )
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claim_index import ANY_PARTITION, RESETS, WHOLE, claimants_of_each, claims_index, scope
 
 _PARTS = WHOLE, ANY_PARTITION
 
@@ -161,7 +162,7 @@ async def _member(read: Reader, name: str) -> Member | None:
     claimants = {part: tuple(sorted(page)) for part, page in zip(_PARTS, pages, strict=True)}
     pairs = [(part, one) for part in _PARTS if claimants[part] for one in (*claimants[part], RESETS)]
     indexes = (claims_index(scope(name, part), one) for part, one in pairs)
-    built, *tops = await read.tops([freshness_keys.BUILDS + name, *indexes])
+    built, *tops = await read.tops([run_keys.BUILDS + name, *indexes])
     latest = {part + one: top[0] for (part, one), top in zip(pairs, tops, strict=True) if top}
     has = {freshness_keys.NAMES_WITH_PARTITIONS: claimants[ANY_PARTITION], freshness_keys.NAMES_WITH_BUILDS: built}
     return Member(alias.canonical, claimants, latest, tuple(filter(has.get, has)))

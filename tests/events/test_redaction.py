@@ -6,11 +6,11 @@ import random
 import pytest
 
 from runfold.errors import InvalidEvent
-from runfold.events.redaction import DROPPED_FACETS, redacted
+from runfold.events.redaction import DROPPED_FACETS, redacted, redacted_reject
 from runfold.events.secrets import is_secret_name, without_secrets
 from runfold.pipeline import wall_clock
 from runfold.stages.event_facts import facts_of
-from tests.events.test_secrets import CLEANED
+from tests.events.test_secrets import CLEANED, jumble
 from tests.oracle import history
 from tests.support.folding import named, run_event
 
@@ -71,3 +71,39 @@ def test_each_secret_goes_though_nothing_else_in_the_event_is_suspect():
     facets = [{name: "hunter2"} for name in (*names, *DROPPED_FACETS)] + [{"note": text} for text in texts]
     kept = [one for one in facets if b"hunter2" in redacted(json.dumps({"run": {"facets": one}}).encode())]
     assert kept == []
+
+
+def test_settings_go_whatever_their_type_and_columns_and_tasks_of_those_names_stay():
+    def event(text, number):
+        conf = {"db_pass": text, "passwd": number, "secrets": {"db": {"login": text, "tls": True}}, "max_tokens": 9}
+        commands = [["sqoop", "--password", text, "--table", "t"], ["mysql", "-h", "db", "-p", text]]
+        airflow = {"dagRun": {"conf": conf | {"commands": commands}}, "tasks": {"refresh_token": {"operator": "Bash"}}}
+        lineage = {"password": {"inputFields": [{"namespace": "db", "name": "token=eth", "field": "password"}]}}
+        output = named("users", facets={"columnLineage": {"fields": lineage}})
+        return run_event("run", "START", 0, outputs=[output], facets={"airflow": airflow})
+
+    sent, now = json.dumps(event("hunter", 1234)).encode(), wall_clock.now()
+    assert json.loads(redacted(sent)) == event("***", "***")
+    assert facts_of(redacted(sent), now) == facts_of(sent, now)
+
+
+def test_a_text_is_cleaned_inside_an_event_as_it_is_alone():
+    chance = random.Random(4)
+    for text in (jumble(chance) for _ in range(3_000)):
+        assert json.loads(redacted(json.dumps({"note": text}).encode())) == {"note": without_secrets(text)}
+
+
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+@pytest.mark.parametrize("job_facets", [None, {"hive_properties": {"a": "b"}}])
+def test_facets_that_hold_an_environment_are_dropped(separators, job_facets):
+    sent = run_event("run", "START", 0, facets={"spark_properties": {"a": "b"}, "kept": {}}, job_facets=job_facets)
+    kept = run_event("run", "START", 0, facets={"kept": {}}, job_facets=job_facets and {})
+    assert redacted(json.dumps(sent, separators=separators).encode()) == json.dumps(kept, separators=",:").encode()
+
+
+def test_a_reject_loses_its_secrets_wherever_it_was_cut():
+    facets = {"custom": {"password": "hunter2"}, "environmentVariables": {"A": "hunter2"}}
+    payload = json.dumps(run_event("run", "START", 0, facets=facets)).encode()
+    for end in range(len(payload) + 1):
+        assert b"hunt" not in redacted_reject(payload[:end])
+    assert redacted_reject(payload) == redacted(payload)

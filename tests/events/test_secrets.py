@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from runfold.events.secrets import without_secrets
+from runfold.events import secret_logins, secret_settings, secret_shapes
+from runfold.events.secrets import name_without_secrets, without_secrets
 
 CLEANED = [
     ("postgres://app:secret@db:5432", "postgres://db:5432"),
@@ -47,7 +48,60 @@ CLEANED = [
         "COPY t CREDENTIALS 'aws_access_key_id=***;aws_secret_access_key=***';",
     ),
 ]
+# Each has `§` where the secret goes.
+SETTINGS = [
+    "GITHUB_TOKEN=§ ./deploy.sh",
+    "export PGPASSWORD='§'",
+    "docker run -e DB_PASS=§ -e SECRET_KEY_BASE=§ app",
+    'got {"token": "§", "clientSecret":"§"} back',
+    'got "{\\"password\\": \\"§\\"}" back',
+    "got {'passwd': b'§', 'auth': {'api_key': '§'}}",
+    "bad config: password: § (line 3)",
+    "db:\n  password: §\n  user: app",
+    "env:\n- name: DB_PASSWORD\n  value: §",
+    "[db]\npassword = §\nuser = app",
+    "os.environ['API_TOKEN'] = '§'",
+    "Command '['sqoop', '--password', '§', '--table', 't']' returned 1",
+    "helm login --token § --debug",
+    "java -Djavax.net.ssl.keyStorePassword=§ Main",
+    "sent X-Api-Key: § to the server",
+    "sent Authorization: ApiKey § and PRIVATE-TOKEN:§",
+    "> Cookie: §",
+    "curl -sS -u admin:§ https://api/a",
+    "mysql -h db -u app -p§ shop",
+    "sshpass -p § ssh host",
+    "GET https://maps/api?key=§&q=a",
+    "POST https://hooks.slack.com/services/§ gave 404",
+    "<password>§</password> <name>fs.s3a.secret.key</name><value>§</value>",
+    '<add key="Password" value="§"/>',
+    'reader.option("password", "§").load()',
+    "[('spark.api.token', '§'), ('a', 'b')]",
+    "CREATE SECRET s (TYPE s3, SECRET '§')",
+    "level=error token=§ msg=denied",
+    "-----BEGIN RSA PRIVATE KEY-----§-----END RSA PRIVATE KEY-----",
+]
+_RANDOM = "a1B2c3D4e5F6" * 3
+# They are put together here so that no scanner takes this file for a leak.
+TOKENS = [prefix + _RANDOM for prefix in ("ghp_", "glpat-", "xoxb-12-", "sk-proj-", "sk_live_", "AIza", "dapi", "hvs.")]
+TOKENS += ["AKIA" + "B2" * 8, f"eyJ{_RANDOM}.eyJ{_RANDOM}.{_RANDOM}"]
+CLEANED += [(text.replace("§", "hunterTwo"), text.replace("§", "***")) for text in SETTINGS]
+CLEANED += [(f"{token} was refused", "*** was refused") for token in TOKENS]
+CLEANED += [(f"{lead}{_RANDOM} failed", f"{lead}*** failed") for lead in ("MAILGUN_KEY=", "bad token: ", "as Bearer ")]
+CLEANED += [('{"passwd": 1234, "a": 1}', '{"passwd": ***, "a": 1}')]
 INNOCENT = [
+    "Unexpected token: FROM",
+    "Unexpected token 'FROM' at line 1, and KeyError: 'password'",
+    "Access denied for user 'app' (using password: YES)",
+    "Done. PASS=12 WARN=0 ERROR=1",
+    "Secret 'db-prod' not found in arn:aws:secretsmanager:eu-west-1:1:secret:db-prod",
+    "max_tokens=4096 token_count: 12 password_file=/run/db --password-stdin --key id.pem",
+    "duplicate key: 12345, Key: exports/2026/03/01/part-00001.parquet, partition_key=a1B2c3D4e5F6a1B2c3D4",
+    "columns ['id', 'password', 'email'] are missing",
+    'def connect(password: str, token=token):\n    password = vault.read("db")',
+    "UPDATE users SET\n  password = new_password,\n  api_key = ?",
+    "mysql -h db -P 3306 shop; mkdir -p /data; docker run -u 1000:1000 app",
+    "sk-daily-orders-2026 and hf_models_by_download_count and task-a1B2c3D4e5F6a1B2c3D4",
+    "kafka://auth:9092 and postgres://secret:5432",
     "abfss://box@account.example",
     "abfss://box@account.example:443/a@b",
     "hdfs://host:9820/users/a@b",
@@ -102,3 +156,24 @@ def test_texts_are_cleaned_alike_alone_and_together():
     for _ in range(500):
         given, kept = zip(*chance.sample(pairs, 4), strict=True)
         assert without_secrets("\n".join(given)) == "\n".join(kept)
+
+
+@pytest.mark.parametrize("name", ["token=eth/day=1", "tenant_key=" + _RANDOM, "refresh_token:daily", "auth:users_2026"])
+def test_names_that_only_resemble_a_setting_stay_apart(name):
+    assert name_without_secrets(name) == name
+
+
+def jumble(chance):
+    """Pieces of the texts above, so that separators, quotes and names meet in ways that nobody listed."""
+    texts = chance.choices([given for given, _ in CLEANED] + INNOCENT, k=3)
+    return "".join(text[(start := chance.randrange(len(text))) : start + chance.randrange(60)] for text in texts)
+
+
+def test_the_hints_miss_nothing_and_cleaning_again_changes_nothing():
+    chance = random.Random(3)
+    for text in (jumble(chance) for _ in range(5_000)):
+        unhinted = secret_shapes.without_known_shapes(secret_logins.without_logins(text))
+        assert (unhinted != text or secret_settings.without_secret_settings(text) != text) == (
+            (clean := without_secrets(text)) != text
+        ), text
+        assert without_secrets(clean) == clean, text

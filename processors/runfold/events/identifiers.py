@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from runfold.errors import InvalidEvent
-from runfold.events.secrets import without_secrets
+from runfold.events.secrets import name_without_secrets, without_secrets
 from runfold.names import TEXT_LENGTH, digest, join
 
 MAX_NAME_LENGTH = 4_096
@@ -65,4 +65,4 @@ def normal_run_id(run_id: str) -> str:
 @lru_cache(maxsize=16_384)
 def ref_of(namespace: str, name: str) -> str:
     namespace, name = within_limit(namespace, "a namespace"), within_limit(name, "a name")
-    return join(without_secrets(namespace), without_secrets(name))
+    return join(name_without_secrets(namespace), name_without_secrets(name))

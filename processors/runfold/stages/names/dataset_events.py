@@ -11,7 +11,7 @@ from runfold.events import wire
 from runfold.events.identifiers import kept_text, ref_of, safe_excerpt, within_limit
 from runfold.events.limits import DATASETS
 from runfold.events.meaning import Meaning
-from runfold.events.secrets import without_secrets
+from runfold.events.secrets import name_without_secrets, without_secrets
 from runfold.names import SEPARATOR, join, short_digest
 from runfold.spellings import without_partition
 from runfold.stages.feature import Arrival
@@ -283,7 +283,7 @@ def _partitions(facet: wire.Subset, dataset: str) -> tuple[str, ...]:
     if "" in found:
         return ()
     DATASETS.check(len(found))  # Before the slow part.
-    return tuple(sorted({without_secrets(within_limit(id_, "a partition's id")) for id_ in found}))
+    return tuple(sorted({name_without_secrets(within_limit(id_, "a partition's id")) for id_ in found}))
 
 
 def _below(dataset: str, location: str) -> str:

@@ -1,0 +1,76 @@
+"""The one rule for which names hold secrets, whatever the syntax around them."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+
+HIDDEN = "***"
+LONGEST_NAME = 80
+
+
+class Secrecy(IntEnum):
+    """How sure a name alone makes it that its value is a secret."""
+
+    NONE = 0
+    IF_RANDOM = 1
+    """Most keys identify a row or a file. One that is long and random is a credential."""
+    LIKELY = 2
+    """A word such as `token` or `pass`, which also names columns and appears in prose."""
+    CERTAIN = 3
+
+
+_KINDS_OF_KEY = (
+    "secret|account|access|api|app|application|private|signing|encryption|license|master|auth|client|consumer|"
+    "subscription|functions|shared|ssh|sas|fernet"
+)
+# These patterns are also given to RE2, so they use only the syntax that both engines have.
+CERTAIN_WORDS = (
+    r"passw(?:or)?d|pass[._-]?phrase|passcode|pwd|secret|credential|creds|authorization|cookie|jwt|"
+    rf"(?:{_KINDS_OF_KEY})[._-]?key(?:[._-]?id)?|keyfile[._-]?(?:dict|json)|(?:db|ssh|store|key)pass"
+)
+LIKELY_WORDS = "pass|pw|auth|signature|sig"
+ENDINGS = r"s?(?:[._-]?(?:value|string|str|b64|base64|base|json|data|prod|dev|staging|old|new|[0-9]{1,3})){0,2}"
+"""What may follow the word and leave its meaning the same, as in `SECRET_KEY_BASE`, but not `password_file`."""
+
+_CERTAIN = re.compile(rf"(?:{CERTAIN_WORDS}|\w[._-]?token(?!s)|\w[._-](?:pass|pw)){ENDINGS}\Z")
+_LIKELY = re.compile(rf"(?:token(?!s)|(?<![a-z])(?:{LIKELY_WORDS})){ENDINGS}\Z")
+_KEY = re.compile(rf"key{ENDINGS}\Z")
+_KEY_OF_DATA = re.compile(
+    r"(?:primary|foreign|partition|sort|unique|surrogate|natural|hash|cache|idempotency|object|row|record|public)"
+    r"[._-]?key"
+)
+_CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
+_RANDOM = re.compile(
+    r"(?=\D*+\d)(?=.*?(?:[a-zA-Z0-9]{12}|-[0-9a-f]{4}-))(?=[^a-zA-Z]*+[a-zA-Z])"
+    r"(?:[\w+=~-]{16,}|(?=[^A-Z]*+[A-Z])[a-zA-Z0-9+/=]{24,})",
+    re.ASCII,
+)
+_UNLIKE_A_WORD = re.compile(r"(?=\D*+\d)(?=[^a-zA-Z]*+[a-zA-Z]).{6}|.{20}")
+
+
+def secrecy_of(name: str) -> Secrecy:
+    """Judge a name by its last words, in any letter case and with any separators."""
+    return _secrecy_of(name[-LONGEST_NAME:])
+
+
+@lru_cache(maxsize=4_096)
+def _secrecy_of(name: str) -> Secrecy:
+    for words in name.lower(), _CAMEL_HUMP.sub("_", name).lower():
+        if _CERTAIN.search(words):
+            return Secrecy.CERTAIN
+    if _LIKELY.search(words):
+        return Secrecy.LIKELY
+    return Secrecy.IF_RANDOM if _KEY.search(words) and not _KEY_OF_DATA.search(words) else Secrecy.NONE
+
+
+def is_secret_name(name: str) -> bool:
+    """Tell whether a setting or a tag of this name holds a secret, whatever its value looks like."""
+    secrecy = secrecy_of(name)
+    return secrecy is Secrecy.CERTAIN or (secrecy is Secrecy.LIKELY and name.lower().endswith("token"))
+
+
+def looks_secret(secrecy: Secrecy, value: str) -> bool:
+    """Tell whether a value is a secret, where neither its name nor the syntax settles that."""
+    if secrecy is Secrecy.IF_RANDOM:
+        return _RANDOM.fullmatch(value[:256]) is not None
+    return secrecy is not Secrecy.NONE and _UNLIKE_A_WORD.match(value[:256]) is not None

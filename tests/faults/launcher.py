@@ -21,9 +21,9 @@ from confluent_kafka import KafkaException, TopicPartition
 
 from runfold.interfaces.cli import main
 from runfold.kafka.reader import GroupReader
+from runfold.maintenance.replay import archive
 from runfold.maintenance.retention import archived, expiry
 from runfold.pipeline.long_batch import LongBatch
-from runfold.services import refill
 from runfold.stages.runs.table import RUNS
 from runfold.storage.redis import moves, offsets
 from runfold.storage.redis import store as store_module
@@ -91,7 +91,7 @@ def lay_traps(folder):
 
     Store.call = trapping(Store.call, step_of)
     Session.run = trapping(Session.run, step_of_statement)
-    refill.advance = trapping(refill.advance, lambda *_: "refill")
+    archive.advance = trapping(archive.advance, lambda *_: "refill")
 
 
 def shorten_waits(folder):

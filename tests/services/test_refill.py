@@ -10,6 +10,7 @@ from confluent_kafka import TopicPartition
 from pydantic import SecretStr
 
 from runfold.maintenance.migrations import upgrade
+from runfold.maintenance.replay.archive import standing
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import accepted_of
 from runfold.pipeline.derive import settle
@@ -17,7 +18,7 @@ from runfold.services.control import copy_now, starting_position
 from runfold.services.intake import open_intake
 from runfold.services.queries import Queries
 from runfold.services.rebuild import rebuild
-from runfold.services.refill import standing, start_refiller
+from runfold.services.refill import start_refiller
 from runfold.services.status import status
 from runfold.services.upkeep import Upkeep, heal
 from runfold.storage.redis import feed

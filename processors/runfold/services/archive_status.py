@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from runfold.errors import Unavailable
+from runfold.maintenance.replay.archive import source_of
 from runfold.pipeline import wall_clock
 from runfold.queries.deployment.models import ArchiveStatus, Gap, PartitionStatus
-from runfold.services.refill import source_of
 from runfold.storage.redis import offsets, relay, troubles
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import attachment, events, facts, open_archive, topics

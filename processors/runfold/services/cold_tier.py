@@ -5,9 +5,9 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from runfold.maintenance.ageing.passes import age_if_due
+from runfold.maintenance.replay.archive import source_of, standing
 from runfold.pipeline.background import Background
 from runfold.pipeline.waiting_facts import merge_waiting
-from runfold.services.refill import source_of, standing
 from runfold.storage.redis import offsets
 from runfold.storage.redis.generations import NewGeneration
 from runfold.storage.redis.reads import tier_of

@@ -8,10 +8,11 @@ from typing import Protocol
 from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.keys import key_of
 from runfold.maintenance.migrations import upgrade
+from runfold.maintenance.replay.archive import standing
 from runfold.pipeline import counters, wall_clock
 from runfold.pipeline.batch import Incoming, rejected
 from runfold.pipeline.fold import Folded, fold
-from runfold.services.refill import note_refusal, standing
+from runfold.services.refill import note_refusal
 from runfold.settings import Settings
 from runfold.stages.event_facts import facts_of
 from runfold.storage.redis import offsets

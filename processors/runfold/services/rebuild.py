@@ -13,26 +13,22 @@ from runfold.engine.merging import Latest, latest, unite, widen
 from runfold.engine.tables import Table
 from runfold.errors import InvalidInput, Unavailable
 from runfold.kafka.cluster import Cluster
-from runfold.kafka.replay import replay
+from runfold.kafka.replay import log_of
 from runfold.maintenance.ageing.passes import make_room
+from runfold.maintenance.replay.announced import remembered_by, remind
+from runfold.maintenance.replay.archive import replay_archive, standing
+from runfold.maintenance.replay.replaying import OnProgress, advance, replay_log
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
 from runfold.pipeline.waiting_facts import merge_waiting
 from runfold.services.cold_tier import recover
-from runfold.services.parallel_fold import fold_in_parallel
-from runfold.services.refill import OnProgress, fold_archive, standing
+from runfold.services.refill import fill_from_archive
 from runfold.services.upkeep import heal
-from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.incidents.status import SUBJECTS
 from runfold.stages.names.dataset_facts import DATASET_FACTS, DatasetFact
 from runfold.stages.names.job_facts import JOB_FACTS, JobFact
-from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.status import RUN_STATUS
 from runfold.stages.runs.table import RUNS
 from runfold.storage.redis import generations, offsets, relay, waiting
-from runfold.storage.redis.announced import Announced, keep_as_announced
 from runfold.storage.redis.committing import commit_facts
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
@@ -110,7 +106,7 @@ class _Rebuild:
             self._refuse_if_records_expired()
         elif not offsets.is_filled(self._live, self._topic_id):
             # Only the live views announce, and a new archive must adopt them and not the empty ones.
-            fold_archive(self._live, self._database, None, self._progress)
+            fill_from_archive(self._live, self._database, None, self._progress)
         else:
             standing(self._live, self._database)
         self._keep_expired_runs_expired()
@@ -185,32 +181,29 @@ class _Rebuild:
             self._generation.check()
 
     def _fold_archive(self, database: Database) -> int:
-        def report(done: int, total: int) -> None:
-            self._progress(self._folded + done, self._folded + total)
-            self._generation.check()
-
-        before = self._folded
-        self._folded += fold_in_parallel(self._staged, database, self._processes, report)
-        self._folded += fold_archive(self._staged, database, self._topic_id, report)
-        return self._folded - before
+        folded = replay_archive(self._staged, database, self._topic_id, self._report, self._processes)
+        self._folded += folded
+        return folded
 
     def _catch_up(self) -> int:
-        """Fold as far as the live views have. Return how far that was."""
+        """Fold as far as the live views have. Return how many events that was."""
         if self._database and not self._topic_id:
             return self._fold_archive(self._database)
-        done, wanted = offsets.stored(self._staged, self._topic.id), offsets.stored(self._live, self._topic.id)
-        spans = {number: (max(done[number], self._starts.get(number, 0)), end) for number, end in wanted.items()}
-        distance = sum(max(0, end - start) for start, end in spans.values())
-        total, receipt = self._folded + distance, offsets.open_receipt(self._staged)
-        for batch in replay(self._cluster, self._topic, spans):
-            fold(self._staged, batch, receipt)
-            self._folded += len(batch)
-            self._progress(self._folded, total)
-            self._generation.check()
-        moves = {number: (done[number], end) for number, end in wanted.items()}
-        if not offsets.advance(self._staged, receipt, self._topic.id, moves):
-            raise Unavailable("Redis lost part of the rebuild, so nothing was switched: run it again")
-        return distance
+        done, wanted = offsets.stored(self._staged, self._topic_id), offsets.stored(self._live, self._topic_id)
+        spans = {
+            number: (min(max(done[number], self._starts.get(number, 0)), end), end) for number, end in wanted.items()
+        }
+        expired = {number: (done[number], start) for number, (start, _) in spans.items()}
+        advance(self._staged, self._topic_id, expired, offsets.open_receipt(self._staged))
+        folded = replay_log(
+            self._staged, log_of(self._live.settings, self._topic), spans, self._report, self._processes
+        )
+        self._folded += folded
+        return folded
+
+    def _report(self, done: int, total: int) -> None:
+        self._progress(self._folded + done, self._folded + total)
+        self._generation.check()
 
     def _uncovered(self, table: Table[Any], live: dict[str, Any]) -> list[str]:
         read = reader(self._staged)
@@ -224,17 +217,10 @@ class _Rebuild:
 
     def _keep_alarms_as_announced(self) -> None:
         """No alarm rings during a rebuild, so each would otherwise ring again after it."""
-        for page in generations.scan(self._live, RUN_STATUS):
-            for flag in ("silent", "slow"):
-                raised = {key: True for key, status in page.items() if getattr(status, flag)}
-                keep_as_announced(self._staged, Announced(RUN_STATUS, run_keys.DIRTY_RUN, flag, raised))
-        for subjects in generations.scan(self._live, SUBJECTS):
-            missed = {key: True for key, status in subjects.items() if status.missed}
-            keep_as_announced(self._staged, Announced(SUBJECTS, "", "missed", missed))
-        read = reader(self._live)
-        watched = read.run(read.many(DATASET_STATUS, read.run(read.members(freshness_keys.DATASETS_WITH_POLICY))))
-        levels = {key: status.level for key, status in watched.items()}
-        keep_as_announced(self._staged, Announced(DATASET_STATUS, freshness_keys.DIRTY_DATASET, "level", levels))
+        receipt = offsets.open_receipt(self._staged)
+        for heard in remembered_by(self._live):
+            remind(self._staged, heard, receipt)
+        advance(self._staged, "", {}, receipt)
 
     def _derive(self) -> None:
         while derive(self._staged) != 0:

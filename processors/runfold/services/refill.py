@@ -1,36 +1,31 @@
-"""Giving Redis whatever the archive holds and it lacks.
+"""Giving the live generation whatever the archive holds and it lacks, as after a wipe or a restore of Redis.
 
-Redis keeps its position in the archive like an offset in a topic, so the position goes back whenever Redis does. It
-also keeps a flag, *filled*, which a wipe, a gap in the topic or a new topic takes away until the archive has been
-folded again. While the flag stands, workers fold each event from the topic, and the position only follows them.
+While the flag *filled* stands, workers fold each event from the topic, and the position in the archive only follows
+them. `maintenance/replay/archive.py` explains both.
 """
 
 import logging
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from runfold.errors import Unavailable
-from runfold.maintenance.ageing.passes import make_room
+from runfold.maintenance.migrations import upgrade_archive
+from runfold.maintenance.replay.archive import replay_archive, source_of, standing
+from runfold.maintenance.replay.replaying import OnProgress
 from runfold.pipeline.background import Background
-from runfold.pipeline.derive import KEYS_A_ROUND, derive
-from runfold.pipeline.fold import fold
 from runfold.storage.redis import offsets
 from runfold.storage.redis.commits import Receipt
-from runfold.storage.redis.committing import commit_facts
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment, events, facts, has_archive, open_archive, topics
+from runfold.storage.sql import events, facts, has_archive, open_archive, topics
 from runfold.storage.sql.database import Database
 
 if TYPE_CHECKING:
     from runfold.kafka.watermark import Watermark
 
 log = logging.getLogger(__name__)
-
-OnProgress = Callable[[int, int], None]
-"""Gets the number of events done, and the total."""
 
 _CHECK_SECONDS = 1.0
 _WAIT_SECONDS = 0.05
@@ -40,80 +35,10 @@ _REFUSED = 1
 """Beside the position, as if another partition: up to here, what Redis lacks was never acknowledged."""
 
 
-class Standing(NamedTuple):
-    """Where a store is in the archive."""
-
-    source: str
-    """What its position is stored under, in place of a topic's id."""
-    position: int
-    head: int
-    has_all_facts: bool = False
-
-
-def source_of(identity: str) -> str:
-    return f"archive:{identity}"
-
-
-def standing(store: Store, database: Database) -> Standing:
-    """An archive that is new, has gone back or was bypassed first takes all that the store knows."""
-    if (identity := facts.identity(database)) is not None and attachment.reattach(store, database):
-        # The position is read first, so it passes the head only if the archive has lost events.
-        position = offsets.stored(store, source_of(identity))[0]
-        if position <= (head := events.last_id(database)):
-            return Standing(source_of(identity), position, head)
-        log.warning("The archive has gone back, so what the store knows is copied to it")
-    source, head = source_of(facts.adopt(store, database)), events.last_id(database)
-    return Standing(source, 0, head, identity is None and not head)
-
-
-def fold_archive(store: Store, database: Database, topic_id: str | None, progress: OnProgress) -> int:
-    """Fold from the store's position to the archive's head, and return how many events that was.
-
-    `topic_id` is the topic to flag the store as filled for: '' with no broker, and None for none yet.
-    """
-    whole, expired = offsets.open_receipt(store), offsets.gaps(store)[1]
-    was_filled = topic_id is not None and offsets.is_filled(store, topic_id)
-    source, start, head, has_all_facts = standing(store, database)
-    position, folded = start, 0
-
-    def make_room_if_alone() -> None:
-        if store.generation or topic_id == "":  # Otherwise the workers derive and age.
-            make_room(store)
-
-    for last_id, page in events.pages(database, start):
-        receipt = offsets.open_receipt(store)
-        fold(store, page, receipt)
-        advance(store, receipt, source, position, last_id)
-        position, folded = last_id, folded + len(page)
-        progress(folded, folded + max(0, head - position))  # Counting would take too long in a large archive.
-        if position >= head:
-            break
-        make_room_if_alone()
-    head = max(head, position)
-    # These come last, since retention may meanwhile have turned events into them.
-    if folded < head - start or not (was_filled or has_all_facts):
-        for carried in facts.pages(database):
-            commit_facts(store, carried, whole)
-            make_room_if_alone()
-            progress(folded, folded)
-    if topic_id == "" and not (was_filled or has_all_facts or store.generation):
-        _derive_what_waits(store, lambda: progress(folded, folded))
-    flag = offsets.open_receipt(store)
-    advance(store, whole, source, position, head)
-    if not offsets.flag_filled(store, flag, topic_id, expired):
-        raise _went_back()
-    return folded
-
-
-def _derive_what_waits(store: Store, after_a_round: Callable[[], None]) -> None:
-    """New events may keep coming. A round that is not full ends a pass, and two passes take in all that waited."""
-    passes = 0
-    while passes < 2 and (taken := derive(store)) != 0:
-        if taken is None:
-            time.sleep(_WAIT_SECONDS)
-        else:
-            passes += taken < KEYS_A_ROUND
-        after_a_round()
+def fill_from_archive(store: Store, database: Database, topic_id: str | None, progress: OnProgress) -> int:
+    """Replay the archive into the live generation. The archive may be older than Redis, and so of a former format."""
+    upgrade_archive(database)
+    return replay_archive(store, database, topic_id, progress)
 
 
 def refill(store: Store, database: Database, progress: OnProgress = lambda done, total: None) -> None:
@@ -123,7 +48,7 @@ def refill(store: Store, database: Database, progress: OnProgress = lambda done,
         while not _holds(store, database, "", head):
             if lease.take():
                 with lease.held():
-                    fold_archive(store, database, "", progress)
+                    fill_from_archive(store, database, "", progress)
                 return
             time.sleep(_WAIT_SECONDS)
     except Unavailable:
@@ -163,15 +88,6 @@ def _holds(store: Store, database: Database, topic_id: str, head: int) -> bool:
     if (identity := facts.identity(database)) is None or not offsets.is_filled(store, topic_id):
         return False
     return head <= offsets.stored(store, source_of(identity))[0] <= events.last_id(database)
-
-
-def advance(store: Store, receipt: Receipt, source: str, start: int, end: int) -> None:
-    if not offsets.advance(store, receipt, source, {0: (start, end)}):
-        raise _went_back()
-
-
-def _went_back() -> Unavailable:
-    return Unavailable("Redis went back while it was being filled from the archive")
 
 
 def start_refiller(
@@ -224,7 +140,7 @@ class _Refiller(Background):
         starts = {} if self._topic is None else self._topic.starts()
         archived = topics.positions(self._database, topic_id)
         is_final = all(archived.get(partition, 0) >= start for partition, start in starts.items())
-        if folded := fold_archive(self._store, self._database, topic_id if is_final else None, self._check):
+        if folded := fill_from_archive(self._store, self._database, topic_id if is_final else None, self._check):
             log.info("Folded %d events from the archive", folded)
 
     def _check(self, done: int, total: int) -> None:

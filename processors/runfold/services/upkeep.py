@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Self
 
+from runfold.maintenance.replay.replaying import OnProgress
 from runfold.maintenance.retention.archived import purge
 from runfold.maintenance.retention.expiry import sweep
 from runfold.pipeline import wall_clock
@@ -13,7 +14,7 @@ from runfold.pipeline.background import Background
 from runfold.pipeline.derive import KEYS_A_ROUND, derive
 from runfold.services.cold_tier import cold_upkeep, recover
 from runfold.services.control import Reconciler, copy_now
-from runfold.services.refill import OnProgress, refill, start_refiller
+from runfold.services.refill import refill, start_refiller
 from runfold.storage.redis import feed, relay
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import open_archive

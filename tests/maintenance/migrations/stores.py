@@ -1,4 +1,4 @@
-"""Stores in format 1: the saved one, and those that the released code makes."""
+"""Stores in former formats: the saved ones, and those that the released code makes."""
 
 import gzip
 import io
@@ -19,7 +19,7 @@ from tests.oracle import AT
 from tests.support.processes import environment
 from tests.support.redis_server import RedisServer
 
-FORMAT_1_RELEASE = "633e8fd"
+FORMAT_1_RELEASE, FORMAT_2_RELEASE = "633e8fd", "6deac8f"
 SAVED = Path(__file__).parent / "saved"
 
 OPENING = """
@@ -29,7 +29,7 @@ from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
 from runfold.settings import Settings
-from runfold.store.store import Store
+from runfold.{package}.store import Store
 
 def incoming(events):
     return [Incoming((one if isinstance(one, str) else json.dumps(one)).encode(), "test") for one in events]
@@ -45,9 +45,10 @@ store = opening.__enter__()
 
 
 class Release:
-    def __init__(self, folder):
-        """Unpack format 1's source from git."""
-        command = ["git", "-C", Path(__file__).parents[3], "archive", FORMAT_1_RELEASE, "processors"]
+    def __init__(self, folder, commit=FORMAT_1_RELEASE):
+        """Unpack a release's source from git."""
+        self._opening = OPENING.format(package="store" if commit == FORMAT_1_RELEASE else "storage.redis")
+        command = ["git", "-C", Path(__file__).parents[3], "archive", commit, "processors"]
         with tarfile.open(fileobj=io.BytesIO(subprocess.run(command, capture_output=True, check=True).stdout)) as files:
             files.extractall(folder, filter="data")
         self.env = {"PYTHONPATH": str(folder / "processors")}
@@ -56,7 +57,7 @@ class Release:
         """The script has `store`, open, and `given`."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         process = subprocess.Popen(
-            [sys.executable, "-u", "-c", OPENING + script], env=environment(settings) | self.env, **pipes
+            [sys.executable, "-u", "-c", self._opening + script], env=environment(settings) | self.env, **pipes
         )
         print(json.dumps(given), file=process.stdin, flush=True)
         return process

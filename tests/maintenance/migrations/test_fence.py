@@ -9,7 +9,8 @@ from runfold.errors import InvalidInput
 from runfold.kafka.topics import ensure_topics
 from runfold.maintenance.migrations import upgrade
 from runfold.maintenance.migrations.formats import FORMER_FORMATS
-from runfold.maintenance.migrations.refill import FormerFormat, FormerTable
+from runfold.maintenance.migrations.news import note_heard_in_part
+from runfold.maintenance.migrations.steps import FormerFormat, of_facts
 from runfold.maintenance.retention.expiry import sweep
 from runfold.services.queries import Queries
 from runfold.stages.registry import FACT_TABLES
@@ -93,7 +94,7 @@ def test_format_1_can_write_nothing(release, own_redis, own_settings, has_facts,
 
         assert "succeeded" not in results.values()
         for name in ("new event", "known event", "derive", "rebuilt event"):
-            assert results[name].startswith("The store is in format 2, and this Runfold reads format 1: upgrade")
+            assert results[name].startswith("The store is in format 3, and this Runfold reads format 1: upgrade")
         for name in ("policies", "reject", "subscribe", "list", "follow"):
             assert "WRONGTYPE" in results[name]
 
@@ -126,8 +127,8 @@ def test_a_format_1_worker_stops_and_loses_no_event(release, kafka_settings, run
         deployment.produce(payloads[sent:])
 
         assert old.wait(60) == 2
-        assert "The store is in format 2, and this Runfold reads format 1: upgrade Runfold" in old.log
-        new.wait_until(lambda: "The store is now in format 2" in new.log)
+        assert "The store is in format 3, and this Runfold reads format 1: upgrade Runfold" in old.log
+        new.wait_until(lambda: "The store is now in format 3" in new.log)
         deployment.settle()
         assert deployment.export() == deployment.clean_export(payloads)
         completed = [one["subject"]["run_id"] for one in deployment.changes("run.state") if one["to"] == "COMPLETED"]
@@ -141,10 +142,13 @@ def test_a_format_1_worker_stops_and_loses_no_event(release, kafka_settings, run
 
 def test_the_next_format_refills_from_todays_facts_and_keeps_today_out(store, monkeypatch):
     def as_it_is(table):
-        return FormerTable(lambda key, content, now: [(table, key, decoder(table)(content))])
+        return of_facts(lambda key, content, now: [(table, key, decoder(table)(content))])
 
     tables = FACT_TABLES.values()
-    monkeypatch.setitem(FORMER_FORMATS, FORMAT, FormerFormat({hash_of(table): as_it_is(table) for table in tables}))
+    former = FormerFormat(
+        {hash_of(table): as_it_is(table) for table in tables}, prepare=lambda turn, _: note_heard_in_part(turn)
+    )
+    monkeypatch.setitem(FORMER_FORMATS, FORMAT, former)
     store.save_policies(POLICIES)
     deliver(store, *history(1), *history(2))
     export, head = list(Queries(store, AT).export()), feed.head(store)

@@ -27,7 +27,7 @@ JUDGED = {
     "dataset": {"causes", "changes", "dropped", "fields", "last_write", "late", "partitions"},
     "plan": {"steps"},
 }
-"""What later rules conclude differently from the same facts."""
+"""What later rules conclude differently from format 1's facts."""
 
 
 def holds(found, saved):
@@ -51,13 +51,14 @@ def test_a_saved_store_opens_whole_and_goes_on(number, settings):
         for found, line in zip(exported, saved.export, strict=True):
             if not line["view"].get("owners", True):  # It may now have those of its workflow or writer.
                 found["view"]["owners"] = []
-            kept = {field: value for field, value in line["view"].items() if field not in JUDGED.get(line["type"], ())}
+            judged = JUDGED.get(line["type"], ()) if number == 1 else ()
+            kept = {field: value for field, value in line["view"].items() if field not in judged}
             assert holds(found["view"], kept), (found, line)
         assert store.policies().dataset
         assert [reject.origin for reject in queries.rejects().items] == ["test:1"]
         changes = queries.changes(after=subscribers.positions(store)["reader"], limit=10_000)
         assert changes.next == head
-        assert "run.outcome" not in {change.type for change in changes.items}
+        assert ("run.outcome" in {change.type for change in changes.items}) == (number > 1)
 
         assert deliver(store, *saved.events) == []
         assert "run.state" not in {change.type for change in queries.changes(after=head, limit=10_000).items}
@@ -69,7 +70,7 @@ def test_a_saved_store_opens_whole_and_goes_on(number, settings):
 def save_the_current_format():
     folder = SAVED / f"format-{FORMAT}"
     folder.mkdir(parents=True)
-    events = [json.dumps(event).encode() for seed in range(3) for event in history(seed, size=12)]
+    events = [json.dumps(event).encode() for seed in (0, 1, 2, 13) for event in history(seed, size=12)]
     with RedisServer() as server, Store.open(Settings(redis_url=server.url)) as store:
         store.save_policies(POLICIES)
         deliver(store, b"{", *events[:10])

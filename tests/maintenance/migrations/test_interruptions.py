@@ -65,7 +65,7 @@ def upgrade_with(settings, before_each_script):
 def let_leases_lapse(settings):
     with connect(settings) as client:
         store = Store(client, settings)
-        client.delete(store.key("upgrade-lease"), store.key("1:round-lease"))
+        client.delete(store.key("upgrade-lease"), store.key("100000:round-lease"))
 
 
 @pytest.mark.parametrize("first", range(1, 5))

@@ -19,7 +19,7 @@ from runfold.storage.redis.connection import Client, check_server, connect, desc
 from runfold.storage.redis.embedded import store_folder
 from runfold.storage.sql.tiers import Tiers
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Superseded(Unavailable):

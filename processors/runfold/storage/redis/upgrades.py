@@ -18,6 +18,9 @@ from runfold.storage.redis.store import Access, OtherFormat, Store, Upgrading
 
 _LEASE_MS = 3_000
 _REWRITE_POLL_SECONDS = 0.02
+_ANY_BYTES = "surrogateescape"
+_GENERATION_STEP = 100_000
+"""A rebuild numbers its generation below this, so the new generation holds nothing that a killed rebuild left."""
 
 
 class Turn(NamedTuple):
@@ -39,7 +42,7 @@ class Turn(NamedTuple):
             as_found = Store(store.client, store.settings, access=found)
             if taken := as_found.call("upgrade_take", *access, lease.term_ms, now):
                 former_format, generation, began_at = map(int, taken)
-                staged = lease.store = Store(store.client, store.settings, str(generation + 1), access)
+                staged = lease.store = Store(store.client, store.settings, str(generation + _GENERATION_STEP), access)
                 return cls(staged, lease, former_format, str(generation), began_at)
         return None
 
@@ -47,12 +50,25 @@ class Turn(NamedTuple):
         return self.staged.key(f"{self.former_generation}:{name}")
 
     def scan(self, command: str, key: str, count: int) -> Iterator[Any]:
-        """The pages of an HSCAN or an SSCAN."""
+        """Yield the pages of an HSCAN or an SSCAN."""
         cursor = None
         while cursor != 0:
             cursor, page = self.staged.command(command, key, cursor or 0, "COUNT", count)
             if page:
                 yield page
+
+    def former_size(self, name: str) -> int:
+        return int(self.staged.command("SCARD" if self._is_set(name) else "HLEN", self.former_key(name)))
+
+    def former_pages(self, name: str, count: int) -> Iterator[dict[str, bytes]]:
+        """Yield a former hash's fields with their values, or a former set's members with themselves."""
+        is_set = self._is_set(name)
+        for page in self.scan("SSCAN" if is_set else "HSCAN", self.former_key(name), count):
+            pairs = zip(page, page, strict=True) if is_set else page.items()
+            yield {key.decode(errors=_ANY_BYTES): value for key, value in pairs}
+
+    def _is_set(self, name: str) -> bool:
+        return bool(self.staged.command("TYPE", self.former_key(name)) == b"set")
 
     def clear(self, leaving: Collection[str]) -> Iterator[int]:
         """Take over the offsets and gaps, and delete other generations' keys. Yield how many go at each step."""
@@ -66,14 +82,32 @@ class Turn(NamedTuple):
                     return
                 gone_in_pass = 0
 
-    def drop(self, table: str, keys: Collection[bytes], receipt: Receipt) -> None:
-        self.staged.call("upgrade_drop", receipt.id, receipt.calls, self.former_key(table), *keys)
+    def drop(self, name: str, keys: Collection[str], heard: Collection[bytes], receipt: Receipt) -> None:
+        """Delete a page of a former key and add to the list `heard`, unless Redis has lost a commit on the receipt."""
+        members = (key.encode(errors=_ANY_BYTES) for key in keys)
+        self.staged.call("upgrade_drop", receipt.id, receipt.calls, self.former_key(name), len(keys), *members, *heard)
+
+    def add_unheard(self, changes: Collection[bytes], receipt: Receipt) -> None:
+        self.staged.call("upgrade_unheard", receipt.id, *changes)
+        receipt.calls += 1
+
+    def pages(self, name: str, size: int) -> Iterator[list[bytes]]:
+        """Yield the items of one of the new generation's lists."""
+        start = 0
+        while page := self.staged.read(("LRANGE", name, start, start + size - 1))[0]:
+            yield page
+            start += len(page)
+
+    def has_lost_nothing(self, receipt: Receipt, emptied: Collection[str]) -> bool:
+        """Whether Redis holds every write on the receipt, and none of the former keys that were emptied."""
+        [calls] = self.staged.read(("GET", f"receipt:{receipt.id}"))
+        return calls == b"%d" % receipt.calls and not self.staged.command("EXISTS", *map(self.former_key, emptied))
 
     def is_filled(self) -> bool:
         return bool(self.staged.command("HEXISTS", self.staged.format_key, "filled"))
 
-    def set_filled(self, fact_tables: Collection[str], other_keys: Collection[str]) -> None:
-        self.staged.call("upgrade_filled", len(fact_tables), *map(self.former_key, (*fact_tables, *other_keys)))
+    def set_filled(self, receipt: Receipt, other_keys: Collection[str]) -> None:
+        self.staged.call("upgrade_filled", receipt.id, receipt.calls, *map(self.former_key, other_keys))
 
     def rewrite_append_only_file(self) -> None:
         """It holds all that was ever written, deleted or not, until it is rewritten."""

@@ -21,8 +21,8 @@ from runfold.storage.sql.topics import LOCK as LOCK
 
 TABLES = (
     # `owner` stands for the table and the first part of the key, which finds all of one run's inventory.
-    "CREATE TABLE IF NOT EXISTS facts (id BYTES PRIMARY KEY, owner BYTES NOT NULL, body BYTES NOT NULL)",
-    "CREATE INDEX IF NOT EXISTS facts_by_owner ON facts (owner)",
+    "CREATE TABLE IF NOT EXISTS carried_facts (id BYTES PRIMARY KEY, owner BYTES NOT NULL, body BYTES NOT NULL)",
+    "CREATE INDEX IF NOT EXISTS carried_facts_by_owner ON carried_facts (owner)",
 )
 
 _IDENTITY = "identity"
@@ -56,28 +56,28 @@ def adopt(store: Store, database: Database) -> str:
 def carry(session: Session, facts: Merged) -> None:
     for table, of_table in facts.items():
         merged, ids = dict(of_table), {key: _digest(table, key) for key in of_table}
-        for (body,) in session.run_on_keys("SELECT body FROM facts WHERE id IN (?)", list(ids.values())):
+        for (body,) in session.run_on_keys("SELECT body FROM carried_facts WHERE id IN (?)", list(ids.values())):
             _, key, fact = _fact_in(body)
             merged[key] = table.merge(fact, merged[key])
-        session.run_on_keys("DELETE FROM facts WHERE id IN (?)", list(ids.values()))
+        session.run_on_keys("DELETE FROM carried_facts WHERE id IN (?)", list(ids.values()))
         rows = [
             (ids[key], _digest(table, key.partition(SEPARATOR)[0]), msgpack.encode((table.name, key, fact)))
             for key, fact in merged.items()
         ]
-        session.insert("facts", rows)
+        session.insert("carried_facts", rows)
 
 
 def delete_owned(session: Session, tables: Iterable[FactTable[Any]], run_ids: Iterable[str]) -> None:
     """Delete the facts whose keys start with one of these ids."""
     owners = [_digest(table, escape(run_id)) for run_id in run_ids for table in tables]
-    session.run_on_keys("DELETE FROM facts WHERE owner IN (?)", owners)
+    session.run_on_keys("DELETE FROM carried_facts WHERE owner IN (?)", owners)
 
 
 def pages(database: Database) -> Iterator[Merged]:
     after = b""
     while True:
         with database.reading(*TABLES) as session:
-            rows = session.run("SELECT id, body FROM facts WHERE id > ? ORDER BY id LIMIT ?", after, _PAGE)
+            rows = session.run("SELECT id, body FROM carried_facts WHERE id > ? ORDER BY id LIMIT ?", after, _PAGE)
         if not rows:
             return
         after = rows[-1][0]

@@ -2,20 +2,31 @@
 
 from runfold.maintenance.migrations.format_1 import facts, statuses
 from runfold.maintenance.migrations.format_1.texts import remove_secrets
-from runfold.maintenance.migrations.refill import FormerFormat, FormerTable
+from runfold.maintenance.migrations.news import note_heard_in_part
+from runfold.maintenance.migrations.progress import Progress
+from runfold.maintenance.migrations.steps import FormerFormat, FormerKey, of_facts, of_statuses
+from runfold.storage.redis.upgrades import Turn
+
+
+def _prepare(turn: Turn, progress: Progress) -> None:
+    note_heard_in_part(turn)  # It had no outcomes and no incidents, and old ones are no news.
+    remove_secrets(turn, progress)
+
 
 FORMAT_1 = FormerFormat(
     {
-        "t:job": FormerTable(facts.read_job),
-        "t:declaration": FormerTable(facts.read_declaration),
-        "t:dataset": FormerTable(facts.read_dataset),
-        "t:partition": FormerTable(facts.read_partition),
-        "t:run": FormerTable(facts.read_run, page=500),
-        "t:journal-page": FormerTable(facts.read_journal_page, page=100),
-        "t:inventory-part": FormerTable(facts.read_part, page=10),
+        "dirty": FormerKey(statuses.read_dirty_keys),
+        "claimed": FormerKey(statuses.read_dirty_keys),
+        "t:run-status": of_statuses(statuses.read_run),
+        statuses.DATASETS: of_statuses(statuses.read_dataset),
+        "t:job": of_facts(facts.read_job),
+        "t:declaration": of_facts(facts.read_declaration),
+        "t:dataset": of_facts(facts.read_dataset),
+        "t:partition": of_facts(facts.read_partition),
+        "t:run": of_facts(facts.read_run, page=500),
+        "t:journal-page": of_facts(facts.read_journal_page, page=100),
+        "t:inventory-part": of_facts(facts.read_part, page=10),
     },
-    statuses.KEYS,
-    statuses.alarms,
-    statuses.overtaken,
-    remove_secrets,
+    other_keys=(statuses.JOBS, statuses.VERDICTS),
+    prepare=_prepare,
 )

@@ -122,6 +122,12 @@ if #lines > 0 then
   call('HSET', meta, 'feed_head', id)
 end
 
+if round ~= '' and own_token ~= '' then -- An upgrade announces only what turns out to be news; see migrations/news.py.
+  for _, change in ipairs(changes) do
+    call('RPUSH', prefix .. 'unheard', change[2])
+  end
+end
+
 if round ~= '' then
   for _, failed in ipairs({'suspects', 'aside', 'retries'}) do
     call('ZDIFFSTORE', prefix .. failed, 2, prefix .. failed, prefix .. 'claimed')

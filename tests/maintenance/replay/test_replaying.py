@@ -8,7 +8,7 @@ import pytest
 from pydantic import SecretStr
 
 from runfold.errors import Unavailable
-from runfold.services import parallel_fold, refill
+from runfold.maintenance.replay import replaying
 from runfold.services.rebuild import rebuild
 from runfold.storage.redis import feed
 from runfold.storage.sql import events, open_archive
@@ -19,11 +19,12 @@ from tests.support.processes import Process, environment
 
 STALLING_PARENT = """
 import signal
-from runfold.services import parallel_fold, rebuild
+from runfold.maintenance.replay import replaying
+from runfold.services import rebuild
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
 
-parallel_fold._SHORTEST_SPAN = 10
+replaying._SHORTEST_SHARE = 10
 with Store.open(Settings()) as store:
     rebuild.rebuild(store, lambda *_: (print("under way", flush=True), signal.pause()), processes=2)
 """
@@ -44,15 +45,15 @@ def views(store):
 
 @pytest.fixture
 def short_spans(monkeypatch):
-    monkeypatch.setattr(parallel_fold, "_SHORTEST_SPAN", 10)
-    monkeypatch.setattr(parallel_fold, "_LONGEST_SPAN", 40)
+    monkeypatch.setattr(replaying, "_SHORTEST_SHARE", 10)
+    monkeypatch.setattr(replaying, "_LONGEST_PART", 40)
 
 
 def folding(processes):
     found = []
     for process in processes:
         with suppress(psutil.NoSuchProcess):
-            found += [process] if parallel_fold.__name__ in process.cmdline() else []
+            found += [process] if "--multiprocessing-fork" in process.cmdline() else []
     return found
 
 
@@ -67,7 +68,7 @@ def archived(store):
 
 @pytest.mark.parametrize("settings", ["sqlite", "postgresql"], indirect=True)
 def test_the_children_fold_it_all_to_the_same_views(store, views, short_spans, monkeypatch):
-    monkeypatch.delattr(refill, "fold")
+    monkeypatch.delattr(replaying, "LongBatch")
     store.command("DEL", store.key("0:jobs"))
     head, total, reports = feed.head(store), archived(store), []
 
@@ -76,7 +77,8 @@ def test_the_children_fold_it_all_to_the_same_views(store, views, short_spans, m
     assert (export(store), feed.head(store), children()) == (views, head, [])
     done = [done for done, *_ in reports]
     assert done == sorted(done)
-    assert 0 < done[0] < done[-1] == total
+    assert len(set(done)) > 2
+    assert done[-1] == total
     assert reports[0][1:] == (total, 2)
 
 

@@ -1,0 +1,29 @@
+"""Format 2's facts as today's. Each field goes to the field of the same name, and a new field keeps its default."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from lz4.block import decompress
+from msgspec import Raw, convert, msgpack
+
+from runfold.engine.tables import Facts
+from runfold.maintenance.migrations.format_2.records import FACT_TYPES
+from runfold.stages.registry import FACT_TABLES
+
+_decoder: Callable[[Any], msgpack.Decoder[Any]] = cache(msgpack.Decoder)
+
+
+def read_stored(table: str, key: str, content: bytes, now: int) -> Facts:
+    """Read a fact as Redis or the cold tier held it."""
+    return _converted(table, key, decompress(content) if table == "run" else content)
+
+
+def read_packed(packed: bytes) -> Facts:
+    """Read a fact that was kept with its table and key: one that waited for the database, or one in the archive."""
+    return _converted(*_decoder(tuple[str, str, Raw]).decode(packed))
+
+
+def _converted(name: str, key: str, content: bytes | Raw) -> Facts:
+    table = FACT_TABLES[name]
+    return [(table, key, convert(_decoder(FACT_TYPES[name]).decode(content), table.type, from_attributes=True))]

@@ -1,0 +1,104 @@
+"""The archive as a source: its events in the order of their ids, and then the facts that no event in it gives.
+
+A generation keeps its position in the archive like an offset in a topic, so the position goes back whenever Redis
+does. It also keeps a flag, *filled*, which a wipe, a gap in the topic or a new topic takes away until the archive has
+been replayed again.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from runfold.maintenance.replay.replaying import (
+    Log,
+    OnProgress,
+    Spans,
+    advance,
+    make_room_if_alone,
+    replay_log,
+    went_back,
+)
+from runfold.pipeline.batch import Incoming
+from runfold.pipeline.derive import KEYS_A_ROUND, derive
+from runfold.settings import Settings
+from runfold.storage.redis import offsets
+from runfold.storage.redis.committing import commit_facts
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import attachment, events, facts, open_archive
+from runfold.storage.sql.database import Database
+
+log = logging.getLogger(__name__)
+
+_WAIT_SECONDS = 0.05
+
+
+class Standing(NamedTuple):
+    """Where a store is in the archive."""
+
+    source: str
+    """What its position is stored under, in place of a topic's id."""
+    position: int
+    head: int
+    has_all_facts: bool = False
+
+
+def source_of(identity: str) -> str:
+    return f"archive:{identity}"
+
+
+def standing(store: Store, database: Database) -> Standing:
+    """Find the store's position. An archive that is new, has gone back or was bypassed first copies all its facts."""
+    if (identity := facts.identity(database)) is not None and attachment.reattach(store, database):
+        # The position is read first, so it passes the head only if the archive has lost events.
+        position = offsets.stored(store, source_of(identity))[0]
+        if position <= (head := events.last_id(database)):
+            return Standing(source_of(identity), position, head)
+        log.warning("The archive has gone back, so what the store knows is copied to it")
+    source, head = source_of(facts.adopt(store, database)), events.last_id(database)
+    return Standing(source, 0, head, identity is None and not head)
+
+
+def replay_archive(
+    store: Store, database: Database, topic_id: str | None, progress: OnProgress, processes: int = 1
+) -> int:
+    """Replay from the store's position to the archive's head, and return how many events that was.
+
+    `topic_id` is the topic to flag the store as filled for: '' with no broker, and None for none yet.
+    """
+    whole, expired = offsets.open_receipt(store), offsets.gaps(store)[1]
+    was_filled = topic_id is not None and offsets.is_filled(store, topic_id)
+    source, start, head, has_all_facts = standing(store, database)
+    folded = replay_log(store, Log(source, partial(_read, store.settings)), {0: (start, head)}, progress, processes)
+    # These come last, since retention may meanwhile have turned events into them.
+    if folded < head - start or not (was_filled or has_all_facts):
+        for carried in facts.pages(database):
+            commit_facts(store, carried, whole)
+            make_room_if_alone(store)
+            progress(folded, folded)
+    if topic_id == "" and not (was_filled or has_all_facts or store.generation):
+        _derive_what_waits(store, lambda: progress(folded, folded))
+    flag = offsets.open_receipt(store)
+    advance(store, source, {0: (head, head)}, whole)
+    if not offsets.flag_filled(store, flag, topic_id, expired):
+        raise went_back()
+    return folded
+
+
+def _derive_what_waits(store: Store, after_a_round: Callable[[], None]) -> None:
+    """New events may keep coming. A round that is not full ends a pass, and two passes take in all that waited."""
+    passes = 0
+    while passes < 2 and (taken := derive(store)) != 0:
+        if taken is None:
+            time.sleep(_WAIT_SECONDS)
+        else:
+            passes += taken < KEYS_A_ROUND
+        after_a_round()
+
+
+def _read(settings: Settings, spans: Spans) -> Iterator[list[Incoming]]:
+    with open_archive(settings) as database:
+        assert database is not None
+        after, up_to = spans[0]
+        yield from (page for _, page in events.pages(database, after, up_to=up_to))

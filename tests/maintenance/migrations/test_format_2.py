@@ -1,0 +1,265 @@
+"""What an upgrade does to stores that the release of format 2 has filled, with their archives."""
+
+import itertools
+import json
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from pydantic import SecretStr
+
+from runfold.errors import InvalidInput, Unavailable
+from runfold.kafka.topics import ensure_topics
+from runfold.maintenance.migrations import upgrade
+from runfold.maintenance.migrations.format_2.cold_tier import has_table
+from runfold.pipeline.derive import settle
+from runfold.services.queries import Queries
+from runfold.services.rebuild import rebuild
+from runfold.services.upkeep import heal
+from runfold.storage.redis import feed
+from runfold.storage.redis.connection import connect
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import open_archive
+from tests.kafka.deployment import Deployment
+from tests.maintenance.migrations.stores import changes_in
+from tests.maintenance.migrations.test_format import holds
+from tests.maintenance.migrations.test_format_1 import checked, ring_alarms
+from tests.maintenance.migrations.test_interruptions import Killed, let_leases_lapse, upgrade_with
+from tests.oracle import AT, POLICIES, history
+from tests.services.test_refill import go_back_to, snapshot
+from tests.support.folding import announced_incidents, deliver, named, run_event
+
+AGE = """
+from datetime import datetime
+from runfold.operations.intake import open_intake
+from runfold.operations.queries import Queries
+from runfold.operations.upkeep import heal
+from runfold.pipeline.batch import Batch
+from runfold.storage.ageing.passes import age
+from runfold.storage.redis import feed, waiting
+
+def publish(events):
+    with open_intake(store.settings, store) as intake:
+        assert not any(intake.submit(incoming(events)))
+
+store.save_policies(given["policies"])
+fold(store, incoming(given["unarchived"]))  # The archive takes their facts, and never has the events.
+heal(store)
+publish(given["aged"])
+ring_alarms()
+age(store, wall_clock.now())
+publish(given["recent"])
+ring_alarms()
+assert store.read(("HLEN", "t:run"))[0] < len(list(Queries(store).runs(limit=1_000).items)) / 2
+export = Queries(store, datetime.fromisoformat(given["at"])).export()
+print(json.dumps([feed.head(store), list(map(json.loads, export))]))
+"""
+
+
+@pytest.fixture
+def archived(request, settings):
+    if getattr(request, "param", "postgresql") == "sqlite":
+        return settings.model_copy(update={"redis_url": None})
+    return settings.model_copy(update={"archive_url": SecretStr(request.getfixturevalue("postgres_url"))})
+
+
+@pytest.fixture
+def aged(release_2, archived):
+    """Most runs are in the cold tier, and some have come back from it. Gives the feed's head and the export."""
+    late = history(2, size=8)
+    events = {"unarchived": history(0, size=8), "aged": [*history(1, size=12), *late[:-5]], "recent": late[-5:]}
+    with connect(archived):  # It keeps the embedded server running.
+        yield json.loads(release_2.run(archived, AGE, policies=POLICIES, at=AT.isoformat(), **events))
+
+
+def assert_whole(store, export):
+    settle(store)
+    for found, line in zip(map(json.loads, Queries(store, AT).export()), export, strict=True):
+        assert holds(found, line), (found, line)
+
+
+def old_tables(settings):
+    with open_archive(settings) as database, database.reading() as session:
+        return {name for name in ("cold", "cold_versions", "cold_tiers", "facts") if has_table(session, name)}
+
+
+@pytest.mark.parametrize("archived", ["sqlite", "postgresql"], indirect=True)
+def test_old_runs_and_facts_with_no_events_outlast_the_upgrade_a_rebuild_and_a_wipe(archived, aged):
+    head, export = aged
+    assert len(old_tables(archived)) == 4
+    with Store.open(archived, upgrade) as store:
+        assert_whole(store, export)
+        ring_alarms(store)
+        assert (changes_in(store, head), old_tables(archived)) == ([], set())
+        rebuild(store, lambda done, total: None)
+        assert_whole(store, export)
+        ring_alarms(store)
+        assert changes_in(store, head) == []
+        go_back_to(store, {})
+        heal(store)
+        assert_whole(store, export)
+
+
+def test_stopped_again_and_again_it_goes_on(archived, aged):
+    head, export = aged
+    for allowed in itertools.count(1):
+        calls = itertools.count()
+
+        def die(script, calls=calls, allowed=allowed):
+            if next(calls) >= allowed:
+                raise Killed
+
+        with suppress(Killed):
+            upgrade_with(archived, die)
+            break
+        let_leases_lapse(archived)
+    assert allowed > 10
+    with Store.open(archived) as store:
+        assert_whole(store, export)
+        assert (changes_in(store, head), old_tables(archived)) == ([], set())
+
+
+@pytest.mark.parametrize("redis", ["restored from before the upgrade", "empty"])
+def test_the_archive_makes_good_a_redis_that_is(redis, archived, aged):
+    head, export = aged
+    with connect(archived) as client:
+        saved = snapshot(store := Store(client, archived))
+        if redis != "empty":
+            upgrade(store)
+        go_back_to(store, {} if redis == "empty" else saved)
+    with Store.open(archived, upgrade) as store:
+        if redis != "empty":
+            assert changes_in(store, head) == []
+        heal(store)
+        assert_whole(store, export)
+    assert old_tables(archived) == set()
+
+
+def test_without_its_archive_the_store_is_left_as_it_is(archived, aged, postgres_url):
+    other_database = SecretStr(postgres_url.rpartition("/")[0] + "/template1")
+    for url, error, message in [
+        (None, InvalidInput, "RUNFOLD_ARCHIVE_URL is not set"),
+        (other_database, InvalidInput, "lacks its older runs"),
+        (SecretStr("postgresql:///db?host=/nowhere"), Unavailable, "The archive at"),
+    ]:
+        with pytest.raises(error, match=message), Store.open(archived.model_copy(update={"archive_url": url}), upgrade):
+            pass
+    with connect(archived) as client:
+        assert Store(client, archived).required_access() == (2, "")
+
+
+ALARMS = """
+[[dataset]]
+name = "orders"
+max_age = "1h"
+[[job]]
+name = "nightly"
+cron = "0 3 * * *"
+[[job]]
+name = "crawl"
+max_duration = "1m"
+"""
+
+
+def test_alarms_that_rang_and_open_incidents_stay_as_announced(release_2, settings):
+    now = datetime.now(UTC)
+    events = [
+        run_event("quiet", "START", 0, "stuck"),
+        run_event("slow", "START", now - timedelta(minutes=5), "crawl"),
+        run_event("once", "COMPLETE", 0, "nightly"),
+        run_event("wrote", "COMPLETE", 0, "load", outputs=["orders", checked("lines", False)]),
+        run_event("broke", "FAIL", 0, "report"),
+    ]
+    release_2.fill(settings, events, ALARMS)
+    with Store.open(settings, upgrade) as store:
+        told = changes_in(store)
+        opened = {change["to"]["id"]: change["to"]["kind"] for change in told if change["type"] == "incident.opened"}
+        assert len(set(opened.values())) == 6
+        assert {incident["id"] for incident in announced_incidents(store)} == opened.keys()
+        ring_alarms(store)
+        assert changes_in(store) == told
+        deliver(store, run_event("again", "COMPLETE", now, "load", outputs=["orders"]))
+        news = {change["type"]: change for change in changes_in(store, told[-1]["cursor"])}
+        assert (news["dataset.late"]["from"], news["incident.resolved"]["from"]["kind"]) == ("critical", "late")
+
+
+def test_what_was_folded_or_waiting_and_not_yet_announced_is_announced_once(release_2, settings):
+    def with_columns(*columns):
+        return named("orders", facets={"schema": {"fields": [{"name": name, "type": "int"} for name in columns]}})
+
+    before = [
+        run_event("quiet", "START", 0, "stuck"),
+        run_event("broke", "FAIL", 0, "report"),
+        run_event("wrote", "COMPLETE", 0, "load", outputs=[with_columns("id", "total")]),
+    ]
+    folded = [
+        run_event("quiet", "COMPLETE", 1, "stuck"),
+        run_event("fixed", "COMPLETE", 1, "report"),
+        run_event("rewrote", "COMPLETE", 1, "load", outputs=[with_columns("id")]),
+        run_event("begun", "START", 1, "other"),  # Its ending may still be in the topic, so it must raise no alarm.
+    ]
+    waited = [run_event("bad", "FAIL", 1, "export", inputs=[checked("lines", False)])]
+    script = """
+from runfold.pipeline.batch import Batch
+from runfold.storage.redis import feed, waiting
+fold(store, incoming(given["before"])); ring_alarms(); fold(store, incoming(given["folded"]))
+(batch := Batch()).add_all(incoming(given["waited"]), wall_clock.now())
+for table, facts in batch.facts.items():
+    waiting.add(store, [waiting.packed(table, *fact) for fact in facts.items()], None)
+print(feed.head(store))
+"""
+    head = release_2.run(settings, script, before=before, folded=folded, waited=waited).strip()
+
+    def kill_once_it_has_announced(script):
+        if script == "upgrade_filled":
+            raise Killed
+
+    with pytest.raises(Killed):
+        upgrade_with(settings, kill_once_it_has_announced)
+    let_leases_lapse(settings)
+
+    def news(store, after):
+        settle(store)
+        changes = (change for change in changes_in(store, after) if change["type"] != "run.state")
+        return sorted(json.dumps([change[field] for field in ("type", "subject", "from", "to")]) for change in changes)
+
+    fresh = settings.model_copy(update={"redis_prefix": f"{settings.redis_prefix}-fresh"})
+    with Store.open(settings, upgrade) as store, Store.open(fresh) as clean:
+        deliver(clean, *before)
+        ring_alarms(clean)
+        clean_head = feed.head(clean)
+        deliver(clean, *folded, *waited)
+        assert news(store, head) == news(clean, clean_head)
+        assert {json.loads(line)[0] for line in news(store, head)} >= {
+            *("run.silent", "run.outcome", "job.failure", "workflow.snapshot", "dataset.schema", "dataset.quality"),
+            *("incident.opened", "incident.resolved"),
+        }
+
+
+def test_a_format_2_worker_stops_and_loses_no_event_and_no_incident(release_2, kafka_settings, postgres_url, runfold):
+    settings = runfold.settings = kafka_settings.model_copy(update={"archive_url": SecretStr(postgres_url)})
+    ensure_topics(settings)
+    payloads = [
+        json.dumps(run_event(f"run-{number}", kind, number, f"job-{number}", [f"in-{number % 3}"], ["out"])).encode()
+        for number in range(200)
+        for kind in ("START", "COMPLETE" if number % 4 else "FAIL")
+    ]
+    with connect(settings) as client:
+        deployment = Deployment(Store(client, settings), runfold)
+        old = deployment.worker(**release_2.env)
+        deployment.produce(payloads[:100])
+        old.wait_until(lambda: deployment.store.meta("relayed"))
+        new = deployment.worker()
+        sent = 100
+        while old.poll() is None and sent < len(payloads):
+            deployment.produce(payloads[sent : sent + 4])
+            sent += 4
+        deployment.produce(payloads[sent:])
+        assert old.wait(60) == 2
+        new.wait_until(lambda: "The store is now in format 3" in new.log)
+        deployment.settle()
+        assert deployment.export() == deployment.clean_export(payloads)
+        opened = [
+            one["subject"]["name"] for one in deployment.changes("incident.opened") if one["to"]["kind"] == "failed"
+        ]
+        assert sorted(opened) == sorted(f"job-{number}" for number in range(0, 200, 4))

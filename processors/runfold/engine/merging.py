@@ -36,7 +36,7 @@ def later(a: tuple[int, Value], b: tuple[int, Value]) -> tuple[int, Value]:
 def latest(a: Latest[Value], b: Latest[Value]) -> Latest[Value]:
     if a is None or b is None:
         return a or b
-    return b if a[0] < b[0] else later(a, b)
+    return b if a[0] < b[0] else a if a[0] > b[0] else later(a, b)
 
 
 def value_of(report: Latest[Value]) -> Value | None:

@@ -1,9 +1,9 @@
 """Run ids and names, as they are stored."""
 
 import re
-from functools import lru_cache
 
 from runfold.errors import InvalidEvent
+from runfold.events.memo import remembered
 from runfold.events.secrets import name_without_secrets, without_secrets
 from runfold.names import TEXT_LENGTH, digest, join
 
@@ -45,11 +45,13 @@ def kept_error(message: str) -> str:
     return f"{_TRACEBACK}{_CUT if start else ''}{frames[start:]}"[:ERROR_LENGTH]
 
 
+@remembered
 def code_digest(code: str) -> str:
     """A new password is not new code, and the archive keeps code without its secrets."""
     return digest(without_secrets(code))
 
 
+@remembered
 def kept_text(text: str) -> str:
     """Free text, such as a description, as it is stored: cleaned whole, and then cut."""
     return without_secrets(text)[:TEXT_LENGTH]
@@ -62,7 +64,7 @@ def normal_run_id(run_id: str) -> str:
     return lowered if lowered == run_id or _UUID.fullmatch(run_id) else run_id
 
 
-@lru_cache(maxsize=16_384)
+@remembered
 def ref_of(namespace: str, name: str) -> str:
     namespace, name = within_limit(namespace, "a namespace"), within_limit(name, "a name")
     return join(name_without_secrets(namespace), name_without_secrets(name))

@@ -40,12 +40,21 @@ class Tally(Struct, gc=False):
     characters: int = 0
 
     def add_datasets(self, count: int, characters: int) -> None:
-        self.datasets = DATASETS.check(self.datasets + count)
-        self.characters = CHARACTERS.check(self.characters + characters + count * self.writer)
+        self.datasets += count
+        self.characters += characters + count * self.writer
+        if self.datasets > DATASETS.most or self.characters > CHARACTERS.most:
+            self._refuse()
 
     def add_details(self, count: int, characters: int) -> None:
-        self.details = DETAILS.check(self.details + count)
-        self.characters = CHARACTERS.check(self.characters + characters + count * self.writer)
+        self.details += count
+        self.characters += characters + count * self.writer
+        if self.details > DETAILS.most or self.characters > CHARACTERS.most:
+            self._refuse()
+
+    def _refuse(self) -> None:
+        DATASETS.check(self.datasets)
+        DETAILS.check(self.details)
+        CHARACTERS.check(self.characters)
 
 
 Item = TypeVar("Item")

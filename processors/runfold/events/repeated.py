@@ -1,7 +1,6 @@
-"""Large facets and texts come again on every event of every run. Each distinct one is read once by a process."""
+"""Large facets come again on every event of every run, so each distinct one is decoded only once by a process."""
 
 from collections.abc import Callable
-from hashlib import blake2b
 from typing import Generic, TypeVar
 
 from msgspec import DecodeError, Raw, ValidationError, json
@@ -10,32 +9,10 @@ from runfold.engine.merging import union
 from runfold.errors import InvalidEvent
 from runfold.events.decoding import TOO_DEEP, as_strict_json, wrong_shape
 from runfold.events.meaning import Meaning
+from runfold.events.memo import remembered
 
 Facet = TypeVar("Facet")
 Result = TypeVar("Result")
-
-_ROOM = 24 * 1024 * 1024
-_OVERHEAD = 400
-
-
-class Memo(Generic[Result]):
-    """By a hash, so that it holds on to no payload. It starts afresh once it has been given so much."""
-
-    def __init__(self, read: Callable[[bytes], Result]) -> None:
-        self._read, self._used = read, 0
-        self._results: dict[bytes, Result] = {}
-
-    def __call__(self, given: bytes | Raw) -> Result:
-        key = blake2b(given, digest_size=16).digest()
-        try:
-            return self._results[key]
-        except KeyError:
-            result, size = self._read(bytes(given)), len(given) + _OVERHEAD
-        if self._used + size > _ROOM:
-            self._results, self._used = {}, 0
-        self._results[key] = result
-        self._used += size
-        return result
 
 
 class RepeatedFacet(Generic[Facet, Result]):
@@ -44,7 +21,7 @@ class RepeatedFacet(Generic[Facet, Result]):
     def __init__(self, name: str, shape: type[Facet], read: Callable[[Facet], Result]) -> None:
         self._decode, self._read = json.Decoder(shape | None).decode, read
         self._wrong_shape = (wrong_shape("dataset", name),)
-        self._known = Memo(self._decoded)
+        self._known = remembered(self._decoded)
 
     def _decoded(self, raw: bytes) -> tuple[Result | None, tuple[str, ...]]:
         try:
@@ -56,7 +33,7 @@ class RepeatedFacet(Generic[Facet, Result]):
         return None if facet is None else self._read(facet), ()
 
     def __call__(self, raw: Raw, meaning: Meaning) -> Result | None:
-        result, warnings = self._known(raw)
+        result, warnings = self._known(bytes(raw))
         if warnings:
             meaning.warnings = union(meaning.warnings, warnings)
         return result

@@ -23,7 +23,7 @@ class _Zstandard(threading.local):
 
     def __init__(self) -> None:
         dictionary, bare = zstandard.ZstdCompressionDict(_DICTIONARY), zstandard.FORMAT_ZSTD1_MAGICLESS
-        options = zstandard.ZstdCompressionParameters.from_level(3, source_size=1_000, format=bare, write_dict_id=False)
+        options = zstandard.ZstdCompressionParameters.from_level(1, source_size=1_000, format=bare, write_dict_id=False)
         dictionary.precompute_compress(compression_params=options)
         self.compress = zstandard.ZstdCompressor(dict_data=dictionary, compression_params=options).compress
         self.decompress = zstandard.ZstdDecompressor(dictionary, format=bare).decompress

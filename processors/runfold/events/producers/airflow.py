@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Raw
 
 from runfold.events.meaning import WORKFLOW, Meaning, Report
+from runfold.events.memo import remembered
 from runfold.events.producers.dialect import Dialect
 from runfold.events.secrets import without_secrets
 from runfold.events.wire import Deletable, Event, Int64, JobFacets, Owner, Tag, Tags, Wire
@@ -97,12 +98,21 @@ def _state_report(facet: StateFacet) -> Report:
 
 def _read_labels(job: JobFacets, dag: Dag | None) -> None:
     if job.ownership is not None:
-        names = (name.strip() for owner in job.ownership.owners or () for name in owner.name.split(","))
-        job.ownership.owners = [Owner(name) for name in names if name not in _NOBODY]
+        job.ownership.owners = [one for owner in job.ownership.owners or () for one in _owners_in(owner.name)]
     if dag is not None and isinstance(given := dag.tags, str | list):
-        keys = [key for _, key in _QUOTED.findall(given)] if isinstance(given, str) else given
+        own = _tags_in(given) if isinstance(given, str) else [Tag(key) for key in given if isinstance(key, str)]
         sent = job.tags.tags or () if job.tags and not job.tags.deleted else ()
-        job.tags = Tags(tags=[*sent, *(Tag(key) for key in keys if isinstance(key, str))])
+        job.tags = Tags(tags=[*sent, *own])
+
+
+@remembered
+def _owners_in(text: str) -> list[Owner]:
+    return [Owner(name) for name in map(str.strip, text.split(",")) if name not in _NOBODY]
+
+
+@remembered
+def _tags_in(printed_list: str) -> list[Tag]:
+    return [Tag(key) for _, key in _QUOTED.findall(printed_list)]
 
 
 def _interpret(event: Event, meaning: Meaning) -> None:

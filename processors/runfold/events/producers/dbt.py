@@ -5,6 +5,7 @@ from typing import Any
 
 from runfold.events.identifiers import code_digest, kept_text
 from runfold.events.meaning import HIDDEN, Exposure, Meaning, Report
+from runfold.events.memo import remembered
 from runfold.events.producers.dialect import Dialect
 from runfold.events.wire import Dataset, Deletable, Event, JobFacets, Named, Owner, Ownership, Tags, Wire
 
@@ -43,8 +44,13 @@ class ExposuresFacet(Deletable):
 
 
 def _is_release_from(event: Event, first: tuple[int, int]) -> bool:
-    release = _RELEASE.search(str(event.producer))
-    return release is not None and (int(release[1]), int(release[2])) >= first
+    return _release_of(str(event.producer)) >= first
+
+
+@remembered
+def _release_of(producer: str) -> tuple[int, int]:
+    release = _RELEASE.search(producer)
+    return (0, 0) if release is None else (int(release[1]), int(release[2]))
 
 
 def _materialized(dataset: Dataset) -> str | None:
@@ -91,12 +97,13 @@ def _read_models(event: Event, meaning: Meaning) -> None:
     # A model that was built gives the exposures of its inputs and its output, and no facet for one that has none.
     is_built = job_type is not None and job_type.jobType == "MODEL" and str(event.eventType).upper() == "COMPLETE"
     lists_exposures = is_built and _is_release_from(event, _FIRST_TO_SEND_EXPOSURES)
-    for dataset in (*(event.inputs or ()), *(event.outputs or ()), *filter(None, [event.dataset])):
-        if dataset.facets is not None and (materialized := _materialized(dataset)) is not None:
+    for dataset in filter(None, (*(event.inputs or ()), *(event.outputs or ()), event.dataset)):
+        facets: Any = dataset.facets
+        if facets is not None and facets.dbt_model is not None:
             meaning.views = meaning.views or {}
-            meaning.views[dataset.namespace, dataset.name] = materialized == "view"
-        if (facet := getattr(dataset.facets, "dbt_exposures", None)) is not None or lists_exposures:
-            _add_exposures(meaning, dataset, facet)
+            meaning.views[dataset.namespace, dataset.name] = _materialized(dataset) == "view"
+        if (exposures := facets and facets.dbt_exposures) is not None or lists_exposures:
+            _add_exposures(meaning, dataset, exposures)
     if meaning.views and event.outputs:
         event.outputs = [output for output in event.outputs if _materialized(output) != "test"]
         meaning.query_varies = any(_materialized(output) == "incremental" for output in event.outputs)

@@ -60,6 +60,8 @@ def is_serious(result: Assertion) -> bool:
 
 
 def read_test_results(arrival: Arrival) -> None:
+    if not arrival.meaning.tally.details:  # Each assertion counts as a detail, and most events have none.
+        return
     tested = [(name, one.assertions) for table, name, one in arrival.facts if table is DATASET_FACTS and one.assertions]
     for dataset, results in tested:
         if passed := {short_digest(key): at for key, (at, result) in results.items() if result.failed is False}:

@@ -50,7 +50,8 @@ def read_datasets(arrival: Arrival) -> None:
         _add_dataset_event(facts, event.dataset, meaning)
         return
     for dataset in event.inputs or ():
-        _add_use(inputs, *_add_dataset(facts, dataset, meaning, job, is_written=False))
+        name, use = _add_dataset(facts, dataset, meaning, job, is_written=False)
+        _add_use(inputs, name, use)
     for dataset in event.outputs or ():
         name, use = _add_dataset(facts, dataset, meaning, job, is_written=True)
         for found in _column_facets(dataset, meaning):
@@ -68,7 +69,7 @@ def read_datasets(arrival: Arrival) -> None:
     lineage = event.job.facets.lineage if event.job and event.job.facets else None
     if event.job is not None and lineage is not None:
         arrival.sources = at, _add_lineage(facts, event.job, lineage, inputs, outputs, meaning)
-    arrival.inputs, arrival.outputs = by_dataset(inputs), by_dataset(outputs)
+    arrival.inputs, arrival.outputs = inputs and by_dataset(inputs), outputs and by_dataset(outputs)
 
 
 def _list_sources(facts: Facts, found: Lineage, at: int) -> None:
@@ -123,8 +124,8 @@ def description_of(facet: wire.Documentation) -> str | None:
     return None if facet.deleted else facet.description and kept_text(facet.description)
 
 
-def _facet_groups(dataset: wire.Dataset) -> list[wire.DatasetFacets]:
-    return [facets for facets in (dataset.facets, dataset.inputFacets, dataset.outputFacets) if facets is not None]
+def _facet_groups(dataset: wire.Dataset) -> Iterator[wire.DatasetFacets]:
+    return filter(None, (dataset.facets, dataset.inputFacets, dataset.outputFacets))
 
 
 def _add_dataset_event(facts: Facts, dataset: wire.Dataset, meaning: Meaning) -> None:
@@ -222,10 +223,11 @@ def _add_schema(
     if content is None:
         fact.schemas_deleted = (at, None)
         return
-    meaning.tally.add_details(0, schema.characters)
+    if schema.characters:
+        meaning.tally.add_details(0, schema.characters)
     if not schema.is_empty:
         dataset, in_path = without_partition(sent) if "=" in sent else (sent, None)
-        if partition := in_path or next(iter(use.named_partitions), None):
+        if partition := in_path or (use.partitions and next(iter(use.named_partitions), None)):
             content = with_partition_columns(content, partition)
         use.schema = at, keep_schema(facts, dataset, content, at, is_written)
     fact.schemas = {dataset_facts.schema_rank(schema.is_typed, is_written): (at, content.value)}

@@ -59,7 +59,7 @@ class Use(Stored):
 def merge_uses(a: Use, b: Use) -> Use:
     return Use(
         a.at if a.at > b.at else b.at,
-        latest(a.rows, b.rows),
+        (a.rows or b.rows) and latest(a.rows, b.rows),
         (a.version or b.version) and latest(a.version, b.version),
         (a.lifecycle or b.lifecycle) and latest(a.lifecycle, b.lifecycle),
         (a.partitions or b.partitions) and latest(a.partitions, b.partitions),
@@ -129,7 +129,9 @@ class DatasetFact(Stored):
 
     def current_links(self) -> set[str]:
         deleted = self.links_deleted
-        return {link for link, at in (self.links or {}).items() if deleted is None or at > deleted[0]}
+        if deleted is None:
+            return set(self.links or ())
+        return {link for link, at in (self.links or {}).items() if at > deleted[0]}
 
     def schema(self) -> bytes:
         deleted = self.schemas_deleted
@@ -152,32 +154,38 @@ def merge_assertions(a: tuple[int, Assertion], b: tuple[int, Assertion]) -> tupl
     return later(a, b)
 
 
-def _merge_maps(a: dict[Key, Value] | None, b: dict[Key, Value] | None, merge: Merge[Value]) -> dict[Key, Value] | None:
-    return unite(a, b, merge) if a and b else a or b
+def _merge_maps(a: dict[Key, Value] | None, b: dict[Key, Value], merge: Merge[Value]) -> dict[Key, Value]:
+    return unite(a, b, merge) if a else b
 
 
 def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
-    named_at = b.named_at if a.named_at is None or (b.named_at or 0) > a.named_at else a.named_at
-    if b == DatasetFact(named_at=b.named_at):
-        return a if named_at == a.named_at else replace(a, named_at=named_at)
-    return DatasetFact(
-        _merge_maps(a.schemas, b.schemas, later),
-        (a.owners or b.owners) and latest(a.owners, b.owners),
-        (a.description or b.description) and latest(a.description, b.description),
-        (a.is_view or b.is_view) and latest(a.is_view, b.is_view),
-        _merge_maps(a.links, b.links, max),
-        _merge_maps(a.assertions, b.assertions, merge_assertions),
-        (a.claims or b.claims) and newest(a.claims, b.claims, CLAIMS_KEPT),
-        a.partitioned or b.partitioned,
-        (a.links_deleted or b.links_deleted) and latest(a.links_deleted, b.links_deleted),
-        (a.assertions_deleted or b.assertions_deleted) and latest(a.assertions_deleted, b.assertions_deleted),
-        (a.schemas_deleted or b.schemas_deleted) and latest(a.schemas_deleted, b.schemas_deleted),
-        _merge_maps(a.not_run, b.not_run, max),
-        named_at,
-        (a.retirement or b.retirement) and latest(a.retirement, b.retirement),
-        a.was_retired or b.was_retired,
-        (a.tags or b.tags) and latest(a.tags, b.tags),
-    )
+    """Merge two facts about one name. Most fields are empty in `b`, and testing for that is quicker than a call."""
+    fact = replace(a)
+    if b.named_at is not None and (a.named_at is None or b.named_at > a.named_at):
+        fact.named_at = b.named_at
+    if b.schemas:
+        fact.schemas = _merge_maps(a.schemas, b.schemas, later)
+    if b.links:
+        fact.links = _merge_maps(a.links, b.links, max)
+    if b.assertions:
+        fact.assertions = _merge_maps(a.assertions, b.assertions, merge_assertions)
+    if b.not_run:
+        fact.not_run = _merge_maps(a.not_run, b.not_run, max)
+    if b.claims:
+        fact.claims = newest(a.claims, b.claims, CLAIMS_KEPT)
+    if b.owners or b.tags or b.description:
+        fact.owners, fact.tags = latest(a.owners, b.owners), latest(a.tags, b.tags)
+        fact.description = latest(a.description, b.description)
+    if b.is_view:
+        fact.is_view = latest(a.is_view, b.is_view)
+    if b.links_deleted or b.assertions_deleted or b.schemas_deleted or b.retirement:
+        fact.links_deleted = latest(a.links_deleted, b.links_deleted)
+        fact.assertions_deleted = latest(a.assertions_deleted, b.assertions_deleted)
+        fact.schemas_deleted = latest(a.schemas_deleted, b.schemas_deleted)
+        fact.retirement = latest(a.retirement, b.retirement)
+    if b.partitioned or b.was_retired:
+        fact.partitioned, fact.was_retired = a.partitioned or b.partitioned, a.was_retired or b.was_retired
+    return fact
 
 
 def _entries(name: str, fact: DatasetFact) -> Entries:

@@ -2,6 +2,7 @@
 
 from runfold.events import wire
 from runfold.events.identifiers import MOST_LABELS, kept_text
+from runfold.events.memo import remembered
 from runfold.events.secrets import is_secret_name, without_secrets
 
 
@@ -13,11 +14,16 @@ def tags_of(facet: wire.Tags) -> tuple[str, ...]:
     """Sorted. A column's tag is not its dataset's."""
     if facet.deleted or not facet.tags:
         return ()
-    return tuple(sorted({_text(tag.key, tag.value) for tag in facet.tags[:MOST_LABELS] if tag.key and not tag.field}))
+    tags = [tag for tag in facet.tags[:MOST_LABELS] if tag.key and not tag.field]
+    return tuple(sorted({_text(tag.key, _spelled(tag.value)) for tag in tags}))
 
 
-def _text(key: str, value: object) -> str:
-    """Every tag must have a value, so for a plain one dbt and Spark send "true", and Airflow the key again."""
-    key = without_secrets(key)
-    value = "" if value is None else without_secrets(value) if isinstance(value, str) else str(value).lower()
+def _spelled(value: object) -> str:
+    return "" if value is None else value if isinstance(value, str) else str(value).lower()
+
+
+@remembered
+def _text(key: str, value: str) -> str:
+    """Write a tag as text. Every tag must have a value, so a plain one comes with "true", or with its key again."""
+    key, value = without_secrets(key), without_secrets(value)
     return kept_text(key if value in ("", "true", key) or is_secret_name(key) else f"{key}:{value}")

@@ -3,16 +3,16 @@
 from functools import partial
 
 from runfold.events.literals import masked_sql, quotes_names
-from runfold.events.repeated import Memo
+from runfold.events.memo import remembered
 from runfold.stages.contents import Content, content_of
 from runfold.stages.feature import Arrival
 
 
-def _content(double_quotes_are_names: bool, sql: bytes) -> Content:
-    return content_of(masked_sql(sql.decode(), double_quotes_are_names).encode())
+def _content(double_quotes_are_names: bool, sql: str) -> Content:
+    return content_of(masked_sql(sql, double_quotes_are_names).encode())
 
 
-_KNOWN = {flag: Memo(partial(_content, flag)) for flag in (False, True)}
+_KNOWN = {flag: remembered(partial(_content, flag)) for flag in (False, True)}
 
 
 def read_sql(arrival: Arrival) -> None:
@@ -22,8 +22,11 @@ def read_sql(arrival: Arrival) -> None:
     if facet.deleted or not facet.query:
         arrival.sql = at, None
         return
-    hints = [one.namespace for one in (*(event.inputs or ()), *(event.outputs or ()))]
-    # Spark reads PostgreSQL's tables, but by its own rules.
-    hints = [facet.dialect] if isinstance(facet.dialect, str) else [] if arrival.meaning.manner.is_query else hints
-    content = _KNOWN[bool(hints) and all(map(quotes_names, hints))](facet.query.encode())
+    if isinstance(facet.dialect, str):
+        hints = {facet.dialect}
+    elif arrival.meaning.manner.is_query:
+        hints = set()  # A query engine reads a database's tables, but by its own rules.
+    else:
+        hints = {one.namespace for one in (*(event.inputs or ()), *(event.outputs or ()))}
+    content = _KNOWN[bool(hints) and all(map(quotes_names, hints))](facet.query)
     arrival.sql = at, content.keep(arrival.facts, at)

@@ -193,11 +193,11 @@ class RunFact(Stored):
 
     def reported(self, field: str) -> Any:
         """A field of `Report`, from the first facet that gives it."""
-        reports = self.reports
-        for rank in sorted(reports) if len(reports) > 1 else reports:
-            if (value := getattr(reports[rank][1], field)) is not None:
-                return value
-        return None
+        found, found_rank = None, 0
+        for rank, (_, report) in self.reports.items():
+            if (value := getattr(report, field)) is not None and (found is None or rank < found_rank):
+                found, found_rank = value, rank
+        return found
 
     def lists(self, field: str, task_id: str) -> bool:
         return holds(self.reported(field) or (), task_id)
@@ -211,10 +211,6 @@ EXPIRED: Final = RunFact((PLACEHOLDER_NAME, False, 0, ""), {}, {}, {}, {}, expir
 """What retention leaves of a run. It absorbs every later fact, so a late event cannot bring the run back."""
 
 
-def _greatest(a: int | None, b: int | None) -> int | None:
-    return b if a is None or (b is not None and b > a) else a
-
-
 def _starts(run: RunFact) -> tuple[int, ...]:
     return (*run.history.get(START, ()), *run.restarts)
 
@@ -226,47 +222,57 @@ def _merge_restarts(a: RunFact, b: RunFact) -> tuple[int, ...]:
 
 
 def merge_runs(a: RunFact, b: RunFact) -> RunFact:
+    """Merge two facts about one run. Most fields are empty in `b`, and testing for that is quicker than a call."""
     if a.expired or b.expired:
         return EXPIRED
-    if not b.history:  # Only named, by a child: the commonest merge, and it has few fields.
-        return replace(
-            a,
-            job=a.job if a.job > b.job else b.job,
-            named=widen(a.named, b.named) if a.named and b.named else a.named or b.named,
-            child_at=_greatest(a.child_at, b.child_at),
-            root=(a.root or b.root) and latest(a.root, b.root),
-            discarding=(a.discarding or b.discarding) and latest(a.discarding, b.discarding),
-            joined=max(a.joined, b.joined) if a.joined and b.joined else a.joined or b.joined,
-        )
-    return RunFact(
-        a.job if a.job > b.job else b.job,
-        unite(a.history, b.history, widen),
-        unite(a.inputs, b.inputs, merge_uses),
-        unite(a.outputs, b.outputs, merge_uses),
-        unite(a.reports, b.reports, later),
-        latest(a.parent, b.parent),
-        latest(a.manner, b.manner),
-        merge_code(a.code, b.code),
-        latest(a.nominal, b.nominal),
-        latest(a.error, b.error),
-        widen(a.named, b.named) if a.named and b.named else a.named or b.named,
-        _greatest(a.child_at, b.child_at),
-        latest(a.root, b.root),
-        _greatest(a.snapshot_at, b.snapshot_at),
-        union(a.warnings, b.warnings),
-        union(a.inventory_kinds, b.inventory_kinds),
-        union(a.journals, b.journals),
-        False,
-        _merge_restarts(a, b),
-        latest(a.sql, b.sql),
-        (a.sources or b.sources) and latest(a.sources, b.sources),
-        a.streamed or b.streamed,
-        a.rolling_inputs or b.rolling_inputs,
-        a.rolling_outputs or b.rolling_outputs,
-        (a.discarding or b.discarding) and latest(a.discarding, b.discarding),
-        max(a.joined, b.joined) if a.joined and b.joined else a.joined or b.joined,
-        (a.sql_text or b.sql_text) and latest(a.sql_text, b.sql_text),
-    )
+    run = replace(a)
+    if b.job > a.job:
+        run.job = b.job
+    if b.named:
+        run.named = widen(a.named, b.named) if a.named else b.named
+    if b.child_at is not None and (a.child_at is None or b.child_at > a.child_at):
+        run.child_at = b.child_at
+    if b.root:
+        run.root = latest(a.root, b.root)
+    if b.discarding:
+        run.discarding = latest(a.discarding, b.discarding)
+    if b.joined:
+        run.joined = max(a.joined, b.joined) if a.joined else b.joined
+    if b.history:
+        _add_own_events(run, a, b)
+    return run
+
+
+def _add_own_events(run: RunFact, a: RunFact, b: RunFact) -> None:
+    """Merge into `run`, a copy of `a`, the fields that only a run's own events give."""
+    run.history = unite(a.history, b.history, widen)
+    run.restarts = _merge_restarts(a, b)
+    run.inputs = unite(a.inputs, b.inputs, merge_uses)
+    run.outputs = unite(a.outputs, b.outputs, merge_uses)
+    run.reports = unite(a.reports, b.reports, later)
+    run.parent = latest(a.parent, b.parent)
+    run.manner = latest(a.manner, b.manner)
+    run.streamed = a.streamed or b.streamed
+    run.rolling_inputs = a.rolling_inputs or b.rolling_inputs
+    run.rolling_outputs = a.rolling_outputs or b.rolling_outputs
+    if b.code is not None:
+        run.code = merge_code(a.code, b.code)
+    if b.nominal:
+        run.nominal = latest(a.nominal, b.nominal)
+    if b.error:
+        run.error = latest(a.error, b.error)
+    if b.sql:
+        run.sql = latest(a.sql, b.sql)
+    if b.sql_text:
+        run.sql_text = latest(a.sql_text, b.sql_text)
+    if b.sources:
+        run.sources = latest(a.sources, b.sources)
+    if b.snapshot_at is not None and (a.snapshot_at is None or b.snapshot_at > a.snapshot_at):
+        run.snapshot_at = b.snapshot_at
+    if b.warnings or b.inventory_kinds or b.journals:
+        run.warnings = union(a.warnings, b.warnings)
+        run.inventory_kinds = union(a.inventory_kinds, b.inventory_kinds)
+        run.journals = union(a.journals, b.journals)
 
 
 def is_only_named_again(old: RunFact, new: RunFact) -> bool:

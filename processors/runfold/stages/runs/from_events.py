@@ -92,7 +92,9 @@ def _add_ancestors(facts: Facts, run_id: str, run: RunFact, parent: wire.Parent,
     facts.append((RUNS, parent_id, named))
     if parent_id != run_id:
         run.parent = (at, parent_id)
-    if parent.root is not None and (root_id := normal_run_id(parent.root.run.runId)) not in (parent_id, run_id):
+    if parent.root is None or parent.root.run.runId == parent_id:
+        return
+    if (root_id := normal_run_id(parent.root.run.runId)) not in (parent_id, run_id):
         named.root = (at, root_id)
         facts.append((RUNS, root_id, _named_run(parent.root.job, at)))
 

@@ -184,3 +184,13 @@ def test_a_worker_runs_in_a_thread_on_librdkafkas_in_process_broker(settings):
             worker.result()
         assert deployment.export() == deployment.clean_export(payloads)
         assert deployment.status().problems == []
+
+
+def test_a_bad_event_counts_once_for_each_record_however_often_the_record_is_read(deployment):
+    deployment.produce([b"{"] * 3)
+    deployment.worker()
+    deployment.settle()
+    deployment.store.command("DEL", *deployment.store.client.scan_iter(deployment.store.key("*:offsets:*")))
+    deployment.produce([b"{"])
+    deployment.settle()
+    assert [reject.count for reject in deployment.queries.rejects().items] == [4]

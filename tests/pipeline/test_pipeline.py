@@ -106,7 +106,7 @@ def test_a_task_that_speaks_ends_its_parents_silence(store):
 
 
 def test_only_the_newest_rejects_are_kept(store):
-    deliver(store, *[b"{"] * (rejects.KEPT + 5))
+    deliver(store, *(b"{%d" % number for number in range(rejects.KEPT + 5)))
     origins = [reject.origin for reject in Queries(store).rejects(limit=rejects.KEPT).items]
     assert (origins[0], origins[-1], rejects.total(store)) == ("test:10005", "test:6", 10_005)
 

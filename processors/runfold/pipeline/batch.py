@@ -1,7 +1,6 @@
 """Events merged in memory, so that the store sees each fact once a batch."""
 
 import logging
-import secrets
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
@@ -9,12 +8,13 @@ from typing import Any, NamedTuple, Protocol
 from runfold.config.policies import Policies
 from runfold.engine.tables import FactTable
 from runfold.errors import InvalidEvent
+from runfold.events.redaction import redacted_reject
 from runfold.events.timestamps import parse_time
 from runfold.names import digest
 from runfold.stages.event_facts import arrival_of
 from runfold.stages.feature import Arrival
 from runfold.stages.names.joins import join_runs
-from runfold.storage.redis.rejects import Rejected, RejectRecord
+from runfold.storage.redis.rejects import LARGEST_PAYLOAD_KEPT, Rejected, RejectRecord, reject_id
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ class Incoming(NamedTuple):
     payload: bytes | None
     origin: str
     identity: str | None = None
-    """Names this very delivery, so that one which is made again is still a single reject."""
+    """Names this very delivery, so that one which is made again is not counted as another try."""
     received_at: int | None = None
     """Its Kafka timestamp."""
 
@@ -76,9 +76,16 @@ def rejected(incoming: Delivered, error: Exception, now: int) -> Rejected:
         # Its text could quote the payload, so only its type is shown.
         reason = f"the event crashed a rule ({type(error).__name__}); this is a fault in Runfold"
         log.error("The event at %r crashed a rule", incoming.origin, exc_info=error)
-    identity = digest(incoming.identity) if incoming.identity else secrets.token_hex(8)
-    record = RejectRecord(identity, now, reason, incoming.origin, len(incoming.payload or b""))
-    return Rejected(record, incoming.payload)
+    payload = incoming.payload or b""
+    redacted = redacted_reject(payload) if len(payload) <= LARGEST_PAYLOAD_KEPT else None
+    # A digest of the original, beside the rest of its text, would let a short password be guessed.
+    record = RejectRecord(reject_id(reason, redacted or payload), now, reason, incoming.origin, len(payload))
+    return Rejected(record, incoming.payload, redacted, digest(incoming.identity) if incoming.identity else "")
+
+
+def refused_body(reason: str, origin: str, size: int, now: int) -> Rejected:
+    """Make the reject for a request that was refused whole. Its body may be unread, so its size identifies it."""
+    return Rejected(RejectRecord(reject_id(reason, b"%d" % size), now, reason, origin, size), None)
 
 
 class Batch:

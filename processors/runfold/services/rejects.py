@@ -24,7 +24,10 @@ def reject_page(store: Store, asked: Paged) -> Page[Reject]:
 
 def _view(store: Store, one: rejects.RejectRecord) -> Reject:
     sender = _sender(rejects.payload_of(store, one) or b"")
-    return Reject(id=one.id, at=moment(one.at), reason=one.reason, origin=one.origin, size=one.size, **sender)
+    count = rejects.count_of(store, one)
+    return Reject(
+        id=one.id, at=moment(one.at), reason=one.reason, origin=one.origin, size=one.size, count=count, **sender
+    )
 
 
 def _sender(payload: bytes) -> dict[str, Any]:

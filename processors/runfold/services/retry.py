@@ -15,7 +15,7 @@ class RetryReport(NamedTuple):
     accepted: int
     still_invalid: int
     without_payload: int
-    """Too large for the store to have kept."""
+    """The payload was too large for the store to keep, or has expired."""
 
 
 def retry_rejects(store: Store, intake: Intake) -> RetryReport:
@@ -28,9 +28,10 @@ def retry_rejects(store: Store, intake: Intake) -> RetryReport:
         elif _is_invalid(payload):
             still_invalid += 1
         else:
-            # If it is refused after all, it has just been kept afresh.
             [reason] = intake.submit([Incoming(payload, record.origin)])
-            rejects.forget(store, record)
+            # If it is refused after all, it has just been listed again, perhaps under this same id.
+            if reason is None or rejects.reject_id(reason, payload) != record.id:
+                rejects.forget(store, record)
             accepted += reason is None
             still_invalid += reason is not None
     return RetryReport(accepted, still_invalid, without_payload)

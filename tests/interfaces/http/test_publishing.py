@@ -159,7 +159,7 @@ def test_bodies_past_a_limit_are_refused_in_bounded_memory(api):
             assert tracemalloc.get_traced_memory()[1] - before < 2.5 * MAX_BATCH_BYTES
     finally:
         tracemalloc.stop()
-    assert len(api.get("/rejects").json()["items"]) == len(refusals)
+    assert sum(one["count"] for one in api.get("/rejects").json()["items"]) == len(refusals)
     assert api.post("/lineage/batch", json=[ONE] * MAX_BATCH_EVENTS).json()["summary"]["successful"] == MAX_BATCH_EVENTS
 
 

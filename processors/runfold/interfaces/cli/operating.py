@@ -127,8 +127,8 @@ def rejects(page: "Page[Reject]") -> None:
 
     Example: runfold rejects --limit 10
     """
-    rows = [[cells.age(one.at), one.origin, one.size, one.reason] for one in page.items]
-    output.page(["when", "origin", "bytes", "reason"], rows, page.next, "Nothing has been rejected.")
+    rows = [[cells.age(one.at), one.origin, one.size, one.count, one.reason] for one in page.items]
+    output.page(["when", "origin", "bytes", "tries", "reason"], rows, page.next, "Nothing has been rejected.")
 
 
 def retry(ctx: typer.Context) -> None:
@@ -148,6 +148,6 @@ def retry(ctx: typer.Context) -> None:
         {
             "accepted": report.accepted,
             "still invalid": report.still_invalid,
-            "too large to have been kept": report.without_payload or None,
+            "too large or too old to be kept": report.without_payload or None,
         }
     )

@@ -34,9 +34,14 @@ class BodyTooLarge(TooLarge):
         """As declared, or as far as it was read."""
 
 
+class UnknownEncoding(HTTPException):
+    def __init__(self) -> None:
+        super().__init__(415, "The only Content-Encoding is gzip", {"Accept-Encoding": "gzip"})
+
+
 async def receive(request: Request, limit: int) -> bytes:
     if request.headers.get("content-encoding", "identity").lower() not in ("identity", "gzip"):
-        raise HTTPException(415, "The only Content-Encoding is gzip", {"Accept-Encoding": "gzip"})
+        raise UnknownEncoding
     if (declared := int(request.headers.get("content-length", 0))) > limit:
         raise BodyTooLarge(limit, declared)
     body = BytesIO()

@@ -7,7 +7,6 @@ from typing import Any
 
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
-from msgspec import structs
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runfold.errors import InvalidEvent, Unavailable
@@ -17,7 +16,7 @@ from runfold.interfaces.http.backend import ORIGIN, Backend, Served
 from runfold.interfaces.http.group_commit import Reasons
 from runfold.interfaces.http.problems import explain
 from runfold.pipeline import wall_clock
-from runfold.pipeline.batch import Incoming, rejected
+from runfold.pipeline.batch import refused_body
 from runfold.queries.deployment.models import BatchReply, BatchSummary, FailedEvent
 from runfold.storage.redis import rejects
 
@@ -94,10 +93,11 @@ async def _received(request: Request, backend: Backend, limit: int) -> AsyncIter
     try:
         body = await bodies.receive(request, limit)
         yield body
-    except InvalidEvent as error:
-        reject = rejected(Incoming(None, ORIGIN), error, wall_clock.now())
-        size = error.size if isinstance(error, bodies.BodyTooLarge) else len(body)
-        reject.record = structs.replace(reject.record, size=size)
+    except (InvalidEvent, bodies.UnknownEncoding) as error:
+        reason = error.detail if isinstance(error, bodies.UnknownEncoding) else str(error)
+        declared = int(request.headers.get("content-length", 0))
+        size = error.size if isinstance(error, bodies.BodyTooLarge) else len(body) or declared
+        reject = refused_body(reason, ORIGIN, size, wall_clock.now())
         with suppress(Unavailable):
             await to_thread.run_sync(rejects.keep, backend.store, [reject], limiter=backend.publishing_threads)
         raise

@@ -142,9 +142,11 @@ class Reject(View):
     """`topic[partition]@offset`, `file:line` or `http`."""
     size: int
     """Of the payload, in bytes."""
+    count: int = 1
+    """How many times it was sent. `at` and `origin` are of the latest."""
     producer: str | None = None
     job: Name | None = None
-    """Both are null unless the payload was kept, and is JSON that gives them."""
+    """Both are null unless the payload is still kept, and is JSON that gives them."""
 
 
 class Problem(View):

@@ -1,6 +1,7 @@
-"""The newest rejects."""
+"""The newest rejects: each bad event once, with a count of its tries and, for a week, its redacted payload."""
 
 from collections.abc import Sequence
+from hashlib import blake2b
 
 from msgspec import Struct, msgpack
 
@@ -10,11 +11,13 @@ from runfold.storage.redis.store import Store
 
 KEPT = 10_000
 LARGEST_PAYLOAD_KEPT = 64 * 1024
+PAYLOAD_SECONDS = 7 * 24 * 3_600
 _A_CALL = 500
 
 
 class RejectRecord(Stored):
     id: str
+    """The same for every try of one bad event. The time and origin are those of its latest try."""
     at: int
     reason: str
     origin: str
@@ -24,22 +27,37 @@ class RejectRecord(Stored):
 class Rejected(Struct):
     record: RejectRecord
     payload: bytes | None
+    """As it was sent. Redis is never given this."""
+    redacted: bytes | None = None
+    """The payload without its secrets, unless it is too large to keep."""
+    delivery: str = ""
+    """Names this very try, such as a Kafka record, so that processing it again does not count twice."""
 
 
 _decode = msgpack.Decoder(RejectRecord).decode
 
 
+def reject_id(reason: str, content: bytes) -> str:
+    """Name a bad event by what it holds and what is wrong with it."""
+    return blake2b(reason.encode() + b"\0" + content, digest_size=8).hexdigest()
+
+
+def payload_key(store: Store, id_: str) -> str:
+    """Each payload has a key of its own, so that Redis expires it though no process is running."""
+    return store.key(f"reject-payload:{id_}")
+
+
 def keep(store: Store, rejects: Sequence[Rejected], receipt: Receipt | None = None) -> None:
-    """Keeping one twice changes nothing. A payload over `LARGEST_PAYLOAD_KEPT` is left out."""
+    """List each reject, or add to its count if it is listed already."""
     if store.generation:  # A rebuild meets only rejects that were kept before.
         return
     for first in range(0, len(rejects), _A_CALL):
         words: list[object] = []
         for order, reject in enumerate(rejects[first : first + _A_CALL], first):
-            record, payload = reject.record, reject.payload or b""
-            kept = payload if len(payload) <= LARGEST_PAYLOAD_KEPT else b""
-            words += (record.id, record.at + order, msgpack.encode(record), kept)
-        store.call("rejects", KEPT, receipt.id if receipt else "", *words)
+            record, payload = reject.record, reject.redacted
+            words += (record.id, reject.delivery, record.at + order, msgpack.encode(record))
+            words += (int(payload is not None), payload or b"")
+        store.call("rejects", KEPT, receipt.id if receipt else "", PAYLOAD_SECONDS, *words)
         if receipt is not None:
             receipt.calls += 1
 
@@ -66,18 +84,22 @@ def older(store: Store, below: tuple[int, str] | None, limit: int) -> list[tuple
     return [one for one in found if below is None or one[0] < below][:limit]
 
 
+def count_of(store: Store, record: RejectRecord) -> int:
+    """Return how many times this bad event has been sent."""
+    return int(store.command("HGET", store.key("reject-counts"), record.id) or 1)
+
+
 def payload_of(store: Store, record: RejectRecord) -> bytes | None:
-    """None if it was too large to keep."""
-    payload: bytes | None = store.command("HGET", store.key("reject-payloads"), record.id)
-    return payload if payload is not None and len(payload) == record.size else None
+    """Return the payload without its secrets, or None if it was too large to keep or has expired."""
+    payload: bytes | None = store.command("GET", payload_key(store, record.id))
+    return payload
 
 
 def forget(store: Store, record: RejectRecord) -> None:
-    store.write(("ZREM", store.key("rejects"), record.id))
-    for name in ("reject-records", "reject-payloads"):
-        store.write(("HDEL", store.key(name), record.id))
+    fields = [("HDEL", store.key(name), record.id) for name in ("reject-records", "reject-counts")]
+    store.write(("ZREM", store.key("rejects"), record.id), *fields, ("DEL", payload_key(store, record.id)))
 
 
 def total(store: Store) -> int:
-    """How many there have ever been."""
+    """Return how many there have ever been. Another try of one that is still listed adds nothing."""
     return int(store.meta("rejects") or 0)

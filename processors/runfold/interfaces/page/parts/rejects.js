@@ -2,7 +2,7 @@
 
 import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
-import { bytes } from "../core/format.js";
+import { bytes, number } from "../core/format.js";
 import { ago, joined, pager, prose, tableCard } from "./blocks.js";
 
 const PAGE = 25;
@@ -21,6 +21,7 @@ export async function rejectsCard(cursor, none) {
     ["Reason", (one) => prose(one.reason), "wide prose"],
     ["From", sender, "wide prose"],
     ["Size", (one) => bytes(one.size), "figure"],
+    ["Tries", (one) => number(one.count), "figure"],
     ["When", (one) => ago(one.at), "figure"],
   ];
   return tableCard(

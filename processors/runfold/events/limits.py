@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct
 
 from runfold.errors import InvalidEvent
+from runfold.events.identifiers import MAX_NAME_LENGTH
 
 
 class Limit(NamedTuple):
@@ -23,11 +24,27 @@ DATASETS = Limit(30_000, "datasets, partitions and symlinks")
 DETAILS = Limit(100_000, "assertions, lineage edges, captures and journal pages")
 CHARACTERS = Limit(10_000_000, "characters in its names, written out in full")
 
+_ORDINARY_BYTES = 64 * 1024
+_STRETCH, _BACKSLASH = MAX_NAME_LENGTH // 2, ord("\\")
+
 
 def check_values(payload: bytes) -> None:
     """Decoding may take a hundred bytes for a value of three. This counts without decoding, so inside strings too."""
     if len(payload) > VALUES.most:
         VALUES.check(sum(map(payload.count, b",[{")))
+
+
+def is_near_a_limit(payload: bytes) -> bool:
+    """Whether an event is large enough to reach a limit above, or may hold a string that is too long for a name.
+
+    Such a string covers one whole stretch of half its length, in which any quotation mark follows a backslash.
+    """
+    if len(payload) > _ORDINARY_BYTES:
+        return True
+    for start in range(0, len(payload) - _STRETCH, _STRETCH):
+        if (quote := payload.find(b'"', start, start + _STRETCH)) < 0 or payload[quote - 1] == _BACKSLASH:
+            return True
+    return False
 
 
 class Tally(Struct, gc=False):

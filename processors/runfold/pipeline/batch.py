@@ -11,7 +11,7 @@ from runfold.errors import InvalidEvent
 from runfold.events.redaction import redacted_reject
 from runfold.events.timestamps import parse_time
 from runfold.names import digest
-from runfold.stages.event_facts import arrival_of
+from runfold.stages.event_facts import arrival_of, subject_of
 from runfold.stages.feature import Arrival
 from runfold.stages.names.joins import join_runs
 from runfold.storage.redis.rejects import LARGEST_PAYLOAD_KEPT, Rejected, RejectRecord, reject_id
@@ -56,12 +56,12 @@ def _accepted(event: Delivered, received_at: int, arrival: Arrival) -> Accepted:
 
 
 def accepted_of(events: Iterable[Delivered], now: int) -> list[Accepted]:
-    """The valid ones. Folding reports the others."""
+    """List the valid events, for the archive. Folding reports the others."""
     accepted = []
     for event in events:
         received_at = min(event.received_at or now, now)
         try:
-            accepted.append(_accepted(event, received_at, arrival_of(event.payload, received_at)))
+            accepted.append(_accepted(event, received_at, subject_of(event.payload, received_at)))
         except MemoryError:
             raise
         except Exception:

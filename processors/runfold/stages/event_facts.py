@@ -5,8 +5,8 @@ from runfold.engine.tables import Facts
 from runfold.errors import InvalidEvent
 from runfold.events import wire
 from runfold.events.decoding import Decoder
-from runfold.events.identifiers import ref_of, safe_excerpt
-from runfold.events.limits import Tally
+from runfold.events.identifiers import normal_run_id, ref_of, safe_excerpt
+from runfold.events.limits import Tally, is_near_a_limit
 from runfold.events.meaning import Manner, Meaning
 from runfold.events.producers import DIALECTS
 from runfold.events.timestamps import parse_time
@@ -14,6 +14,7 @@ from runfold.names import join
 from runfold.stages.feature import Arrival
 from runfold.stages.registry import FEATURES
 from runfold.stages.runs.corrections import read_correction
+from runfold.stages.runs.from_events import event_type_of
 from runfold.stages.runs.table import FAST_CLOCKS
 from runfold.times import DAY, SECOND
 
@@ -22,6 +23,7 @@ _PRODUCER_LENGTH = 200
 _FAST_CLOCK = "an eventTime was ahead of the clock, so the time that the event was received was used instead"
 _INTERPRETERS = tuple(dialect.interpret for dialect in DIALECTS)
 _READERS = tuple(feature.read_event for feature in FEATURES if feature.read_event)
+_OWN_RUN_FACETS = tuple(name for feature in FEATURES for name in feature.run_facets)
 decode = Decoder(feature.run_facets for feature in FEATURES).decode
 
 
@@ -31,6 +33,27 @@ def facts_of(payload: bytes | None, received_at: int) -> Facts:
 
 
 def arrival_of(payload: bytes | None, received_at: int) -> Arrival:
+    """Read an event with every rule, or raise `InvalidEvent`."""
+    return _with_facts(_opened(payload, received_at))
+
+
+def subject_of(payload: bytes | None, received_at: int) -> Arrival:
+    """Check an event and find its run and job, which is all that the archive needs, or raise `InvalidEvent`.
+
+    Making the facts takes most of the time, and finds nothing wrong but a broken limit. So an event that is far from
+    every limit skips that, and its `facts` are incomplete.
+    """
+    arrival = _opened(payload, received_at)
+    if is_near_a_limit(payload or b"") or any(map(arrival.run_facet, _OWN_RUN_FACETS)):
+        return _with_facts(arrival)
+    if (run := arrival.event.run) is not None:
+        event_type_of(arrival.event.eventType)
+        arrival.run_id = normal_run_id(run.runId)
+    return arrival
+
+
+def _opened(payload: bytes | None, received_at: int) -> Arrival:
+    """Decode an event, and let the dialects interpret it."""
     event, warnings = decode(payload)
     facts: Facts = []
     at = _event_time(event, received_at)
@@ -45,7 +68,10 @@ def arrival_of(payload: bytes | None, received_at: int) -> Arrival:
         raise InvalidEvent("a run event needs a `job`" if event.run else "an event needs a run, job or dataset")
     job = "" if event.job is None else ref_of(event.job.namespace, event.job.name)
     meaning.tally.writer = len(job) + (len(event.run.runId) if event.run else 0)
-    arrival = Arrival(event, meaning, facts, job, {}, {})
+    return Arrival(event, meaning, facts, job, {}, {})
+
+
+def _with_facts(arrival: Arrival) -> Arrival:
     for read_event in () if read_correction(arrival) else _READERS:
         read_event(arrival)
     return arrival

@@ -7,7 +7,7 @@ from pydantic import SecretStr
 
 from runfold.errors import Unavailable
 from runfold.pipeline import wall_clock
-from runfold.pipeline.batch import Incoming, accepted_of
+from runfold.pipeline.batch import Batch, Incoming, accepted_of
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
 from runfold.services.queries import Queries
@@ -157,3 +157,23 @@ def test_a_writer_that_froze_with_the_lock_is_ended(settings, postgres_url, monk
         with pytest.raises(Unavailable):
             write_beside_a_frozen_writer()
         assert events.count(database) == 2
+
+
+def test_the_archive_takes_the_events_that_folding_accepts_under_the_same_run_and_job():
+    long, quoted = "x" * 4_097, '"' * 4_097
+    links = {"symlinks": {"identifiers": [{"namespace": "n", "name": long}]}}
+    invalid = [
+        run_event("r", "PAUSE", 1),
+        run_event(long, "START", 1),
+        *(
+            run_event("r" * padding, "START", 1, inputs=[name])
+            for padding in (1, 1_000, 2_000)
+            for name in (long, quoted)
+        ),
+        run_event("r", "START", 1) | {"outputs": [{"namespace": "n", "name": "t", "facets": links}]},
+        run_event("r", "START", 1, inputs=[f"t{number}" for number in range(30_001)]),
+    ]
+    valid = [event for seed in range(8) for event in history(seed)]
+    batch, now, folded = incoming([*valid, *invalid]), wall_clock.now(), []
+    assert len(Batch().add_all(batch, now, folded)) >= len(invalid)
+    assert accepted_of(batch, now) == folded != []

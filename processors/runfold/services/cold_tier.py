@@ -1,10 +1,12 @@
 """Looking after old records: ageing them, merging the facts that waited for them, and healing their loss."""
 
 import logging
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from runfold.maintenance.ageing.passes import age_if_due
+from runfold.maintenance.history import writer
 from runfold.maintenance.replay.archive import source_of, standing
 from runfold.pipeline.background import Background
 from runfold.pipeline.waiting_facts import merge_waiting
@@ -12,7 +14,7 @@ from runfold.storage.redis import offsets
 from runfold.storage.redis.generations import NewGeneration
 from runfold.storage.redis.reads import tier_of
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import events, facts, has_archive, open_archive
+from runfold.storage.sql import events, facts, open_archive
 from runfold.storage.sql.database import Database
 from runfold.storage.sql.tiers import Tier, TierLost
 
@@ -21,16 +23,26 @@ log = logging.getLogger(__name__)
 _CHECK_SECONDS = 1.0
 
 
-def cold_upkeep(store: Store, ages: bool = True) -> AbstractContextManager[object]:
-    """On a thread of its own, since it waits for the database."""
+@contextmanager
+def cold_upkeep(store: Store, ages: bool = True) -> Iterator[None]:
+    """Age old runs and keep the SQL views current, each on a thread of its own, since they wait for the database."""
 
-    def step() -> float:
+    def look_after_old_runs() -> float:
         recover(store)
         if ages:
             age_if_due(store, partial(merge_waiting, store))
         return _CHECK_SECONDS
 
-    return Background("Moving old runs to the archive", step) if has_archive(store.settings) else nullcontext()
+    with open_archive(store.settings) as database, ExitStack() as stack:
+        if database is not None:
+            stack.enter_context(Background("Moving old runs to the archive", look_after_old_runs))
+            stack.enter_context(Background("Writing the SQL views", partial(_write_history, store, database)))
+        yield
+
+
+def _write_history(store: Store, database: Database) -> float:
+    writer.write_history(store, database)
+    return writer.EVERY_SECONDS
 
 
 def recover(store: Store, forget_older_runs: bool = False) -> None:

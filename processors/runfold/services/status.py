@@ -28,7 +28,7 @@ from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.jobs.joining import is_joining
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.clocks import clock_problems
-from runfold.storage.redis import feed, offsets, rejects, relay, subscribers, troubles, waiting
+from runfold.storage.redis import changed, feed, offsets, rejects, relay, subscribers, troubles, waiting
 from runfold.storage.redis.connection import describe, server_info, translated_errors
 from runfold.storage.redis.reads import fetch, reader, tier_of
 from runfold.storage.redis.store import FORMAT, Store
@@ -44,6 +44,7 @@ _NEARLY_FULL = 0.9
 _GAP_IS_NEWS_FOR = 3 * DAY
 _STALLED_SECONDS = 120
 _VIEWS_NAMED = 10
+_SQL_VIEWS_LATE_SECONDS = 120
 
 
 def status(store: Store) -> Status:
@@ -96,6 +97,8 @@ def _cold_problems(store: Store) -> Iterator[str]:
         yield f"{count:,} facts that may be about older runs wait for the archive: views lack them, and no alarm rings"
     if cause := ageing(store).trouble:
         yield f"Old runs are not leaving Redis: {cause}"
+    if (seconds := changed.seconds_behind(store)) > _SQL_VIEWS_LATE_SECONDS:
+        yield f"The SQL views are {seconds / 60:,.0f} minutes behind: check the database, and the logs of the archiving role"
 
 
 def _is_joining(store: Store) -> bool:

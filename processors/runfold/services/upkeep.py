@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Self
 
+from runfold.maintenance.history.writer import write_history
 from runfold.maintenance.replay.replaying import OnProgress
 from runfold.maintenance.retention.archived import purge
 from runfold.maintenance.retention.expiry import sweep
@@ -15,7 +16,7 @@ from runfold.pipeline.derive import KEYS_A_ROUND, derive
 from runfold.services.cold_tier import cold_upkeep, recover
 from runfold.services.control import Reconciler, copy_now
 from runfold.services.refill import refill, start_refiller
-from runfold.storage.redis import feed, relay
+from runfold.storage.redis import changed, feed, relay
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import open_archive
 from runfold.storage.sql.control import ControlTable
@@ -26,6 +27,7 @@ _ROUND_REST_SECONDS = 0.2
 _BUSY_REST_RATIO = 9
 _LONGEST_BUSY_REST_SECONDS = 0.5
 _LULL_SECONDS = 0.1
+_UNATTENDED_SECONDS = 60
 
 
 def tidy(store: Store, may_expire: bool = True) -> float:
@@ -42,6 +44,8 @@ def heal(store: Store, progress: OnProgress = lambda done, total: None) -> None:
             copy_now(store)
             recover(store)
             refill(store, database, progress)
+            if changed.seconds_behind(store) > _UNATTENDED_SECONDS:  # No server is running to write the SQL views.
+                write_history(store, database)
 
 
 class Upkeep(Background):

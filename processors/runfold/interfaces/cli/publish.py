@@ -93,12 +93,14 @@ def _open_publisher(ctx: typer.Context, stack: ExitStack) -> "_Publisher":
 
 
 def _publisher_to_store(settings: "Settings", stack: ExitStack) -> "_Publisher":
-    """There may be no other process, so this one derives, and moves old runs to the archive."""
+    """There may be no other process, so this one derives, writes the SQL views, and moves old runs to the archive."""
     from runfold.maintenance.ageing.passes import age_if_due, make_room
+    from runfold.maintenance.history.writer import write_history
     from runfold.maintenance.migrations import upgrade
     from runfold.pipeline.derive import settle
     from runfold.services.intake import open_intake
     from runfold.storage.redis.store import Store
+    from runfold.storage.sql import open_archive
 
     store = stack.enter_context(Store.open(settings, upgrade))
     heal_store(store)
@@ -111,6 +113,9 @@ def _publisher_to_store(settings: "Settings", stack: ExitStack) -> "_Publisher":
 
     def catch_up() -> None:
         settle(store)
+        with open_archive(settings) as database:
+            if database is not None:
+                write_history(store, database)
         age_if_due(store)
 
     return _Publisher(submit, catch_up)

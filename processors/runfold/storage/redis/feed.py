@@ -91,6 +91,21 @@ def newest(store: Store, limit: int) -> FeedPage:
     return page._replace(changes=changes)
 
 
+def lines_with(store: Store, after: str, start: bytes) -> tuple[str, list[bytes]]:
+    """Find the changes after a cursor whose JSON starts so, and return them with the last cursor that was read.
+
+    It skips any that were trimmed, and does not check the cursor. It is far quicker than reading every change.
+    """
+    found = []
+    while entries := store.command("XRANGE", store.key("feed"), "(" + after, "+", "COUNT", 500):
+        for entry_id, fields in entries:
+            after, text = entry_id.decode(), fields[b"lines"]
+            if start in text:
+                header = b'{"id":"%b","cursor":"%b",' % (entry_id, entry_id)
+                found += [header + line[1:] for line in text.split(b"\n") if line.startswith(start)]
+    return after, found
+
+
 def wait(store: Store, cursor: str, seconds: float) -> None:
     """Return once there may be changes after a cursor that had reached the head, or after `seconds`."""
     milliseconds = max(1, int(1_000 * min(seconds, _LONGEST_WAIT_SECONDS)))

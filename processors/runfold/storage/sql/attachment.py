@@ -1,6 +1,7 @@
 """The store remembers that it has a PostgreSQL archive, so that a process without the URL cannot write past it."""
 
 from runfold.errors import InvalidInput, Unavailable
+from runfold.storage.redis import changed
 from runfold.storage.redis.store import Store
 from runfold.storage.sql.database import Database
 
@@ -28,6 +29,7 @@ def detach(store: Store) -> str | None:
     """Return the address of the archive that it had."""
     address = store.meta(_FIELD)
     store.write(("HSET", store.meta_key, _FIELD, _BYPASSED))
+    changed.stop_following(store)
     return address or None
 
 

@@ -32,6 +32,15 @@ class DatabaseAway(Unavailable):
     """The database refused a connection or a statement, or did not answer in time."""
 
 
+def _as_postgres(statement: str) -> str:
+    return statement.replace("?", "%s").replace(" BYTES", " BYTEA").replace("VIEW IF NOT EXISTS", "OR REPLACE VIEW")
+
+
+def _as_sqlite(statement: str) -> str:
+    types = statement.replace(" BYTES", " BLOB").replace(" BIGINT", " INTEGER").replace(" TIMESTAMPTZ", " TEXT")
+    return types.replace(" USING hash", "")
+
+
 def hashed(name: str) -> int:
     """Give a name of any length a number that fits a BIGINT column."""
     return int.from_bytes(blake2b(name.encode(), digest_size=8).digest(), signed=True)
@@ -45,8 +54,8 @@ class Session:
 
     def _spelled(self, statement: str) -> str:
         if self.is_postgres:
-            return statement.replace("?", "%s").replace(" BYTES", " BYTEA")
-        return statement.replace(" BYTES", " BLOB").replace(" BIGINT", " INTEGER")
+            return _as_postgres(statement)
+        return _as_sqlite(statement)
 
     def run(self, statement: str, *parameters: object) -> list[Row]:
         cursor = self.connection.execute(self._spelled(statement), parameters)
@@ -221,6 +230,7 @@ class Database:
             session = Session(PatientConnection.connect(**options | self._conninfo(), autocommit=True), True)
             session.connection.patience = self.patience
             session.run(f"SET search_path = {self._schema()}")
+            session.run("SET timezone = 'UTC'")
             session.run(f"SET lock_timeout = '{_LOCK_SECONDS}s'")
             if self.reads_by_index:
                 session.run(_ONLY_BY_INDEX)

@@ -31,6 +31,18 @@ end
 local groups, index_changes, changes, dirty_keys, deferred, done = unpack(cmsgpack.unpack(ARGV[6]))
 local tables, contents, sub, byte = prefix .. 't:', ARGV[7], string.sub, string.byte
 
+-- Queue the records whose rows in SQL must be written again: see changed.lua.
+local function note_changes(table_name, keys)
+  local note_prefix, notes = call('HGET', prefix .. 'followed', table_name), {}
+  if note_prefix then
+    for place = 1, #keys do
+      notes[place] = note_prefix .. keys[place]
+    end
+    call_with_all('SADD', prefix .. 'changed', notes, 1, #notes)
+    call('SET', prefix .. 'changed-since', call('TIME')[1], 'NX')
+  end
+end
+
 -- 1. Stop if a record that Redis lacks may be in the database.
 local last_out = cold_tier()[4]
 if last_out and (last_out ~= ARGV[8] or #ARGV > 8) then
@@ -76,6 +88,7 @@ for _, group in ipairs(groups) do
   end
   call_with_all('HSET', hash, written, 1, count)
   call_with_all('HDEL', hash, deleted, 1, #deleted)
+  note_changes(group[1], keys)
   number = number + #keys
 end
 

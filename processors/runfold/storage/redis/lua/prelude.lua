@@ -34,9 +34,9 @@ local function count_on_receipt(receipt)
 end
 
 -- A lease has two keys. `<name>` holds the token that fences, until it is given up or taken over. `<name>-lease` lapses,
--- and keeps others from taking over until then. A round's and a pause's belong to a generation.
+-- and keeps others from taking over until then. Those of a round, a pause and the history belong to a generation.
 local function lease_keys(name)
-  local holder = ((name == 'round' or name == 'pause') and prefix or base) .. name
+  local holder = ((name == 'round' or name == 'pause' or name == 'history') and prefix or base) .. name
   return holder, holder .. '-lease'
 end
 

@@ -1,0 +1,1 @@
+"""Keeping the SQL views of runs, writes and incidents current."""

@@ -1,0 +1,183 @@
+"""Working out the rows of runs, writes and incidents, by the rules that the other views use.
+
+A *note* names a record that has changed, as one of the prefixes below and the record's key.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from runfold.engine.context import Context
+from runfold.engine.merging import value_of
+from runfold.engine.reading import together
+from runfold.engine.tables import Table
+from runfold.names import SEPARATOR, unescape
+from runfold.queries.feed.models import Change, IncidentState
+from runfold.queries.runs.queries import duration_ms, shown_outcome
+from runfold.stages.datasets.claim_index import claimed_uses
+from runfold.stages.datasets.claims import SELF_ONLY, WRITE, Claim, earlier_claim, event_claim, run_claim
+from runfold.stages.datasets.writes import History
+from runfold.stages.incidents.status import OpenIncident
+from runfold.stages.names.aliases import ALIASES, canonical_name, canonical_names
+from runfold.stages.names.dataset_facts import DATASET_FACTS
+from runfold.stages.runs.facts import RunFact
+from runfold.stages.runs.family import child_ids, load_runs, period_of, runs_above, sharing_tasks
+from runfold.stages.runs.outcomes import PLAIN_OUTCOMES
+from runfold.stages.runs.status import RUN_STATUS
+from runfold.stages.runs.streams import EARLIER_USES, OUTPUT
+from runfold.stages.runs.table import RUNS
+from runfold.storage.sql.database import hashed
+from runfold.storage.sql.history import ClaimRow, IncidentRow, RunRow, Time, as_text
+from runfold.times import moment
+
+RUN, DATASET, EARLIER_USE, ALIAS = "r", "d", "u", "a"
+FOLLOWED: dict[Table[Any], str] = {
+    RUNS: RUN,
+    RUN_STATUS: RUN,
+    DATASET_FACTS: DATASET,
+    EARLIER_USES: EARLIER_USE,
+    ALIASES: ALIAS,
+}
+"""The tables that rows depend on, each with the prefix of its notes."""
+
+
+@dataclass
+class Rows:
+    """What replaces the rows of some notes."""
+
+    context: Context
+    notes: set[str] = field(default_factory=set)
+    runs: list[RunRow] = field(default_factory=list)
+    claims: list[ClaimRow] = field(default_factory=list)
+    names: dict[str, int] = field(default_factory=dict)
+    """The id of each job and dataset that the rows name."""
+    aliases: dict[int, int | None] = field(default_factory=dict)
+    """The id of each changed name's canonical name."""
+    periods: dict[str, Time | None] = field(default_factory=dict)
+    """The period of each run that has children, which may inherit it."""
+
+    def keys(self, prefix: str) -> list[str]:
+        return _keys(self.notes, prefix)
+
+    async def add(self, notes: Iterable[str]) -> None:
+        """Work out the rows of these notes, unless they are here already."""
+        read, notes = self.context.read, set(notes) - self.notes
+        self.notes |= notes
+        runs = await load_runs(read, _keys(notes, RUN))
+        # Reading these for all the runs at once spares each run its own round trips.
+        await read.many(RUNS, {run.parent_id for run in runs.values() if run.parent_id is not None})
+        await read.many(ALIASES, {name for run in runs.values() if run.outputs for name in (*run.inputs, *run.outputs)})
+        statuses = await read.many(RUN_STATUS, runs)
+        wrappers = await together(self._add_run(run_id, run, run_id in statuses) for run_id, run in runs.items())
+
+        for name, fact in (await read.many(DATASET_FACTS, _keys(notes, DATASET))).items():
+            for event in fact.claims:
+                await self._add_claim(DATASET + name, await canonical_name(read, name), event_claim(*event))
+        await together(map(self._add_earlier_use, _keys(notes, EARLIER_USE)))
+        aliases = await read.many(ALIASES, names := _keys(notes, ALIAS))
+        self.aliases |= {hashed(name): hashed(aliases[name].canonical) if name in aliases else None for name in names}
+        if more := {RUN + run_id for found in wrappers for run_id in found} - self.notes:
+            await self.add(more)
+
+    async def _add_run(self, run_id: str, run: RunFact, has_status: bool) -> list[str]:
+        """Add a run's row and its claims. Return the other runs whose claims it may turn into a wrapper's."""
+        context, read = self.context, self.context.read
+        if run.named or not run.hidden:
+            period = _time(await period_of(read, run_id, run))
+            if run.named:
+                self.periods[run_id] = period
+        if not run.hidden:
+            # A run has a status whenever its state does not give its outcome.
+            outcome = None if has_status else PLAIN_OUTCOMES.get(run.state)
+            self.runs.append(self._run_row(run_id, run, outcome or await shown_outcome(context, run_id, run), period))
+        if (at := run.claimed_at) is not None and run.outputs:
+            for dataset in await canonical_names(read, (name for name, _ in claimed_uses(run))):
+                if claim := await run_claim(read, context.policies, dataset, at, run_id):
+                    await self._add_claim(RUN + run_id, dataset, claim)
+        if not run.outputs or run.task_of is None:
+            return []
+        others = [key for key, above in (await runs_above(read, run_id, run)).items() if above.outputs]
+        if run.traits.is_query and run.state == "FAILED":
+            others += await child_ids(read, await sharing_tasks(read, run.task_of))
+        return others
+
+    def _run_row(self, run_id: str, run: RunFact, outcome: str, period: Time | None) -> RunRow:
+        run_as, parent_id, error = run.reported("run_as"), run.parent_id, run.error_message
+        return RunRow(
+            job_id=self._id_of(run.job_ref),
+            started_at=_time(run.started_at),
+            ended_at=_time(run.ended_at),
+            period=period,
+            duration_ms=duration_ms(run),
+            attempt=_number(run.reported("attempt")),
+            is_top_level=run.task_of is None,
+            id=as_text(run_id),
+            state=run.state,
+            outcome=outcome,
+            run_as=run_as and as_text(run_as),
+            parent_id=parent_id and as_text(parent_id),
+            error=error and as_text(error),
+        )
+
+    async def _add_earlier_use(self, key: str) -> None:
+        read = self.context.read
+        run_id, _, sided_name = key.partition(SEPARATOR)
+        if sided_name[0] == OUTPUT and (use := await read.get(EARLIER_USES, key)):
+            dataset = await canonical_name(read, sided_name[1:])
+            if claim := await earlier_claim(read, dataset, use.at, unescape(run_id)):
+                await self._add_claim(EARLIER_USE + key, dataset, claim)
+
+    async def _add_claim(self, note: str, dataset: str, claim: Claim) -> None:
+        is_write, job = claim.kind == WRITE, claim.job
+        if claim.kind == SELF_ONLY:
+            loaders = await History(self.context.read, self.context.policies, dataset, None, set()).loaders()
+            is_write = all(loader == job for loader in loaders)
+        row = ClaimRow(
+            source_id=hashed(note),
+            dataset_id=self._id_of(dataset),
+            job_id=None if job is None else self._id_of(job),
+            written_at=str(moment(claim.at)),
+            row_count=_number(value_of(claim.use.rows)),
+            byte_count=_number(value_of(claim.use.size)),
+            is_write=is_write,
+            is_provisional=claim.kind == SELF_ONLY,
+            run_id=as_text(claim.footprint.run_id) if claim.footprint else None,
+            source=note.encode(),
+        )
+        self.claims.append(row)
+
+    def _id_of(self, ref: str) -> int:
+        return self.names.get(ref) or self.names.setdefault(ref, hashed(ref))
+
+
+def open_incident_row(incident: OpenIncident, now: Time) -> IncidentRow:
+    *namespace, name = map(as_text, incident.subject_fields.values())
+    since = str(moment(incident.since))
+    return IncidentRow(incident.id, incident.kind, next(iter(namespace), None), name, since, incident.level, now, None)
+
+
+def announced_incident_row(change: Change) -> IncidentRow:
+    state, subject, at = change.to or change.from_, change.subject, _utc(change.at)
+    assert isinstance(state, IncidentState)
+    namespace, name = subject.namespace and as_text(subject.namespace), as_text(subject.name or subject.execution or "")
+    return IncidentRow(
+        state.id, state.kind, namespace, name, _utc(state.since), state.level, at, None if change.to else at
+    )
+
+
+def _keys(notes: Collection[str], prefix: str) -> list[str]:
+    return sorted(note[1:] for note in notes if note[0] == prefix)
+
+
+def _time(at: int | None) -> Time | None:
+    return None if at is None else str(moment(at))
+
+
+def _utc(time: datetime) -> Time:
+    return str(time.astimezone(UTC))
+
+
+def _number(value: int | None) -> int | None:
+    """Leave out a number that no column can hold."""
+    return value if value is not None and value.bit_length() < 64 else None

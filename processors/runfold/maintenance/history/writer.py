@@ -1,0 +1,155 @@
+"""Writing the rows of what has changed, in bulk, from whichever process holds the lease.
+
+Commits note the records that they change, and a note is forgotten only once its rows are written. The notes go back
+whenever Redis does. When they cannot tell what the database lacks, every row is written again.
+"""
+
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from msgspec import Struct, convert, structs
+
+from runfold.engine.context import Context
+from runfold.errors import Unavailable
+from runfold.maintenance.history.rows import FOLLOWED, RUN, Rows, announced_incident_row, open_incident_row
+from runfold.names import digest, split
+from runfold.pipeline import wall_clock
+from runfold.queries.feed.models import Change
+from runfold.stages.incidents.current import announced_incidents
+from runfold.stages.runs.family import child_ids
+from runfold.stages.runs.status import RUN_STATUS
+from runfold.storage.redis import changed, feed
+from runfold.storage.redis.generations import scan
+from runfold.storage.redis.lease import Lease
+from runfold.storage.redis.reads import reader
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import history
+from runfold.storage.sql.database import Database, Session
+from runfold.times import moment
+
+EVERY_SECONDS = 15.0
+"""A run that changes several times in this long is written once."""
+_NOTES_A_BATCH = 2_000
+_LEASE_MS = 10_000
+_MARK = "history"
+
+
+class Progress(Struct):
+    """What Redis remembers of the writing. The database remembers `epoch` and `batches` too."""
+
+    epoch: str = ""
+    """A random name, which changes whenever every row has to be written again."""
+    batches: int = 0
+    policies: str = ""
+    """A digest of the policies that the rows follow."""
+    is_whole: int = 0
+    """1 once every row has been written in this epoch."""
+    feed_cursor: str = feed.START
+
+
+def progress_of(store: Store) -> Progress:
+    return convert(changed.saved_progress(store), Progress, strict=False)
+
+
+def write_history(store: Store, database: Database) -> None:
+    """Bring the rows up to date, unless another process is doing so. The first time may take long."""
+    progress, lease = progress_of(store), Lease(store, "history", _LEASE_MS)
+    is_idle = progress.is_whole and progress.feed_cursor == feed.head(store) and not changed.seconds_behind(store)
+    if not (is_idle and _goes_on_from(progress, store, database)) and lease.take():
+        with lease.held():
+            _Writer(lease, database).run()
+
+
+def _goes_on_from(progress: Progress, store: Store, database: Database) -> bool:
+    """Tell whether the database still has all that was written, and the policies are the same."""
+    with history.reading(database) as session:
+        epoch, batches = (session.get(_MARK) or b"- 0").decode().split()
+    return (epoch, digest(store.policy_text())) == (progress.epoch, progress.policies) and int(batches) >= progress.batches
+
+
+class _Writer:
+    def __init__(self, lease: Lease, database: Database) -> None:
+        self._lease, self._store, self._database = lease, lease.store, database
+        self._progress = progress_of(self._store)
+
+    def run(self) -> None:
+        if not _goes_on_from(self._progress, self._store, self._database):
+            policies = digest(self._store.policy_text())
+            changed.follow(self._lease, FOLLOWED)
+            self._progress = Progress(secrets.token_hex(8), policies=policies, feed_cursor=self._progress.feed_cursor)
+            self._write([])
+        self._catch_up()
+        if not self._progress.is_whole:
+            self._write_every_row()
+
+    def _catch_up(self) -> None:
+        self._write_incidents()
+        left = changed.count(self._store)
+        while left > 0 and (notes := changed.take(self._lease, _NOTES_A_BATCH)):
+            left += self._write(notes) - len(notes)
+            changed.done(self._lease)
+        self._save_progress()
+        if self._progress.is_whole:
+            changed.caught_up(self._lease)
+
+    def _write_every_row(self) -> None:
+        """Recent changes go on being written meanwhile."""
+        caught_up_at = time.monotonic()
+        for table, prefix in FOLLOWED.items():
+            for page in scan(self._store, table) if table is not RUN_STATUS else ():
+                self._write([prefix + key for key in page])
+                if time.monotonic() > caught_up_at + EVERY_SECONDS:
+                    self._catch_up()
+                    caught_up_at = time.monotonic()
+        self._progress.is_whole = 1
+        self._catch_up()
+
+    def _write(self, notes: Sequence[str]) -> int:
+        """Write the rows of these notes. Return how many notes that added, for other rows that must follow."""
+        read = reader(self._store)
+        rows = Rows(Context(read, self._store.policies(), wall_clock.now()))
+        read.run(rows.add(notes))
+        with history.reading(self._database) as session:
+            doubtful = history.provisional_sources(session, {claim.dataset_id for claim in rows.claims})
+        read.run(rows.add(doubtful))
+        with history.reading(self._database) as session:
+            others = history.sources_under_aliases(session, rows.aliases)
+            parents = history.with_another_period(session, rows.periods)
+        others += [RUN + child for child in read.run(child_ids(read, parents))]
+        changed.add(self._lease, following := set(others) - rows.notes)
+
+        self._progress.batches += 1
+        with self._writing() as session:
+            history.add_names(session, {id_: split(ref) for ref, id_ in rows.names.items()})
+            history.replace_runs(session, rows.keys(RUN), rows.runs)
+            history.replace_claims(session, rows.notes, rows.claims)
+            history.replace_aliases(session, rows.aliases)
+            session.set(_MARK, f"{self._progress.epoch} {self._progress.batches}".encode())
+        self._save_progress()
+        return len(following)
+
+    def _write_incidents(self) -> None:
+        """The feed gives the times, and the incidents that came and went. The views say which are open."""
+        cursor, lines = feed.lines_with(self._store, self._progress.feed_cursor, b'{"type":"incident.')
+        if lines or not self._progress.is_whole:
+            read, now = reader(self._store), str(moment(wall_clock.now()))
+            still_open = [open_incident_row(one, now) for one in read.run(announced_incidents(read))]
+            with self._writing() as session:
+                history.put_incidents(
+                    session, [announced_incident_row(Change.model_validate_json(one)) for one in lines]
+                )
+                history.keep_open(session, still_open, now)
+        self._progress.feed_cursor = cursor
+
+    @contextmanager
+    def _writing(self) -> Iterator[Session]:
+        with history.writing(self._database) as session:
+            # Under the database's lock, so that a writer that was frozen cannot replace newer rows.
+            if not self._lease.renew():
+                raise Unavailable("Another process has taken over writing the history")
+            yield session
+
+    def _save_progress(self) -> None:
+        changed.save(self._lease, structs.asdict(self._progress))

@@ -1,0 +1,159 @@
+"""The SQL views say what the queries say, in whatever order the events came."""
+
+import random
+import re
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from runfold.maintenance.history.writer import write_history
+from runfold.pipeline.derive import derive
+from runfold.services.rebuild import rebuild
+from runfold.services.status import status
+from runfold.services.upkeep import Upkeep, heal
+from runfold.storage.redis import changed
+from runfold.storage.sql import open_archive
+from tests.maintenance.retention.test_retention import expire_all
+from tests.oracle import POLICIES, history
+from tests.services.test_refill import export, go_back_to, publish, snapshot
+from tests.stages import test_any_order as any_order
+from tests.support import eventually
+from tests.support.folding import deliver, minute, named, run_event, under
+from tests.support.sql_views import select, view_problems
+
+*EXAMPLES, GRANTS = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[3] / "docs/sql.md").read_text(), re.S)
+
+
+def test_the_views_agree_with_the_queries(settings, monkeypatch):
+    rng = random.Random(0)
+
+    def derive_and_write(store, *arguments, **options):
+        if rng.random() < 0.3:
+            write_history(store, database)
+        return derive(store, *arguments, **options)
+
+    monkeypatch.setattr(any_order, "derive", derive_and_write)
+    for seed in range(3) if settings.archive_url else range(3, 12):
+        with any_order.empty_store(settings) as store, open_archive(store.settings) as database:
+            write_history(store, database)
+            any_order.deliver_chaotically(store, history(seed), seed)
+            write_history(store, database)
+            assert view_problems(store, database) == [], seed
+
+
+def test_a_server_writes_the_rows_of_a_store_that_had_none(store, database):
+    store.save_policies(POLICIES)
+    any_order.deliver_at_once(store, history(20))
+    write_history(store, database)
+    assert select(database, "SELECT id FROM runs")
+    assert view_problems(store, database) == []
+    deliver(store, run_event("new", "FAIL", 1))
+    with Upkeep(store):
+        eventually(lambda: select(database, "SELECT outcome FROM runs WHERE id = 'new'") == [("failed",)])
+
+
+def test_earlier_rows_follow_a_late_period_alias_loader_and_policy(store, database):
+    def after(*events):
+        deliver(store, *events)
+        write_history(store, database)
+        assert view_problems(store, database) == []
+        return sorted(select(database, "SELECT run_id, name FROM writes"))
+
+    compactions = [run_event(f"c{at}", "COMPLETE", at, "compact", ["t"], ["t"]) for at in (1, 2)]
+    task = run_event("task", "COMPLETE", 3, "dag.task", outputs=["path"], facets=under("dag", "dag"))
+    assert after(task, *compactions) == [("c1", "t"), ("c2", "t"), ("task", "path")]
+    after(run_event("dag", "START", 0, "dag", facets={"nominalTime": {"nominalStartTime": minute(0).isoformat()}}))
+    assert select(database, "SELECT period FROM runs WHERE id = 'task'") == [(minute(0),)]
+    linked = named("path", facets={"symlinks": {"identifiers": [named("table", type="TABLE")]}})
+    assert ("task", "table") in after(run_event("reader", "COMPLETE", 4, "reader", inputs=[linked]))
+    assert after(run_event("load", "COMPLETE", 0, "load", ["raw"], ["t"])) == [("load", "t"), ("task", "table")]
+    store.save_policies('[[job]]\nname = "dag.task"\nupkeep = true')
+    assert after() == [("load", "t")]
+
+
+def test_an_incident_that_ends_between_two_writes_has_a_row(store, database):
+    write_history(store, database)
+    deliver(store, run_event("a", "FAIL", 1))
+    deliver(store, run_event("b", "COMPLETE", 2), run_event("c", "FAIL", 3, job="other"))
+    write_history(store, database)
+    found = select(database, "SELECT name, kind, since, resolved_at IS NULL FROM incidents ORDER BY name")
+    assert found == [("job", "failed", minute(1), False), ("other", "failed", minute(3), True)]
+
+
+def test_long_and_odd_texts_and_huge_numbers_fit(store, database):
+    long = "".join(random.Random(0).choices("abcdefghij\U0001f600'%?\0", k=4_000))
+    output = named(long, outputFacets={"outputStatistics": {"rowCount": 2**63 - 1}})
+    deliver(store, run_event(long, "COMPLETE", 1, job=long, outputs=[output]), run_event("r", "FAIL", 2, job=long))
+    write_history(store, database)
+    assert len(select(database, "SELECT * FROM runs JOIN writes ON run_id = id")) == 1
+    assert view_problems(store, database) == []
+
+
+def test_the_rows_outlast_a_restore_of_either_side_and_follow_retention(store, database):
+    def publish_and_write(number):
+        publish(store, [run_event(f"r{number}", "COMPLETE", number, outputs=["t"])])
+        export(store)
+        write_history(store, database)
+        assert view_problems(store, database) == []
+        return len(select(database, "SELECT * FROM runs"))
+
+    publish_and_write(0)
+    saved = snapshot(store)
+    with database.reading() as session:
+        mark = session.get("history")
+    publish_and_write(1)
+    with database.reading() as session:  # As a dump from before that run would leave it.
+        session.run("DELETE FROM history_runs WHERE id = 'r1'")
+        session.set("history", mark)
+    assert publish_and_write(2) == 3
+    go_back_to(store, saved)
+    assert publish_and_write(3) == 4
+    rebuild(store, lambda done, total: None)
+    assert publish_and_write(4) == 5
+    expire_all(store)
+    assert publish_and_write(5) == 2
+
+
+def test_status_shows_views_that_are_behind_and_a_command_catches_them_up(store, database):
+    publish(store, [run_event("a", "COMPLETE", 0)])
+    write_history(store, database)
+    publish(store, [run_event("b", "COMPLETE", 1)])
+    export(store)
+    store.client.decrby(store.key("0:changed-since"), 600)
+    assert any("SQL views are 10 minutes behind" in problem for problem in status(store).problems)
+    heal(store)
+    assert (status(store).problems, changed.count(store), view_problems(store, database)) == ([], 0, [])
+
+
+def test_the_examples_in_the_docs_give_true_answers(store, database):
+    written = named("t", outputFacets={"outputStatistics": {"rowCount": 5}})
+    deliver(
+        store,
+        *(run_event("a", kind, at, "mended", outputs=[written]) for kind, at in (("START", 2), ("COMPLETE", 3))),
+        run_event("b", "FAIL", 1, "mended"),
+        run_event("c", "COMPLETE", 1, "broken", outputs=[written]),
+        run_event("d", "FAIL", 2, "broken"),
+        run_event("e", "FAIL", 3, "broken"),
+        run_event("f", "START", 4, "broken"),
+    )
+    write_history(store, database)
+    failing, failures, daily = (select(database, example) for example in EXAMPLES)
+    assert failing == [("shop", "broken", "failed", minute(3), None)]
+    assert failures == [("shop", "broken", 2, 3, None), ("shop", "mended", 1, 2, 60)]
+    assert [(name, str(day), rows) for _, name, day, _, rows in daily] == [("t", "2026-03-01", 10)]
+
+
+@pytest.mark.parametrize("settings", ["postgresql"], indirect=True)
+def test_the_documented_reader_sees_the_views_and_nothing_else(store, database, postgres_url):
+    publish(store, [run_event("a", "FAIL", 0)])
+    write_history(store, database)
+    schema = f'"{store.settings.redis_prefix}"'
+    with database.reading() as session:
+        session.run(re.sub(r"\brunfold\b", schema, GRANTS))
+    with psycopg.connect(postgres_url, user="runfold_reader", password="choose-a-password", autocommit=True) as reader:
+        assert [len(reader.execute(example).fetchall()) for example in EXAMPLES] == [1, 1, 0]
+        assert reader.execute("SELECT pg_typeof(ended_at)::text FROM runs").fetchone() == ("timestamp with time zone",)
+        for statement in ("SELECT * FROM events", "DELETE FROM incidents"):
+            with pytest.raises(psycopg.errors.InsufficientPrivilege):
+                reader.execute(statement)

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from runfold.services.queries import Queries
 
-_RUN_FIELDS = "id state outcome started_at ended_at duration_ms period run_as parent_id attempt error".split()
+_TIMES = "started_at", "ended_at", "duration_ms", "period"
+_RUN_FIELDS = "id", "state", "outcome", *_TIMES, "run_as", "parent_id", "attempt", "error"
 
 
 def select(database, statement):

@@ -98,7 +98,7 @@ def _cold_problems(store: Store) -> Iterator[str]:
     if cause := ageing(store).trouble:
         yield f"Old runs are not leaving Redis: {cause}"
     if (seconds := changed.seconds_behind(store)) > _SQL_VIEWS_LATE_SECONDS:
-        yield f"The SQL views are {seconds / 60:,.0f} minutes behind: check the database, and the logs of the archiving role"
+        yield f"The SQL views are {seconds / 60:,.0f} minutes behind: check the database, and the workers' logs"
 
 
 def _is_joining(store: Store) -> bool:

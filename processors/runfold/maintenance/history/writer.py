@@ -66,7 +66,9 @@ def _goes_on_from(progress: Progress, store: Store, database: Database) -> bool:
     """Tell whether the database still has all that was written, and the policies are the same."""
     with history.reading(database) as session:
         epoch, batches = (session.get(_MARK) or b"- 0").decode().split()
-    return (epoch, digest(store.policy_text())) == (progress.epoch, progress.policies) and int(batches) >= progress.batches
+    return (epoch, digest(store.policy_text())) == (progress.epoch, progress.policies) and int(
+        batches
+    ) >= progress.batches
 
 
 class _Writer:

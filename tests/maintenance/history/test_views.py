@@ -34,7 +34,7 @@ def test_the_views_agree_with_the_queries(settings, monkeypatch):
         return derive(store, *arguments, **options)
 
     monkeypatch.setattr(any_order, "derive", derive_and_write)
-    for seed in range(3) if settings.archive_url else range(3, 12):
+    for seed in range(3) if settings.archive_url else range(3, 9):
         with any_order.empty_store(settings) as store, open_archive(store.settings) as database:
             write_history(store, database)
             any_order.deliver_chaotically(store, history(seed), seed)

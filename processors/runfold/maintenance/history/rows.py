@@ -15,12 +15,12 @@ from runfold.engine.tables import Table
 from runfold.names import SEPARATOR, unescape
 from runfold.queries.feed.models import Change, IncidentState
 from runfold.queries.runs.queries import duration_ms, shown_outcome
-from runfold.stages.datasets.claim_index import claimed_uses
-from runfold.stages.datasets.claims import SELF_ONLY, WRITE, Claim, earlier_claim, event_claim, run_claim
 from runfold.stages.datasets.writes import History
 from runfold.stages.incidents.status import OpenIncident
 from runfold.stages.names.aliases import ALIASES, canonical_name, canonical_names
 from runfold.stages.names.dataset_facts import DATASET_FACTS
+from runfold.stages.runs.claim_index import claimed_uses
+from runfold.stages.runs.claims import SELF_ONLY, WRITE, Claim, earlier_claim, event_claim, run_claim
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import child_ids, load_runs, period_of, runs_above, sharing_tasks
 from runfold.stages.runs.outcomes import PLAIN_OUTCOMES

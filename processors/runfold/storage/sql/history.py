@@ -149,7 +149,9 @@ def provisional_sources(session: Session, dataset_ids: Collection[int]) -> list[
 
 def sources_under_aliases(session: Session, aliases: dict[int, int | None]) -> list[str]:
     """Find the sources of the rows that are under the wrong dataset, now that each name has this canonical name."""
-    stored = dict(session.run_on_keys("SELECT id, canonical_id FROM history_aliases WHERE id IN (?)", list(aliases)))
+    stored: dict[int, int] = dict(
+        session.run_on_keys("SELECT id, canonical_id FROM history_aliases WHERE id IN (?)", list(aliases))
+    )
     moved = {stored.get(id_, id_) for id_, canonical in aliases.items() if stored.get(id_, id_) != (canonical or id_)}
     return _sources(session, "dataset_id", list(moved))
 
@@ -174,7 +176,9 @@ def put_incidents(session: Session, rows: Sequence[IncidentRow]) -> None:
 
 def keep_open(session: Session, rows: Sequence[IncidentRow], now: Time) -> None:
     """Make these the open incidents, resolving any others as of `now`."""
-    levels = dict(session.run("SELECT id, level FROM history_incidents WHERE resolved_at IS NULL"))
+    levels: dict[str, str | None] = dict(
+        session.run("SELECT id, level FROM history_incidents WHERE resolved_at IS NULL")
+    )
     put_incidents(session, [row for row in rows if row.id not in levels or levels[row.id] != row.level])
     if resolved := levels.keys() - {row.id for row in rows}:
         session.run_for_each(

@@ -8,7 +8,7 @@ from runfold.pipeline import wall_clock
 from runfold.queries.deployment.models import ArchiveStatus, Gap, PartitionStatus
 from runfold.storage.redis import offsets, relay, troubles
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment, events, facts, open_archive, topics
+from runfold.storage.sql import attachment, events, facts, held_events, open_archive, topics
 from runfold.storage.sql.database import Database
 from runfold.times import DAY, SECOND, moment
 
@@ -36,6 +36,11 @@ def archive_status(
                 problems += _read_lag(store, found, database, topic_id, partitions)
             if topic_id is not None or not (settings.kafka_bootstrap_servers or relay.has_workers(store)):
                 problems += _unfilled(store, database, topic_id or "", partitions)
+            if held := held_events.count(database):
+                problems.append(
+                    f"{held:,} events were accepted while Kafka or Redis could not take them, and are held in the "
+                    "archive. They reach the views once both work and `runfold serve` is running"
+                )
             found.reachable = True
         except Unavailable as error:
             effect = "Folding goes on, and the topic holds what is not archived"

@@ -4,8 +4,8 @@ It goes by offsets and by passes of derivation, never by times, so no two clocks
 """
 
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from runfold.errors import Denied, InvalidInput, Unavailable
 from runfold.pipeline.derive import derive, passes
@@ -16,15 +16,17 @@ from runfold.stages.jobs.joining import is_joining
 from runfold.storage.redis import relay, waiting
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment
+from runfold.storage.sql import attachment, held_events, open_archive
 
 _KAFKA_PATIENCE_SECONDS = 3
 _LOOK_EVERY_SECONDS = 0.02
 # One pass takes what is dirty now, and one what that leads to. Both have ended once a third begins.
 _PASSES = 3
 
+Pause = Callable[[], AbstractContextManager[object]]
 
-def catch_up(store: Store, patience: float, is_server: bool) -> None:
+
+def catch_up(store: Store, patience: float, is_server: bool, pause: Pause = nullcontext) -> None:
     """Raises `Unavailable` unless that is known within about `patience` seconds."""
     give_up_at = time.monotonic() + patience
     attachment.require_url(store)
@@ -32,7 +34,8 @@ def catch_up(store: Store, patience: float, is_server: bool) -> None:
     for problem in _with_workers(store) if store.settings.kafka_bootstrap_servers else _alone(store, is_server):
         if time.monotonic() > give_up_at:
             raise Unavailable(f"The views may be out of date: {problem}. See `runfold status`")
-        time.sleep(_LOOK_EVERY_SECONDS)
+        with pause():
+            time.sleep(_LOOK_EVERY_SECONDS)
 
 
 def _with_workers(store: Store) -> Iterator[str]:
@@ -40,6 +43,8 @@ def _with_workers(store: Store) -> Iterator[str]:
     from runfold.kafka.cluster import Cluster
     from runfold.kafka.watermark import Watermark
 
+    with suppress(Unavailable):  # With a broker, checks go on while the archive is away.
+        yield from _held(store)
     now = Watermark(Cluster(store.settings, _KAFKA_PATIENCE_SECONDS), store)
     while True:
         while lag := now.progress().lag:
@@ -61,7 +66,14 @@ def _alone(store: Store, is_server: bool) -> Iterator[str]:
             "set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS, or ask a server that has it"
         )
     heal(store)
+    yield from _held(store)
     yield from _deriving(store, helps=True)
+
+
+def _held(store: Store) -> Iterator[str]:
+    with open_archive(store.settings) as database:
+        while database and database.exists() and (count := held_events.count(database)):
+            yield f"{count:,} accepted events are still held in the archive"
 
 
 def _deriving(store: Store, helps: bool) -> Iterator[str]:

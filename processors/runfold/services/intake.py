@@ -1,28 +1,27 @@
 """The way in for events: to the topic if there is a broker, else straight into the archive and the store."""
 
+import logging
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from typing import Protocol
 
 from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.keys import key_of
 from runfold.maintenance.migrations import upgrade
-from runfold.maintenance.replay.archive import standing
 from runfold.pipeline import counters, wall_clock
 from runfold.pipeline.batch import Incoming, rejected
-from runfold.pipeline.fold import Folded, fold
-from runfold.services.refill import note_refusal
+from runfold.pipeline.fold import fold
+from runfold.services.receipts import Receipts
 from runfold.settings import Settings
 from runfold.stages.event_facts import facts_of
-from runfold.storage.redis import offsets
 from runfold.storage.redis.rejects import Rejected, keep
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import attachment, open_archive
 from runfold.storage.sql.database import Database
-from runfold.storage.sql.events import add, exists
+from runfold.storage.sql.events import exists
 
-_SWITCH_SECONDS = 30
+log = logging.getLogger(__name__)
 
 
 class Intake(Protocol):
@@ -39,23 +38,47 @@ class Intake(Protocol):
 
 
 @contextmanager
-def open_intake(settings: Settings, store: Store | None = None) -> Iterator[Intake]:
+def open_intake(settings: Settings, store: Store | None = None, receipt_seconds: float = 0) -> Iterator[Intake]:
+    """A caller that submits many small batches saves work by giving `receipt_seconds`: see `receipts.py`."""
     with ExitStack() as stack:
         if settings.kafka_bootstrap_servers:
             yield _ToTopic(settings, store, stack)
         else:
             database = stack.enter_context(open_archive(settings))
-            yield _ToStore(store or stack.enter_context(Store.open(settings, upgrade)), database)
+            store = store or stack.enter_context(Store.open(settings, upgrade))
+            yield stack.enter_context(closing(_ToStore(store, database, receipt_seconds)))
+
+
+def rejects_among(events: Sequence[Incoming], now: int) -> dict[int, Rejected]:
+    """Validate events that are not folded here. Return a reject for each invalid one, by its position."""
+    rejects = {}
+    for position, event in enumerate(events):
+        try:
+            facts_of(event.payload, now)
+        except MemoryError:
+            raise
+        except Exception as error:
+            rejects[position] = rejected(event, error, now)
+    return rejects
 
 
 class _ToStore:
-    def __init__(self, store: Store, database: Database | None) -> None:
+    def __init__(self, store: Store, database: Database | None, receipt_seconds: float) -> None:
         self._store, self._database = store, database
+        self._receipts = Receipts(store, database, receipt_seconds) if database else None
         attachment.require_url(store)
 
+    def close(self) -> None:
+        if self._receipts:
+            self._receipts.close()
+
     def submit(self, events: Sequence[Incoming]) -> list[str | None]:
-        attachment.note_bypass(self._store)
-        folded = self._archive_and_fold(self._database, events) if self._database else fold(self._store, events)
+        if self._receipts:
+            with self._receipts.batch() as batch:
+                folded = fold(self._store, events, batch.receipt, batch.archive)
+        else:
+            attachment.note_bypass(self._store)
+            folded = fold(self._store, events)
         attachment.note_bypass(self._store)  # An archive that was attached meanwhile may have missed these.
         counters.add(len(events), len(folded.rejects), folded.conflicts)
         if not folded.rejects:
@@ -63,20 +86,6 @@ class _ToStore:
         # Whether an event is rejected depends on its bytes alone.
         reasons = {reject.payload: reject.record.reason for reject in folded.rejects}
         return [reasons.get(event.payload) for event in events]
-
-    def _archive_and_fold(self, database: Database, events: Sequence[Incoming]) -> Folded:
-        """If the position cannot advance, as after a crash or beside another writer, a refill closes the hole."""
-        spans: list[tuple[int, int]] = []
-        source = standing(self._store, database).source  # New events would hide that the archive has gone back.
-        receipt = offsets.open_receipt(self._store, _SWITCH_SECONDS)
-        try:
-            folded = fold(self._store, events, receipt, lambda accepted: spans.append(add(database, accepted)))
-        except Unavailable:
-            with suppress(Unavailable):
-                note_refusal(self._store, receipt, source, spans[0] if spans else None)
-            raise
-        offsets.advance(self._store, receipt, source, {0: spans[0]} if spans else {})
-        return folded
 
     def check(self) -> None:
         self._store.meta("format")
@@ -100,18 +109,9 @@ class _ToTopic:
         from runfold.kafka.publisher import Outgoing
 
         now, topic = wall_clock.now(), self._settings.events_topic
-        rejects: dict[int, Rejected] = {}
-        valid, messages = [], []
-        for position, event in enumerate(events):
-            try:
-                facts_of(event.payload, now)
-            except MemoryError:
-                raise
-            except Exception as error:
-                rejects[position] = rejected(event, error, now)
-            else:
-                valid.append(position)
-                messages.append(Outgoing(key_of(event.payload or b""), event.payload))
+        rejects = rejects_among(events, now)
+        valid = [position for position in range(len(events)) if position not in rejects]
+        messages = [Outgoing(key_of(events[at].payload or b""), events[at].payload) for at in valid]
         for at in self._publisher.send(topic, messages):
             too_large = InvalidEvent(f"the event is larger than {self._cluster.describe_size_limit(topic)}")
             rejects[valid[at]] = rejected(events[valid[at]], too_large, now)
@@ -124,8 +124,12 @@ class _ToTopic:
         self._cluster.topic(self._settings.events_topic)
 
     def _keep(self, rejects: Sequence[Rejected]) -> None:
-        with self._opening:
-            self._store = self._store or self._stack.enter_context(Store.open(self._settings, upgrade))
-        keep(self._store, rejects)
+        """While Redis is away, the rejects' topic and the sender's answer suffice: the valid events are durable."""
+        try:
+            with self._opening:
+                self._store = self._store or self._stack.enter_context(Store.open(self._settings, upgrade))
+            keep(self._store, rejects)
+        except Unavailable as error:
+            log.warning("%d rejects are on their topic but cannot be listed: %s", len(rejects), error)
         self._cluster.ensure(self._settings.rejects_topic)
         self._publisher.send_rejects(rejects)

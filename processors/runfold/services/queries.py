@@ -9,7 +9,7 @@ from typing import Any
 from runfold.config.policies import Policies
 from runfold.engine.context import Context
 from runfold.engine.queries import Query, SyncSource
-from runfold.engine.reading import Result, together
+from runfold.engine.reading import Reader, Result, together
 from runfold.errors import InvalidInput, NotFound, UnknownName
 from runfold.pipeline import wall_clock
 from runfold.queries.corrections.models import Corrections
@@ -21,7 +21,7 @@ from runfold.queries.labels.unused import unmatched_policies
 from runfold.queries.parameters import Named, UpToDate, stored_id
 from runfold.queries.registry import Views
 from runfold.queries.search import queries as search
-from runfold.services.catching_up import catch_up
+from runfold.services.catching_up import Pause, catch_up
 from runfold.services.control import starting_position
 from runfold.services.corrections import publish_corrections
 from runfold.services.intake import Intake, open_intake
@@ -29,7 +29,7 @@ from runfold.services.mutes import mute, mutes_in_force, unmute
 from runfold.services.rejects import reject_page
 from runfold.services.status import status
 from runfold.storage.redis import feed, subscribers
-from runfold.storage.redis.reads import reader
+from runfold.storage.redis.reads import fetch
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import open_archive
 from runfold.storage.sql.events import find
@@ -41,14 +41,25 @@ _MOST_CHANGES_SCANNED = 10_000
 class Queries(Views, Feed, SyncSource):
     """`at` is the time at which `late` and `silent` are judged if a query gives none; by default, that of the call."""
 
-    def __init__(self, store: Store, at: datetime | None = None, intake: Intake | None = None) -> None:
+    def __init__(
+        self, store: Store, at: datetime | None = None, intake: Intake | None = None, pause: Pause = nullcontext
+    ) -> None:
+        """`pause` is entered around each wait, such as a round trip. It may raise to end the query."""
         self._store = store
         self._at = at
         self._intake = intake
+        self._pause = pause
+
+    def _reader(self) -> Reader:
+        def fetch_in_a_pause(*questions: Any) -> Any:
+            with self._pause():
+                return fetch(self._store, *questions)
+
+        return Reader(fetch_in_a_pause)
 
     def _context(self, at: datetime | None = None) -> Context:
         at = at or self._at
-        return Context(reader(self._store), self._store.policies(), wall_clock.now() if at is None else micros(at))
+        return Context(self._reader(), self._store.policies(), wall_clock.now() if at is None else micros(at))
 
     def _ask(self, query: Query[..., Result], asked: Any) -> Result:
         asked = query.checked(vars(asked))
@@ -56,14 +67,14 @@ class Queries(Views, Feed, SyncSource):
             answer: Result = _FROM_THE_STORE[query](self._store, asked)
             return answer
         if isinstance(asked, UpToDate):
-            catch_up(self._store, asked.patience, is_server=self._intake is not None)
+            catch_up(self._store, asked.patience, is_server=self._intake is not None, pause=self._pause)
         context = self._context(getattr(asked, "at", None))
         try:
             answer = context.read.run(query.rule(context, asked))
         except NotFound as error:
             if not isinstance(asked, Named):
                 raise
-            read = reader(self._store)
+            read = self._reader()
             near = [(one.namespace, one.name) for one in read.run(search.near_matches(read, asked.among, asked.ref))]
             raise UnknownName(str(error), [] if (asked.namespace, asked.name) in near else near) from None
         if isinstance(answer, Corrections) and answer.published:
@@ -86,7 +97,7 @@ class Queries(Views, Feed, SyncSource):
 
     def export(self, *, at: datetime | None = None) -> Iterator[bytes]:
         start = self._context(at)
-        return export_lines(lambda: Context(reader(self._store), start.policies, start.at))
+        return export_lines(lambda: Context(self._reader(), start.policies, start.at))
 
     def events(
         self,

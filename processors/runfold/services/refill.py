@@ -57,10 +57,14 @@ def refill(store: Store, database: Database, progress: OnProgress = lambda done,
             raise
 
 
-def note_refusal(store: Store, receipt: Receipt, source: str, span: tuple[int, int] | None) -> None:
-    """Close the receipt of a batch that was archived but not folded. A full Redis that lacks only such is whole."""
-    follows_on = span is not None and _answered_to(store, source) >= span[0]
-    offsets.advance(store, receipt, source, {_REFUSED: (0, span[1])} if span and follows_on else {})
+def note_refusal(
+    store: Store, receipt: Receipt, source: str, refused: tuple[int, int], folded: tuple[int, int] | None
+) -> None:
+    """Close a receipt on which some events were archived but not folded. A full Redis that lacks only such is whole."""
+    spans, reached = {0: folded} if folded else {}, _answered_to(store, source)
+    if folded and reached >= folded[0]:
+        reached = max(reached, folded[1])
+    offsets.advance(store, receipt, source, spans | ({_REFUSED: (0, refused[1])} if reached >= refused[0] else {}))
 
 
 def _answered_to(store: Store, source: str) -> int:

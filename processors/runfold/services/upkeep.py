@@ -3,9 +3,10 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import Self
 
+from runfold.errors import InvalidInput, Unavailable
 from runfold.maintenance.history.writer import write_history
 from runfold.maintenance.replay.replaying import OnProgress
 from runfold.maintenance.retention.archived import purge
@@ -15,19 +16,23 @@ from runfold.pipeline.background import Background
 from runfold.pipeline.derive import KEYS_A_ROUND, derive
 from runfold.services.cold_tier import cold_upkeep, recover
 from runfold.services.control import Reconciler, copy_now
+from runfold.services.holding import hand_on
+from runfold.services.intake import open_intake
 from runfold.services.refill import refill, start_refiller
 from runfold.storage.redis import changed, feed, relay
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import open_archive
+from runfold.storage.sql import held_events, open_archive
 from runfold.storage.sql.control import ControlTable
+from runfold.storage.sql.database import Database
 
 _TIDY_SECONDS = 1.0
 _SWEEP_REST_SECONDS = 0.05
-_ROUND_REST_SECONDS = 0.2
-_BUSY_REST_RATIO = 9
+_IDLE_REST_SECONDS = 0.5
 _LONGEST_BUSY_REST_SECONDS = 0.5
-_LULL_SECONDS = 0.1
 _UNATTENDED_SECONDS = 60
+_SHORTEST_LULL_SECONDS = 0.02
+_GAPS_IN_A_LULL = 5
+_OUTAGE_SECONDS = 1.0
 
 
 def tidy(store: Store, may_expire: bool = True) -> float:
@@ -46,10 +51,14 @@ def heal(store: Store, progress: OnProgress = lambda done, total: None) -> None:
             refill(store, database, progress)
             if changed.seconds_behind(store) > _UNATTENDED_SECONDS:  # No server is running to write the SQL views.
                 write_history(store, database)
+            if held_events.count(database):
+                # A full Redis can still be read. `status` and `check` tell of the events that it lacks.
+                with suppress(Unavailable, InvalidInput), open_intake(store.settings, store) as intake:
+                    hand_on(store, database, intake)
 
 
 class Upkeep(Background):
-    """Does for a store with no broker what workers do otherwise. Call `wake` after new events.
+    """Does for a store with no broker what workers do otherwise. Call `note_events` after new events.
 
     A command that only follows the feed need not have the server's settings, so it must not trim or expire by its own.
     """
@@ -60,10 +69,24 @@ class Upkeep(Background):
         self._tidy_at = 0.0 if tidies else math.inf
         self._stack = ExitStack()
         self._is_whole: Callable[[], bool] = lambda: True
+        self._database: Database | None = None
+        self._may_lack_held_events = True
+        self._is_behind = False
+        self._round_ended_at = self._derived_at = -math.inf
+        self._events_came_at = self._events_counted_from = time.monotonic()
+        self._arrivals = 0
+        """Calls of `note_events` since the last round began."""
+
+    def note_events(self) -> None:
+        self._events_came_at = time.monotonic()
+        self._arrivals += 1
+        if self._arrivals == 1:
+            self.wake()
 
     def __enter__(self) -> Self:
         store = self._store
         database = None if relay.has_workers(store) else self._stack.enter_context(open_archive(store.settings))
+        self._database = database
         if database:
             self._stack.enter_context(Reconciler(store, ControlTable(store.settings)))
             self._stack.enter_context(cold_upkeep(store, ages=self._tidy_at != math.inf))
@@ -75,24 +98,43 @@ class Upkeep(Background):
             super().__exit__()
 
     def _round(self) -> float:
+        self._rest_while_events_flow()
+        self._arrivals, self._events_counted_from = 0, self._events_came_at
         is_whole = self._is_whole()
         if time.monotonic() >= self._tidy_at:
             self._tidy_at = time.monotonic() + tidy(self._store, is_whole)
         # Only workers know whether a topic still holds the events that would clear an alarm.
-        watermark = wall_clock.now() if is_whole and not relay.has_workers(self._store) else None
-        started_at = time.monotonic()
-        if taken := derive(self._store, watermark):
-            if taken < KEYS_A_ROUND:
-                self._rest_while_events_flow(_BUSY_REST_RATIO * (time.monotonic() - started_at))
+        may_ring = is_whole and not relay.has_workers(self._store) and not self._events_are_held()
+        taken = derive(self._store, wall_clock.now() if may_ring else None)
+        self._round_ended_at, self._is_behind = time.monotonic(), (taken or 0) >= KEYS_A_ROUND
+        if taken:
+            self._derived_at = self._round_ended_at
+        if taken or self._arrivals:
             return 0
-        return min(_ROUND_REST_SECONDS, max(0, self._tidy_at - time.monotonic()))
+        return min(_IDLE_REST_SECONDS, max(0, self._tidy_at - time.monotonic()))
 
-    def _rest_while_events_flow(self, seconds: float) -> None:
-        """Fewer rounds derive the same views less often. A read derives for itself."""
-        until = time.monotonic() + min(seconds, _LONGEST_BUSY_REST_SECONDS)
-        while self._woken.is_set() and (left := until - time.monotonic()) > 0:
-            self._woken.clear()
-            time.sleep(min(left, _LULL_SECONDS))
+    def _rest_while_events_flow(self) -> None:
+        """Wait for a lull, though not for long after the last round. A read derives for itself meanwhile.
+
+        Fewer rounds derive the same views less often. A lull is a silence of several usual gaps between events.
+        """
+        while self._arrivals and not (self._is_behind or self._stopping):
+            usual_gap = (self._events_came_at - self._events_counted_from) / self._arrivals
+            lull_at = self._events_came_at + max(_SHORTEST_LULL_SECONDS, _GAPS_IN_A_LULL * usual_gap)
+            left = min(lull_at, self._derived_at + _LONGEST_BUSY_REST_SECONDS) - time.monotonic()
+            if left <= 0:
+                return
+            time.sleep(left)
+
+    def _events_are_held(self) -> bool:
+        """A held event may clear an alarm. The archive is asked only after Redis has been away or has stalled."""
+        if self.outage.cause or time.monotonic() - self._round_ended_at > _OUTAGE_SECONDS:
+            self._may_lack_held_events = True
+        if self._may_lack_held_events:
+            self._may_lack_held_events = False  # Alarms go on while the archive is away.
+            with suppress(Unavailable):
+                self._may_lack_held_events = bool(self._database and held_events.count(self._database))
+        return self._may_lack_held_events
 
 
 def upkeep_for_a_follower(store: Store) -> AbstractContextManager[object]:

@@ -241,7 +241,7 @@ def test_a_server_with_a_broker_stays_ready_while_the_database_is_away(own_serve
     postgres.stop()
     with Backend.open(kafka_settings.model_copy(update=urls)) as backend:
         backend.check()
-        assert backend.submit([incoming([run_event("new", "START", 1)])[0].payload]) == [None]
+        assert backend.submit(incoming([run_event("new", "START", 1)])) == [None]
 
 
 def test_giving_up_older_runs_keeps_the_recent_ones_whatever_the_new_archive_holds(own_servers):

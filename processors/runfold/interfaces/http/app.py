@@ -8,7 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter, FastAPI
+from anyio import to_thread
+from fastapi import APIRouter, FastAPI, Request
 from starlette.responses import FileResponse, PlainTextResponse
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -45,10 +46,10 @@ async def healthz() -> str:
 
 
 @operations.get("/readyz", response_class=PlainTextResponse)
-def readyz(backend: Served) -> str:
+async def readyz(backend: Served) -> str:
     """Events can be stored and views read."""
     try:
-        backend.check()
+        await to_thread.run_sync(backend.check, limiter=backend.probing_threads)
     except RunfoldError as error:
         log.warning("Not ready: %s", error)
         # This route needs no token, and the cause names servers.
@@ -57,9 +58,10 @@ def readyz(backend: Served) -> str:
 
 
 @operations.get("/metrics", response_class=PlainTextResponse)
-def metrics(backend: Served) -> PlainTextResponse:
+async def metrics(request: Request, backend: Served) -> PlainTextResponse:
     """For Prometheus."""
-    return PlainTextResponse(prometheus.render(backend.store), media_type=prometheus.CONTENT_TYPE)
+    text = await backend.readers.run(request, lambda _: prometheus.render(backend.store))
+    return PlainTextResponse(text, media_type=prometheus.CONTENT_TYPE)
 
 
 @asynccontextmanager

@@ -1,62 +1,70 @@
 """What the routes work with: the store, the intake, and a declared query's parameters."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from inspect import Signature
 from typing import Annotated, Any, Self
 
 import fastapi
-from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Depends, Request
+from anyio import CapacityLimiter
+from fastapi import APIRouter, Depends, Request, Response
+from pydantic import BaseModel
 
 from runfold.engine.queries import Query, parameters_of
 from runfold.errors import Unavailable
+from runfold.interfaces.http.accepting import Acceptor
 from runfold.interfaces.http.feed_watch import FeedWatch
-from runfold.interfaces.http.group_commit import GroupCommit, Reasons
+from runfold.interfaces.http.group_commit import Reasons
+from runfold.interfaces.http.reading import Read, Readers
 from runfold.maintenance.migrations import upgrade
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
 from runfold.queries.parameters import UpToDate
+from runfold.services.holding import Holder
 from runfold.services.intake import Intake, open_intake
 from runfold.services.queries import Queries
 from runfold.services.refill import require_filled
 from runfold.services.upkeep import Upkeep, heal
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
-
-ORIGIN = "http"
+from runfold.storage.sql import open_archive
 
 _SETTLING_SECONDS = 2
+_RECEIPT_SECONDS = 0.4
+"""Well under the second after which a refill folds again what the store's position in the archive has not passed."""
 
 
 class Backend:
-    def __init__(self, store: Store, intake: Intake, upkeep: Upkeep | None) -> None:
+    def __init__(self, store: Store, intake: Intake, upkeep: Upkeep | None, holder: Holder | None) -> None:
         self.store = store
         self.intake = intake
         self.upkeep = upkeep
         """Only with no broker. With one, the workers derive."""
+        self.holder = holder
+        """Only with an archive."""
         self.feed = FeedWatch(store)
-        self.single_events = GroupCommit(
-            lambda group: to_thread.run_sync(self.submit, group, limiter=CapacityLimiter(1))
-        )
-        self.publishing_threads = CapacityLimiter(8)
-        """Apart from those for reading, so that a stalled broker does not take the views away."""
-        self.checking_threads = CapacityLimiter(64)
-        """Likewise, since checks wait for workers that may be down."""
+        self.acceptor = Acceptor(self.submit, holder)
+        self.readers = Readers()
+        self.probing_threads = CapacityLimiter(8)
+        self.unpacking_threads = CapacityLimiter(8)
 
     @classmethod
     @contextmanager
     def open(cls, settings: Settings, intake: Intake | None = None) -> Iterator[Self]:
-        with Store.open(settings, upgrade) as store, ExitStack() as stack:
+        with Store.open(settings, upgrade) as store, open_archive(settings) as database, ExitStack() as stack:
             with suppress(Unavailable):  # The upkeep tries again, and `status` says what is missing.
                 heal(store)
-            intake = intake or stack.enter_context(open_intake(settings, store))
-            yield cls(store, intake, None if settings.kafka_bootstrap_servers else stack.enter_context(Upkeep(store)))
+            intake = intake or stack.enter_context(open_intake(settings, store, _RECEIPT_SECONDS))
+            upkeep = None if settings.kafka_bootstrap_servers else stack.enter_context(Upkeep(store))
+            holder = stack.enter_context(Holder(store, database, intake)) if database else None
+            backend = cls(store, intake, upkeep, holder)
+            with closing(backend.acceptor):
+                yield backend
 
-    def submit(self, payloads: list[bytes]) -> Reasons:
-        reasons = self.intake.submit([Incoming(payload, ORIGIN) for payload in payloads])
+    def submit(self, events: list[Incoming]) -> Reasons:
+        reasons = self.intake.submit(events)
         if self.upkeep:
-            self.upkeep.wake()
+            self.upkeep.note_events()
         return reasons
 
     def check(self) -> None:
@@ -68,16 +76,21 @@ class Backend:
         Queries(self.store.redis_alone).jobs(limit=1)  # With a broker, events need no archive.
 
     def catch_up(self, patience: float = _SETTLING_SECONDS) -> None:
-        """With no broker, derive what the events acknowledged so far have made dirty."""
-        if self.upkeep and backlog(self.store).dirty_keys:
-            with suppress(Unavailable):  # A full Redis takes no derivation, but can still be read.
+        """With no broker, bring the views up to date with the events that have been acknowledged so far."""
+        if not self.upkeep:
+            return
+        if self.holder:
+            with suppress(Unavailable):  # A full Redis takes no events and no derivation, but can still be read.
+                self.holder.catch_up(patience)
+        if backlog(self.store).dirty_keys:
+            with suppress(Unavailable):
                 settle(self.store, patience=patience)
 
-    def queries(self, patience: float = _SETTLING_SECONDS, reads_views: bool = True) -> Queries:
+    def queries(self, read: Read, patience: float = _SETTLING_SECONDS, reads_views: bool = True) -> Queries:
         if reads_views:
             require_filled(self.store)
         self.catch_up(patience)
-        return Queries(self.store, intake=self.intake)
+        return Queries(self.store, intake=self.intake, pause=read.pause)
 
 
 async def backend_of(request: Request) -> Backend:
@@ -99,13 +112,18 @@ def from_the_url(model: Callable[..., Any]) -> Any:
     return Depends(build)
 
 
+def as_json(view: BaseModel) -> Response:
+    """Call this on the read's thread. FastAPI would do it on the event loop, where it holds up every request."""
+    return Response(view.model_dump_json(by_alias=True), media_type="application/json")
+
+
 def add_route(router: APIRouter, query: Query[..., Any], **options: Any) -> None:
-    def answer(backend: Served, asked: Annotated[Any, from_the_url(query.model)]) -> Any:
-        return query(backend.queries(reads_views=query.rule is not None), **vars(asked))
+    async def endpoint(request: Request, backend: Served, asked: Annotated[Any, from_the_url(query.model)]) -> Any:
+        def answer(read: Read) -> Response:
+            result = query(backend.queries(read, reads_views=query.rule is not None), **vars(asked))
+            return Response(status_code=204) if result is None else as_json(result)
 
-    async def answer_apart(backend: Served, asked: Annotated[Any, from_the_url(query.model)]) -> Any:
-        return await to_thread.run_sync(answer, backend, asked, limiter=backend.checking_threads)
+        return await backend.readers.run(request, answer, mostly_waits=issubclass(query.model, UpToDate))
 
-    endpoint = answer_apart if issubclass(query.model, UpToDate) else answer
     options = {"response_model": query.result, **options}
     router.add_api_route(f"/{query.path}", endpoint, methods=[query.method], description=query.__doc__, **options)

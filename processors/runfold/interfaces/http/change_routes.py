@@ -4,8 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Annotated
 
-from anyio import to_thread
-from fastapi import APIRouter, Header
+from fastapi import APIRouter, Header, Request
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from runfold.errors import RunfoldError
@@ -25,9 +24,11 @@ add_route(router, Feed.forget, name="forget_subscriber", status_code=204, respon
 
 
 @router.get("/changes", description=Feed.changes.__doc__)
-async def changes(backend: Served, asked: Annotated[ChangeListing, from_the_url(ChangeListing)]) -> ChangePage:
+async def changes(
+    request: Request, backend: Served, asked: Annotated[ChangeListing, from_the_url(ChangeListing)]
+) -> ChangePage:
     if not asked.wait:
-        await to_thread.run_sync(backend.catch_up)
+        await backend.readers.run(request, lambda _: backend.catch_up())
     async with aclosing(backend.feed.follow(asked.filter(), asked.after, asked.limit, asked.wait)) as pages:
         async for page in pages:
             if page.items:
@@ -42,13 +43,17 @@ async def changes(backend: Served, asked: Annotated[ChangeListing, from_the_url(
     responses={200: {"description": "Each event's `id` is a cursor, and its `data`, if it has any, is a Change."}},
 )
 async def stream(
+    request: Request,
     backend: Served,
     asked: Annotated[ChangesAfter, from_the_url(ChangesAfter)],
     last_event_id: Annotated[str | None, Header()] = None,
 ) -> EventSourceResponse:
     """From `Last-Event-ID`, else from `after`, else from now."""
     start = last_event_id or asked.after
-    start = start or (await to_thread.run_sync(lambda: backend.queries(reads_views=False).head())).cursor
+    if not start:
+        start = (
+            await backend.readers.run(request, lambda read: backend.queries(read, reads_views=False).head())
+        ).cursor
     pages = backend.feed.follow(asked.filter(), start, _STREAMED_PAGE)
     first = await anext(pages)  # While a 410 can still be sent.
 

@@ -12,13 +12,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.decoding import MAX_EVENT_BYTES
 from runfold.interfaces.http import bodies
-from runfold.interfaces.http.backend import ORIGIN, Backend, Served
-from runfold.interfaces.http.group_commit import Reasons
+from runfold.interfaces.http.accepting import ORIGIN, RETRY_AFTER_SECONDS
+from runfold.interfaces.http.backend import Backend, Served
 from runfold.interfaces.http.problems import explain
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import refused_body
 from runfold.queries.deployment.models import BatchReply, BatchSummary, FailedEvent
 from runfold.storage.redis import rejects
+from runfold.storage.redis.store import OtherFormat
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +37,8 @@ async def publish(request: Request, backend: Served) -> Response:
     """200 once the event is durable."""
     async with _received(request, backend, MAX_EVENT_BYTES) as body:
         if bodies.is_gzip(body):
-            body = await to_thread.run_sync(bodies.unpacked, body, MAX_EVENT_BYTES, limiter=backend.publishing_threads)
-    if (reason := await backend.single_events.submit(body)) is not None:
+            body = await to_thread.run_sync(bodies.unpacked, body, MAX_EVENT_BYTES, limiter=backend.unpacking_threads)
+    if (reason := await backend.acceptor.accept_one(body)) is not None:
         raise InvalidEvent(reason)
     return Response()
 
@@ -51,7 +52,9 @@ def direct_app(backend: Backend) -> ASGIApp:
             response = await publish(request, backend)
         except Exception as error:
             response = await explain(request, error)
-            if response.status_code == 500:
+            if response.status_code == 503:
+                response.headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+            elif response.status_code == 500:
                 log.exception("Taking an event failed")
         await response(scope, receive, send)
 
@@ -66,12 +69,13 @@ def direct_app(backend: Backend) -> ASGIApp:
 async def publish_batch(request: Request, response: Response, backend: Served) -> BatchReply:
     """200 once every good event is durable, with the others listed; 400 if none was good."""
 
-    def submit(body: bytes) -> Reasons:
+    def split(body: bytes) -> list[bytes]:
         text = bodies.unpacked(body, bodies.MAX_BATCH_BYTES) if bodies.is_gzip(body) else body
-        return backend.submit(bodies.split_batch(text, request.headers.get("content-type", "")))
+        return bodies.split_batch(text, request.headers.get("content-type", ""))
 
     async with _received(request, backend, bodies.MAX_BATCH_BYTES) as body:
-        reasons = await to_thread.run_sync(submit, body, limiter=backend.publishing_threads)
+        payloads = await to_thread.run_sync(split, body, limiter=backend.unpacking_threads)
+    reasons = await backend.acceptor.accept_batch(payloads)
     failed = [FailedEvent(index=index, reason=reason) for index, reason in enumerate(reasons) if reason is not None]
     summary = BatchSummary(received=len(reasons), successful=len(reasons) - len(failed), failed=len(failed))
     if not failed:
@@ -98,6 +102,6 @@ async def _received(request: Request, backend: Backend, limit: int) -> AsyncIter
         declared = int(request.headers.get("content-length", 0))
         size = error.size if isinstance(error, bodies.BodyTooLarge) else len(body) or declared
         reject = refused_body(reason, ORIGIN, size, wall_clock.now())
-        with suppress(Unavailable):
-            await to_thread.run_sync(rejects.keep, backend.store, [reject], limiter=backend.publishing_threads)
+        with suppress(Unavailable, OtherFormat):
+            await to_thread.run_sync(rejects.keep, backend.store, [reject])
         raise

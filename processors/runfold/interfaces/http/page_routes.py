@@ -12,6 +12,7 @@ from runfold.engine.queries import Query
 from runfold.interfaces.http.access import WRITE
 from runfold.interfaces.http.backend import Served, add_route, from_the_url
 from runfold.interfaces.http.layout import Layout, column_layout, lineage_layout
+from runfold.interfaces.http.reading import Read
 from runfold.queries.columns.queries import ColumnWalk
 from runfold.queries.feed.models import Change, ChangePage
 from runfold.queries.inventories.queries import compared_records
@@ -55,26 +56,38 @@ async def access(request: Request) -> Access:
 
 
 @router.get("/changes/recent")
-def recent_changes(backend: Served, limit: Limit = PAGE) -> ChangePage:
+async def recent_changes(request: Request, backend: Served, limit: Limit = PAGE) -> ChangePage:
     """The newest changes, oldest first."""
-    backend.catch_up()
-    page = feed.newest(backend.store, limit)
-    items = [Change.model_validate_json(text) for _, text in page.changes]
-    return ChangePage(items=items, next=page.next, more=page.next != page.head)
+
+    def answer(_: Read) -> ChangePage:
+        backend.catch_up()
+        page = feed.newest(backend.store, limit)
+        items = [Change.model_validate_json(text) for _, text in page.changes]
+        return ChangePage(items=items, next=page.next, more=page.next != page.head)
+
+    return await backend.readers.run(request, answer)
 
 
 @router.get("/lineage/layout", name="lineage_layout")
-def lineage(backend: Served, asked: Annotated[Walk, from_the_url(Walk)], page: GraphPage = 0) -> Layout:
+async def lineage(
+    request: Request, backend: Served, asked: Annotated[Walk, from_the_url(Walk)], page: GraphPage = 0
+) -> Layout:
     """At most 200 nodes, placed from left to right, in pixels."""
-    # Each side is walked apart, so that thousands of readers cannot use up the walk's limit before upstream is done.
-    queries, walks = (
-        backend.queries(),
-        (replace(asked, direction="downstream" if side else "upstream") for side in asked.sides),
-    )
-    return lineage_layout([queries.lineage(**vars(walk)) for walk in walks], page)
+
+    def answer(read: Read) -> Layout:
+        # Each side is walked apart, so that thousands of readers cannot use up the limit before upstream is done.
+        walks = [replace(asked, direction="downstream" if side else "upstream") for side in asked.sides]
+        queries = backend.queries(read)
+        return lineage_layout([queries.lineage(**vars(walk)) for walk in walks], page)
+
+    return await backend.readers.run(request, answer)
 
 
 @router.get("/columns/layout", name="columns_layout")
-def columns(backend: Served, asked: Annotated[ColumnWalk, from_the_url(ColumnWalk)], page: GraphPage = 0) -> Layout:
+async def columns(
+    request: Request, backend: Served, asked: Annotated[ColumnWalk, from_the_url(ColumnWalk)], page: GraphPage = 0
+) -> Layout:
     """The same for a column."""
-    return column_layout(backend.queries().columns(**vars(asked)), page)
+    return await backend.readers.run(
+        request, lambda read: column_layout(backend.queries(read).columns(**vars(asked)), page)
+    )

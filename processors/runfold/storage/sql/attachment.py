@@ -10,6 +10,10 @@ _BYPASSED = ""
 """In place of an address: the store may hold what no PostgreSQL does."""
 
 
+class LacksArchive(Unavailable):
+    """The store has an archive that this process was not given. The sender is not at fault, and should try again."""
+
+
 def attach(store: Store, database: Database) -> None:
     """Call this before copying the store's facts, so that none is written past the copy."""
     if database.file is None:
@@ -50,7 +54,7 @@ def note_bypass(store: Store) -> None:
     while (address := store.meta(_FIELD)) is None:
         store.write(("HSETNX", store.meta_key, _FIELD, _BYPASSED))
     if address != _BYPASSED:
-        raise Unavailable(_lacking(address))  # The sender is not at fault, and should try again.
+        raise LacksArchive(_lacking(address))
 
 
 def _lacking(address: str) -> str:

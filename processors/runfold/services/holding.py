@@ -1,0 +1,94 @@
+"""Holding events in the archive's database while Kafka or Redis cannot take them, and handing them on afterwards.
+
+Producers give an event up after a few seconds of refusals, so a server accepts it as long as anything can keep it.
+"""
+
+import threading
+from collections.abc import Sequence
+
+from msgspec import Struct, msgpack
+
+from runfold.events.redaction import redacted
+from runfold.pipeline import wall_clock
+from runfold.pipeline.background import Background
+from runfold.pipeline.batch import Incoming
+from runfold.services.intake import Intake, rejects_among
+from runfold.storage.redis.rejects import Rejected, RejectRecord, keep
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import held_events
+from runfold.storage.sql.database import Database
+
+_LOOK_EVERY_SECONDS = 1.0
+"""It looks even if this server has held nothing, since another may have done so and then stopped."""
+
+
+class _Held(Struct):
+    origin: str
+    received_at: int
+    event: bytes | RejectRecord
+    """A valid event without its secrets, or the record of an invalid one."""
+
+
+_decode = msgpack.Decoder(_Held).decode
+
+
+def hold(database: Database, events: Sequence[Incoming]) -> list[str | None]:
+    """Keep the events until `hand_on` is called. The result is like that of `Intake.submit`."""
+    now = wall_clock.now()
+    rejects = rejects_among(events, now)
+    held = [
+        _Held(event.origin, now, rejects[at].record if at in rejects else redacted(event.payload or b""))
+        for at, event in enumerate(events)
+    ]
+    held_events.add(database, list(map(msgpack.encode, held)), now)
+    return [rejects[at].record.reason if at in rejects else None for at in range(len(events))]
+
+
+def hand_on(store: Store, database: Database, intake: Intake) -> None:
+    """Submit every held event, and then forget it. Raises `Unavailable` if some must wait longer."""
+    while page := held_events.oldest(database):
+        events, rejects = [], []
+        for held in map(_decode, page.values()):
+            if isinstance(held.event, bytes):
+                events.append(Incoming(held.event, held.origin, received_at=held.received_at))
+            else:
+                rejects.append(Rejected(held.event, None))
+        intake.submit(events)
+        keep(store, rejects)
+        held_events.forget(database, list(page))
+
+
+class Holder(Background):
+    """A server's way to hold events. It hands them on from a thread of its own."""
+
+    def __init__(self, store: Store, database: Database, intake: Intake) -> None:
+        super().__init__("Handing on held events", self._hand_on_and_rest)
+        self._store, self._database, self._intake = store, database, intake
+        self._handing_on = threading.Lock()
+        self._has_any = False
+
+    def hold(self, events: Sequence[Incoming]) -> list[str | None]:
+        reasons = hold(self._database, events)
+        self._has_any = True
+        return reasons
+
+    def catch_up(self, patience: float) -> None:
+        """Hand on what this server holds, waiting up to `patience` seconds if its own thread is doing so."""
+        if self._has_any or self._handing_on.locked():
+            self._hand_on(patience)
+
+    def _hand_on(self, patience: float = -1) -> None:
+        if not self._handing_on.acquire(timeout=patience):
+            return
+        had_any, self._has_any = self._has_any, False
+        try:
+            hand_on(self._store, self._database, self._intake)
+        except BaseException:
+            self._has_any |= had_any
+            raise
+        finally:
+            self._handing_on.release()
+
+    def _hand_on_and_rest(self) -> float:
+        self._hand_on()
+        return _LOOK_EVERY_SECONDS

@@ -1,0 +1,139 @@
+"""Moving the store's position in the archive past the events that are folded straight into it, with no broker.
+
+Opening a receipt and closing it each cost a call to Redis and a disk sync, as much as the commit between them. So
+commits that follow closely share one receipt. No event's durability rests on it: an event that the position has not
+passed is merely folded again, by the next refill.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+from runfold.errors import RunfoldError
+from runfold.maintenance.replay.archive import standing
+from runfold.pipeline.batch import Accepted
+from runfold.services.refill import note_refusal
+from runfold.storage.redis import offsets
+from runfold.storage.redis.commits import Receipt
+from runfold.storage.redis.store import Store
+from runfold.storage.sql import attachment, events, facts
+from runfold.storage.sql.database import Database
+
+_SWITCH_SECONDS = 30
+
+Span = tuple[int, int]
+"""The archive's last id before some events were added, and after."""
+
+
+@dataclass
+class Batch:
+    """One caller's events, on their way through the archive into the store."""
+
+    database: Database
+    receipt: Receipt
+    span: Span | None = None
+
+    def archive(self, accepted: list[Accepted]) -> None:
+        span = events.add(self.database, accepted)
+        self.span = self.span or span
+
+
+@dataclass
+class _Shared:
+    """An open receipt, and what has been done on it."""
+
+    source: str
+    receipt: Receipt
+    head: int
+    """The archive has had events up to this id."""
+    users: int = 0
+    folded: list[Span] = field(default_factory=list)
+    refused: Span | None = None
+    """Archived, but not folded."""
+
+
+class Receipts:
+    """Keeps each receipt open to further batches for `open_seconds`. Safe to share between threads."""
+
+    def __init__(self, store: Store, database: Database, open_seconds: float) -> None:
+        self._store, self._database, self._open_seconds = store, database, open_seconds
+        self._lock = threading.Lock()
+        self._current: _Shared | None = None
+
+    @contextmanager
+    def batch(self) -> Iterator[Batch]:
+        """Yield a batch to archive and fold. If the block raises, the position does not pass its events."""
+        shared = self._join()
+        batch, head = Batch(self._database, replace(shared.receipt, calls=0)), shared.head
+        is_folded = False
+        try:
+            yield batch
+            if batch.span and batch.span[0] < head:  # The archive has gone back, and new events would hide that.
+                facts.adopt(self._store, self._database)
+            else:
+                is_folded = True
+        finally:
+            with self._lock:
+                shared.receipt.calls += batch.receipt.calls
+                if batch.span and is_folded:
+                    shared.folded.append(batch.span)
+                    shared.head = max(shared.head, batch.span[1])
+                elif batch.span:
+                    shared.refused = shared.refused or batch.span
+            if not is_folded:
+                self._retire(shared)
+            self._leave(shared)
+
+    def close(self) -> None:
+        if shared := self._current:
+            self._retire(shared)
+
+    def _join(self) -> _Shared:
+        with self._lock:
+            if shared := self._current:
+                shared.users += 1
+                return shared
+        attachment.note_bypass(self._store)
+        found = standing(self._store, self._database)
+        shared = _Shared(found.source, offsets.open_receipt(self._store, _SWITCH_SECONDS), found.head, users=1)
+        with self._lock:
+            if self._open_seconds and self._current is None:
+                self._current = shared
+                shared.users += 1  # Until it is retired.
+                timer = threading.Timer(self._open_seconds, self._retire, [shared])
+                timer.daemon = True
+                timer.start()
+        return shared
+
+    def _retire(self, shared: _Shared) -> None:
+        """Let no more batches join this receipt."""
+        with self._lock:
+            if self._current is not shared:
+                return
+            self._current = None
+        self._leave(shared)
+
+    def _leave(self, shared: _Shared) -> None:
+        """The last to leave closes the receipt. If the position cannot advance, a refill closes the hole."""
+        with self._lock:
+            shared.users -= 1
+            if shared.users:
+                return
+        folded = _first_unbroken(shared.folded)
+        with suppress(RunfoldError):
+            if shared.refused:
+                note_refusal(self._store, shared.receipt, shared.source, shared.refused, folded)
+            else:
+                offsets.advance(self._store, shared.receipt, shared.source, {0: folded} if folded else {})
+
+
+def _first_unbroken(spans: list[Span]) -> Span | None:
+    """Join the spans up to the first gap, where another writer's events lie."""
+    if not spans:
+        return None
+    start, end = min(spans)
+    for next_start, next_end in sorted(spans):
+        if next_start <= end:
+            end = max(end, next_end)
+    return start, end

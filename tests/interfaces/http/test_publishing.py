@@ -12,6 +12,7 @@ import pytest
 from openlineage.client import OpenLineageClient, event_v2
 from pydantic import SecretStr
 
+from runfold.interfaces.http import accepting
 from runfold.interfaces.http.bodies import MAX_BATCH_BYTES, MAX_BATCH_EVENTS
 from runfold.interfaces.http.server import serving
 from runfold.settings import Settings
@@ -163,7 +164,8 @@ def test_bodies_past_a_limit_are_refused_in_bounded_memory(api):
     assert api.post("/lineage/batch", json=[ONE] * MAX_BATCH_EVENTS).json()["summary"]["successful"] == MAX_BATCH_EVENTS
 
 
-def test_503_while_redis_is_full_or_away():
+def test_503_while_redis_is_full_or_away(monkeypatch):
+    monkeypatch.setattr(accepting, "_REQUEST_SECONDS", 0.5)
     with RedisServer() as redis, api_of(Settings(redis_url=redis.url)) as api:
 
         def answers():

@@ -6,6 +6,7 @@ Nothing here imports Runfold, so the previous release can play the same historie
 """
 
 import json
+import random
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -20,6 +21,13 @@ _PARTITIONS_A_RUN = 100
 _MAPPED_AT_ONCE = 10
 _HOURS_AT_ONCE = 25
 _EVERY_TWO_HOURS = '[[dataset]]\nname = "table"\nmax_age = "2h"'
+_THE_REST_HAVE_TIME = """
+[[dataset]]
+max_age = "30000d"
+[[job]]
+name = "job*"
+silent_after = "30000d"
+"""
 _STREAMING = {"jobType": {"processingType": "STREAMING", "integration": "FLINK", "jobType": "JOB"}}
 
 
@@ -34,6 +42,8 @@ class Shape(NamedTuple):
     reads: Mapping[str, Callable] = {}
     """Questions whose own cost is measured afterwards. Each is called as `check` is, and checks its answer."""
     policies: str = ""
+    answers_grow: bool = False
+    """Whether the answers to `reads` grow with n. If not, neither should their cost."""
 
     def payloads(self, size):
         return [[json.dumps(one).encode() for one in burst] for burst in self.bursts(size)]
@@ -159,6 +169,72 @@ def _every_task_completed(queries, size):
     expect("the check of the table", queries.check(NAMESPACE, "table").passed, True)
 
 
+def _dbt_project(size):
+    """One build of `size` models. Each reads the source or three earlier models, and the last one fails."""
+    draw, build = random.Random(0), under("build", "project")
+    history = [event("load", "COMPLETE", 0, "load", outputs=["source"]), event("build", "START", 1, "project")]
+    for n in range(size):
+        inputs = _tables("model", {draw.randrange(n // 2, n) for _ in range(3)}, "") if n > 2 else ["source"]
+        ending = "COMPLETE" if n < size - 1 else "FAIL"
+        history.append(event(f"model{n}", ending, 2 + n, f"project.model{n}", inputs, [f"model{n}"], build))
+    yield [*history, event("build", "FAIL", 2 + size, "project")]
+
+
+def _one_model_failed(queries, size):
+    expect("tasks", queries.workflow(NAMESPACE, "project").snapshot.counts, {"COMPLETED": size - 1, "FAILED": 1})
+
+
+def _export(queries, size):
+    views = [json.loads(line) for line in b"".join(queries.export()).splitlines()]
+    steps = [len(one["view"]["steps"]) for one in views if one["type"] == "plan"]
+    expect("plans, and their steps", (len(steps), sum(steps)), (size + 1, 1))
+
+
+def _each_task(queries, size):
+    expect("tasks", len({task.id for task in queries.each(queries.tasks, "build")}), size)
+
+
+def _each_dependent(queries, size):
+    found = {(one.type, one.name) for one in queries.each(queries.impact, "dataset", NAMESPACE, "source")}
+    expect("jobs and datasets downstream", len(found), 2 * size)
+
+
+def _crowded_store(size):
+    """Among `size` healthy jobs, one has run `size` times, one has an owner, one is silent and one table is late."""
+
+    def crowd(n):
+        code = {"sourceCodeLocation": {"version": "v1" if n < size // 2 else "v2"}}
+        yield event(f"busy{n}", "COMPLETE", n, "busy", ["source"], ["busy"], job_facets=code)
+        yield event(f"job{n}", "COMPLETE", n, f"job{n}", outputs=[f"other{n}"])
+        yield event(f"job{n}.next", "START", n + 1, f"job{n}")
+
+    owned = {"ownership": {"owners": [{"name": "finance"}]}}
+    yield [
+        event("owned", "COMPLETE", 0, "owned", job_facets=owned),
+        event("owned.task", "COMPLETE", 0, "owned.task", outputs=["table"], facets=under("owned", "owned")),
+        event("stuck", "START", 0, "stuck"),
+        *(one for n in range(size) for one in crowd(n)),
+    ]
+
+
+def _versions(queries, size):
+    found = [(one.code_version, one.last_at) for one in queries.job(NAMESPACE, "busy", versions=True).versions]
+    expect("versions", found, [("v1", second(size // 2 - 1)), ("v2", second(size - 1))])
+
+
+def _runs_of_an_owner(queries, _size):
+    expect("the owner's runs", {run.id for run in queries.runs(owner="finance").items}, {"owned", "owned.task"})
+
+
+def _overview(queries, size):
+    totals = queries.overview().totals
+    expect("totals", (totals.runs["RUNNING"], totals.silent_runs, totals.late_datasets), (size + 1, 1, 1))
+
+
+def _late_datasets(queries, _size):
+    expect("late datasets", [one.name for one in queries.datasets(late="any").items], ["table"])
+
+
 def _wide_run(datasets, singly, size):
     """The inputs are loaded, one run reads them all, and they are loaded again."""
     every = range(size)
@@ -204,6 +280,29 @@ LONG_HISTORIES = {
     ),
     "mapped-tasks": Shape("A task mapped n times, arriving ten at a time", 200, _mapped_tasks, _every_task_completed),
 }
+LARGE_STORES = {
+    "dbt-project": Shape(
+        "A dbt project of n models",
+        500,
+        _dbt_project,
+        _one_model_failed,
+        {"`export`": _export, "`each` over its tasks": _each_task, "`each` over its impact": _each_dependent},
+        answers_grow=True,
+    ),
+    "crowded-store": Shape(
+        "n healthy jobs beside a few that are asked about",
+        300,
+        _crowded_store,
+        _overview,
+        {
+            "`job --versions`": _versions,
+            "`runs --owner`": _runs_of_an_owner,
+            "`overview`": _overview,
+            "`datasets --late`": _late_datasets,
+        },
+        policies=_EVERY_TWO_HOURS + _THE_REST_HAVE_TIME,
+    ),
+}
 WIDE_RUNS = {
     "tables": Shape("n inputs and n outputs", 300, partial(_wide_run, _tables, False), _last_output_is_behind),
     "tables-singly": Shape(
@@ -220,4 +319,4 @@ STREAMS = {
     f"stream-{side}": Shape(f"A stream of n new {side}", 100, partial(_stream, side), partial(_last_beat_wrote, side))
     for side in ("outputs", "inputs")
 }
-SHAPES = LONG_HISTORIES | WIDE_RUNS | STREAMS
+SHAPES = LONG_HISTORIES | LARGE_STORES | WIDE_RUNS | STREAMS

@@ -15,7 +15,7 @@ from runfold.client.connection import BaseConnection, Connection
 from runfold.client.publishing import accepted, batch_of, batches_of, line_of, reasons_of
 from runfold.client.subscribing import Steps, Wanted, follow, starting_point
 from runfold.engine.models import Item, Page
-from runfold.engine.queries import Arguments, SyncSource
+from runfold.engine.queries import Arguments, SyncSource, page_sizes
 from runfold.errors import Unavailable
 from runfold.queries.checks.models import Check, RunCheck
 from runfold.queries.deployment.queries import events as archived_events
@@ -106,7 +106,8 @@ class AsyncClient(BaseConnection[httpx.AsyncClient], Views, Feed, AbstractAsyncC
         self, listing: Callable[Arguments, Awaitable[Page[Item]]], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> AsyncIterator[Item]:
         """See `Client.each`."""
-        while True:
+        for size in page_sizes(kwargs.get("limit")):
+            kwargs["limit"] = size
             page = await listing(*args, **kwargs)
             for item in page.items:
                 yield item

@@ -7,12 +7,13 @@ so nothing here or in one may import Redis.
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
 from functools import cached_property
 from inspect import Parameter, Signature, signature
+from itertools import chain, repeat
 from types import MethodType
 from typing import Any, Generic, ParamSpec, Protocol, Self, TypeVar, get_type_hints, overload
 
 from pydantic import TypeAdapter, ValidationError
 
-from runfold.engine.context import Context
+from runfold.engine.context import LARGEST_PAGE, PAGE, Context
 from runfold.engine.models import Item, Page
 from runfold.engine.reading import Result, Rule
 from runfold.errors import InvalidInput
@@ -31,12 +32,21 @@ class AsyncSource(Source, Protocol):
     async def aclose(self) -> None: ...
 
 
+def page_sizes(limit: object) -> Iterator[object]:
+    """Give the size of each page of a whole list: `limit` if there is one, and otherwise sizes that grow.
+
+    A page of tasks or of impact walks the graph again, so many small pages would cost the square of the list's length.
+    """
+    return chain((PAGE, 10 * PAGE), repeat(LARGEST_PAGE)) if limit is None else repeat(limit)
+
+
 class SyncSource:
     def each(
         self, listing: Callable[Arguments, Page[Item]], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Iterator[Item]:
         """The items of every page: `client.each(client.runs, outcome="failed")`."""
-        while True:
+        for size in page_sizes(kwargs.get("limit")):
+            kwargs["limit"] = size
             page = listing(*args, **kwargs)
             yield from page.items
             if page.next is None:

@@ -19,6 +19,7 @@ from runfold.queries.inventories.queries import inventory_view
 from runfold.queries.jobs.queries import job_view
 from runfold.queries.journals.queries import journal_view
 from runfold.queries.plans.queries import plan_view
+from runfold.queries.plans.settled import Survey
 from runfold.queries.runs.queries import optional_run
 from runfold.queries.schemas.models import DatasetSchemas
 from runfold.queries.workflows.queries import workflow_view
@@ -31,38 +32,48 @@ from runfold.stages.runs.facts import STATES
 
 _PAGE = 200
 _RUN_INDEXES = [index + state for index in (run_keys.RUNS_IN_STATE, run_keys.HIDDEN_RUNS_IN_STATE) for state in STATES]
+_DATASET_INDEXES = freshness_keys.DATASETS, freshness_keys.RETIRED_DATASETS
 _canonical = json.Encoder(order="sorted").encode
 
 Views = list[tuple[str, View]]
 
 
 def export_lines(new_context: Callable[[], Context]) -> Iterator[bytes]:
-    """Each page is read with a new context, so memory stays flat."""
+    """Each page is read with a new context, so only the names of datasets stay in memory."""
 
     def lines(views_of: Callable[[Context, str], Rule[Views]], keys: list[str]) -> Iterator[bytes]:
         context = new_context()
         for views in context.read.run(together(_unless_gone(views_of(context, key)) for key in keys)):
             yield from starmap(_line, views)
 
+    def pages(*indexes: str) -> Iterator[list[str]]:
+        for index in indexes:
+            start = ""
+            while keys := read.run(read.members(index, start=start, limit=_PAGE)):
+                yield keys
+                start = keys[-1] + "\x00"
+
+    def settled_datasets() -> set[str]:
+        survey = Survey()
+        for names in pages(*_DATASET_INDEXES):
+            context = new_context()
+            context.read.run(survey.add(context, names))
+        return survey.settled()
+
     read = new_context().read
     below: Scored | None = None
     while page := read.run(_run_page(read, below)):
         yield from lines(_run, [run_id for _, run_id in page])
         below = page[-1]
-    for index, views_of in (
-        (job_keys.JOBS, _job),
-        (job_keys.RETIRED_JOBS, _job),
-        (job_keys.HIDDEN_JOBS, _job),
-        (job_keys.WORKFLOWS, _workflow),
-        (job_keys.RETIRED_WORKFLOWS, _workflow),
-        (freshness_keys.DATASETS, _dataset),
-        (freshness_keys.RETIRED_DATASETS, _dataset),
-        (journal_keys.JOURNALS, _journal),
-    ):
-        next_page, start = partial(read.members, index, limit=_PAGE), ""
-        while keys := read.run(next_page(start=start)):
-            yield from lines(views_of, keys)
-            start = keys[-1] + "\x00"
+    for keys in pages(job_keys.JOBS, job_keys.RETIRED_JOBS, job_keys.HIDDEN_JOBS):
+        yield from lines(_job, keys)
+    for keys in pages(job_keys.WORKFLOWS, job_keys.RETIRED_WORKFLOWS):
+        yield from lines(_workflow, keys)
+    dataset_views = partial(_dataset, settled_datasets())
+    for keys in pages(*_DATASET_INDEXES):
+        yield from lines(dataset_views, keys)
+    for keys in pages(journal_keys.JOURNALS):
+        yield from lines(_journal, keys)
     context = new_context()
     for incident in context.read.run(open_incidents(context)):
         yield _line("incident", context.read.run(incident_view(context, incident, EVERYTHING)))
@@ -99,10 +110,10 @@ async def _workflow(context: Context, job: str) -> Views:
     return [("workflow", workflow), *(("inventory", one) for one in inventories if one.status != "never_captured")]
 
 
-async def _dataset(context: Context, name: str) -> Views:
+async def _dataset(settled: set[str], context: Context, name: str) -> Views:
     views: Views = [
         ("dataset", await dataset_view(context, name, EVERYTHING)),
-        ("plan", await plan_view(context, name)),
+        ("plan", await plan_view(context, name, settled)),
     ]
     if schemas := (await schema_versions(context, name, EVERYTHING)).items:
         views.append(("schemas", DatasetSchemas(**name_fields(name), schemas=schemas)))

@@ -1,5 +1,6 @@
 """The plan."""
 
+from collections.abc import Container
 from typing import Annotated
 
 from runfold.engine.context import LARGEST_PAGE, Context, name_of, names_of, read_cursor, write_cursor
@@ -17,9 +18,9 @@ def _step(piece: plans.Piece) -> Step:
     return Step(job=job, dataset=name_of(piece.dataset), partition=piece.partition, reasons=sorted(piece.reasons))
 
 
-async def plan_view(context: Context, name: str) -> Plan:
+async def plan_view(context: Context, name: str, settled: Container[str] = ()) -> Plan:
     dataset, _ = await existing_dataset(context, name)
-    pieces = await plans.plan(context.read, context.policies, dataset, context.at)
+    pieces = await plans.plan(context.read, context.policies, dataset, context.at, settled)
     return Plan(dataset=name_of(dataset), steps=list(map(_step, pieces)))
 
 

@@ -1,6 +1,6 @@
 """What to run again to bring a dataset up to date."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, compress, starmap
@@ -50,14 +50,22 @@ class Piece:
 Met = dict[Need, list[Piece]]
 
 
-async def plan(read: Reader, policies: Policies, dataset: str, at: int) -> list[Piece]:
-    """The steps, upstream first."""
+async def own_pieces(read: Reader, policies: Policies, dataset: str, at: int) -> list[Piece]:
+    """Find what each job put into a whole dataset, without looking further upstream."""
+    finder = _Finder(read, policies, at)
+    return await finder.pieces(await finder.need(dataset))
+
+
+async def plan(read: Reader, policies: Policies, dataset: str, at: int, settled: Container[str] = ()) -> list[Piece]:
+    """Find the steps, upstream first. The walk stops at `settled` datasets, which are known to lead to no step."""
     finder = _Finder(read, policies, at)
     pieces: dict[tuple[str, str | None, str | None], Piece] = {}
     met: Met = {}
     frontier = [target := await finder.need(dataset)]
     while frontier:
         wanted: set[Need] = set()
+        met |= {need: [] for need in frontier if need.dataset in settled}
+        frontier = [need for need in frontier if need not in met]
         for need, found in zip(frontier, await together(map(finder.pieces, frontier)), strict=True):
             for part in found:
                 if (piece := pieces.get(key := (part.dataset, part.partition, part.job))) is None:

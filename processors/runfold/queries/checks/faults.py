@@ -140,7 +140,7 @@ async def _partition_contents(context: Context, dataset: str, status: DatasetSta
     # Dropping or emptying one partition is mere upkeep to its dataset.
     emptied: dict[str | None, int] = {}
     for claimant in await history.claimants():
-        async for claim in history.claims(claimant):
+        async for claim in history.claims(claimant, most=None):
             if claim.at <= named[0]:
                 break
             if claim.kind == TRUNCATION:  # The write that followed it need not have been to this partition.

@@ -10,7 +10,7 @@ from runfold.errors import NotFound
 from runfold.queries.comparison.models import DatasetDiff, RunDiff, TaskDiff, UpstreamChange
 from runfold.queries.comparison.sides import Side, Usage, side_of, sql_diff, sql_ids
 from runfold.queries.lineage.graphs import PastGraph
-from runfold.queries.lineage.walk import Graph, walk
+from runfold.queries.lineage.walk import NODE_LIMIT, Graph, walk
 from runfold.queries.parameters import Judged, about, stored_id
 from runfold.queries.runs.queries import run_view
 from runfold.stages.datasets.schema_fields import difference, fields_with_id
@@ -22,7 +22,6 @@ from runfold.stages.runs.outcomes import outcome_of
 from runfold.times import moment
 
 _MOST = 1_000
-_DEPTH = 20
 _RUNS_READ = 5
 
 
@@ -96,7 +95,7 @@ async def _upstream(context: Context, old: Side, new: Side) -> tuple[list[Upstre
     read, (start, end) = context.read, sorted(side.run.first_seen_at for side in (old, new))
     inputs = [("dataset", name) for name in sorted(await new.uses(of_inputs=True))]
     graph = Graph(set(inputs))
-    await walk(PastGraph(context, end), graph, inputs, downstream=False, depth=_DEPTH)
+    await walk(PastGraph(context, end), graph, inputs, downstream=False, depth=NODE_LIMIT)
     own = {run.job_ref for side in (old, new) for run in side.members.values()}
 
     async def last_with_code(job: str, at: int) -> RunFact | None:

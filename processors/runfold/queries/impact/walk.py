@@ -13,6 +13,7 @@ from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.names.exposures import exposures_of
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.family import tasks
+from runfold.stages.runs.label_keys import JOBS_BELOW
 
 
 class Reached(NamedTuple):
@@ -56,10 +57,12 @@ async def dependents(read: Reader, start: Node) -> AsyncIterator[Reached]:
 
 
 async def _task_jobs(read: Reader, job: str) -> list[str]:
-    """A workflow's tasks write its data. Its newest run may not have reached them all yet, so earlier ones count."""
+    """Find the tasks that write a workflow's data: those of its recent runs, and any that last ran under it."""
     indexes = (run_keys.RUNS_OF_JOB, run_keys.DEFINING_SUCCESSES, run_keys.OTHER_SUCCESSES)
     run_ids = {top[1] for top in await read.tops(index + job for index in indexes) if top}
     jobs = {task.job_ref for page in await together(tasks(read, one) for one in run_ids) for task in page.values()}
+    below = await read.many(JOB_STATUS, await read.members(JOBS_BELOW + job))
+    jobs.update(task for task, status in below.items() if not status.hidden)
     return [job for job, status in (await read.many(JOB_STATUS, jobs)).items() if status.is_current]
 
 
@@ -71,7 +74,7 @@ async def _outputs(read: Reader, jobs: list[str], distance: int) -> list[Reached
 
 
 async def _readers(read: Reader, datasets: list[str], distance: int) -> list[Reached]:
-    pages = await JobGraph(read, most_jobs=-1).neighbours(datasets, downstream=True)
+    pages = await JobGraph(read).neighbours(datasets, downstream=True)
     found = [
         Reached(distance, 0, ("job", job), ("dataset", name))
         for name, page in zip(datasets, pages, strict=True)

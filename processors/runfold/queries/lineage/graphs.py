@@ -22,7 +22,6 @@ from runfold.stages.runs.family import load_run
 from runfold.stages.runs.footprints import footprint_of
 from runfold.times import micros
 
-_MOST_JOBS = 10_000
 _TIES_READ = 8
 
 Origin = tuple[str, Iterable[str]]
@@ -32,9 +31,8 @@ Origin = tuple[str, Iterable[str]]
 class JobGraph:
     as_of: int | None = None
 
-    def __init__(self, read: Reader, most_jobs: int = _MOST_JOBS) -> None:
-        """`most_jobs` is how many of one dataset's readers or writers are looked at, or -1 for all."""
-        self.read, self._most_jobs = read, most_jobs
+    def __init__(self, read: Reader) -> None:
+        self.read = read
 
     async def statuses(self, jobs: Iterable[str]) -> dict[str, JobStatus]:
         """Of those that are in the graph."""
@@ -43,7 +41,7 @@ class JobGraph:
     async def neighbours(self, datasets: Sequence[str], downstream: bool) -> list[list[str]]:
         """For each dataset, the jobs that read it or those that write it. Sorted."""
         index = job_keys.CONSUMERS if downstream else job_keys.PRODUCERS
-        pages = await self.read.members_of_each((index + name for name in datasets), limit=self._most_jobs)
+        pages = await self.read.members_of_each(index + name for name in datasets)
         statuses = await self.statuses(set(chain(*pages)))
         return [[job for job in page if job in statuses] for page in pages]
 
@@ -73,9 +71,7 @@ class PastGraph(JobGraph):
         read, index = self.read, run_keys.EVER_CONSUMERS if downstream else run_keys.EVER_PRODUCERS
 
         async def of_dataset(dataset: str) -> list[str]:
-            pages = await read.newest_of_each(
-                (index + name for name in await all_names(read, dataset)), self._most_jobs
-            )
+            pages = await read.newest_of_each((index + name for name in await all_names(read, dataset)), -1)
             named = {job for _, job in chain(*pages)}
             statuses = await self.statuses(sorted(named.union(await together(joined_job(read, job) for job in named))))
             return [job for job, one in statuses.items() if holds(one.inputs if downstream else one.outputs, dataset)]

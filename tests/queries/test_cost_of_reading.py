@@ -1,0 +1,44 @@
+"""An answer costs what it holds, whatever else the store holds. Work is counted, so no clock is involved."""
+
+import pytest
+
+from benchmarks.contenders.any_release import play
+from benchmarks.shapes import SHAPES
+from runfold.services.queries import Queries
+from tests.queries.test_cost_of_answers import calls
+from tests.support.folding import NAMESPACE, deliver, minute, run_event
+from tests.support.tracing import made
+
+
+@pytest.mark.parametrize(("name", "size", "most_growth"), [("dbt-project", 100, 12), ("crowded-store", 20, 1.2)])
+def test_answers_in_a_store_ten_times_as_large(store, name, size, most_growth):
+    shape = SHAPES[name]
+
+    def costs(size):
+        store.client.flushall()
+        store.save_policies(shape.policies)
+        play(store, shape.payloads(size))
+        return {question: calls(read, Queries(store), size)[0] for question, read in shape.reads.items()}
+
+    costs(10)  # The first call of each builds its validator.
+    small, large = costs(size), costs(10 * size)
+    assert all(large[question] <= most_growth * small[question] for question in shape.reads), (small, large)
+
+
+def test_versions_are_right_after_the_runs_at_their_ends_turn_out_to_have_failed(store):
+    def spans():
+        versions = Queries(store).job(NAMESPACE, "job", versions=True).versions
+        return [(one.code_version, one.first_at, one.last_at) for one in versions]
+
+    deliver(store, *(made("job", at, ["a"], "b", code=code) for at, code in enumerate("112113")))
+    assert spans() == [("1", minute(0), minute(4)), ("2", minute(2), minute(2)), ("3", minute(5), minute(5))]
+    deliver(store, *(run_event(f"job@{at}", "FAIL", at) for at in (0, 4, 5)))
+    assert spans() == [("1", minute(1), minute(3)), ("2", minute(2), minute(2))]
+
+
+def test_an_owners_runs_come_in_order_from_more_jobs_than_a_page_holds(store):
+    store.save_policies('[[job]]\nnamespace = "shop"\nname = "owned*"\nowners = "finance"')
+    deliver(store, *(run_event(f"r{at}", "COMPLETE", at, f"owned{at % 7}" if at % 5 else "other") for at in range(30)))
+    queries = Queries(store)
+    found = [run.id for run in queries.each(queries.runs, owner="finance", limit=2)]
+    assert found == [f"r{at}" for at in reversed(range(30)) if at % 5]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from runfold import Client
+from runfold.errors import Unavailable
 from runfold.storage.redis import subscribers
 from tests.support import environment, eventually
 from tests.support.folding import run_event
@@ -42,12 +43,13 @@ def test_the_subscriber_hears_of_a_failure(runfold, store):
         program.kill()
 
 
-def test_the_deployment_folds_events(kafka_settings):
+def test_the_deployment_folds_events(kafka_settings, postgres_url):
     port = free_port()
     script = (
         example("Deploy")
         .replace("kafka:9092", kafka_settings.kafka_bootstrap_servers)
         .replace("redis://redis:6379", kafka_settings.redis_url.get_secret_value())
+        .replace("postgresql://runfold@postgres/runfold", f"'{postgres_url}'")
         .replace("runfold serve", f"runfold serve --port {port} &\ntrap 'kill $(jobs -p); wait' TERM\nwait")
     )
     env = {name: value for name, value in environment(kafka_settings).items() if name not in script}
@@ -55,7 +57,8 @@ def test_the_deployment_folds_events(kafka_settings):
     try:
         with Client(f"http://127.0.0.1:{port}") as client:
             eventually(lambda: client.publish(run_event("r", "COMPLETE", 0)), ignoring=(Exception,))
-            eventually(lambda: client.runs().items)
+            eventually(lambda: client.runs().items, ignoring=(Unavailable,))
+            assert client.status().archive.reachable
             assert client.run("r").state == "COMPLETED"
     finally:
         shell.stop()

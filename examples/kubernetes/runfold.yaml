@@ -1,4 +1,5 @@
-# Workers and the server, beside a Kafka and a Redis that you already run. docs/deploying.md makes the Secret.
+# Workers and the server, beside a Kafka, a Redis and a PostgreSQL that you already run.
+# docs/deploying.md makes the Secret.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -27,6 +28,9 @@ spec:
           args: [worker, --host, 0.0.0.0, --port, "9464"]
           ports: [{name: http, containerPort: 9464}]
           envFrom: [{configMapRef: {name: runfold}}, {secretRef: {name: runfold}}]
+          env:  # Named again, so that a Secret which lacks one stops the pod.
+            - {name: RUNFOLD_REDIS_URL, valueFrom: {secretKeyRef: {name: runfold, key: RUNFOLD_REDIS_URL}}}
+            - {name: RUNFOLD_ARCHIVE_URL, valueFrom: {secretKeyRef: {name: runfold, key: RUNFOLD_ARCHIVE_URL}}}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 30}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
@@ -60,6 +64,9 @@ spec:
           args: [serve, --host, 0.0.0.0, --port, "8080"]
           ports: [{name: http, containerPort: 8080}]
           envFrom: [{configMapRef: {name: runfold}}, {secretRef: {name: runfold}}]
+          env:  # Named again, so that a Secret which lacks one stops the pod.
+            - {name: RUNFOLD_REDIS_URL, valueFrom: {secretKeyRef: {name: runfold, key: RUNFOLD_REDIS_URL}}}
+            - {name: RUNFOLD_ARCHIVE_URL, valueFrom: {secretKeyRef: {name: runfold, key: RUNFOLD_ARCHIVE_URL}}}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 30}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}

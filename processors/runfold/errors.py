@@ -41,5 +41,15 @@ class Unavailable(RunfoldError):
     """Redis or Kafka is away or full. Trying again is safe."""
 
 
+class CannotTell(Unavailable):
+    """Runfold knows too little to give a verdict that would surely be true.
+
+    A rule may raise this, and so may whatever makes sure that the views are whole. Each reason reads on from "because".
+    """
+
+    def __str__(self) -> str:
+        return f"Runfold cannot tell, because {'; and because '.join(self.args)}"
+
+
 class Denied(Unavailable):
     """Kafka will not let this login make or use a topic, until someone changes its rules."""

@@ -23,7 +23,7 @@ OLD, NEW = "# old", '[[job]]\nsilent_after = "1s"'
 
 
 def copied(deployment):
-    return dict(ControlTopic(deployment.cluster).read())
+    return {key: text for key, text in ControlTopic(deployment.cluster).read().items() if key != "introduction"}
 
 
 def go_back_to(store, policies):

@@ -4,16 +4,19 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import timedelta
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition, Uuid
 from confluent_kafka.admin import AdminClient, ConfigResource, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
-from runfold.errors import Denied, Unavailable
+from runfold.errors import Denied, InvalidInput, Unavailable
 from runfold.events.decoding import MAX_EVENT_BYTES
 from runfold.kafka.config import admin_config, create
 from runfold.settings import Settings
+from runfold.storage.sql import has_archive
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +38,9 @@ _NO_ANSWER = (KafkaError._TRANSPORT, KafkaError._TIMED_OUT, KafkaError._MSG_TIME
 _NO_ID = str(Uuid(0, 0))
 _TOPIC_RIGHTS = {"EVENTS": "Read and Write", "CHANGES": "Write", "REJECTS": "Write", "CONTROL": "Read and Write"}
 _UNCOMPACTED = {"cleanup.policy": "delete", SIZE_LIMIT: str(MESSAGE_BYTES)}
+_RETENTION_MS, _RETENTION_BYTES = "retention.ms", "retention.bytes"
+_RETENTION_MARGIN = timedelta(days=7)
+"""A run's retention counts from its end, and its first events are older than that."""
 _CONFIG_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
 _CONNECTION_TROUBLE = {
     KafkaError._AUTHENTICATION: "refused the SASL login (RUNFOLD_KAFKA_SASL_* or RUNFOLD_MSK_REGION)",
@@ -66,6 +72,16 @@ class Topic(NamedTuple):
     id: str
     """Differs when a topic is deleted and made again."""
     partitions: int
+
+
+def _retention_of_events(settings: Settings) -> dict[str, str]:
+    """With no archive, only the topic can refill a lost Redis, so it must keep events for as long as runs are kept."""
+    if has_archive(settings):
+        return {}
+    if settings.retention is None:
+        return {_RETENTION_MS: "-1", _RETENTION_BYTES: "-1"}
+    milliseconds = (settings.retention + _RETENTION_MARGIN) // timedelta(milliseconds=1)
+    return {_RETENTION_MS: str(milliseconds), _RETENTION_BYTES: "-1"}
 
 
 class Cluster:
@@ -119,6 +135,8 @@ class Cluster:
         try:
             return self.topic(name)
         except TopicMissing:
+            if name == self.settings.events_topic:
+                config = {**config, **_retention_of_events(self.settings)}
             self._create(name, partitions, config)
         give_up_at = time.monotonic() + _NEW_TOPIC_SECONDS
         while True:
@@ -131,27 +149,52 @@ class Cluster:
                     raise
                 time.sleep(0.05)
 
+    def ensure_events_topic(self) -> None:
+        """Make the events topic if it is missing. Raise `InvalidInput` if it is compacted."""
+        self.ensure(self.settings.events_topic)
+        if problem := self.compaction_problem():
+            raise InvalidInput(problem)
+
+    def compaction_problem(self) -> str | None:
+        """Say what is wrong if the events topic is compacted. A broker that hides the topic's settings passes."""
+        name = self.settings.events_topic
+        if "compact" not in (policy := self._setting(name, "cleanup.policy") or ""):
+            return None
+        return (
+            f"Topic {name} (RUNFOLD_EVENTS_TOPIC) has cleanup.policy={policy}, so Kafka keeps only the last of the "
+            "events that share a key, and the rest are lost unnoticed: set its cleanup.policy to delete"
+        )
+
     def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
-        wanted = NewTopic(name, partitions, config=dict(config))
+        """Hosted services cap some settings, each in its own way, so a refused topic is asked for again with fewer."""
+        optional = [key for key in (SIZE_LIMIT, _RETENTION_BYTES, _RETENTION_MS) if key in config]
+        choices = [left_out for size in range(len(optional) + 1) for left_out in combinations(optional, size)]
         with self._asking(name, ignoring=KafkaError.TOPIC_ALREADY_EXISTS):
-            try:
-                self._admin.create_topics([wanted], request_timeout=_NEW_TOPIC_SECONDS)[name].result()
-            except KafkaException as refusal:
-                if SIZE_LIMIT not in config or refusal.args[0].code() not in _CONFIG_REFUSED:
-                    raise
-                # Hosted services cap the limit, each at its own size.
-                log.warning(
-                    "Topic %s is asked for again with the default %s: %s", name, SIZE_LIMIT, refusal.args[0].str()
-                )
-                self._create(name, partitions, {key: value for key, value in config.items() if key != SIZE_LIMIT})
+            for left_out in choices:
+                wanted = NewTopic(name, partitions, config={key: config[key] for key in config if key not in left_out})
+                try:
+                    self._admin.create_topics([wanted], request_timeout=_NEW_TOPIC_SECONDS)[name].result()
+                except KafkaException as refusal:
+                    if left_out == choices[-1] or refusal.args[0].code() not in _CONFIG_REFUSED:
+                        raise
+                    log.warning("Topic %s is asked for again with other settings: %s", name, refusal.args[0].str())
+                else:
+                    if left_out:
+                        log.warning("Topic %s was made with the default %s", name, " and ".join(left_out))
+                    return
 
     def size_limit(self, name: str) -> int | None:
-        """The most bytes that the topic takes at once, after compression. None if the broker will not tell."""
+        """Return the most bytes that the topic takes at once, after compression, or None if the broker hides it."""
+        limit = self._setting(name, SIZE_LIMIT)
+        return None if limit is None else int(limit)
+
+    def _setting(self, name: str, key: str) -> str | None:
         if not self._mock_id:
             with suppress(KafkaException, KeyError):
                 topic = ConfigResource(ResourceType.TOPIC, name)
                 answers = self._admin.describe_configs([topic], request_timeout=_REQUEST_SECONDS)
-                return int(answers[topic].result()[SIZE_LIMIT].value)
+                value: str | None = answers[topic].result()[key].value
+                return value
         return None
 
     def describe_size_limit(self, name: str) -> str:

@@ -12,7 +12,8 @@ log = logging.getLogger(__name__)
 def ensure_topics(settings: Settings) -> Cluster:
     """Topics that exist are left as they are, and need no permission to create. Return the connection."""
     cluster = Cluster(settings)
-    for name in (settings.events_topic, settings.changes_topic, settings.rejects_topic):
+    cluster.ensure_events_topic()
+    for name in (settings.changes_topic, settings.rejects_topic):
         cluster.ensure(name)
     if (cluster.size_limit(settings.events_topic) or MAX_EVENT_BYTES) < MAX_EVENT_BYTES:
         log.warning("Kafka refuses events that are over %s", cluster.describe_size_limit(settings.events_topic))

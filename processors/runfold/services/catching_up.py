@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 
-from runfold.errors import Denied, InvalidInput, Unavailable
+from runfold.errors import CannotTell, Denied, InvalidInput, Unavailable
 from runfold.pipeline.derive import derive, passes
 from runfold.services.control import copy_now
+from runfold.services.lost_history import lost_history
 from runfold.services.refill import require_filled
 from runfold.services.upkeep import heal
 from runfold.stages.jobs.joining import is_joining
@@ -27,13 +28,13 @@ Pause = Callable[[], AbstractContextManager[object]]
 
 
 def catch_up(store: Store, patience: float, is_server: bool, pause: Pause = nullcontext) -> None:
-    """Raises `Unavailable` unless that is known within about `patience` seconds."""
+    """Wait for up to about `patience` seconds. Raise `CannotTell` unless the views then take in every earlier event."""
     give_up_at = time.monotonic() + patience
     attachment.require_url(store)
     require_filled(store)
     for problem in _with_workers(store) if store.settings.kafka_bootstrap_servers else _alone(store, is_server):
         if time.monotonic() > give_up_at:
-            raise Unavailable(f"The views may be out of date: {problem}. See `runfold status`")
+            raise CannotTell(f"the views may be out of date: {problem}. See `runfold status`")
         with pause():
             time.sleep(_LOOK_EVERY_SECONDS)
 
@@ -55,6 +56,7 @@ def _with_workers(store: Store) -> Iterator[str]:
         yield from _deriving(store, helps=False)
         require_filled(store)
         if not now.progress().lag:  # Or else Redis went back meanwhile.
+            _refuse_lasting_doubts(store, now.topic.id)
             return
 
 
@@ -68,6 +70,13 @@ def _alone(store: Store, is_server: bool) -> Iterator[str]:
     heal(store)
     yield from _held(store)
     yield from _deriving(store, helps=True)
+    _refuse_lasting_doubts(store, None)
+
+
+def _refuse_lasting_doubts(store: Store, topic_id: str | None) -> None:
+    """Raise `CannotTell` with each reason to distrust the views that waiting would not remove."""
+    if reasons := list(lost_history(store, topic_id)):
+        raise CannotTell(*reasons)
 
 
 def _held(store: Store) -> Iterator[str]:

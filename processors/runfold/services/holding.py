@@ -72,9 +72,13 @@ class Holder(Background):
         self._has_any = True
         return reasons
 
+    @property
+    def may_hold_any(self) -> bool:
+        return self._has_any or self._handing_on.locked()
+
     def catch_up(self, patience: float) -> None:
         """Hand on what this server holds, waiting up to `patience` seconds if its own thread is doing so."""
-        if self._has_any or self._handing_on.locked():
+        if self.may_hold_any:
             self._hand_on(patience)
 
     def _hand_on(self, patience: float = -1) -> None:

@@ -102,7 +102,7 @@ class _ToTopic:
         self._settings, self._store, self._stack = settings, store, stack
         self._opening = threading.Lock()
         self._cluster = Cluster(settings)
-        self._cluster.ensure(settings.events_topic)
+        self._cluster.ensure_events_topic()
         self._publisher = Publisher(self._cluster)
 
     def submit(self, events: Sequence[Incoming]) -> list[str | None]:

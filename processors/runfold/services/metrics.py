@@ -1,7 +1,7 @@
 """Every Prometheus metric. This list is also their documentation."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -14,6 +14,7 @@ from runfold.queries.deployment.models import KafkaStatus, Status
 from runfold.services.alert_status import delivery_problems
 from runfold.services.status import status
 from runfold.storage.redis.store import Store
+from runfold.storage.redis.write_probe import Cause
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -52,6 +53,8 @@ METRICS = (
            _process("conflicts")),
     Metric("runfold_store_up", "gauge", "1 if Redis answers",
            lambda found: int(found is not None)),
+    Metric("runfold_store_refusing_writes", "gauge", "1 for the cause for which Redis takes no writes, else 0",
+           _store(lambda found: {one: int(one == found.store.refuses_writes) for one in get_args(Cause)}), "cause"),
     Metric("runfold_problems", "gauge", "Problems that the status lists",
            _store(lambda found: len(found.problems))),
     Metric("runfold_store_memory_bytes", "gauge", "Memory that Redis uses",

@@ -19,6 +19,7 @@ from runfold.services.control import Reconciler, copy_now
 from runfold.services.holding import hand_on
 from runfold.services.intake import open_intake
 from runfold.services.refill import refill, start_refiller
+from runfold.services.watchdog import Watchdog
 from runfold.storage.redis import changed, feed, relay
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import held_events, open_archive
@@ -90,6 +91,7 @@ class Upkeep(Background):
         if database:
             self._stack.enter_context(Reconciler(store, ControlTable(store.settings)))
             self._stack.enter_context(cold_upkeep(store, ages=self._tidy_at != math.inf))
+        self._stack.enter_context(Watchdog(store))
         self._is_whole = start_refiller(self._stack, store, database)
         return super().__enter__()
 

@@ -26,9 +26,11 @@ from runfold.services.cold_tier import cold_upkeep
 from runfold.services.control import Reconciler
 from runfold.services.folder import Folder
 from runfold.services.health import check_exposure, health_port
+from runfold.services.membership import membership
 from runfold.services.refill import start_refiller
 from runfold.services.second_process import SecondProcess
 from runfold.services.upkeep import tidy
+from runfold.services.watchdog import Watchdog, note_deriver
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import attachment, has_archive, open_archive
@@ -84,7 +86,10 @@ def _start_folding(
     stack: ExitStack, cluster: Cluster, store: Store, stop: threading.Event, second: SecondProcess[Share | None] | None
 ) -> Folder:
     """Start relaying changes and copying the policies, and return the loop that folds."""
-    stack.enter_context(Reconciler(store, ControlTopic(cluster)))
+    control = ControlTopic(cluster)
+    stack.enter_context(membership(store, cluster, control, stop))
+    stack.enter_context(Reconciler(store, control))
+    stack.enter_context(Watchdog(store, cluster))
     if second:
         second.start_work()
     stack.enter_context(Relay(cluster, store))
@@ -99,6 +104,7 @@ def _start_deriving(stack: ExitStack, cluster: Cluster, store: Store) -> list[Ba
     is_whole = start_refiller(stack, store, database, watermark)
     rounds = stack.enter_context(Rounds(store, watermark, is_whole))
     stack.enter_context(Background("Trimming and retention", lambda: tidy(store, is_whole())))
+    stack.enter_context(Background("The deriver's heartbeat", lambda: note_deriver(store)))
     log.info("Deriving views")
     return [watch, rounds]
 

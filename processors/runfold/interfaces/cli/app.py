@@ -40,6 +40,7 @@ _SECTIONS = {
         "operating.backup",
         "operating.restore",
         "operating.detach_archive",
+        "status.accept_loss",
         "flags.settings",
         "operating.rejects",
     ),

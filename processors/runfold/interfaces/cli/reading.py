@@ -61,6 +61,7 @@ def open_store(
     from runfold.maintenance.migrations import upgrade
     from runfold.pipeline.derive import backlog, settle
     from runfold.storage.redis.store import Store
+    from runfold.storage.redis.write_probe import writes_are_paused
 
     settings = store_settings(ctx)
     with ExitStack() as stack:
@@ -70,10 +71,13 @@ def open_store(
             if not _is_archived(settings):
                 raise
             store = stack.enter_context(Store.open(settings, upgrade))
-        heal_store(store, reads_views)
+        is_paused = not settings.kafka_bootstrap_servers and writes_are_paused(store)
+        if reads_views or not is_paused:
+            heal_store(store, reads_views)
         if not settings.kafka_bootstrap_servers and backlog(store).dirty_keys:
             with suppress(Unavailable):  # A store that is full or read-only can still be read.
-                settle(store, patience=patience)
+                if not is_paused:
+                    settle(store, patience=patience)
             if backlog(store).dirty_keys:
                 say("Some views are still catching up with the latest events.", "yellow")
         yield store

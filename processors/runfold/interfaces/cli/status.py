@@ -1,4 +1,4 @@
-"""`status`."""
+"""`status` and `accept-loss`."""
 
 from typing import TYPE_CHECKING
 
@@ -8,7 +8,7 @@ from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import Json, asks
 from runfold.interfaces.cli.framework import ExitCode
 from runfold.interfaces.cli.output import Cell, Styled, counted, joined
-from runfold.interfaces.cli.reading import open_source
+from runfold.interfaces.cli.reading import open_source, open_store
 
 if TYPE_CHECKING:
     from runfold.queries.deployment.models import Gap, KafkaStatus, Status
@@ -30,6 +30,20 @@ def status(ctx: typer.Context, _asked: object, json: Json = False) -> None:
         _show(view)
     if view.problems:
         raise typer.Exit(int(ExitCode.PROBLEMS))
+
+
+def accept_loss(ctx: typer.Context) -> None:
+    """Accept that events which expired unread are gone, so that `check` answers again.
+
+    A failure or a write that only those events told of stays unknown.
+
+    Example: runfold accept-loss
+    """
+    from runfold.services import lost_history
+
+    with open_store(ctx) as store:
+        count = lost_history.accept_loss(store)
+    output.line(f"Accepted the loss of {counted(count, 'record')}." if count else "No loss waits to be accepted.")
 
 
 def _show(view: "Status") -> None:

@@ -27,6 +27,7 @@ from runfold.services.refill import require_filled
 from runfold.services.upkeep import Upkeep, heal
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
+from runfold.storage.redis.write_probe import writes_are_paused
 from runfold.storage.sql import open_archive
 
 _SETTLING_SECONDS = 2
@@ -78,6 +79,9 @@ class Backend:
     def catch_up(self, patience: float = _SETTLING_SECONDS) -> None:
         """With no broker, bring the views up to date with the events that have been acknowledged so far."""
         if not self.upkeep:
+            return
+        has_work = (self.holder and self.holder.may_hold_any) or backlog(self.store).dirty_keys
+        if not has_work or writes_are_paused(self.store):
             return
         if self.holder:
             with suppress(Unavailable):  # A full Redis takes no events and no derivation, but can still be read.

@@ -17,6 +17,8 @@ class StoreStatus(View):
     memory_bytes: int
     """Used by the whole Redis server."""
     max_memory_bytes: int | None
+    refuses_writes: Literal["paused", "full", "disk", "replicas", "read_only", "denied", "other"] | None = None
+    """Why Redis takes no writes. Null while it takes them."""
 
 
 class DerivationStatus(View):

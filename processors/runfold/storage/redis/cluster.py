@@ -36,6 +36,10 @@ class Cluster(RedisCluster):
             self._refuse_a_split_slot()  # It may have been redirected.
             return reply
 
+    def determine_slot(self, *words: Any) -> Any:
+        """Spare redis-py from asking the server, before each read-only script, which of its words are keys."""
+        return self._slot if words[0] in ("EVAL_RO", "EVALSHA_RO") else super().determine_slot(*words)
+
     def _refuse_a_split_slot(self) -> None:
         """A Redis replica that takes over during a move knows nothing of it, so each new owner is checked once."""
         owners = self.nodes_manager.slots_cache.get(self._slot)

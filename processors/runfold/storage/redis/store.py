@@ -166,11 +166,13 @@ class Store:
             digest, source = _ignoring_maxmemory(source)
         caller = f"{self.access.format}:{self.access.upgrader}:{self.generation}"
         words = len(self._declared_keys), *self._declared_keys, caller, *arguments
+        # While writes are paused, Redis holds up a plain EVALSHA of a script that it has not seen.
+        read_only = "_RO" if source.startswith("#!lua flags=no-writes") else ""
         try:
             try:
-                return self.command("EVALSHA", digest, *words)
+                return self.command("EVALSHA" + read_only, digest, *words)
             except NoScriptError:
-                return self.command("EVAL", source, *words)
+                return self.command("EVAL" + read_only, source, *words)
         except ResponseError as error:
             code, _, detail = str(error).partition(" ")
             if code == "RUNFOLD_FORMAT":

@@ -136,6 +136,11 @@ class Database:
             self._conninfo()  # A wrong URL is refused at once.
             self._failures = (psycopg.OperationalError, psycopg.InterfaceError, psycopg.InternalError)
             self._failures += (psycopg.errors.InsufficientPrivilege, psycopg.errors.UndefinedTable)
+        elif sqlite3.sqlite_version_info < (3, 35):
+            raise InvalidInput(
+                f"Python here has SQLite {sqlite3.sqlite_version}, and the embedded archive needs 3.35 or later: "
+                "upgrade SQLite or Python, or set RUNFOLD_ARCHIVE_URL to a PostgreSQL database"
+            )
 
     @property
     def address(self) -> str:

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { current } from "./routes.js";
 
 const [PULSE_GAP_MS, WATCHED_PULSE_GAP_MS, PULSE_PATIENCE_MS] = [5_000, 1_000, 5_000];
-const [STATUS_GAP_MS, WATCHED_STATUS_GAP_MS, STATUS_PATIENCE_MS] = [15_000, 3_000, 20_000];
+const [STATUS_GAP_MS, WATCHED_STATUS_GAP_MS, STATUS_PATIENCE_MS] = [7_000, 3_000, 20_000];
 
 /** `away` says why the store cannot be read, and `unknown` why there is no `status`. Fires "change". */
 export const health = Object.assign(new EventTarget(), { away: null, unknown: null, status: null, isLocked: false });

@@ -15,6 +15,7 @@ if ARGV[6] ~= '' then
   redis.call('LPUSH', prefix .. 'gaps', ARGV[6])
   redis.call('LTRIM', prefix .. 'gaps', 0, GAPS_KEPT - 1)
   redis.call('INCRBY', prefix .. 'expired', ARGV[5] - ARGV[4])
+  redis.call('HSET', base .. 'losses', ARGV[6], ARGV[2]) -- A rebuild keeps this: see losses.py.
 end
 redis.call('HSET', offsets, ARGV[3], ARGV[5])
 return 1

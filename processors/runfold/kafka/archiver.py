@@ -16,13 +16,14 @@ from runfold.kafka.cluster import Cluster, Topic
 from runfold.kafka.config import consumer_config, create
 from runfold.kafka.reader import timestamp_of
 from runfold.kafka.shares import Share
+from runfold.maintenance import archived_facts
 from runfold.pipeline import wall_clock
 from runfold.pipeline.background import Background
 from runfold.pipeline.batch import Incoming, accepted_of
+from runfold.storage.gaps import GapRecord
 from runfold.storage.redis import offsets, troubles
-from runfold.storage.redis.offsets import GapRecord
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import events, facts, topics
+from runfold.storage.sql import events, topics
 from runfold.storage.sql.database import Database
 
 log = logging.getLogger(__name__)
@@ -95,8 +96,10 @@ class Archiver(Background):
         unread = {
             (gap.partition, gap.start): gap for gap in gaps if gap.start < gap.end <= starts.get(gap.partition, 0)
         }
-        if any(starts.values()) and facts.identity(self._database) is not None:
-            facts.adopt(self._store, self._database)  # Workers with no archive may have gone on since the last copy.
+        if any(starts.values()) and archived_facts.identity(self._database) is not None:
+            archived_facts.adopt(
+                self._store, self._database
+            )  # Workers with no archive may have gone on since the last copy.
         topics.begin(self._database, topic.id, starts, unread.values())
 
     def _place(self, share: Share) -> Consumer:

@@ -15,6 +15,7 @@ from msgspec import Struct
 from runfold.kafka.cluster import DENIED, Cluster, Topic
 from runfold.kafka.config import broker_assigns, consumer_config, create
 from runfold.pipeline import wall_clock
+from runfold.storage.gaps import GapRecord
 from runfold.storage.redis import offsets
 from runfold.storage.redis.store import Store
 
@@ -179,7 +180,7 @@ class GroupReader:
         """Bring the stored offset inside the partition. None if another worker moved it meanwhile."""
         where = f"{self.topic.name}[{partition}]"
         if stored < start:
-            gap = offsets.GapRecord(self.topic.name, partition, stored, start, wall_clock.now())
+            gap = GapRecord(self.topic.name, partition, stored, start, wall_clock.now())
             if not offsets.skip(self._store, self.topic.id, gap):
                 return None
             log.error("%d records of %s expired before they were read, so the views lack them", start - stored, where)

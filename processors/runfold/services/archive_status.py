@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from runfold.errors import Unavailable
+from runfold.maintenance import archived_facts
 from runfold.maintenance.replay.archive import source_of
 from runfold.pipeline import wall_clock
 from runfold.queries.deployment.models import ArchiveStatus, Gap, PartitionStatus
-from runfold.storage.redis import offsets, relay, troubles
+from runfold.storage.redis import attachment, offsets, relay, troubles
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment, events, facts, held_events, open_archive, topics
+from runfold.storage.sql import events, held_events, open_archive, topics
 from runfold.storage.sql.database import Database
 from runfold.times import DAY, SECOND, moment
 
@@ -51,7 +52,7 @@ def archive_status(
 
 
 def _unfilled(store: Store, database: Database, topic_id: str, partitions: list[PartitionStatus]) -> Iterator[str]:
-    if (identity := facts.identity(database)) is None:
+    if (identity := archived_facts.identity(database)) is None:
         return
     position = offsets.stored(store, source_of(identity))[0]
     # A Redis that has gone back to a snapshot still has its flag.

@@ -14,10 +14,10 @@ from runfold.services.lost_history import lost_history
 from runfold.services.refill import require_filled
 from runfold.services.upkeep import heal
 from runfold.stages.jobs.joining import is_joining
-from runfold.storage.redis import relay, waiting
+from runfold.storage.redis import attachment, relay, waiting
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment, held_events, open_archive
+from runfold.storage.sql import held_events, open_archive
 
 _KAFKA_PATIENCE_SECONDS = 3
 _LOOK_EVERY_SECONDS = 0.02

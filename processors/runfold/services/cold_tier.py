@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from runfold.maintenance import archived_facts
 from runfold.maintenance.ageing.passes import age_if_due
 from runfold.maintenance.history import writer
 from runfold.maintenance.replay.archive import source_of, standing
@@ -14,7 +15,7 @@ from runfold.storage.redis import offsets
 from runfold.storage.redis.generations import NewGeneration
 from runfold.storage.redis.reads import tier_of
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import events, facts, open_archive
+from runfold.storage.sql import events, open_archive
 from runfold.storage.sql.database import Database
 from runfold.storage.sql.tiers import Tier, TierLost
 
@@ -59,7 +60,7 @@ def recover(store: Store, forget_older_runs: bool = False) -> None:
             log.warning("Redis and the archive no longer go together, so Redis is filled from the archive afresh")
             with NewGeneration(store) as generation:
                 # Only in the store's own archive does its position tell whether anything is missing.
-                (standing if loses_nothing else facts.adopt)(store.redis_alone, database)
+                (standing if loses_nothing else archived_facts.adopt)(store.redis_alone, database)
                 generation.switch_to_nothing(tier)
     merge_waiting(store)
 
@@ -68,5 +69,5 @@ def _loses_nothing_unseen(store: Store, database: Database, tier: Tier) -> bool:
     """One that never had the tier may be the wrong archive. What one lacks, a topic makes good or shows as a gap."""
     if not store.cold.has_had(tier):
         return False
-    position = offsets.stored(store, source_of(facts.identity(database) or ""))[0]
+    position = offsets.stored(store, source_of(archived_facts.identity(database) or ""))[0]
     return bool(store.settings.kafka_bootstrap_servers) or position <= events.last_id(database)

@@ -15,9 +15,10 @@ from runfold.pipeline.fold import fold
 from runfold.services.receipts import Receipts
 from runfold.settings import Settings
 from runfold.stages.event_facts import facts_of
+from runfold.storage.redis import attachment
 from runfold.storage.redis.rejects import Rejected, keep
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment, open_archive
+from runfold.storage.sql import open_archive
 from runfold.storage.sql.database import Database
 from runfold.storage.sql.events import exists
 

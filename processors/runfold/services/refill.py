@@ -11,6 +11,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from runfold.errors import Unavailable
+from runfold.maintenance import archived_facts
 from runfold.maintenance.migrations import upgrade_archive
 from runfold.maintenance.replay.archive import replay_archive, source_of, standing
 from runfold.maintenance.replay.replaying import OnProgress
@@ -19,7 +20,7 @@ from runfold.storage.redis import offsets
 from runfold.storage.redis.commits import Receipt
 from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import events, facts, has_archive, open_archive, topics
+from runfold.storage.sql import events, has_archive, open_archive, topics
 from runfold.storage.sql.database import Database
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def refill(store: Store, database: Database, progress: OnProgress = lambda done,
                 return
             time.sleep(_WAIT_SECONDS)
     except Unavailable:
-        identity = facts.identity(database)
+        identity = archived_facts.identity(database)
         if not (identity and offsets.is_filled(store, "") and _answered_to(store, source_of(identity)) >= head):
             raise
 
@@ -76,7 +77,7 @@ def require_filled(store: Store) -> None:
     if not has_archive(store.settings) or offsets.is_filled(store, None):
         return
     with open_archive(store.settings) as database:
-        if database is None or not database.exists() or facts.identity(database) is None:
+        if database is None or not database.exists() or archived_facts.identity(database) is None:
             return
     give_up_at = time.monotonic() + _READERS_PATIENCE_SECONDS
     while not offsets.is_filled(store, None):
@@ -89,7 +90,7 @@ def require_filled(store: Store) -> None:
 
 def _holds(store: Store, database: Database, topic_id: str, head: int) -> bool:
     """Whether the store is filled, and has the events up to this id."""
-    if (identity := facts.identity(database)) is None or not offsets.is_filled(store, topic_id):
+    if (identity := archived_facts.identity(database)) is None or not offsets.is_filled(store, topic_id):
         return False
     return head <= offsets.stored(store, source_of(identity))[0] <= events.last_id(database)
 

@@ -32,8 +32,9 @@ from runfold.services.second_process import SecondProcess
 from runfold.services.upkeep import tidy
 from runfold.services.watchdog import Watchdog, note_deriver
 from runfold.settings import Settings
+from runfold.storage.redis import attachment
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment, has_archive, open_archive
+from runfold.storage.sql import has_archive, open_archive
 
 log = logging.getLogger(__name__)
 

@@ -22,11 +22,11 @@ from runfold.settings import Settings
 from runfold.stages.inventories.facts import PARTS, Part
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs.table import RUNS
-from runfold.storage.redis import commits, committing
+from runfold.storage.redis import attachment, commits, committing
 from runfold.storage.redis.generations import scan
 from runfold.storage.redis.reads import tier_of
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment, open_archive, tiers
+from runfold.storage.sql import open_archive, tiers
 from runfold.storage.sql.tiers import TierLost
 from runfold.times import DAY, moment
 from tests.maintenance.ageing.test_same_answers import in_redis

@@ -10,11 +10,15 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import settle
 from runfold.services.intake import open_intake
 from runfold.services.queries import Queries
+from runfold.services.upkeep import heal
+from runfold.stages.incidents.failed_tests import FAILED_TESTS
+from runfold.storage.redis.generations import scan
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import compression, events, open_archive
 from runfold.times import DAY
 from tests.maintenance.retention.test_retention import days, expire_all
-from tests.support.folding import incoming, run_event
+from tests.services.test_refill import go_back_to
+from tests.support.folding import incoming, named, run_event
 from tests.support.ports import free_port
 
 
@@ -45,6 +49,23 @@ def test_an_expired_runs_events_go_and_so_do_its_late_ones(store):
     assert "t0" in archived_runs(store)
     purge(store)
     assert archived_runs(store) == {"w2", "t2"}
+
+
+def test_an_expired_runs_failed_tests_do_not_come_back_from_the_archive(store):
+    def tested(run_id, at, success):
+        results = {"dataQualityAssertions": {"assertions": [{"assertion": "unique", "success": success}]}}
+        return run_event(run_id, "COMPLETE", at, "test", inputs=[named("t", inputFacets=results)])
+
+    def failed_tests():
+        return [key for page in scan(store, FAILED_TESTS) for key in page]
+
+    publish(store, tested("failing", 1, False), tested("passing", 2, True))
+    assert failed_tests()
+    expire_all(store)
+    assert not failed_tests()
+    go_back_to(store, {})
+    heal(store)
+    assert Queries(store).run("passing") and not failed_tests()
 
 
 def test_a_run_that_did_not_expire_after_all_keeps_its_events(store):

@@ -104,8 +104,10 @@ def detach_archive(ctx: typer.Context) -> None:
 
     Example: runfold detach-archive
     """
+    from runfold.maintenance import archived_facts
+    from runfold.storage.redis import attachment
     from runfold.storage.redis.reads import tier_of
-    from runfold.storage.sql import attachment, facts, open_archive
+    from runfold.storage.sql import open_archive
 
     if store_settings(ctx).archive_url:
         raise InvalidInput("RUNFOLD_ARCHIVE_URL would attach the archive again: first unset it in every process")
@@ -116,7 +118,7 @@ def detach_archive(ctx: typer.Context) -> None:
                 "run `runfold rebuild --archive-after 36500d` with RUNFOLD_ARCHIVE_URL set"
             )
         if embedded and attachment.missing_url(store):
-            facts.adopt(store, embedded)
+            archived_facts.adopt(store, embedded)
         address = attachment.detach(store)
     output.line(f"The store no longer uses {address}." if address else "The store has no PostgreSQL archive.")
 

@@ -85,11 +85,12 @@ def open_store(
 
 def _is_archived(settings: "Settings") -> bool:
     """Whether an empty Redis could be filled here and now."""
-    from runfold.storage.sql import facts, open_archive
+    from runfold.maintenance import archived_facts
+    from runfold.storage.sql import open_archive
 
     with open_archive(settings) as database:
         if database and not settings.kafka_bootstrap_servers and database.exists():
-            return facts.identity(database) is not None
+            return archived_facts.identity(database) is not None
     return False
 
 

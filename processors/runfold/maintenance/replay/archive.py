@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from runfold.maintenance import archived_facts
 from runfold.maintenance.replay.replaying import (
     Log,
     OnProgress,
@@ -23,10 +24,10 @@ from runfold.maintenance.replay.replaying import (
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import KEYS_A_ROUND, derive
 from runfold.settings import Settings
-from runfold.storage.redis import offsets
+from runfold.storage.redis import attachment, offsets
 from runfold.storage.redis.committing import commit_facts
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment, events, facts, open_archive
+from runfold.storage.sql import events, open_archive
 from runfold.storage.sql.database import Database
 
 log = logging.getLogger(__name__)
@@ -50,13 +51,13 @@ def source_of(identity: str) -> str:
 
 def standing(store: Store, database: Database) -> Standing:
     """Find the store's position. An archive that is new, has gone back or was bypassed first copies all its facts."""
-    if (identity := facts.identity(database)) is not None and attachment.reattach(store, database):
+    if (identity := archived_facts.identity(database)) is not None and attachment.reattach(store, database):
         # The position is read first, so it passes the head only if the archive has lost events.
         position = offsets.stored(store, source_of(identity))[0]
         if position <= (head := events.last_id(database)):
             return Standing(source_of(identity), position, head)
         log.warning("The archive has gone back, so what the store knows is copied to it")
-    source, head = source_of(facts.adopt(store, database)), events.last_id(database)
+    source, head = source_of(archived_facts.adopt(store, database)), events.last_id(database)
     return Standing(source, 0, head, identity is None and not head)
 
 
@@ -73,7 +74,7 @@ def replay_archive(
     folded = replay_log(store, Log(source, partial(_read, store.settings)), {0: (start, head)}, progress, processes)
     # These come last, since retention may meanwhile have turned events into them.
     if folded < head - start or not (was_filled or has_all_facts):
-        for carried in facts.pages(database):
+        for carried in archived_facts.pages(database):
             commit_facts(store, carried, whole)
             make_room_if_alone(store)
             progress(folded, folded)

@@ -4,16 +4,16 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from runfold.events.identifiers import normal_run_id
+from runfold.maintenance import archived_facts
+from runfold.maintenance.retention.details import BELONG_TO_A_RUN
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Batch
 from runfold.stages.event_facts import decode
-from runfold.stages.inventories.facts import PARTS
 from runfold.stages.runs.facts import EXPIRED
-from runfold.stages.runs.streams import EARLIER_USES
 from runfold.stages.runs.table import RUNS
 from runfold.storage.redis.reads import fetch
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import events, facts, open_archive
+from runfold.storage.sql import events, open_archive
 from runfold.storage.sql.database import Database
 from runfold.times import DAY
 
@@ -22,7 +22,6 @@ _LOCK = "expiring"
 _EXPIRING = "CREATE TABLE IF NOT EXISTS expiring (run BYTES NOT NULL, noted_at BIGINT NOT NULL)"
 _CHECKED = "last event checked for expiry"
 _REST_MS = 30_000
-_GO_WITH_THEIR_RUN = (PARTS, EARLIER_USES)
 
 
 @contextmanager
@@ -78,14 +77,16 @@ def _delete_runs(database: Database, run_ids: list[str]) -> None:
     """What their events said of jobs, datasets and other runs stays in the views, so it stays in the archive."""
     if not run_ids:
         return
-    with database.writing(facts.LOCK, *facts.TABLES) as session:
-        facts.carry(session, {RUNS: dict.fromkeys(run_ids, EXPIRED)})
-        facts.delete_owned(session, _GO_WITH_THEIR_RUN, run_ids)
+    with database.writing(archived_facts.LOCK, *archived_facts.TABLES) as session:
+        archived_facts.carry(session, {RUNS: dict.fromkeys(run_ids, EXPIRED)})
+        archived_facts.delete_owned(session, BELONG_TO_A_RUN, run_ids)
     for last_id, page in events.pages(database, run_ids=run_ids):
         batch = Batch()
         batch.add_all(page, wall_clock.now())
-        with database.writing(facts.LOCK, *facts.TABLES) as session:
-            facts.carry(session, {table: of for table, of in batch.facts.items() if table not in _GO_WITH_THEIR_RUN})
+        with database.writing(archived_facts.LOCK, *archived_facts.TABLES) as session:
+            archived_facts.carry(
+                session, {table: of for table, of in batch.facts.items() if table not in BELONG_TO_A_RUN}
+            )
             events.delete_runs(session, run_ids, last_id)
 
 

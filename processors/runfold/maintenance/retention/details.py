@@ -18,7 +18,10 @@ from runfold.storage.redis.reads import fetch_stored, reader
 from runfold.storage.redis.store import Store
 
 _PAGE = 500
-_TABLES: dict[str, FactTable[Any]] = {table.name: table for table in (PARTS, EARLIER_USES, FAILED_TESTS)}
+
+BELONG_TO_A_RUN: tuple[FactTable[Any], ...] = (PARTS, EARLIER_USES, FAILED_TESTS)
+"""The tables whose facts go with their run, from the views and from the archive. Each key starts with the run's id."""
+_TABLES = {table.name: table for table in BELONG_TO_A_RUN}
 
 
 def delete_details(store: Store, start: str) -> str | None:

@@ -7,20 +7,10 @@ from typing import Any
 
 from msgspec import msgpack
 
-from runfold.engine.merging import Stored
 from runfold.errors import Unavailable
+from runfold.storage.gaps import GapRecord
 from runfold.storage.redis.commits import Receipt
 from runfold.storage.redis.store import Store
-
-
-class GapRecord(Stored):
-    """Offsets from `start` up to `end` expired unread."""
-
-    topic: str
-    partition: int
-    start: int
-    end: int
-    at: int
 
 
 def stored(store: Store, topic_id: str) -> defaultdict[int, int]:

@@ -8,7 +8,7 @@ from msgspec.structs import astuple
 
 from runfold.errors import Unavailable
 from runfold.pipeline import wall_clock
-from runfold.storage.redis.offsets import GapRecord
+from runfold.storage.gaps import GapRecord
 from runfold.storage.sql.database import Database, Session
 
 LOCK = "events"

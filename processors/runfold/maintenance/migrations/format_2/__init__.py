@@ -6,6 +6,7 @@ from functools import partial
 from msgspec import msgpack
 
 from runfold.errors import InvalidInput
+from runfold.maintenance.archived_facts import identity
 from runfold.maintenance.migrations.format_2 import archive, cold_tier, facts, statuses
 from runfold.maintenance.migrations.format_2.cold_tier import Range, Tier
 from runfold.maintenance.migrations.format_2.records import FACT_TYPES
@@ -13,11 +14,11 @@ from runfold.maintenance.migrations.news import note_heard_in_part
 from runfold.maintenance.migrations.progress import Progress
 from runfold.maintenance.migrations.steps import FormerFormat, FormerKey, Found, Page, of_facts, of_statuses
 from runfold.maintenance.replay.archive import replay_archive, source_of
+from runfold.storage.redis import attachment
 from runfold.storage.redis.store import Store, Upgrading
 from runfold.storage.redis.upgrades import Turn
-from runfold.storage.sql import attachment, open_archive
+from runfold.storage.sql import open_archive
 from runfold.storage.sql.database import Database
-from runfold.storage.sql.facts import identity
 
 log = logging.getLogger(__name__)
 

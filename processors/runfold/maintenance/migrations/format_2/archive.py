@@ -1,10 +1,10 @@
 """Bringing format 2's database up to date. Its events, offsets and copies of the policies keep their tables."""
 
+from runfold.maintenance import archived_facts
 from runfold.maintenance.migrations.format_2 import cold_tier
 from runfold.maintenance.migrations.format_2.cold_tier import has_table
 from runfold.maintenance.migrations.format_2.facts import read_packed
 from runfold.maintenance.migrations.steps import merged
-from runfold.storage.sql import facts
 from runfold.storage.sql.database import Database
 
 _PAGE = 500
@@ -35,11 +35,11 @@ def _convert_facts(database: Database) -> None:
     with database.reading() as session:
         is_left = has_table(session, "facts")
     while is_left:
-        with database.writing(facts.LOCK, *facts.TABLES) as session:
+        with database.writing(archived_facts.LOCK, *archived_facts.TABLES) as session:
             if not has_table(session, "facts"):  # Another process has finished it.
                 return
             rows = session.run("SELECT id, body FROM facts ORDER BY id LIMIT ?", _PAGE)
-            facts.carry(session, merged([fact for _, body in rows for fact in read_packed(body)]))
+            archived_facts.carry(session, merged([fact for _, body in rows for fact in read_packed(body)]))
             session.run_on_keys("DELETE FROM facts WHERE id IN (?)", [id_ for id_, _ in rows])
             if not (is_left := bool(rows)):
                 session.run("DROP TABLE facts")

@@ -11,11 +11,11 @@ from runfold.engine.tables import FactTable
 from runfold.names import SEPARATOR, escape
 from runfold.stages.registry import FACT_TABLES
 from runfold.storage.records import unpacker
+from runfold.storage.redis import attachment
 from runfold.storage.redis.committing import Merged
 from runfold.storage.redis.generations import scan
 from runfold.storage.redis.reads import tier_of
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment
 from runfold.storage.sql.database import Database, Session
 from runfold.storage.sql.topics import LOCK as LOCK
 

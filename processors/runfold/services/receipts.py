@@ -14,10 +14,10 @@ from runfold.errors import RunfoldError
 from runfold.maintenance.replay.archive import standing
 from runfold.pipeline.batch import Accepted
 from runfold.services.refill import note_refusal
-from runfold.storage.redis import offsets
+from runfold.storage.redis import attachment, offsets
 from runfold.storage.redis.commits import Receipt
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import attachment, events, facts
+from runfold.storage.sql import events
 from runfold.storage.sql.database import Database
 
 _SWITCH_SECONDS = 30
@@ -70,7 +70,7 @@ class Receipts:
         try:
             yield batch
             if batch.span and batch.span[0] < head:  # The archive has gone back, and new events would hide that.
-                facts.adopt(self._store, self._database)
+                archived_facts.adopt(self._store, self._database)
             else:
                 is_folded = True
         finally:

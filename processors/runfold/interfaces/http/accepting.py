@@ -14,8 +14,8 @@ from runfold.errors import Unavailable
 from runfold.interfaces.http.group_commit import GroupCommit, Reasons
 from runfold.pipeline.batch import Incoming
 from runfold.services.holding import Holder
+from runfold.storage.redis.attachment import LacksArchive
 from runfold.storage.redis.store import OtherFormat
-from runfold.storage.sql.attachment import LacksArchive
 
 ORIGIN = "http"
 RETRY_AFTER_SECONDS = 5

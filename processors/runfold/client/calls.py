@@ -1,5 +1,6 @@
 """One exchange with the server: the request to send, and the meaning of the reply."""
 
+import logging
 import os
 import re
 import ssl
@@ -15,6 +16,9 @@ from pydantic import BaseModel, ValidationError
 from runfold.engine.queries import Query
 from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
 from runfold.loopback import is_loopback
+from runfold.printable import visible
+
+log = logging.getLogger(__name__)
 
 Reply = TypeVar("Reply")
 
@@ -71,6 +75,8 @@ class Server:
         }
 
     def answer(self, call: Call[Reply], response: httpx.Response) -> Reply:
+        if reason := response.headers.get("Runfold-Incomplete"):
+            log.warning("%s", visible(reason))
         # A batch with no good event gets a 400, with the same body as any other batch.
         if response.is_success or (call.events is not None and response.status_code == 400):
             if not issubclass(call.reply, BaseModel):

@@ -40,3 +40,8 @@ class Node(Name):
 class Page(View, Generic[Item]):
     items: list[Item]
     next: str | None = Field(description="The `cursor` for the next page; null on the last.")
+    incomplete: str | None = Field(
+        None,
+        description="Why the list may lack something. It is there only while the archive's database is away.",
+        exclude_if=lambda reason: reason is None,
+    )

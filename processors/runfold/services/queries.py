@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import datetime
 from itertools import chain, islice
 from typing import Any
 
 from runfold.config.policies import Policies
 from runfold.engine.context import Context
+from runfold.engine.models import Page
 from runfold.engine.queries import Query, SyncSource
 from runfold.engine.reading import Reader, Result, together
 from runfold.errors import InvalidInput, NotFound, UnknownName
@@ -24,15 +26,17 @@ from runfold.queries.search import queries as search
 from runfold.services.catching_up import Pause, catch_up
 from runfold.services.control import starting_position
 from runfold.services.corrections import publish_corrections
+from runfold.services.incomplete import why_incomplete
 from runfold.services.intake import Intake, open_intake
 from runfold.services.mutes import mute, mutes_in_force, unmute
 from runfold.services.rejects import reject_page
 from runfold.services.status import status
 from runfold.storage.redis import feed, subscribers
-from runfold.storage.redis.reads import fetch
+from runfold.storage.redis.reads import fetch, reader
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import open_archive
 from runfold.storage.sql.events import find
+from runfold.storage.sql.tiers import ArchiveAway
 from runfold.times import micros
 
 _MOST_CHANGES_SCANNED = 10_000
@@ -69,14 +73,24 @@ class Queries(Views, Feed, SyncSource):
         if isinstance(asked, UpToDate):
             catch_up(self._store, asked.patience, is_server=self._intake is not None, pause=self._pause)
         context = self._context(getattr(asked, "at", None))
+        incomplete = why_incomplete(self._store)
         try:
             answer = context.read.run(query.rule(context, asked))
+        except ArchiveAway as error:
+            if query is not Views.incidents or asked.at is not None:
+                raise
+            # Redis alone holds every incident that has been announced.
+            recent = Context(reader(self._store.redis_alone), context.policies, context.at)
+            answer = recent.read.run(query.rule(recent, replace(asked, announced=True)))
+            incomplete = f"The list may be incomplete, since it has only the incidents already announced. {error}"
         except NotFound as error:
             if not isinstance(asked, Named):
                 raise
             read = self._reader()
             near = [(one.namespace, one.name) for one in read.run(search.near_matches(read, asked.among, asked.ref))]
             raise UnknownName(str(error), [] if (asked.namespace, asked.name) in near else near) from None
+        if isinstance(answer, Page):
+            answer.incomplete = incomplete
         if isinstance(answer, Corrections) and answer.published:
             with (
                 nullcontext(self._intake) if self._intake else open_intake(self._store.settings, self._store) as intake

@@ -92,7 +92,7 @@ def _runs_by_state(store: Store) -> dict[str, int]:
 
 def _cold_problems(store: Store) -> Iterator[str]:
     if count := waiting.count(store):
-        yield f"{count:,} facts that may be about older runs wait for the archive: views lack them, and no alarm rings"
+        yield f"{count:,} facts that may be about older runs wait for the archive: the views lack them until it is back"
     if cause := ageing(store).trouble:
         yield f"Old runs are not leaving Redis: {cause}"
     if (seconds := changed.seconds_behind(store)) > _SQL_VIEWS_LATE_SECONDS:

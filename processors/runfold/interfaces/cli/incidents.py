@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from runfold.errors import Unavailable
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import Json, asks, shows
 from runfold.interfaces.cli.output import Cell, Styled, counted, joined
-from runfold.interfaces.cli.reading import open_source
+from runfold.interfaces.cli.reading import open_source, uses_server
 
 if TYPE_CHECKING:
     from runfold.queries.incidents.queries import IncidentFilter
@@ -37,14 +38,25 @@ def show_incidents(page: "Page[Incident]") -> None:
 
 @asks("incidents.incidents")
 def incidents(ctx: typer.Context, asked: "IncidentFilter", json: Json = False) -> None:
-    """List what is wrong now, one line a cause, worst first.
+    """List what is wrong now, one line a cause, worst first. It exits with 4 if the list may be incomplete.
 
     Example: runfold incidents --owner payments
     """
     asked.order = asked.order or "worst"
-    with open_source(ctx) as source:
-        page = source.incidents(**vars(asked))
-    return output.as_json(page) if json else show_incidents(page)
+    try:
+        with open_source(ctx) as source:
+            page = source.incidents(**vars(asked))
+    except Unavailable as error:
+        if uses_server(ctx):
+            raise
+        # Redis may lack what only the archive has, but the incidents that it does hold are worth showing.
+        with open_source(ctx, reads_views=False) as source:
+            page = source.incidents(**vars(asked))
+        page.incomplete = str(error)
+    if page.items or not page.incomplete:
+        (output.as_json if json else show_incidents)(page)
+    if page.incomplete:
+        raise Unavailable(page.incomplete)
 
 
 @shows("incidents.held_up")

@@ -60,6 +60,7 @@ def open_store(
     """With no broker there may be no other process to finish deriving, so this one does it first."""
     from runfold.maintenance.migrations import upgrade
     from runfold.pipeline.derive import backlog, settle
+    from runfold.services.incomplete import why_incomplete
     from runfold.storage.redis.store import Store
     from runfold.storage.redis.write_probe import writes_are_paused
 
@@ -80,6 +81,8 @@ def open_store(
                     settle(store, patience=patience)
             if backlog(store).dirty_keys:
                 say("Some views are still catching up with the latest events.", "yellow")
+        if reads_views and (reason := why_incomplete(store)):
+            say(reason, "yellow")
         yield store
 
 

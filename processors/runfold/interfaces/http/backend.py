@@ -21,6 +21,7 @@ from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog, settle
 from runfold.queries.parameters import UpToDate
 from runfold.services.holding import Holder
+from runfold.services.incomplete import why_incomplete
 from runfold.services.intake import Intake, open_intake
 from runfold.services.queries import Queries
 from runfold.services.refill import require_filled
@@ -125,7 +126,10 @@ def add_route(router: APIRouter, query: Query[..., Any], **options: Any) -> None
     async def endpoint(request: Request, backend: Served, asked: Annotated[Any, from_the_url(query.model)]) -> Any:
         def answer(read: Read) -> Response:
             result = query(backend.queries(read, reads_views=query.rule is not None), **vars(asked))
-            return Response(status_code=204) if result is None else as_json(result)
+            response = Response(status_code=204) if result is None else as_json(result)
+            if query.rule is not None and (reason := why_incomplete(backend.store)):
+                response.headers["Runfold-Incomplete"] = reason
+            return response
 
         return await backend.readers.run(request, answer, mostly_waits=issubclass(query.model, UpToDate))
 

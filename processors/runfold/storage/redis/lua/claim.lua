@@ -22,9 +22,6 @@ if is_taken('round') then
   return nil
 end
 local most, folded_to, now = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(call('TIME')[1])
-if call('EXISTS', prefix .. 'waiting') == 1 then
-  folded_to = nil -- One of those facts may clear an alarm.
-end
 local state = call('HMGET', prefix .. 'rounds', 'pass_folded_to', 'derived_to', 'turn', 'pass_is_ending')
 local pass_folded_to, derived_to, turn = tonumber(state[1]), tonumber(state[2]), state[3]
 local pass_is_ending = state[4] == '1'

@@ -1,0 +1,149 @@
+"""With old runs aged and the database away, new failures are still found and sent."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from pydantic import SecretStr
+
+from runfold.engine.index_queries import Count, Newest
+from runfold.engine.reading import UNAVAILABLE
+from runfold.errors import Unavailable
+from runfold.maintenance.ageing.passes import age, age_if_due
+from runfold.names import join
+from runfold.pipeline import wall_clock
+from runfold.pipeline.fold import fold
+from runfold.services.cold_tier import recover
+from runfold.services.queries import Queries
+from runfold.services.status import status
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.table import RUNS
+from runfold.storage.redis import waiting
+from runfold.storage.redis.reads import fetch, tier_of
+from runfold.storage.redis.store import Store
+from runfold.times import DAY
+from tests.interfaces.alerts.receivers import SECRET, Receiver
+from tests.interfaces.http.support import api_of
+from tests.maintenance.ageing.test_same_answers import in_redis
+from tests.services.test_refill import export, publish
+from tests.support import eventually
+from tests.support.folding import NAMESPACE, deliver, incoming, run_event, under
+from tests.support.postgres_server import PostgresServer
+
+pytestmark = pytest.mark.parametrize("settings", ["postgresql"], indirect=True)
+NOW = datetime.now(UTC)
+
+
+def workflow(name, days_ago, ending="COMPLETE"):
+    """A run of a workflow, whose one task builds a table from `raw`."""
+    at, run_id = NOW - timedelta(days=days_ago), f"{name}-{days_ago}"
+    task = {"job": f"{name}.build", "inputs": ["raw"], "outputs": [name], "facets": under(run_id, name)}
+    return [
+        run_event(run_id, "START", at - timedelta(minutes=3), name),
+        run_event(f"{run_id}-task", "START", at - timedelta(minutes=2), **task),
+        run_event(f"{run_id}-task", ending, at - timedelta(minutes=1), **task),
+        run_event(run_id, ending, at, name),
+    ]
+
+
+PAST = [
+    *(event for month in range(8) for event in workflow("monthly", 31 + 30 * month)),
+    *(event for day in range(1, 45) for event in workflow("daily", day)),
+    *workflow("yearly", 360),
+    *workflow("broken", 100, "FAIL"),
+    *workflow("export_20260101", 200),
+]
+
+
+@pytest.fixture
+def postgres():
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture
+def store(settings, postgres):
+    with Store.open(settings.model_copy(update={"archive_url": SecretStr(postgres.url)})) as opened:
+        publish(opened, PAST)
+        export(opened)
+        age_if_due(opened)
+        assert {"monthly-241", "daily-44", "export_20260101-200"}.isdisjoint(in_redis(opened))
+        yield opened
+
+
+def failing(page):
+    return sorted(one.subject.name.removesuffix(".build") for one in page.items)
+
+
+def test_routine_events_and_the_list_of_incidents_need_no_database(store, postgres):
+    postgres.stop()
+    deliver(store, *workflow("monthly", 0), *workflow("daily", 0, "FAIL"), *workflow("yearly", 0, "FAIL"))
+    deliver(store, *workflow("broken", 0), *workflow("new", 0, "FAIL"))
+    for announced in (False, True):
+        page = Queries(store).incidents(announced=announced)
+        assert (failing(page), page.incomplete) == (["daily", "new", "yearly"], None)
+
+
+def test_a_fetch_gives_what_redis_can_tell_and_waits_for_a_frozen_database_once(store, postgres, monkeypatch):
+    index = run_keys.RUNS_OF_JOB + join(NAMESPACE, "monthly")
+    asked = {RUNS: ["monthly-241", "monthly-31", "nowhere"]}, [Newest(index, 2), Newest(index, 8), Count(index)]
+    [[old, kept, _]], [top, whole, _] = fetch(store, *asked)
+    partly = [[UNAVAILABLE, kept, None]], [top, UNAVAILABLE, 8]
+    assert old and len(whole) == 8
+    store.cold._database.patience = 0.5
+    with postgres.frozen(), monkeypatch.context() as patch:
+        assert fetch(store, *asked, or_unavailable=True) == partly
+        patch.setattr(store.cold, "reading", None)
+        assert fetch(store, *asked, or_unavailable=True) == partly
+    eventually(lambda: fetch(store, *asked, or_unavailable=True) == fetch(store, *asked))
+
+
+def test_a_late_event_waits_alone_and_answers_say_that_they_may_be_incomplete(store, postgres, runfold):
+    postgres.stop()
+    fold(store, incoming([run_event("daily-44", "FAIL", NOW, "daily")]))
+    deliver(store, *workflow("monthly", 0, "FAIL"))
+    queries = Queries(store)
+    assert failing(queries.incidents()) == ["broken", "monthly"]
+    with api_of(store.settings) as api:
+        assert "may be incomplete" in api.get("incidents").json()["incomplete"]
+        assert "may be incomplete" in api.get("run", params={"id": "daily-1"}).headers["Runfold-Incomplete"]
+    listed = runfold.run("incidents", settings=store.settings, check=False)
+    assert (listed.returncode, "monthly" in listed.stdout, "archive" in listed.stderr) == (4, True, True)
+
+    postgres.start()
+    eventually(lambda: recover(store) or True, ignoring=Unavailable)
+    export(store)
+    assert (queries.run("daily-44").state, queries.incidents().incomplete) == ("FAILED", None)
+    assert status(store).problems == []
+
+
+def test_incidents_that_rest_on_aged_runs_are_listed_as_announced(store, postgres, nothing_is_kept):
+    age(store, wall_clock.now())
+    postgres.stop()
+    page = Queries(store).incidents()
+    assert failing(page) == ["broken"]
+    assert "only the incidents already announced" in page.incomplete
+
+
+def test_a_failure_is_sent_while_a_late_event_waits(kafka_settings, postgres, runfold, tmp_path):
+    settings = kafka_settings.model_copy(update={"archive_url": SecretStr(postgres.url)})
+
+    def send(events):
+        runfold.run("publish", "-", settings=settings, input="\n".join(map(json.dumps, events)))
+
+    with Store.open(settings) as store, Receiver(()) as hook:
+        send(PAST)
+        worker = runfold.spawn("worker", settings=settings)
+        worker.wait_until(lambda: Queries(store).incidents(announced=True).items, ignoring=Unavailable)
+        worker.wait_until(lambda: age(store, wall_clock.now() - 30 * DAY) or "daily-44" not in in_redis(store))
+        assert tier_of(store).id
+        rules = (
+            f'wait = "0.1s"\n[rule.all]\nto = "hook"\n[destination.hook]\nwebhook = "{hook.url}"\nsecret = "{SECRET}"'
+        )
+        (path := tmp_path / "alerts.toml").write_text(rules)
+        notifier = runfold.spawn("notify", str(path), settings=settings)
+        notifier.wait_until(hook.alerts)
+        postgres.stop()
+        send([run_event("daily-44", "RUNNING", NOW, "daily"), *workflow("monthly", 0), *workflow("yearly", 0, "FAIL")])
+        notifier.wait_until(lambda: any("yearly" in title for title in hook.titles()))
+        assert waiting.count(store)

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from runfold.errors import RunfoldError
+from runfold.maintenance import archived_facts
 from runfold.maintenance.replay.archive import standing
 from runfold.pipeline.batch import Accepted
 from runfold.services.refill import note_refusal

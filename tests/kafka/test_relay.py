@@ -12,8 +12,9 @@ def test_the_relay_advances_when_kafka_is_slower_than_its_lease(kafka_settings, 
     send = Relay._deliver
 
     def send_slowly(*arguments):
-        send(*arguments)
+        sent_to = send(*arguments)
         time.sleep(2)
+        return sent_to
 
     monkeypatch.setattr(relay, "_LEASE_MS", 800)
     monkeypatch.setattr(Relay, "_deliver", send_slowly)

@@ -6,10 +6,11 @@ holder that wakes up late, a change's first copy never follows a later change wi
 
 import logging
 import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from zlib import crc32
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from msgspec import Struct, json
 
 from runfold.errors import CursorGone, Denied
@@ -17,19 +18,23 @@ from runfold.kafka.cluster import Cluster
 from runfold.kafka.config import create, producer_config
 from runfold.pipeline.background import DENIED_SECONDS, Background
 from runfold.storage.redis import feed, relay, troubles
+from runfold.storage.redis.feed import FeedPage
 from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
 
 _PAGE = 10_000
 _WAIT_SECONDS = 0.25
+_SERIES_SECONDS = 0.25
+_LULL_SECONDS = 0.01
+"""A series ends when no change has come for this long."""
 _STANDBY_SECONDS = 0.5
 # With no gaps, the report on a partition's last message stands for all before it. A callback for each message would
 # queue for the interpreter behind the folding thread.
 _ORDERED = {
     "enable.gapless.guarantee": True,
     "batch.size": 128 * 1024,
-    "linger.ms": 5,
+    "linger.ms": 0,
     "message.timeout.ms": 0,
     "queue.buffering.max.messages": _PAGE,
 }
@@ -88,19 +93,33 @@ class Relay(Background):
         return _STANDBY_SECONDS
 
     def _copy(self, producer: Producer, position: str) -> None:
+        """Send the changes after `position` as they come. Before long, wait for Kafka and store the position."""
         try:
             page = feed.read(self._store, position, _PAGE)
         except CursorGone:
             page = feed.read(self._store, None, _PAGE)
             if position != feed.START:
                 log.error("The feed was trimmed past the relay, so topic %s lacks some changes", self._topic)
-        if page.changes:
-            self._deliver(producer, [line for _, line in page.changes])
-            relay.advance(self._lease, (position, page.next))
-        else:
+        if not page.changes:
             producer.poll(0)
-        if page.next == page.head:
             feed.wait(self._store, page.next, _WAIT_SECONDS)
+            return
+        sent_to = self._deliver(producer, self._pages_from(page))
+        relay.advance(self._lease, (position, sent_to))
+
+    def _pages_from(self, page: FeedPage) -> Iterator[FeedPage]:
+        """Yield this page and those that follow closely, up to `_PAGE` changes in all."""
+        room, ends_at = _PAGE, time.monotonic() + _SERIES_SECONDS
+        while page.changes:
+            yield page
+            if (room := room - len(page.changes)) <= 0 or time.monotonic() > ends_at:
+                return
+            if page.next == page.head:
+                feed.wait(self._store, page.next, _LULL_SECONDS)
+            try:
+                page = feed.read(self._store, page.next, room)
+            except CursorGone:  # Redis has gone back. The next series starts from the position that it kept.
+                return
 
     def _connect(self) -> Producer:
         self._partitions = self._cluster.ensure(self._topic).partitions
@@ -108,21 +127,18 @@ class Relay(Background):
         config.pop("delivery.timeout.ms", None)  # Another name for the timeout, and a timeout leaves a gap.
         return create(Producer, config | _ORDERED)
 
-    def _deliver(self, producer: Producer, lines: list[bytes]) -> None:
-        by_partition: dict[int, list[tuple[bytes, bytes]]] = {}
-        for line in lines:
-            key = key_of_change(line)
-            by_partition.setdefault(crc32(key) % self._partitions, []).append((key, line))
+    def _deliver(self, producer: Producer, pages: Iterable[FeedPage]) -> str:
+        """Send each page without waiting, then wait until Kafka has them all. Return the cursor of the last change."""
         reports: list[KafkaError | None] = []
+        reports_due, sent_to = 0, feed.START
         try:
-            for partition, (*earlier, (last_key, last_line)) in by_partition.items():
-                for key, line in earlier:
-                    producer.produce(self._topic, line, key, partition)
-                producer.produce(self._topic, last_line, last_key, partition, lambda error, _: reports.append(error))
+            for page in pages:
+                reports_due += self._send(producer, page, lambda error, _: reports.append(error))
+                sent_to = page.next
             give_up_at = time.monotonic() + _DELIVERY_SECONDS
             while (unsent := producer.flush(_FLUSH_SECONDS)) and time.monotonic() < give_up_at:
                 pass
-            if unsent or len(reports) < len(by_partition):
+            if unsent or len(reports) < reports_due:
                 raise KafkaException(KafkaError(KafkaError._MSG_TIMED_OUT))
             if failure := next((error for error in reports if error is not None), None):
                 raise KafkaException(failure)
@@ -131,3 +147,16 @@ class Relay(Background):
                 producer.purge()
                 producer.flush(0)
             raise self._cluster.unavailable(error.args[0], self._topic) from None
+        return sent_to
+
+    def _send(self, producer: Producer, page: FeedPage, report: Callable[[KafkaError | None, Message], None]) -> int:
+        """Queue a page's changes, asking for a report on each partition's last. Return how many reports are due."""
+        by_partition: dict[int, list[tuple[bytes, bytes]]] = {}
+        for _, line in page.changes:
+            key = key_of_change(line)
+            by_partition.setdefault(crc32(key) % self._partitions, []).append((key, line))
+        for partition, (*earlier, (last_key, last_line)) in by_partition.items():
+            for key, line in earlier:
+                producer.produce(self._topic, line, key, partition)
+            producer.produce(self._topic, last_line, last_key, partition, report)
+        return len(by_partition)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from runfold.config.policies import Policies
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Accepted, Batch, Delivered, rejected
 from runfold.storage.redis.commits import Receipt
@@ -22,34 +23,34 @@ Archive = Callable[[list[Accepted]], object]
 
 
 def fold(
-    store: Store, events: Sequence[Delivered], receipt: Receipt | None = None, archive: Archive | None = None
+    store: Store,
+    events: Sequence[Delivered],
+    receipt: Receipt | None = None,
+    archive: Archive | None = None,
+    policies: Policies | None = None,
 ) -> Folded:
-    """Once this returns, each event is in the store, as facts or as a reject. After an error, fold them all again.
+    """Put each event in the store, as facts or as a reject. After an error, fold them all again.
 
-    `archive` is given the valid events before the store is.
+    `archive` is given the valid events before the store is. `policies` saves reading them, and may be out of date,
+    since rounds correct a run that was joined to the wrong job.
     """
-    folded = Folded()
-    _fold_around_crashes(store, events, receipt, archive, folded)
+    folded, policies = Folded(), policies or store.policies()
+    # A part that crashes a rule is halved until the event is found, so that it cannot hold up the rest.
+    parts = [events]
+    while parts:
+        part, batch, now = parts.pop(), Batch(policies), wall_clock.now()
+        accepted: list[Accepted] = []
+        try:
+            with blaming_the_events():
+                invalid = batch.add_all(part, now, accepted if archive else None)
+            if archive and accepted:
+                archive(accepted)
+            folded.conflicts += commit_facts(store, batch.facts, receipt)
+            folded.rejects += invalid
+        except RuleCrashed as crash:
+            if len(part) == 1:
+                folded.rejects.append(rejected(part[0], crash.args[0], now))
+            else:
+                parts += part[len(part) // 2 :], part[: len(part) // 2]
     keep(store, folded.rejects, receipt)
     return folded
-
-
-def _fold_around_crashes(
-    store: Store, events: Sequence[Delivered], receipt: Receipt | None, archive: Archive | None, folded: Folded
-) -> None:
-    """Halve a batch that crashes a rule until the event is found, so that it cannot hold up the rest."""
-    batch, now = Batch(store.policies()), wall_clock.now()
-    accepted: list[Accepted] = []
-    try:
-        with blaming_the_events():
-            invalid = batch.add_all(events, now, accepted if archive else None)
-        if archive and accepted:
-            archive(accepted)
-        folded.conflicts += commit_facts(store, batch.facts, receipt)
-        folded.rejects += invalid
-    except RuleCrashed as crash:
-        if len(events) == 1:
-            folded.rejects.append(rejected(events[0], crash.args[0], now))
-            return
-        for half in (events[: len(events) // 2], events[len(events) // 2 :]):
-            _fold_around_crashes(store, half, receipt, archive, folded)

@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from runfold.errors import Denied, Unavailable
 from runfold.kafka.cluster import Cluster
@@ -28,19 +28,35 @@ from runfold.pipeline.long_batch import LongBatch
 from runfold.storage.redis import offsets, troubles
 from runfold.storage.redis.commits import Receipt
 from runfold.storage.redis.committing import RuleCrashed
+from runfold.storage.redis.rejects import Rejected
 from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 1.0
+_LIVE_BATCH_SECONDS = 0.1
+_LULL_SECONDS = 0.005
+"""A live batch ends when no event has come for this long."""
 _WATCH_SECONDS = 0.5
 _WAIT_SECONDS = 0.25
 _PLACING_SECONDS = 0.05
 
 
-class _Batch(NamedTuple):
-    spans: Spans
-    events: int
+@dataclass
+class _Batch:
+    """The takes that have been folded on one receipt."""
+
+    receipt: Receipt
+    spans: Spans = field(default_factory=dict)
+    events: int = 0
+    rejects: list[Rejected] = field(default_factory=list)
+    conflicts: int = 0
+
+    def add(self, spans: Spans, events: int, folded: Folded) -> None:
+        self.spans |= spans
+        self.events += events
+        self.rejects += folded.rejects
+        self.conflicts += folded.conflicts
 
 
 class Folder:
@@ -125,36 +141,47 @@ class Folder:
                 reader.commit()
 
     def _fold(self, reader: GroupReader, taken: Taken) -> None:
-        receipt = offsets.open_receipt(self._store)
-        if taken.full and self._events_to_sift <= 0:
-            batch, folded = self._fold_long_batch(reader, taken, receipt)
-        else:
-            batch, folded = _Batch(taken.spans, len(taken.events)), fold(self._store, taken.events, receipt)
-            self._events_to_sift -= batch.events
-        if folded.rejects:
-            self._publisher.send_rejects(folded.rejects)
-            first = folded.rejects[0].record
-            log.warning("Rejected %d events, the first at %s: %s", len(folded.rejects), first.origin, first.reason)
-        if offsets.advance(self._store, receipt, reader.topic.id, batch.spans):
+        batch = _Batch(offsets.open_receipt(self._store))
+        self._fold_as_they_come(reader, taken, batch)
+        if batch.rejects:
+            self._publisher.send_rejects(batch.rejects)
+            first = batch.rejects[0].record
+            log.warning("Rejected %d events, the first at %s: %s", len(batch.rejects), first.origin, first.reason)
+        if offsets.advance(self._store, batch.receipt, reader.topic.id, batch.spans):
             reader.done(batch.spans)
-            counters.add(batch.events, len(folded.rejects), folded.conflicts)
+            counters.add(batch.events, len(batch.rejects), batch.conflicts)
         else:
             log.warning("The store has gone back, so the topic is read again from the store's offsets")
             reader.placed = False
 
-    def _fold_long_batch(self, reader: GroupReader, taken: Taken, receipt: Receipt) -> tuple[_Batch, Folded]:
+    def _fold_as_they_come(self, reader: GroupReader, taken: Taken, batch: _Batch) -> None:
+        """Commit each take at once. Those that follow closely share the batch, and so its round trips to Redis."""
+        policies, ends_at = self._store.policies(), time.monotonic() + _LIVE_BATCH_SECONDS
+        while taken.spans:
+            if taken.full and self._events_to_sift <= 0:
+                self._fold_backlog(reader, taken, batch)
+                return
+            folded = fold(self._store, taken.events, batch.receipt, policies=policies)
+            batch.add(taken.spans, len(taken.events), folded)
+            self._events_to_sift -= len(taken.events)
+            if batch.rejects or not reader.placed or time.monotonic() > ends_at:
+                return
+            taken = reader.take(_LULL_SECONDS)
+
+    def _fold_backlog(self, reader: GroupReader, taken: Taken, batch: _Batch) -> None:
+        """Fold full takes as one long batch. They count only once it has finished."""
         spans: Spans = {}
         events = 0
         try:
-            with LongBatch(self._store, receipt) as long_batch:
+            with LongBatch(self._store, batch.receipt) as long_batch:
                 while True:
                     spans |= taken.spans
                     events += len(taken.events)
                     long_batch.add(taken.events, taken.size)
                     if not (taken.full and reader.placed and long_batch.has_room) or self._stop.is_set():
-                        return _Batch(spans, events), long_batch.finish()
+                        batch.add(spans, events, long_batch.finish())
+                        return
                     taken = reader.take(0)
         except RuleCrashed:
             log.warning("An event crashed a rule, so the last %d are read again to find it", events)
             self._events_to_sift, reader.placed = events, False
-            return _Batch({}, 0), Folded()

@@ -44,7 +44,7 @@ STORIES = {
     ),
 }
 RULES = {
-    "type and state": {"type": "run.state", "state": "FAILED"},
+    "type and state": {"type": "run.outcome", "state": "failed"},
     "state alone": {"state": "FAILED"},
     "outcomes": {"type": ["run.state", "run.outcome"], "state": ["failed", "partly_failed"]},
 }
@@ -58,18 +58,21 @@ def test_each_run_that_fails_for_good_alerts_once(store, story, rule, prompt):
     assert sorted(alert.run.id for alert in heard(store, events, prompt, **RULES[rule])) == failed
 
 
-def test_a_rule_for_the_state_gets_a_change_of_state(store):
-    events = [task("t", "START"), *STORIES["the retry never comes"][0]]
-    [alert] = heard(store, events, name="load", type="run.state", state="FAILED")
-    assert (alert.type, alert.change.from_, alert.change.to) == ("run.state", "RUNNING", "FAILED")
-    assert "retried" not in alert.body
+@pytest.mark.parametrize("rule", [{"state": "FAILED"}, {"type": "run.state", "state": "FAILED"}])
+@pytest.mark.parametrize("story", ["the retry never comes", "killed", "retried"])
+def test_every_change_that_is_sent_is_on_the_feed(store, story, rule):
+    sent = [alert.change for alert in heard(store, STORIES[story][0], **rule)]
+    on_feed = Queries(store).changes(**rule).items
+    assert all(change in on_feed for change in sent)
+    if "type" in rule:
+        assert sent == on_feed != []
 
 
 @pytest.mark.parametrize(
     ("rule", "titles"),
     [
         ({"include_retries": True}, ["Run retrying", "Run failed"]),
-        ({"include_retries": True, "state": "FAILED"}, ["Run failed"]),
+        ({"include_retries": True, "state": "FAILED"}, ["Run retrying", "Run failed"]),
         ({"state": "retrying"}, ["Run retrying"]),
         ({"type": "job.failure"}, ["Job has an open failure"]),
     ],

@@ -25,7 +25,7 @@ _EXCUSES = (*_RETRIES, "overridden", "skipped", "discarded")
 
 def alert_for(store: Store, rule: Rule, change: Change) -> Alert | None:
     """The alert that a rule sends for a change, if any."""
-    if change.type == "run.state" and change.to == "FAILED" and feed.predates_outcomes(store, change.cursor):
+    if _is_failed_state(change) and not _follows_states(rule) and feed.predates_outcomes(store, change.cursor):
         change = change.model_copy(update={"type": "run.outcome", "from_": None, "to": "failed"})
     if not (_is_new_outcome(rule, change) if change.type == "run.outcome" else _is_wanted(rule, change)):
         return None
@@ -41,14 +41,21 @@ def alert_for(store: Store, rule: Rule, change: Change) -> Alert | None:
             run = queries.run(run_id)
     if run is not None and _is_excused(rule, change, run):
         return None
-    if run is not None and run.state == "FAILED" and _goes_by_state(rule, change):
-        change = _as_state(change, "RUNNING" if run.started_at else None)
     return describe(queries, change, run)
+
+
+def _is_failed_state(change: Change) -> bool:
+    return change.type == "run.state" and change.to == "FAILED"
+
+
+def _follows_states(rule: Rule) -> bool:
+    """Return whether the rule hears of failures by runs' states. One that can hear of their outcomes goes by those."""
+    return "run.state" in rule.type and "run.outcome" not in rule.type
 
 
 def _is_wanted(rule: Rule, change: Change) -> bool:
     # Only the run's outcome, which follows, says whether a failure will last.
-    if change.type == "run.state" and change.to == "FAILED":
+    if _is_failed_state(change) and not _follows_states(rule):
         return False
     if change.type.startswith("incident.") and not rule.type:
         return False
@@ -65,7 +72,7 @@ def _is_new_outcome(rule: Rule, change: Change) -> bool:
     if change.to not in (*FAILURES, *_RETRIES) or not _wants_outcome(rule, change, change.from_):
         return True
     if change.from_ in _RETRIES and change.to in FAILURES:
-        return not _goes_by_state(rule, change)
+        return True
     return change.from_ not in (*FAILURES, *_RETRIES) or (change.to in _RETRIES and _names(rule, change.to))
 
 
@@ -76,32 +83,17 @@ def _wants_outcome(rule: Rule, change: Change, outcome: ChangeValue) -> bool:
         outcome = "failed"
     if not (rule.type or rule.state) and outcome not in FAILURES:
         return False
-    taken = change.model_copy(update={"to": outcome})
-    return rule.matches(taken) or (outcome == "failed" and rule.matches(_as_state(change)))
+    return rule.matches(change.model_copy(update={"to": outcome}))
 
 
 def _names(rule: Rule, outcome: ChangeValue) -> bool:
     return any(state.casefold() == outcome for state in rule.state)
 
 
-def _goes_by_state(rule: Rule, change: Change) -> bool:
-    """The rule asks for `run.state` to `FAILED`, and this change of outcome stands in for that."""
-    return (
-        change.type == "run.outcome"
-        and change.to in ("failed", *_RETRIES)
-        and bool(rule.type or rule.state)
-        and "run.outcome" not in rule.type
-        and not any(_names(rule, outcome) for outcome in _RETRIES)
-        and rule.matches(_as_state(change))
-    )
-
-
-def _as_state(change: Change, before: str | None = None) -> Change:
-    return change.model_copy(update={"type": "run.state", "from_": before, "to": "FAILED"})
-
-
 def _is_excused(rule: Rule, change: Change, run: Run) -> bool:
     """By now it is known not to be a failure that will last."""
+    if _is_failed_state(change):
+        return False  # No other change of state would follow if the retry never came.
     if change.to == "retried" and not _names(rule, change.to):
         return run.state != "FAILED"  # A success that was cleared is retried too.
     if _names(rule, run.outcome) or (rule.include_retries and run.outcome in _RETRIES):

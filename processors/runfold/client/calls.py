@@ -17,6 +17,7 @@ from runfold.engine.queries import Query
 from runfold.errors import CursorGone, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
 from runfold.loopback import is_loopback
 from runfold.printable import visible
+from runfold.tokens import needs_write_token
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ class Server:
             "method": call.method,
             "url": f"api/v1/{call.path}",
             "params": {name: one.isoformat() if isinstance(one, datetime) else one for name, one in query.items()},
-            "headers": self._writing if call.method == "POST" else self._reading,
+            "headers": self._writing if needs_write_token(call.method, [query.get("name", "")]) else self._reading,
             "content": call.events,
             "timeout": self._timeout + query.get("wait", 0) + query.get("patience", 0),
         }

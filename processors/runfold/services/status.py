@@ -70,7 +70,7 @@ def status(store: Store) -> Status:
         *_subscriber_problems(found.feed),
         *_clock_problems(store.redis_alone),
         *_cold_problems(store),
-        *alert_problems(store, found.alerts),
+        *alert_problems(store, found.alerts, has_heartbeats),
     ]
     return found
 

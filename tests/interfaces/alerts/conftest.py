@@ -20,21 +20,22 @@ def receiver():
 @pytest.fixture
 def notifying(store, tmp_path, monkeypatch):
     """Runs the notifier in this process. A receiver given by name becomes a webhook destination."""
-    monkeypatch.setattr("runfold.services.upkeep._ROUND_REST_SECONDS", 0.03)
+    monkeypatch.setattr("runfold.services.upkeep._IDLE_REST_SECONDS", 0.03)
     monkeypatch.setattr("runfold.interfaces.alerts.incidents.lookout._IDLE_SECONDS", 0.05)
     monkeypatch.setattr("runfold.interfaces.alerts.sender._POLL_SECONDS", 0.1)
     monkeypatch.setattr("runfold.interfaces.alerts.courier._FIRST_PAUSE_SECONDS", 0.05)
 
     @contextmanager
-    def run(rules, store=store, **hooks):
+    def run(rules, store=store, waits=True, **hooks):
         path, stop = tmp_path / "alerts.toml", threading.Event()
         tables = (f'[destination.{name}]\nwebhook = "{to.url}"\nsecret = "{SECRET}"' for name, to in hooks.items())
         path.write_text("\n".join(['wait = "0.1s"', rules, *tables]))
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(run_notify, store.settings, path, stop)
             try:
-                eventually(lambda: running.done() or any(t.name.startswith("notify:") for t in threading.enumerate()))
-                assert running.done() or subscribers.positions(store)
+                if waits:
+                    eventually(lambda: running.done() or any(t.name[:7] == "notify:" for t in threading.enumerate()))
+                    assert running.done() or subscribers.positions(store)
                 yield
             finally:
                 stop.set()

@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Self, get_args
+from typing import Annotated, NamedTuple, Self, get_args
+from zlib import crc32
 
 import httpx
 from apprise import Apprise
@@ -16,6 +17,7 @@ from runfold.config.policies import Duration
 from runfold.config.severity import Severity
 from runfold.config.toml_files import Strict, parse_toml, read_config
 from runfold.names import matches_wildcard
+from runfold.tokens import NOTIFY_PREFIX
 from runfold.views import ChangeFilter, ChangeType, DatasetChange, Incident, IncidentKind, RunOutcome, RunState, Verdict
 
 USUAL_LEVELS = ("info", "warn", "warning", "error", "critical")
@@ -55,26 +57,26 @@ def _plain_name(name: str) -> str:
     return name
 
 
+def _http_address(address: SecretStr) -> SecretStr:
+    try:
+        url = httpx.URL(address.get_secret_value())
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError("expected an http:// or https:// address")
+    return address
+
+
 Secret = Annotated[SecretStr, BeforeValidator(_expanded)]
+HttpAddress = Annotated[Secret, AfterValidator(_http_address)]
 Label = Annotated[str, AfterValidator(_plain_name)]
 OneOrMany = BeforeValidator(_listed)
 
 
 class Destination(Strict):
-    webhook: Secret | None = None
+    webhook: HttpAddress | None = None
     secret: Secret | None = None
     apprise: Secret | None = None
-
-    @field_validator("webhook")
-    @classmethod
-    def _is_http(cls, webhook: SecretStr) -> SecretStr:
-        try:
-            url = httpx.URL(webhook.get_secret_value())
-        except httpx.InvalidURL:
-            url = httpx.URL()
-        if url.scheme not in ("http", "https") or not url.host:
-            raise ValueError("expected an http:// or https:// address")
-        return webhook
 
     @field_validator("secret")
     @classmethod
@@ -149,12 +151,40 @@ class Rule(ChangeFilter, Strict):
         return self
 
 
+class DeadMansSwitch(Strict):
+    url: HttpAddress
+    every: Duration = timedelta(minutes=1)
+
+
+class Route(NamedTuple):
+    """A rule and one of its destinations, by their names."""
+
+    rule: str
+    destination: str
+
+    @property
+    def name(self) -> str:
+        """Its name among the subscribers."""
+        return f"{NOTIFY_PREFIX}{self.rule}:{self.destination}"
+
+
 class AlertRules(Strict):
     wait: Duration = timedelta(seconds=30)
     recovery: Duration = timedelta(hours=1)
     digest_above: StrictInt = Field(5, ge=1)
     destination: dict[Label, Destination] = Field(min_length=1)
     rule: dict[Label, Rule] = Field(min_length=1)
+    dead_mans_switch: DeadMansSwitch | None = None
+
+    def routes(self) -> list[Route]:
+        return [Route(name, to) for name, rule in self.rule.items() for to in dict.fromkeys(rule.to)]
+
+    def digest_of(self, route: Route) -> str:
+        """Return a checksum of what a route sends and where to. It is too short to give the address away."""
+        destination = self.destination[route.destination]
+        address = destination.webhook or destination.apprise
+        assert address is not None
+        return f"{crc32((self.rule[route.rule].model_dump_json() + address.get_secret_value()).encode()):08x}"
 
     @model_validator(mode="after")
     def _destinations_exist(self) -> Self:

@@ -45,6 +45,10 @@ class Courier:
     def is_pausing(self) -> bool:
         return time.monotonic() < self._next_try_at
 
+    @property
+    def is_failing(self) -> bool:
+        return self._record.failing_since is not None
+
     def offer(self, alert: Alert) -> Receipt:
         """One try, once any pause is over."""
         if self._stop.wait(max(0, self._next_try_at - time.monotonic())):

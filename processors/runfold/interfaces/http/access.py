@@ -3,7 +3,7 @@
 import re
 
 from pydantic import SecretStr
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, QueryParams
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -11,7 +11,7 @@ from runfold.errors import InvalidInput
 from runfold.interfaces.http.problems import problem
 from runfold.loopback import is_loopback, names_loopback
 from runfold.settings import Settings
-from runfold.tokens import bears
+from runfold.tokens import bears, needs_write_token
 
 READ, WRITE = "RUNFOLD_READ_TOKEN", "RUNFOLD_WRITE_TOKEN"
 Tokens = dict[str, SecretStr]
@@ -26,11 +26,11 @@ _PROTECTIVE_HEADERS = [
 ]
 
 
-def token_for(method: str, path: str) -> str | None:
-    """The setting whose token a request needs. A subscriber's position is part of reading."""
+def token_for(method: str, path: str, query: bytes) -> str | None:
+    """Return the setting whose token a request needs, if it needs one."""
     if _WITHOUT_DATA.fullmatch(path):
         return None
-    return WRITE if method == "POST" else READ
+    return WRITE if needs_write_token(method, QueryParams(query).getlist("name")) else READ
 
 
 def tokens_for_serving(settings: Settings, host: str) -> Tokens:
@@ -76,7 +76,7 @@ class Guard:
         headers = Headers(scope=scope)
         if not self._tokens and not names_loopback(headers.get("host", "")):
             return problem(403, f"Without {READ} and {WRITE}, the Host must be localhost or a loopback address")
-        if (needed := token_for(scope["method"], scope["path"])) is None:
+        if (needed := token_for(scope["method"], scope["path"], scope["query_string"])) is None:
             return None
         if _is_from_another_origin(headers):
             return problem(403, "A web page from another origin may not use this API")

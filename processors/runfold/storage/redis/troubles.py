@@ -4,7 +4,7 @@ from typing import Literal
 
 from runfold.storage.redis.store import Store
 
-Activity = Literal["control", "archiving", "alerts", "folding", "relaying"]
+Activity = Literal["control", "archiving", "alerts", "pinging", "standing-by", "folding", "relaying"]
 
 _NOTE_SECONDS = 60
 

@@ -1,0 +1,49 @@
+"""The duty of sending alerts under some subscribers' names, which one `notify` has at a time.
+
+Unlike a lease, its holder keeps it through a wipe or a restore of Redis, unless another process has had it since. What
+the holder remembers of sent alerts is then still true, and may be all that is left.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import chain
+
+from runfold.errors import Unavailable
+from runfold.storage.redis import marks
+from runfold.storage.redis.store import Store
+
+TERM_SECONDS = 6.0
+
+
+class Duty:
+    def __init__(self, store: Store, digests: Mapping[str, str]) -> None:
+        """`digests` has, for each name, a digest of the rule and the destination that it stands for."""
+        self._store, self._digests = store, digests
+        self._token = b""
+
+    def take(self) -> bool:
+        self._token = self._call("take") or b""
+        return bool(self._token)
+
+    def renew(self) -> bool:
+        """Return false if another process has taken the duty, even if it has since given it up."""
+        return self._call("renew") is not None
+
+    def give_up(self) -> None:
+        with suppress(Unavailable):  # Then it lapses.
+            self._call("give up")
+
+    def names_not_served(self) -> list[str]:
+        """Return the names under which no live process sends what this one would."""
+        holders, ages = self._store.command("HGETALL", self._store.key("senders")), marks.ages(self._store, "senders")
+        return [
+            name
+            for name, digest in self._digests.items()
+            if not holders.get(name.encode(), b"").endswith(f" {digest}".encode())
+            or ages.get(name, TERM_SECONDS) >= TERM_SECONDS
+        ]
+
+    def _call(self, action: str) -> bytes | None:
+        stamps, names = marks.key_of(self._store, "senders"), chain(*self._digests.items())
+        token: bytes | None = self._store.call("duty", action, self._token, TERM_SECONDS, stamps, *names)
+        return token

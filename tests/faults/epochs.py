@@ -8,9 +8,8 @@ from functools import partial
 
 from runfold.services.control import copy_now
 from runfold.services.queries import Queries
-from runfold.stages.runs.table import RUNS
-from runfold.storage.redis.generations import scan
 from runfold.storage.redis.lease import Lease
+from tests.faults.cold_faults import aged_runs
 from tests.faults.faults import NEEDS_A_BACKLOG
 from tests.faults.launcher import LONG_BATCH_FOLDED, RUN_LEFT, RUN_RETURNED, STARTED_AFRESH, UPGRADE_HELD
 from tests.faults.plans import ALL_FAULTS
@@ -57,7 +56,7 @@ def play(epoch, material, servers, report=lambda line: None):
         stage.traffic.publish(material.old[-_LATE_REPEATS:])
         stage.settle()
         if epoch.setup.archive:
-            stage.until("runs leave Redis", lambda: _has_cold_runs(stage.store), False, otherwise="no run archived")
+            stage.until("runs leave Redis", lambda: aged_runs(stage.store), False, otherwise="no run archived")
         _await_the_all_clear(stage)
         stage.dismiss(*stage.workers)
         logs = stage.logs()
@@ -116,10 +115,6 @@ def _prepare(stage, strike, backlog_events):
     if strike.fault != NEEDS_A_BACKLOG:
         stage.hold(stage.random.uniform(0, 0.4))
         stage.get_busy()
-
-
-def _has_cold_runs(store):
-    return set().union(*scan(store, RUNS)).difference(*scan(store.redis_alone, RUNS))
 
 
 def _await_the_all_clear(stage):

@@ -21,6 +21,8 @@ from confluent_kafka import KafkaException, TopicPartition
 
 from runfold.interfaces.cli import main
 from runfold.kafka.reader import GroupReader
+from runfold.maintenance.ageing import passes
+from runfold.maintenance.history import writer
 from runfold.maintenance.replay import archive
 from runfold.maintenance.retention import archived, expiry
 from runfold.pipeline.long_batch import LongBatch
@@ -58,8 +60,6 @@ def step_of(script, arguments):
 def step_of_statement(statement, _parameters):
     if statement.startswith("UPDATE aged_tiers SET used_at = ?"):
         return "logging a move"
-    if statement.startswith("DELETE FROM aged_moves WHERE tier = ? AND move = "):
-        return "undoing a move"
     return "archive" if statement == "COMMIT" and threading.current_thread().name == "Archiving" else None
 
 
@@ -103,6 +103,8 @@ def shorten_waits(folder):
         (expiry, "_LONGEST_REST_MS", 1_000),
         (expiry, "_PAGE", 25),
         (archived, "_REST_MS", 2_000),
+        (writer, "EVERY_SECONDS", 2),
+        (writer, "_LEASE_MS", 2_000),
     ):
         assert hasattr(module, name), name
         setattr(module, name, value)
@@ -113,6 +115,12 @@ def shorten_waits(folder):
         return tidy(*arguments, **options)
 
     Tiers.tidy = tidy_sooner
+
+
+def keep_nothing_in_redis():
+    """A short history is mostly among its jobs' newest runs, which would stay, and few records would ever move."""
+    assert hasattr(passes, "kept_keys")
+    passes.kept_keys = lambda store, cutoff: set()
 
 
 def log_long_batches():
@@ -213,6 +221,7 @@ BUGS = {
 if __name__ == "__main__":
     lay_traps(folder := Path(sys.argv[1]))
     shorten_waits(folder)
+    keep_nothing_in_redis()
     log_long_batches()
     log_moves()
     log_fresh_starts()

@@ -4,7 +4,7 @@ from runfold.stages.contents import CONTENTS
 from runfold.stages.datasets.derivation import FreshnessDerivation
 from runfold.stages.datasets.schema_changes import announce_schemas
 from runfold.stages.feature import Feature
-from runfold.stages.incidents.derivation import IncidentDerivation
+from runfold.stages.incidents.derivation import derive_incidents
 from runfold.stages.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS, read_test_results
 from runfold.stages.inventories.facets import InventoryFacet
 from runfold.stages.inventories.facts import PARTS, read_inventory
@@ -41,7 +41,7 @@ FEATURES = (
     Feature((JOB_FACTS, DECLARATIONS, JOB_EVENTS), read_job, derive_jobs),
     Feature(derive=lambda round_: FreshnessDerivation(round_).run()),
     Feature((SIGHTINGS,), derive=announce_schemas),
-    Feature((FAILED_TESTS, PASSED_TESTS), read_test_results, lambda round_: IncidentDerivation(round_).run()),
+    Feature((FAILED_TESTS, PASSED_TESTS), read_test_results, derive_incidents),
 )
 """Those that keep or derive something. Each event and each round goes through them in this order."""
 

@@ -11,7 +11,7 @@ from runfold.pipeline.derive import settle
 from runfold.services.queries import Queries
 from runfold.services.rebuild import rebuild
 from runfold.settings import Settings
-from runfold.stages.incidents.first_late import components
+from runfold.stages.incidents.lineage import components
 from runfold.storage.redis.store import Store
 from runfold.times import micros
 from tests.queries.test_cost_of_answers import calls

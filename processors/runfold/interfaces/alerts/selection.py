@@ -10,7 +10,7 @@ from runfold.names import join
 from runfold.services.mutes import mutes_in_force
 from runfold.services.queries import Queries
 from runfold.stages.datasets.labels import dataset_labels
-from runfold.stages.incidents.status import ON_DATASETS
+from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.runs.family import readable_run
 from runfold.stages.runs.labels import job_labels
 from runfold.stages.runs.outcomes import FAILURES

@@ -17,7 +17,7 @@ from runfold.names import split
 from runfold.pipeline import wall_clock
 from runfold.queries.incidents.queries import incident_view
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.incidents.current import announced_incidents, open_incidents
+from runfold.stages.incidents.current import announced_incidents, open_incidents, read_details
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claim_index import ONE_PARTITION
@@ -80,7 +80,8 @@ def _read_for_incidents(store: Store) -> set[str]:
         return records, answers
 
     context = Context(read := Reader(fetch_and_note), store.policies(), wall_clock.now())
-    incidents = [*read.run(open_incidents(context)), *read.run(announced_incidents(read))]
+    incidents = [*read.run(open_incidents(context)), *read.run(announced_incidents(context))]
+    read.run(read_details(context))
     read.run(together(incident_view(context, one) for one in incidents))
     return keys
 

@@ -16,7 +16,7 @@ from runfold.names import SEPARATOR, unescape
 from runfold.queries.feed.models import Change, IncidentState
 from runfold.queries.runs.queries import duration_ms, shown_outcome
 from runfold.stages.datasets.writes import History
-from runfold.stages.incidents.status import OpenIncident
+from runfold.stages.incidents.status import Cause
 from runfold.stages.names.aliases import ALIASES, canonical_name, canonical_names
 from runfold.stages.names.dataset_facts import DATASET_FACTS
 from runfold.stages.runs.claim_index import claimed_uses
@@ -151,7 +151,7 @@ class Rows:
         return self.names.get(ref) or self.names.setdefault(ref, hashed(ref))
 
 
-def open_incident_row(incident: OpenIncident, now: Time) -> IncidentRow:
+def open_incident_row(incident: Cause, now: Time) -> IncidentRow:
     *namespace, name = map(as_text, incident.subject_fields.values())
     since = str(moment(incident.since))
     return IncidentRow(incident.id, incident.kind, next(iter(namespace), None), name, since, incident.level, now, None)

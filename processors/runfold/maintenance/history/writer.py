@@ -17,7 +17,7 @@ from runfold.maintenance.history.rows import FOLLOWED, RUN, Rows, announced_inci
 from runfold.names import digest, split
 from runfold.pipeline import wall_clock
 from runfold.queries.feed.models import Change
-from runfold.stages.incidents.current import announced_incidents
+from runfold.stages.incidents.current import announced_causes
 from runfold.stages.runs.family import child_ids
 from runfold.stages.runs.status import RUN_STATUS
 from runfold.storage.redis import changed, feed
@@ -137,7 +137,7 @@ class _Writer:
         cursor, lines = feed.lines_with(self._store, self._progress.feed_cursor, b'{"type":"incident.')
         if lines or not self._progress.is_whole:
             read, now = reader(self._store), str(moment(wall_clock.now()))
-            still_open = [open_incident_row(one, now) for one in read.run(announced_incidents(read))]
+            still_open = [open_incident_row(one, now) for one in read.run(announced_causes(read))]
             with self._writing() as session:
                 history.put_incidents(
                     session, [announced_incident_row(Change.model_validate_json(one)) for one in lines]

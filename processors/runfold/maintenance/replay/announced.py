@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from runfold.engine.tables import Table
 from runfold.stages.datasets.keys import DIRTY_DATASET
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.incidents.keys import DIRTY_JOB_CAUSES
-from runfold.stages.incidents.status import SUBJECTS
+from runfold.stages.incidents.derivation import CAUSES
+from runfold.stages.incidents.status import JOB, SUBJECTS
 from runfold.stages.names.aliases import ALIASES
 from runfold.stages.runs.keys import DIRTY_RUN
 from runfold.stages.runs.status import RUN_STATUS
@@ -49,7 +49,7 @@ class _Memory(NamedTuple):
 _MEMORIES = {
     "run.silent": _Memory(RUN_STATUS, "silent", DIRTY_RUN),
     "run.slow": _Memory(RUN_STATUS, "slow", DIRTY_RUN),
-    "job.missed": _Memory(SUBJECTS, "missed", DIRTY_JOB_CAUSES, key_prefix=DIRTY_JOB_CAUSES),
+    "job.missed": _Memory(SUBJECTS, "missed", CAUSES.prefix + JOB, key_prefix=JOB),
     "dataset.late": _Memory(DATASET_STATUS, "level", DIRTY_DATASET),
     "dataset.last_schema": _Memory(DATASET_STATUS, "schema", DIRTY_DATASET),
 }
@@ -85,7 +85,7 @@ def remind(staged: Store, heard: Iterable[Heard], receipt: Receipt) -> None:
             # A status that is missing is made, so that deriving it announces the end of what was announced.
             if (new := replace(old or table.type(), **{field: value})) != old:
                 commit.write(table, key_prefix + subject, old, new, stored or b"")
-                commit.dirty_keys.add(dirty_key + subject)
+                commit.dirty_keys.update([dirty_key + subject, *table.dirty_keys(key_prefix + subject, old, new)])
         commit.send(staged, receipt)
 
 

@@ -1,12 +1,11 @@
 """The tests of a dataset. `check` gates on them, and `why` explains them."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import repeat
 from typing import NamedTuple
 
 from runfold.engine.context import Context, name_of
-from runfold.engine.merging import holds, value_of
+from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
 from runfold.names import split
 from runfold.queries.checks.models import Fault, FaultKind
@@ -16,9 +15,10 @@ from runfold.stages.datasets.lateness import lateness_at
 from runfold.stages.datasets.quality import current_results_by_key
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, changes_of
 from runfold.stages.datasets.writes import partition_ids
-from runfold.stages.incidents.current import open_incidents
+from runfold.stages.incidents.current import incidents_covering
 from runfold.stages.incidents.failed_tests import is_serious
-from runfold.stages.incidents.status import ON_DATASETS, OpenIncident
+from runfold.stages.incidents.holdings import OpenIncident
+from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.names.aliases import all_names
 from runfold.stages.names.dataset_facts import combined_fact
 from runfold.stages.runs.claims import TRUNCATION, Write
@@ -97,8 +97,9 @@ async def _of_shown(context: Context, source: str, status: DatasetStatus) -> lis
     return [one for one in await _of_contents(context, source, status, None) if one[0] not in passed_over]
 
 
-async def all_incidents(context: Context) -> list[OpenIncident]:
-    return await context.read.once(("open incidents", context.at), partial(open_incidents, context))
+async def incidents_about(context: Context, dataset: str) -> list[OpenIncident]:
+    """List the incidents that have this dataset as their subject."""
+    return [one for one in (await incidents_covering(context, [dataset]))[dataset] if is_about(one, dataset)]
 
 
 def is_about(incident: OpenIncident, dataset: str) -> bool:
@@ -107,7 +108,7 @@ def is_about(incident: OpenIncident, dataset: str) -> bool:
 
 async def incidents_holding(context: Context, dataset: str) -> list[OpenIncident]:
     """Oldest first. One that is about the dataset itself is left to the test of its own kind."""
-    holding = (one for one in await all_incidents(context) if holds(one.holds_up, dataset))
+    holding = (await incidents_covering(context, [dataset]))[dataset]
     return sorted((one for one in holding if not is_about(one, dataset)), key=lambda one: (one.since, one.id))
 
 

@@ -12,6 +12,7 @@ from runfold.queries.datasets.queries import existing_dataset
 from runfold.queries.lineage.upstream import producers_of, upstream_of
 from runfold.queries.runs.queries import run_view
 from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.incidents.current import incidents_covering
 from runfold.stages.runs.outcomes import UNDER_WAY
 
 
@@ -22,6 +23,7 @@ async def on_dataset(
     found = await faults_of(context, dataset, status, partition)
     if upstream:
         sources = (await upstream_of(context.read, dataset)).of_type("dataset")[1:]
+        await incidents_covering(context, sources)  # Asked about together, they share one walk.
         found += chain(*await together(_faults_upstream(context, name) for name in sources))
         found = list({repr(fault): fault for fault in found}.values())  # A view repeats those of its tables.
     faults = [fault for fault in found if fault.kind not in allowed]

@@ -8,6 +8,7 @@ from pydantic import Field
 from runfold.engine.models import View
 from runfold.names import matches_wildcard
 from runfold.queries.schemas.models import SchemaChange
+from runfold.stages.incidents.kinds import IncidentKind as IncidentKind
 
 ChangeType = Literal[
     "run.state",
@@ -25,7 +26,6 @@ ChangeType = Literal[
     "incident.escalated",
     "incident.resolved",
 ]
-IncidentKind = Literal["failed", "silent", "missed", "slow", "late", "quality", "diverged"]
 
 
 class Subject(View):

@@ -14,9 +14,10 @@ from runfold.queries.feed.models import IncidentKind, Subject
 from runfold.queries.incidents.models import HeldDataset, Incident
 from runfold.queries.parameters import InNamespace, Judged, Labelled, Paged, about
 from runfold.stages.datasets.labels import dataset_labels
-from runfold.stages.incidents.current import announced_incidents, open_incidents
+from runfold.stages.incidents.current import announced_incidents, open_incidents, with_holdings
 from runfold.stages.incidents.deadlines import Deadlines
-from runfold.stages.incidents.status import ON_DATASETS, OpenIncident
+from runfold.stages.incidents.holdings import OpenIncident
+from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.runs.labels import job_labels
 from runfold.times import moment
 
@@ -31,7 +32,7 @@ class Position(NamedTuple):
 
 
 def position_of(context: Context, order: str | None, one: OpenIncident) -> Position:
-    harm = (one.level is None, -context.policies.severity(one.level) if one.level else 0, -len(one.holds_up))
+    harm = (one.level is None, -context.policies.severity(one.level) if one.level else 0, -one.holds_up_total)
     calm, mildness, reach = map(int, harm) if order == "worst" else (0, 0, 0)
     return Position(calm, mildness, reach, -one.since, one.subject, one.kind)
 
@@ -48,16 +49,16 @@ async def incident_view(context: Context, one: OpenIncident, limit: int = PAGE) 
     return Incident(
         id=one.id,
         kind=one.kind,
-        subject=Subject(**one.subject_fields),
+        subject=Subject(**one.cause.subject_fields),
         since=moment(one.since),
         run_id=one.run_id,
         owners=list(labels.owners),
         tags=list(labels.tags),
         level=one.level,
-        holds_up=names_of(one.holds_up[:limit]),
-        holds_up_total=len(one.holds_up),
-        late=names_of(one.late[:limit]),
-        late_total=len(one.late),
+        holds_up=names_of(one.holds_up(limit)),
+        holds_up_total=one.holds_up_total,
+        late=names_of(one.late(limit)),
+        late_total=one.late_total,
     )
 
 
@@ -70,7 +71,7 @@ class JudgedOrAnnounced(Judged, kw_only=True):
 async def _open(context: Context, asked: JudgedOrAnnounced) -> list[OpenIncident]:
     if asked.announced and asked.at is not None:
         raise InvalidInput("Give `announced` or `at`, not both")
-    return await (announced_incidents(context.read) if asked.announced else open_incidents(context))
+    return await (announced_incidents(context) if asked.announced else open_incidents(context))
 
 
 class IncidentFilter(Labelled, Paged, JudgedOrAnnounced, kw_only=True):
@@ -92,7 +93,7 @@ async def incidents(context: Context, asked: IncidentFilter) -> Page[Incident]:
         one
         for one in sorted(await _open(context, asked), key=position)
         if asked.kind in (None, one.kind)
-        and asked.namespace in (None, one.subject_fields.get("namespace"))
+        and asked.namespace in (None, one.cause.subject_fields.get("namespace"))
         and (after is None or position(one) > after)
     ]
     if asked.selects_by_label:
@@ -114,10 +115,12 @@ async def held_up(context: Context, asked: HeldUp) -> Page[HeldDataset]:
     one = next((one for one in await _open(context, asked) if one.id == asked.id), None)
     if one is None:
         raise NotFound(f"No open incident has the id {asked.id!r}")
+    deadlines = Deadlines(context.read, context.policies, None if asked.announced else context.at)
+    [alone] = await with_holdings(deadlines, [one.cause])  # Otherwise every incident's whole list would be made.
     start = start_after(asked.cursor)
-    names = [name for name in (one.late if asked.late else one.holds_up) if name >= start]
+    names = [name for name in (alone.late() if asked.late else alone.holds_up()) if name >= start]
     page, following = cut_page(names, asked.limit, str)
-    late = await Deadlines(context.read, context.policies, None if asked.announced else context.at).late(set(page))
+    late = await deadlines.late(page)
     items = [HeldDataset(**name_fields(name), level=late[name].level if name in late else None) for name in page]
     return Page(items=items, next=following)
 

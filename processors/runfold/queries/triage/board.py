@@ -17,8 +17,9 @@ from runfold.queries.triage.models import Board, ExplainedIncident, TroubledJob,
 from runfold.queries.triage.reasons import failed_checks, reasons_of
 from runfold.queries.triage.scopes import Scope
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.incidents.current import announced_incidents, open_incidents
-from runfold.stages.incidents.status import ON_DATASETS, OpenIncident
+from runfold.stages.incidents.current import announced_causes, open_incidents
+from runfold.stages.incidents.holdings import OpenIncident, all_held_up, holding_any
+from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.runs import family
 from runfold.stages.runs.failures import failed_task_ids
@@ -40,6 +41,10 @@ async def _within(context: Context, scope: Scope, found: list[OpenIncident]) -> 
     runs = await family.load_runs(context.read, (one.run_id or one.subject for one in found))
     run_of_journal = {execution: run_id for run_id, run in runs.items() for execution in run.journals}
 
+    held = list(all_held_up(found))
+    in_scope = set(compress(held, await together(scope.has_dataset(context, dataset) for dataset in held)))
+    holding = set(holding_any(found, in_scope))
+
     async def jobs_of(run_id: str | None) -> list[str]:
         """A task's failure is its workflow's too, and they may differ in owner and namespace."""
         if run_id is None or run_id not in runs:
@@ -54,7 +59,7 @@ async def _within(context: Context, scope: Scope, found: list[OpenIncident]) -> 
             return True
         if any(await together(scope.has_job(context, job) for job in jobs)):
             return True
-        return any(await together(scope.has_dataset(context, dataset) for dataset in one.covers))
+        return one in holding or (one.kind in ON_DATASETS and await scope.has_dataset(context, one.subject))
 
     return list(compress(found, await together(map(concerns, found))))
 
@@ -118,7 +123,7 @@ async def board(context: Context, asked: BoardFilter) -> Board:
 async def troubled_jobs(context: Context, asked: NoParameters) -> TroubledJobs:
     """Each open failure, and each announced stall or missed start. A job's latest run may show none of them."""
     failed = await _failing_jobs(context)
-    stalls = [one for one in await announced_incidents(context.read) if one.kind in _STALLS]
+    stalls = [one for one in await announced_causes(context.read) if one.kind in _STALLS]
     return TroubledJobs(
         items=[
             *(TroubledJob(**name_fields(job), kind="failed") for job in failed),

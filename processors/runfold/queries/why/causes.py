@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from runfold.engine.context import PAGE, Context
-from runfold.engine.merging import holds
 from runfold.engine.reading import together
 from runfold.names import join
-from runfold.queries.checks.faults import INCIDENTS, all_incidents, faults_of, incidents_holding, is_about
+from runfold.queries.checks.faults import INCIDENTS, faults_of, incidents_about, incidents_holding, is_about
 from runfold.queries.checks.models import Fault
 from runfold.queries.freshness.causes import causes_of
 from runfold.queries.lineage.upstream import Upstream, producers_of, upstream_of
@@ -15,7 +14,8 @@ from runfold.queries.lineage.walk import Node
 from runfold.queries.runs.queries import shown_outcome
 from runfold.stages.datasets.sources import Sources
 from runfold.stages.datasets.status import DATASET_STATUS, INHERITED_CHANGE, DatasetStatus
-from runfold.stages.incidents.status import ON_DATASETS, OpenIncident
+from runfold.stages.incidents.holdings import OpenIncident
+from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.jobs.status import present_name
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
@@ -41,7 +41,7 @@ class Found:
 async def find_causes(context: Context, dataset: str, status: DatasetStatus, faults: list[Fault]) -> list[Found]:
     """One for each job or dataset at fault, under the first reason found."""
     holding = (await incidents_holding(context, dataset))[:PAGE]
-    own = {one.kind: one for one in await all_incidents(context) if is_about(one, dataset)}
+    own = {one.kind: one for one in await incidents_about(context, dataset)}
     found = list(chain(*await together(_of_incident(context, dataset, one) for one in holding)))
     if message := _of_assertions(faults):
         found.append(_with(own.get("quality"), Found("quality", [("dataset", dataset)], message)))
@@ -69,7 +69,7 @@ def _with(incident: OpenIncident | None, found: Found) -> Found:
 
 async def _of_incident(context: Context, dataset: str, incident: OpenIncident) -> list[Found]:
     def is_part_of_it(name: str, _: DatasetStatus) -> bool:
-        return holds(incident.holds_up, name) or is_about(incident, name)
+        return incident.holds(name) or is_about(incident, name)
 
     subject = "dataset" if incident.kind in ON_DATASETS else "job", incident.subject
     path = _path(await upstream_of(context.read, dataset, is_part_of_it), subject)

@@ -1,17 +1,21 @@
-"""What is wrong with a job, a dataset's assertions or a journal, and where what it holds up begins."""
+"""Finding what is wrong with a job, a dataset's assertions or a journal.
 
-from dataclasses import dataclass, field
+Rounds and queries share these rules, and differ only in their `Deadlines`. If the database is away, a cause is given
+with what is known and marked as incomplete.
+"""
 
-from runfold.engine.reading import Reader, together
-from runfold.names import escape
-from runfold.queries.feed.models import IncidentKind
+from msgspec.structs import replace
+
+from runfold.config.policies import JobPolicy, Policies
+from runfold.engine.reading import HistoryAway, Reader, together
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.incidents import keys
+from runfold.stages.incidents import signals
 from runfold.stages.incidents.deadlines import Deadlines
 from runfold.stages.incidents.failed_tests import datasets_failed_by, failing_since
-from runfold.stages.jobs.status import JOB_STATUS, JobStatus, last_success
+from runfold.stages.incidents.starts import watched_tasks, with_job_outputs, with_workflow_outputs
+from runfold.stages.incidents.status import JOB, JOURNAL, QUALITY, Cause, SubjectStatus
+from runfold.stages.jobs.status import JOB_STATUS, JobStatus, OpenFailure
 from runfold.stages.journals.replay import replay
-from runfold.stages.names.aliases import canonical_names
 from runfold.stages.names.joins import job_fact
 from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
@@ -21,172 +25,148 @@ from runfold.stages.runs.labels import job_policy
 from runfold.stages.runs.outcomes import outcome_of
 from runfold.stages.runs.stalls import slow_from
 
-_STALLED_RUNS_READ, _FAILED_TASKS_READ = 100, 100
+
+async def judge(deadlines: Deadlines, key: str, missed_at: int | None = None) -> SubjectStatus | None:
+    """Find the causes of the subject with this key. Return None if there is nothing to keep watching.
+
+    `missed_at` is a job's deadline to start, if that has passed.
+    """
+    if key.startswith(JOB):
+        return await _judge_job(deadlines, key.removeprefix(JOB), missed_at)
+    if key.startswith(QUALITY):
+        return await _judge_assertions(deadlines.read, deadlines.policies, key.removeprefix(QUALITY))
+    journal = await replay(deadlines.read, execution := key.removeprefix(JOURNAL))
+    if journal is None or journal.mismatch is None:
+        return None
+    return SubjectStatus((Cause("diverged", execution, journal.mismatch.at),))
 
 
-@dataclass
-class Cause:
-    kind: IncidentKind
-    subject: str
-    since: int
-    run_id: str | None = None
-    outputs: set[str] = field(default_factory=set)
-    """Held up whenever they were written."""
-    expected: set[str] = field(default_factory=set)
-    """Held up unless they were written after `expected_from`."""
-    expected_from: int = 0
-
-
-class Causes:
-    """For one subject."""
-
-    def __init__(self, deadlines: Deadlines) -> None:
-        self._deadlines, self._read, self._policies = deadlines, deadlines.read, deadlines.policies
-        self.depends: set[str] = set()
-        self.is_suspect = False
-
-    async def of(self, key: str, missed_at: int | None = None) -> list[Cause]:
-        """`missed_at` is a job's deadline to start, if that has passed."""
-        kind, subject = key[0], key[1:]
-        if kind == keys.DIRTY_JOB_CAUSES:
-            return await self._of_job(subject, missed_at)
-        cause = await (self._quality(subject) if kind == keys.DIRTY_QUALITY else _divergence(self._read, subject))
-        self.is_suspect = cause is not None
-        return [cause] if cause else []
-
-    async def _of_job(self, job: str, missed_at: int | None) -> list[Cause]:
-        status = await self._read.get(JOB_STATUS, job)
-        if status is None or not status.is_current:
-            return []
-        causes = [*await self._failure(job, status), *await self._stalls(job)]
-        if missed_at is not None:
-            causes.append(Cause("missed", job, missed_at, expected_from=missed_at))
-        if causes:
-            of_its_tasks = await self._outputs(await self._task_jobs(job, status))
-            for cause in causes:
-                cause.outputs.update(status.outputs)
-                cause.expected |= of_its_tasks
-                await self._add_its_workflow(cause)
-        return causes
-
-    async def _failure(self, job: str, status: JobStatus) -> list[Cause]:
-        read, failure = self._read, status.open_failure
-        if failure is None or (run := await family.load_run(read, failure.run_id)) is None:
-            return []
-        self.is_suspect = True
-        if await self._is_left_to_a_task(job, failure.run_id, run) or await self._is_left_to_a_dataset(failure.run_id):
-            return []
-        return [Cause("failed", job, failure.since, failure.run_id)]
-
-    async def _is_left_to_a_task(self, job: str, run_id: str, run: RunFact) -> bool:
-        """A task that is mended outside its workflow leaves the later tasks unrun, unless a new run is under way."""
-        read = self._read
-        failed = (await failed_task_ids(read, family.task_group(run_id, run)))[:_FAILED_TASKS_READ]
-        if not (others := {task.job_ref for task in (await family.load_runs(read, failed)).values()} - {job}):
-            return False
-        self.depends.update(keys.DIRTY_OUTPUTS + other for other in others)
-        if any(one.open_failure and one.is_current for one in (await read.many(JOB_STATUS, others)).values()):
-            return True
-        [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
-        if newest is None or (latest := await family.load_run(read, newest[1])) is None:
-            return False
-        return await outcome_of(read, newest[1], latest) == "running"
-
-    async def _is_left_to_a_dataset(self, run_id: str) -> bool:
-        """One that is gone has no incident, so clearing away a table that failed its audit would hide the run."""
-        sent = await datasets_failed_by(self._read, run_id)
-        tested = await canonical_names(self._read, sent)
-        self.depends.update(keys.DIRTY_DROPPED + name for name in sent.union(tested))
-        statuses = await self._read.many(DATASET_STATUS, tested)
-        return any(name not in statuses or not statuses[name].is_gone for name in tested)
-
-    async def _stalls(self, job: str) -> list[Cause]:
-        read, deadlines = self._read, self._deadlines
-        stalled = [run_id for _, run_id in await read.oldest(run_keys.STALLED_RUNS + job, _STALLED_RUNS_READ)]
-        self.is_suspect |= bool(stalled)
-        runs = await family.load_runs(read, [*stalled, *deadlines.runs_due.get(job, ())])
-        stalls = await together(deadlines.stalls(run_id, run) for run_id, run in runs.items())
-        silent = sorted((runs[one].first_seen_at, one) for one, found in zip(runs, stalls, strict=True) if found.silent)
-        slow = [one for one, found in zip(runs, stalls, strict=True) if found.slow]
-        causes = []
-        for first_seen_at, run_id in silent:
-            if not await self._has_silent_task(run_id, runs[run_id]):
-                causes.append(Cause("silent", job, first_seen_at, run_id))
-                break
-        policy = await job_policy(read, self._policies, job) if slow else None
-        if overdue := [(at, one) for one in slow if policy and (at := slow_from(runs[one], policy)) is not None]:
-            causes.append(Cause("slow", job, *min(overdue)))
-        return causes
-
-    async def _has_silent_task(self, run_id: str, run: RunFact) -> bool:
-        tasks = await family.tasks(self._read, run_id) if run.named or run.reported("execution") else {}
-        live = [(key, task) for key, task in tasks.items() if task.is_live and task.job_ref != run.job_ref]
-        self.depends.update(keys.DIRTY_OUTPUTS + task.job_ref for _, task in live)
-        return any(await together(self._deadlines.is_silent(*task) for task in live))
-
-    async def _task_jobs(self, job: str, status: JobStatus) -> set[str]:
-        """Of the run that best shows what it usually does."""
-        usual = await last_success(self._read, job) or (status.snapshot.run_id if status.snapshot else None)
-        if usual is None:
-            return set()
-        self.depends.update(keys.DIRTY_TASK_RUNS + run_id for run_id in await family.sharing_tasks(self._read, usual))
-        if (run := await family.load_run(self._read, usual)) is None or not run.named:
-            return set()
-        return {task.job_ref for task in (await family.tasks(self._read, usual)).values()}
-
-    async def _add_its_workflow(self, cause: Cause) -> None:
-        """The runs above have no incident for this, so what they did not write belongs here."""
-        read = self._read
-        if cause.run_id is None or (run := await family.load_run(read, cause.run_id)) is None:
-            return
-        if cause.kind == "quality" and run.state == "FAILED":
-            cause.outputs |= await self._outputs({run.job_ref})
-        above = list((await family.runs_above(read, cause.run_id, run)).values())
-        if cause.kind == "quality" and run.state != "FAILED":
-            return
-        cause.expected_from = min(one.first_seen_at for one in (run, *above))
-        self.depends.update(keys.DIRTY_OUTPUTS + one.job_ref for one in above)
-        cause.expected |= await self._outputs({one.job_ref for one in above if one.completed is None})
-        name_for = self._policies.job_joins.name_for
-        cause.outputs |= await self._outputs(
-            {
-                name_for(f"{workflow}.{escape(task_id)}")
-                for one in (run, *above)
-                for workflow in {one.job[3], one.job_ref}
-                for task_id in one.reported("unstarted_tasks") or ()
-            }
-        )
-
-    async def _outputs(self, jobs: set[str]) -> set[str]:
-        self.depends.update(keys.DIRTY_OUTPUTS + job for job in jobs)
-        statuses = (await self._read.many(JOB_STATUS, jobs)).values()
-        return {name for status in statuses if status.is_current for name in status.outputs}
-
-    async def _quality(self, dataset: str) -> Cause | None:
-        status = await self._read.get(DATASET_STATUS, dataset)
-        if status is None or status.is_gone or not status.failing:
-            return None
-        if (failing := await failing_since(self._read, self._policies, dataset, status.built_at)) is None:
-            return None
-        cause = Cause("quality", dataset, *failing)
-        if (run := await family.readable_run(self._read, cause.run_id)) is not None:
-            self.depends.add(keys.DIRTY_OUTPUTS + run.job_ref)
-        await self._add_its_workflow(cause)
-        return cause
-
-
-async def _divergence(read: Reader, execution: str) -> Cause | None:
-    journal = await replay(read, execution)
-    return Cause("diverged", execution, journal.mismatch.at) if journal and journal.mismatch else None
+def may_have_schedule(policies: Policies, job: str) -> bool:
+    """Say whether a policy with a `cron` names this job, whatever labels that policy asks for."""
+    return any(policy.cron for policy in policies.naming_job(job))
 
 
 async def must_start_by(deadlines: Deadlines, job: str) -> int | None:
-    """Counted from its newest run, or from its latest job event if it has never run."""
+    """Give the deadline for a job's next run. It counts from the newest run, or else from the latest job event."""
     read, status = deadlines.read, await deadlines.read.get(JOB_STATUS, job)
     if status is None or not status.is_current:
         return None
-    if (policy := await job_policy(read, deadlines.policies, job)).cron is None:
+    if (policy := await _watched_policy(read, deadlines.policies, job)).cron is None:
         return None
     [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
     started_at = newest[0] if newest else (await job_fact(read, job)).last_event_at
     return None if started_at is None else policy.start_deadline(started_at)
+
+
+async def _watched_policy(read: Reader, policies: Policies, job: str) -> JobPolicy:
+    if policies.select_by_label and (labels := await signals.LABELS.get(read, job)) is not None:
+        signals.LABELS.watch_each(read, labels.above)
+    return await job_policy(read, policies, job)
+
+
+async def _judge_job(deadlines: Deadlines, job: str, missed_at: int | None) -> SubjectStatus | None:
+    read = deadlines.read
+    status = await read.get(JOB_STATUS, job)
+    if status is None or not status.is_current:
+        return None
+    causes, possible = await _stalls(deadlines, job)
+    if status.open_failure is not None and (failure := await _failure(read, job, status.open_failure)):
+        causes.insert(0, failure)
+    if missed_at is not None:
+        causes.append(Cause("missed", job, missed_at, expected_from=missed_at))
+    if not (causes or possible or status.open_failure):
+        return None
+    found = await together(_with_starts(read, cause, status) for cause in (*causes, *possible))
+    return SubjectStatus(causes=tuple(found[: len(causes)]), possible=tuple(found[len(causes) :]))
+
+
+async def _with_starts(read: Reader, cause: Cause, job: JobStatus) -> Cause:
+    return await with_workflow_outputs(read, await with_job_outputs(read, cause, job))
+
+
+async def _failure(read: Reader, job: str, failure: OpenFailure) -> Cause | None:
+    """Give the cause for a job's open failure, unless a task's incident or a dataset's explains it."""
+    cause = Cause("failed", job, failure.since, failure.run_id)
+    try:
+        if (run := await family.load_run(read, failure.run_id)) is None:
+            return None
+        if await _is_left_to_a_task(read, job, failure.run_id, run):
+            return None
+        return None if await _is_left_to_a_dataset(read, failure.run_id) else cause
+    except HistoryAway:
+        return replace(cause, is_complete=False)
+
+
+async def _is_left_to_a_task(read: Reader, job: str, run_id: str, run: RunFact) -> bool:
+    """Say whether a failed task of another job stands for this run's failure.
+
+    It does while its job has an open failure. A task that was fixed outside its workflow leaves the later tasks unrun,
+    so the workflow is then the incident, unless a new run of it is under way.
+    """
+    signals.FAILED_TASKS.watch(read, group := family.task_group(run_id, run))
+    unread, size, has_failed_task = await failed_task_ids(read, group), 4, False
+    while unread:
+        others = {task.job_ref for task in (await family.load_runs(read, unread[:size])).values()} - {job}
+        if any((await signals.OPEN_FAILURE.many(read, others)).values()):
+            return True
+        unread, size, has_failed_task = unread[size:], size * 4, has_failed_task or bool(others)
+    if not has_failed_task:
+        return False
+    [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
+    if newest is None or (latest := await family.load_run(read, newest[1])) is None:
+        return False
+    return await outcome_of(read, newest[1], latest) == "running"
+
+
+async def _is_left_to_a_dataset(read: Reader, run_id: str) -> bool:
+    """Say whether the run reported a failing assertion on a dataset that still exists.
+
+    A dropped dataset has no incident, so clearing away a table that failed its audit would otherwise hide the run.
+    """
+    signals.TESTS_OF_RUN.watch(read, run_id)
+    names = await datasets_failed_by(read, run_id)
+    canonical = await signals.CANONICAL_NAME.many(read, names)
+    tested = {canonical.get(name, name) for name in names}
+    is_gone = await signals.IS_GONE.many(read, tested)
+    return not all(is_gone.get(dataset) for dataset in tested)
+
+
+async def _stalls(deadlines: Deadlines, job: str) -> tuple[list[Cause], list[Cause]]:
+    """Give a job's `silent` and `slow` causes, and those that its stalled runs could give at another time."""
+    read = deadlines.read
+    announced = [run_id for _, run_id in await read.newest(run_keys.STALLED_RUNS + job, -1)]
+    if not (runs := await family.load_runs(read, [*announced, *deadlines.runs_due.get(job, ())])):
+        return [], []
+    stalls = dict(zip(runs, await together(deadlines.stalls(*run) for run in runs.items()), strict=True))
+    policy = await _watched_policy(read, deadlines.policies, job)
+    slow_at = {run_id: at for run_id, run in runs.items() if (at := slow_from(run, policy)) is not None}
+
+    causes = []
+    for first_seen_at, run_id in sorted((run.first_seen_at, key) for key, run in runs.items() if stalls[key].silent):
+        if not await _has_silent_task(deadlines, run_id, runs[run_id]):
+            causes.append(Cause("silent", job, first_seen_at, run_id))
+            break
+    if overdue := [(at, run_id) for run_id, at in slow_at.items() if stalls[run_id].slow]:
+        causes.append(Cause("slow", job, *min(overdue)))
+
+    # The earliest run under each parent holds up all that its siblings could.
+    latest_first = sorted(runs, key=lambda run_id: (runs[run_id].first_seen_at, run_id), reverse=True)
+    by_parent = {runs[run_id].task_of: run_id for run_id in latest_first}
+    latest_since = max([runs[latest_first[0]].first_seen_at, *slow_at.values()])
+    return causes, [Cause("silent", job, latest_since, run_id) for run_id in by_parent.values()]
+
+
+async def _has_silent_task(deadlines: Deadlines, run_id: str, run: RunFact) -> bool:
+    tasks = await watched_tasks(deadlines.read, run_id, run)
+    live = {key: task for key, task in tasks.items() if task.is_live and task.job_ref != run.job_ref}
+    signals.SILENT.watch_each(deadlines.read, live)
+    return any(await together(deadlines.is_silent(*task) for task in live.items()))
+
+
+async def _judge_assertions(read: Reader, policies: Policies, dataset: str) -> SubjectStatus | None:
+    status = await read.get(DATASET_STATUS, dataset)
+    if status is None or status.is_gone or not status.failing:
+        return None
+    if (failing := await failing_since(read, policies, dataset, status.built_at)) is None:
+        return SubjectStatus()  # Only warnings fail, but the next result may be serious.
+    return SubjectStatus((await with_workflow_outputs(read, Cause("quality", dataset, *failing)),))

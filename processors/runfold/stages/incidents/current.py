@@ -1,86 +1,167 @@
-"""The incidents that are open. A query judges deadlines itself, so it needs no alarm to have rung."""
+"""Reading the open incidents. A query judges deadlines itself, so it needs no alarm to have rung."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import partial
+from itertools import chain
 
 from runfold.engine.context import Context
-from runfold.engine.reading import Reader, together
-from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.engine.reading import HistoryAway, Reader, together
+from runfold.stages.datasets import keys as dataset_keys
 from runfold.stages.incidents import keys
-from runfold.stages.incidents.causes import Cause, Causes
+from runfold.stages.incidents.causes import judge
 from runfold.stages.incidents.deadlines import Deadlines
-from runfold.stages.incidents.downstream import Downstream
 from runfold.stages.incidents.first_late import first_late
-from runfold.stages.incidents.status import ON_DATASETS, SUBJECTS, OpenIncident
+from runfold.stages.incidents.holdings import OpenIncident, hold_up, holders_of
+from runfold.stages.incidents.lineage import downstream_of, join_stopped_runs, upstream_of
+from runfold.stages.incidents.starts import unstarted_outputs
+from runfold.stages.incidents.status import JOB, LATE, SUBJECTS, Cause, SubjectStatus
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.status import RUN_STATUS
 
 
-async def incident_of(
-    deadlines: Deadlines, downstream: Downstream, cause: Cause, depends: set[str] | None = None
-) -> OpenIncident:
-    """Add to `depends` what it depends on beside the datasets that it covers."""
-    own = {cause.subject} if cause.kind in ON_DATASETS else set()
-    expected = await downstream.unwritten(cause.expected, cause.expected_from)
-    reach = await downstream.reach(own | cause.outputs | expected, cause.since)
-    statuses = await deadlines.read.many(DATASET_STATUS, reach.datasets)
-    held = {name for name, status in statuses.items() if not status.retired}
-    late = await deadlines.late(held)
-    if depends is not None:
-        depends.update(keys.DIRTY_UNWRITTEN + name for name in (reach.stops | cause.expected) - reach.datasets)
-        depends.update(keys.DIRTY_COVERED + name for name in reach.datasets - held)
-    level = deadlines.policies.severity.worst(one.level for one in late.values())
-    lists = tuple(sorted(held - own)), tuple(sorted(late))
-    return OpenIncident(cause.kind, cause.subject, cause.since, cause.run_id, *lists, level)
-
-
 async def open_incidents(context: Context) -> list[OpenIncident]:
-    """It reads what is open or past a deadline, and nothing else."""
-    read, at = context.read, context.at
-    deadlines, downstream = Deadlines(read, context.policies, at), Downstream(read)
-    starts, runs, overdue = await together(
-        _up_to(read, index, at) for index in (keys.STARTS_DUE, run_keys.RUNS_DUE, freshness_keys.DATASETS_DUE)
+    """List the incidents that are open at `context.at`, newest first. This reads only what they concern."""
+    read, policies, at = context.read, context.policies, context.at
+    judged = await _Judged.load(context)
+    causes = await judged.causes(await _subjects_with_causes(read))
+    overdue, written_later = await together(
+        [_up_to(read, dataset_keys.DATASETS_DUE, at), _after(read, dataset_keys.WATCHED_BY_WRITE, at)]
     )
-    for run_id, status in (
-        await read.many(RUN_STATUS, [*runs, *await _after(read, run_keys.RUNS_ONCE_SLOW, at)])
-    ).items():
-        if status.stall is not None:
-            deadlines.runs_due.setdefault(status.stall.job, []).append(run_id)
-    subjects = {
-        *await read.members(keys.SUSPECTS),
-        *(keys.DIRTY_JOB_CAUSES + j for j in (*starts, *deadlines.runs_due)),
-    }
-    missed = {keys.DIRTY_JOB_CAUSES + job: deadline for job, deadline in starts.items()}
-    causes = await together(Causes(deadlines).of(key, missed.get(key)) for key in subjects)
-    found = await together(incident_of(deadlines, downstream, cause) for page in causes for cause in page)
-
-    candidates = {*overdue, *await _after(read, freshness_keys.WATCHED_BY_WRITE, at)}.difference(
-        *(one.covers for one in found)
-    )
-    due = {name: one.due_at for name, one in (await deadlines.late(candidates)).items()}
-    await downstream.reach(due, max(due.values(), default=0))
-    late = (Cause("late", name, due[name]) for name in first_late(downstream, due))
-    return newest_first([*found, *await together(incident_of(deadlines, downstream, cause) for cause in late)])
+    late = await judged.deadlines.late([*overdue, *written_later])
+    since = max([*(cause.since for cause in causes), *(one.due_at for one in late.values())], default=0)
+    lineage = await downstream_of(read, policies, causes, late, since)
+    late_causes = first_late(lineage, causes, late)[0] if late else []
+    return hold_up(lineage, [*causes, *late_causes], late, policies.severity)
 
 
-async def announced_incidents(read: Reader) -> list[OpenIncident]:
-    statuses = await read.many(SUBJECTS, await read.members(keys.OPEN))
-    return newest_first(incident for status in statuses.values() for incident in status.incidents)
+async def incidents_covering(context: Context, datasets: Collection[str]) -> dict[str, list[OpenIncident]]:
+    """List, for each of these datasets, the incidents that hold it up or have it as their subject.
+
+    This reads only what lies upstream of the datasets, so each incident's lists and level leave out everything else.
+    Answers are kept with the context, and datasets that are asked about together share one walk.
+    It raises `HistoryAway` while any incident's details are in a database that is away: that one may hold them up.
+    """
+    judged = await context.read.once(("judged", context.at), partial(_Judged.load, context))
+    if unknown := set(datasets).difference(judged.covering):
+        found = await _incidents_above(context, judged, unknown)
+        covering = holders_of(found, unknown)
+        for one in found:
+            if one.cause.own_dataset in unknown:
+                covering[one.subject].append(one)
+        judged.covering |= covering
+    return {name: judged.covering[name] for name in datasets}
 
 
-def newest_first(incidents: Iterable[OpenIncident]) -> list[OpenIncident]:
-    return sorted(incidents, key=lambda one: (-one.since, one.subject, one.kind))
+async def _incidents_above(context: Context, judged: "_Judged", datasets: set[str]) -> list[OpenIncident]:
+    read, policies = context.read, context.policies
+    if (since := await read.once(("latest since", context.at), judged.latest_since)) is None:
+        return []
+    lineage, subjects = await upstream_of(read, datasets, since)
+    causes = await judged.causes(subjects)
+    if not all(cause.is_complete for cause in causes):
+        raise HistoryAway
+    await join_stopped_runs(lineage, read, policies, causes)
+    late = await judged.deadlines.late(lineage.listed)
+    late_causes = first_late(lineage, causes, late)[0] if late else []
+    return hold_up(lineage, [*causes, *late_causes], late, policies.severity)
+
+
+async def announced_causes(read: Reader) -> list[Cause]:
+    """List the causes of the incidents that the feed has announced as open, newest first."""
+    statuses = await read.many(SUBJECTS, await _subjects_with_causes(read))
+    causes = (cause for status in statuses.values() for cause in status.causes)
+    return sorted(causes, key=lambda cause: (-cause.since, cause.subject, cause.kind))
+
+
+async def announced_incidents(context: Context) -> list[OpenIncident]:
+    """List the incidents that the feed has announced as open, newest first, each with its announced level."""
+    incidents = await with_holdings(Deadlines(context.read, context.policies), await announced_causes(context.read))
+    for one in incidents:
+        one.level = one.cause.level
+    return incidents
+
+
+async def with_holdings(deadlines: Deadlines, causes: Collection[Cause]) -> list[OpenIncident]:
+    """Find what these causes hold up, and so their levels."""
+    lineage = await downstream_of(deadlines.read, deadlines.policies, causes)
+    return hold_up(lineage, causes, await deadlines.late(lineage.listed), deadlines.policies.severity)
+
+
+async def read_details(context: Context) -> None:
+    """Read all that a round would read to derive the present causes again, so that ageing can keep it in Redis."""
+    read, deadlines = context.read, Deadlines(context.read, context.policies)
+    subjects, stopped_runs = await read.members_of_each([keys.SUSPECTS, keys.STOPPED_RUNS])
+    statuses = await read.many(SUBJECTS, (key for key in subjects if not key.startswith(LATE)))
+    await together(judge(deadlines, key, one.must_start_by if one.missed else None) for key, one in statuses.items())
+    await together(unstarted_outputs(read, context.policies, run_id) for run_id in stopped_runs)
+
+
+class _Judged:
+    """The causes at one time. The stored causes stand, except where a deadline or a missing detail bears on them."""
+
+    def __init__(self, deadlines: Deadlines, at: int, starts_due: Iterable[str], incomplete: list[str]) -> None:
+        self.deadlines, self._at = deadlines, at
+        self._unannounced = {*incomplete, *(JOB + job for job in (*starts_due, *deadlines.runs_due))}
+        """The subjects that may have a cause which is not stored, or not stored whole."""
+        self.covering: dict[str, list[OpenIncident]] = {}
+        """The answers of `incidents_covering` so far."""
+
+    @classmethod
+    async def load(cls, context: Context) -> "_Judged":
+        read, at = context.read, context.at
+        starts_due, runs_due, once_slow = await together(
+            [
+                _up_to(read, keys.STARTS_DUE, at),
+                _up_to(read, run_keys.RUNS_DUE, at),
+                _after(read, run_keys.RUNS_ONCE_SLOW, at),
+            ]
+        )
+        deadlines = Deadlines(read, context.policies, at)
+        for run_id, status in (await read.many(RUN_STATUS, [*runs_due, *once_slow])).items():
+            if status.stall is not None:
+                deadlines.runs_due.setdefault(status.stall.job, []).append(run_id)
+        return cls(deadlines, at, starts_due, await read.members(keys.INCOMPLETE))
+
+    async def causes(self, subjects: Iterable[str]) -> list[Cause]:
+        """Give the causes of these subjects and of any unannounced ones, leaving out the `late` kind."""
+        wanted = {key for key in subjects if not key.startswith(LATE)} | self._unannounced
+        stored = await self.deadlines.read.many(SUBJECTS, wanted)
+        unsure = self._unannounced.union(key for key, status in stored.items() if status.possible or status.missed)
+        judged = await together(self._judge(key, stored.get(key, SubjectStatus())) for key in unsure)
+        return list(chain(*judged, *(status.causes for key, status in stored.items() if key not in unsure)))
+
+    async def _judge(self, key: str, stored: SubjectStatus) -> tuple[Cause, ...]:
+        deadline = stored.must_start_by
+        missed_at = deadline if deadline is not None and deadline <= self._at else None
+        status = await self.deadlines.read.once(
+            ("causes", key, self._at), lambda: judge(self.deadlines, key, missed_at)
+        )
+        return () if status is None else status.causes
+
+    async def latest_since(self) -> int | None:
+        """Give a time that no open incident's `since` is later than. Return None if none can be open."""
+        read, at = self.deadlines.read, self._at
+        stored, last_written = await read.tops([keys.OPEN, dataset_keys.WATCHED_BY_WRITE])
+        last_overdue = await anext(read.descending(dataset_keys.DATASETS_DUE, (at + 1, "")), None)
+        times = [top[0] for top in (stored, last_overdue) if top]
+        if last_written and last_written[0] > at:
+            times.append(at)
+        return max([*times, *(cause.since for cause in await self.causes(()))], default=None)
+
+
+async def _subjects_with_causes(read: Reader) -> list[str]:
+    return [key for _, key in await read.newest(keys.OPEN, -1)]
 
 
 async def _up_to(read: Reader, index: str, at: int) -> dict[str, int]:
     return {member: score async for score, member in read.descending(index, (at + 1, ""), 200)}
 
 
-async def _after(read: Reader, index: str, at: int) -> list[str]:
-    """These may have been overdue then, though they are not now."""
-    found = []
+async def _after(read: Reader, index: str, at: int) -> dict[str, int]:
+    """Read the entries that are later than `at`. They may have been overdue then, though they are not now."""
+    found = {}
     async for score, member in read.descending(index):
         if score <= at:
             break
-        found.append(member)
+        found[member] = score
     return found

@@ -1,12 +1,13 @@
-"""Which deadlines have passed: by a given time for a query, and as announced for a round."""
+"""Deciding which deadlines have passed. A query judges them at a given time, and a round goes by the alarms."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from runfold.config.policies import Policies
 from runfold.engine.reading import Reader, together
 from runfold.stages.datasets.lateness import CALM_LEVELS, lateness_at
-from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.labels import job_policy
 from runfold.stages.runs.outcomes import outcome_of, silent_from
@@ -24,15 +25,24 @@ class Overdue(NamedTuple):
     level: str
 
 
+def _overdue(due_at: int | None, level: str | None) -> Overdue | None:
+    return None if due_at is None or level is None or level in CALM_LEVELS else Overdue(due_at, level)
+
+
+def announced_lateness(status: DatasetStatus) -> Overdue | None:
+    """Say how late the feed has announced a dataset to be. Return None if it is not late."""
+    return _overdue(status.due_at, status.level) if status.watched else None
+
+
 @dataclass
 class Deadlines:
     read: Reader
     policies: Policies
     at: int | None = None
-    """None goes by the alarms that have rung."""
+    """The time at which to judge. With None, a deadline has passed only once its alarm has rung."""
     runs_due: dict[str, list[str]] = field(default_factory=dict)
     """By job, the runs that may have stalled by `at` though no alarm has rung."""
-    _overdue: dict[str, Overdue | None] = field(default_factory=dict)
+    _judged: dict[str, Overdue | None] = field(default_factory=dict)
 
     async def is_silent(self, run_id: str, run: RunFact) -> bool:
         if self.at is None:
@@ -44,7 +54,7 @@ class Deadlines:
         return deadline is not None and deadline <= self.at
 
     async def stalls(self, run_id: str, run: RunFact) -> Stalls:
-        """A silent run is neither once a later run has ended."""
+        """Say whether a run counts as silent and as slow. A silent run counts as neither once a later run has ended."""
         read = self.read
         if self.at is None:
             status = await read.get(RUN_STATUS, run_id)
@@ -57,19 +67,16 @@ class Deadlines:
         deadline = slow_from(run, await job_policy(read, self.policies, run.job_ref))
         return Stalls(silent, deadline is not None and deadline <= self.at)
 
-    async def late(self, datasets: set[str]) -> dict[str, Overdue]:
-        """Those of these that are late."""
-        unknown = datasets.difference(self._overdue)
-        statuses = await self.read.many(DATASET_STATUS, unknown)
-        found: dict[str, Overdue | None] = dict.fromkeys(unknown)
+    async def late(self, datasets: Iterable[str]) -> dict[str, Overdue]:
+        """Find which of these datasets are late."""
+        datasets = set(datasets)
+        unjudged = datasets.difference(self._judged)
+        statuses = await self.read.many(DATASET_STATUS, unjudged)
         watched = {name: status for name, status in statuses.items() if status.watched}
         if (at := self.at) is None:
-            levels = [(status.due_at, status.level) for status in watched.values()]
+            found = list(map(announced_lateness, watched.values()))
         else:
             judged = await together(lateness_at(self.read, self.policies, *one, at) for one in watched.items())
-            levels = [(one.due_at, one.level) if one else (None, None) for one in judged]
-        for name, (due_at, level) in zip(watched, levels, strict=True):
-            if due_at is not None and level is not None and level not in CALM_LEVELS:
-                found[name] = Overdue(due_at, level)
-        self._overdue |= found
-        return {name: overdue for name in datasets if (overdue := self._overdue[name])}
+            found = [one and _overdue(one.due_at, one.level) for one in judged]
+        self._judged |= dict.fromkeys(unjudged) | dict(zip(watched, found, strict=True))
+        return {name: overdue for name in datasets if (overdue := self._judged[name])}

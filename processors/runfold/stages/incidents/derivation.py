@@ -1,154 +1,234 @@
-"""The last stage of a round: announcing incidents. It looks only at those that the round's other stages touched."""
+"""The last stage of a round, which announces incidents.
+
+1. Derive the causes of each job, dataset and journal that the earlier stages touched.
+2. Derive what the runs that those causes stopped have left unwritten.
+3. Derive the late incidents and the levels.
+4. Announce the incidents that opened, escalated or were resolved.
+"""
+
+from collections.abc import Iterable
+from functools import partial
+
+from msgspec.structs import replace
 
 from runfold.engine.changes import Change
-from runfold.engine.reading import together
+from runfold.engine.derivations import Derivation
+from runfold.engine.reading import HistoryAway
 from runfold.engine.rounds import Round
-from runfold.stages.datasets.lateness import CALM_LEVELS
-from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
-from runfold.stages.incidents import keys
-from runfold.stages.incidents.causes import Cause, Causes, must_start_by
-from runfold.stages.incidents.current import incident_of
+from runfold.engine.signals import POLICIES, Signal
+from runfold.stages.incidents import keys, signals
+from runfold.stages.incidents.causes import judge, may_have_schedule, must_start_by
 from runfold.stages.incidents.deadlines import Deadlines
-from runfold.stages.incidents.downstream import Downstream
-from runfold.stages.incidents.first_late import first_late
-from runfold.stages.incidents.status import SUBJECTS, OpenIncident, SubjectStatus
+from runfold.stages.incidents.lateness import follow_lateness
+from runfold.stages.incidents.starts import unstarted_outputs
+from runfold.stages.incidents.status import (
+    DERIVATION_NAME,
+    HELD_PATHS,
+    JOB,
+    JOURNAL,
+    LATE,
+    QUALITY,
+    STOPPED_RUNS,
+    SUBJECTS,
+    Cause,
+    StoppedRun,
+    SubjectStatus,
+)
 from runfold.stages.jobs import keys as job_keys
-from runfold.stages.jobs.status import JOB_STATUS, JobStatus
-from runfold.stages.names.aliases import all_names
-from runfold.stages.runs.claims import is_shared_sources
-from runfold.stages.runs.family import readable_runs, runs_above
+from runfold.stages.jobs.status import JOB_STATUS
+from runfold.stages.names.aliases import canonical_names
 from runfold.times import moment
 
-_NOTHING, _NO_JOB = SubjectStatus(), JobStatus("")
-_CAUSES = keys.DIRTY_JOB_CAUSES, keys.DIRTY_QUALITY, keys.DIRTY_DIVERGENCE
+_NOTHING = SubjectStatus()
 
 
-def _may_let_a_walk_through(old: DatasetStatus | None, new: DatasetStatus | None) -> bool:
-    if old is None or old.data_at is None:
-        return False
-    return new is None or new.data_at is None or new.data_at < old.data_at or new.is_view
+async def _every(prefix: str, _: Round, subjects: Iterable[str]) -> list[str]:
+    return [prefix + subject for subject in subjects]
 
 
-class IncidentDerivation:
-    def __init__(self, round_: Round) -> None:
-        self._round, self._read = round_, round_.read
-        self._deadlines, self._downstream = Deadlines(round_.read, round_.policies), Downstream(round_.read)
-        self._has_schedules = any(policy.cron for policy in round_.policies.job)
-
-    async def run(self) -> None:
-        round_, read = self._round, self._read
-        if round_.has_new_policies:
-            await self._follow_policies()
-        await together([self._follow_runs(), self._follow_jobs(), self._follow_datasets()])
-        round_.defer([*_CAUSES, keys.DIRTY_LATE])
-        subjects = [kind + subject for kind in _CAUSES for subject in round_.take(kind)]
-        if not (subjects or round_.dirty[keys.DIRTY_LATE]):
-            return
-        read.reindex(JOB_STATUS)
-        await round_.in_groups(map(self._derive, subjects))
-        read.reindex(SUBJECTS)
-        await self._derive_late(round_.take(keys.DIRTY_LATE))
-        self._announce()
-
-    async def _follow_policies(self) -> None:
-        read, follow_ups = self._read, self._round.follow_ups
-        every_job = [job_keys.JOBS] if self._has_schedules else []
-        *jobs, open_, suspects = await read.members_of_each([*every_job, keys.OPEN, keys.SUSPECTS])
-        scheduled = (job for _, job in await read.newest(keys.STARTS_DUE, -1))
-        follow_ups += [*open_, *suspects, *(keys.DIRTY_JOB_CAUSES + job for page in (*jobs, scheduled) for job in page)]
-
-    async def _follow_runs(self) -> None:
-        await self._round.mark_dependents(keys.DIRTY_TASK_RUNS, self._round.take(keys.DIRTY_TASK_RUNS))
-        runs = await readable_runs(self._read, self._round.take(keys.DIRTY_SUSPECT))
-        above = await together(runs_above(self._read, *run) for run in runs.items())
-        self._round.dirty[keys.DIRTY_JOB_CAUSES].update(run.job_ref for some in (runs, *above) for run in some.values())
-
-    async def _follow_jobs(self) -> None:
-        round_, read, rewired = self._round, self._read, set[str]()
-        derived = read.replaced.get(JOB_STATUS, {})
-        for job, stored in derived.items():
-            old, new = stored or _NO_JOB, read.known(JOB_STATUS)[job] or _NO_JOB
-            if (old.inputs, old.outputs, old.is_current) != (new.inputs, new.outputs, new.is_current):
-                rewired.update(old.inputs, new.inputs)
-            if self._has_schedules or new.open_failure or (new.is_current and not old.is_current):
-                round_.dirty[keys.DIRTY_JOB_CAUSES].add(job)
-        round_.mark_dirty(await read.many(SUBJECTS, (keys.DIRTY_JOB_CAUSES + job for job in derived)))
-        await round_.mark_dependents(keys.DIRTY_OUTPUTS, derived)
-        await round_.mark_dependents(keys.DIRTY_COVERED, rewired)
-
-    async def _follow_datasets(self) -> None:
-        round_, known = self._round, self._read.known(DATASET_STATUS)
-        stored = self._read.replaced.get(DATASET_STATUS, {})
-        derived = {name: known[name] for name in stored if not is_shared_sources(name)}
-        for name, new in derived.items():
-            if new is not None and new.failing:
-                round_.dirty[keys.DIRTY_QUALITY].add(name)
-            if new is not None and new.level not in CALM_LEVELS:
-                round_.dirty[keys.DIRTY_LATE].add(name)
-        await round_.mark_dependents(keys.DIRTY_COVERED, derived)
-        unwritten = (name for name, new in derived.items() if _may_let_a_walk_through(stored[name], new))
-        await round_.mark_dependents(keys.DIRTY_UNWRITTEN, unwritten)
-        if dropped := [name for name in derived if any(one and one.is_gone for one in (stored[name], derived[name]))]:
-            names = await together(all_names(self._read, name) for name in dropped)
-            await round_.mark_dependents(keys.DIRTY_DROPPED, set(dropped).union(*names))
-
-    async def _derive(self, key: str) -> None:
-        old, new, clock = await self._read.get(SUBJECTS, key) or _NOTHING, SubjectStatus(), self._round.clock
-        is_scheduled = key[0] == keys.DIRTY_JOB_CAUSES and self._has_schedules
-        new.must_start_by = deadline = await must_start_by(self._deadlines, key[1:]) if is_scheduled else None
-        new.missed, new.alarm = clock.watch(deadline, old.missed, old.alarm)
-        causes = Causes(self._deadlines)
-        found = await causes.of(key, deadline if new.missed else None)
-        incidents = (incident_of(self._deadlines, self._downstream, cause, causes.depends) for cause in found)
-        new.incidents = tuple(await together(incidents))
-        new.is_suspect, new.depends = causes.is_suspect, tuple(sorted(causes.depends))
-        self._read.put(SUBJECTS, key, None if new == _NOTHING else new)
-        self._round.dirty[keys.DIRTY_LATE] |= _late_under(old) ^ _late_under(new)
-
-    async def _derive_late(self, pending: set[str]) -> None:
-        """Late datasets that can hold one another up are judged together."""
-        read, seen, due = self._read, set[str](), dict[str, int]()
-        while pending:
-            seen |= pending
-            stored = await read.many(SUBJECTS, (keys.DIRTY_LATE + name for name in pending))
-            pending, late = set().union(*map(_late_under, stored.values())), await self._deadlines.late(pending)
-            holders = await together(self._round.dependents(keys.DIRTY_COVERED, [name]) for name in late)
-            for name, holding in zip(late, holders, strict=True):
-                pending.update(key[1:] for key in holding if key[0] == keys.DIRTY_LATE)
-                if all(key[0] == keys.DIRTY_LATE for key in holding):
-                    due[name] = late[name].due_at
-            if not (pending := pending - seen):
-                reach = await self._downstream.reach(due, max(due.values(), default=0))
-                pending = (await self._deadlines.late(reach.datasets)).keys() - seen
-
-        async def derive(name: str) -> None:
-            depends: set[str] = set()
-            incident = await incident_of(self._deadlines, self._downstream, Cause("late", name, due[name]), depends)
-            read.put(SUBJECTS, keys.DIRTY_LATE + name, SubjectStatus((incident,), depends=tuple(sorted(depends))))
-
-        for key in await read.many(SUBJECTS, (keys.DIRTY_LATE + name for name in seen)):
-            read.put(SUBJECTS, key, None)
-        await together(map(derive, first_late(self._downstream, due)))
-
-    def _announce(self) -> None:
-        """Openings come first, so that a subscriber never sees a moment with nothing open while one takes over."""
-        statuses = self._read.replaced.get(SUBJECTS, {})
-        old = {one.id: one for status in statuses.values() for one in (status or _NOTHING).incidents}
-        new = {one.id: one for key in statuses for one in (self._read.known(SUBJECTS)[key] or _NOTHING).incidents}
-        severity, now = self._round.policies.severity, moment(self._round.clock.now)
-        for id_ in (*sorted(new), *sorted(old.keys() - new.keys())):
-            before, after = old.get(id_), new.get(id_)
-            if before is None or after is None or severity(after.level) > severity(before.level):
-                kind = "opened" if before is None else "resolved" if after is None else "escalated"
-                subject = (after or old[id_]).subject_fields
-                self._round.changes.append(Change(f"incident.{kind}", subject, _state(before), _state(after), now))
+async def _suspects(prefix: str, round_: Round, subjects: Iterable[str]) -> Iterable[str]:
+    """Give the keys of those of these subjects that have a status."""
+    return await round_.read.many(SUBJECTS, [prefix + subject for subject in subjects])
 
 
-def _late_under(status: SubjectStatus) -> set[str]:
-    return {name for incident in status.incidents for name in incident.late}
+async def _suspect_or_scheduled_jobs(round_: Round, jobs: set[str]) -> Iterable[str]:
+    policies = round_.policies
+    scheduled = [JOB + job for job in jobs if may_have_schedule(policies, job)] if _has_schedules(round_) else []
+    return [*scheduled, *await _suspects(JOB, round_, jobs)]
 
 
-def _state(incident: OpenIncident | None) -> dict[str, object] | None:
-    if incident is None:
+async def _failing_datasets(round_: Round, names: set[str]) -> Iterable[str]:
+    try:
+        return await _suspects(QUALITY, round_, await canonical_names(round_.read, names))
+    except HistoryAway:
+        _park(round_, signals.TEST_RESULTS, names)
+        return ()
+
+
+async def _follow_policies(round_: Round, _: set[str]) -> Iterable[str]:
+    """Wake all that a policy can bear on. There may be a great many, so later rounds share them out."""
+    lists = [keys.SUSPECTS, keys.STOPPED_RUNS, keys.ANNOUNCED_LATE]
+    suspects, stopped, late = await round_.read.members_of_each(lists)
+    jobs = await round_.read.members(job_keys.JOBS) if _has_schedules(round_) else []
+    scheduled = [JOB + job for job in jobs if may_have_schedule(round_.policies, job)]
+    round_.follow_ups += [CAUSES.prefix + key for key in (*suspects, *scheduled) if not key.startswith(LATE)]
+    round_.follow_ups += [UNSTARTED.prefix + run_id for run_id in stopped]
+    round_.follow_ups += [LATE_PATHS.prefix + dataset for dataset in late]
+    return ()
+
+
+async def _marked_datasets(round_: Round, datasets: set[str]) -> Iterable[str]:
+    return await round_.read.many(HELD_PATHS, datasets)
+
+
+def _has_schedules(round_: Round) -> bool:
+    return any(policy.cron for policy in round_.policies.job)
+
+
+def _park(round_: Round, signal: Signal, subjects: Iterable[str]) -> None:
+    round_.parked += [signal.prefix + subject for subject in subjects]
+
+
+async def _derive_causes(round_: Round, key: str, old: SubjectStatus | None) -> SubjectStatus | None:
+    old, deadlines, job = old or _NOTHING, Deadlines(round_.read, round_.policies), key.removeprefix(JOB)
+    is_scheduled = key.startswith(JOB) and may_have_schedule(round_.policies, job)
+    deadline = await must_start_by(deadlines, job) if is_scheduled else None
+    missed, alarm = round_.clock.watch(deadline, old.missed, old.alarm)
+    found = await judge(deadlines, key, deadline if missed else None)
+    # A job whose labels keep it from a schedule needs a status too, to be woken when they change.
+    if found is None and not (is_scheduled and await round_.read.get(JOB_STATUS, job)):
         return None
-    return {"id": incident.id, "kind": incident.kind, "since": moment(incident.since), "level": incident.level}
+    found = found or _NOTHING
+    if not all(cause.is_complete for cause in (*found.causes, *found.possible)):
+        _park(round_, CAUSES, [key])
+    announced = {cause.id: cause for cause in old.causes}
+    causes = tuple(_continued(cause, announced.get(cause.id)) for cause in found.causes)
+    return replace(found, causes=causes, must_start_by=deadline, missed=missed, alarm=alarm, reads=old.reads)
+
+
+def _continued(cause: Cause, announced: Cause | None) -> Cause:
+    """Keep an open incident's level until it is derived again, and its details while the database is away."""
+    if announced is None:
+        return cause
+    if cause.is_complete or not announced.is_complete:
+        return replace(cause, level=announced.level)
+    return replace(announced, run_id=cause.run_id, outputs=tuple(sorted({*announced.outputs, *cause.outputs})))
+
+
+async def _derive_new_causes(round_: Round, key: str, old: SubjectStatus | None) -> SubjectStatus | None:
+    """Derive a job's causes during a backlog, unless that would resolve an incident.
+
+    What takes over from that incident may still be in the backlog, and subscribers must not see a false calm.
+    """
+    new = await _derive_causes(round_, key, old)
+    if {cause.id for cause in (old or _NOTHING).causes} <= {cause.id for cause in (new or _NOTHING).causes}:
+        return new
+    round_.send(CAUSES, [key])
+    return old
+
+
+async def _derive_stopped_run(round_: Round, run_id: str, old: StoppedRun | None) -> StoppedRun | None:
+    if not await round_.read.members(keys.STOPPED_BY + run_id, limit=1):
+        return None
+    return StoppedRun(await unstarted_outputs(round_.read, round_.policies, run_id), old and old.reads)
+
+
+CAUSES = Derivation(
+    DERIVATION_NAME,
+    SUBJECTS,
+    _derive_causes,
+    inputs={
+        signals.OPEN_FAILURE: partial(_every, JOB),
+        signals.STALLS: partial(_every, JOB),
+        signals.IS_CURRENT: partial(_every, JOB),
+        signals.JOB_ACTIVITY: _suspect_or_scheduled_jobs,
+        signals.FAILING: partial(_every, QUALITY),
+        signals.TEST_RESULTS: _failing_datasets,
+        signals.DIVERGED: partial(_every, JOURNAL),
+        signals.JOURNAL_ENTRIES: partial(_suspects, JOURNAL),
+        POLICIES: _follow_policies,
+    },
+)
+NEW_FAILURES = Derivation("new-failures", SUBJECTS, inputs={signals.OPEN_FAILURE: partial(_every, JOB)})
+"""Collects the subjects that go first during a backlog."""
+UNSTARTED = Derivation("stopped-runs", STOPPED_RUNS, _derive_stopped_run)
+LEVELS = Derivation("incident-levels", SUBJECTS)
+"""Collects the subjects whose walks start elsewhere than before."""
+LATE_PATHS = Derivation(
+    "late-paths",
+    HELD_PATHS,
+    inputs={signals.LATENESS: None, signals.PATH_CHANGED: None, signals.PATH_CUT: _marked_datasets},
+)
+"""Collects the datasets below which the late datasets must be explained again."""
+
+
+async def derive_incidents(round_: Round) -> None:
+    """Run the stage. During a backlog it only opens the incidents of new failures, and leaves the rest woken."""
+    read = round_.read
+    # 1. Causes.
+    failures = await round_.woken(NEW_FAILURES)
+    if round_.may_defer:
+        round_.send(CAUSES, await round_.woken(CAUSES) - failures)
+        await round_.in_groups(round_.derive_one(CAUSES, key, _derive_new_causes) for key in failures)
+    else:
+        await round_.derive(CAUSES)
+    await _follow_changed_causes(round_)
+
+    # 2. Stopped runs.
+    if stopped := await round_.derive(UNSTARTED):
+        read.reindex(STOPPED_RUNS)
+        round_.send(LEVELS, set().union(*await read.members_of_each(keys.STOPPED_BY + one for one in stopped)))
+
+    # 3. Lateness.
+    subjects = await round_.woken(LEVELS)
+    datasets = set() if round_.may_defer else await round_.woken(LATE_PATHS)
+    if subjects or datasets:
+        read.reindex(JOB_STATUS)
+        try:
+            await follow_lateness(round_, datasets, subjects)
+        except HistoryAway:
+            _park(round_, LEVELS, subjects)
+            _park(round_, LATE_PATHS, datasets)
+
+    # 4. The feed.
+    _announce(round_)
+
+
+async def _follow_changed_causes(round_: Round) -> None:
+    """Wake what depends on where the walks of the causes start."""
+    read, moved = round_.read, list[Cause]()
+    for key, stored in read.replaced.get(SUBJECTS, {}).items():
+        old, new = stored or _NOTHING, read.known(SUBJECTS)[key] or _NOTHING
+        round_.send(UNSTARTED, _stopped_runs(old) ^ _stopped_runs(new))
+        if [replace(one, run_id=None) for one in old.causes] != [replace(one, run_id=None) for one in new.causes]:
+            round_.send(LEVELS, [key])
+            moved += *old.causes, *new.causes
+    read.reindex(SUBJECTS)
+    # A dataset that turns late afterwards finds these causes by itself.
+    if moved and await read.members(keys.ANNOUNCED_LATE, limit=1):
+        stopped = await read.many(STOPPED_RUNS, {run_id for cause in moved for run_id in cause.stopped_runs})
+        starts = [*(cause.datasets for cause in moved), *(run.outputs for run in stopped.values())]
+        round_.send(LATE_PATHS, set().union(*starts))
+
+
+def _stopped_runs(status: SubjectStatus) -> set[str]:
+    return {run_id for cause in (*status.causes, *status.possible) for run_id in cause.stopped_runs}
+
+
+def _announce(round_: Round) -> None:
+    """Add the changes to the feed. Openings come first, so that no subscriber sees a calm while one takes over."""
+    stored, known = round_.read.replaced.get(SUBJECTS, {}), round_.read.known(SUBJECTS)
+    old = {cause.id: cause for status in stored.values() for cause in (status or _NOTHING).causes}
+    new = {cause.id: cause for key in stored for cause in (known[key] or _NOTHING).causes}
+    for id_ in (*sorted(new), *sorted(old.keys() - new.keys())):
+        before, after, severity = old.get(id_), new.get(id_), round_.policies.severity
+        if before is None or after is None or severity(after.level) > severity(before.level):
+            kind = "opened" if before is None else "resolved" if after is None else "escalated"
+            subject, now = (after or old[id_]).subject_fields, moment(round_.clock.now)
+            round_.changes.append(Change(f"incident.{kind}", subject, _state(before), _state(after), now))
+
+
+def _state(cause: Cause | None) -> dict[str, object] | None:
+    if cause is None:
+        return None
+    return {"id": cause.id, "kind": cause.kind, "since": moment(cause.since), "level": cause.level}

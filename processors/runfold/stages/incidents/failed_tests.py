@@ -1,14 +1,15 @@
-"""When an assertion began to fail. A dataset's fact has only its latest result, so the rest is kept here.
+"""Finding when an assertion began to fail. A dataset's fact has only its latest result, so the rest is kept here.
 
 A pass may arrive late and fall between any two failures, so every failure is a fact.
 """
+
+from typing import NamedTuple
 
 from runfold.config.policies import Policies
 from runfold.engine.merging import unite
 from runfold.engine.reading import Reader, together
 from runfold.engine.tables import Entries, FactTable
 from runfold.names import SEPARATOR, escape, short_digest, unescape
-from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.quality import current_results_by_key, joined_result
 from runfold.stages.feature import Arrival
@@ -23,13 +24,20 @@ from runfold.stages.runs.table import sortable, unsortable
 _TIME, _KEY, _RUN = slice(12, 27), slice(27, 39), slice(39, None)
 
 
-def _parts(key: str) -> tuple[str, str, str]:
+class FailureKey(NamedTuple):
+    run_id: str
+    """Empty if no run reported the failure."""
+    entry: str
+    dataset: str
+
+
+def parse_failure_key(key: str) -> FailureKey:
     run, entry, dataset = key.split(SEPARATOR, 2)
-    return unescape(run), entry, dataset
+    return FailureKey(unescape(run), entry, dataset)
 
 
 def _entries(key: str, at: int) -> Entries:
-    run_id, entry, dataset = _parts(key)
+    run_id, entry, dataset = parse_failure_key(key)
     entries = {(keys.FAILED_TESTS + dataset, entry + run_id): 0}
     if run_id:
         entries[keys.FAILED_TESTS_OF_RUN + run_id, entry + dataset] = 0
@@ -37,19 +45,13 @@ def _entries(key: str, at: int) -> Entries:
     return entries
 
 
-def _dirty_keys(key: str, old: int | None, new: int) -> list[str]:
-    run_id, _, dataset = _parts(key)
-    return [freshness_keys.DIRTY_FACETS + dataset, *([keys.DIRTY_SUSPECT + run_id] if run_id else [])]
-
-
-FAILED_TESTS = FactTable("failed-test", int, _entries, merge=max, watchers=[("", _dirty_keys)])
+FAILED_TESTS = FactTable("failed-test", int, _entries, merge=max)
 """The time of each failure that is more than a warning."""
 
 PASSED_TESTS = FactTable[dict[str, int]](
     "passed-tests",
     dict[str, int],
     merge=lambda a, b: unite(a, b, max),
-    watchers=[("", lambda dataset, old, new: [freshness_keys.DIRTY_FACETS + dataset])],
     recurs=True,
 )
 """By dataset name: when each assertion last passed, by its key's digest."""
@@ -73,14 +75,17 @@ def read_test_results(arrival: Arrival) -> None:
 
 
 async def datasets_failed_by(read: Reader, run_id: str) -> set[str]:
-    """Those on which it reported a failure, by the names that it gave."""
+    """List the datasets on which a run reported a failing assertion, by the names that the run gave."""
     return {entry[_RUN] for entry in await read.members(keys.FAILED_TESTS_OF_RUN + run_id)}
 
 
 async def failing_since(
     read: Reader, policies: Policies, dataset: str, built_at: int | None
 ) -> tuple[int, str | None] | None:
-    """The earliest first failure since a pass among its failing assertions, and the run that reported the latest."""
+    """Say since when a dataset has been failing, and which run reported its latest failure.
+
+    Each failing assertion counts from its first failure after its last pass. Return None if only warnings fail.
+    """
     fact = await status_fact(read, dataset)
     failing = {key: one for key, one in current_results_by_key(fact, built_at, policies).items() if is_serious(one[1])}
     if not failing:
@@ -92,6 +97,7 @@ async def failing_since(
         sent_as.setdefault(joined_result(key, result, policies)[0], set()).add(short_digest(key))
 
     async def first(name: str, key: str, not_before: int) -> tuple[int, str]:
+        """Find an assertion's first failure from this time on, under one name, and the run that reported it."""
         latest_at, result = failing[key]
         prefix = short_digest(result.name)
         start, size = prefix + sortable(not_before), 4

@@ -1,72 +1,72 @@
-"""Which late datasets are causes: those that no other incident holds up, and in a cycle the one due first."""
+"""Choosing which late datasets are causes: those that no other incident holds up, and in a cycle the one due first."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from itertools import chain
-from typing import TypeVar
 
-from runfold.stages.incidents.downstream import Downstream
+from runfold.stages.incidents.deadlines import Overdue
+from runfold.stages.incidents.lineage import Lineage, Node, components
+from runfold.stages.incidents.status import Cause
 
-Vertex = TypeVar("Vertex", bound=Hashable)
+
+def first_late(lineage: Lineage, others: Iterable[Cause], late: Mapping[str, Overdue]) -> tuple[list[Cause], set[str]]:
+    """Return the `late` causes, and every dataset that these or the other causes hold up.
+
+    The answer for a dataset is right if `lineage` has every path by which a cause or a late dataset reaches it.
+    One pass goes downstream. Each node keeps only the latest `since` that has reached it, because that walk goes
+    wherever an earlier one would.
+    """
+    latest: dict[Node, int] = {}
+    for cause in others:
+        for node in lineage.starts(cause):
+            latest[node] = max(cause.since, latest.get(node, cause.since))
+    causes = []
+    for group in lineage.groups:
+        members = set(group)
+        _spread(lineage, members, latest)
+        unexplained = {
+            name: late[name].due_at for name in group if isinstance(name, str) and name in late and name not in latest
+        }
+        if unexplained:
+            for name in _first_in_group(lineage, members, unexplained):
+                causes.append(Cause("late", name, unexplained[name]))
+                latest[name] = unexplained[name]
+            _spread(lineage, members, latest)
+    return causes, {node for node in latest if isinstance(node, str)}
 
 
-def components(starts: Iterable[Vertex], following: Callable[[Vertex], Iterable[Vertex]]) -> list[list[Vertex]]:
-    """Strongly connected ones, upstream first. Tarjan's way, without recursion, since a chain may be thousands deep."""
-    number: dict[Vertex, int] = {}
-    low: dict[Vertex, int] = {}
-    """Of those that are in no component yet."""
-    found: list[list[Vertex]] = []
-    unplaced: list[Vertex] = []
-    path: list[tuple[Vertex, int, Iterator[Vertex]]] = []
+def _spread(lineage: Lineage, group: set[Node], latest: dict[Node, int]) -> None:
+    """Carry the walks that have reached a group round it, and one step beyond it."""
+    pending = [node for node in group if node in latest]
+    while pending:
+        since = latest[node := pending.pop()]
+        for after in lineage.following(node, since):
+            if after not in latest or latest[after] < since:
+                latest[after] = since
+                if after in group:
+                    pending.append(after)
 
-    def enter(vertex: Vertex) -> None:
-        number[vertex] = low[vertex] = len(number)
-        path.append((vertex, len(unplaced), iter(following(vertex))))
-        unplaced.append(vertex)
 
-    for start in starts:
-        if start not in number:
-            enter(start)
-        while path:
-            vertex, position, rest = path[-1]
-            for other in rest:
-                if other not in number:
-                    enter(other)
-                    break
-                low[vertex] = min(low[vertex], low.get(other, low[vertex]))
-            else:
-                path.pop()
-                if path:
-                    low[path[-1][0]] = min(low[path[-1][0]], low[vertex])
-                if low[vertex] == number[vertex]:
-                    found.append(unplaced[position:])
-                    del unplaced[position:]
-                    for placed in found[-1]:
-                        del low[placed]
-    return found[::-1]
+def _first_in_group(lineage: Lineage, group: set[Node], due: Mapping[str, int]) -> list[str]:
+    """Choose causes among late datasets that may hold one another up, until every one of them is explained."""
+    holds: dict[str, set[str]] = {}
+    for name, due_at in due.items():
+        reached: dict[Node, int] = {name: due_at}
+        _spread(lineage, group, reached)
+        holds[name] = {other for other in due if other in reached}
+    chosen = []
+    while holds:
+        firsts = _first_of_each_source(due, holds)
+        chosen += firsts
+        explained = set().union(*(holds[name] for name in firsts))
+        holds = {name: held - explained for name, held in holds.items() if name not in explained}
+    return chosen
 
 
 def _first_of_each_source(due: Mapping[str, int], holds: Mapping[str, set[str]]) -> list[str]:
-    """From each group that holds itself up and that nothing else here does, the one due first."""
+    """From each set of datasets that hold one another up, and that no other holds up, take the one due first."""
     firsts, reached = [], set[str]()
-    for group in components(holds, lambda name: holds[name].intersection(holds)):
-        if reached.isdisjoint(group):
-            firsts.append(min(group, key=lambda name: (due[name], name)))
-        reached.update(chain.from_iterable(holds[name] for name in group))
+    for cycle in components(holds, holds.__getitem__):
+        if reached.isdisjoint(cycle):
+            firsts.append(min(cycle, key=lambda name: (due[name], name)))
+        reached.update(chain.from_iterable(holds[name] for name in cycle))
     return firsts
-
-
-def first_late(downstream: Downstream, due: Mapping[str, int]) -> list[str]:
-    """`due` has the late datasets that no other kind of incident covers, all walked with the latest of its times."""
-    causes: list[str] = []
-    covered: set[str] = set()
-    following = partial(downstream.following, since=max(due.values(), default=0))
-    for group in components([(False, name) for name in due], following):
-        late = (name for is_job, name in group if not is_job and name in due and name not in covered)
-        holds = {name: downstream.reached(name, due[name]) for name in late}
-        while holds:
-            for name in _first_of_each_source(due, holds):
-                causes.append(name)
-                covered |= holds[name]
-            holds = {name: held for name, held in holds.items() if name not in covered}
-    return causes

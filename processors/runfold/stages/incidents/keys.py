@@ -1,26 +1,17 @@
-"""The names of its dirty keys and indexes; see engine/keys.py."""
+"""The names of this stage's indexes. A name that ends in a colon is completed by the key in its comment."""
 
-# Kinds of dirty key. Each of the first four, with its key, also names a subject's status.
-DIRTY_JOB_CAUSES = "J"
-DIRTY_QUALITY = "Q"
-DIRTY_LATE = "L"
-DIRTY_DIVERGENCE = "N"
-DIRTY_SUSPECT = "U"  # this run may have become a cause, or ceased to be one
-
-# Kinds that have nothing but dependents.
-DIRTY_COVERED = "H"  # this dataset was derived, or its readers changed
-DIRTY_UNWRITTEN = "S"  # this dataset may no longer stop a walk
-DIRTY_DROPPED = "D"  # this dataset is dropped or retired, or was until now
-DIRTY_OUTPUTS = "O"  # this job was derived
-DIRTY_TASK_RUNS = "T"  # this run may have gained or lost a task
-
-# Indexes: by member.
-FAILED_TESTS = "tests-failed:"  # dataset name; see failed_tests.py
+# Indexes of facts, by member. See failed_tests.py.
+FAILED_TESTS = "tests-failed:"  # dataset name
 FAILED_TESTS_OF_RUN = "tests-failed-by:"  # run id
 
-# Indexes: derived, keys of subjects' statuses by member.
-OPEN = "incidents"
-SUSPECTS = "incident-suspects"  # those with a failure, a stalled run or the like, whoever's incident it is
+# Derived indexes of subject keys, by member.
+SUSPECTS = "incident-suspects"  # every subject that has a status
+INCOMPLETE = "incidents-incomplete"  # subjects with an incident whose details wait for the database
+HELD_FROM = "held-from:"  # dataset; the subjects and stopped runs whose walk may start there
+STOPPED_BY = "stopped-by:"  # run id; the subjects that hold up the tasks which that run never started
 
-# Indexes: derived, by time.
-STARTS_DUE = "starts-due"  # jobs, by when their next run must start
+# Other derived indexes.
+OPEN = "incidents"  # subject keys that have a cause or a possible one, by the latest `since`
+STARTS_DUE = "starts-due"  # jobs that are not announced as missed, by when their next run must start
+STOPPED_RUNS = "stopped-runs"  # run ids, by member
+ANNOUNCED_LATE = "incidents-late"  # datasets, by member

@@ -1,34 +1,58 @@
-"""What is derived for a job, dataset or journal that has an incident, or may come to."""
+"""The records that the incidents stage derives.
+
+An incident is stored as its cause, with the datasets where its walk starts. What it holds up further downstream is
+never stored: 2,000 failed loaders above one mart would each store the mart's readers. See holdings.py.
+"""
 
 from runfold.engine.alarms import Alarm
-from runfold.engine.derivations import DEADLINES, DEPENDENTS
+from runfold.engine.derivations import DEADLINES, Reads, dependency_entries
 from runfold.engine.merging import Stored
 from runfold.engine.tables import Entries, Table
 from runfold.names import SEPARATOR, digest, split
-from runfold.queries.feed.models import IncidentKind
 from runfold.stages.incidents import keys
+from runfold.stages.incidents.kinds import ON_DATASETS, IncidentKind
 
-ON_DATASETS = ("late", "quality")
+# A subject key is one of these prefixes, followed by a job's ref, a dataset's ref or a journal's execution.
+JOB, QUALITY, LATE, JOURNAL = "job:", "quality:", "late:", "journal:"
+
+STOPPED_RUN = "run:"
+"""Followed by a run's id, this stands for the run in the index `HELD_FROM`."""
+
+DERIVATION_NAME = "incidents"
 
 
-class OpenIncident(Stored):
+class Cause(Stored):
+    """What is wrong, and where the walk to what it holds up starts."""
+
     kind: IncidentKind
     subject: str
-    """A ref, or a journal's execution."""
+    """A job's or a dataset's ref, or a journal's execution."""
     since: int
     run_id: str | None = None
-    holds_up: tuple[str, ...] = ()
-    late: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    """These datasets are held up, whenever they were written."""
+    stopped_runs: tuple[str, ...] = ()
+    """So are the outputs of the tasks that these runs never started. All of a run's failed tasks share that list."""
+    expected: tuple[str, ...] = ()
+    """These datasets are held up unless they were written after `expected_from`."""
+    expected_from: int = 0
+    is_complete: bool = True
+    """False if the database was away, so that the fields above may leave something out."""
     level: str | None = None
+    """The worst late level among what it holds up, as last announced."""
 
     @property
     def id(self) -> str:
         return digest(SEPARATOR.join([self.kind, self.subject, str(self.since)]))
 
     @property
-    def covers(self) -> tuple[str, ...]:
-        """The datasets whose lateness is no incident of its own."""
-        return (self.subject, *self.holds_up) if self.kind in ON_DATASETS else self.holds_up
+    def own_dataset(self) -> str | None:
+        return self.subject if self.kind in ON_DATASETS else None
+
+    @property
+    def datasets(self) -> tuple[str, ...]:
+        """Every dataset that it names as a possible start of its walk."""
+        return *filter(None, [self.own_dataset]), *self.outputs, *self.expected
 
     @property
     def subject_fields(self) -> dict[str, str]:
@@ -38,30 +62,56 @@ class OpenIncident(Stored):
 
 
 class SubjectStatus(Stored):
-    """Its key is its dirty key."""
+    """Kept for a job, dataset or journal that has an incident, or that could come to have one with no new event."""
 
-    incidents: tuple[OpenIncident, ...] = ()
-    """As last announced."""
-    is_suspect: bool = False
-    depends: tuple[str, ...] = ()
+    causes: tuple[Cause, ...] = ()
+    """Its open incidents, as last announced."""
+    possible: tuple[Cause, ...] = ()
+    """What its stalled runs could cause at another time. A query that judges deadlines finds the job by these."""
     must_start_by: int | None = None
     missed: bool = False
-    """As last announced."""
+    """Whether `must_start_by` was announced as passed."""
     alarm: Alarm | None = None
+    reads: Reads = None
 
 
-def _entries(key: str, status: SubjectStatus) -> Entries:
-    entries = {(DEPENDENTS + dependency, key): 0 for dependency in status.depends}
-    for incident in status.incidents:
-        entries[keys.OPEN, key] = 0
-        entries |= {(DEPENDENTS + keys.DIRTY_COVERED + dataset, key): 0 for dataset in incident.covers}
-    if status.is_suspect:
-        entries[keys.SUSPECTS, key] = 0
-    if status.must_start_by is not None:
-        entries[keys.STARTS_DUE, key[1:]] = status.must_start_by
+def _subject_entries(key: str, status: SubjectStatus) -> Entries:
+    entries = dependency_entries(key, status.reads)
+    entries[keys.SUSPECTS, key] = 0
+    if causes := (*status.causes, *status.possible):
+        entries[keys.OPEN, key] = max(cause.since for cause in causes)
+    for cause in causes:
+        entries |= {(keys.HELD_FROM + dataset, key): 0 for dataset in cause.datasets}
+        entries |= {(keys.STOPPED_BY + run_id, key): 0 for run_id in cause.stopped_runs}
+        if not cause.is_complete:
+            entries[keys.INCOMPLETE, key] = 0
+    if status.must_start_by is not None and not status.missed:
+        entries[keys.STARTS_DUE, key.removeprefix(JOB)] = status.must_start_by
     if status.alarm is not None:
-        entries[DEADLINES, key] = status.alarm.wake_at
+        entries[DEADLINES, f"{DERIVATION_NAME}:{key}"] = status.alarm.wake_at
     return entries
 
 
-SUBJECTS = Table("incident-subject", SubjectStatus, _entries)
+SUBJECTS = Table("incident-subject", SubjectStatus, _subject_entries)
+
+
+class StoppedRun(Stored):
+    """Kept for a run that some cause lists in `stopped_runs`."""
+
+    outputs: tuple[str, ...]
+    """The current outputs of the tasks that it never started."""
+    reads: Reads = None
+
+
+def _stopped_run_entries(run_id: str, stopped: StoppedRun) -> Entries:
+    starts = {(keys.HELD_FROM + dataset, STOPPED_RUN + run_id): 0 for dataset in stopped.outputs}
+    return starts | {(keys.STOPPED_RUNS, run_id): 0} | dependency_entries(run_id, stopped.reads)
+
+
+STOPPED_RUNS = Table("stopped-run", StoppedRun, _stopped_run_entries)
+
+HELD_PATHS = Table("held-path", bool, lambda dataset, is_late: {(keys.ANNOUNCED_LATE, dataset): 0} if is_late else {})
+"""Marks each dataset on the way from a cause to a late dataset, and says whether it is late itself.
+
+A write to any other dataset changes no announcement. A mark that is no longer needed goes at a later write.
+"""

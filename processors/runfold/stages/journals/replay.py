@@ -10,7 +10,6 @@ from runfold.engine.reading import Reader
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Table
 from runfold.names import split
-from runfold.stages.incidents import keys as incident_keys
 from runfold.stages.journals import keys as journal_keys
 from runfold.stages.journals.facts import JOURNAL_PAGES, Step
 from runfold.times import moment
@@ -72,8 +71,6 @@ async def replay(read: Reader, execution: str) -> Replay | None:
 async def derive_journals(round_: Round) -> None:
     async def derive(execution: str) -> None:
         before, journal = await round_.read.get(VERDICTS, execution), await replay(round_.read, execution)
-        if "diverged" in (before, journal and journal.verdict):
-            round_.dirty[incident_keys.DIRTY_DIVERGENCE].add(execution)
         if journal is not None and journal.verdict != before:
             round_.read.put(VERDICTS, execution, journal.verdict)
             subject, at = {"execution": execution}, moment(round_.clock.now)

@@ -3,7 +3,6 @@
 from runfold.engine.changes import run_change
 from runfold.engine.reading import together
 from runfold.engine.rounds import Round
-from runfold.stages.incidents import keys as incident_keys
 from runfold.stages.inventories.captures import placements
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.names.joins import move_if_misplaced
@@ -116,9 +115,6 @@ class RunDerivation:
             read.put(RUN_STATUS, run_id, None if new == _NOTHING else new)
         if new.verdict != old.verdict:
             self._follow_verdict(run_id, old.verdict, new.verdict)
-        if old.silent or old.slow or new.silent or new.slow:
-            self._round.dirty[incident_keys.DIRTY_SUSPECT].add(run_id)
-            self._round.dirty[incident_keys.DIRTY_JOB_CAUSES].update([old.stall.job] if old.stall else [])
         restated = _outcome(new) != _outcome(old)
         if restated or _place_as_mender(new) != _place_as_mender(old):
             self._round.dirty[run_keys.DIRTY_STANDING].add(run_id)
@@ -184,7 +180,6 @@ class RunDerivation:
                 self._round.dirty[job_keys.DIRTY_JOB].add(verdict.job)
         if places[0] != places[1]:
             self._groups.update(places[0][0], places[1][0])
-            self._round.dirty[incident_keys.DIRTY_SUSPECT].add(run_id)
 
     async def _follow_relatives(self, run_id: str, run: RunFact) -> None:
         """A run's tasks decide whether it is a wrapper, and the runs of an execution share them."""
@@ -192,7 +187,6 @@ class RunDerivation:
         above = await family.runs_above(read, run_id, run)
         members = {run_id: run} | {key: one for key, one in above.items() if key not in self._followed}
         self._followed.update(above)
-        self._round.dirty[incident_keys.DIRTY_TASK_RUNS].update(above, [run_id] if run.named else ())
         for member_id, member in members.items():
             peers = {member_id: member}
             if member.reported("execution") is not None:

@@ -14,7 +14,7 @@ from runfold.queries.runs.queries import optional_run
 from runfold.stages.incidents.causes import must_start_by
 from runfold.stages.incidents.deadlines import Deadlines
 from runfold.stages.incidents.failed_tests import failing_since
-from runfold.stages.incidents.status import ON_DATASETS
+from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.names.joins import job_named
 from runfold.stages.runs.outcomes import FAILURES

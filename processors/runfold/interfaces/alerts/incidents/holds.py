@@ -14,7 +14,7 @@ from runfold.interfaces.alerts.incidents.waiting import Progress, Waiting
 from runfold.names import digest
 from runfold.stages.datasets.lateness import CALM_LEVELS
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
-from runfold.stages.incidents.status import OpenIncident
+from runfold.stages.incidents.holdings import OpenIncident, all_held_up, holders_of
 from runfold.times import MICROSECOND
 
 _UNKNOWN = DatasetStatus()
@@ -68,13 +68,12 @@ class HoldKeeper:
         self.waiting = Waiting[tuple[str, bool]](wait)
 
     def follow(self, read: Reader, incidents: Mapping[str, OpenIncident], progress: Progress) -> Holds:
-        holders = defaultdict[str, set[str]](set)
-        for key, incident in incidents.items():
-            for dataset in incident.holds_up:
-                holders[dataset].add(key)
         holds = Holds(self._ledger.records, progress.now - self._recovery)
-        datasets = {*holders, *(hold.dataset for hold in holds.records.values())}
-        statuses = read.run(read.many(DATASET_STATUS, datasets))
+        datasets = {hold.dataset for hold in holds.records.values()}
+        statuses = read.run(read.many(DATASET_STATUS, datasets | all_held_up(incidents.values())))
+        datasets.update(name for name, status in statuses.items() if status.watched)
+        keys = {incident: key for key, incident in incidents.items()}
+        holders = {name: {keys[one] for one in some} for name, some in holders_of(keys, datasets).items()}
         changes = {}
         for dataset in datasets:
             hold = holds.next_hold(dataset, statuses.get(dataset, _UNKNOWN), holders[dataset], progress.now)

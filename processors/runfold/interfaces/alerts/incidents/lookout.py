@@ -103,7 +103,7 @@ class Lookout:
         self._heal()
         cursor, watermark, read = feed.head(store), derived_watermark(store), reader(store)
         context = Context(read, store.policies(), wall_clock.now())
-        found = {digest(one.kind + SEPARATOR + one.subject): one for one in read.run(announced_incidents(read))}
+        found = {digest(one.kind + SEPARATOR + one.subject): one for one in read.run(announced_incidents(context))}
         views = read.run(together(incident_view(context, one, NAMES_SHOWN) for one in found.values()))
         newest = read.run(read.tops(RUNS_IN_STATE + state for state in get_args(RunState)))
         mutes = mutes_in_force(store).items

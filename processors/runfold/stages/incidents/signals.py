@@ -1,0 +1,193 @@
+"""The changes in earlier stages that bear on incidents.
+
+A recorded signal costs a lookup each time that it is sent, so the signals that routine events send are not recorded.
+The derivations in derivation.py declare those as inputs.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from runfold.engine.signals import Signal, Summary, grouped
+from runfold.names import split
+from runfold.stages.datasets.many_names import SUMMARIES
+from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
+from runfold.stages.incidents.deadlines import announced_lateness
+from runfold.stages.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS, parse_failure_key
+from runfold.stages.incidents.status import STOPPED_RUNS, StoppedRun
+from runfold.stages.jobs.status import JOB_STATUS, JobStatus
+from runfold.stages.journals.facts import JOURNAL_PAGES
+from runfold.stages.journals.replay import VERDICTS
+from runfold.stages.names.aliases import ALIASES, Alias
+from runfold.stages.names.dataset_facts import DATASET_FACTS, DatasetFact
+from runfold.stages.names.job_facts import JOB_FACTS, JobFact
+from runfold.stages.names.joins import JOINS
+from runfold.stages.runs.facts import FAIL, RunFact
+from runfold.stages.runs.own_labels import OWN_LABELS
+from runfold.stages.runs.status import RUN_STATUS, RunStatus
+from runfold.stages.runs.table import RUNS, execution_of
+
+NEVER_WRITTEN = -(2**63)
+
+
+def _its_key(key: str, old: Any, new: Any) -> tuple[str]:
+    return (key,)
+
+
+# Runs.
+
+
+def _as_relative(run: RunFact | None) -> tuple[object, ...] | None:
+    """Give what another job's incident reads of a run. That is only ever a parent, or a run that failed a test."""
+    if run is None or not (run.named or FAIL in run.history):
+        return None
+    known_since = run.history or run.first_seen_at
+    return known_since, run.reports, run.job[3], run.joined, run.parent_id, run.manner, run.discarding
+
+
+def _changed_relatives(run_id: str, old: RunFact | None, new: RunFact | None) -> Iterable[str]:
+    if _as_relative(old) == _as_relative(new):
+        return ()
+    return {run_id, *(execution for run in (old, new) if run and (execution := execution_of(run)))}
+
+
+RELATIVE = Signal("relative", recorded=True).sent_by(RUNS, _changed_relatives)
+"""A parent or a failed run changed. It is sent for the run's id, and for its execution if it has one."""
+
+
+def _as_failed_task(status: RunStatus) -> dict[str, object]:
+    verdict = status.verdict
+    return dict.fromkeys(verdict.failure.groups_above, verdict.job) if verdict and verdict.failure else {}
+
+
+FAILED_TASKS = grouped("failed-tasks", RUN_STATUS, _as_failed_task)
+"""A task group gained or lost a failed task."""
+
+SILENT = Summary("run-silent", RUN_STATUS, lambda status: status.silent, absent=False)
+
+
+def _as_stalled(status: RunStatus) -> dict[str, object]:
+    is_stalled = status.silent or status.slow
+    return {status.stall.job: (status.silent, status.slow, status.stall)} if is_stalled and status.stall else {}
+
+
+STALLS = grouped("job-stalls", RUN_STATUS, _as_stalled, recorded=False)
+"""A run of this job turned silent or slow, or stopped being so."""
+
+
+# Jobs.
+
+
+def _jobs_of_run(_: str, old: RunFact | None, new: RunFact | None) -> Iterable[str]:
+    return {run.job_ref for run in (old, new) if run is not None and not run.expired}
+
+
+def _jobs_with_new_verdict(_: str, old: RunStatus | None, new: RunStatus | None) -> Iterable[str]:
+    verdicts = old and old.verdict, new and new.verdict
+    return () if verdicts[0] == verdicts[1] else {verdict.job for verdict in verdicts if verdict}
+
+
+def _if_job_event(job: str, old: JobFact | None, new: JobFact | None) -> Iterable[str]:
+    return () if (old and old.last_event_at) == (new and new.last_event_at) else (job,)
+
+
+JOB_ACTIVITY = (
+    Signal("job-activity")
+    .sent_by(RUNS, _jobs_of_run)
+    .sent_by(RUN_STATUS, _jobs_with_new_verdict)
+    .sent_by(JOB_FACTS, _if_job_event)
+    .sent_by(JOINS, _its_key)
+    .sent_by(JOB_STATUS, _its_key)
+)
+"""Something changed about this job or one of its runs. That matters only if the job is a suspect or has a schedule."""
+
+OPEN_FAILURE = Summary("job-failure", JOB_STATUS, lambda job: job.open_failure if job.is_current else None)
+IS_CURRENT = Summary("job-current", JOB_STATUS, lambda job: job.is_current, absent=False, recorded=False)
+OUTPUTS = Summary("job-outputs", JOB_STATUS, lambda job: job.outputs if job.is_current else (), absent=())
+LABELS = Summary("job-own-labels", OWN_LABELS, lambda labels: labels)
+
+
+# Assertions and journals.
+
+
+def _if_results_changed(name: str, old: DatasetFact | None, new: DatasetFact | None) -> Iterable[str]:
+    if new is None or not (new.assertions or new.assertions_deleted or new.not_run):
+        return ()
+    before = old and (old.assertions, old.assertions_deleted, old.not_run)
+    return () if before == (new.assertions, new.assertions_deleted, new.not_run) else (name,)
+
+
+def _datasets_of_name(_: str, old: Alias | None, new: Alias | None) -> Iterable[str]:
+    return [alias.canonical for alias in (old, new) if alias]
+
+
+TEST_RESULTS = (
+    Signal("test-results")
+    .sent_by(DATASET_FACTS, _if_results_changed)
+    .sent_by(SUMMARIES, lambda name, old, new: _if_results_changed(name, old and old.fact, new and new.fact))
+    .sent_by(FAILED_TESTS, lambda key, old, new: [parse_failure_key(key).dataset])
+    .sent_by(PASSED_TESTS, _its_key)
+    .sent_by(ALIASES, _datasets_of_name)
+)
+"""The results that were reported under this dataset name changed. That matters only if the dataset is failing."""
+
+TESTS_OF_RUN = Signal("tests-of-run", recorded=True).sent_by(
+    FAILED_TESTS, lambda key, old, new: filter(None, [parse_failure_key(key).run_id])
+)
+"""This run reported a failing assertion."""
+
+
+def _failing(status: DatasetStatus) -> tuple[object, ...] | None:
+    return (status.failing, status.built_at) if status.failing and not status.is_gone else None
+
+
+FAILING = Summary("dataset-failing", DATASET_STATUS, _failing, recorded=False)
+IS_GONE = Summary("dataset-gone", DATASET_STATUS, lambda status: status.is_gone, absent=False)
+CANONICAL_NAME = Summary("canonical-name", ALIASES, lambda alias: alias.canonical)
+
+DIVERGED = Summary("journal-diverged", VERDICTS, lambda verdict: verdict == "diverged", absent=False, recorded=False)
+JOURNAL_ENTRIES = Signal("journal-entries").sent_by(JOURNAL_PAGES, lambda key, old, new: split(key)[:1])
+
+
+# The paths from causes to late datasets.
+
+
+def written_at(status: DatasetStatus | None) -> int:
+    """Give the time of the write that stops the walk of any earlier cause.
+
+    A view never stops a walk: it has no writes of its own, and one fresh source does not make up for another.
+    """
+    return NEVER_WRITTEN if status is None or status.is_view or status.data_at is None else status.data_at
+
+
+def _edges(job: JobStatus | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return (job.inputs, job.outputs) if job and job.is_current else ((), ())
+
+
+def _former_inputs(_: str, old: JobStatus | None, new: JobStatus | None) -> Iterable[str]:
+    return () if _edges(old) == _edges(new) else _edges(old)[0]
+
+
+def _rewired_outputs(_: str, old: JobStatus | None, new: JobStatus | None) -> Iterable[str]:
+    return () if _edges(old) == _edges(new) else (*_edges(old)[1], *_edges(new)[1])
+
+
+def _unstarted_outputs(_: str, old: StoppedRun | None, new: StoppedRun | None) -> Iterable[str]:
+    return set(old.outputs if old else ()).symmetric_difference(new.outputs if new else ())
+
+
+PATH_CUT = (
+    Signal("path-cut")
+    .sent_by(DATASET_STATUS, lambda name, old, new: (name,) if written_at(new) > written_at(old) else ())
+    .sent_by(JOB_STATUS, _former_inputs)
+)
+"""A walk may no longer pass through this dataset. That matters only if it is marked in `HELD_PATHS`."""
+
+PATH_CHANGED = (
+    Signal("path-changed")
+    .sent_by(DATASET_STATUS, lambda name, old, new: (name,) if written_at(new) < written_at(old) else ())
+    .sent_by(JOB_STATUS, _rewired_outputs)
+    .sent_by(STOPPED_RUNS, _unstarted_outputs)
+)
+"""Other walks than before may reach this dataset."""
+
+LATENESS = Summary("dataset-lateness", DATASET_STATUS, announced_lateness, recorded=False)

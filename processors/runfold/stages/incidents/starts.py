@@ -1,0 +1,92 @@
+"""Finding where a cause's walk starts: the datasets that its job, its tasks and its workflow should have written."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from runfold.config.policies import Policies
+from runfold.engine.reading import HistoryAway, Reader
+from runfold.names import escape
+from runfold.stages.incidents.signals import OUTPUTS, RELATIVE
+from runfold.stages.incidents.status import Cause
+from runfold.stages.jobs.status import JobStatus, last_success
+from runfold.stages.runs import family
+from runfold.stages.runs.facts import RunFact
+from runfold.stages.runs.signals import TASKS
+from runfold.stages.runs.table import execution_of
+
+
+async def outputs_of(read: Reader, jobs: Iterable[str]) -> set[str]:
+    """Collect the outputs of those of these jobs that are current."""
+    return set().union(*(await OUTPUTS.many(read, jobs)).values())
+
+
+async def watched_tasks(read: Reader, run_id: str, run: RunFact) -> dict[str, RunFact]:
+    """Load a run's tasks at any depth, and have the running rule woken when they change."""
+    tasks = await family.tasks(read, run_id) if run.named or execution_of(run) else {}
+    parents = {run_id: run} | {key: task for key, task in tasks.items() if task.named or execution_of(task)}
+    TASKS.watch_each(read, {*parents, *(task.task_of for task in tasks.values() if task.task_of)})
+    RELATIVE.watch_each(read, filter(None, map(execution_of, parents.values())))
+    return tasks
+
+
+async def unstarted_outputs(read: Reader, policies: Policies, run_id: str) -> tuple[str, ...]:
+    """List the outputs of the tasks that a run marked as never started because of a failure upstream."""
+    RELATIVE.watch(read, run_id)
+    if (run := await family.load_run(read, run_id)) is None:
+        return ()
+    jobs = {
+        policies.job_joins.name_for(f"{workflow}.{escape(task_id)}")
+        for workflow in {run.job[3], run.job_ref}
+        for task_id in run.reported("unstarted_tasks") or ()
+    }
+    return tuple(sorted(await outputs_of(read, jobs)))
+
+
+async def with_job_outputs(read: Reader, cause: Cause, job: JobStatus) -> Cause:
+    """Add to a job's cause the job's own outputs, and what its tasks usually write."""
+    cause = replace(cause, outputs=job.outputs)
+    try:
+        usual = await read.once(("usual outputs", cause.subject), lambda: _usual_outputs(read, cause.subject, job))
+    except HistoryAway:
+        return replace(cause, is_complete=False)
+    return replace(cause, expected=usual)
+
+
+async def _usual_outputs(read: Reader, job: str, status: JobStatus) -> tuple[str, ...]:
+    """List the outputs of the tasks of a job's last success, or failing that of its latest ended run."""
+    run_id = await last_success(read, job) or (status.snapshot.run_id if status.snapshot else None)
+    if run_id is None or (run := await family.load_run(read, run_id)) is None or not run.named:
+        return ()
+    tasks = await watched_tasks(read, run_id, run)
+    return tuple(sorted(await outputs_of(read, {task.job_ref for task in tasks.values()})))
+
+
+async def with_workflow_outputs(read: Reader, cause: Cause) -> Cause:
+    """Add to a cause what the runs above its run did not write. They have no incident of their own for this."""
+    try:
+        return await _with_workflow_outputs(read, cause)
+    except HistoryAway:
+        return replace(cause, is_complete=False)
+
+
+async def _with_workflow_outputs(read: Reader, cause: Cause) -> Cause:
+    if cause.run_id is None:
+        return cause
+    RELATIVE.watch(read, cause.run_id)
+    if (run := await family.load_run(read, cause.run_id)) is None:
+        return cause
+    if cause.kind == "quality":
+        if run.state != "FAILED":
+            return cause  # The failing assertion stopped nothing.
+        cause = replace(cause, outputs=tuple(sorted(await outputs_of(read, [run.job_ref]))))
+    above = await family.runs_above(read, cause.run_id, run)
+    chain = {cause.run_id: run} | above
+    RELATIVE.watch_each(read, (one.task_of for one in chain.values() if one.task_of))
+    unfinished = await outputs_of(read, {one.job_ref for one in above.values() if one.completed is None})
+    return replace(
+        cause,
+        stopped_runs=tuple(run_id for run_id, one in chain.items() if one.reported("unstarted_tasks")),
+        expected=tuple(sorted(unfinished.union(cause.expected))),
+        expected_from=min(one.first_seen_at for one in chain.values()),
+    )

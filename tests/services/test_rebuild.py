@@ -6,8 +6,9 @@ import pytest
 from confluent_kafka import TopicPartition
 
 from runfold.errors import InvalidInput, Unavailable
+from runfold.maintenance.replay.rebuilding import Rebuild
 from runfold.pipeline.derive import derive
-from runfold.services.rebuild import _Rebuild, rebuild
+from runfold.services.rebuild import rebuild
 from runfold.storage.redis import feed, generations, offsets
 from runfold.storage.redis.store import Store
 from tests.kafka.deployment import Deployment, histories, run_event
@@ -110,7 +111,7 @@ def test_a_rebuild_holds_derivation_for_as_long_as_it_takes(idle_store, monkeypa
         assert derive(idle_store) is None
 
     monkeypatch.setattr(generations, "_PAUSE_MS", 700)
-    monkeypatch.setattr(_Rebuild, "_keep_alarms_as_announced", take_long)
+    monkeypatch.setattr(Rebuild, "_remind_of_alarms", take_long)
     rebuild(idle_store, lambda done, total: None)
     assert idle_store.meta("generation") and derive(idle_store)
 
@@ -122,7 +123,7 @@ def test_a_rebuild_does_not_switch_once_a_worker_has_gone_on(idle_store, monkeyp
         idle_store.command("DEL", idle_store.key(f"0:{lease}-lease"))
         assert go_on(idle_store)
 
-    monkeypatch.setattr(_Rebuild, "_keep_alarms_as_announced", freeze)
+    monkeypatch.setattr(Rebuild, "_remind_of_alarms", freeze)
     with pytest.raises(Unavailable, match="nothing was switched"):
         rebuild(idle_store, lambda done, total: None)
     assert generations_in(idle_store) == {b"0"}

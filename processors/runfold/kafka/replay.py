@@ -10,6 +10,7 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 from runfold.kafka.cluster import Cluster, Topic
 from runfold.kafka.config import consumer_config, create
 from runfold.kafka.reader import timestamp_of
+from runfold.maintenance.replay.rebuilding import TopicSource
 from runfold.maintenance.replay.replaying import Log, Spans
 from runfold.pipeline.batch import Incoming
 from runfold.settings import Settings
@@ -19,9 +20,10 @@ _BATCH_BYTES = 32 * 1024 * 1024
 _PATIENCE_SECONDS = 30
 
 
-def log_of(settings: Settings, topic: Topic) -> Log:
-    """Make a topic a source for a replay."""
-    return Log(topic.id, partial(_read, settings, topic))
+def events_topic_source(settings: Settings) -> TopicSource:
+    cluster = Cluster(settings)
+    topic = cluster.topic(settings.events_topic)
+    return TopicSource(topic.name, Log(topic.id, partial(_read, settings, topic)), cluster.starts(topic))
 
 
 def _read(settings: Settings, topic: Topic, spans: Spans) -> Iterator[list[Incoming]]:

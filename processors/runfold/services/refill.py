@@ -36,7 +36,7 @@ _REFUSED = 1
 """Beside the position, as if another partition: up to here, what Redis lacks was never acknowledged."""
 
 
-def fill_from_archive(store: Store, database: Database, topic_id: str | None, progress: OnProgress) -> int:
+def _fill_from_archive(store: Store, database: Database, topic_id: str | None, progress: OnProgress) -> int:
     """Replay the archive into the live generation. The archive may be older than Redis, and so of a former format."""
     upgrade_archive(database)
     return replay_archive(store, database, topic_id, progress)
@@ -49,7 +49,7 @@ def refill(store: Store, database: Database, progress: OnProgress = lambda done,
         while not _holds(store, database, "", head):
             if lease.take():
                 with lease.held():
-                    fill_from_archive(store, database, "", progress)
+                    _fill_from_archive(store, database, "", progress)
                 return
             time.sleep(_WAIT_SECONDS)
     except Unavailable:
@@ -145,7 +145,7 @@ class _Refiller(Background):
         starts = {} if self._topic is None else self._topic.starts()
         archived = topics.positions(self._database, topic_id)
         is_final = all(archived.get(partition, 0) >= start for partition, start in starts.items())
-        if folded := fill_from_archive(self._store, self._database, topic_id if is_final else None, self._check):
+        if folded := _fill_from_archive(self._store, self._database, topic_id if is_final else None, self._check):
             log.info("Folded %d events from the archive", folded)
 
     def _check(self, done: int, total: int) -> None:

@@ -79,7 +79,7 @@ def backup(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="F
 
     Example: runfold backup ./runfold-2026-03-01
     """
-    from runfold.services.backup import back_up, require_embedded
+    from runfold.maintenance.backup import back_up, require_embedded
 
     require_embedded(store_settings(ctx))
     with open_store(ctx) as store:
@@ -92,7 +92,7 @@ def restore(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="
 
     Example: runfold restore ./runfold-2026-03-01
     """
-    from runfold.services import backup as backups
+    from runfold.maintenance import backup as backups
 
     backups.require_embedded(settings := store_settings(ctx))
     former = backups.restore(settings, folder)

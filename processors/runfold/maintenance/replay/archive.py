@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 from runfold.maintenance import archived_facts
+from runfold.maintenance.replay.lost_history import Audit
 from runfold.maintenance.replay.replaying import (
     Log,
     OnProgress,
@@ -25,7 +26,7 @@ from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import KEYS_A_ROUND, derive
 from runfold.settings import Settings
 from runfold.storage.redis import attachment, offsets
-from runfold.storage.redis.committing import commit_facts
+from runfold.storage.redis.committing import Merged, commit_facts
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import events, open_archive
 from runfold.storage.sql.database import Database
@@ -33,6 +34,7 @@ from runfold.storage.sql.database import Database
 log = logging.getLogger(__name__)
 
 _WAIT_SECONDS = 0.05
+_FORMER_RULES = "has facts of former rules"
 
 
 class Standing(NamedTuple):
@@ -57,8 +59,23 @@ def standing(store: Store, database: Database) -> Standing:
         if position <= (head := events.last_id(database)):
             return Standing(source_of(identity), position, head)
         log.warning("The archive has gone back, so what the store knows is copied to it")
+    note_former_rules(store, database)
     source, head = source_of(archived_facts.adopt(store, database)), events.last_id(database)
     return Standing(source, 0, head, identity is None and not head)
+
+
+def note_former_rules(store: Store, database: Database) -> None:
+    """Record that the archive's facts include format 1's, if this store began in that format."""
+    if store.meta("outcomes_after") is not None:
+        with database.writing(archived_facts.LOCK) as session:
+            session.set(_FORMER_RULES, b"")
+
+
+def has_former_rules(database: Database | None) -> bool:
+    if database is None:
+        return False
+    with database.reading() as session:
+        return session.get(_FORMER_RULES) is not None
 
 
 def replay_archive(
@@ -74,7 +91,7 @@ def replay_archive(
     folded = replay_log(store, Log(source, partial(_read, store.settings)), {0: (start, head)}, progress, processes)
     # These come last, since retention may meanwhile have turned events into them.
     if folded < head - start or not (was_filled or has_all_facts):
-        for carried in archived_facts.pages(database):
+        for carried in _carried_facts(store, database):
             commit_facts(store, carried, whole)
             make_room_if_alone(store)
             progress(folded, folded)
@@ -85,6 +102,30 @@ def replay_archive(
     if not offsets.flag_filled(store, flag, topic_id, expired):
         raise went_back()
     return folded
+
+
+def _carried_facts(store: Store, database: Database) -> Iterator[Merged]:
+    """Yield the facts that the archive keeps in place of events.
+
+    What former rules made of an event would outlast what today's rules make of it, so it is left out wherever the
+    archive has come to hold the event itself.
+    """
+    if not has_former_rules(database):
+        yield from archived_facts.pages(database)
+        return
+
+    def uncovered(audit: Audit) -> Iterator[Merged]:
+        for page in archived_facts.pages(database):
+            yield {table: {key: of[key] for key in audit.uncovered(table, of)} for table, of in page.items()}
+
+    def count_uncovered(audit: Audit) -> int:
+        return sum(len(of_table) for page in uncovered(audit) for of_table in page.values())
+
+    lenient = Audit(store, has_former_rules=True)
+    count_uncovered(lenient)
+    lenient.explain(page for _, page in events.pages(database))
+    if count_uncovered(lenient):
+        yield from uncovered(Audit(store, has_former_rules=False))
 
 
 def _derive_what_waits(store: Store, after_a_round: Callable[[], None]) -> None:

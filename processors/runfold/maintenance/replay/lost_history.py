@@ -1,0 +1,125 @@
+"""Finding the facts that a replay did not give again, which shows that its source has lost events.
+
+A rebuild is for when rules have changed, so values are not compared. A fact is *covered* if the new generation has,
+under the same key, each of its times in the same place. That needs no code for each table, so it holds for all of them.
+
+Facts that an upgrade brought were made by former rules, which may have put a time in another place, or under another
+key. Such a fact is also covered if the source has an event at each of its times, and no run lacks an event.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from msgspec import DecodeError, Struct, json, to_builtins
+from msgspec.structs import replace
+
+from runfold.engine.merging import latest, unite, widen
+from runfold.engine.tables import FactTable
+from runfold.errors import InvalidInput
+from runfold.events.timestamps import parse_time
+from runfold.names import SEPARATOR, unescape
+from runfold.pipeline.batch import Incoming
+from runfold.stages.contents import CONTENTS
+from runfold.stages.registry import FACT_TABLES
+from runfold.stages.runs.facts import RunFact
+from runfold.stages.runs.streams import EARLIER_USES, INPUT
+from runfold.stages.runs.table import FAST_CLOCKS, RUNS
+from runfold.storage.redis.reads import reader
+from runfold.storage.redis.store import Store
+
+TABLES: tuple[FactTable[Any], ...] = (RUNS, *(one for one in FACT_TABLES.values() if one not in (RUNS, FAST_CLOCKS)))
+"""In the order to check them. A fast clock's record tells when an event was received, which no replay gives again."""
+
+_TIMES = range(10**14, 2**53)
+"""In microseconds, the years 1973 to 2255. Counts and sizes lie below this, and nearly all ids above."""
+_NO_EVENT = -1
+"""In place of a time, for a loss that no change of rules explains."""
+_FAST_CLOCK = "ahead of the clock"
+
+
+class _Timed(Struct):
+    eventTime: str
+
+
+class Audit:
+    """Compares facts with the generation that a replay has filled."""
+
+    def __init__(self, replayed: Store, has_former_rules: bool) -> None:
+        self._replayed, self._has_former_rules = replayed, has_former_rules
+        self._doubted: set[int] = set()
+        self._explained: set[int] = set()
+
+    def uncovered(self, table: FactTable[Any], facts: Mapping[str, Any]) -> list[str]:
+        """Return the keys of the facts that are not covered."""
+        read, lacking = reader(self._replayed), dict[str, set[int]]()
+        found = read.run(read.many(table, facts))
+        for key, fact in facts.items():
+            if fact != (replayed := found.get(key)) and (times := self._lacks(table, key, fact, replayed)) is not None:
+                lacking[key] = times
+        owners = {key: unescape(key.partition(SEPARATOR)[0]) for key in lacking if table is not RUNS}
+        runs = read.run(read.many(RUNS, set(owners.values())))
+        lacking = {
+            key: times
+            for key, times in lacking.items()
+            if not _run_accounts_for(runs.get(owners.get(key, "")), table, key, facts[key])
+        }
+        if not self._has_former_rules:
+            return list(lacking)
+        self._doubted.update(*lacking.values())
+        return [key for key, times in lacking.items() if not times <= self._explained]
+
+    def explain(self, events: Iterable[list[Incoming]]) -> None:
+        """Look among the source's events for the times that `uncovered` has missed so far, if that could help."""
+        if _NO_EVENT not in self._doubted and (wanted := self._doubted - self._explained):
+            for page in events:
+                self._explained |= wanted.intersection(_event_times(page))
+
+    def _lacks(self, table: FactTable[Any], key: str, fact: Any, replayed: Any) -> set[int] | None:
+        """Return None if the fact is covered. Otherwise return the times at which the source may have lost events."""
+        if table is RUNS:
+            fact = replace(fact, joined=replayed and replayed.joined)  # Policies give that, and no event.
+        both = fact if replayed is None else table.merge(fact, replayed)
+        if table.shed is not None:
+            both, _ = table.shed(key, both)
+        extra = set(_placed_times(to_builtins(both, builtin_types=[bytes])))
+        extra.difference_update(_placed_times(to_builtins(replayed, builtin_types=[bytes])))
+        if replayed is not None and not extra and not (table is RUNS and fact.expired):
+            return None
+        if table is RUNS and (fact.history or fact.expired):
+            return set() if replayed and self._has_the_events_of(fact, replayed) else {_NO_EVENT}
+        return set() if table is CONTENTS else {at for _, at in extra}  # A content keeps a day, not an event's time.
+
+    def _has_the_events_of(self, run: RunFact, replayed: RunFact) -> bool:
+        if run.expired or latest(run.discarding, replayed.discarding) != replayed.discarding:
+            return False
+        if any(_FAST_CLOCK in warning for warning in run.warnings):  # Former rules gave it times of their own.
+            self._explained.update(*run.history.values(), run.restarts)
+            return run.history.keys() <= replayed.history.keys()
+        return unite(run.history, replayed.history, widen) == replayed.history
+
+
+def _run_accounts_for(run: RunFact | None, table: FactTable[Any], key: str, fact: Any) -> bool:
+    """Whether a fact that is kept under a run's id can be missing though none of that run's events is."""
+    if run is None or run.expired:
+        return run is not None
+    if table is not EARLIER_USES:
+        return False
+    # A stream that has named a dataset again sheds the earlier use only in some orders of arrival.
+    sided_name = key.partition(SEPARATOR)[2]
+    use = (run.inputs if sided_name[0] == INPUT else run.outputs).get(sided_name[1:])
+    return use is not None and use.at >= fact.at
+
+
+def _placed_times(value: Any, place: tuple[object, ...] = ()) -> Iterator[tuple[tuple[object, ...], int]]:
+    if isinstance(value, dict | list | tuple):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _placed_times(inner, (*place, step))
+    elif isinstance(value, int) and abs(value) in _TIMES:
+        yield place, value
+
+
+def _event_times(page: list[Incoming]) -> Iterator[int]:
+    for event in page:
+        with suppress(DecodeError, InvalidInput, ValueError, RecursionError):  # It was rejected, so it gave no facts.
+            yield parse_time(json.decode(event.payload or b"", type=_Timed).eventTime)

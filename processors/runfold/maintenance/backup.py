@@ -1,5 +1,6 @@
 """Copying the embedded store, and putting a copy in its place."""
 
+import fcntl
 import os
 import shutil
 import sqlite3
@@ -15,7 +16,7 @@ from runfold.errors import InvalidInput, Unavailable
 from runfold.settings import Settings
 from runfold.storage.redis import supervisor
 from runfold.storage.redis.embedded import embedded_server, store_folder
-from runfold.storage.redis.store import Store
+from runfold.storage.redis.store import Access, Store
 
 _VIEWS_FILE = "views.rdb"
 _POLL_SECONDS = 0.02
@@ -64,6 +65,32 @@ def restore(settings: Settings, backup: Path) -> Path | None:
     return former
 
 
+def copy_before_upgrade(store: Store, found: Access) -> Path | None:
+    """Copy the store to a data folder of its own, which the former release can use as it is.
+
+    Return that folder, or None if another process has begun the upgrade, and so has made the copy.
+    """
+    source = store_folder(store.settings.data_dir)
+    copy = source.parent / f"before-upgrade-{store.settings.redis_prefix}"
+    unfinished = copy.with_name(f"{copy.name}.unfinished")
+    with _naming(copy), (source / "copying.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if store.required_access() != found:
+            return None
+        shutil.rmtree(unfinished, ignore_errors=True)  # A process that was killed may have left it.
+        unfinished.mkdir(mode=0o700)
+        _save_snapshot(store)
+        _lay_out(source / "dump.rdb", source, unfinished)
+        (source / "dump.rdb").unlink()
+        if store.required_access() != found:
+            shutil.rmtree(unfinished)
+            return None
+        shutil.rmtree(copy, ignore_errors=True)
+        unfinished.rename(copy)
+    os.sync()
+    return copy
+
+
 def _save_snapshot(store: Store) -> None:
     while True:
         try:
@@ -87,14 +114,20 @@ def _copy_archives(source: Path, target: Path) -> None:
             database.execute("VACUUM INTO ?", [str(copy)])
 
 
-def _unpacked(backup: Path, data_dir: Path) -> Path:
-    """A store that is known to start. Redis takes a snapshot as the base of its append-only file."""
+def _lay_out(snapshot: Path, archives: Path, data_dir: Path) -> Path:
+    """Make a store's folder from copies of these files. Redis takes a snapshot as the base of its append-only file."""
     folder = store_folder(data_dir)
     folder.mkdir(mode=0o700)
     (log := folder / "appendonlydir").mkdir()
-    shutil.copyfile(backup / _VIEWS_FILE, log / "appendonly.aof.1.base.rdb")
+    shutil.copyfile(snapshot, log / "appendonly.aof.1.base.rdb")
     (log / "appendonly.aof.manifest").write_text("file appendonly.aof.1.base.rdb seq 1 type b\n")
-    _copy_archives(backup, folder)
+    _copy_archives(archives, folder)
+    return folder
+
+
+def _unpacked(backup: Path, data_dir: Path) -> Path:
+    """Make a store's folder from a backup, and check that the store starts."""
+    folder = _lay_out(backup / _VIEWS_FILE, backup, data_dir)
     try:
         with embedded_server(data_dir):
             pass

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from runfold.errors import InvalidEvent, Unavailable
 from runfold.events.keys import key_of
-from runfold.maintenance.migrations import upgrade
+from runfold.maintenance.migrations import upgrade_if_unused
 from runfold.pipeline import counters, wall_clock
 from runfold.pipeline.batch import Incoming, rejected
 from runfold.pipeline.fold import fold
@@ -46,7 +46,7 @@ def open_intake(settings: Settings, store: Store | None = None, receipt_seconds:
             yield _ToTopic(settings, store, stack)
         else:
             database = stack.enter_context(open_archive(settings))
-            store = store or stack.enter_context(Store.open(settings, upgrade))
+            store = store or stack.enter_context(Store.open(settings, upgrade_if_unused))
             yield stack.enter_context(closing(_ToStore(store, database, receipt_seconds)))
 
 
@@ -128,7 +128,7 @@ class _ToTopic:
         """While Redis is away, the rejects' topic and the sender's answer suffice: the valid events are durable."""
         try:
             with self._opening:
-                self._store = self._store or self._stack.enter_context(Store.open(self._settings, upgrade))
+                self._store = self._store or self._stack.enter_context(Store.open(self._settings, upgrade_if_unused))
             keep(self._store, rejects)
         except Unavailable as error:
             log.warning("%d rejects are on their topic but cannot be listed: %s", len(rejects), error)

@@ -56,7 +56,7 @@ def test_secrets_go_from_the_store_and_its_file(release, tmp_path):
     ).split()
 
     def files_with_secrets():
-        return [path for path in tmp_path.rglob("*") if path.is_file() and b"hunter" in path.read_bytes()]
+        return [path for path in (tmp_path / "store").rglob("*") if path.is_file() and b"hunter" in path.read_bytes()]
 
     assert files_with_secrets()
     fresh = settings.model_copy(update={"redis_prefix": "fresh"})

@@ -22,7 +22,7 @@ from runfold.interfaces.alerts.messages import Alert
 from runfold.interfaces.alerts.sender import ChangeSender
 from runfold.interfaces.alerts.standby import RENEW_SECONDS, stand_by
 from runfold.interfaces.alerts.switch import ping_when_well
-from runfold.maintenance.migrations import upgrade
+from runfold.maintenance.migrations import upgrade_if_unused
 from runfold.pipeline.background import Background
 from runfold.services.upkeep import upkeep_for_a_follower
 from runfold.settings import Settings
@@ -42,7 +42,7 @@ def run_notify(settings: Settings, rules_path: Path, stop: threading.Event) -> N
     """Send alerts until `stop` is set. A wrong rules file raises `InvalidInput` before anything is sent."""
     silence_libraries()
     rules = read_rules(rules_path)
-    with Store.open(settings, partial(upgrade, stop=stop)) as store:
+    with Store.open(settings, partial(upgrade_if_unused, stop=stop)) as store:
         duty = Duty(store, {route.name: rules.digest_of(route) for route in rules.routes()})
         while stand_by(store, duty, stop):
             try:

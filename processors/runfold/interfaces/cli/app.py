@@ -37,6 +37,7 @@ _SECTIONS = {
         "operating.export",
         "operating.events",
         "operating.rebuild",
+        "operating.upgrade",
         "operating.backup",
         "operating.restore",
         "operating.detach_archive",

@@ -1,4 +1,4 @@
-"""`export`, `events`, `rebuild`, `backup`, `restore`, `detach-archive` and `rejects`."""
+"""`export`, `events`, `rebuild`, `upgrade`, `backup`, `restore`, `detach-archive` and `rejects`."""
 
 import sys
 from codecs import iterdecode
@@ -58,20 +58,32 @@ def rebuild(
         bool, typer.Option("--forget-older-runs", help="If the archive that had them is gone, go on without them.")
     ] = False,
     processes: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="How many fold the archive. By default one a core, up to 4.")
+        int | None, typer.Option(metavar="N", min=1, help="How many fold events. By default one a core, up to 4.")
     ] = None,
 ) -> None:
     """Fold every event again beside the live views, then switch over.
 
     Example: runfold rebuild
     """
-    from runfold.maintenance.migrations import upgrade
+    from runfold.maintenance.migrations import upgrade_if_unused
     from runfold.services.rebuild import rebuild as refold
     from runfold.storage.redis.store import Store
 
-    with Store.open(store_settings(ctx), upgrade) as store, output.progress_of("Rebuilding") as progress:
+    with Store.open(store_settings(ctx), upgrade_if_unused) as store, output.progress_of("Rebuilding") as progress:
         folded = refold(store, progress, forget_older_runs, processes)
     output.line(f"Rebuilt the views from {counted(folded, 'event')}.")
+
+
+def upgrade(ctx: typer.Context) -> None:
+    """Bring the store up to this release's format. Processes of an older release can then no longer use it.
+
+    Example: runfold upgrade
+    """
+    from runfold.maintenance import migrations
+    from runfold.storage.redis.store import Store
+
+    with Store.open(store_settings(ctx), migrations.upgrade, create=False) as store:
+        output.line(f"The store is in format {store.access.format}.")
 
 
 def backup(ctx: typer.Context, folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="New or empty.")]) -> None:

@@ -96,13 +96,13 @@ def _publisher_to_store(settings: "Settings", stack: ExitStack) -> "_Publisher":
     """There may be no other process, so this one derives, writes the SQL views, and moves old runs to the archive."""
     from runfold.maintenance.ageing.passes import age_if_due, make_room
     from runfold.maintenance.history.writer import write_history
-    from runfold.maintenance.migrations import upgrade
+    from runfold.maintenance.migrations import upgrade_if_unused
     from runfold.pipeline.derive import settle
     from runfold.services.intake import open_intake
     from runfold.storage.redis.store import Store
     from runfold.storage.sql import open_archive
 
-    store = stack.enter_context(Store.open(settings, upgrade))
+    store = stack.enter_context(Store.open(settings, upgrade_if_unused))
     heal_store(store)
     intake = stack.enter_context(open_intake(settings, store))
 

@@ -58,7 +58,7 @@ def open_store(
     ctx: typer.Context, patience: float = PATIENCE_SECONDS, create: bool = False, reads_views: bool = False
 ) -> Iterator["Store"]:
     """With no broker there may be no other process to finish deriving, so this one does it first."""
-    from runfold.maintenance.migrations import upgrade
+    from runfold.maintenance.migrations import upgrade_if_unused
     from runfold.pipeline.derive import backlog, settle
     from runfold.services.incomplete import why_incomplete
     from runfold.storage.redis.store import Store
@@ -67,11 +67,11 @@ def open_store(
     settings = store_settings(ctx)
     with ExitStack() as stack:
         try:
-            store = stack.enter_context(Store.open(settings, upgrade, create))
+            store = stack.enter_context(Store.open(settings, upgrade_if_unused, create))
         except NoStore:
             if not _is_archived(settings):
                 raise
-            store = stack.enter_context(Store.open(settings, upgrade))
+            store = stack.enter_context(Store.open(settings, upgrade_if_unused))
         is_paused = not settings.kafka_bootstrap_servers and writes_are_paused(store)
         if reads_views or not is_paused:
             heal_store(store, reads_views)

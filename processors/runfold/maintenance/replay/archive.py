@@ -123,8 +123,9 @@ def _carried_facts(store: Store, database: Database) -> Iterator[Merged]:
 
     lenient = Audit(store, has_former_rules=True)
     count_uncovered(lenient)
-    lenient.explain(page for _, page in events.pages(database))
-    if count_uncovered(lenient):
+    if not lenient.lacks_a_run:
+        lenient.explain(page for _, page in events.pages(database))
+    if lenient.lacks_a_run or count_uncovered(lenient):
         yield from uncovered(Audit(store, has_former_rules=False))
 
 

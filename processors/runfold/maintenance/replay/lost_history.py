@@ -18,6 +18,7 @@ from runfold.engine.merging import latest, unite, widen
 from runfold.engine.tables import FactTable
 from runfold.errors import InvalidInput
 from runfold.events.timestamps import parse_time
+from runfold.maintenance.retention.details import BELONG_TO_A_RUN
 from runfold.names import SEPARATOR, unescape
 from runfold.pipeline.batch import Incoming
 from runfold.stages.contents import CONTENTS
@@ -39,7 +40,7 @@ _FAST_CLOCK = "ahead of the clock"
 
 
 class _Timed(Struct):
-    eventTime: str
+    eventTime: str | float | int
 
 
 class Audit:
@@ -57,7 +58,7 @@ class Audit:
         for key, fact in facts.items():
             if fact != (replayed := found.get(key)) and (times := self._lacks(table, key, fact, replayed)) is not None:
                 lacking[key] = times
-        owners = {key: unescape(key.partition(SEPARATOR)[0]) for key in lacking if table is not RUNS}
+        owners = {key: unescape(key.partition(SEPARATOR)[0]) for key in lacking if table in BELONG_TO_A_RUN}
         runs = read.run(read.many(RUNS, set(owners.values())))
         lacking = {
             key: times
@@ -69,9 +70,14 @@ class Audit:
         self._doubted.update(*lacking.values())
         return [key for key, times in lacking.items() if not times <= self._explained]
 
+    @property
+    def lacks_a_run(self) -> bool:
+        """Whether `uncovered` has found a loss that `explain` cannot make good."""
+        return _NO_EVENT in self._doubted
+
     def explain(self, events: Iterable[list[Incoming]]) -> None:
-        """Look among the source's events for the times that `uncovered` has missed so far, if that could help."""
-        if _NO_EVENT not in self._doubted and (wanted := self._doubted - self._explained):
+        """Look among the source's events for the times that `uncovered` has missed so far."""
+        if wanted := self._doubted - self._explained - {_NO_EVENT}:
             for page in events:
                 self._explained |= wanted.intersection(_event_times(page))
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from redis.exceptions import ResponseError
 
 from runfold.errors import Unavailable
+from runfold.storage.redis.cluster import Cluster
 from runfold.storage.redis.commits import Receipt
 from runfold.storage.redis.connection import server_info, translated_errors
 from runfold.storage.redis.lease import Lease
@@ -19,8 +20,23 @@ from runfold.storage.redis.store import Access, OtherFormat, Store, Upgrading
 _LEASE_MS = 3_000
 _REWRITE_POLL_SECONDS = 0.02
 _ANY_BYTES = "surrogateescape"
+_USES_OF_A_STORE = {"evalsha", "eval", "xread", "hget"}
+"""Every service of an older release sends one of these all the time. Opening a store and asking this send none."""
 _GENERATION_STEP = 100_000
 """A rebuild numbers its generation below this, so the new generation holds nothing that a killed rebuild left."""
+
+
+def may_have_other_users(store: Store) -> bool:
+    """Whether another connection to this Redis was last used as Runfold uses one. True if Redis will not tell."""
+    client = store.client
+    with translated_errors(store.settings):
+        if isinstance(client, Cluster):
+            client = client.get_redis_connection(client.get_node_from_key(store.meta_key))  # type: ignore[no-untyped-call]
+        try:
+            own, connections = client.client_info(), client.client_list()
+        except ResponseError:
+            return True
+    return any(int(one["db"]) == own["db"] and one["cmd"] in _USES_OF_A_STORE for one in connections)
 
 
 class Turn(NamedTuple):

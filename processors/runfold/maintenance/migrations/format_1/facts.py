@@ -53,6 +53,7 @@ Converted = TypeVar("Converted")
 _CLOCK_TOLERANCE = 300 * SECOND
 _FAST_CLOCK = "an eventTime was ahead of the clock, so the time of the store's upgrade was used instead"
 _DROP = "DROP"
+_AIRFLOWS_DEFAULT = ("airflow",)
 _SPARK_REPORT, _DBT_REPORT = 10, 40
 
 _decoder: Callable[[Any], msgpack.Decoder[Any]] = cache(msgpack.Decoder)
@@ -175,7 +176,7 @@ def read_job(job: str, content: bytes, now: int) -> Facts:
     fact = JobFact(
         last_event_at=old.last_event_at and _time(old.last_event_at, now),
         streaming=_dated(old.streaming, now),
-        owners=_converted(old.owners, now, _owners),
+        owners=_converted(old.owners, now, lambda owners: () if owners == _AIRFLOWS_DEFAULT else _owners(owners)),
         description=_converted(old.description, now, _description),
         declared=old.declared,
         edges=_converted(old.edges, now, _edges),

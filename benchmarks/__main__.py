@@ -10,63 +10,55 @@ import time
 import traceback
 from functools import partial
 from pathlib import Path
-from statistics import median
 
-from benchmarks import chart, report
+from benchmarks import report
 from benchmarks.lab import Lab, say
-from benchmarks.parts import (
-    columns,
-    footprint,
-    graph,
-    group,
-    growth,
-    ingestion,
-    latency,
-    live_cpu,
-    page,
-    rebuild,
-    shapes,
-    start_up,
-    throughput,
-    year,
-)
-from benchmarks.releases import ROOT
+from benchmarks.parts import backlog, graph, latency, live_cpu, page, serving, shapes, start_up, throughput, year
+from benchmarks.releases import PREVIOUS, ROOT
 
-CONTENDERS = ("floor", "faust", "rentgen")
-PARTS = {
-    "redis-cpu": footprint.redis_share,
-    "memory": footprint.memory,
-    "latency": latency.latency,
+CONTENDERS = ("floor", "faust")
+TARGETS = {
     "live-cpu": live_cpu.live_cpu,
-    "group": group.group,
-    "rebuild": rebuild.rebuild,
-    "http": ingestion.ingestion,
+    "captures": serving.real_captures,
+    "posts": serving.posts,
+    "backlog": backlog.backlog,
+    "latency": latency.latency,
+    "shapes": shapes.shapes,
+}
+PARTS = TARGETS | {
+    "wide": shapes.wide,
     "start-up": start_up.start_up,
     "lineage": graph.lineage,
-    "columns": columns.columns,
     "incidents": graph.incidents,
-    "page": page.page,
     "fan-out": graph.fan_out,
-    "shapes": shapes.shapes,
-    "growth": growth.growth,
+    "page": page.page,
     "year": year.year,
 }
-NAMES = (*CONTENDERS, *PARTS)
-CHART = ROOT / "docs" / "images" / "throughput.svg"
+NAMES = ("targets", *CONTENDERS, *PARTS)
 
 
 def _names(text):
     names = text.split(",")
     if unknown := [name for name in names if name not in NAMES]:
         raise argparse.ArgumentTypeError(f"no benchmark is called {unknown[0]!r}; there are {', '.join(NAMES)}")
-    return names
+    return [*names, *TARGETS] if "targets" in names else names
+
+
+def _folder(text):
+    if not any(Path(text).glob("*.jsonl")):
+        raise argparse.ArgumentTypeError(f"{text} has no .jsonl files")
+    return Path(text).resolve()
 
 
 def _options():
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument(
-        "--only", type=_names, default=NAMES[:-1], metavar="NAME[,NAME]", help=", ".join(NAMES) + " (only on request)"
+        "--only",
+        type=_names,
+        default="targets",
+        metavar="NAME[,NAME]",
+        help=f"{', '.join(NAMES)}. The default is targets, which runs {', '.join(TARGETS)} beside {PREVIOUS}",
     )
     choice.add_argument("--quick", action="store_true", help="floor and faust, ending with their ratios as JSON")
     parser.add_argument("--scale", type=float, default=1, help="multiplies every size; 0.01 only shows that all works")
@@ -75,14 +67,12 @@ def _options():
     parser.add_argument("--kafka", metavar="ADDRESS", help="make temporary topics on this broker, and start none")
     parser.add_argument("--aof", action="store_true", help="have Redis keep an append-only file")
     parser.add_argument("--json", type=Path, default=ROOT / "build" / "bench.json", help="default: build/bench.json")
-    parser.add_argument("--chart", type=Path, nargs="?", const=CHART, help="draw it (default: in docs/images)")
+    parser.add_argument("--captures", type=_folder, metavar="FOLDER", help="real producers' events, in .jsonl files")
     options = parser.parse_args()
     if options.quick:
-        options.only = CONTENDERS[:2]
+        options.only = CONTENDERS
     if options.scale <= 0 or options.repeats < 1:
         parser.error("--scale and --repeats must be positive")
-    if options.chart and not set(CONTENDERS) & set(options.only):
-        parser.error(f"--chart needs one of {', '.join(CONTENDERS)}")
     return options
 
 
@@ -98,12 +88,6 @@ def _write(path, text):
     path.write_text(text)
 
 
-def _draw(path, rows):
-    rates = {label: median(rates) for row in rows if row.name in CONTENDERS for label, rates in row.samples.items()}
-    if rates:
-        _write(path, chart.draw(rates, throughput.RUNFOLD))
-
-
 def main():
     options = _options()
     for name in [name for name in os.environ if name.startswith("RUNFOLD_")]:
@@ -116,7 +100,7 @@ def main():
         **{name: getattr(options, name) for name in ("scale", "repeats", "seed", "aof")},
     }
     rows, failed, began = [], [], time.monotonic()
-    with Lab(options.scale, options.repeats, options.seed, options.kafka, options.aof) as lab:
+    with Lab(options.scale, options.repeats, options.seed, options.kafka, options.aof, options.captures) as lab:
         for name, part in _chosen(options.only).items():
             say(f"== {name}")
             try:
@@ -129,8 +113,6 @@ def main():
                 rows.append(report.Row(name, name, f"FAILED: {type(error).__name__}, shown above"))
             results = {"run": facts, "rows": [row.as_json() for row in rows], "failed": failed}
             _write(options.json, json.dumps(results, indent=1) + "\n")
-    if options.chart:
-        _draw(options.chart, rows)
     facts["minutes"] = round((time.monotonic() - began) / 60, 1)
     about = ", ".join(f"{name}: {value}" for name, value in facts.items())
     print(report.table(rows), report.notes(rows), about, sep="\n\n")

@@ -11,14 +11,12 @@ from typing import NamedTuple
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from benchmarks import workload
-from benchmarks.checking import WrongResult, batches, expect
+from benchmarks import releases, workload
+from benchmarks.any_release import Queries
+from benchmarks.checking import WrongResult, expect
 from benchmarks.releases import ROOT
 from runfold.kafka.cluster import PARTITIONS
-from runfold.pipeline.batch import Incoming
-from runfold.pipeline.derive import backlog, settle
-from runfold.pipeline.fold import fold
-from runfold.services.queries import Queries
+from runfold.pipeline.derive import backlog
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
 from tests.support.kafka_server import KafkaServer
@@ -27,9 +25,8 @@ from tests.support.processes import Process, environment
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 
-PATIENCE_SECONDS = 600
-# The delay lets workers that start together join in one round.
-_BROKER = {"group.initial.rebalance.delay.ms": 1500}
+PATIENCE_SECONDS = 900
+_BROKER = {"group.initial.rebalance.delay.ms": 0}
 
 
 class Backlog(NamedTuple):
@@ -60,20 +57,6 @@ def check_views(store, states):
     expect("views whose derivation crashed", backlog(store).set_aside, 0)
 
 
-def fold_payloads(store, payloads):
-    return fold(store, [Incoming(payload, "benchmark") for payload in payloads])
-
-
-def seconds_an_event(store, steps, batch_size):
-    """Fold in this process, and derive every view after each batch."""
-    encoded = list(batches((step.message()[1] for step in steps), batch_size))
-    began = time.perf_counter()
-    for batch in encoded:
-        expect("rejects", fold_payloads(store, batch).rejects, [])
-        settle(store)
-    return (time.perf_counter() - began) / len(steps)
-
-
 def wait_for(condition, processes, interval=0.025):
     """Poll until `condition()` gives something, and return that. Fail at once if one of the processes ends."""
     deadline = time.monotonic() + PATIENCE_SECONDS
@@ -97,24 +80,41 @@ def running(*arguments, settings=(), env=None, python=sys.executable, cwd=ROOT):
         process.stop(timeout=10)
 
 
-def result_of(contender, *arguments, release, settings):
-    """Run a module of `benchmarks.contenders` to its end, and return the JSON on its last line."""
-    with running("-m", f"benchmarks.contenders.{contender}", *arguments, settings=settings, env=release.env) as process:
-        wait_for(lambda: process.poll() == 0, [process], interval=0.05)
-        return json.loads(process.log.splitlines()[-1])
+class Both(NamedTuple):
+    """What a trial returned on each repeat, in each release."""
+
+    current: list
+    previous: list
 
 
 class Lab(ExitStack):
-    def __init__(self, scale=1.0, repeats=3, seed=0, kafka=None, aof=False):
+    def __init__(self, scale=1.0, repeats=3, seed=0, kafka=None, aof=False, captures=None):
         super().__init__()
         self.scale, self.repeats, self.seed, self.aof = scale, repeats, seed, aof
         self.jobs = self.sized(workload.JOBS, least=50)
-        self.drains = {}
+        self.captures = captures
         self.backlog = cache(self._publish_backlog)
         self._given_kafka = kafka
 
     def sized(self, full, least=1):
         return max(least, round(full * self.scale))
+
+    def trial(self, release, function, *arguments):
+        """Call `function(lab, *arguments)` in a new process that imports this release. Both ways, it passes JSON."""
+        options = {"scale": self.scale, "seed": self.seed, "aof": self.aof, "kafka": vars(self).get("kafka")}
+        call = function.__module__, function.__name__, json.dumps(options), json.dumps(arguments)
+        with running("-m", "benchmarks.trial", *call, env=release.env) as process:
+            wait_for(lambda: process.poll() == 0, [process], interval=0.1)
+            return json.loads(process.log.rpartition("\nresult ")[2].partition("\n")[0])
+
+    def in_both_releases(self, function, *arguments):
+        """The releases take turns, so that a drifting machine slows both alike."""
+        both = Both([], [])
+        for _ in range(self.repeats):
+            for release, results in zip((releases.current(), releases.previous()), both, strict=True):
+                results.append(self.trial(release, function, *arguments))
+                say(f"{release.name}: " + ", ".join(f"{name} {value:,.1f}" for name, value in results[-1].items()))
+        return both
 
     def large_backlog(self):
         return self.backlog(self.sized(200_000, least=1000), self.jobs)
@@ -183,10 +183,10 @@ class Lab(ExitStack):
         return RedisServer(*(("--appendonly", "yes") if self.aof else ()))
 
     @contextmanager
-    def store(self, **settings):
+    def store(self, policies=workload.POLICIES, **settings):
         """An empty store on a Redis of its own, with the policies applied."""
         with self.redis() as redis, Store.open(Settings(redis_url=redis.url, **settings)) as store:
-            store.save_policies(workload.POLICIES)
+            store.save_policies(policies)
             yield store
 
     @contextmanager

@@ -11,7 +11,7 @@ from statistics import median
 import confluent_kafka
 import psutil
 
-from benchmarks.releases import ROOT
+from benchmarks.releases import PREVIOUS, ROOT
 from runfold.storage.redis.program import server_program
 from tests.support.kafka_runtimes import KAFKA_VERSION
 
@@ -69,6 +69,15 @@ class Row:
 def ratios(these, those):
     """Each figure is divided by the one that was measured next to it, so that a drifting machine cancels out."""
     return [this / that for this, that in zip(these, those, strict=True)]
+
+
+def compared(both, figure, measure, unit, **more):
+    """Make the row of one figure that a trial gave in both releases. A figure that was nothing before has no ratio."""
+    ours, theirs = ([result[figure] for result in results] for results in both)
+    now, before = (f"{median(figures):,.0f} {unit}" for figures in (ours, theirs))
+    value = ratios(ours, theirs) if round(min(theirs)) else None
+    samples = {"current": ours, PREVIOUS: theirs}
+    return Row(figure, measure, now, f"{PREVIOUS}: {before}", value, samples=samples, **more)
 
 
 def table(rows):

@@ -266,7 +266,10 @@ def _last_beat_wrote(side, queries, size):
 
 LONG_HISTORIES = {
     "mapped-partitions": Shape(
-        "n partitions, written 100 a run and mapped one to one", 2000, _mapped_partitions, _only_the_reloaded_are_stale
+        "n partitions, 100 a run, mapped one to one",
+        10_000,
+        _mapped_partitions,
+        _only_the_reloaded_are_stale,
     ),
     "backfill": Shape(
         "A backfill of n hours, a tenth of them failed", 876, _backfill, _a_tenth_failed, policies=_EVERY_TWO_HOURS

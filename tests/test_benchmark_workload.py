@@ -9,9 +9,10 @@ from datetime import datetime
 import pytest
 
 from benchmarks import workload
+from benchmarks.any_release import fold_all
 from benchmarks.checking import WrongResult
 from benchmarks.estate import Estate
-from benchmarks.lab import Lab, check_views, fold_payloads
+from benchmarks.lab import Lab, check_views
 from runfold.pipeline.derive import settle
 from runfold.services.queries import Queries
 
@@ -66,10 +67,10 @@ def test_the_views_have_the_states_that_the_workload_implies():
     states = workload.count_states(steps)
     assert states.keys() >= {"RUNNING", "COMPLETED", "FAILED"}
     with Lab() as lab, lab.store() as store:
-        fold_payloads(store, [step.message()[1] for step in steps[:1000]])
+        fold_all(store, [step.message()[1] for step in steps[:1000]])
         with pytest.raises(WrongResult, match="runs by state"):
             check_views(store, states)
-        fold_payloads(store, [step.message()[1] for step in steps[1000:]])
+        fold_all(store, [step.message()[1] for step in steps[1000:]])
         settle(store)
         check_views(store, states)
         assert not [run.warnings for run in Queries(store).runs(limit=1000).items if run.warnings]

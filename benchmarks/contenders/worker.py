@@ -1,6 +1,5 @@
-"""`runfold worker` itself, with a consumer that marks the moment of its first event. It ends by counting conflicts."""
+"""`runfold worker` itself, with a consumer that marks the moment of its first event."""
 
-import atexit
 import os
 import runpy
 import sys
@@ -8,7 +7,6 @@ import sys
 import confluent_kafka
 
 from benchmarks.marks import mark
-from runfold.pipeline.counters import totals
 
 
 class MarkingConsumer(confluent_kafka.Consumer):
@@ -34,5 +32,4 @@ class MarkingConsumer(confluent_kafka.Consumer):
 if __name__ == "__main__":
     confluent_kafka.Consumer = MarkingConsumer
     sys.argv[1:] = ["worker"]
-    atexit.register(lambda: print(f"\nconflicts {totals['conflicts']}"))
     runpy.run_module("runfold", run_name="__main__")

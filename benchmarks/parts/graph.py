@@ -9,8 +9,9 @@ from unittest.mock import patch
 
 from msgspec.json import encode
 
+from benchmarks.any_release import fold_all
 from benchmarks.checking import batches, expect
-from benchmarks.lab import fold_payloads, say
+from benchmarks.lab import say
 from benchmarks.report import Row, ratios
 from benchmarks.templates import timestamp
 from runfold.engine.context import LARGEST_PAGE
@@ -40,7 +41,7 @@ def _mesh(number, at):
 
 def _fill(store, payloads):
     for batch in batches(payloads, 2000):
-        fold_payloads(store, batch)
+        fold_all(store, batch)
     settle(store)
 
 

@@ -8,11 +8,11 @@ from statistics import median, quantiles
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from msgspec.json import decode, encode
 
-from benchmarks import workload
+from benchmarks import releases, workload
 from benchmarks.checking import WrongResult
 from benchmarks.drain import Finish
 from benchmarks.lab import check_views, new_name, running, say, wait_for
-from benchmarks.report import Row, ratios
+from benchmarks.report import Row, compared, ratios
 from runfold.kafka.cluster import PARTITIONS
 
 RATE = 1000
@@ -113,25 +113,33 @@ def _through_a_bare_relay(lab, warm_up, measured):
         return _measure(lab, (source, target), relay, lambda count: lab.messages_in(target) >= count, warm_up, measured)
 
 
-def latency(lab):
+def _trial(lab, through_runfold):
     # The store already knows every job, as it would in service.
     known, warming, timed = 3 * lab.jobs, lab.sized(2 * RATE, least=100), lab.sized(10 * RATE, least=500)
     steps = list(workload.steps(known + warming + timed, lab.seed, jobs=lab.jobs))
     history, warm_up, measured = steps[:known], steps[known:-timed], steps[-timed:]
-    ours, bare = [], []
-    for _ in range(lab.repeats):
-        ours.append(_through_runfold(lab, history, warm_up, measured))
-        bare.append(_through_a_bare_relay(lab, warm_up, measured))
-        say(f"p99: {1000 * ours[-1][1]:.1f} ms, and {1000 * bare[-1][1]:.1f} ms through a bare relay")
-    (our_p50, our_p99), (bare_p50, bare_p99) = zip(*ours, strict=True), zip(*bare, strict=True)
+    if through_runfold:
+        p50, p99 = _through_runfold(lab, history, warm_up, measured)
+    else:
+        p50, p99 = _through_a_bare_relay(lab, warm_up, measured)
+    return {"p50": 1000 * p50, "p99": 1000 * p99}
+
+
+def latency(lab):
+    say(f"Publishing to {lab.kafka}")  # This starts the broker, which the trials then share.
+    both = lab.in_both_releases(_trial, True)
+    bare = [lab.trial(releases.current(), _trial, False) for _ in range(lab.repeats)]
+    ours, theirs = ([one["p99"] for one in results] for results in (both.current, bare))
+    title = f"Publish to change on the topic, p99 at {RATE:,} events a second"
     yield Row(
         "latency",
-        f"Publish to change on the topic, p99 at {RATE:,} events a second",
-        f"{1000 * median(our_p99):.1f} ms",
-        f"A bare relay through the same two topics: {1000 * median(bare_p99):.1f} ms",
-        ratios(our_p99, bare_p99),
+        title,
+        f"{median(ours):.1f} ms",
+        f"A bare relay through the same two topics: {median(theirs):.1f} ms",
+        ratios(ours, theirs),
         at_most=3,
-        samples={"p50": our_p50, "p99": our_p99, "bare_p50": bare_p50, "bare_p99": bare_p99},
-        note=f"Changes of run state, over {timed:,} events. "
-        f"The median is {1000 * median(our_p50):.1f} ms, and the bare relay's {1000 * median(bare_p50):.1f} ms.",
+        samples={"runfold": both.current, "bare": bare},
+        note=f"Changes of run state. The median is {median(one['p50'] for one in both.current):.1f} ms, "
+        f"and the bare relay's {median(one['p50'] for one in bare):.1f} ms.",
     )
+    yield compared(both, "p99", "The same", "ms")

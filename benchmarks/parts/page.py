@@ -6,8 +6,9 @@ from statistics import median
 
 from msgspec.json import encode
 
+from benchmarks.any_release import fold_all
 from benchmarks.checking import batches, expect
-from benchmarks.lab import fold_payloads, say
+from benchmarks.lab import say
 from benchmarks.report import Row, ratios
 from runfold.pipeline.derive import settle
 from tests.interfaces.page import estate
@@ -22,7 +23,7 @@ _NOTE_THE_TIME = """new MutationObserver(() => {
 
 def _fold(store, events):
     for batch in batches(map(encode, events), 2_000):
-        expect("rejects", fold_payloads(store, batch).rejects, [])
+        fold_all(store, batch)
     settle(store)
 
 

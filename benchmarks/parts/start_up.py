@@ -8,7 +8,7 @@ from statistics import median
 from typing import get_args
 
 from benchmarks import workload
-from benchmarks.lab import fold_payloads
+from benchmarks.any_release import fold_all
 from benchmarks.report import Row, ratios
 from runfold.pipeline.derive import settle
 from runfold.services.queries import Queries
@@ -43,7 +43,7 @@ def _spread(seconds):
 def start_up(lab):
     steps = list(workload.steps(100, lab.seed, jobs=50))
     with lab.store() as store, Runfold(store.settings) as runfold:
-        fold_payloads(store, [step.message()[1] for step in steps])
+        fold_all(store, [step.message()[1] for step in steps])
         settle(store)
         [dataset] = Queries(store).datasets(limit=1).items
         # Every test is still made, and any exit but 0 then shows that the command broke.

@@ -3,24 +3,18 @@
 import tempfile
 import time
 from collections import Counter
-from contextlib import ExitStack
-from functools import partial
 from statistics import median
 
-from benchmarks import rentgen
 from benchmarks.checking import expect
 from benchmarks.drain import drain
 from benchmarks.lab import new_name, running, say, wait_for
 from benchmarks.marks import read_mark
 from benchmarks.report import Row, ratios
 
-RUNFOLD = "Runfold, every view"
 _LABELS = {
     "floor": "A loop that only consumes and parses with orjson",
     "faust": "A Faust agent with pydantic and Lua, run state only",
-    "rentgen": f"Data.Rentgen {rentgen.VERSION} on PostgreSQL",
 }
-_TARGETS = {"floor": 0.15, "faust": 8, "rentgen": 10}
 
 
 def _floor(lab):
@@ -54,42 +48,20 @@ def _size(backlog):
 
 
 def throughput(lab, rivals):
-    measures = {"floor": partial(_floor, lab), "faust": partial(_faust, lab)}
-    notes = dict.fromkeys(rivals, "")
-    with ExitStack() as stack:
-        if "rentgen" in rivals:
-            try:
-                backend = stack.enter_context(rentgen.Rentgen(lab)).start()
-                measures["rentgen"] = lambda: backend.drain(lab.model_backlog())
-                notes["rentgen"] = f" PostgreSQL {backend.postgres_version}. {rentgen.STORES_MORE}"
-            except rentgen.Unobtainable as reason:
-                rivals = [name for name in rivals if name != "rentgen"]
-                yield Row("rentgen", "Events a second, one worker (rentgen)", f"skipped: {reason}", _LABELS["rentgen"])
-        if not rivals:
-            return
-        ours, theirs, problems = [], {name: [] for name in rivals}, {}
-        for _ in range(lab.repeats):
-            ours.append(drain(lab, lab.large_backlog()).rate)
-            for name in rivals:
-                if name in problems:
-                    continue
-                try:
-                    theirs[name].append(measures[name]())
-                    say(f"{name}: {theirs[name][-1]:,.0f} events a second")
-                except Exception as error:  # One rival's trouble must not cost the others' rows.
-                    problems[name] = error
+    measures = {"floor": (_floor, lab.large_backlog), "faust": (_faust, lab.model_backlog)}
+    ours, theirs = [], {name: [] for name in rivals}
+    for _ in range(lab.repeats):
+        ours.append(drain(lab, lab.large_backlog()).rate)
+        for name in rivals:
+            theirs[name].append(measures[name][0](lab))
+            say(f"Runfold: {ours[-1]:,.0f} events a second, and {name}: {theirs[name][-1]:,.0f}")
     for name in rivals:
-        if name not in problems:
-            backlog = lab.large_backlog() if name == "floor" else lab.model_backlog()
-            yield Row(
-                name,
-                f"Events a second, one worker ({name})",
-                f"{median(ours):,.0f}",
-                f"{_LABELS[name]}: {median(theirs[name]):,.0f}",
-                ratios(ours, theirs[name]),
-                at_least=_TARGETS[name],
-                samples={RUNFOLD: ours, _LABELS[name]: theirs[name]},
-                note=f"Runfold drained {_size(lab.large_backlog())}, and its rival {_size(backlog)}.{notes[name]}",
-            )
-    if problems:
-        raise ExceptionGroup(f"No figure for {', '.join(problems)}", list(problems.values()))
+        yield Row(
+            name,
+            f"Events a second, one worker ({name})",
+            f"{median(ours):,.0f}",
+            f"{_LABELS[name]}: {median(theirs[name]):,.0f}",
+            ratios(ours, theirs[name]),
+            samples={"runfold": ours, name: theirs[name]},
+            note=f"Runfold drained {_size(lab.large_backlog())}, and its rival {_size(measures[name][1]())}.",
+        )

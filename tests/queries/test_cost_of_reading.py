@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.contenders.any_release import play
+from benchmarks.any_release import play
 from benchmarks.shapes import SHAPES
 from runfold.services.queries import Queries
 from tests.queries.test_cost_of_answers import calls

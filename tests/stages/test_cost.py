@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.contenders.any_release import play
+from benchmarks.any_release import play
 from benchmarks.shapes import STREAMS, WIDE_RUNS
 from runfold.services.queries import Queries
 from runfold.settings import Settings

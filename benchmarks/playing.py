@@ -1,25 +1,24 @@
-"""Play one shape at one size into the empty store that the settings name, and print what it cost as JSON.
+"""Playing one shape at one size into an empty store, and measuring what that takes.
 
-python -m benchmarks.contenders.shape NAME SIZE cost|wait
+Each measure is run as a trial, in a new process that has freed no memory which it could use again.
 """
 
-import gc
 import itertools
 import json
-import sys
 from concurrent import futures
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import psutil
 
-from benchmarks.contenders.any_release import Queries, cpu_seconds, fold_all, play
+from benchmarks.any_release import Queries, cpu_seconds, fold_all, play
+from benchmarks.checking import WrongResult
 from benchmarks.shapes import SHAPES
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import derive
-from runfold.settings import Settings
-from runfold.storage.redis.store import Store
 
 _WARM_UP_SIZE = 10
+_ENOUGH_SECONDS = 0.1
 _ELSEWHERE = "elsewhere"
 
 
@@ -44,12 +43,33 @@ def _with_peak_memory(action, *arguments):
     return running.result(), peak - idle
 
 
-def cost(store, shape, size):
-    figures, figures["process"] = _with_peak_memory(_work, store, play, store, shape.payloads(size))
-    figures["redis"] = sum(store.client.memory_usage(key, samples=0) or 0 for key in store.client.scan_iter())
-    figures["reads"] = {name: _work(store, read, Queries(store), size) for name, read in shape.reads.items()}
-    shape.check(Queries(store), size)
+@contextmanager
+def _store_for(lab, shape):
+    """Give an empty store, after a small rehearsal has loaded all the code."""
+    with lab.store(policies=shape.policies) as store:
+        play(store, shape.payloads(_WARM_UP_SIZE))
+        for read in shape.reads.values():
+            read(Queries(store), _WARM_UP_SIZE)
+    with lab.store(policies=shape.policies) as store:
+        yield store
+
+
+def cost(lab, name, size):
+    shape = SHAPES[name]
+    with _store_for(lab, shape) as store:
+        figures, figures["process"] = _with_peak_memory(_work, store, play, store, shape.payloads(size))
+        figures["redis"] = sum(store.client.memory_usage(key, samples=0) or 0 for key in store.client.scan_iter())
+        figures["reads"] = {question: _read(store, read, size) for question, read in shape.reads.items()}
+        shape.check(Queries(store), size)
     return figures
+
+
+def _read(store, read, size):
+    """A quick question is asked several times, and its least cost counts, since one reading would be mostly noise."""
+    tries = [_work(store, read, Queries(store), size)]
+    while sum(one["cpu"] for one in tries) < _ENOUGH_SECONDS:
+        tries.append(_work(store, read, Queries(store), size))
+    return min(tries, key=lambda one: one["cpu"])
 
 
 class _Bystanders:
@@ -74,7 +94,7 @@ class _Bystanders:
                 if self._is_announced():
                     self.longest_wait, self._waited = max(self.longest_wait, self._waited), None
                 elif taken == 0:
-                    sys.exit("An unrelated failure got no incident")
+                    raise WrongResult("An unrelated failure got no incident")
             elif taken == 0:
                 return
             else:
@@ -96,26 +116,11 @@ class _Bystanders:
                 return bool(page.items)
 
 
-def wait(store, shape, size):
+def wait(lab, name, size):
     """Measure, in CPU seconds of derivation, the longest that an unrelated job's failure waits for its incident."""
-    bystanders = _Bystanders(store)
-    for burst in shape.payloads(size):
-        fold_all(store, burst)
-        bystanders.derive_all()
-    return {"wait": bystanders.longest_wait}
-
-
-def main(name, size, measure):
-    gc.set_threshold(200_000, 20, 20)  # As in a worker.
-    shape, measure = SHAPES[name], {"cost": cost, "wait": wait}[measure]
-    with Store.open(Settings(redis_prefix="warm-up")) as store:
-        store.save_policies(shape.policies)
-        measure(store, shape, _WARM_UP_SIZE)
-        store.client.flushall()
-    with Store.open(Settings()) as store:
-        store.save_policies(shape.policies)
-        print(json.dumps(measure(store, shape, int(size))))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with _store_for(lab, SHAPES[name]) as store:
+        bystanders = _Bystanders(store)
+        for burst in SHAPES[name].payloads(size):
+            fold_all(store, burst)
+            bystanders.derive_all()
+    return bystanders.longest_wait

@@ -6,14 +6,14 @@ Producers give an event up after a few seconds of refusals, so a server accepts 
 import threading
 from collections.abc import Sequence
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, structs
 
 from runfold.events.redaction import redacted
 from runfold.pipeline import wall_clock
 from runfold.pipeline.background import Background
 from runfold.pipeline.batch import Incoming
 from runfold.services.intake import Intake, rejects_among
-from runfold.storage.redis.rejects import Rejected, RejectRecord, keep
+from runfold.storage.redis.rejects import Rejected, keep
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import held_events
 from runfold.storage.sql.database import Database
@@ -25,8 +25,8 @@ _LOOK_EVERY_SECONDS = 1.0
 class _Held(Struct):
     origin: str
     received_at: int
-    event: bytes | RejectRecord
-    """A valid event without its secrets, or the record of an invalid one."""
+    event: bytes | Rejected
+    """A valid event or an invalid one, in either case without its secrets."""
 
 
 _decode = msgpack.Decoder(_Held).decode
@@ -36,10 +36,10 @@ def hold(database: Database, events: Sequence[Incoming]) -> list[str | None]:
     """Keep the events until `hand_on` is called. The result is like that of `Intake.submit`."""
     now = wall_clock.now()
     rejects = rejects_among(events, now)
-    held = [
-        _Held(event.origin, now, rejects[at].record if at in rejects else redacted(event.payload or b""))
-        for at, event in enumerate(events)
-    ]
+    held = []
+    for at, event in enumerate(events):
+        kept = structs.replace(rejects[at], payload=None) if at in rejects else redacted(event.payload or b"")
+        held.append(_Held(event.origin, now, kept))
     held_events.add(database, list(map(msgpack.encode, held)), now)
     return [rejects[at].record.reason if at in rejects else None for at in range(len(events))]
 
@@ -52,7 +52,7 @@ def hand_on(store: Store, database: Database, intake: Intake) -> None:
             if isinstance(held.event, bytes):
                 events.append(Incoming(held.event, held.origin, received_at=held.received_at))
             else:
-                rejects.append(Rejected(held.event, None))
+                rejects.append(held.event)
         intake.submit(events)
         keep(store, rejects)
         held_events.forget(database, list(page))

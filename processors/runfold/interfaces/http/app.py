@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 API = "/api/v1"
 PAGE_FOLDER = Path(__file__).parents[1] / "page"
 
+_PROBES = ("/healthz", "/readyz")
 _ONE_EVENT = f"{API}/lineage"
 # OpenLineage's Java client takes any path in its URL for the whole endpoint, even a lone slash.
 _OTHER_SPELLINGS = {"/": _ONE_EVENT, f"{_ONE_EVENT}/": _ONE_EVENT, f"{_ONE_EVENT}/batch/": f"{_ONE_EVENT}/batch"}
@@ -69,6 +70,7 @@ async def _watching_feed(app: FastAPI) -> AsyncIterator[None]:
     watch = asyncio.create_task(app.state.backend.feed.watch())
     yield
     app.state.backend.feed.close()
+    app.state.backend.feed.wake()
     await watch
 
 
@@ -98,10 +100,15 @@ def create_app(backend: Backend, tokens: Tokens) -> ASGIApp:
     guarded, guarded_events = Guard(app, tokens), Guard(event_routes.direct_app(backend), tokens)
 
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("method") == "POST":
+        is_post = scope.get("method") == "POST"
+        if is_post:
             scope["path"] = _OTHER_SPELLINGS.get(scope["path"], scope["path"])
-            if scope["path"] == _ONE_EVENT:
-                return await guarded_events(scope, receive, send)
-        return await guarded(scope, receive, send)
+        is_event = is_post and scope["path"] == _ONE_EVENT
+        is_urgent = is_event or scope.get("path") in _PROBES
+        backend.readers.urgent_requests += is_urgent
+        try:
+            await (guarded_events if is_event else guarded)(scope, receive, send)
+        finally:
+            backend.readers.urgent_requests -= is_urgent
 
     return dispatch

@@ -1,5 +1,7 @@
 """What the routes work with: the store, the intake, and a declared query's parameters."""
 
+import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from inspect import Signature
@@ -28,7 +30,6 @@ from runfold.services.refill import require_filled
 from runfold.services.upkeep import Upkeep, heal
 from runfold.settings import Settings
 from runfold.storage.redis.store import Store
-from runfold.storage.redis.write_probe import writes_are_paused
 from runfold.storage.sql import open_archive
 
 _SETTLING_SECONDS = 2
@@ -47,6 +48,7 @@ class Backend:
         self.feed = FeedWatch(store)
         self.acceptor = Acceptor(self.submit, holder)
         self.readers = Readers()
+        self._caught_up_to = -math.inf
         self.probing_threads = CapacityLimiter(8)
         self.unpacking_threads = CapacityLimiter(8)
 
@@ -77,24 +79,27 @@ class Backend:
             self.store.command("SET", self.store.key("absent"), "", "XX")
         Queries(self.store.redis_alone).jobs(limit=1)  # With a broker, events need no archive.
 
-    def catch_up(self, patience: float = _SETTLING_SECONDS) -> None:
-        """With no broker, bring the views up to date with the events that have been acknowledged so far."""
-        if not self.upkeep:
+    def catch_up(self, asked_at: float, patience: float = _SETTLING_SECONDS) -> None:
+        """With no broker, bring the views up to date with the events that were acknowledged before `asked_at`.
+
+        Reads that have waited in line together need this only once.
+        """
+        if not self.upkeep or asked_at < self._caught_up_to:
             return
-        has_work = (self.holder and self.holder.may_hold_any) or backlog(self.store).dirty_keys
-        if not has_work or writes_are_paused(self.store):
-            return
+        started_at = time.monotonic()
         if self.holder:
             with suppress(Unavailable):  # A full Redis takes no events and no derivation, but can still be read.
                 self.holder.catch_up(patience)
         if backlog(self.store).dirty_keys:
             with suppress(Unavailable):
                 settle(self.store, patience=patience)
+        self._caught_up_to = started_at
 
     def queries(self, read: Read, patience: float = _SETTLING_SECONDS, reads_views: bool = True) -> Queries:
         if reads_views:
             require_filled(self.store)
-        self.catch_up(patience)
+        # A read with more patience than the others cannot rest on their catching up.
+        self.catch_up(read.asked_at if patience == _SETTLING_SECONDS else math.inf, patience)
         return Queries(self.store, intake=self.intake, pause=read.pause)
 
 
@@ -131,7 +136,7 @@ def add_route(router: APIRouter, query: Query[..., Any], **options: Any) -> None
                 response.headers["Runfold-Incomplete"] = reason
             return response
 
-        return await backend.readers.run(request, answer, mostly_waits=issubclass(query.model, UpToDate))
+        return await backend.readers.run(request, answer, is_check=issubclass(query.model, UpToDate))
 
     options = {"response_model": query.result, **options}
     router.add_api_route(f"/{query.path}", endpoint, methods=[query.method], description=query.__doc__, **options)

@@ -1,5 +1,6 @@
 """The feed: by polling or as server-sent events, and named subscribers' places in it."""
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Annotated
@@ -28,7 +29,7 @@ async def changes(
     request: Request, backend: Served, asked: Annotated[ChangeListing, from_the_url(ChangeListing)]
 ) -> ChangePage:
     if not asked.wait:
-        await backend.readers.run(request, lambda _: backend.catch_up())
+        await backend.readers.run(request, lambda read: backend.catch_up(read.asked_at))
     async with aclosing(backend.feed.follow(asked.filter(), asked.after, asked.limit, asked.wait)) as pages:
         async for page in pages:
             if page.items:
@@ -82,5 +83,5 @@ def _events_of(page: ChangePage, position: str) -> bytes:
 @router.put("/subscriber", description=Feed.remember.__doc__)
 def remember_subscriber(backend: Served, asked: Annotated[SubscriberAt, from_the_url(SubscriberAt)]) -> Position:
     if asked.cursor is None:
-        backend.catch_up()
+        backend.catch_up(time.monotonic())
     return Queries(backend.store).remember(asked.name, cursor=asked.cursor)

@@ -29,13 +29,16 @@ class FeedWatch:
         """End the watch and all that follow it. Any thread may call this."""
         self._closed = True
 
+    def wake(self) -> None:
+        """Have an idle watch see that it is closed. Only the event loop may call this."""
+        self._awaited.set()
+
     async def watch(self) -> None:
         own_thread = CapacityLimiter(1)
         head: str | None = None
         while not self._closed:
             if not self._awaited.is_set():
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._awaited.wait(), _LOOK_EVERY_SECONDS)
+                await self._awaited.wait()
                 continue
             seen = head
             try:

@@ -59,8 +59,8 @@ async def access(request: Request) -> Access:
 async def recent_changes(request: Request, backend: Served, limit: Limit = PAGE) -> ChangePage:
     """The newest changes, oldest first."""
 
-    def answer(_: Read) -> ChangePage:
-        backend.catch_up()
+    def answer(read: Read) -> ChangePage:
+        backend.catch_up(read.asked_at)
         page = feed.newest(backend.store, limit)
         items = [Change.model_validate_json(text) for _, text in page.changes]
         return ChangePage(items=items, next=page.next, more=page.next != page.head)

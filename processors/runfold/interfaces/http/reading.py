@@ -1,14 +1,17 @@
 """Running reads so that, however many there are, they cannot starve intake, the probes or one another.
 
-Python runs one thread at a time, so each further busy thread slows all the others. Three rules bound that:
+Python runs one thread at a time, so each further busy thread slows all the others. Four rules bound that:
 
-1. Each route runs only a few reads at once. The rest wait in line, and hold no thread.
-2. Reads take turns to compute, changing over at each round trip to Redis.
-3. A read whose client has gone leaves the line, or stops at its next round trip.
+1. Each route runs one read at a time, and the rest wait in line with no thread. A read that is stuck waiting, as for a
+   frozen database, lets the next one pass.
+2. Reads of different routes take turns to compute, changing over at each round trip to Redis.
+3. At each round trip a read gives way to single events and probes, for up to half of its time.
+4. A read whose client has gone is not started, or stops at its next round trip.
 """
 
 import asyncio
 import threading
+import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
@@ -17,50 +20,86 @@ from typing import TypeVar
 from anyio import CapacityLimiter, to_thread
 from starlette.requests import ClientDisconnect, Request
 
-_READS_A_ROUTE = 2
-_WAITING_READS_A_ROUTE = 64
-"""For checks, which spend their time waiting for workers."""
-_LONGEST_WAIT_FOR_A_TURN_SECONDS = 0.5
-"""After this a read goes ahead anyway, since the one whose turn it is may be waiting for something."""
+_STUCK_AFTER_SECONDS = 0.5
+_THREADS_A_ROUTE = 8
+_THREADS_FOR_CHECKS = 64
+_LONGEST_GIVING_WAY_SECONDS = 0.05
+_NAP_SECONDS = 0.001
 
 Result = TypeVar("Result")
 
 
 class Read:
-    """One request's reading. Its thread calls `pause` around each wait."""
+    """One request's reading. Its thread enters `pause` around each wait."""
 
-    def __init__(self, turn: threading.Lock) -> None:
-        self._turn = turn
-        self._has_turn = False
+    def __init__(self, readers: "Readers") -> None:
+        self.asked_at = time.monotonic()
         self.is_abandoned = False
+        self._readers = readers
+        self._has_turn = False
+        self._waiting_since: float | None = None
+        self._resumed_at = self.asked_at
+        self._may_give_way_seconds = 0.0
+
+    def run(self, work: Callable[[], Result]) -> Result:
+        if self.is_abandoned:
+            raise ClientDisconnect
+        self._waiting_since = self._resumed_at = time.monotonic()
+        try:
+            return work()
+        finally:
+            self._end_turn()
 
     @contextmanager
     def pause(self) -> Iterator[None]:
         """Let another read compute during the block. Raises `ClientDisconnect` if the answer is no longer wanted."""
-        self.end_turn()
+        self._give_way()
+        self._end_turn()
         if self.is_abandoned:
             raise ClientDisconnect
+        self._waiting_since = time.monotonic()
         yield
-        self._has_turn = self._turn.acquire(timeout=_LONGEST_WAIT_FOR_A_TURN_SECONDS)
+        self._waiting_since = None
+        # It goes ahead in the end, since the read whose turn it is may be stuck.
+        self._has_turn = self._readers.turn.acquire(timeout=_STUCK_AFTER_SECONDS)
+        self._give_way()
 
-    def end_turn(self) -> None:
+    def is_stuck(self) -> bool:
+        since = self._waiting_since
+        return since is not None and time.monotonic() - since > _STUCK_AFTER_SECONDS
+
+    def _give_way(self) -> None:
+        """Sleep while urgent requests are served. The time to do so is earned by reading, so reads never starve."""
+        now = time.monotonic()
+        until = now + min(self._may_give_way_seconds + now - self._resumed_at, _LONGEST_GIVING_WAY_SECONDS)
+        while self._readers.urgent_requests and time.monotonic() + _NAP_SECONDS < until:
+            time.sleep(_NAP_SECONDS)
+        self._resumed_at = time.monotonic()
+        self._may_give_way_seconds = until - self._resumed_at
+
+    def _end_turn(self) -> None:
         if self._has_turn:
             self._has_turn = False
-            self._turn.release()
+            self._readers.turn.release()
 
 
 class Readers:
     def __init__(self) -> None:
-        self._turn = threading.Lock()
-        self._lines: defaultdict[str, CapacityLimiter] = defaultdict(lambda: CapacityLimiter(_READS_A_ROUTE))
-        self._line_of_checks = CapacityLimiter(_WAITING_READS_A_ROUTE)
+        self.turn = threading.Lock()
+        self.urgent_requests = 0
+        """How many single events and probes are being served. Only the event loop changes it."""
+        self._lines: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._threads: defaultdict[str, CapacityLimiter] = defaultdict(lambda: CapacityLimiter(_THREADS_A_ROUTE))
+        self._threads_for_checks = CapacityLimiter(_THREADS_FOR_CHECKS)
 
-    async def run(self, request: Request, work: Callable[[Read], Result], mostly_waits: bool = False) -> Result:
-        """Run `work` on a thread, for as long as the request's client is there."""
-        read = Read(self._turn)
+    async def run(self, request: Request, work: Callable[[Read], Result], is_check: bool = False) -> Result:
+        """Run `work` on a thread, for as long as its client is there. Checks mostly wait, so they have no line."""
+        read = Read(self)
         watch = asyncio.create_task(_abandon_on_disconnect(request, read))
         try:
-            return await self._step(request, read, lambda: work(read), mostly_waits)
+            if is_check:
+                return await to_thread.run_sync(read.run, lambda: work(read), limiter=self._threads_for_checks)
+            return await self._run_in_line(request, read, lambda: work(read))
         finally:
             watch.cancel()
 
@@ -69,24 +108,25 @@ class Readers:
         read, pieces = await self.run(request, lambda read: (read, start(read)))
 
         async def each_piece() -> AsyncIterator[bytes]:
-            while (piece := await self._step(request, read, lambda: next(pieces, None))) is not None:
+            while (piece := await self._run_in_line(request, read, lambda: next(pieces, None))) is not None:
                 yield piece
 
         return each_piece()
 
-    async def _step(
-        self, request: Request, read: Read, work: Callable[[], Result], mostly_waits: bool = False
-    ) -> Result:
-        def run() -> Result:
-            if read.is_abandoned:
-                raise ClientDisconnect
+    async def _run_in_line(self, request: Request, read: Read, work: Callable[[], Result]) -> Result:
+        route = request.scope["path"]
+        async with self._lines[route]:
+            running = asyncio.create_task(to_thread.run_sync(read.run, work, limiter=self._threads[route]))
             try:
-                return work()
-            finally:
-                read.end_turn()
-
-        line = self._line_of_checks if mostly_waits else self._lines[request.scope["path"]]
-        return await to_thread.run_sync(run, limiter=line)
+                while not running.done():
+                    await asyncio.wait([running], timeout=_STUCK_AFTER_SECONDS)
+                    if read.is_stuck():
+                        break
+            except asyncio.CancelledError:  # The client of a stream has gone.
+                read.is_abandoned = True
+                running.add_done_callback(lambda task: task.cancelled() or task.exception())
+                raise
+        return await running
 
 
 async def _abandon_on_disconnect(request: Request, read: Read) -> None:

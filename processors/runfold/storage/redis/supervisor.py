@@ -14,6 +14,7 @@ import contextlib
 import fcntl
 import os
 import signal
+import socket
 import sys
 import time
 
@@ -32,7 +33,6 @@ _SERVER_OPTIONS = {
     "save": "",
     "maxmemory-policy": "noeviction",
     "loglevel": "warning",
-    "hz": "100",  # Redis acts on SIGTERM at its next tick.
 }
 _WATCH_SECONDS = 0.02
 _STOP_SECONDS = 10
@@ -87,6 +87,12 @@ def _gave_up() -> bool:
 def _stop(server: int) -> None:
     deadline = time.monotonic() + _STOP_SECONDS
     signalled = None
+    # Redis acts on a signal only at its next tick, a tenth of a second away, and the next command waits for that.
+    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(_WATCH_SECONDS)
+        connection.connect(SOCKET)
+        connection.sendall(b"SHUTDOWN\r\n")
+        connection.recv(1)
     while not _is_free(server):
         wanted = signal.SIGTERM if time.monotonic() < deadline else signal.SIGKILL
         if wanted != signalled and (pid := os.pread(server, 20, 0)):

@@ -23,6 +23,7 @@ from benchmarks.templates import job_name
 from runfold.engine.context import write_cursor
 from runfold.errors import NotFound
 from runfold.maintenance.ageing.passes import age_if_due
+from runfold.maintenance.history.writer import write_history
 from runfold.maintenance.retention.expiry import expire_page
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Incoming
@@ -69,7 +70,7 @@ class Year:
             if step.at >= end:
                 return
 
-    def take_a_turn(self, intake):
+    def take_a_turn(self, intake, database):
         payloads = self._payloads(self.now, self.now + _DAYS_A_TURN * _DAY)
         self.now += _DAYS_A_TURN * _DAY + 3_600  # The last step is past midnight.
         with self.timing("folding and archiving"):
@@ -78,6 +79,9 @@ class Year:
         with self.timing("deriving"):
             settle(self.store)
             settle(self.store, wall_clock.now())
+        with self.timing("writing the SQL views"):
+            if database:
+                write_history(self.store, database)
         feed.trim(self.store, None)
         with self.timing("retention"):
             place = None
@@ -150,13 +154,15 @@ def _archive_size(settings):
             return None
         with database.reading() as session:
             if session.is_postgres:
-                tables = "SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables"
-                sizes = dict(session.run(tables))
-                total, cold = sum(sizes.values()), sizes["cold"]
+                sizes = session.run("SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables")
+                total = sum(size for _, size in sizes)
             else:
+                sizes = session.run(
+                    "SELECT tbl_name, sum(pgsize) FROM dbstat JOIN sqlite_master USING (name) GROUP BY 1"
+                )
                 [(total,)] = session.run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
-                [(cold,)] = session.run("SELECT sum(pgsize) FROM dbstat WHERE name LIKE '%cold%'")
-        return {"bytes": total, "cold": cold, "events": events.count(database, 0)}
+        parts = {part: sum(size for name, size in sizes if name.startswith(part)) for part in ("aged", "history")}
+        return {"bytes": total, "events": events.count(database, 0), **parts}
 
 
 def _settings(archive, stack):
@@ -175,8 +181,9 @@ def main(archive, scale, seed):
         year, memory = Year(store, float(scale), int(seed)), {}
         heal(store)
         intake = stack.enter_context(open_intake(store.settings, store))
+        database = stack.enter_context(open_archive(store.settings))
         for day in range(_DAYS_A_TURN, DAYS + 1, _DAYS_A_TURN):
-            year.take_a_turn(intake)
+            year.take_a_turn(intake, database)
             if day == DAYS or day % 30 == 0:
                 memory[day] = year.memory()
                 say(f"{archive}, day {day}: {memory[day]}, { ({name: round(s) for name, s in year.seconds.items()}) }")

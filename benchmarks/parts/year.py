@@ -11,6 +11,7 @@ from benchmarks.report import Row
 from benchmarks.year import DAYS, MONTH_TWO
 
 _ARCHIVES = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
+_MOST_BYTES_AN_EVENT = {"sqlite": 1_450, "postgresql": 1_850}
 
 
 def year(lab):
@@ -42,10 +43,10 @@ def _rows(archive, title, found, plain):
         f"year_size_{archive}",
         f"The archive for each event ({title})",
         f"{stored['bytes'] / 1e6:,.0f} MB for {stored['events']:,}",
-        f"{stored['cold'] / 1e6:,.0f} MB of it is the cold tier",
+        f"{stored['aged'] / 1e6:,.0f} MB of it is aged records, and {stored['history'] / 1e6:,.0f} MB the SQL views",
         stored["bytes"] / stored["events"],
         unit="bytes",
-        at_most=1000,
+        at_most=_MOST_BYTES_AN_EVENT[archive],
         samples=found,
         note=f"{found['runs']:,} runs are left, and {found['expired']:.0%} of the first days' have expired. "
         f"The export's {found['export']['lines']:,} lines are those of the store with no archive.",

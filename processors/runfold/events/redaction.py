@@ -12,10 +12,11 @@ from typing import Any
 from msgspec import DecodeError, Raw, Struct, json
 
 from runfold.events.decoding import as_strict_json
+from runfold.events.producers import PRIVATE_FACETS
 from runfold.events.secret_names import Secrecy, looks_secret, secrecy_of
 from runfold.events.secrets import HIDDEN, HINT_IN_JSON, finder_of, is_secret_name, without_secrets
 
-DROPPED_FACETS = frozenset({"environmentVariables", "environment-properties", "spark_properties", "hive_properties"})
+DROPPED_FACETS = frozenset({"environmentVariables", *PRIVATE_FACETS})
 # Views show these as they were sent.
 _KEPT_WHOLE = frozenset({"runfold_inventory", "runfold_journal"})
 _OF_A_COLUMN = frozenset({"name", "type"})
@@ -89,7 +90,7 @@ def _redacted(payload: bytes, hints: list[int]) -> bytes:
 
 
 def _without_dropped_run_facets(compact: bytes) -> bytes | None:
-    """Cut out the facets that every Spark event has, without a walk. Return None unless that is all there is to do."""
+    """Cut out the facets that some producers put in every event, with no walk. Return None if more is needed."""
     try:
         facets = _run_event(compact).run.facets
     except (DecodeError, UnicodeDecodeError):

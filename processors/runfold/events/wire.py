@@ -254,7 +254,7 @@ class Assertion(Wire):
     expected: Any = None
     actual: Any = None
     expectationType: str | None = None
-    """What Great Expectations calls `assertion`."""
+    """Another name for `assertion`."""
 
     def __post_init__(self) -> None:
         self.assertion = self.expectationType if self.assertion is None else self.assertion
@@ -309,7 +309,6 @@ class DatasetFacets(Wire):
     version: Version | None = None
     lifecycleStateChange: LifecycleStateChange | None = None
     dataQualityAssertions: Assertions | None = None
-    greatExpectations_assertions: Assertions | None = None
     datasetType: DatasetType | None = None
     outputStatistics: OutputStatistics | None = None
     subset: Subset | None = None

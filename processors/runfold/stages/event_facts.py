@@ -21,7 +21,7 @@ from runfold.times import DAY, SECOND
 _CLOCK_TOLERANCE = 300 * SECOND
 _PRODUCER_LENGTH = 200
 _FAST_CLOCK = "an eventTime was ahead of the clock, so the time that the event was received was used instead"
-_INTERPRETERS = tuple(dialect.interpret for dialect in DIALECTS)
+_INTERPRETERS = tuple(dialect.interpret for dialect in DIALECTS if dialect.interpret)
 _READERS = tuple(feature.read_event for feature in FEATURES if feature.read_event)
 _OWN_RUN_FACETS = tuple(name for feature in FEATURES for name in feature.run_facets)
 decode = Decoder(feature.run_facets for feature in FEATURES).decode

@@ -17,4 +17,4 @@ def _interpret(event: Event, meaning: Meaning) -> None:
         meaning.reports[_SESSION_REPORT] = (meaning.at, Report(run_as=session.username))
 
 
-DIALECT = Dialect(_interpret, run_facets={"hive_session": Session})
+DIALECT = Dialect(_interpret, run_facets={"hive_session": Session}, private_facets=("hive_properties",))

@@ -69,4 +69,5 @@ def _interpret(event: Event, meaning: Meaning) -> None:
 DIALECT = Dialect(
     _interpret,
     {"spark_applicationDetails": ApplicationDetails, "spark_jobDetails": JobDetails, "spark.exception": SparkException},
+    private_facets=("spark_properties", "environment-properties"),
 )

@@ -181,7 +181,7 @@ async def _assertions(context: Context, dataset: str, status: DatasetStatus) -> 
     names: dict[FaultKind, dict[str, None]] = {kind: {} for kind in _ASSERTIONS}
     not_run, written_at = fact.not_run or {}, status.last_write.at if status.last_write else 0
     for key, (at, result) in current_results_by_key(fact, status.built_at, context.policies).items():
-        # dbt reports a test that broke as one that never ran, and the pass that is kept was of other rows.
+        # A producer may report a test that broke as one that never ran, and the pass that is kept was of other rows.
         if result.failed is not False or at < written_at <= not_run.get(key, 0):
             names["failing" if is_serious(result) else "warnings" if result.failed else "untested"][result.name] = None
     return [(kind, f"{_ASSERTIONS[kind]} {_some(list(found))}", None) for kind, found in names.items() if found]

@@ -11,6 +11,7 @@ from runfold.events import wire
 from runfold.events.identifiers import kept_text, ref_of, safe_excerpt, within_limit
 from runfold.events.limits import DATASETS
 from runfold.events.meaning import Meaning
+from runfold.events.producers import ASSERTION_FACETS
 from runfold.events.secrets import name_without_secrets, without_secrets
 from runfold.names import SEPARATOR, join, short_digest
 from runfold.spellings import without_partition
@@ -172,10 +173,9 @@ def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str
             fact.description = (at, description_of(facets.documentation))
         if facets.symlinks is not None:
             _add_links(facts, fact, facets.symlinks, meaning, name)
-        if facets.dataQualityAssertions is not None:
-            _add_assertions(fact, facets.dataQualityAssertions, meaning, job)
-        if facets.greatExpectations_assertions is not None:
-            _add_assertions(fact, facets.greatExpectations_assertions, meaning, job)
+        for facet_name in ASSERTION_FACETS:
+            if (results := getattr(facets, facet_name)) is not None:
+                _add_assertions(fact, results, meaning, job)
         # Readers often call a view a table, and that must not stop it being looked through.
         if facets.datasetType is not None and ((is_view := _is_view(facets.datasetType)) or is_written):
             fact.is_view = (at, is_view)

@@ -1,4 +1,4 @@
-"""The exposures that read a dataset. Each dbt project speaks only for its own."""
+"""The exposures that read a dataset. Each project speaks only for its own."""
 
 from runfold.engine.merging import later, unite
 from runfold.engine.reading import Reader

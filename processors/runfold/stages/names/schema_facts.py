@@ -62,7 +62,7 @@ def _schema(facet: wire.Schema) -> Schema:
 
 
 def with_partition_columns(schema: Content, partition: str) -> Content:
-    """Spark leaves them out when it uses one partition's folder, though the dataset still has them."""
+    """Add a partition's columns, which a producer leaves out when it uses that partition's folder."""
     return _completed(schema, tuple(part.partition("=")[0] for part in partition.split("/") if "=" in part[1:]))
 
 

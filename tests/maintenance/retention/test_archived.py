@@ -111,7 +111,7 @@ def test_within_a_day_no_dictionary_holds_a_deleted_events_text(store, monkeypat
     def sampled():
         with open_archive(store.settings) as database, database.reading() as session:
             return b"".join(
-                compression.zstd.decompress(row[0]) for row in session.run("SELECT content FROM dictionaries")
+                compression.zstandard.decompress(row[0]) for row in session.run("SELECT content FROM dictionaries")
             )
 
     publish(store, *(run_event(f"kept-{number}", "START", datetime.now(UTC), "other") for number in range(30)))

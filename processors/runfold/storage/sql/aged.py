@@ -9,10 +9,11 @@ from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+import zstandard
+
 from runfold.engine.index_queries import Count, Members, Newest, Query
 from runfold.engine.reading import Scored
 from runfold.storage.sql.database import Session, hashed
-from runfold.storage.zstd import zstd
 
 Entry = tuple[str, str, int]
 """An index's name, a member and its score."""
@@ -66,14 +67,14 @@ class AgedTables:
         """Read the record of each (table, key), or None where the tier has none."""
         statement = f"SELECT content FROM {self._records} WHERE kind = ?1 AND id = ?2"
         found = self._session.select_for_each(statement, [(table, _record_id(key)) for table, key in keys])
-        return [zstd.decompress(rows[0][0]) if rows else None for rows in found]
+        return [zstandard.decompress(rows[0][0]) if rows else None for rows in found]
 
     def page(self, table: str, after: str | None, size: int) -> list[tuple[str, bytes]]:
         """Read the keys and contents of some of a table's records. Pass the last key to get the next page."""
         statement = f"SELECT coalesce(long_key, id), content FROM {self._records} WHERE kind = ? AND id >= ?"
         start = b"" if after is None else _record_id(after) + b"\0"
         rows = self._session.run(f"{statement} ORDER BY id LIMIT ?", table, start, size)
-        return [(key.decode(), zstd.decompress(content)) for key, content in rows]
+        return [(key.decode(), zstandard.decompress(content)) for key, content in rows]
 
     def answers(self, queries: Sequence[Query]) -> list[Any]:
         """Answer each query with a count, or with scored entries in no order. An offset is left to the caller."""
@@ -93,13 +94,11 @@ class AgedTables:
         return answers
 
     def add(self, records: Sequence[Moving]) -> None:
-        compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.checksum_flag: 1})
+        compressor = zstandard.ZstdCompressor(write_checksum=True)
         rows = []
         for table, key, content, _ in sorted(records):
             id_, whole = _record_id(key), key.encode()
-            rows.append(
-                (table, id_, None if id_ == whole else whole, compressor.compress(content, compressor.FLUSH_FRAME))
-            )
+            rows.append((table, id_, None if id_ == whole else whole, compressor.compress(content)))
         self._session.insert(self._records, rows)
         self._add_entries(entry for record in records for entry in record.entries)
 

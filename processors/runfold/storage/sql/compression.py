@@ -8,8 +8,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 
+import zstandard
+
 from runfold.storage.sql.database import Session
-from runfold.storage.zstd import zstd
 
 TABLE = """CREATE TABLE IF NOT EXISTS dictionaries (
     first_id BIGINT PRIMARY KEY, last_id BIGINT NOT NULL, content BYTES NOT NULL, stale_since BIGINT)"""
@@ -18,7 +19,6 @@ _DICTIONARY_BYTES = 256 << 10
 _SAMPLE_BYTES = 16 << 10
 _RECENT_EVENTS = 500
 _LONGEST_RANGE = 100_000
-_OPTIONS: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
 
 
 def compress(session: Session, first_id: int, payloads: Sequence[bytes]) -> list[bytes]:
@@ -35,14 +35,14 @@ def compress(session: Session, first_id: int, payloads: Sequence[bytes]) -> list
 
 
 def _add_dictionary(session: Session, first_id: int, last_id: int, payloads: Sequence[bytes]) -> bytes:
-    content = zstd.compress(_samples(payloads))
+    content = zstandard.compress(_samples(payloads))
     session.run("INSERT INTO dictionaries VALUES (?, ?, ?, NULL)", first_id, last_id, content)
     return content
 
 
 def _compressed(content: bytes, payloads: Sequence[bytes]) -> list[bytes]:
-    compressor = zstd.ZstdCompressor(options=_OPTIONS, zstd_dict=_loaded(content).as_digested_dict)
-    return [compressor.compress(payload, compressor.FLUSH_FRAME) for payload in payloads]
+    compressor = zstandard.ZstdCompressor(dict_data=_loaded(content), write_checksum=True)
+    return list(map(compressor.compress, payloads))
 
 
 def decompress(session: Session, rows: Sequence[tuple[int, bytes]]) -> list[bytes]:
@@ -51,8 +51,8 @@ def decompress(session: Session, rows: Sequence[tuple[int, bytes]]) -> list[byte
     for id_, body in sorted(rows):
         if id_ > last_id:
             last_id, content = _dictionary_at(session, id_)
-            dictionary = _loaded(content)
-        payloads[id_] = zstd.decompress(body, dictionary)
+            decompressor = zstandard.ZstdDecompressor(_loaded(content))
+        payloads[id_] = decompressor.decompress(body)
     return [payloads[id_] for id_, _ in rows]
 
 
@@ -91,9 +91,11 @@ def _dictionary_at(session: Session, id_: int) -> tuple[int, bytes]:
     return next(iter(session.run(latest, id_)), (0, b""))
 
 
-@lru_cache(maxsize=16)
-def _loaded(content: bytes) -> zstd.ZstdDict:
-    return zstd.ZstdDict(zstd.decompress(content), is_raw=True)
+@lru_cache(maxsize=8)
+def _loaded(content: bytes) -> zstandard.ZstdCompressionDict:
+    dictionary = zstandard.ZstdCompressionDict(zstandard.decompress(content), zstandard.DICT_TYPE_RAWCONTENT)
+    dictionary.precompute_compress(level=3)
+    return dictionary
 
 
 def _recent(session: Session, before: int) -> list[bytes]:

@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import NamedTuple
 
+import zstandard
 from msgspec import msgpack
 
 from runfold.errors import Unavailable
@@ -20,7 +21,6 @@ from runfold.settings import Settings
 from runfold.storage.sql import archive_of
 from runfold.storage.sql.aged import AgedTables, Moving
 from runfold.storage.sql.database import Database, DatabaseAway, Session
-from runfold.storage.zstd import zstd
 
 _TABLES = (
     # `used_at` is null once the tier's tables are dropped. The row stays, to show that this is the right archive.
@@ -172,7 +172,7 @@ def make_move(session: Session, after: Tier, records: Sequence[Moving]) -> AgedT
         records = [record._replace(content=b"") for record in records]  # Undoing this only deletes them.
     else:
         tables.remove(records)
-    logged = zstd.compress(msgpack.encode((is_out, records)))
+    logged = zstandard.compress(msgpack.encode((is_out, records)))
     session.insert("aged_moves", [(after.id, after.move, after.token, int(time.time()), logged)])
     _note_use(session, after)
     return tables
@@ -189,7 +189,7 @@ def undo_one_after(session: Session, tier: Tier) -> bool:
     [(logged,)] = session.run(
         f"DELETE FROM aged_moves WHERE tier = ? AND move = ({last}) RETURNING records", tier.id, tier.id
     )
-    was_out, records = _decode_move(zstd.decompress(logged))
+    was_out, records = _decode_move(zstandard.decompress(logged))
     tables = AgedTables(session, tier.id)
     (tables.remove if was_out else tables.add)(records)
     return True

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 from zlib import crc32
 
+import zstandard
 from msgspec import msgpack
 
 from runfold.errors import Unavailable
 from runfold.storage.sql.database import Database, Session
-from runfold.storage.zstd import zstd
 
 _ID_BYTES = 20
 _DROPPED = "format 2's tiers"
@@ -86,10 +86,10 @@ def records_in(database: Database, tier: Tier, rows: Range) -> dict[str, bytes]:
         if not _has_version(session, tier):
             raise Unavailable("The archive lost the store's older runs during the upgrade: restore it, and try again")
         latest = dict(session.run(versions, rows.after, rows.last, tier.version))
-    return dict(msgpack.decode(zstd.decompress(body), type=tuple[str, bytes]) for body in latest.values() if body)
+    return dict(msgpack.decode(zstandard.decompress(body), type=tuple[str, bytes]) for body in latest.values() if body)
 
 
 def _has_version(session: Session, tier: Tier) -> bool:
     latest = "SELECT body FROM cold WHERE id = ? AND version <= ? ORDER BY version DESC LIMIT 1"
     rows = session.run(latest, tier.id.ljust(_ID_BYTES, b"\0"), tier.version)
-    return bool(rows and rows[0][0]) and zstd.decompress(rows[0][0]) == tier.token
+    return bool(rows and rows[0][0]) and zstandard.decompress(rows[0][0]) == tier.token

@@ -141,7 +141,7 @@ def test_a_new_archive_on_an_expired_topic_lacks_only_what_the_store_never_read(
 def test_a_gap_of_a_former_topic_is_reported_but_not_taken_for_one_of_this_topic(deployment):
     deployment.produce([run_event("a")], partition=0)
     with open_archive(deployment.settings) as database:
-        topics.skip(database, deployment.settings.events_topic, "a former id", 0, 5)
+        topics.skip(database, deployment.settings.events_topic, "a former id", 0, 5, wall_clock.now())
     status = deployment.status()
     assert (status.archive.gaps, status.archive.expired) == ([], 5)
     assert status.problems[0].startswith("5 records")

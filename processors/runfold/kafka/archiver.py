@@ -69,7 +69,7 @@ class Archiver(Background):
 
     def _archive(self) -> float:
         if not self._has_started:
-            topics.note_start(self._database)
+            topics.note_start(self._database, wall_clock.now())
             self._has_started = True
         if (share := self._share()) != self._placed:
             self._let_go()
@@ -100,7 +100,7 @@ class Archiver(Background):
             archived_facts.adopt(
                 self._store, self._database
             )  # Workers with no archive may have gone on since the last copy.
-        topics.begin(self._database, topic.id, starts, unread.values())
+        topics.begin(self._database, topic.id, starts, unread.values(), wall_clock.now())
 
     def _place(self, share: Share) -> Consumer:
         topic, partitions = share
@@ -115,11 +115,11 @@ class Archiver(Background):
         for partition, offset in self._offsets.items():
             if offset < starts[partition]:
                 log.warning("Records of %s[%d] expired before they were archived", topic.name, partition)
-                topics.skip(self._database, topic.name, topic.id, partition, starts[partition])
+                topics.skip(self._database, topic.name, topic.id, partition, starts[partition], wall_clock.now())
                 self._offsets[partition] = starts[partition]
             elif offset > ends[partition]:
                 log.warning("%s[%d] has lost records, so it is archived again from its start", topic.name, partition)
-                topics.rewind(self._database, topic.id, partition, starts[partition])
+                topics.rewind(self._database, topic.id, partition, starts[partition], wall_clock.now())
                 self._offsets[partition] = starts[partition]
         self._consumer = consumer = create(Consumer, consumer_config(self._cluster.settings) | _IN_BULK)
         consumer.assign([TopicPartition(topic.name, *position) for position in self._offsets.items()])
@@ -131,7 +131,7 @@ class Archiver(Background):
         batch = self._take(consumer, topic)
         if self._offsets == starts and time.monotonic() - self._saved_at < _IDLE_SAVE_SECONDS:
             return
-        progress = topics.Progress(topic.id, self._offsets, starts)
+        progress = topics.Progress(topic.id, self._offsets, wall_clock.now(), starts)
         events.add(self._database, accepted_of(batch, wall_clock.now()), progress)
         self._saved_at = time.monotonic()
 

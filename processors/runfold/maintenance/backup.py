@@ -14,8 +14,9 @@ from redis.exceptions import ResponseError
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.settings import Settings
+from runfold.storage.folders import store_folder
 from runfold.storage.redis import supervisor
-from runfold.storage.redis.embedded import embedded_server, store_folder
+from runfold.storage.redis.embedded import embedded_server
 from runfold.storage.redis.store import Access, Store
 
 _VIEWS_FILE = "views.rdb"

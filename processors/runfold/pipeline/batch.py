@@ -3,11 +3,13 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from runfold.config.policies import Policies
 from runfold.engine.tables import FactTable
 from runfold.errors import InvalidEvent
+from runfold.events.envelopes import Accepted
+from runfold.events.envelopes import Incoming as Incoming
 from runfold.events.redaction import redacted_reject
 from runfold.events.timestamps import parse_time
 from runfold.names import digest
@@ -17,15 +19,6 @@ from runfold.stages.names.joins import join_runs
 from runfold.storage.redis.rejects import LARGEST_PAYLOAD_KEPT, Rejected, RejectRecord, reject_id
 
 log = logging.getLogger(__name__)
-
-
-class Incoming(NamedTuple):
-    payload: bytes | None
-    origin: str
-    identity: str | None = None
-    """Names this very delivery, so that one which is made again is not counted as another try."""
-    received_at: int | None = None
-    """Its Kafka timestamp."""
 
 
 class Delivered(Protocol):
@@ -39,16 +32,6 @@ class Delivered(Protocol):
     def identity(self) -> str | None: ...
     @property
     def received_at(self) -> int | None: ...
-
-
-class Accepted(NamedTuple):
-    """A valid event, with what the archive finds it by."""
-
-    payload: bytes
-    received_at: int
-    event_time: int
-    run_id: str
-    job: str
 
 
 def _accepted(event: Delivered, received_at: int, arrival: Arrival) -> Accepted:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from runfold.config.policies import Policies
+from runfold.events.envelopes import Accepted
 from runfold.pipeline import wall_clock
-from runfold.pipeline.batch import Accepted, Batch, Delivered, rejected
+from runfold.pipeline.batch import Batch, Delivered, rejected
 from runfold.storage.redis.commits import Receipt
 from runfold.storage.redis.committing import RuleCrashed, blaming_the_events, commit_facts
 from runfold.storage.redis.rejects import Rejected, keep

@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from runfold.errors import RunfoldError
+from runfold.events.envelopes import Accepted
 from runfold.maintenance import archived_facts
 from runfold.maintenance.replay.archive import standing
-from runfold.pipeline.batch import Accepted
 from runfold.services.refill import note_refusal
 from runfold.storage.redis import attachment, offsets
 from runfold.storage.redis.commits import Receipt

@@ -100,7 +100,7 @@ def test_a_dictionary_goes_with_its_last_event(store):
     with open_archive(store.settings) as database:
         run_ids, last_id = sorted(archived_runs(store)), events.last_id(database)
         with database.writing(events.LOCK) as session:
-            events.delete_runs(session, run_ids, last_id)
+            events.delete_runs(session, run_ids, last_id, wall_clock.now())
             assert session.run("SELECT count(*) FROM dictionaries") == [(0,)]
     publish(store, run_event("new", "START", 0))
     assert archived_runs(store) == {"new"}

@@ -10,9 +10,9 @@ import pytest
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.settings import Settings
+from runfold.storage.folders import store_folder
 from runfold.storage.redis import supervisor
 from runfold.storage.redis.connection import connect, server_info, translated_errors
-from runfold.storage.redis.embedded import store_folder
 from runfold.storage.redis.program import server_program
 from tests.support import Process, environment, eventually
 

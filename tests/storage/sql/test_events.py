@@ -130,8 +130,8 @@ def test_pages_are_bounded_in_bytes(database):
 
 
 def test_positions_only_advance(database):
-    add(database, [], events.Progress("topic", {0: 7, 1: 2}))
-    add(database, [], events.Progress("topic", {0: 5, 1: 3}))
+    add(database, [], events.Progress("topic", {0: 7, 1: 2}, 0))
+    add(database, [], events.Progress("topic", {0: 5, 1: 3}, 0))
     assert (events.positions(database, "topic"), events.positions(database, "other")) == ({0: 7, 1: 3}, {})
 
 

@@ -20,8 +20,8 @@ from runfold.kafka.config import admin_config, create
 from runfold.kafka.topics import ensure_topics
 from runfold.services.worker import run_worker
 from runfold.settings import Settings
+from runfold.storage.folders import store_folder
 from runfold.storage.redis import supervisor
-from runfold.storage.redis.embedded import store_folder
 from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)

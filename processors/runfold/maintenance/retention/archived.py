@@ -45,7 +45,7 @@ def purge(store: Store) -> bool:
         if database is None:
             return False
         _delete_noted(store, database)
-        if more := _delete_latecomers(store, database) | events.scrub(database):
+        if more := _delete_latecomers(store, database) | events.scrub(database, wall_clock.now()):
             store.write(("DEL", turn))
     return more
 
@@ -87,7 +87,7 @@ def _delete_runs(database: Database, run_ids: list[str]) -> None:
             archived_facts.carry(
                 session, {table: of for table, of in batch.facts.items() if table not in BELONG_TO_A_RUN}
             )
-            events.delete_runs(session, run_ids, last_id)
+            events.delete_runs(session, run_ids, last_id, wall_clock.now())
 
 
 def _expired(store: Store, run_ids: list[str]) -> list[str]:

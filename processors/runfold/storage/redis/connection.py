@@ -12,9 +12,10 @@ from redis.sentinel import MasterNotFoundError, Sentinel
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.settings import Settings
+from runfold.storage.folders import store_folder
 from runfold.storage.redis.address import Address, parse_address
 from runfold.storage.redis.cluster import Cluster
-from runfold.storage.redis.embedded import disk_trouble, embedded_server, store_folder
+from runfold.storage.redis.embedded import disk_trouble, embedded_server
 from runfold.storage.redis.program import OLDEST_VERSION
 
 Client: TypeAlias = Redis | Cluster

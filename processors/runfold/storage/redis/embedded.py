@@ -15,6 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from runfold.errors import InvalidInput, Unavailable
+from runfold.storage.folders import store_folder
 from runfold.storage.redis import supervisor
 from runfold.storage.redis.program import server_program
 
@@ -23,10 +24,6 @@ _START_SECONDS = 30
 _SUPERVISOR_CHECK_SECONDS = 0.5
 _FULL_BELOW_BYTES = 1024 * 1024
 _WRITE_FAILED = re.compile(rb"Can't (recover from AOF write error|persist AOF)")
-
-
-def store_folder(data_dir: Path) -> Path:
-    return data_dir.expanduser().absolute() / "store"
 
 
 def disk_trouble(folder: Path) -> str | None:

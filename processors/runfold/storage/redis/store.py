@@ -15,8 +15,8 @@ from runfold.config.policies import Policies, parse_policies
 from runfold.engine import keys as engine_keys
 from runfold.errors import InvalidInput, NoStore, Unavailable
 from runfold.settings import Settings
+from runfold.storage.folders import store_folder
 from runfold.storage.redis.connection import Client, check_server, connect, describe, translated_errors
-from runfold.storage.redis.embedded import store_folder
 from runfold.storage.sql.tiers import Tiers
 
 FORMAT = 3

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from runfold.settings import Settings
-from runfold.storage.redis.embedded import store_folder
+from runfold.storage.folders import store_folder
 from runfold.storage.sql.database import Database
 
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from itertools import accumulate, takewhile
 
+from runfold.events.envelopes import Accepted, Incoming
 from runfold.events.redaction import redacted
-from runfold.pipeline import wall_clock
-from runfold.pipeline.batch import Accepted, Incoming
 from runfold.storage.sql import compression, topics
 from runfold.storage.sql.database import Database, Row, Session
 from runfold.storage.sql.topics import LOCK, Progress
@@ -105,20 +104,20 @@ def find(
         after = page[-1][1]
 
 
-def delete_runs(session: Session, run_ids: Sequence[str], up_to: int) -> None:
+def delete_runs(session: Session, run_ids: Sequence[str], up_to: int, now: int) -> None:
     rows, runs = "FROM events WHERE run IN (?) AND id <= ?", list(map(_name_key, run_ids))
     deleted = [id_ for (id_,) in session.run_on_keys(f"SELECT id {rows}", runs, up_to)]
     session.run_on_keys(f"DELETE {rows}", runs, up_to)
-    compression.forget(session, deleted, wall_clock.now())
+    compression.forget(session, deleted, now)
 
 
-def scrub(database: Database) -> bool:
+def scrub(database: Database, now: int) -> bool:
     """Take a step of ridding the dictionaries of deleted events' text. Return whether there was one to take.
 
     It waits a day, by when retention may have deleted the rest of a dictionary's events too.
     """
     with database.writing(LOCK, *TABLES) as session:
-        if span := compression.stale_range(session, wall_clock.now() - DAY):
+        if span := compression.stale_range(session, now - DAY):
             last = _rows(session, "id BETWEEN ? AND ? ORDER BY id DESC", *span)
             compression.split_off(session, span, {id_: payload for id_, *_, payload in last})
     return span is not None

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 
 from runfold.errors import Unavailable
-from runfold.pipeline import wall_clock
 from runfold.storage.gaps import GapRecord
 from runfold.storage.sql.database import Database, Session
 
@@ -30,6 +29,7 @@ class Progress(NamedTuple):
 
     topic_id: str
     offsets: Mapping[int, int]
+    reached_at: int
     starts: Mapping[int, int] = MappingProxyType({})
 
 
@@ -44,7 +44,7 @@ def advance(session: Session, progress: Progress) -> None:
     if any(saved.get(partition, 0) < start for partition, start in progress.starts.items()):
         raise Unavailable("The archive has gone back, as after a failover, so the topic is read again")
     for partition, offset in progress.offsets.items():
-        _save(session, progress.topic_id, partition, max(offset, saved.get(partition, 0)))
+        _save(session, progress.topic_id, partition, max(offset, saved.get(partition, 0)), progress.reached_at)
 
 
 def has_begun(database: Database) -> bool:
@@ -52,26 +52,26 @@ def has_begun(database: Database) -> bool:
         return _has_begun(session)
 
 
-def begin(database: Database, topic_id: str, starts: Mapping[int, int], unread: Iterable[GapRecord]) -> None:
+def begin(database: Database, topic_id: str, starts: Mapping[int, int], unread: Iterable[GapRecord], now: int) -> None:
     """A new archive takes the store's facts, so of what has expired it lacks only what the store never read."""
     with database.writing(LOCK, *TABLES) as session:
         if not _has_begun(session):
             session.insert("gaps", [(topic_id, *astuple(gap)) for gap in unread])
             for partition, start in starts.items():
-                _save(session, topic_id, partition, start)
+                _save(session, topic_id, partition, start, now)
 
 
-def skip(database: Database, topic: str, topic_id: str, partition: int, start: int) -> None:
+def skip(database: Database, topic: str, topic_id: str, partition: int, start: int, now: int) -> None:
     """Record as a gap what is not archived before the partition's `start`."""
     with database.writing(LOCK, *TABLES) as session:
         if (saved := _positions(session, topic_id).get(partition, 0)) < start:
-            session.insert("gaps", [(topic_id, topic, partition, saved, start, wall_clock.now())])
-            _save(session, topic_id, partition, start)
+            session.insert("gaps", [(topic_id, topic, partition, saved, start, now)])
+            _save(session, topic_id, partition, start, now)
 
 
-def rewind(database: Database, topic_id: str, partition: int, to: int) -> None:
+def rewind(database: Database, topic_id: str, partition: int, to: int, now: int) -> None:
     with database.writing(LOCK, *TABLES) as session:
-        _save(session, topic_id, partition, to)
+        _save(session, topic_id, partition, to, now)
 
 
 def gaps(database: Database, topic_id: str) -> list[GapRecord]:
@@ -90,9 +90,9 @@ def expired(database: Database, since: int = 0) -> int:
     return int(total or 0)
 
 
-def note_start(database: Database) -> None:
+def note_start(database: Database, now: int) -> None:
     with database.writing(LOCK) as session:
-        session.set(_STARTED, b"%d" % wall_clock.now())
+        session.set(_STARTED, b"%d" % now)
 
 
 def attended_at(database: Database, topic_id: str, partitions: list[int]) -> dict[int, int]:
@@ -112,7 +112,7 @@ def _positions(session: Session, topic_id: str) -> dict[int, int]:
     return {row[0]: row[1] for row in rows}
 
 
-def _save(session: Session, topic_id: str, partition: int, offset: int) -> None:
+def _save(session: Session, topic_id: str, partition: int, offset: int, now: int) -> None:
     upsert = """INSERT INTO positions VALUES (?, ?, ?, ?) ON CONFLICT (topic_id, partition)
         DO UPDATE SET next_offset = excluded.next_offset, saved_at = excluded.saved_at"""
-    session.run(upsert, topic_id, partition, offset, wall_clock.now())
+    session.run(upsert, topic_id, partition, offset, now)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from tests.faults.archive_faults import ARCHIVE_FAULTS, RETENTION_FAULTS
 from tests.faults.cold_faults import COLD_FAULTS
 from tests.faults.faults import FAULTS, NEED_THE_WHOLE_TOPIC, NEEDS_A_BACKLOG, SHORTEN_THE_TOPIC
+from tests.faults.health_faults import HEALTH_FAULTS
 from tests.faults.upgrade_faults import UPGRADE_FAULTS
 
-_DEALT = FAULTS | ARCHIVE_FAULTS | COLD_FAULTS
+_DEALT = FAULTS | HEALTH_FAULTS | ARCHIVE_FAULTS | COLD_FAULTS
 ALL_FAULTS = {name: fault for name, (fault, _) in _DEALT.items()} | RETENTION_FAULTS | UPGRADE_FAULTS
 LEAST_FAULTS = 200
 EVENTS, LONG_EVENTS = 120_000, 1_000_000
@@ -56,7 +57,7 @@ EPOCHS = len(_SETUPS)
 def full(seed, events):
     each = events // EPOCHS + 200  # Some expire unread.
     rng = random.Random(seed)
-    hands = _deal(FAULTS, EPOCHS, rng)
+    hands = _deal(FAULTS | HEALTH_FAULTS, EPOCHS, rng)
     archived = [hand for hand, setup in zip(hands, _SETUPS, strict=True) if setup.archive]
     for hand, more in zip(archived, _deal(ARCHIVE_FAULTS | COLD_FAULTS, len(archived), rng), strict=True):
         hand += more
@@ -92,6 +93,7 @@ def quick(seed):
         "worker killed between commit and offset",
         "worker frozen before a commit",
         "Redis full",
+        "Redis lacks replicas",
         "names parted and joined",
         "relay's holder killed",
         "Redis restored while busy",

@@ -1,10 +1,13 @@
 """The overview gives no all-clear that it cannot stand behind."""
 
 from playwright.sync_api import expect
+from pydantic import SecretStr
 
 from tests.interfaces.page.driving import address, event, publish, read
 from tests.interfaces.page.estate import table, team
 from tests.interfaces.page.reading import card, follow, title, visit
+from tests.support.redis_server import RedisServer
+from tests.support.refusals import paused
 
 
 def test_a_tasks_failure_shows_under_its_workflows_owner_and_namespace(server):
@@ -57,3 +60,13 @@ def test_a_failed_job_whose_check_has_since_passed_gives_no_all_clear(page, serv
     publish(server, [event("ABORT", "2", "audit", reads=[passing], seconds_ago=-1)])
     visit(page, server.url)
     expect(page.get_by_role("link", name="A job has an open failure")).to_be_visible()
+
+
+def test_a_redis_that_pauses_writes_is_named_on_the_health_screen(page, settings, runfold):
+    with RedisServer() as redis:
+        server = runfold.serve(settings=settings.model_copy(update={"redis_url": SecretStr(redis.url)}))
+        publish(server, [event("COMPLETE", "1", "load")])
+        visit(page, f"{server.url}/#/health")
+        with paused(redis):
+            expect(page.locator("main")).to_contain_text("CLIENT PAUSE")
+        expect(page.locator("main")).not_to_contain_text("CLIENT PAUSE")

@@ -7,6 +7,10 @@ from zoneinfo import ZoneInfo
 
 from runfold.times import DAY, EPOCH, MICROSECOND, SECOND, micros
 
+CLOCK_TOLERANCE = 300 * SECOND
+"""An event may be stamped this far after the time that it was received, and still be taken at its word."""
+FURTHEST_AHEAD = DAY
+
 _RFC_3339 = re.compile(
     r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)(:\d\d(?:[.,]\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?(?:\[([\w/+:-]{1,64})\])?",
     re.IGNORECASE | re.ASCII,

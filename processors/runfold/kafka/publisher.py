@@ -23,6 +23,8 @@ class Outgoing(NamedTuple):
     key: str | None
     value: bytes | None
     headers: Any = None
+    timestamp_ms: int = 0
+    """Zero means the present."""
 
 
 class _Line:
@@ -46,10 +48,11 @@ class _Line:
             reports[position] = error
 
         try:
-            for position, (key, value, headers) in enumerate(messages):
+            for position, (key, value, headers, at) in enumerate(messages):
                 while True:
                     try:
-                        producer.produce(topic, value, key, on_delivery=partial(report, position), headers=headers)
+                        done = partial(report, position)
+                        producer.produce(topic, value, key, on_delivery=done, timestamp=at, headers=headers)
                     except BufferError:
                         producer.poll(_POLL_SECONDS)
                         continue
@@ -93,7 +96,7 @@ class Publisher:
             for one in rejects
         ]
         too_large = [messages[at] for at in self.send(topic, messages)]
-        self.send(topic, [Outgoing(key, b"", headers | {"payload": "omitted"}) for key, _, headers in too_large])
+        self.send(topic, [Outgoing(key, b"", headers | {"payload": "omitted"}) for key, _, headers, _ in too_large])
 
     def _too_large(self, line: _Line, topic: str, messages: Sequence[Outgoing]) -> list[int]:
         failed = line.deliver(topic, messages) if messages else {}

@@ -6,12 +6,22 @@ casts doubt on that (a rebalance, an error, a store that went back) unplaces the
 """
 
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    TIMESTAMP_CREATE_TIME,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 from msgspec import Struct
 
+from runfold.events.timestamps import CLOCK_TOLERANCE
 from runfold.kafka.cluster import DENIED, Cluster, Topic
 from runfold.kafka.config import broker_assigns, consumer_config, create
 from runfold.pipeline import wall_clock
@@ -63,6 +73,8 @@ class Taken(NamedTuple):
     spans: Spans
     size: int = 0
     full: bool = False
+    ahead: Sequence[Delivery] = ()
+    """The events that their producer gave a Kafka timestamp in the future."""
 
 
 class GroupReader:
@@ -88,13 +100,16 @@ class GroupReader:
         topic, size, full, broken = self.topic, 0, False, False
         first = self._consumer.poll(wait)
         messages = [] if first is None else [first]
+        ahead, latest_credible = list[Delivery](), wall_clock.now() + CLOCK_TOLERANCE
         while messages:
             for message in messages:
                 partition: int = message.partition()  # type: ignore[assignment]
                 offset: int = message.offset()  # type: ignore[assignment]
                 if (error := message.error()) is None:
                     payload = message.value()
-                    events.append(Delivery(payload, topic, partition, offset, timestamp_of(message)))
+                    events.append(Delivery(payload, topic, partition, offset, at := timestamp_of(message)))
+                    if at and at > latest_credible and message.timestamp()[0] == TIMESTAMP_CREATE_TIME:
+                        ahead.append(events[-1])
                     ends[partition] = offset + 1
                     size += len(payload) if payload else 0
                 elif error.code() == KafkaError._PARTITION_EOF:
@@ -108,7 +123,7 @@ class GroupReader:
         self.placed = not broken
         starts = ((partition, self._positions.get(partition)) for partition in ends)
         spans = {number: (start, ends[number]) for number, start in starts if start not in (None, ends[number])}
-        return Taken(events, spans, size, full)
+        return Taken(events, spans, size, full, ahead)
 
     def _breaks_reading(self, error: KafkaError, message: Message) -> bool:
         if error.fatal() or error.code() == KafkaError._FATAL:

@@ -11,7 +11,7 @@ from runfold.errors import InvalidEvent
 from runfold.events.envelopes import Accepted
 from runfold.events.envelopes import Incoming as Incoming
 from runfold.events.redaction import redacted_reject
-from runfold.events.timestamps import parse_time
+from runfold.events.timestamps import FURTHEST_AHEAD, parse_time
 from runfold.names import digest
 from runfold.stages.event_facts import arrival_of, subject_of
 from runfold.stages.feature import Arrival
@@ -34,6 +34,12 @@ class Delivered(Protocol):
     def received_at(self) -> int | None: ...
 
 
+def _time_received(event: Delivered, now: int) -> int:
+    """Go by the delivery's own time, so that a replay agrees. One that is days ahead would let any stamp in."""
+    at = event.received_at
+    return at if at and at <= now + FURTHEST_AHEAD else now
+
+
 def _accepted(event: Delivered, received_at: int, arrival: Arrival) -> Accepted:
     return Accepted(event.payload or b"", received_at, parse_time(arrival.event.eventTime), arrival.run_id, arrival.job)
 
@@ -42,7 +48,7 @@ def accepted_of(events: Iterable[Delivered], now: int) -> list[Accepted]:
     """List the valid events, for the archive. Folding reports the others."""
     accepted = []
     for event in events:
-        received_at = min(event.received_at or now, now)
+        received_at = _time_received(event, now)
         try:
             accepted.append(_accepted(event, received_at, subject_of(event.payload, received_at)))
         except MemoryError:
@@ -82,7 +88,7 @@ class Batch:
         """Return the invalid ones, which add nothing. After an error the batch must be discarded."""
         tables, invalid = self.facts, []
         for event in events:
-            received_at = min(event.received_at or now, now)
+            received_at = _time_received(event, now)
             try:
                 arrival = arrival_of(event.payload, received_at)
             except InvalidEvent as error:

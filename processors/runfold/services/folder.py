@@ -20,8 +20,9 @@ from runfold.errors import Denied, Unavailable
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.publisher import Publisher
 from runfold.kafka.reader import GroupReader, Spans, StartOver, Taken
+from runfold.kafka.restamping import restamp
 from runfold.kafka.shares import Share
-from runfold.pipeline import counters
+from runfold.pipeline import counters, wall_clock
 from runfold.pipeline.background import DENIED_SECONDS, RETRY_SECONDS, STUCK_SECONDS, Background, Outage
 from runfold.pipeline.fold import Folded, fold
 from runfold.pipeline.long_batch import LongBatch
@@ -131,7 +132,7 @@ class Folder:
             offsets.advance(self._store, offsets.open_receipt(self._store), reader.topic.id, {})
         if not reader.placed:
             reader.place()
-        taken = reader.take(_WAIT_SECONDS if reader.placed else _PLACING_SECONDS)
+        taken = self._take(reader, _WAIT_SECONDS if reader.placed else _PLACING_SECONDS)
         if taken.spans:
             self._fold(reader, taken)
         if time.monotonic() - self._checked_at > _CHECK_SECONDS:
@@ -139,6 +140,11 @@ class Folder:
             reader.check()
             if reader.placed:
                 reader.commit()
+
+    def _take(self, reader: GroupReader, wait: float) -> Taken:
+        taken = reader.take(wait)
+        restamp(self._publisher, taken.ahead, wall_clock.now())
+        return taken
 
     def _fold(self, reader: GroupReader, taken: Taken) -> None:
         batch = _Batch(offsets.open_receipt(self._store))
@@ -166,7 +172,7 @@ class Folder:
             self._events_to_sift -= len(taken.events)
             if batch.rejects or not reader.placed or time.monotonic() > ends_at:
                 return
-            taken = reader.take(_LULL_SECONDS)
+            taken = self._take(reader, _LULL_SECONDS)
 
     def _fold_backlog(self, reader: GroupReader, taken: Taken, batch: _Batch) -> None:
         """Fold full takes as one long batch. They count only once it has finished."""
@@ -181,7 +187,7 @@ class Folder:
                     if not (taken.full and reader.placed and long_batch.has_room) or self._stop.is_set():
                         batch.add(spans, events, long_batch.finish())
                         return
-                    taken = reader.take(0)
+                    taken = self._take(reader, 0)
         except RuleCrashed:
             log.warning("An event crashed a rule, so the last %d are read again to find it", events)
             self._events_to_sift, reader.placed = events, False

@@ -9,16 +9,15 @@ from runfold.events.identifiers import normal_run_id, ref_of, safe_excerpt
 from runfold.events.limits import Tally, is_near_a_limit
 from runfold.events.meaning import Manner, Meaning
 from runfold.events.producers import DIALECTS
-from runfold.events.timestamps import parse_time
+from runfold.events.timestamps import CLOCK_TOLERANCE, FURTHEST_AHEAD, parse_time
 from runfold.names import join
+from runfold.stages.ahead import with_lead
 from runfold.stages.feature import Arrival
 from runfold.stages.registry import FEATURES
 from runfold.stages.runs.corrections import read_correction
 from runfold.stages.runs.from_events import event_type_of
 from runfold.stages.runs.table import FAST_CLOCKS
-from runfold.times import DAY, SECOND
 
-_CLOCK_TOLERANCE = 300 * SECOND
 _PRODUCER_LENGTH = 200
 _FAST_CLOCK = "an eventTime was ahead of the clock, so the time that the event was received was used instead"
 _INTERPRETERS = tuple(dialect.interpret for dialect in DIALECTS if dialect.interpret)
@@ -57,9 +56,10 @@ def _opened(payload: bytes | None, received_at: int) -> Arrival:
     event, warnings = decode(payload)
     facts: Facts = []
     at = _event_time(event, received_at)
-    if at > received_at + _CLOCK_TOLERANCE:
-        facts.append((FAST_CLOCKS, _producer_of(event), (received_at, at - received_at)))
-        at, warnings = received_at, union(warnings, (_FAST_CLOCK,))
+    lead = 0
+    if at > received_at + CLOCK_TOLERANCE:
+        lead, warnings = at - received_at, union(warnings, (_FAST_CLOCK,))
+        facts.append((FAST_CLOCKS, _producer_of(event), (received_at, lead)))
     meaning = Meaning(at, {}, Manner(), Tally(), warnings)
     for interpret in _INTERPRETERS:
         interpret(event, meaning)
@@ -68,12 +68,14 @@ def _opened(payload: bytes | None, received_at: int) -> Arrival:
         raise InvalidEvent("a run event needs a `job`" if event.run else "an event needs a run, job or dataset")
     job = "" if event.job is None else ref_of(event.job.namespace, event.job.name)
     meaning.tally.writer = len(job) + (len(event.run.runId) if event.run else 0)
-    return Arrival(event, meaning, facts, job, {}, {})
+    return Arrival(event, meaning, facts, job, {}, {}, lead=lead)
 
 
 def _with_facts(arrival: Arrival) -> Arrival:
     for read_event in () if read_correction(arrival) else _READERS:
         read_event(arrival)
+    if arrival.lead:
+        arrival.facts = with_lead(arrival.facts, arrival.lead)
     return arrival
 
 
@@ -82,7 +84,7 @@ def _event_time(event: wire.Event, received_at: int) -> int:
         at = parse_time(event.eventTime)
     except ValueError:
         raise InvalidEvent("eventTime is not a time: expected RFC 3339, such as 2026-03-01T06:30:00Z") from None
-    if at > received_at + DAY:
+    if at > received_at + FURTHEST_AHEAD:
         raise InvalidEvent("eventTime is more than 24 hours ahead of the clock")
     return at
 

@@ -29,6 +29,8 @@ class Arrival(Struct, gc=False):
     sql: tuple[int, int | None] | None = None
     run_id: str = ""
     run: RunFact | None = None
+    lead: int = 0
+    """How far its stamp is ahead of the time that it was received; see ahead.py."""
 
     def run_facet(self, name: str) -> Any:
         run = self.event.run

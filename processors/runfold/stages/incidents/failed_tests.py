@@ -17,11 +17,11 @@ from runfold.stages.incidents import keys
 from runfold.stages.names.aliases import all_names
 from runfold.stages.names.dataset_facts import DATASET_FACTS, Assertion
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.table import sortable, unsortable
+from runfold.stages.runs.table import sortable
 
 # An entry of a dataset's index is the assertion's name's digest, the time, its key's digest, and the run's id.
 # In a run's index the dataset takes the run's place.
-_TIME, _KEY, _RUN = slice(12, 27), slice(27, 39), slice(39, None)
+_KEY, _RUN = slice(27, 39), slice(39, None)
 
 
 class FailureKey(NamedTuple):
@@ -45,8 +45,8 @@ def _entries(key: str, at: int) -> Entries:
     return entries
 
 
-FAILED_TESTS = FactTable("failed-test", int, _entries, merge=max)
-"""The time of each failure that is more than a warning."""
+FAILED_TESTS = FactTable("failed-test", int, _entries, merge=min)
+"""The time of each failure that is more than a warning. Its key has the stamp, which is later if that was ahead."""
 
 PASSED_TESTS = FactTable[dict[str, int]](
     "passed-tests",
@@ -103,7 +103,9 @@ async def failing_since(
         start, size = prefix + sortable(not_before), 4
         while page := await read.members(keys.FAILED_TESTS + name, prefix, start, size):
             if entry := next((entry for entry in page if entry[_KEY] in sent_as[key]), None):
-                return unsortable(entry[_TIME]), entry[_RUN]
+                run_id = entry[_RUN]
+                at = await read.get(FAILED_TESTS, SEPARATOR.join([escape(run_id), entry.removesuffix(run_id), name]))
+                return at or latest_at, run_id
             start, size = page[-1] + "\x00", size * 4
         return latest_at, ""
 

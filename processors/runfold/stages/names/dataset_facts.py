@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from functools import reduce
-from typing import Final
+from typing import Final, TypeAlias
 
+from msgspec import json
 from msgspec.structs import replace
 
 from runfold.engine.merging import (
@@ -48,6 +49,8 @@ class Use(Stored):
     column_map: Latest[int | None] = None
     """Both are ids; see contents.py."""
     size: Latest[int | None] = None
+    lead: int = 0
+    """How far `at` was ahead of the time that its event was received; see ahead.py."""
 
     @property
     def named_partitions(self) -> tuple[str, ...]:
@@ -68,6 +71,7 @@ def merge_uses(a: Use, b: Use) -> Use:
         (a.schema or b.schema) and latest(a.schema, b.schema),
         (a.column_map or b.column_map) and latest(a.column_map, b.column_map),
         (a.size or b.size) and latest(a.size, b.size),
+        (a.lead or b.lead) and max((a.at, a.lead), (b.at, b.lead))[1],
     )
 
 
@@ -99,6 +103,19 @@ def schema_rank(typed: bool, from_writer: bool) -> int:
 WRITTEN = schema_rank(typed=True, from_writer=True)
 
 
+Results: TypeAlias = dict[str, tuple[int, Assertion]]
+Claims: TypeAlias = tuple[tuple[int, str | None, str | None], ...]
+
+
+class Stamped(Stored):
+    """A dataset's claims and test results as their events stamped them, with the leads of those that were ahead."""
+
+    claims: Claims
+    assertions: Results | None
+    cleared_failures: Results | None
+    leads: dict[str, int]
+
+
 class DatasetFact(Stored):
     schemas: dict[int, tuple[int, bytes]] | None = None
     """The latest of each rank, as JSON [name, type] pairs: most events repeat it, and only a view needs it decoded."""
@@ -107,8 +124,8 @@ class DatasetFact(Stored):
     is_view: Latest[bool] = None
     links: dict[str, int] | None = None
     """When each symlink was last declared."""
-    assertions: dict[str, tuple[int, Assertion]] | None = None
-    claims: tuple[tuple[int, str | None, str | None], ...] = ()
+    assertions: Results | None = None
+    claims: Claims = ()
     """The time, version and lifecycle change of the latest dataset events, newest first."""
     partitioned: bool = False
     links_deleted: Latest[None] = None
@@ -122,6 +139,10 @@ class DatasetFact(Stored):
     was_retired: bool = False
     """Under another of its names, as a round found. From then on its status must hear of each event."""
     tags: Latest[tuple[str, ...]] = None
+    cleared_failures: Results | None = None
+    """The last failure of each assertion that now passes. It stands again if the pass proves to have been ahead."""
+    stamped: Stamped | None = None
+    """Only if an event was stamped ahead. `claims` and `assertions` are then made from this; see ahead.py."""
 
     @property
     def retired(self) -> bool:
@@ -160,6 +181,9 @@ def _merge_maps(a: dict[Key, Value] | None, b: dict[Key, Value], merge: Merge[Va
 
 def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
     """Merge two facts about one name. Most fields are empty in `b`, and testing for that is quicker than a call."""
+    if a.stamped or b.stamped:
+        leads = unite(a.stamped.leads if a.stamped else {}, b.stamped.leads if b.stamped else {}, max)
+        return _as_received(merge_datasets(as_stamped(a), as_stamped(b)), leads)
     fact = replace(a)
     if b.named_at is not None and (a.named_at is None or b.named_at > a.named_at):
         fact.named_at = b.named_at
@@ -169,6 +193,7 @@ def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
         fact.links = _merge_maps(a.links, b.links, max)
     if b.assertions:
         fact.assertions = _merge_maps(a.assertions, b.assertions, merge_assertions)
+        fact.cleared_failures = _cleared_failures(a, b, fact.assertions)
     if b.not_run:
         fact.not_run = _merge_maps(a.not_run, b.not_run, max)
     if b.claims:
@@ -186,6 +211,64 @@ def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
     if b.partitioned or b.was_retired:
         fact.partitioned, fact.was_retired = a.partitioned or b.partitioned, a.was_retired or b.was_retired
     return fact
+
+
+def _cleared_failures(a: DatasetFact, b: DatasetFact, standing: Results) -> Results | None:
+    failures: Results = {}
+    for results in (a.cleared_failures, b.cleared_failures, a.assertions, b.assertions):
+        for key, result in results.items() if results else ():
+            if result[1].failed and not standing[key][1].failed:
+                failures[key] = later(failures.get(key, result), result)
+    return failures or None
+
+
+def dataset_with_lead(fact: DatasetFact, lead: int) -> DatasetFact:
+    """Note on the fact of a single event that it was received this long before its stamp."""
+    return _as_received(fact, dict.fromkeys(_lead_keys(fact), lead))
+
+
+def as_stamped(fact: DatasetFact) -> DatasetFact:
+    """Return the fact with its times as its events gave them."""
+    if (given := fact.stamped) is None:
+        return fact
+    return replace(
+        fact, claims=given.claims, assertions=given.assertions, cleared_failures=given.cleared_failures, stamped=None
+    )
+
+
+def _as_received(fact: DatasetFact, leads: dict[str, int]) -> DatasetFact:
+    """Move each claim and result of a fact as stamped back by its lead."""
+    if not (leads := {key: leads[key] for key in _lead_keys(fact) if key in leads}):
+        return fact
+
+    def moved(results: Results | None) -> Results:
+        given = (results or {}).items()
+        return {key: (at - leads.get(_lead_key(at, key, one.failed), 0), one) for key, (at, one) in given}
+
+    claims = tuple((claim[0] - leads.get(_lead_key(*claim), 0), claim[1], claim[2]) for claim in fact.claims)
+    # Results that were received at one instant keep the order of their stamps.
+    assertions = unite(moved(fact.assertions), moved(fact.cleared_failures), lambda a, b: b if b[0] > a[0] else a)
+    stamped = Stamped(fact.claims, fact.assertions, fact.cleared_failures, leads)
+    return replace(
+        fact,
+        claims=newest(claims, (), CLAIMS_KEPT),
+        assertions=assertions or None,
+        cleared_failures=None,
+        stamped=stamped,
+    )
+
+
+def _lead_keys(fact: DatasetFact) -> list[str]:
+    results = (*(fact.assertions or {}).items(), *(fact.cleared_failures or {}).items())
+    return [
+        *(_lead_key(*claim) for claim in fact.claims),
+        *(_lead_key(at, key, one.failed) for key, (at, one) in results),
+    ]
+
+
+def _lead_key(stamp: int, *subject: str | bool | None) -> str:
+    """Name one claim or result, so that a lead moves no other that has the same stamp."""
+    return json.encode((stamp, *subject)).decode()
 
 
 def _entries(name: str, fact: DatasetFact) -> Entries:

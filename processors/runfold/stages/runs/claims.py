@@ -95,7 +95,7 @@ async def earlier_claim(read: Reader, dataset: str, at: int, run_id: str) -> Cla
     if footprint is None or dataset in footprint.outputs or footprint.run.claimed_at is None:
         return None
     keys = [earlier_key(run_id, OUTPUT, name) for name in await all_names(read, dataset)]
-    use = next((use for use in (await read.many(EARLIER_USES, keys)).values() if use.at == at), None)
+    use = next((use for use in (await read.many(EARLIER_USES, keys)).values() if use.at - use.lead == at), None)
     return None if use is None else Claim(at, _kind_by_facet(use), use, footprint, has_sources=False)
 
 

@@ -19,6 +19,10 @@ PLACEHOLDER_NAME, REAL_NAME, REFINED_NAME = range(3)
 
 _STARTS_KEPT = 8
 
+Stamps: TypeAlias = dict[int, tuple[tuple[int, int], ...]]
+"""By event type, or one of the two numbers below: its first and last stamps, each with its lead. See ahead.py."""
+_NAMED, _NAMED_BY_CHILD = -1, -2
+
 Sources: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
 """Outputs, each with the inputs that the `lineage` facet gives it."""
 
@@ -67,6 +71,8 @@ class RunFact(Stored):
     """(revision, a job name that it was sent with, the job that the policies make of that). See jobs/joins.py."""
     sql_text: Latest[int | None] = None
     """Its id; see contents.py."""
+    stamps: Stamps | None = None
+    """Only if an event was stamped ahead. `history`, `restarts`, `named` and `child_at` are then made from these."""
 
     @property
     def state(self) -> str:
@@ -240,7 +246,43 @@ def merge_runs(a: RunFact, b: RunFact) -> RunFact:
         run.joined = max(a.joined, b.joined) if a.joined else b.joined
     if b.history:
         _add_own_events(run, a, b)
+    if a.stamps or b.stamps:
+        return _with_stamps(run, unite(stamps_of(a), stamps_of(b), lambda first, second: first + second))
     return run
+
+
+def stamps_of(run: RunFact) -> Stamps:
+    """Return the run's times as its events gave them."""
+    if run.stamps:
+        return run.stamps
+    times: dict[int, tuple[int, ...]] = {**run.history, START: _starts(run), _NAMED: run.named or ()}
+    times[_NAMED_BY_CHILD] = () if run.child_at is None else (run.child_at,)
+    return {kind: tuple((at, 0) for at in given) for kind, given in times.items() if given}
+
+
+def run_with_lead(run: RunFact, lead: int) -> RunFact:
+    """Note on the fact of a single event that it was received this long before its stamp."""
+    return _with_stamps(run, {kind: ((given[0][0], lead),) for kind, given in stamps_of(run).items()})
+
+
+def _with_stamps(run: RunFact, stamps: Stamps) -> RunFact:
+    """Keep the same stamps as an ordinary merge would, each with its greatest lead, and set the times from them."""
+    kept: Stamps = {}
+    for kind, given in stamps.items():
+        first, *others = dict(sorted(given)).items()
+        last = others[-1 - _STARTS_KEPT if kind == START else -1 :]
+        kept[kind] = (*last,) if kind == _NAMED_BY_CHILD and last else (first, *last)
+    times = {kind: sorted({stamp - lead for stamp, lead in given}) for kind, given in kept.items()}
+    spans = {kind: (given[0], given[-1]) for kind, given in times.items()}
+    named, named_by_child = spans.pop(_NAMED, None), spans.pop(_NAMED_BY_CHILD, None)
+    return replace(
+        run,
+        history=spans,
+        restarts=tuple(times.get(START, ())[1:-1]),
+        named=named,
+        child_at=named_by_child[1] if named_by_child else None,
+        stamps=kept if any(lead for given in kept.values() for _, lead in given) else None,
+    )
 
 
 def _add_own_events(run: RunFact, a: RunFact, b: RunFact) -> None:

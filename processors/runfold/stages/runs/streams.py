@@ -32,7 +32,7 @@ def _entries(key: str, use: Use) -> Entries:
         (run_keys.DETAILS, EARLIER_USES.name + SEPARATOR + key): 0,
     }
     if sided_name[0] == OUTPUT:
-        add_claim(entries, sided_name[1:], use, EARLIER_OUTPUTS, unescape(run), use.at)
+        add_claim(entries, sided_name[1:], use, EARLIER_OUTPUTS, unescape(run), use.at - use.lead)
     return entries
 
 

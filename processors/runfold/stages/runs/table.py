@@ -181,7 +181,15 @@ RUNS = FactTable(
 )
 
 
+def _latest_ahead(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
+    """Keep the event with the later stamp, and of its copies the earliest."""
+    return max(a, b, key=lambda seen: (sum(seen), seen[1]))
+
+
 FAST_CLOCKS = FactTable[tuple[int, int]](
-    "fast-clock", tuple[int, int], lambda producer, seen: {(run_keys.FAST_CLOCKS, producer): seen[0]}, merge=max
+    "fast-clock",
+    tuple[int, int],
+    lambda producer, seen: {(run_keys.FAST_CLOCKS, producer): seen[0]},
+    merge=_latest_ahead,
 )
-"""By namespace and producer: when an event from the future was last received, and how far ahead it was."""
+"""By namespace and producer: when its latest event from the future was first received, and its lead."""

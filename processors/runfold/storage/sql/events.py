@@ -6,6 +6,7 @@ from itertools import accumulate, takewhile
 
 from runfold.events.envelopes import Accepted, Incoming
 from runfold.events.redaction import redacted
+from runfold.events.timestamps import CLOCK_TOLERANCE
 from runfold.storage.sql import compression, topics
 from runfold.storage.sql.database import Database, Row, Session
 from runfold.storage.sql.topics import LOCK, Progress
@@ -39,7 +40,10 @@ def add(database: Database, events: Sequence[Accepted], progress: Progress | Non
             fresh[key] = Accepted(payload, *event[1:])
     with database.writing(LOCK, *TABLES) as session:
         for key, received_at in session.run_on_keys("SELECT key, received_at FROM events WHERE key IN (?)", [*fresh]):
-            if (again := fresh.pop(key).received_at) < received_at:
+            if fresh[key].received_at < min(received_at, fresh[key].event_time - CLOCK_TOLERANCE):
+                # This copy changes the event's facts, so it takes a new id, for readers that have passed the old one.
+                session.run("DELETE FROM events WHERE key = ?", key)
+            elif (again := fresh.pop(key).received_at) < received_at:
                 session.run("UPDATE events SET received_at = ? WHERE key = ?", again, key)
         before = int(session.get(_LAST_ID) or 0)
         if fresh:

@@ -6,9 +6,11 @@ from collections import Counter
 from contextlib import ExitStack
 from functools import partial
 
+from runfold.pipeline import wall_clock
 from runfold.services.control import copy_now
 from runfold.services.queries import Queries
 from runfold.storage.redis.lease import Lease
+from runfold.times import micros
 from tests.faults.cold_faults import aged_runs
 from tests.faults.faults import NEEDS_A_BACKLOG
 from tests.faults.launcher import LONG_BATCH_FOLDED, RUN_LEFT, RUN_RETURNED, STARTED_AFRESH, UPGRADE_HELD
@@ -58,6 +60,7 @@ def play(epoch, material, servers, report=lambda line: None):
         if epoch.setup.archive:
             stage.until("runs leave Redis", lambda: aged_runs(stage.store), False, otherwise="no run archived")
         _await_the_all_clear(stage)
+        from_fast_clocks = _run_fast_clocks(stage)
         stage.dismiss(*stage.workers)
         logs = stage.logs()
         if "Traceback" in logs:
@@ -65,7 +68,8 @@ def play(epoch, material, servers, report=lambda line: None):
         published = set(stage.traffic.sent)
         kept = [[payload for payload in history if payload in published] for history in material.histories]
         cut, lost_tiers = min(stage.feed_cuts, default=None), logs.count(STARTED_AFRESH) - stage.tiers_taken
-        evidence = Evidence(stage.settings, kept, cut, material.old, epoch.setup.upgrade, lost_tiers)
+        histories, received = [*kept, from_fast_clocks], stage.traffic.first_received_ms
+        evidence = Evidence(stage.settings, histories, cut, material.old, epoch.setup.upgrade, lost_tiers, received)
         done = {
             "backlogs": backlogs,
             "long batches": logs.count(LONG_BATCH_FOLDED),
@@ -115,6 +119,23 @@ def _prepare(stage, strike, backlog_events):
     if strike.fault != NEEDS_A_BACKLOG:
         stage.hold(stage.random.uniform(0, 0.4))
         stage.get_busy()
+
+
+def _run_fast_clocks(stage):
+    """Send events from the future, and return them. This is last, since `status` then has a problem for a day."""
+    began_ms, queries = wall_clock.now() // 1_000, Queries(stage.store)
+    sent = {name: stage.traffic.send_from_a_fast_clock(name, name == "both-ahead") for name in ("ahead", "both-ahead")}
+    stage.settle()
+    stage.settle()  # For the copies that the workers have published.
+    problems = queries.status().problems
+    for name, payload in sent.items():
+        if not any(f"'{name}'" in line and "minutes ahead" in line for line in problems):
+            raise Anomaly("healthy while broken", f"the clock of {name} is fast, but `status` says {problems}")
+        ended_ms = micros(queries.run(name).ended_at) // 1_000
+        if not began_ms <= ended_ms <= wall_clock.now() // 1_000:
+            raise Anomaly("wrong view", f"run {name} did not end when its event was received, but at {ended_ms}")
+        stage.traffic.first_received_ms[payload] = ended_ms
+    return list(sent.values())
 
 
 def _await_the_all_clear(stage):

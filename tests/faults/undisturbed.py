@@ -1,6 +1,6 @@
 """What a store with no faults and no archive makes of the part of an epoch that the oracle cannot judge.
 
-The oracle knows neither what format 1 forgot nor which runs retention spares.
+The oracle does not know what format 1 forgot, which runs retention spares, or when an event was received.
 """
 
 import json
@@ -9,6 +9,7 @@ from runfold.maintenance.migrations import upgrade
 from runfold.maintenance.retention.archived import purge
 from runfold.maintenance.retention.expiry import expire_page
 from runfold.pipeline import wall_clock
+from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import settle
 from runfold.pipeline.fold import fold
 from runfold.services.queries import Queries
@@ -41,6 +42,15 @@ def retained_views(payloads, retention, at):
         finish_retention(store)
         after = _views(store, at)
     return after, {key[1] for key in before.keys() - after.keys() if key[0] == "run"}
+
+
+def views_as_received(received_ms, at):
+    """Fold each payload once, with the time that it was first received."""
+    with RedisServer() as redis, Store.open(Settings(redis_url=redis.url)) as store:
+        store.save_policies(POLICIES)
+        fold(store, [Incoming(payload, "test", received_at=ms * 1_000) for payload, ms in received_ms.items()])
+        settle(store, wall_clock.now())
+        return _views(store, at)
 
 
 def finish_retention(store):

@@ -4,7 +4,7 @@ import json
 import subprocess
 import uuid
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
@@ -29,7 +29,7 @@ from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.store import Store
 from tests.faults.launcher import AFRESH_AT
 from tests.faults.traffic import QUIET
-from tests.faults.undisturbed import finish_retention, retained_views, upgraded_views
+from tests.faults.undisturbed import finish_retention, retained_views, upgraded_views, views_as_received
 from tests.oracle import compare, expected
 from tests.oracle.compare import key_of
 from tests.oracle.events import read_all
@@ -52,6 +52,8 @@ class Evidence(NamedTuple):
     began_on_format_1: bool = False
     lost_tiers: int = 0
     """How often Redis found, with no fault to excuse it, that the archive lacks what had been moved there."""
+    first_received_ms: Mapping[bytes, int] = {}
+    """The earliest Kafka timestamp of each event in the histories that have fast clocks."""
 
 
 def verify(evidence):
@@ -96,8 +98,11 @@ def _work_out(evidence, now):
     due = _Due(views, list(chain(*evidence.histories)), set(), set(views))
     for history in evidence.histories:
         events = list(map(json.loads, history))
-        views |= expected(events, now)
+        if evidence.first_received_ms.keys().isdisjoint(history):
+            views |= expected(events, now)
         due.statements.update(statement_runs(events))
+    if received := {one: evidence.first_received_ms[one] for one in due.events if one in evidence.first_received_ms}:
+        views |= views_as_received(received, now)
     if old := {payload: json.loads(payload) for payload in evidence.old}:
         retained, expired = retained_views(evidence.old, evidence.settings.retention, now)
         views |= retained

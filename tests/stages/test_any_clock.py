@@ -5,12 +5,16 @@ import random
 from datetime import timedelta
 
 import pytest
+from pydantic import SecretStr
 
 from runfold.pipeline import wall_clock
 from runfold.pipeline.batch import Batch, Incoming
 from runfold.pipeline.derive import derive
 from runfold.pipeline.fold import fold
+from runfold.services.intake import open_intake
 from runfold.services.queries import Queries
+from runfold.services.rebuild import rebuild
+from runfold.storage.redis.store import Store
 from runfold.times import DAY, SECOND, micros
 from tests.oracle import history
 from tests.oracle.events import read_time
@@ -127,3 +131,15 @@ def test_a_test_that_goes_on_failing_by_a_fast_clock_fails_since_the_first_was_r
     receive(*((result_of(f"at{at}", at + 120, at == 0), at) for at in (0, 10, 20)))
     [incident] = Queries(store, minute(20) + timedelta(seconds=1)).incidents().items
     assert incident.since == minute(10)
+
+
+def test_an_event_that_is_ahead_can_be_sent_again_and_rebuilt_from_the_archive(settings, postgres_url):
+    settings = settings.model_copy(update={"archive_url": SecretStr(postgres_url)})
+    payload = json.dumps(run_event("run", "COMPLETE", 60, outputs=["orders"])).encode()
+    with Store.open(settings) as store, open_intake(settings, store) as intake:
+        for at in (120, 10, 0, 20):
+            assert intake.submit([Incoming(payload, "test", received_at=micros(minute(at)))]) == [None]
+        finish(store)
+        before = export(store)
+        assert rebuild(store, lambda *_: None, processes=1) == 1
+        assert (export(store), Queries(store).run("run").ended_at) == (before, minute(0))

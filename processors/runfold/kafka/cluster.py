@@ -39,6 +39,7 @@ _NO_ID = str(Uuid(0, 0))
 _TOPIC_RIGHTS = {"EVENTS": "Read and Write", "CHANGES": "Write", "REJECTS": "Write", "CONTROL": "Read and Write"}
 _UNCOMPACTED = {"cleanup.policy": "delete", SIZE_LIMIT: str(MESSAGE_BYTES)}
 _RETENTION_MS, _RETENTION_BYTES = "retention.ms", "retention.bytes"
+_TIMESTAMP_TYPE = "message.timestamp.type"
 _RETENTION_MARGIN = timedelta(days=7)
 """A run's retention counts from its end, and its first events are older than that."""
 _CONFIG_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
@@ -136,7 +137,8 @@ class Cluster:
             return self.topic(name)
         except TopicMissing:
             if name == self.settings.events_topic:
-                config = {**config, **_retention_of_events(self.settings)}
+                # The broker then stamps each record, so a producer's fast clock cannot say when its event arrived.
+                config = {**config, **_retention_of_events(self.settings), _TIMESTAMP_TYPE: "LogAppendTime"}
             self._create(name, partitions, config)
         give_up_at = time.monotonic() + _NEW_TOPIC_SECONDS
         while True:
@@ -167,7 +169,7 @@ class Cluster:
 
     def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
         """Hosted services cap some settings, each in its own way, so a refused topic is asked for again with fewer."""
-        optional = [key for key in (SIZE_LIMIT, _RETENTION_BYTES, _RETENTION_MS) if key in config]
+        optional = [key for key in (SIZE_LIMIT, _TIMESTAMP_TYPE, _RETENTION_BYTES, _RETENTION_MS) if key in config]
         choices = [left_out for size in range(len(optional) + 1) for left_out in combinations(optional, size)]
         with self._asking(name, ignoring=KafkaError.TOPIC_ALREADY_EXISTS):
             for left_out in choices:

@@ -69,7 +69,8 @@ spec:
             - {name: RUNFOLD_ARCHIVE_URL, valueFrom: {secretKeyRef: {name: runfold, key: RUNFOLD_ARCHIVE_URL}}}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 30}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
-          readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
+          # Not /readyz, which fails while Redis or Kafka is away: the server still accepts events then.
+          readinessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           resources:
             requests: {cpu: 250m, memory: 256Mi}
             limits: {memory: 1Gi}

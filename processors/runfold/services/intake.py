@@ -76,7 +76,7 @@ class _ToStore:
     def submit(self, events: Sequence[Incoming]) -> list[str | None]:
         if self._receipts:
             with self._receipts.batch() as batch:
-                folded = fold(self._store, events, batch.receipt, batch.archive)
+                folded = fold(self._store, events, batch.receipt, batch.archive, batch.policies)
         else:
             attachment.note_bypass(self._store)
             folded = fold(self._store, events)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
+from runfold.config.policies import Policies
 from runfold.errors import RunfoldError
 from runfold.events.envelopes import Accepted
 from runfold.maintenance import archived_facts
@@ -33,6 +34,8 @@ class Batch:
 
     database: Database
     receipt: Receipt
+    policies: Policies
+    """As they were when the receipt was opened."""
     span: Span | None = None
 
     def archive(self, accepted: list[Accepted]) -> None:
@@ -46,6 +49,7 @@ class _Shared:
 
     source: str
     receipt: Receipt
+    policies: Policies
     head: int
     """The archive has had events up to this id."""
     users: int = 0
@@ -66,7 +70,7 @@ class Receipts:
     def batch(self) -> Iterator[Batch]:
         """Yield a batch to archive and fold. If the block raises, the position does not pass its events."""
         shared = self._join()
-        batch, head = Batch(self._database, replace(shared.receipt, calls=0)), shared.head
+        batch, head = Batch(self._database, replace(shared.receipt, calls=0), shared.policies), shared.head
         is_folded = False
         try:
             yield batch
@@ -97,7 +101,8 @@ class Receipts:
                 return shared
         attachment.note_bypass(self._store)
         found = standing(self._store, self._database)
-        shared = _Shared(found.source, offsets.open_receipt(self._store, _SWITCH_SECONDS), found.head, users=1)
+        policies, receipt = self._store.policies(), offsets.open_receipt(self._store, _SWITCH_SECONDS)
+        shared = _Shared(found.source, receipt, policies, found.head, users=1)
         with self._lock:
             if self._open_seconds and self._current is None:
                 self._current = shared

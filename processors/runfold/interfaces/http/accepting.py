@@ -1,8 +1,9 @@
 """Making posted events durable in time for producers, whatever is away or frozen.
 
-By default OpenLineage's clients wait 5 seconds for an answer. After a 503 the Java client tries once more, provided
-that `Retry-After` is no longer than that wait, and after a timeout it does not try again. The Python client tries five
-more times. So a request is held for a little under 5 seconds, and `Retry-After` is 5.
+By default OpenLineage's clients wait 5 seconds for an answer. After a 503 the Java client tries once more and the
+Python client five times, each after `Retry-After`. The Java client does not try again after a timeout, and on
+HttpClient 5.3 not if `Retry-After` is longer than its timeout. So a request is held for 4 seconds, and
+`Retry-After` is 5.
 """
 
 import asyncio

@@ -4,33 +4,33 @@ No answer depends on this. If too little is kept, more views wait while the data
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from itertools import starmap
 
 from msgspec import to_builtins
 
-from runfold.engine.context import Context
-from runfold.engine.index_queries import Query
 from runfold.engine.reading import Reader, together
 from runfold.engine.tables import SHARED
 from runfold.names import split
-from runfold.pipeline import wall_clock
-from runfold.queries.incidents.queries import incident_view
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.incidents.current import announced_incidents, open_incidents, read_details
+from runfold.stages.incidents.current import announced_incidents
+from runfold.stages.incidents.status import ON_DATASETS
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claim_index import ONE_PARTITION
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import load_runs, runs_above, sharing_tasks, with_descendants
+from runfold.stages.runs.status import RUN_STATUS
 from runfold.stages.runs.table import RUNS
 from runfold.storage.redis.generations import scan
-from runfold.storage.redis.reads import Wanted, fetch, reader
+from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
 from runfold.times import DAY
 
 _NEWEST_KEPT = 3
 """How many runs stay at the top of each index of a job or a dataset."""
+_NEWEST_IN_TROUBLE_KEPT = 10
+"""How many stay at the top of each index of runs' statuses, such as that of a job's open failures."""
 _STAMP = re.compile(r"\d{4}|[0-9a-f]{8}-")
 
 
@@ -47,43 +47,30 @@ def run_time(run: RunFact) -> int:
 def kept_keys(store: Store, cutoff: int) -> set[str]:
     """Find the keys whose records stay, in any table. `cutoff` is the time before which an event is old."""
     recent = store.redis_alone
-    keys = _read_for_incidents(recent)
-    jobs: set[str] = set()
+    jobs = {job for statuses in scan(recent, JOB_STATUS) for job in _lasting_jobs(store, list(statuses))}
+    keys = set(jobs)
     for statuses in scan(recent, JOB_STATUS):
-        lasting = _lasting_jobs(store, list(statuses))
-        jobs.update(lasting)
-        keys.update(lasting, *(_texts_in(statuses[job]) for job in lasting))
+        keys.update(*(_texts_in(status) for job, status in statuses.items() if job in jobs))
     for datasets in scan(recent, DATASET_STATUS):
-        lasting = [name for name in datasets if not is_stamped(name)]
-        keys.update(lasting, *(_texts_in(datasets[name]) for name in lasting))
-
-    old_runs, indexes = set[str](), set[str]()
-    for runs in scan(recent, RUNS):
-        for run_id, run in runs.items():
-            if run_time(run) < cutoff:
-                old_runs.add(run_id)
-                if run.job_ref in jobs:
-                    indexes.update(_lasting_indexes(run_id, run))
+        keys.update(*(_texts_in([name, status]) for name, status in datasets.items() if not is_stamped(name)))
     read = reader(recent)
-    tops = read.run(together(read.newest(index, _NEWEST_KEPT) for index in indexes))
+    for incident in read.run(announced_incidents(read)):
+        if incident.kind not in ON_DATASETS or not is_stamped(incident.subject):
+            keys.update([incident.subject, incident.run_id or ""])
+
+    old_runs, newest_kept = set[str](), dict[str, int]()
+    for runs in scan(recent, RUNS):
+        old = {run_id: run for run_id, run in runs.items() if run_time(run) < cutoff}
+        old_runs.update(old)
+        old = {run_id: run for run_id, run in old.items() if run.job_ref in jobs}
+        for run_id, run in old.items():
+            newest_kept |= dict.fromkeys(_lasting_indexes(run_id, run), _NEWEST_KEPT)
+        for run_id, status in (read := reader(recent)).run(read.many(RUN_STATUS, old)).items():
+            by_time = (index for (index, _), score in RUN_STATUS.entries(run_id, status).items() if score)
+            newest_kept |= dict.fromkeys(by_time, _NEWEST_IN_TROUBLE_KEPT)
+    tops = read.run(together(starmap(read.newest, newest_kept.items())))
     keys.update(run_id for top in tops for _, run_id in top)
     return keys | read.run(_families(read, keys & old_runs, old_runs))
-
-
-def _read_for_incidents(store: Store) -> set[str]:
-    """List the open incidents, and return every key that this read."""
-    keys: set[str] = set()
-
-    def fetch_and_note(wanted: Wanted, queries: Sequence[Query]) -> tuple[list[list[Any]], list[Any]]:
-        records, answers = fetch(store, wanted, queries)
-        keys.update(*wanted.values(), _texts_in(answers))
-        return records, answers
-
-    context = Context(read := Reader(fetch_and_note), store.policies(), wall_clock.now())
-    incidents = [*read.run(open_incidents(context)), *read.run(announced_incidents(context))]
-    read.run(read_details(context))
-    read.run(together(incident_view(context, one) for one in incidents))
-    return keys
 
 
 def _lasting_jobs(store: Store, jobs: list[str]) -> list[str]:

@@ -10,7 +10,9 @@ from tests.support.folding import NAMESPACE, deliver, minute, run_event
 from tests.support.tracing import made
 
 
-@pytest.mark.parametrize(("name", "size", "most_growth"), [("dbt-project", 100, 12), ("crowded-store", 20, 1.2)])
+@pytest.mark.parametrize(
+    ("name", "size", "most_growth"), [("dbt-project", 100, 12), ("crowded-store", 20, 1.2), ("failed-loaders", 12, 1.2)]
+)
 def test_answers_in_a_store_ten_times_as_large(store, name, size, most_growth):
     shape = SHAPES[name]
 

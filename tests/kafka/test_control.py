@@ -23,7 +23,11 @@ OLD, NEW = "# old", '[[job]]\nsilent_after = "1s"'
 
 
 def copied(deployment):
-    return {key: text for key, text in ControlTopic(deployment.cluster).read().items() if key != "introduction"}
+    return {
+        key: text
+        for key, text in ControlTopic(deployment.cluster).read().items()
+        if not key.startswith(("introduction", "topic/"))
+    }
 
 
 def go_back_to(store, policies):

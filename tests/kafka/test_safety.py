@@ -8,7 +8,9 @@ from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from runfold.errors import CannotTell
+from runfold.kafka.control import ControlTopic
 from runfold.kafka.topics import ensure_topics
+from runfold.services.lost_history import accept_loss
 from runfold.services.watchdog import Watchdog
 from runfold.storage.redis import marks
 from tests.kafka.deployment import run_event
@@ -110,3 +112,16 @@ def test_check_cannot_tell_until_an_operator_accepts_that_history_is_lost(deploy
     assert "Accepted the loss" in runfold.run("accept-loss").stdout
     assert check()
     eventually(lambda: not deployment.status().problems, interval=0.2)
+
+    # A topic that is made again shows no gap.
+    old = deployment.topic()
+    eventually(lambda: f"topic/{old.id}" in ControlTopic(deployment.cluster).read(), interval=0.2)
+    deployment.admin.delete_topics([old.name])[old.name].result()
+    eventually(lambda: deployment.cluster.ensure(old.name).id != old.id)
+    deployment.produce([run_event("later", "COMPLETE", outputs=ORDERS)])
+    assert check()
+    deployment.wipe()
+    with pytest.raises(CannotTell, match="was deleted and made again"):
+        check()
+    assert accept_loss(deployment.store) == (0, 1)
+    assert check()

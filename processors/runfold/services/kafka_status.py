@@ -8,8 +8,8 @@ from runfold.pipeline import wall_clock
 from runfold.queries.deployment.models import Gap, KafkaStatus, Member, PartitionStatus
 from runfold.services.lost_history import lost_history
 from runfold.services.watchdog import DERIVER, LONGEST_WAIT_SECONDS, record_wait
+from runfold.storage.gaps import GapRecord
 from runfold.storage.redis import feed, heartbeats, marks, offsets, relay, troubles
-from runfold.storage.redis.offsets import GapRecord
 from runfold.storage.redis.store import Store
 from runfold.times import moment
 

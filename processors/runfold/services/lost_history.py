@@ -1,13 +1,13 @@
-"""Events that the views lack for good, because they expired from the topic unread and no archive has them."""
+"""Events that the views lack for good, because Kafka no longer has them and nor does any archive."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache
 
 from runfold.errors import Unavailable
+from runfold.storage.gaps import GapRecord
 from runfold.storage.redis import losses
-from runfold.storage.redis.offsets import GapRecord
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import open_archive, topics
+from runfold.storage.sql import has_archive, open_archive, topics
 
 
 def lost_history(store: Store, topic_id: str | None, unrecorded: Iterable[GapRecord] = ()) -> Iterator[str]:
@@ -15,6 +15,11 @@ def lost_history(store: Store, topic_id: str | None, unrecorded: Iterable[GapRec
 
     `topic_id` is the events topic's, and `unrecorded` are gaps in it that no worker has come to yet.
     """
+    if _lost_topics(store, topic_id):
+        yield (
+            f"{store.settings.events_topic} was deleted and made again, and Redis has since lost the old topic's "
+            "events: publish again what you can, then run `runfold accept-loss`"
+        )
     gaps = [(loss.topic_id or topic_id, loss.gap) for loss in losses.unaccepted(store)]
     gaps += [(topic_id, gap) for gap in unrecorded]
     if not gaps:
@@ -32,11 +37,27 @@ def lost_history(store: Store, topic_id: str | None, unrecorded: Iterable[GapRec
         )
 
 
-def accept_loss(store: Store) -> int:
-    """Let `check` and `status` go by the views as they are. Return how many records the accepted gaps span."""
-    found = losses.unaccepted(store)
-    losses.accept(store, found)
-    return _size(loss.gap for loss in found)
+def accept_loss(store: Store) -> tuple[int, int]:
+    """Let `check` and `status` go by the views as they are. Return how many records and whole topics were given up."""
+    gaps, lost_topics = losses.unaccepted(store), _lost_topics(store, _current_topic_id(store))
+    losses.accept(store, gaps)
+    for topic_id in lost_topics:
+        losses.note_folded(store, topic_id)
+    return _size(loss.gap for loss in gaps), len(lost_topics)
+
+
+def _current_topic_id(store: Store) -> str | None:
+    if not store.settings.kafka_bootstrap_servers:
+        return None
+    from runfold.kafka.cluster import Cluster
+
+    return Cluster(store.settings).topic(store.settings.events_topic).id
+
+
+def _lost_topics(store: Store, current: str | None) -> list[str]:
+    if current is None or has_archive(store.settings):
+        return []
+    return [topic_id for topic_id, is_held in losses.topic_ids(store).items() if not is_held and topic_id != current]
 
 
 def _size(gaps: Iterable[GapRecord]) -> int:

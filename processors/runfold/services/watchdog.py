@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from runfold.pipeline.background import Background
 from runfold.pipeline.derive import backlog
-from runfold.storage.redis import marks, offsets
+from runfold.storage.redis import losses, marks, offsets
 from runfold.storage.redis.store import Store
 
 if TYPE_CHECKING:
@@ -56,4 +56,6 @@ class Watchdog(Background):
     def _waiting_records(self, cluster: "Cluster") -> set[str]:
         topic = cluster.topic(cluster.settings.events_topic)
         ends, stored = cluster.ends(topic), offsets.stored(self._store, topic.id)
+        if any(stored.values()) and not losses.topic_ids(self._store).get(topic.id):
+            losses.note_folded(self._store, topic.id)
         return {record_wait(topic.id, number, stored[number]) for number, end in ends.items() if stored[number] < end}

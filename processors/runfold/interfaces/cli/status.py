@@ -42,8 +42,9 @@ def accept_loss(ctx: typer.Context) -> None:
     from runfold.services import lost_history
 
     with open_store(ctx) as store:
-        count = lost_history.accept_loss(store)
-    output.line(f"Accepted the loss of {counted(count, 'record')}." if count else "No loss waits to be accepted.")
+        records, topics = lost_history.accept_loss(store)
+    lost = [counted(count, what) for count, what in ((records, "record"), (topics, "deleted topic")) if count]
+    output.line(f"Accepted the loss of {' and '.join(lost)}." if lost else "No loss waits to be accepted.")
 
 
 def _show(view: "Status") -> None:

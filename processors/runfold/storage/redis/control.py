@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import Literal, Protocol
 
-from runfold.storage.redis import mutes, subscribers
+from runfold.storage.redis import losses, mutes, subscribers
 from runfold.storage.redis.store import SavedPolicies, Store
 from runfold.times import SECOND
 
@@ -13,6 +13,7 @@ from runfold.times import SECOND
 _POLICIES = re.compile(r"policies/(\d{1,16})", re.ASCII)
 _SUBSCRIBER = "subscriber/"
 _MUTE = "mute/"
+_TOPIC = "topic/"
 
 Part = Literal["control", "ledgers"]
 """What `notify` has sent is kept apart, since only it reads that."""
@@ -35,12 +36,21 @@ def reconcile(store: Store, copy: Copy) -> None:
     records = copy.read()
     names = {key.removeprefix(_SUBSCRIBER) for key in records if key.startswith(_SUBSCRIBER)}
     subscribers.mark_lost(store, names - known - forgotten)
-    edits = _reconcile_policies(store, policies, records) | _reconcile_mutes(store, records)
+    edits = _reconcile_topics(store, records)  # Before the policies, whose return tells a check that all is back.
+    edits |= _reconcile_policies(store, policies, records) | _reconcile_mutes(store, records)
     edits |= {_SUBSCRIBER + name: "" for name in known - names}
     edits |= {_SUBSCRIBER + name: None for name in (names & forgotten) - known}
     if edits:
         copy.write(edits)
     subscribers.finish_forgetting(store, forgotten)
+
+
+def _reconcile_topics(store: Store, records: Mapping[str, str]) -> Edits:
+    stored = losses.topic_ids(store).keys()
+    copied = {key.removeprefix(_TOPIC) for key in records if key.startswith(_TOPIC)}
+    for topic_id in copied - stored:
+        losses.note_heard_of(store, topic_id)
+    return {_TOPIC + topic_id: "" for topic_id in stored - copied}
 
 
 def _reconcile_mutes(store: Store, records: Mapping[str, str]) -> Edits:

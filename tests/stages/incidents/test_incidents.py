@@ -6,63 +6,14 @@ from itertools import permutations
 
 import pytest
 
-from runfold.pipeline import wall_clock
-from runfold.pipeline.derive import settle
-from runfold.services.queries import Queries
 from runfold.services.rebuild import rebuild
 from runfold.settings import Settings
 from runfold.stages.incidents.lineage import components
 from runfold.storage.redis.store import Store
-from runfold.times import micros
 from tests.queries.test_cost_of_answers import calls
+from tests.stages.incidents.scenes import HOURLY, Scene, brief, wrote
 from tests.support.estate import dbt_test, saying, with_result
-from tests.support.folding import deliver, minute, named, run_event, under
-
-LADDER = 'levels = [{ after = "0s", level = "warning" }, { after = "1h", level = "critical" }]'
-HOURLY = f'[[dataset]]\nname = "*"\nmax_age = "1h"\n{LADDER}\n'
-
-
-class Scene:
-    """A store whose clock moves when it is told to."""
-
-    def __init__(self, store, monkeypatch):
-        self.store, self.queries, self.now, self._cursor = store, Queries(store), 0, None
-        monkeypatch.setattr(wall_clock, "now", lambda: micros(minute(self.now)))
-
-    def policies(self, text):
-        self.store.save_policies(text)
-
-    def at(self, now, *events):
-        """What is open then. The feed must agree."""
-        self.now = now
-        assert deliver(self.store, *events) == []
-        for _ in range(2):
-            settle(self.store, micros(minute(now)))
-        live = self.queries.incidents(limit=1_000).items
-        assert self.queries.incidents(limit=1_000, announced=True).items == live
-        return live
-
-    def news(self):
-        page = self.queries.changes(after=self._cursor, limit=1_000)
-        self._cursor = page.next
-        return [
-            (one.type.removeprefix("incident."), (one.to or one.from_).kind, one.subject.name)
-            for one in page.items
-            if one.type.startswith("incident.")
-        ]
-
-
-@pytest.fixture
-def scene(store, monkeypatch):
-    return Scene(store, monkeypatch)
-
-
-def wrote(job, at, inputs, outputs, **more):
-    return run_event(f"{job}@{at}", "COMPLETE", at, job, inputs, outputs, **more)
-
-
-def brief(incidents):
-    return [(one.kind, one.subject.name, [held.name for held in one.holds_up]) for one in incidents]
+from tests.support.folding import minute, named, run_event, under
 
 
 def test_a_task_whose_event_comes_late_is_held_up_by_its_workflows_incident(scene):

@@ -12,9 +12,9 @@ from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents import signals
 from runfold.stages.incidents.deadlines import Deadlines
 from runfold.stages.incidents.failed_tests import datasets_failed_by, failing_since
-from runfold.stages.incidents.starts import watched_tasks, with_job_outputs, with_workflow_outputs
+from runfold.stages.incidents.starts import watched_tasks, with_job_starts, with_workflow_starts
 from runfold.stages.incidents.status import JOB, JOURNAL, QUALITY, Cause, SubjectStatus
-from runfold.stages.jobs.status import JOB_STATUS, JobStatus, OpenFailure
+from runfold.stages.jobs.status import JOB_STATUS, OpenFailure
 from runfold.stages.journals.replay import replay
 from runfold.stages.names.joins import job_fact
 from runfold.stages.runs import family
@@ -69,32 +69,28 @@ async def _judge_job(deadlines: Deadlines, job: str, missed_at: int | None) -> S
     status = await read.get(JOB_STATUS, job)
     if status is None or not status.is_current:
         return None
-    causes, possible = await _stalls(deadlines, job)
-    if status.open_failure is not None and (failure := await _failure(read, job, status.open_failure)):
-        causes.insert(0, failure)
+    failures, stalls = await together([_failures(read, job, status.open_failure), _stalls(deadlines, job)])
+    causes, possible = [*failures.causes, *stalls.causes], stalls.possible
     if missed_at is not None:
         causes.append(Cause("missed", job, missed_at, expected_from=missed_at))
     if not (causes or possible or status.open_failure):
         return None
-    found = await together(_with_starts(read, cause, status) for cause in (*causes, *possible))
+    found = await together(with_job_starts(read, cause, status) for cause in (*causes, *possible))
     return SubjectStatus(causes=tuple(found[: len(causes)]), possible=tuple(found[len(causes) :]))
 
 
-async def _with_starts(read: Reader, cause: Cause, job: JobStatus) -> Cause:
-    return await with_workflow_outputs(read, await with_job_outputs(read, cause, job))
-
-
-async def _failure(read: Reader, job: str, failure: OpenFailure) -> Cause | None:
+async def _failures(read: Reader, job: str, failure: OpenFailure | None) -> SubjectStatus:
     """Give the cause for a job's open failure, unless a task's incident or a dataset's explains it."""
+    if failure is None:
+        return SubjectStatus()
     cause = Cause("failed", job, failure.since, failure.run_id)
     try:
         if (run := await family.load_run(read, failure.run_id)) is None:
-            return None
-        if await _is_left_to_a_task(read, job, failure.run_id, run):
-            return None
-        return None if await _is_left_to_a_dataset(read, failure.run_id) else cause
+            return SubjectStatus()
+        explanations = _is_left_to_a_task(read, job, failure.run_id, run), _is_left_to_a_dataset(read, failure.run_id)
+        return SubjectStatus(() if any(await together(explanations)) else (cause,))
     except HistoryAway:
-        return replace(cause, is_complete=False)
+        return SubjectStatus((replace(cause, is_complete=False),))
 
 
 async def _is_left_to_a_task(read: Reader, job: str, run_id: str, run: RunFact) -> bool:
@@ -131,12 +127,12 @@ async def _is_left_to_a_dataset(read: Reader, run_id: str) -> bool:
     return not all(is_gone.get(dataset) for dataset in tested)
 
 
-async def _stalls(deadlines: Deadlines, job: str) -> tuple[list[Cause], list[Cause]]:
+async def _stalls(deadlines: Deadlines, job: str) -> SubjectStatus:
     """Give a job's `silent` and `slow` causes, and those that its stalled runs could give at another time."""
     read = deadlines.read
     announced = [run_id for _, run_id in await read.newest(run_keys.STALLED_RUNS + job, -1)]
     if not (runs := await family.load_runs(read, [*announced, *deadlines.runs_due.get(job, ())])):
-        return [], []
+        return SubjectStatus()
     stalls = dict(zip(runs, await together(deadlines.stalls(*run) for run in runs.items()), strict=True))
     policy = await _watched_policy(read, deadlines.policies, job)
     slow_at = {run_id: at for run_id, run in runs.items() if (at := slow_from(run, policy)) is not None}
@@ -153,7 +149,7 @@ async def _stalls(deadlines: Deadlines, job: str) -> tuple[list[Cause], list[Cau
     latest_first = sorted(runs, key=lambda run_id: (runs[run_id].first_seen_at, run_id), reverse=True)
     by_parent = {runs[run_id].task_of: run_id for run_id in latest_first}
     latest_since = max([runs[latest_first[0]].first_seen_at, *slow_at.values()])
-    return causes, [Cause("silent", job, latest_since, run_id) for run_id in by_parent.values()]
+    return SubjectStatus(tuple(causes), tuple(Cause("silent", job, latest_since, one) for one in by_parent.values()))
 
 
 async def _has_silent_task(deadlines: Deadlines, run_id: str, run: RunFact) -> bool:
@@ -169,4 +165,4 @@ async def _judge_assertions(read: Reader, policies: Policies, dataset: str) -> S
         return None
     if (failing := await failing_since(read, policies, dataset, status.built_at)) is None:
         return SubjectStatus()  # Only warnings fail, but the next result may be serious.
-    return SubjectStatus((await with_workflow_outputs(read, Cause("quality", dataset, *failing)),))
+    return SubjectStatus((await with_workflow_starts(read, Cause("quality", dataset, *failing)),))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from runfold.engine.changes import Change
 from runfold.engine.derivations import Derivation
-from runfold.engine.reading import HistoryAway
+from runfold.engine.reading import HistoryAway, together
 from runfold.engine.rounds import Round
 from runfold.engine.signals import POLICIES, Signal
 from runfold.stages.incidents import keys, signals
@@ -165,37 +165,47 @@ LATE_PATHS = Derivation(
 async def derive_incidents(round_: Round) -> None:
     """Run the stage. During a backlog it only opens the incidents of new failures, and leaves the rest woken."""
     read = round_.read
+    # These share one round trip, which is all that a round of routine events needs.
+    late, woken, failures, datasets = await together(
+        [_a_late_dataset(round_), *map(round_.woken, (CAUSES, NEW_FAILURES, LATE_PATHS))]
+    )
+    round_.send(LATE_PATHS, datasets)
+
     # 1. Causes.
-    failures = await round_.woken(NEW_FAILURES)
     if round_.may_defer:
-        round_.send(CAUSES, await round_.woken(CAUSES) - failures)
+        round_.send(CAUSES, woken - failures)
         await round_.in_groups(round_.derive_one(CAUSES, key, _derive_new_causes) for key in failures)
     else:
-        await round_.derive(CAUSES)
-    await _follow_changed_causes(round_)
+        await round_.derive(CAUSES, woken)
+    moved = _follow_changed_causes(round_)
 
     # 2. Stopped runs.
     if stopped := await round_.derive(UNSTARTED):
         read.reindex(STOPPED_RUNS)
         round_.send(LEVELS, set().union(*await read.members_of_each(keys.STOPPED_BY + one for one in stopped)))
 
-    # 3. Lateness.
+    # 3. Lateness. A dataset that turns late afterwards finds the causes above it by itself.
+    if late:
+        round_.send(LATE_PATHS, await _starts_of(round_, moved))
     subjects = await round_.woken(LEVELS)
     datasets = set() if round_.may_defer else await round_.woken(LATE_PATHS)
-    if subjects or datasets:
-        read.reindex(JOB_STATUS)
-        try:
-            await follow_lateness(round_, datasets, subjects)
-        except HistoryAway:
-            _park(round_, LEVELS, subjects)
-            _park(round_, LATE_PATHS, datasets)
+    try:
+        await follow_lateness(round_, datasets, subjects, was_any_late=bool(late))
+    except HistoryAway:
+        _park(round_, LEVELS, subjects)
+        _park(round_, LATE_PATHS, datasets)
 
     # 4. The feed.
     _announce(round_)
 
 
-async def _follow_changed_causes(round_: Round) -> None:
-    """Wake what depends on where the walks of the causes start."""
+async def _a_late_dataset(round_: Round) -> set[str]:
+    """Give one of the datasets that earlier rounds found late, if there are any."""
+    return set(await round_.read.members(keys.ANNOUNCED_LATE, limit=1))
+
+
+def _follow_changed_causes(round_: Round) -> list[Cause]:
+    """Wake what depends on the causes that have just changed. Return those causes, as they were and as they are."""
     read, moved = round_.read, list[Cause]()
     for key, stored in read.replaced.get(SUBJECTS, {}).items():
         old, new = stored or _NOTHING, read.known(SUBJECTS)[key] or _NOTHING
@@ -204,11 +214,12 @@ async def _follow_changed_causes(round_: Round) -> None:
             round_.send(LEVELS, [key])
             moved += *old.causes, *new.causes
     read.reindex(SUBJECTS)
-    # A dataset that turns late afterwards finds these causes by itself.
-    if moved and await read.members(keys.ANNOUNCED_LATE, limit=1):
-        stopped = await read.many(STOPPED_RUNS, {run_id for cause in moved for run_id in cause.stopped_runs})
-        starts = [*(cause.datasets for cause in moved), *(run.outputs for run in stopped.values())]
-        round_.send(LATE_PATHS, set().union(*starts))
+    return moved
+
+
+async def _starts_of(round_: Round, causes: list[Cause]) -> set[str]:
+    stopped = await round_.read.many(STOPPED_RUNS, {run_id for cause in causes for run_id in cause.stopped_runs})
+    return set().union(*(cause.datasets for cause in causes), *(run.outputs for run in stopped.values()))
 
 
 def _stopped_runs(status: SubjectStatus) -> set[str]:

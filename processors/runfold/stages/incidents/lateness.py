@@ -9,31 +9,33 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from runfold.engine.rounds import Round
-from runfold.stages.incidents import keys
 from runfold.stages.incidents.current import with_holdings
 from runfold.stages.incidents.deadlines import Deadlines
 from runfold.stages.incidents.first_late import first_late
 from runfold.stages.incidents.lineage import ANY_TIME, downstream_of, join_stopped_runs, upstream_of
 from runfold.stages.incidents.status import HELD_PATHS, LATE, SUBJECTS, Cause, SubjectStatus
+from runfold.stages.jobs.status import JOB_STATUS
 
 
-async def follow_lateness(round_: Round, datasets: set[str], subjects: set[str]) -> None:
+async def follow_lateness(round_: Round, datasets: set[str], subjects: set[str], was_any_late: bool) -> None:
     """Derive the late incidents and the levels that may have changed.
 
     `datasets` are those whose lateness changed, or that other walks than before reach. `subjects` have new causes.
     Nothing is put until all has been read, so `HistoryAway` leaves the round as it was.
     """
     read, deadlines = round_.read, Deadlines(round_.read, round_.policies)
-    is_any_late = bool(await read.members(keys.ANNOUNCED_LATE, limit=1) or await deadlines.late(datasets))
+    if not (datasets or subjects) or not (was_any_late or await deadlines.late(datasets)):
+        return
+    read.reindex(JOB_STATUS)
     marks: dict[str, bool | None] = {}
     late_causes: dict[str, Cause | None] = {}
-    if is_any_late and datasets:
+    if datasets:
         marks, late_causes, above = await _explain_late_below(round_, deadlines, datasets)
         subjects = subjects | above
     statuses: dict[str, SubjectStatus | None] = {**await read.many(SUBJECTS, [*subjects, *late_causes])}
     statuses |= {key: cause and SubjectStatus((cause,)) for key, cause in late_causes.items()}
     causes = [cause for status in statuses.values() if status for cause in status.causes]
-    levels = {one.id: one.level for one in await with_holdings(deadlines, causes)} if is_any_late else {}
+    levels = {one.id: one.level for one in await with_holdings(deadlines, causes)}
     await read.many(HELD_PATHS, marks)
 
     for key, status in statuses.items():

@@ -1,11 +1,12 @@
 """Finding where a cause's walk starts: the datasets that its job, its tasks and its workflow should have written."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
 from runfold.config.policies import Policies
-from runfold.engine.reading import HistoryAway, Reader
+from runfold.engine.reading import HistoryAway, Reader, together
 from runfold.names import escape
 from runfold.stages.incidents.signals import OUTPUTS, RELATIVE
 from runfold.stages.incidents.status import Cause
@@ -43,11 +44,20 @@ async def unstarted_outputs(read: Reader, policies: Policies, run_id: str) -> tu
     return tuple(sorted(await outputs_of(read, jobs)))
 
 
-async def with_job_outputs(read: Reader, cause: Cause, job: JobStatus) -> Cause:
-    """Add to a job's cause the job's own outputs, and what its tasks usually write."""
-    cause = replace(cause, outputs=job.outputs)
+async def with_job_starts(read: Reader, cause: Cause, job: JobStatus) -> Cause:
+    """Add to a job's cause the job's own outputs, what its tasks usually write, and its workflow's starts."""
+    usual, in_workflow = await together([_with_usual_outputs(read, cause, job), with_workflow_starts(read, cause)])
+    return replace(
+        in_workflow,
+        outputs=job.outputs,
+        expected=tuple(sorted({*usual.expected, *in_workflow.expected})),
+        is_complete=usual.is_complete and in_workflow.is_complete,
+    )
+
+
+async def _with_usual_outputs(read: Reader, cause: Cause, job: JobStatus) -> Cause:
     try:
-        usual = await read.once(("usual outputs", cause.subject), lambda: _usual_outputs(read, cause.subject, job))
+        usual = await read.once(("usual outputs", cause.subject), partial(_usual_outputs, read, cause.subject, job))
     except HistoryAway:
         return replace(cause, is_complete=False)
     return replace(cause, expected=usual)
@@ -62,15 +72,15 @@ async def _usual_outputs(read: Reader, job: str, status: JobStatus) -> tuple[str
     return tuple(sorted(await outputs_of(read, {task.job_ref for task in tasks.values()})))
 
 
-async def with_workflow_outputs(read: Reader, cause: Cause) -> Cause:
+async def with_workflow_starts(read: Reader, cause: Cause) -> Cause:
     """Add to a cause what the runs above its run did not write. They have no incident of their own for this."""
     try:
-        return await _with_workflow_outputs(read, cause)
+        return await _with_workflow_starts(read, cause)
     except HistoryAway:
         return replace(cause, is_complete=False)
 
 
-async def _with_workflow_outputs(read: Reader, cause: Cause) -> Cause:
+async def _with_workflow_starts(read: Reader, cause: Cause) -> Cause:
     if cause.run_id is None:
         return cause
     RELATIVE.watch(read, cause.run_id)
@@ -87,6 +97,6 @@ async def _with_workflow_outputs(read: Reader, cause: Cause) -> Cause:
     return replace(
         cause,
         stopped_runs=tuple(run_id for run_id, one in chain.items() if one.reported("unstarted_tasks")),
-        expected=tuple(sorted(unfinished.union(cause.expected))),
+        expected=tuple(sorted(unfinished)),
         expected_from=min(one.first_seen_at for one in chain.values()),
     )

@@ -106,10 +106,13 @@ def _named(dirty_key: str) -> str:
     return repr(" ".join(split(dirty_key[1:])) or "policies")
 
 
-def derive(store: Store, watermark: int | None = None, most: int = KEYS_A_ROUND) -> int | None:
+def derive(
+    store: Store, watermark: int | None = None, most: int = KEYS_A_ROUND, more_to_come: bool = False
+) -> int | None:
     """Run one round. Return how many dirty keys it took, or None if another round is under way or took over.
 
     Pass as `watermark` a time such that every event published before it has been folded. Alarms ring only up to it.
+    With `more_to_come`, what many runs share is left for a round without it, and so is derived only once.
     The dirty keys of a round that fails stay in the store, which narrows them down (`lua/claim.lua`).
     """
     if store.settings.retention is not None and not store.generation:
@@ -117,9 +120,8 @@ def derive(store: Store, watermark: int | None = None, most: int = KEYS_A_ROUND)
     lease = Lease(store, "round", _LEASE_MS)
     attempt = _cut_short.pop(store, lease.token)
     try:
-        claim = store.call(
-            "claim", lease.token, attempt, _LEASE_MS, most, "" if watermark is None else watermark, _RETRY_SECONDS
-        )
+        folded_to = "" if watermark is None else watermark
+        claim = store.call("claim", lease.token, attempt, _LEASE_MS, most, folded_to, _RETRY_SECONDS, int(more_to_come))
         if claim is None:
             return None
         dirty_keys, lease.term_ms, derived_to, policies, set_aside, may_defer = claim

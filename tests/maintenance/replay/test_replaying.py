@@ -9,12 +9,16 @@ from pydantic import SecretStr
 
 from runfold.errors import Unavailable
 from runfold.maintenance.replay import replaying
+from runfold.pipeline.derive import derive, settle
+from runfold.pipeline.fold import fold
 from runfold.services.rebuild import rebuild
 from runfold.storage.redis import feed
 from runfold.storage.sql import events, open_archive
 from tests.kafka.deployment import histories
+from tests.maintenance.migrations.stores import changes_in
 from tests.services.test_refill import export, publish
 from tests.support import eventually
+from tests.support.folding import incoming, run_event
 from tests.support.processes import Process, environment
 
 STALLING_PARENT = """
@@ -26,7 +30,7 @@ from runfold.storage.redis.store import Store
 
 replaying._SHORTEST_SHARE = 10
 with Store.open(Settings()) as store:
-    rebuild.rebuild(store, lambda *_: (print("under way", flush=True), signal.pause()), processes=2)
+    rebuild.rebuild(store, lambda *_: (print("under way", flush=True), signal.pause()), processes=3)
 """
 
 
@@ -67,12 +71,11 @@ def archived(store):
 
 
 @pytest.mark.parametrize("settings", ["sqlite", "postgresql"], indirect=True)
-def test_the_children_fold_it_all_to_the_same_views(store, views, short_spans, monkeypatch):
-    monkeypatch.delattr(replaying, "LongBatch")
+def test_several_processes_fold_it_to_the_same_views(store, views, short_spans, caplog):
     store.command("DEL", store.key("0:jobs"))
     head, total, reports = feed.head(store), archived(store), []
 
-    assert rebuild(store, lambda *report: reports.append((*report, len(children()))), processes=2) == total
+    assert rebuild(store, lambda *report: reports.append((*report, len(children()))), processes=3) == total
 
     assert (export(store), feed.head(store), children()) == (views, head, [])
     done = [done for done, *_ in reports]
@@ -80,11 +83,21 @@ def test_the_children_fold_it_all_to_the_same_views(store, views, short_spans, m
     assert len(set(done)) > 2
     assert done[-1] == total
     assert reports[0][1:] == (total, 2)
+    assert "goes on alone" not in caplog.text
+
+
+def test_what_runs_share_waits_while_more_is_to_come(store):
+    fold(store, incoming([run_event("run", "COMPLETE", 0, outputs=["orders"])]))
+    while derive(store, more_to_come=True):
+        pass
+    assert [change["type"] for change in changes_in(store)] == ["run.state"]
+    settle(store)
+    assert "job.version" in {change["type"] for change in changes_in(store)}
 
 
 def test_a_small_archive_starts_no_child(store, views):
     counts = []
-    rebuild(store, lambda *_: counts.append(len(children())), processes=2)
+    rebuild(store, lambda *_: counts.append(len(children())), processes=3)
     assert set(counts) == {0}
 
 
@@ -97,7 +110,7 @@ def test_when_children_are_killed_the_parent_goes_on_alone(store, views, short_s
                 child.kill()
                 killed.append(child)
 
-    assert rebuild(store, kill_them, processes=2) == archived(store)
+    assert rebuild(store, kill_them, processes=3) == archived(store)
     assert killed
     assert "goes on alone" in caplog.text
     assert (export(store), children()) == (views, [])
@@ -109,7 +122,7 @@ def test_if_redis_loses_a_childs_commit_nothing_is_switched(store, views, short_
             store.client.delete(key)
 
     with pytest.raises(Unavailable, match="went back"):
-        rebuild(store, lose_receipts, processes=2)
+        rebuild(store, lose_receipts, processes=3)
     assert (store.meta("generation"), export(store), children()) == (None, views, [])
 
 

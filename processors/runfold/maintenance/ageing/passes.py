@@ -73,6 +73,11 @@ def age_if_due(store: Store, between_moves: Callable[[], None] = lambda: None) -
             raise
 
 
+def allow_as_many_runs(staged: Store, live: Store) -> None:
+    """Spare a new generation the passes that would move nothing, until it has more runs in Redis than the live one."""
+    staged.call("ageing", "runs", _runs_in_redis(live) // 2)
+
+
 def make_room(store: Store) -> None:
     """For whoever loads a long history, so that Redis need not hold all of it at once."""
     if ageing(store).needs_room:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from runfold.engine.tables import FactTable
 from runfold.errors import InvalidInput, Unavailable
-from runfold.maintenance.ageing.passes import make_room
+from runfold.maintenance.ageing.passes import allow_as_many_runs, make_room
 from runfold.maintenance.replay import archive, lost_history
 from runfold.maintenance.replay.announced import remembered_by, remind
 from runfold.maintenance.replay.replaying import Log, OnProgress, advance, replay_log
@@ -61,6 +61,7 @@ class Rebuild:
 
     def run(self) -> int:
         """Return how many events were folded."""
+        allow_as_many_runs(self._staged, self._live)
         self._start()  # Step 1.
         while self._catch_up() > _NEAR_ENOUGH:
             pass

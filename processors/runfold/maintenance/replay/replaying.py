@@ -7,7 +7,6 @@
 Folding a part twice changes nothing, so a replay that was stopped goes on from the last part that was recorded.
 """
 
-import gc
 import logging
 import math
 import multiprocessing
@@ -26,6 +25,7 @@ from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
 from runfold.errors import Unavailable
+from runfold.interpreter import tune_interpreter
 from runfold.maintenance.ageing.passes import make_room
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import derive
@@ -71,11 +71,9 @@ class Log(NamedTuple):
 def replay(store: Store, parts: Iterable[Part], on_folded: Callable[[int], None], processes: int = 1) -> None:
     """Fold each part into the store's generation. `on_folded` is often told how many more events are in.
 
-    With several processes, other processes fold the parts' events while this one derives from what they have folded.
+    `processes` counts this one. The others only fold events, and this one derives from them whenever it can.
     """
-    for part, receipt in _share_out(store, parts, on_folded, processes):
-        if receipt is None:
-            receipt = _fold_events(store, part.events, on_folded)
+    for part, receipt in _fold_together(store, parts, on_folded, processes):
         commit_facts(store, part.facts, receipt)
         part.record(receipt)
         make_room_if_alone(store)
@@ -86,7 +84,9 @@ def replay_log(store: Store, source: Log, spans: Spans, progress: OnProgress, pr
     spans = {number: (start, end) for number, (start, end) in spans.items() if start < end}
     total, folded = sum(end - start for start, end in spans.values()), 0
     processes = max(1, min(processes, total // _SHORTEST_SHARE))
-    count = processes * math.ceil(total / (processes * _LONGEST_PART))
+    count = math.ceil(total / _LONGEST_PART)
+    if processes > 1:  # Each other process takes two parts at once, and this one must get some too.
+        count = max(count, 3 * processes - 2)
 
     def part(place: int) -> Part:
         share = {
@@ -139,34 +139,43 @@ def _fold_events(store: Store, read: ReadEvents, on_folded: Callable[[int], None
     return receipt
 
 
-def _share_out(
+def _fold_together(
     store: Store, parts: Iterable[Part], on_folded: Callable[[int], None], processes: int
-) -> Iterator[tuple[Part, Receipt | None]]:
-    """Yield the parts in order, each with its receipt if another process has folded its events."""
+) -> Iterator[tuple[Part, Receipt]]:
+    """Fold the parts' events. Yield the parts in order, each with its receipt."""
     if processes > 1:
-        remaining, shared = deque(parts), deque[tuple[Part, Future[tuple[Receipt, int]]]]()
+        waiting, begun = deque(parts), deque[tuple[Part, Future[tuple[Receipt, int]]]]()
         try:
-            with _pool(processes) as pool:
-                while remaining or shared:
-                    while remaining and len(shared) < 2 * processes:  # More could fill Redis before room is made.
-                        future = pool.submit(_fold_elsewhere, store.settings, store.generation, remaining[0].events)
-                        shared.append((remaining.popleft(), future))
-                    part, future = shared[0]
-                    while not future.done():
-                        on_folded(0)
-                        if not derive(store):
-                            wait([future], _POLL_SECONDS)
-                    if future.exception() is not None:
-                        raise BrokenProcessPool
-                    receipt, events = future.result()
-                    shared.popleft()
-                    on_folded(events)
-                    yield part, receipt
+            with _pool(processes - 1) as pool:
+                while waiting or begun:
+                    # Each process has one part in hand and one to follow. More could fill Redis before room is made.
+                    while waiting and sum(not future.done() for _, future in begun) < 2 * (processes - 1):
+                        future = pool.submit(_fold_elsewhere, store.settings, store.generation, waiting[0].events)
+                        begun.append((waiting.popleft(), future))
+                    on_folded(0)
+                    if (future := begun[0][1]).done():
+                        if future.exception() is not None:
+                            raise BrokenProcessPool
+                        receipt, events = future.result()
+                        on_folded(events)
+                        yield begun.popleft()[0], receipt
+                    elif derive(store, more_to_come=True):  # Only one process can derive, so that comes first.
+                        continue
+                    elif waiting:
+                        (future := Future()).set_result((_fold_events(store, waiting[0].events, on_folded), 0))
+                        begun.append((waiting.popleft(), future))
+                    else:
+                        wait([future], _POLL_SECONDS)
         except BrokenProcessPool:
             log.warning("A process that was folding events has failed, so this one goes on alone")
-        parts = chain((part for part, _ in shared), remaining)
+        for part, future in begun:
+            is_folded = future.done() and future.exception() is None
+            receipt, events = future.result() if is_folded else (_fold_events(store, part.events, on_folded), 0)
+            on_folded(events)
+            yield part, receipt
+        parts = waiting
     for part in parts:
-        yield part, None
+        yield part, _fold_events(store, part.events, on_folded)
 
 
 @contextmanager
@@ -185,7 +194,7 @@ def _prepare_process(lifeline: Connection) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.set_threshold(1_000_000, 20, 20)  # As in a worker.
+    tune_interpreter()
     threading.Thread(target=end_with_the_parent, daemon=True).start()
 
 

@@ -11,12 +11,13 @@
 -- ARGV[5]  the most dirty keys to claim
 -- ARGV[6]  a time such that every event published before it has been folded, or ''
 -- ARGV[7]  the shortest wait of a dirty key that is set aside, in seconds
+-- ARGV[8]  '1' if more of a backlog is yet to be folded, so that the keys in `later` stay there
 -- Returns  nil if another round is under way; else {the keys, the lease, the watermark for alarms or nil, the policies,
 --          a dirty key that has just been set aside or nil, 1 if the round may leave keys for later}
 local TRIES_TOGETHER, TRIES_ALONE, LONGEST_WAIT = 2, 4, 3600
 local call = redis.call
 local dirty, pass, claimed, tries = prefix .. 'dirty', prefix .. 'pass', prefix .. 'claimed', prefix .. 'tries'
-local later, may_defer = prefix .. 'later', false
+local later, may_defer, more_to_come = prefix .. 'later', false, ARGV[8] == '1'
 local suspects, aside, retries = prefix .. 'suspects', prefix .. 'aside', prefix .. 'retries'
 if is_taken('round') then
   return nil
@@ -67,7 +68,7 @@ end
 
 -- A dirty key that has failed will be derived from the newest facts anyway, so it must not spoil another round.
 local function claim_fresh()
-  if call('EXISTS', later) == 1 and call('SCARD', pass) <= most then
+  if not more_to_come and call('EXISTS', later) == 1 and call('SCARD', pass) <= most then
     call('SUNIONSTORE', pass, pass, later)
     call('DEL', later)
     pass_is_ending = true
@@ -128,4 +129,4 @@ else
   end
 end
 local watermark = folded_to and derived_to and math.min(folded_to, derived_to) or false
-return {dirty_keys, lease, watermark, call('HGET', meta, 'policies') or '', set_aside, may_defer}
+return {dirty_keys, lease, watermark, call('HGET', meta, 'policies') or '', set_aside, may_defer or more_to_come}

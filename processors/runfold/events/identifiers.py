@@ -64,7 +64,10 @@ def normal_run_id(run_id: str) -> str:
     return lowered if lowered == run_id or _UUID.fullmatch(run_id) else run_id
 
 
+_kept_namespace = remembered(name_without_secrets)
+
+
 @remembered
 def ref_of(namespace: str, name: str) -> str:
     namespace, name = within_limit(namespace, "a namespace"), within_limit(name, "a name")
-    return join(name_without_secrets(namespace), name_without_secrets(name))
+    return join(_kept_namespace(namespace), name_without_secrets(name))

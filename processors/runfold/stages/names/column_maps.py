@@ -11,6 +11,7 @@ from runfold.events import wire
 from runfold.events.identifiers import MAX_NAME_LENGTH, ref_of, safe_excerpt
 from runfold.events.literals import masked_sql
 from runfold.events.meaning import Meaning
+from runfold.events.memo import remembered
 from runfold.events.repeated import RepeatedFacet
 from runfold.stages.contents import Content, content_of
 from runfold.stages.names.column_keys import DECLARED_READERS
@@ -62,9 +63,18 @@ class Lineage(NamedTuple):
 
 
 def _step(given: wire.Transformation) -> Step:
-    kind, subtype = (safe_excerpt(text or "", _TEXT_LENGTH).upper() for text in (given.type, given.subtype))
     description = given.description and masked_sql(given.description)[:_TEXT_LENGTH]
-    return Step(kind, subtype, description or "", bool(given.masking))
+    return Step(_word(given.type or ""), _word(given.subtype or ""), description or "", bool(given.masking))
+
+
+@remembered
+def _word(given: str) -> str:
+    return safe_excerpt(given, _TEXT_LENGTH).upper()
+
+
+@remembered
+def _column_name(given: str) -> str:
+    return safe_excerpt(given, MAX_NAME_LENGTH)
 
 
 def _source(given: wire.InputField) -> str | None:
@@ -92,7 +102,7 @@ def _lineage(columns: Mapping[str, Inputs], dataset_wide: Sequence[wire.InputFie
         found = {
             (
                 sources[source],
-                safe_excerpt(one.field, MAX_NAME_LENGTH),
+                _column_name(one.field),
                 tuple(map(_step, (one.transformations or usual)[:_MOST_STEPS])),
             )
             for one in given
@@ -100,7 +110,7 @@ def _lineage(columns: Mapping[str, Inputs], dataset_wide: Sequence[wire.InputFie
         }
         return tuple((source, column, steps.setdefault(its, len(steps))) for source, column, its in sorted(found))
 
-    named_columns = {safe_excerpt(name, MAX_NAME_LENGTH): inputs for name, inputs in columns.items() if name}
+    named_columns = {_column_name(name): inputs for name, inputs in columns.items() if name}
     linked = {name: links(*named_columns[name]) for name in sorted(named_columns)}
     wide = links(dataset_wide, ())
     return Lineage(named, content_of(msgpack.encode(ColumnMap(named, tuple(steps), linked, wide))))

@@ -58,7 +58,7 @@ def database_cpu(database):
 
 
 def _memory(worker):
-    """The pages that its two processes share count once."""
+    """The pages that its processes share count once."""
     return worker.memory_info().rss + sum(child.memory_full_info().uss for child in worker.children())
 
 

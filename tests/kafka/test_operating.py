@@ -116,12 +116,12 @@ def test_a_log_record_is_one_line_with_no_escapes_or_secrets(settings, capsys, m
     assert line.count("***") == 2
 
 
-def test_a_workers_two_processes_die_together(deployment):
+def test_a_workers_processes_die_together(deployment):
     bereft, killed = deployment.workers(2)
     [own], [orphan] = bereft.children(), killed.children()
     own.kill()
     killed.kill()
     assert bereft.wait(30) == 1
-    assert "derives and archives was killed" in bereft.log
+    assert "The derive process was killed" in bereft.log
     with suppress(psutil.NoSuchProcess):
         eventually(lambda: orphan.status() == psutil.STATUS_ZOMBIE)

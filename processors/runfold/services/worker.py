@@ -1,7 +1,7 @@
 """The worker, which starts its three roles: folding events, deriving views from them, and archiving them.
 
-Given one role, it runs that role in its own process. With all three, it folds in its own process and forks a second for
-the other two, so that no event waits for the interpreter behind a round or a write to the archive.
+Given one role, it runs that role in its own process. With all three, it folds in its own process and forks a child for
+each of the others. Two roles in one interpreter would wait for each other at every call that lets go of its lock.
 """
 
 import logging
@@ -22,13 +22,13 @@ from runfold.kafka.topics import ensure_topics
 from runfold.kafka.watermark import Watermark
 from runfold.maintenance.migrations import upgrade
 from runfold.pipeline.background import Background
+from runfold.services.child_process import ChildProcess
 from runfold.services.cold_tier import cold_upkeep
 from runfold.services.control import Reconciler
 from runfold.services.folder import Folder
 from runfold.services.health import check_exposure, health_port
 from runfold.services.membership import membership
 from runfold.services.refill import start_refiller
-from runfold.services.second_process import SecondProcess
 from runfold.services.upkeep import tidy
 from runfold.services.watchdog import Watchdog, note_deriver
 from runfold.settings import Settings
@@ -39,6 +39,7 @@ from runfold.storage.sql import has_archive, open_archive
 log = logging.getLogger(__name__)
 
 Role: TypeAlias = Literal["fold", "derive", "archive"]
+_Child: TypeAlias = ChildProcess[Share | None]
 
 _SIGNAL_SECONDS = 0.2
 
@@ -53,7 +54,7 @@ def run_worker(
     """Run one role, or all three, until `stop` is set.
 
     An outage at the start raises `Unavailable`, and a later one is waited out. A caller that shares its process with
-    other work passes `own_process=False`, and gets a thread in place of the second process.
+    other work passes `own_process=False`, and gets threads in place of the children.
     """
     if not settings.kafka_bootstrap_servers:
         raise InvalidInput("A worker reads from Kafka: set RUNFOLD_KAFKA_BOOTSTRAP_SERVERS, or use `runfold serve`")
@@ -62,10 +63,13 @@ def run_worker(
     if listen:
         check_exposure(settings, listen[0])
     with ExitStack() as stack:
-        second: SecondProcess[Share | None] | None = None
-        if role is None:
-            name, work = "The process that derives and archives", partial(_deriving_and_archiving, settings)
-            second = stack.enter_context(SecondProcess(name, work, None, on_thread=not own_process))
+        roles: list[Role] = [] if role else ["derive", "archive"] if has_archive(settings) else ["derive"]
+        children: list[_Child] = [
+            stack.enter_context(
+                ChildProcess(f"The {one} process", partial(_in_child, settings, one), None, on_thread=not own_process)
+            )
+            for one in roles
+        ]
         store = stack.enter_context(Store.open(settings, partial(upgrade, stop=stop)))
         attachment.require_url(store)
         cluster = ensure_topics(settings)
@@ -76,7 +80,7 @@ def run_worker(
             group = stack.enter_context(ArchiveGroup(cluster, store))
             running = _InBackground(stop, [group, *_start_archiving(stack, cluster, store, lambda: group.share)])
         else:
-            running = _start_folding(stack, cluster, store, stop, second)
+            running = _start_folding(stack, cluster, store, stop, children)
         if listen:
             stack.enter_context(health_port(store, listen, running.is_alive, running.is_ready))
         running.run()
@@ -84,18 +88,23 @@ def run_worker(
 
 
 def _start_folding(
-    stack: ExitStack, cluster: Cluster, store: Store, stop: threading.Event, second: SecondProcess[Share | None] | None
+    stack: ExitStack, cluster: Cluster, store: Store, stop: threading.Event, children: list[_Child]
 ) -> Folder:
     """Start relaying changes and copying the policies, and return the loop that folds."""
     control = ControlTopic(cluster)
     stack.enter_context(membership(store, cluster, control, stop))
     stack.enter_context(Reconciler(store, control))
     stack.enter_context(Watchdog(store, cluster))
-    if second:
-        second.start_work()
+    for child in children:
+        child.start_work()
     stack.enter_context(Relay(cluster, store))
     log.info("Joining group %s on topic %s", store.settings.group_id, store.settings.events_topic)
-    return Folder(cluster, store, stop, second.tell if second else lambda share: None)
+
+    def tell(share: Share | None) -> None:
+        for child in children:
+            child.tell(share)
+
+    return Folder(cluster, store, stop, tell)
 
 
 def _start_deriving(stack: ExitStack, cluster: Cluster, store: Store) -> list[Background]:
@@ -114,19 +123,21 @@ def _start_archiving(
     stack: ExitStack, cluster: Cluster, store: Store, share: Callable[[], Share | None]
 ) -> list[Background]:
     """Start copying the partitions in `share` to the archive, and ageing old runs. Return what readiness needs."""
-    if (database := stack.enter_context(open_archive(store.settings))) is None:
-        return []
+    database = stack.enter_context(open_archive(store.settings))
+    assert database is not None
     stack.enter_context(cold_upkeep(store))
     return [stack.enter_context(Archiver(cluster, store, database, share))]
 
 
 @contextmanager
-def _deriving_and_archiving(settings: Settings, share: Callable[[], Share | None]) -> Iterator[None]:
-    """The work of the second process, which archives the partitions that the first one folds."""
+def _in_child(settings: Settings, role: Role, share: Callable[[], Share | None]) -> Iterator[None]:
+    """Run a role beside the process that folds. `share` gives the partitions that it folds."""
     with ExitStack() as stack:
         store, cluster = stack.enter_context(Store.open(settings)), Cluster(settings)
-        _start_deriving(stack, cluster, store)
-        _start_archiving(stack, cluster, store, share)
+        if role == "derive":
+            _start_deriving(stack, cluster, store)
+        else:
+            _start_archiving(stack, cluster, store, share)
         yield
 
 

@@ -24,7 +24,7 @@ class Died(RunfoldError):
     """It is no outage to wait out: the owner ends too, so that whatever restarts it restarts both."""
 
 
-class SecondProcess(Generic[News]):
+class ChildProcess(Generic[News]):
     """Enter it before any thread starts, since it is forked. It shares the memory of all that is imported by then.
 
     An owner that has no process to itself asks for a thread instead.

@@ -23,7 +23,7 @@ from runfold.interfaces.cli import main
 from runfold.kafka.reader import GroupReader
 from runfold.maintenance.ageing import passes
 from runfold.maintenance.history import writer
-from runfold.maintenance.replay import archive
+from runfold.maintenance.replay import replaying
 from runfold.maintenance.retention import archived, expiry
 from runfold.pipeline.long_batch import LongBatch
 from runfold.stages.runs.table import RUNS
@@ -91,7 +91,7 @@ def lay_traps(folder):
 
     Store.call = trapping(Store.call, step_of)
     Session.run = trapping(Session.run, step_of_statement)
-    archive.advance = trapping(archive.advance, lambda *_: "refill")
+    replaying.advance = trapping(replaying.advance, lambda *_: "refill")
 
 
 def shorten_waits(folder):

@@ -25,8 +25,8 @@ def release_2(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def saved():
-    return SavedStore(1)
+def saved(request):
+    return SavedStore(getattr(request, "param", 1))
 
 
 @pytest.fixture

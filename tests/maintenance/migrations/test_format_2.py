@@ -12,10 +12,13 @@ from runfold.errors import InvalidInput, Unavailable
 from runfold.kafka.topics import ensure_topics
 from runfold.maintenance.migrations import upgrade
 from runfold.maintenance.migrations.format_2.cold_tier import has_table
+from runfold.maintenance.migrations.format_2.records import FACT_TYPES
 from runfold.pipeline.derive import settle
 from runfold.services.queries import Queries
 from runfold.services.rebuild import rebuild
 from runfold.services.upkeep import heal
+from runfold.settings import Settings
+from runfold.stages.registry import FACT_TABLES
 from runfold.storage.redis import feed
 from runfold.storage.redis.connection import connect
 from runfold.storage.redis.store import Store
@@ -27,7 +30,7 @@ from tests.maintenance.migrations.test_format_1 import checked, ring_alarms
 from tests.maintenance.migrations.test_interruptions import Killed, let_leases_lapse, upgrade_with
 from tests.oracle import AT, POLICIES, history
 from tests.services.test_refill import go_back_to, snapshot
-from tests.support.folding import announced_incidents, deliver, named, run_event
+from tests.support.folding import announced_incidents, deliver, named, run_event, under
 
 AGE = """
 from datetime import datetime
@@ -263,3 +266,23 @@ def test_a_format_2_worker_stops_and_loses_no_event_and_no_incident(release_2, k
             one["subject"]["name"] for one in deployment.changes("incident.opened") if one["to"]["kind"] == "failed"
         ]
         assert sorted(opened) == sorted(f"job-{number}" for number in range(0, 200, 4))
+
+
+def test_events_that_were_stamped_ahead_no_longer_keep_a_rebuild_from_running(release_2, tmp_path):
+    ahead = datetime.now(UTC) + timedelta(hours=1)
+    run = run_event("ahead", "FAIL", ahead, outputs=[checked("orders", False)], facets=under("parent", "dag"))
+    script = """
+from runfold.operations.intake import open_intake
+with open_intake(store.settings, store) as intake:
+    for event in given["events"]:
+        intake.submit(incoming([event]))
+"""
+    events = [run, run, {"eventTime": ahead.isoformat(), "dataset": named("lines")}]
+    release_2.run(settings := Settings(data_dir=tmp_path), script, events=events)
+    with Store.open(settings, upgrade) as store:
+        assert rebuild(store, lambda done, total: None) == 2
+        assert Queries(store).run("ahead").ended_at < datetime.now(UTC)
+
+
+def test_every_kind_of_fact_that_it_had_has_a_table_today():
+    assert FACT_TYPES.keys() <= FACT_TABLES.keys()

@@ -88,7 +88,8 @@ def test_stopped_between_any_two_writes_it_goes_on(saved, own_settings, settings
     assert upgraded_views(own_settings) == undisturbed
 
 
-@pytest.mark.parametrize("lost_before", ["upgrade_drop", "upgrade_filled", "upgrade_finish"])
+@pytest.mark.parametrize("saved", [1, 2], indirect=True)
+@pytest.mark.parametrize("lost_before", ["upgrade_drop", "upgrade_unheard", "upgrade_filled", "upgrade_finish"])
 def test_redis_may_lose_its_tail(saved, own_redis, own_settings, undisturbed, lost_before):
     saved.restore(own_settings)
     client, tail = own_redis.client(), {}
@@ -116,10 +117,12 @@ def test_a_full_redis_stops_it_until_there_is_room(saved, own_redis, own_setting
     assert upgraded_views(own_settings) == undisturbed
 
 
+@pytest.mark.parametrize("saved", [1, 2], indirect=True)
 def test_commands_that_start_together_outlast_one_that_is_killed_and_one_that_stalls(
-    saved, settings, runfold, undisturbed
+    saved, own_settings, runfold, undisturbed
 ):
-    saved.restore(settings)
+    saved.restore(settings := own_settings)
+    runfold.settings = settings
 
     def export_until(step, sent):
         command = [sys.executable, "-c", SIGNALLED_EXPORT, step, int(sent), "export", "--at", AT.isoformat()]

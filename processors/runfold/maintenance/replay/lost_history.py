@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from runfold.engine.merging import latest, unite, widen
 from runfold.engine.tables import FactTable
-from runfold.errors import InvalidInput
 from runfold.events.timestamps import parse_time
 from runfold.maintenance.retention.details import BELONG_TO_A_RUN
 from runfold.names import SEPARATOR, unescape
@@ -127,5 +126,6 @@ def _placed_times(value: Any, place: tuple[object, ...] = ()) -> Iterator[tuple[
 
 def _event_times(page: list[Incoming]) -> Iterator[int]:
     for event in page:
-        with suppress(DecodeError, InvalidInput, ValueError, RecursionError):  # It was rejected, so it gave no facts.
+        yield event.received_at or 0  # Former rules used this in place of a time that was ahead of the clock.
+        with suppress(DecodeError, ValueError, RecursionError):  # It was rejected, so it gave no facts.
             yield parse_time(json.decode(event.payload or b"", type=_Timed).eventTime)

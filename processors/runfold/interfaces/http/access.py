@@ -30,7 +30,7 @@ def token_for(method: str, path: str, query: bytes) -> str | None:
     """Return the setting whose token a request needs, if it needs one."""
     if _WITHOUT_DATA.fullmatch(path):
         return None
-    return WRITE if needs_write_token(method, QueryParams(query).getlist("name")) else READ
+    return WRITE if needs_write_token(method, QueryParams(query).getlist("name") if query else ()) else READ
 
 
 def tokens_for_serving(settings: Settings, host: str) -> Tokens:

@@ -11,7 +11,7 @@ from typing import get_args
 
 from runfold.config.policies import Policies
 from runfold.engine.context import Context
-from runfold.engine.reading import together
+from runfold.engine.reading import Reader, together
 from runfold.errors import CursorGone, Unavailable
 from runfold.interfaces.alerts.config import USUAL_LEVELS, AlertRules
 from runfold.interfaces.alerts.incidents.holds import Hold, HoldKeeper, Holds
@@ -28,6 +28,7 @@ from runfold.stages.runs.keys import RUNS_IN_STATE
 from runfold.storage.redis import feed, troubles
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
+from runfold.storage.sql.tiers import ArchiveAway
 from runfold.times import SECOND
 from runfold.views import Incident, Mute, RunState
 
@@ -99,9 +100,15 @@ class Lookout:
             feed.wait(store, outlook.cursor, _IDLE_SECONDS)
 
     def _look(self) -> Outlook:
-        store = self._store
         self._heal()
-        cursor, watermark, read = feed.head(store), derived_watermark(store), reader(store)
+        try:
+            return self._look_with(reader(self._store))
+        except ArchiveAway:  # Redis holds every announced incident, and can lack only some of what they hold up.
+            return self._look_with(reader(self._store.redis_alone))
+
+    def _look_with(self, read: Reader) -> Outlook:
+        store = self._store
+        cursor, watermark = feed.head(store), derived_watermark(store)
         context = Context(read, store.policies(), wall_clock.now())
         found = {digest(one.kind + SEPARATOR + one.subject): one for one in read.run(announced_incidents(context))}
         views = read.run(together(incident_view(context, one, NAMES_SHOWN) for one in found.values()))

@@ -96,7 +96,7 @@ async def _derive_causes(round_: Round, key: str, old: SubjectStatus | None) -> 
     missed, alarm = round_.clock.watch(deadline, old.missed, old.alarm)
     found = await judge(deadlines, key, deadline if missed else None)
     # A job whose labels keep it from a schedule needs a status too, to be woken when they change.
-    if found is None and not (is_scheduled and await round_.read.get(JOB_STATUS, job)):
+    if found is None and (not is_scheduled or await round_.read.get(JOB_STATUS, job) is None):
         return None
     found = found or _NOTHING
     if not all(cause.is_complete for cause in (*found.causes, *found.possible)):
@@ -130,7 +130,7 @@ async def _derive_new_causes(round_: Round, key: str, old: SubjectStatus | None)
 async def _derive_stopped_run(round_: Round, run_id: str, old: StoppedRun | None) -> StoppedRun | None:
     if not await round_.read.members(keys.STOPPED_BY + run_id, limit=1):
         return None
-    return StoppedRun(await unstarted_outputs(round_.read, round_.policies, run_id), old and old.reads)
+    return StoppedRun(await unstarted_outputs(round_.read, round_.policies, run_id), old.reads if old else None)
 
 
 CAUSES = Derivation(
@@ -167,7 +167,7 @@ async def derive_incidents(round_: Round) -> None:
     read = round_.read
     # These share one round trip, which is all that a round of routine events needs.
     late, woken, failures, datasets = await together(
-        [_a_late_dataset(round_), *map(round_.woken, (CAUSES, NEW_FAILURES, LATE_PATHS))]
+        [_a_late_dataset(round_), round_.woken(CAUSES), round_.woken(NEW_FAILURES), round_.woken(LATE_PATHS)]
     )
     round_.send(LATE_PATHS, datasets)
 

@@ -33,7 +33,7 @@ async def follow_lateness(round_: Round, datasets: set[str], subjects: set[str],
         marks, late_causes, above = await _explain_late_below(round_, deadlines, datasets)
         subjects = subjects | above
     statuses: dict[str, SubjectStatus | None] = {**await read.many(SUBJECTS, [*subjects, *late_causes])}
-    statuses |= {key: cause and SubjectStatus((cause,)) for key, cause in late_causes.items()}
+    statuses |= {key: SubjectStatus((cause,)) if cause else None for key, cause in late_causes.items()}
     causes = [cause for status in statuses.values() if status for cause in status.causes]
     levels = {one.id: one.level for one in await with_holdings(deadlines, causes)}
     await read.many(HELD_PATHS, marks)

@@ -123,7 +123,10 @@ def _datasets_of_name(_: str, old: Alias | None, new: Alias | None) -> Iterable[
 TEST_RESULTS = (
     Signal("test-results")
     .sent_by(DATASET_FACTS, _if_results_changed)
-    .sent_by(SUMMARIES, lambda name, old, new: _if_results_changed(name, old and old.fact, new and new.fact))
+    .sent_by(
+        SUMMARIES,
+        lambda name, old, new: _if_results_changed(name, old.fact if old else None, new.fact if new else None),
+    )
     .sent_by(FAILED_TESTS, lambda key, old, new: [parse_failure_key(key).dataset])
     .sent_by(PASSED_TESTS, _its_key)
     .sent_by(ALIASES, _datasets_of_name)

@@ -81,22 +81,22 @@ async def with_workflow_starts(read: Reader, cause: Cause) -> Cause:
 
 
 async def _with_workflow_starts(read: Reader, cause: Cause) -> Cause:
-    if cause.run_id is None:
+    if (run_id := cause.run_id) is None:
         return cause
-    RELATIVE.watch(read, cause.run_id)
-    if (run := await family.load_run(read, cause.run_id)) is None:
+    RELATIVE.watch(read, run_id)
+    if (run := await family.load_run(read, run_id)) is None:
         return cause
     if cause.kind == "quality":
         if run.state != "FAILED":
             return cause  # The failing assertion stopped nothing.
         cause = replace(cause, outputs=tuple(sorted(await outputs_of(read, [run.job_ref]))))
-    above = await family.runs_above(read, cause.run_id, run)
-    chain = {cause.run_id: run} | above
+    above = await family.runs_above(read, run_id, run)
+    chain = {run_id: run} | above
     RELATIVE.watch_each(read, (one.task_of for one in chain.values() if one.task_of))
     unfinished = await outputs_of(read, {one.job_ref for one in above.values() if one.completed is None})
     return replace(
         cause,
-        stopped_runs=tuple(run_id for run_id, one in chain.items() if one.reported("unstarted_tasks")),
+        stopped_runs=tuple(key for key, one in chain.items() if one.reported("unstarted_tasks")),
         expected=tuple(sorted(unfinished)),
         expected_from=min(one.first_seen_at for one in chain.values()),
     )

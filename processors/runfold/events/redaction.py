@@ -65,6 +65,11 @@ def redacted(payload: bytes) -> bytes:
         return _redacted(_shallower(payload), hints)
 
 
+def may_hold_a_secret(text: bytes) -> bool:
+    """Tell quickly whether some JSON is worth a closer look."""
+    return _SECRET in (_find_hints(text) or ())
+
+
 def redacted_reject(payload: bytes) -> bytes:
     """Take the secrets out of any bytes at all. JSON stays JSON, so that a rejected event can still be retried."""
     with suppress(DecodeError, UnicodeError, RecursionError):

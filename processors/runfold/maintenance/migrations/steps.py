@@ -21,6 +21,7 @@ from msgspec import json
 
 from runfold.engine.tables import Facts, FactTable
 from runfold.maintenance.migrations import news
+from runfold.maintenance.migrations.cleaning.store import remove_secrets
 from runfold.maintenance.migrations.progress import Progress
 from runfold.maintenance.replay.announced import Heard
 from runfold.maintenance.replay.replaying import Part, replay
@@ -113,6 +114,7 @@ def _fill(turn: Turn, former: FormerFormat, progress: Progress) -> None:
     # This is first, so that what follows has their memory.
     for gone in accumulate(turn.clear(leaving=(*former.keys, *other_keys))):
         progress.report("deleting old indexes", gone)
+    remove_secrets(turn, progress)
     former.prepare(turn, progress)
     replay(turn.staged, _parts(turn, former, progress), _nothing)
     _derive(turn, progress, "deriving views")

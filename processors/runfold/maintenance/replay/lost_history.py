@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from runfold.engine.merging import latest, unite, widen
 from runfold.engine.tables import FactTable
-from runfold.events.timestamps import parse_time
+from runfold.events.timestamps import CLOCK_TOLERANCE, parse_time
 from runfold.maintenance.retention.details import BELONG_TO_A_RUN
 from runfold.names import SEPARATOR, unescape
 from runfold.pipeline.batch import Incoming
@@ -78,7 +78,11 @@ class Audit:
         """Look among the source's events for the times that `uncovered` has missed so far."""
         if wanted := self._doubted - self._explained - {_NO_EVENT}:
             for page in events:
-                self._explained |= wanted.intersection(_event_times(page))
+                for at, received_at in _event_times(page):
+                    if at in wanted:
+                        self._explained.add(at)
+                    if at > received_at + CLOCK_TOLERANCE:  # Former rules put a time of receipt in its place.
+                        self._explained.update(one for one in wanted if received_at - CLOCK_TOLERANCE <= one < at)
 
     def _lacks(self, table: FactTable[Any], key: str, fact: Any, replayed: Any) -> set[int] | None:
         """Return None if the fact is covered. Otherwise return the times at which the source may have lost events."""
@@ -124,8 +128,9 @@ def _placed_times(value: Any, place: tuple[object, ...] = ()) -> Iterator[tuple[
         yield place, value
 
 
-def _event_times(page: list[Incoming]) -> Iterator[int]:
+def _event_times(page: list[Incoming]) -> Iterator[tuple[int, int]]:
+    """Yield when each event is stamped, and when it was received."""
     for event in page:
-        yield event.received_at or 0  # Former rules used this in place of a time that was ahead of the clock.
         with suppress(DecodeError, ValueError, RecursionError):  # It was rejected, so it gave no facts.
-            yield parse_time(json.decode(event.payload or b"", type=_Timed).eventTime)
+            at = parse_time(json.decode(event.payload or b"", type=_Timed).eventTime)
+            yield at, event.received_at or at

@@ -12,6 +12,15 @@ def revision_of(texts: Mapping[str, str]) -> int:
     return int(texts.get(REVISION, -1))
 
 
+def ledger_keys(store: Store) -> set[bytes]:
+    """Find the key of every ledger, by a scan of the whole store."""
+    cursor, keys = store.call("ledger_keys", 0)
+    while cursor != b"0":
+        cursor, more = store.call("ledger_keys", cursor)
+        keys += more
+    return set(keys)
+
+
 class RedisLedger:
     def __init__(self, store: Store, name: str) -> None:
         self._store, self._key = store, store.key(f"ledger:{name}")

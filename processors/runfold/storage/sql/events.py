@@ -35,7 +35,7 @@ def add(database: Database, events: Sequence[Accepted], progress: Progress | Non
     fresh: dict[bytes, Accepted] = {}
     for event in events:
         payload = redacted(event.payload)
-        key = _time_key(event.event_time) + blake2b(payload, digest_size=12).digest()
+        key = _time_key(event.event_time) + _digest(payload)
         if key not in fresh or event.received_at < fresh[key].received_at:
             fresh[key] = Accepted(payload, *event[1:])
     with database.writing(LOCK, *TABLES) as session:
@@ -62,6 +62,26 @@ def _insert(session: Session, events: dict[bytes, Accepted], first_id: int) -> N
     ]
     session.insert("events", rows)
     session.set(_LAST_ID, b"%d" % rows[-1][0])
+
+
+def replace(session: Session, id_: int, payload: bytes, job: str | None) -> None:
+    """Give an event a new payload, and perhaps a new job. If it then repeats another, keep the first received."""
+    for old_key, old_job, received_at in session.run("SELECT key, job, received_at FROM events WHERE id = ?", id_):
+        key = old_key[: len(_time_key(0))] + _digest(payload)
+        session.run("DELETE FROM events WHERE key = ? AND received_at > ? AND id != ?", key, received_at, id_)
+        if session.run("SELECT 1 FROM events WHERE key = ? AND id != ?", key, id_):
+            session.run("DELETE FROM events WHERE id = ?", id_)
+        else:
+            [body] = compression.compress(session, id_, [payload])
+            columns = key, old_job if job is None else _name_key(job), len(payload), body
+            session.run("UPDATE events SET key = ?, job = ?, size = ?, body = ? WHERE id = ?", *columns, id_)
+
+
+def make_dictionaries_stale(session: Session, ids: Sequence[int]) -> None:
+    """Have `scrub` replace at once every stale dictionary, and those that may have sampled these events."""
+    if ids:
+        compression.forget(session, ids, 0)
+    session.run("UPDATE dictionaries SET stale_since = 0 WHERE stale_since > 0")
 
 
 def last_id(database: Database) -> int:
@@ -139,6 +159,10 @@ def _rows(session: Session, condition: str, *parameters: object) -> list[Row]:
     rows = session.run(f"SELECT id, key, received_at, body FROM events WHERE {condition} LIMIT ?", *parameters, fitting)
     payloads = compression.decompress(session, [(row[0], row[3]) for row in rows])
     return [(*row[:3], payload) for row, payload in zip(rows, payloads, strict=True)]
+
+
+def _digest(payload: bytes) -> bytes:
+    return blake2b(payload, digest_size=12).digest()
 
 
 def _time_key(at: int) -> bytes:

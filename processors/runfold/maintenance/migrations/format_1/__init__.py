@@ -1,7 +1,6 @@
 """Reading format 1. Its records are frozen here; its processes are kept out by `lua/fence_format_1.lua`."""
 
 from runfold.maintenance.migrations.format_1 import facts, statuses
-from runfold.maintenance.migrations.format_1.texts import remove_secrets
 from runfold.maintenance.migrations.news import note_heard_in_part
 from runfold.maintenance.migrations.progress import Progress
 from runfold.maintenance.migrations.steps import FormerFormat, FormerKey, of_facts, of_statuses
@@ -10,7 +9,6 @@ from runfold.storage.redis.upgrades import Turn
 
 def _prepare(turn: Turn, progress: Progress) -> None:
     note_heard_in_part(turn)  # It had no outcomes and no incidents, and old ones are no news.
-    remove_secrets(turn, progress)
 
 
 FORMAT_1 = FormerFormat(

@@ -14,9 +14,9 @@ from runfold.engine.tables import Facts
 from runfold.events.identifiers import MOST_LABELS, kept_text
 from runfold.events.meaning import Manner, Report
 from runfold.events.producers import airflow, spark
-from runfold.events.secrets import without_secrets
+from runfold.events.secrets import name_without_secrets, without_secrets
+from runfold.maintenance.migrations.cleaning.facts import clean_name
 from runfold.maintenance.migrations.format_1 import records
-from runfold.maintenance.migrations.format_1.texts import clean_name
 from runfold.names import SEPARATOR, split
 from runfold.stages.contents import content_of
 from runfold.stages.inventories.facts import PARTS, Part
@@ -117,7 +117,7 @@ def _uses(uses: dict[str, records.Use], now: int) -> dict[str, Use]:
             _dated(old.rows, now),
             _converted(old.version, now, _text),
             _converted(old.dropped, now, lambda dropped: _DROP if dropped else None),
-            _converted(old.partitions, now, lambda ids: tuple(sorted(set(map(without_secrets, ids))))),
+            _converted(old.partitions, now, lambda ids: tuple(sorted(set(map(name_without_secrets, ids))))),
         )
         name = clean_name(former_name)
         merged[name] = merge_uses(merged[name], use) if name in merged else use
@@ -234,7 +234,7 @@ def read_dataset(name: str, content: bytes, now: int) -> Facts:
 def read_partition(key: str, content: bytes, now: int) -> Facts:
     namespace, name, id_ = key.split(SEPARATOR, 2)
     name = clean_name(namespace + SEPARATOR + name)
-    return [(PARTITION_FACTS, name + SEPARATOR + without_secrets(id_), True)] if dataset_of(name) == name else []
+    return [(PARTITION_FACTS, name + SEPARATOR + name_without_secrets(id_), True)] if dataset_of(name) == name else []
 
 
 def read_part(key: str, content: bytes, now: int) -> Facts:

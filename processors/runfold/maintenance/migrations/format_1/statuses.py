@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import msgpack
 
+from runfold.maintenance.migrations.cleaning.facts import clean_name
 from runfold.maintenance.migrations.format_1 import records
-from runfold.maintenance.migrations.format_1.texts import clean_name
 from runfold.maintenance.migrations.steps import Found, Page
 from runfold.maintenance.replay.announced import Heard
 from runfold.storage.redis.upgrades import Turn

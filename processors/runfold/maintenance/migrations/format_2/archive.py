@@ -1,6 +1,7 @@
 """Bringing format 2's database up to date. Its events, offsets and copies of the policies keep their tables."""
 
 from runfold.maintenance import archived_facts
+from runfold.maintenance.migrations.cleaning.archive import clean_events, erase_free_space
 from runfold.maintenance.migrations.format_2 import cold_tier
 from runfold.maintenance.migrations.format_2.cold_tier import has_table
 from runfold.maintenance.migrations.format_2.facts import read_packed
@@ -20,14 +21,16 @@ def is_finished(database: Database) -> bool:
 def convert(database: Database) -> None:
     """Make the archive readable by today's code. This can be repeated, and leaves the cold tier as it is."""
     _convert_facts(database)
+    clean_events(database)
 
 
 def finish(database: Database) -> None:
     """Drop the cold tier. Whatever it held is also in the archive's events and facts, or in the events topic."""
-    _convert_facts(database)  # An older process may have added some before it stopped.
+    convert(database)  # An older process may have added some before it stopped.
     with database.writing("cold") as session:
         cold_tier.drop(session)
         session.set(_FORMAT, b"3")
+    erase_free_space(database)
 
 
 def _convert_facts(database: Database) -> None:

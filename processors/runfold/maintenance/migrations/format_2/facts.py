@@ -8,6 +8,7 @@ from lz4.block import decompress
 from msgspec import Raw, convert, msgpack
 
 from runfold.engine.tables import Facts
+from runfold.maintenance.migrations.cleaning.facts import clean_facts
 from runfold.maintenance.migrations.format_2.records import FACT_TYPES
 from runfold.stages.registry import FACT_TABLES
 
@@ -26,4 +27,5 @@ def read_packed(packed: bytes) -> Facts:
 
 def _converted(name: str, key: str, content: bytes | Raw) -> Facts:
     table = FACT_TABLES[name]
-    return [(table, key, convert(_decoder(FACT_TYPES[name]).decode(content), table.type, from_attributes=True))]
+    fact = convert(_decoder(FACT_TYPES[name]).decode(content), table.type, from_attributes=True)
+    return clean_facts([(table, key, fact)])

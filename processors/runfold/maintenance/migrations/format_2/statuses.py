@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import msgpack, structs
 
+from runfold.maintenance.migrations.cleaning.facts import clean_name
 from runfold.maintenance.migrations.format_2 import records
 from runfold.maintenance.migrations.news import INCIDENT
 from runfold.maintenance.replay.announced import Heard
@@ -47,11 +48,10 @@ def read_incidents(key: str, content: bytes) -> Iterator[Heard]:
     status = msgpack.decode(content, type=records.SubjectStatus)
     yield from _heard(key[1:], {"job.missed": status.missed})
     for one in status.incidents:
-        id_ = digest(SEPARATOR.join([one.kind, one.subject, str(one.since)]))
-        yield Heard(
-            INCIDENT, one.subject, {"id": id_, "kind": one.kind, "since": moment(one.since), "level": one.level}
-        )
+        subject = clean_name(one.subject)
+        id_ = digest(SEPARATOR.join([one.kind, subject, str(one.since)]))
+        yield Heard(INCIDENT, subject, {"id": id_, "kind": one.kind, "since": moment(one.since), "level": one.level})
 
 
 def _heard(subject: str, values: dict[str, object]) -> Iterator[Heard]:
-    return (Heard(kind, subject, value) for kind, value in values.items() if value)
+    return (Heard(kind, clean_name(subject), value) for kind, value in values.items() if value)

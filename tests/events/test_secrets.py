@@ -177,3 +177,11 @@ def test_the_hints_miss_nothing_and_cleaning_again_changes_nothing():
             (clean := without_secrets(text)) != text
         ), text
         assert without_secrets(clean) == clean, text
+
+
+@pytest.mark.parametrize(
+    "unit", ["token:", "key=", 'password=\\"', "<password>", "mysql -", "ey.", "password: |\n", "a:@"]
+)
+def test_a_hostile_text_hides_no_secret_after_it(unit):
+    """A search that started again at each repeat would take hours on this."""
+    assert without_secrets(unit * 30_000 + "\n\nX-Api-Key: hunter2").count("hunter2") == 0

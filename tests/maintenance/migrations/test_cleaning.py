@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import zstandard
 
 from runfold.maintenance.migrations import upgrade
 from runfold.pipeline.derive import settle
@@ -13,7 +14,6 @@ from runfold.storage.redis.connection import connect
 from runfold.storage.redis.ledgers import RedisLedger
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import events, open_archive
-from runfold.storage.sql.compression import zstd
 from tests.maintenance.migrations.stores import changes_in, contents
 from tests.maintenance.migrations.test_format_2 import archived  # noqa: F401
 from tests.oracle import AT
@@ -81,7 +81,7 @@ def test_an_upgraded_store_equals_a_new_one_and_holds_no_secret(release_2, archi
             assert client.ttl(payload_key) > 0
             with open_archive(archived) as database, database.reading() as session:
                 dictionaries = session.run("SELECT content FROM dictionaries")
-            assert not any(b"hunter" in zstd.decompress(content) for (content,) in dictionaries)
+            assert not any(b"hunter" in zstandard.decompress(content) for (content,) in dictionaries)
 
             kept = archived_payloads(archived)
             assert len(kept) == 2

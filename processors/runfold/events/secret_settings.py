@@ -78,7 +78,7 @@ _Span = tuple[int, int]
 
 def without_secret_settings(text: str, only_if_certain: bool = False) -> str:
     """Put `***` for each secret value. With `only_if_certain`, a name such as `token` counts only in a URL."""
-    parts, kept_from, position = [], 0, 0
+    parts, kept_from, position = list[str](), 0, 0
     while found := _NAME_AND_SEPARATOR.search(text, position):
         position = found.end("end_of_name")
         if (span := _secret_after(found, only_if_certain)) and span[0] < span[1]:

@@ -3,10 +3,12 @@
 import httpx
 from pydantic import SecretStr
 
+from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog
+from runfold.pipeline.fold import fold
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import events, open_archive
-from tests.kafka.deployment import Deployment, histories
+from tests.kafka.deployment import Deployment, histories, run_event
 from tests.support import eventually, free_port
 
 
@@ -46,3 +48,11 @@ def test_the_archive_role_needs_an_archive(kafka_settings, runfold):
     result = runfold.run("worker", "--role", "archive", check=False)
     assert result.returncode == 2
     assert "set RUNFOLD_ARCHIVE_URL" in result.stderr
+
+
+def test_a_failure_is_derived_while_the_group_is_far_behind(deployment):
+    deployment.produce([b"{}"] * 3_000)
+    deployment.worker("--role", "derive")
+    fold(deployment.store, [Incoming(run_event("r", "FAIL"), "test")])
+    eventually(lambda: deployment.changes("run.outcome"), timeout=45, interval=0.1)
+    assert deployment.lag() == 3_000

@@ -13,7 +13,7 @@ from runfold.engine.reading import Reader, together
 from runfold.engine.tables import SHARED
 from runfold.names import split
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.incidents.current import announced_incidents
+from runfold.stages.incidents.current import announced_causes
 from runfold.stages.incidents.status import ON_DATASETS
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs import keys as run_keys
@@ -54,9 +54,9 @@ def kept_keys(store: Store, cutoff: int) -> set[str]:
     for datasets in scan(recent, DATASET_STATUS):
         keys.update(*(_texts_in([name, status]) for name, status in datasets.items() if not is_stamped(name)))
     read = reader(recent)
-    for incident in read.run(announced_incidents(read)):
-        if incident.kind not in ON_DATASETS or not is_stamped(incident.subject):
-            keys.update([incident.subject, incident.run_id or ""])
+    for cause in read.run(announced_causes(read)):
+        if cause.kind not in ON_DATASETS or not is_stamped(cause.subject):
+            keys.update(_texts_in(cause))
 
     old_runs, newest_kept = set[str](), dict[str, int]()
     for runs in scan(recent, RUNS):

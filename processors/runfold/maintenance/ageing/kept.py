@@ -4,17 +4,22 @@ No answer depends on this. If too little is kept, more views wait while the data
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import starmap
+from typing import Any
 
 from msgspec import to_builtins
 
+from runfold.engine.context import Context
+from runfold.engine.index_queries import Query
 from runfold.engine.reading import Reader, together
 from runfold.engine.tables import SHARED
 from runfold.names import split
+from runfold.pipeline import wall_clock
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.incidents.current import announced_causes
-from runfold.stages.incidents.status import ON_DATASETS
+from runfold.stages.incidents import keys as incident_keys
+from runfold.stages.incidents.current import announced_causes, read_details
+from runfold.stages.incidents.status import LATE, ON_DATASETS
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claim_index import ONE_PARTITION
@@ -23,7 +28,7 @@ from runfold.stages.runs.family import load_runs, runs_above, sharing_tasks, wit
 from runfold.stages.runs.status import RUN_STATUS
 from runfold.stages.runs.table import RUNS
 from runfold.storage.redis.generations import scan
-from runfold.storage.redis.reads import reader
+from runfold.storage.redis.reads import Wanted, fetch, reader
 from runfold.storage.redis.store import Store
 from runfold.times import DAY
 
@@ -31,6 +36,8 @@ _NEWEST_KEPT = 3
 """How many runs stay at the top of each index of a job or a dataset."""
 _NEWEST_IN_TROUBLE_KEPT = 10
 """How many stay at the top of each index of runs' statuses, such as that of a job's open failures."""
+_MOST_DETAILS_KEPT = 200
+"""An incident that rests on more records, as when every run of a job goes silent, would make Redis grow for ever."""
 _STAMP = re.compile(r"\d{4}|[0-9a-f]{8}-")
 
 
@@ -53,11 +60,27 @@ def kept_keys(store: Store, cutoff: int) -> set[str]:
         keys.update(*(_texts_in(status) for job, status in statuses.items() if job in jobs))
     for datasets in scan(recent, DATASET_STATUS):
         keys.update(*(_texts_in([name, status]) for name, status in datasets.items() if not is_stamped(name)))
+    keys |= _behind_incidents(recent)
+    old_runs, newest = _old_and_newest_runs(recent, jobs, cutoff)
+    keys |= newest
     read = reader(recent)
+    return keys | read.run(_families(read, keys & old_runs, old_runs))
+
+
+def _behind_incidents(recent: Store) -> set[str]:
+    """Find the keys that open incidents rest on."""
+    read, keys = reader(recent), set[str]()
     for cause in read.run(announced_causes(read)):
         if cause.kind not in ON_DATASETS or not is_stamped(cause.subject):
             keys.update(_texts_in(cause))
+    for subject in read.run(read.members(incident_keys.SUSPECTS)):
+        if not subject.startswith(LATE) and len(details := _read_for_incidents(recent, subject)) <= _MOST_DETAILS_KEPT:
+            keys |= details
+    return keys
 
+
+def _old_and_newest_runs(recent: Store, jobs: set[str], cutoff: int) -> tuple[set[str], set[str]]:
+    """Find the old runs in Redis, and the runs at the top of the indexes that these jobs' old runs are in."""
     old_runs, newest_kept = set[str](), dict[str, int]()
     for runs in scan(recent, RUNS):
         old = {run_id: run for run_id, run in runs.items() if run_time(run) < cutoff}
@@ -68,9 +91,23 @@ def kept_keys(store: Store, cutoff: int) -> set[str]:
         for run_id, status in (read := reader(recent)).run(read.many(RUN_STATUS, old)).items():
             by_time = (index for (index, _), score in RUN_STATUS.entries(run_id, status).items() if score)
             newest_kept |= dict.fromkeys(by_time, _NEWEST_IN_TROUBLE_KEPT)
+    read = reader(recent)
     tops = read.run(together(starmap(read.newest, newest_kept.items())))
-    keys.update(run_id for top in tops for _, run_id in top)
-    return keys | read.run(_families(read, keys & old_runs, old_runs))
+    return old_runs, {run_id for top in tops for _, run_id in top}
+
+
+def _read_for_incidents(store: Store, subject: str) -> set[str]:
+    """Find every key that is read to derive a subject's incidents."""
+    keys: set[str] = set()
+
+    def fetch_and_note(wanted: Wanted, queries: Sequence[Query]) -> tuple[list[list[Any]], list[Any]]:
+        records, answers = fetch(store, wanted, queries)
+        keys.update(*wanted.values(), _texts_in(answers))
+        return records, answers
+
+    read = Reader(fetch_and_note)
+    read.run(read_details(Context(read, store.policies(), wall_clock.now()), subject))
+    return keys
 
 
 def _lasting_jobs(store: Store, jobs: list[str]) -> list[str]:

@@ -87,13 +87,13 @@ async def with_holdings(deadlines: Deadlines, causes: Collection[Cause]) -> list
     return hold_up(lineage, causes, await deadlines.late(lineage.listed), deadlines.policies.severity)
 
 
-async def read_details(context: Context) -> None:
-    """Read all that a round would read to derive the present causes again, so that ageing can keep it in Redis."""
-    read, deadlines = context.read, Deadlines(context.read, context.policies)
-    subjects, stopped_runs = await read.members_of_each([keys.SUSPECTS, keys.STOPPED_RUNS])
-    statuses = await read.many(SUBJECTS, (key for key in subjects if not key.startswith(LATE)))
-    await together(judge(deadlines, key, one.must_start_by if one.missed else None) for key, one in statuses.items())
-    await together(unstarted_outputs(read, context.policies, run_id) for run_id in stopped_runs)
+async def read_details(context: Context, subject: str) -> None:
+    """Read all that a round would read to derive a subject's causes again, so that ageing can keep it in Redis."""
+    read, policies = context.read, context.policies
+    if (status := await read.get(SUBJECTS, subject)) is not None:
+        await judge(Deadlines(read, policies), subject, status.must_start_by if status.missed else None)
+        stopped_runs = {run_id for cause in status.causes for run_id in cause.stopped_runs}
+        await together(unstarted_outputs(read, policies, run_id) for run_id in stopped_runs)
 
 
 class _Judged:

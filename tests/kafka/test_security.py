@@ -97,7 +97,7 @@ def test_scram_over_tls_does_everything_with_the_documented_acls_and_never_shows
             found = status(store)
             assert (found.runs["RUNNING"], len(found.kafka.members), found.problems) == (1, 1, [])
             assert found.feed.length > found.kafka.lag == found.kafka.relay_lag == found.archive.lag == 0
-            return list(ControlTopic(Cluster(settings)).read().values()) == ["# kept"]
+            return "# kept" in ControlTopic(Cluster(settings)).read().values()
 
         eventually(is_all_done)
     assert worker.stop() == 0

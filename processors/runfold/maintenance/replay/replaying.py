@@ -162,7 +162,8 @@ def _fold_together(
                     elif derive(store, more_to_come=True):  # Only one process can derive, so that comes first.
                         continue
                     elif waiting:
-                        (future := Future()).set_result((_fold_events(store, waiting[0].events, on_folded), 0))
+                        future = Future()
+                        future.set_result((_fold_events(store, waiting[0].events, on_folded), 0))
                         begun.append((waiting.popleft(), future))
                     else:
                         wait([future], _POLL_SECONDS)

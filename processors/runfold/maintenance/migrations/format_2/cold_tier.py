@@ -85,7 +85,7 @@ def records_in(database: Database, tier: Tier, rows: Range) -> dict[str, bytes]:
     with database.reading() as session, session.snapshot():
         if not _has_version(session, tier):
             raise Unavailable("The archive lost the store's older runs during the upgrade: restore it, and try again")
-        latest = dict(session.run(versions, rows.after, rows.last, tier.version))
+        latest: dict[bytes, bytes | None] = dict(session.run(versions, rows.after, rows.last, tier.version))
     return dict(msgpack.decode(zstandard.decompress(body), type=tuple[str, bytes]) for body in latest.values() if body)
 
 

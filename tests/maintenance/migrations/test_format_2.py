@@ -10,6 +10,7 @@ from pydantic import SecretStr
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.kafka.topics import ensure_topics
+from runfold.maintenance.ageing import passes
 from runfold.maintenance.migrations import upgrade
 from runfold.maintenance.migrations.format_2.cold_tier import has_table
 from runfold.maintenance.migrations.format_2.records import FACT_TYPES
@@ -26,7 +27,7 @@ from runfold.storage.sql import open_archive
 from tests.kafka.deployment import Deployment
 from tests.maintenance.migrations.stores import changes_in
 from tests.maintenance.migrations.test_format import holds
-from tests.maintenance.migrations.test_format_1 import checked, ring_alarms
+from tests.maintenance.migrations.test_format_1 import HOURLY, checked, ring_alarms
 from tests.maintenance.migrations.test_interruptions import Killed, let_leases_lapse, upgrade_with
 from tests.oracle import AT, POLICIES, history
 from tests.services.test_refill import go_back_to, snapshot
@@ -122,6 +123,16 @@ def test_stopped_again_and_again_it_goes_on(archived, aged):
         assert (changes_in(store, head), old_tables(archived)) == ([], set())
 
 
+def test_old_runs_leave_redis_again_while_they_are_moved(archived, aged, monkeypatch):
+    head, export = aged
+    monkeypatch.setattr(passes, "_GROWTH", 1)
+    with Store.open(archived, upgrade) as store:
+        assert store.read(("HLEN", "t:run"))[0] < sum(line["type"] == "run" for line in export)
+        assert_whole(store, export)
+        ring_alarms(store)
+        assert changes_in(store, head) == []
+
+
 @pytest.mark.parametrize("redis", ["restored from before the upgrade", "empty"])
 def test_the_archive_makes_good_a_redis_that_is(redis, archived, aged):
     head, export = aged
@@ -184,6 +195,17 @@ def test_alarms_that_rang_and_open_incidents_stay_as_announced(release_2, settin
         deliver(store, run_event("again", "COMPLETE", now, "load", outputs=["orders"]))
         news = {change["type"]: change for change in changes_in(store, told[-1]["cursor"])}
         assert (news["dataset.late"]["from"], news["incident.resolved"]["from"]["kind"]) == ("critical", "late")
+
+
+def test_nothing_is_news_of_what_real_producers_sent(release_2, settings, shared_events):
+    events = [line for path in sorted(shared_events.glob("*.jsonl")) for line in path.read_text().splitlines()]
+    script = "store.save_policies(given['policies']); fold(store, incoming(given['events'])); ring_alarms()"
+    script += "; from runfold.storage.redis import feed; print(feed.head(store))"
+    head = release_2.run(settings, script, events=events, policies=HOURLY).strip()
+    with Store.open(settings, upgrade) as store:
+        ring_alarms(store)
+        assert len(announced_incidents(store)) > 10
+        assert changes_in(store, head) == []
 
 
 def test_what_was_folded_or_waiting_and_not_yet_announced_is_announced_once(release_2, settings):

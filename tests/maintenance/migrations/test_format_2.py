@@ -71,7 +71,12 @@ def archived(request, settings):
 def aged(release_2, archived):
     """Most runs are in the cold tier, and some have come back from it. Gives the feed's head and the export."""
     late = history(2, size=8)
-    events = {"unarchived": history(0, size=8), "aged": [*history(1, size=12), *late[:-5]], "recent": late[-5:]}
+    routine = [run_event(f"run-{number}", "COMPLETE", number, outputs=["orders"]) for number in range(150)]
+    events = {
+        "unarchived": history(0, size=8),
+        "aged": [*history(1, size=12), *routine, *late[:-5]],
+        "recent": late[-5:],
+    }
     with connect(archived):  # It keeps the embedded server running.
         yield json.loads(release_2.run(archived, AGE, policies=POLICIES, at=AT.isoformat(), **events))
 

@@ -23,10 +23,9 @@ if find_spec("runfold.services"):
         return progress.is_whole and progress.feed_cursor == feed.head(store) and not changed.count(store)
 
 else:
+    from runfold.engine.keys import DEADLINES
     from runfold.operations.queries import Queries
     from runfold.storage.archive import events, open_archive, topics
-
-    from runfold.engine.keys import DEADLINES
 
     # The previous release keeps no SQL views.
     HISTORY_EVERY_SECONDS = 1

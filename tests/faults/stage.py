@@ -12,7 +12,7 @@ from pathlib import Path
 from confluent_kafka.admin import AdminClient
 from pydantic import SecretStr
 
-from runfold.engine import keys as engine_keys
+from runfold.engine.derivations import DEADLINES
 from runfold.errors import Unavailable
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.topics import ensure_topics
@@ -211,7 +211,7 @@ class Stage:
         """With no more traffic, wait until all is folded, archived, derived, rung and relayed."""
 
         def nothing_waits():
-            overdue = "ZCOUNT", engine_keys.DEADLINES, "-inf", str(wall_clock.now())
+            overdue = "ZCOUNT", DEADLINES, "-inf", str(wall_clock.now())
             return not any((waiting.count(self.store), *backlog(self.store), *self.store.read(overdue)))
 
         self.catch_up(trickle=False)

@@ -18,11 +18,10 @@ from runfold.events.redaction import redacted
 from runfold.kafka.cluster import Cluster
 from runfold.pipeline.derive import settle
 from runfold.settings import Settings
-from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.jobs import keys as job_keys
 from runfold.stages.names.dataset_facts import DATASET_FACTS
 from runfold.stages.names.job_facts import JOB_FACTS
-from runfold.stages.runs import keys as run_keys
+from runfold.stages.names.signals import JOB_FACETS
+from runfold.stages.runs.signals import CLAIMS, RUN
 from runfold.stages.runs.table import RUNS
 from runfold.storage.redis import feed, generations, rejects
 from runfold.storage.redis.commits import Commit
@@ -217,9 +216,9 @@ def _messages(settings):
 def _derive_everything_again(store):
     commit = Commit()
     for table, kind in (
-        (RUNS, run_keys.DIRTY_RUN),
-        (JOB_FACTS, job_keys.DIRTY_JOB),
-        (DATASET_FACTS, freshness_keys.DIRTY_DATASET),
+        (RUNS, RUN.prefix),
+        (JOB_FACTS, JOB_FACETS.prefix),
+        (DATASET_FACTS, CLAIMS.prefix),
     ):
         commit.dirty_keys.update(kind + key for page in generations.scan(store, table) for key in page)
     commit.send(store)

@@ -11,9 +11,9 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
 from runfold.services.queries import Queries
-from runfold.stages.datasets.derivation import FreshnessDerivation
+from runfold.stages.datasets.staleness import STALENESS
 from runfold.stages.runs import table as run_table
-from runfold.stages.runs.derivation import RunDerivation
+from runfold.stages.runs.derivation import _RunStage
 from runfold.storage.redis import committing, rejects
 from runfold.storage.redis.store import FORMAT, Store
 from tests.oracle import AT, POLICIES, compare, expected, history
@@ -65,8 +65,8 @@ def test_an_event_that_crashes_a_rule_is_set_aside_whole(store, monkeypatch):
 def test_a_round_that_was_overtaken_writes_nothing(store, monkeypatch):
     read = deriving.fetch
 
-    def freeze_past_the_lease(*arguments):
-        stale = read(*arguments)
+    def freeze_past_the_lease(*arguments, **options):
+        stale = read(*arguments, **options)
         if arguments[2] and any(stale[1]):
             monkeypatch.undo()
             store.command("DEL", store.key("0:round-lease"))
@@ -122,7 +122,7 @@ def test_a_newer_format_is_refused_at_the_start_and_in_mid_run(store, settings):
 
 
 def test_a_run_that_moves_under_a_round_is_announced_as_it_was_derived(store, monkeypatch):
-    announce, task = RunDerivation._announce, {"job": "task", "facets": under("flow", "job")}
+    announce, task = _RunStage._announce, {"job": "task", "facets": under("flow", "job")}
 
     async def after_a_failure(derivation, *arguments):
         fold(store, incoming([run_event("flow", "FAIL", 9)]))
@@ -130,7 +130,7 @@ def test_a_run_that_moves_under_a_round_is_announced_as_it_was_derived(store, mo
         await announce(derivation, *arguments)
 
     deliver(store, run_event("flow", "COMPLETE", 5), run_event("task", "FAIL", 1, **task))
-    monkeypatch.setattr(RunDerivation, "_announce", after_a_failure)
+    monkeypatch.setattr(_RunStage, "_announce", after_a_failure)
     deliver(store, run_event("task", "START", 2, **task), run_event("task", "COMPLETE", 3, **task))
     outcomes = [one.to for one in announced(store, "run.outcome") if one.subject.run_id == "flow"]
     assert outcomes == ["partly_failed", "succeeded", "failed"]
@@ -149,13 +149,13 @@ def test_a_failure_is_withdrawn_though_its_run_turns_out_to_be_hidden(store):
 
 
 def test_a_backlog_of_many_rounds_derives_a_shared_dataset_once(store, monkeypatch):
-    judged, judge = [], FreshnessDerivation._judge
+    judged, judge = [], STALENESS.rule
 
     async def counted(derivation, name, *rest):
         judged.append(name)
-        await judge(derivation, name, *rest)
+        return await judge(derivation, name, *rest)
 
-    monkeypatch.setattr(FreshnessDerivation, "_judge", counted)
+    monkeypatch.setattr(STALENESS, "rule", counted)
     fold(store, incoming(run_event(f"r{at}", "FAIL" if at % 2 else "COMPLETE", at, outputs=["t"]) for at in range(200)))
     fold(store, incoming(run_event(f"c{at}", "START", at, facets=under(f"r{at}", "job")) for at in range(200)))
     rounds = 0

@@ -12,7 +12,7 @@ PACKAGE = Path(runfold.__file__).parent
 
 def test_no_two_features_share_a_name():
     paths = (path.relative_to(PACKAGE.parent).with_suffix("") for path in PACKAGE.glob("stages/*/*keys.py"))
-    modules = [import_module(name) for name in ("runfold.engine.keys", *(".".join(path.parts) for path in paths))]
+    modules = [import_module(name) for name in (".".join(path.parts) for path in paths)]
     keys = [value for module in modules for name, value in vars(module).items() if name.isupper()]
     tables = ["t:" + table.name for feature in FEATURES for table in feature.tables]
     assert len(modules) > 2

@@ -1,4 +1,4 @@
-"""Derives until nothing waits, with short leases, and with a fault in deriving any job whose name holds "poison".
+"""Derives until nothing waits, with short leases, and with a fault in one dirty key of any job named "poison".
 
 python -m tests.support.failing_rounds FAULT
 """
@@ -41,7 +41,7 @@ def poisoned(fault):
     """A stand-in for `run_stages`."""
 
     async def derive_with_fault(round_, dirty_keys):
-        if any(dirty_key.startswith("j") and "poison" in dirty_key for dirty_key in dirty_keys):
+        if any(dirty_key.startswith("job-seen:") and "poison" in dirty_key for dirty_key in dirty_keys):
             fault()
         await run_stages(round_, dirty_keys)
 

@@ -65,7 +65,7 @@ class Overlay:
         """Ask the store for enough to answer `query` whichever of its entries were replaced."""
         if isinstance(query, Count) or query.key not in self._scores:
             return query
-        if isinstance(query, Newest):
+        if isinstance(query, Newest) and query.offset:
             query = replace(query, offset=0, limit=query.limit + query.offset)
         return query if query.limit < 0 else replace(query, limit=query.limit + len(self._scores[query.key]))
 

@@ -181,6 +181,12 @@ class Reader:
         self.unsignalled.setdefault(table, {}).setdefault(key, known[key])
         known[key] = record
 
+    def want(self, table: Table[Any], keys: Iterable[str]) -> None:
+        """Have these records read with the next round trip, which saves one when they are asked for later."""
+        known = self._records[table]
+        if missing := [key for key in keys if key not in known]:
+            self._wanted[table].update(missing)
+
     async def get(self, table: Table[Record], key: str) -> Record | None:
         known: dict[str, Record | None] = self._records[table]
         if key not in known:
@@ -202,7 +208,7 @@ class Reader:
                 raise HistoryAway
         return {key: record for key in keys if (record := known[key]) is not None}
 
-    async def _ask(self, queries: Sequence[Query]) -> Sequence[Any]:
+    async def ask(self, queries: Sequence[Query]) -> Sequence[Any]:
         if not queries:
             return ()
         start = len(self._queries)
@@ -215,20 +221,21 @@ class Reader:
         return list(map(overlay.apply, queries, answers)) if overlay else answers
 
     async def members(self, key: str, prefix: str = "", start: str = "", limit: int = -1) -> list[str]:
-        answer: list[str] = (await self._ask([Members(key, prefix, start, limit)]))[0]
+        answer: list[str] = (await self.ask([Members(key, prefix, start, limit)]))[0]
         return answer
 
     async def members_of_each(self, keys: Iterable[str], prefix: str = "", limit: int = -1) -> Sequence[list[str]]:
-        return await self._ask([Members(key, prefix, limit=limit) for key in keys])
+        return await self.ask([Members(key, prefix, limit=limit) for key in keys])
 
-    async def newest(self, key: str, limit: int) -> list[Scored]:
-        return (await self.newest_of_each([key], limit))[0]
+    async def newest(self, key: str, limit: int, at_most: int | None = None) -> list[Scored]:
+        answer: list[Scored] = (await self.ask([Newest(key, limit, at_most)]))[0]
+        return answer
 
     async def newest_of_each(self, keys: Iterable[str], limit: int) -> Sequence[list[Scored]]:
-        return await self._ask([Newest(key, limit) for key in keys])
+        return await self.ask([Newest(key, limit) for key in keys])
 
     async def oldest(self, key: str, limit: int) -> list[Scored]:
-        answer: list[Scored] = (await self._ask([Oldest(key, limit)]))[0]
+        answer: list[Scored] = (await self.ask([Oldest(key, limit)]))[0]
         return answer
 
     async def tops(self, keys: Iterable[str]) -> list[Scored | None]:
@@ -237,11 +244,11 @@ class Reader:
 
     async def ends(self, key: str) -> tuple[Scored, Scored] | None:
         """The least and the greatest entry."""
-        least, greatest = await self._ask([Oldest(key), Newest(key)])
+        least, greatest = await self.ask([Oldest(key), Newest(key)])
         return (least[0], greatest[0]) if greatest else None
 
     async def counts(self, keys: Iterable[str]) -> Sequence[int]:
-        return await self._ask([Count(key) for key in keys])
+        return await self.ask([Count(key) for key in keys])
 
     async def ascending(self, key: str, prefix: str = "", start: str = "") -> AsyncIterator[str]:
         while page := await self.members(key, prefix, start, _LARGEST_PAGE):
@@ -255,7 +262,7 @@ class Reader:
         """Entries less than `below`, greatest first, in pages that grow from `size`."""
         at_most, offset = below[0] if below else None, 0
         while True:
-            page: list[Scored] = (await self._ask([Newest(key, size, at_most, offset)]))[0]
+            page: list[Scored] = (await self.ask([Newest(key, size, at_most, offset)]))[0]
             for entry in page:
                 offset = offset + 1 if entry[0] == at_most else 1
                 at_most = entry[0]
@@ -265,6 +272,10 @@ class Reader:
             if len(page) < size:
                 return
             size = min(size * 4, _LARGEST_PAGE)
+
+
+def newest_of(*entries: Scored | None) -> Scored | None:
+    return max(filter(None, entries), default=None)
 
 
 async def first(count: int, items: AsyncIterator[Result]) -> list[Result]:

@@ -12,6 +12,9 @@ from runfold.engine.tables import Record, Table
 
 Value = TypeVar("Value")
 
+URGENT = "!"
+"""A signal whose name starts with this goes ahead of any backlog."""
+
 SIGNALS: dict[str, "Signal"] = {}
 """Every signal by its name, which is part of the storage format."""
 
@@ -75,7 +78,7 @@ class Summary(Signal, Generic[Record, Value]):
         """Read one record's summary, and record that the running rule depends on it."""
         read.reads.add(self.prefix + key)
         record = await read.get(self.table, key)
-        return self.absent if record is None else self.of(record)  # type: ignore[no-any-return]
+        return self.absent if record is None else self.of(record)
 
     async def many(self, read: Reader, keys: Iterable[str]) -> dict[str, Value]:
         """Read the summaries of those records that exist, and record that the running rule depends on them all."""

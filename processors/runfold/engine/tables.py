@@ -46,6 +46,10 @@ class FactTable(Table[Record]):
     shed: Callable[[str, Record], tuple[Record, "Facts"]] | None = None
     """Splits a fact that has outgrown its record. The facts that it sheds are stored before what is left."""
 
+    def send_on_change(self, dirty_keys: Callable[[str, Record | None, Record], Iterable[str]]) -> None:
+        """Have one function find the dirty keys of several signals, which is quicker where they share their tests."""
+        self.watchers.append(("", dirty_keys))
+
 
 Facts: TypeAlias = list[tuple[FactTable[Any], str, Any]]
 """(table, key, fact) triples."""

@@ -15,7 +15,7 @@ from runfold.events.timestamps import FURTHEST_AHEAD, parse_time
 from runfold.names import digest
 from runfold.stages.event_facts import arrival_of, subject_of
 from runfold.stages.feature import Arrival
-from runfold.stages.names.joins import join_runs
+from runfold.stages.runs.joins import join_runs
 from runfold.storage.redis.rejects import LARGEST_PAYLOAD_KEPT, Rejected, RejectRecord, reject_id
 
 log = logging.getLogger(__name__)

@@ -11,17 +11,19 @@ from weakref import WeakKeyDictionary
 
 from runfold.config.policies import parse_policies
 from runfold.engine.alarms import Clock
-from runfold.engine.reading import Reader
+from runfold.engine.index_queries import Query
+from runfold.engine.reading import HistoryAway, Reader
 from runfold.engine.rounds import Round
+from runfold.engine.signals import parse_dirty_key
 from runfold.errors import RunfoldError, Unavailable
 from runfold.names import split
 from runfold.pipeline import wall_clock
-from runfold.stages.registry import FEATURES
+from runfold.stages.derivation import run_stages
 from runfold.storage.redis import waiting
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.committing import WhenArchiveIsAway, commit_facts
 from runfold.storage.redis.lease import Lease
-from runfold.storage.redis.reads import fetch
+from runfold.storage.redis.reads import Wanted, fetch
 from runfold.storage.redis.store import Store, Superseded
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,7 @@ _RETRY_SECONDS = 60
 _BUSY_PAUSE_SECONDS = 0.005
 _BACKLOG = (
     *(("SCARD", name) for name in ("dirty", "pass", "later", "claimed")),
+    ("ZCARD", "parked"),
     ("ZCARD", "suspects"),
     ("ZCARD", "aside"),
 )
@@ -82,8 +85,8 @@ class Passes(NamedTuple):
 
 
 def passes(store: Store) -> Passes:
-    begun, *dirty, suspects, set_aside = store.read(("HGET", "rounds", "passes"), *_BACKLOG)
-    return Passes(store.meta("generation"), int(begun or 0), sum(dirty), suspects + set_aside)
+    begun, *dirty, parked, suspects, set_aside = store.read(("HGET", "rounds", "passes"), *_BACKLOG)
+    return Passes(store.meta("generation"), int(begun or 0), sum(dirty), parked + suspects + set_aside)
 
 
 class Trouble(NamedTuple):
@@ -94,16 +97,18 @@ class Trouble(NamedTuple):
     has_round: bool
     set_aside: list[str]
     """What the first few such dirty keys stand for."""
+    parked: int
+    """Dirty keys that wait for the archive's database."""
 
 
 def trouble(store: Store, most_named: int) -> Trouble:
-    failing, waited, has_round, set_aside = store.call("rounds", most_named)
-    return Trouble(failing, waited, bool(has_round), [_named(dirty_key.decode()) for dirty_key in set_aside])
+    failing, waited, has_round, set_aside, parked = store.call("rounds", most_named)
+    return Trouble(failing, waited, bool(has_round), [_named(dirty_key.decode()) for dirty_key in set_aside], parked)
 
 
 def _named(dirty_key: str) -> str:
     """The run id, or the namespace and name, that a dirty key is about."""
-    return repr(" ".join(split(dirty_key[1:])) or "policies")
+    return repr(" ".join(split(parse_dirty_key(dirty_key)[1])) or "policies")
 
 
 def derive(
@@ -149,33 +154,25 @@ def settle(store: Store, watermark: int | None = None, patience: float | None = 
             time.sleep(_BUSY_PAUSE_SECONDS)
 
 
-async def run_stages(round_: Round, dirty: Sequence[str]) -> None:
-    round_.mark_dirty(dirty)
-    for feature in FEATURES:
-        if feature.derive is not None:
-            await feature.derive(round_)
-    await round_.hand_on()
-
-
 def _run_round(lease: Lease, dirty_keys: list[str], new_round: Callable[[Reader], Round]) -> None:
     # In CPU time, so that a busy machine does not count against the dirty keys.
     give_up_at = time.process_time() + _LEASES_A_ROUND * lease.term_ms / 1000
 
-    def fetch_in_time(*questions: Any) -> Any:
+    def fetch_in_time(wanted: Wanted, queries: Sequence[Query]) -> Any:
         if lease.is_lost:
             raise Superseded
         if time.process_time() > give_up_at:
             raise TimeoutError("The round ran out of time")
-        return fetch(lease.store, *questions)
+        return fetch(lease.store, wanted, queries, or_unavailable=True)
 
     try:
         with lease.renewing(as_long_as=lambda: time.process_time() < give_up_at):
             commit = _work_out(round_ := new_round(Reader(fetch_in_time)), dirty_keys)
             commit_facts(lease.store, round_.facts, if_away=WhenArchiveIsAway.FAIL)
             commit.send(lease.store, round_token=lease.token)
-    except RunfoldError:
-        raise
     except Exception as error:
+        if isinstance(error, RunfoldError) and not isinstance(error, HistoryAway):
+            raise
         traceback.clear_frames(error.__traceback__)  # They may hold all the memory that there is.
         if len(dirty_keys) == 1:
             log.exception("Deriving %s failed", _named(dirty_keys[0]))
@@ -196,5 +193,5 @@ def _work_out(round_: Round, dirty_keys: list[str]) -> Commit:
     for change in round_.changes:
         commit.announce(change)
     commit.dirty_keys.update(round_.follow_ups)
-    commit.deferred, commit.done = round_.deferred, round_.done
+    commit.deferred, commit.done, commit.parked = round_.deferred, round_.done, round_.parked
     return commit

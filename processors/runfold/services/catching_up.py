@@ -13,7 +13,7 @@ from runfold.services.control import copy_now
 from runfold.services.lost_history import lost_history
 from runfold.services.refill import require_filled
 from runfold.services.upkeep import heal
-from runfold.stages.jobs.joining import is_joining
+from runfold.stages.joining import is_joining
 from runfold.storage.redis import attachment, relay, waiting
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store

@@ -15,7 +15,7 @@ from runfold.queries.parameters import Named
 from runfold.queries.search.queries import near_matches
 from runfold.services.control import copy_now
 from runfold.services.refill import require_filled
-from runfold.stages.names.joins import job_named
+from runfold.stages.runs.joins import job_named
 from runfold.storage.redis import mutes
 from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store

@@ -22,7 +22,7 @@ from runfold.services.watchdog import DERIVATION, LONGEST_WAIT_SECONDS
 from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.datasets.lateness import CALM_LEVELS
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.jobs.joining import is_joining
+from runfold.stages.joining import is_joining
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.clocks import clock_problems
 from runfold.storage.redis import changed, feed, marks, rejects, subscribers, waiting
@@ -129,9 +129,12 @@ def _derivation_problems(store: Store, found: Status) -> Iterator[str]:
     rounds, dirty, set_aside = trouble(store, _VIEWS_NAMED), found.derivation.backlog, found.derivation.set_aside
     # With no broker, no process need be running: the next one to open the store derives what waits.
     should_progress = rounds.has_round or found.kafka is not None
-    if dirty and should_progress and rounds.waited_seconds > _STALLED_SECONDS:
+    if rounds.parked:
+        yield f"{rounds.parked:,} views are out of date, because they need older history and its database is away"
+    dirty -= rounds.parked
+    if dirty > 0 and should_progress and rounds.waited_seconds > _STALLED_SECONDS:
         yield f"No view has been derived for {rounds.waited_seconds:,} seconds, though {dirty:,} wait: see the log"
-    elif dirty and (behind := _seconds_behind(store)) > LONGEST_WAIT_SECONDS:
+    elif dirty > 0 and (behind := _seconds_behind(store)) > LONGEST_WAIT_SECONDS:
         yield (
             f"The views are {behind:,.0f} seconds behind the events, with {dirty:,} still to be brought up to date, "
             "so a new failure may not show yet"

@@ -6,8 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from runfold.engine.reading import Rule
-from runfold.engine.rounds import Round
 from runfold.engine.tables import Facts, FactTable
 from runfold.events.meaning import Meaning
 from runfold.events.wire import Event
@@ -42,7 +40,5 @@ class Feature:
     tables: tuple[FactTable[Any], ...] = ()
     read_event: Callable[[Arrival], None] | None = None
     """Called for every event. It may raise `InvalidEvent`."""
-    derive: Callable[[Round], Rule[None]] | None = None
-    """Its stage of a round. It takes its own dirty keys, and may leave some for the features after it."""
     run_facets: Mapping[str, type] = field(default_factory=dict)
     """Its own facets. One of the wrong shape becomes a warning on the run."""

@@ -1,6 +1,5 @@
 from runfold.pipeline.derive import settle
 from runfold.services.queries import Queries
-from runfold.stages.runs.claim_index import CLAIMANTS_READ
 from tests.support.folding import NAMESPACE, deliver, run_event
 
 
@@ -9,10 +8,7 @@ def test_names_that_were_joined_do_not_crowd_out_another_loader(store):
         store,
         run_event("load", "COMPLETE", 0, job="loader", inputs=["source"], outputs=["table"]),
         run_event("refresh", "COMPLETE", 1, outputs=["source"]),
-        *(
-            run_event(f"r{at}", "COMPLETE", 2 + at, f"export_{at}", outputs=["table"])
-            for at in range(CLAIMANTS_READ + 5)
-        ),
+        *(run_event(f"r{at}", "COMPLETE", 2 + at, f"export_{at}", outputs=["table"]) for at in range(200)),
     )
     store.save_policies('[[same]]\njob = { name = "export_*" }\nas = { name = "export" }')
     settle(store)

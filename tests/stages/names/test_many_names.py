@@ -7,7 +7,7 @@ import pytest
 from runfold.pipeline.derive import derive
 from runfold.pipeline.fold import fold
 from runfold.services.queries import Queries
-from runfold.stages.datasets.derivation import FreshnessDerivation
+from runfold.stages.datasets.staleness import STALENESS
 from tests.oracle import compare, expected
 from tests.queries.test_cost_of_answers import calls
 from tests.stages.test_any_order import deliver_chaotically, empty_store, export
@@ -60,8 +60,8 @@ def test_the_last_of_many_writes_at_one_instant_is_found_under_any_path(store):
 
 
 def test_a_backlog_derives_a_new_table_once_for_all_its_names(store, monkeypatch):
-    judged, judge = [], FreshnessDerivation._judge
-    monkeypatch.setattr(FreshnessDerivation, "_judge", lambda *given: judged.append(given[1]) or judge(*given))
+    judged, judge = [], STALENESS.rule
+    monkeypatch.setattr(STALENESS, "rule", lambda *given: judged.append(given[1]) or judge(*given))
 
     def write(number):
         link = {"identifiers": [named(f"table{number % 100}", type="TABLE")]}

@@ -13,6 +13,8 @@ from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import run_stages, settle
 from runfold.pipeline.fold import fold
 from runfold.services.queries import Queries
+from runfold.stages.names.signals import JOB_FACETS
+from runfold.stages.runs.derivation import OUTCOME
 from runfold.storage.redis import feed
 from runfold.storage.redis.reads import reader
 from tests.oracle import POLICIES, history
@@ -157,14 +159,14 @@ def test_a_tag_turns_writes_into_upkeep_and_reopens_a_failure(store):
         assert (job.open_failure is not None, table.last_write is None) == (bool(tags), bool(tags))
 
 
-@pytest.mark.parametrize(("selector", "woken"), [("owner", ["query", "task"]), ("name", [])])
-def test_tasks_are_derived_again_with_their_workflow_only_if_a_policy_goes_by_label(store, selector, woken):
+@pytest.mark.parametrize(("selector", "woken"), [("owner", ["running"]), ("name", [])])
+def test_a_task_is_derived_again_with_its_workflows_labels_only_if_a_policy_goes_by_label(store, selector, woken):
     store.save_policies(f'[[job]]\n{selector} = "fin"\nmax_duration = "1h"')
-    deliver(store, *NESTED)
+    deliver(store, run_event("running", "START", 1, "task", facets=under("flow", "dag")))
     fold(store, incoming([declared(10, "job", "dag", labelled("fin"))]))
     round_ = Round(reader(store), store.policies(), Clock(wall_clock.now()))
-    round_.read.run(run_stages(round_, ["j" + join(NAMESPACE, "dag")]))
-    assert sorted(round_.follow_ups) == ["j" + join(NAMESPACE, name) for name in woken]
+    round_.read.run(run_stages(round_, [JOB_FACETS.prefix + join(NAMESPACE, "dag")]))
+    assert round_.follow_ups == [OUTCOME.prefix + run_id for run_id in woken]
 
 
 def test_unused_policies_are_named_by_what_they_select(store):

@@ -11,9 +11,9 @@ from runfold.engine.reading import Reader, Rule
 from runfold.engine.tables import Table
 from runfold.maintenance.ageing.kept import run_time
 from runfold.stages.contents import CONTENTS
-from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.datasets.many_names import MEMBERS, SUMMARIES
-from runfold.stages.datasets.status import DATASET_STATUS, PARTITION_STATUS, DatasetStatus
+from runfold.stages.datasets.signals import WRITTEN
+from runfold.stages.datasets.status import DATASET_STATUS, PARTITION_STATUS, DatasetStatus, is_shared_sources
 from runfold.stages.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS
 from runfold.stages.inventories.facts import PARTS
 from runfold.stages.jobs import keys as job_keys
@@ -31,7 +31,6 @@ from runfold.stages.names.regrouping import LIKENESSES
 from runfold.stages.names.schema_facts import SIGHTINGS
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claim_index import ANY_PARTITION, ONE_PARTITION, WHOLE, scope
-from runfold.stages.runs.claims import is_shared_sources
 from runfold.stages.runs.own_labels import OWN_LABELS
 from runfold.stages.runs.status import RUN_STATUS
 from runfold.stages.runs.streams import EARLIER_USES
@@ -88,7 +87,7 @@ async def _dataset(read: Reader, name: str, fact: DatasetFact, cutoff: int) -> b
 
 async def _dataset_status(read: Reader, name: str, status: DatasetStatus, cutoff: int) -> bool:
     if is_shared_sources(name):
-        return not any(await read.counts([DEPENDENTS + freshness_keys.DIRTY_DATASET + name]))
+        return not any(await read.counts([DEPENDENTS + WRITTEN.prefix + name]))
     return await read.get(DATASET_FACTS, name) is None and not await _is_in_use(read, name, cutoff)
 
 

@@ -15,12 +15,12 @@ from runfold.engine.tables import Table
 from runfold.names import SEPARATOR, unescape
 from runfold.queries.feed.models import Change, IncidentState
 from runfold.queries.runs.queries import duration_ms, shown_outcome
-from runfold.stages.datasets.writes import History
+from runfold.stages.datasets.history import History
 from runfold.stages.incidents.status import Cause
 from runfold.stages.names.aliases import ALIASES, canonical_name, canonical_names
 from runfold.stages.names.dataset_facts import DATASET_FACTS
 from runfold.stages.runs.claim_index import claimed_uses
-from runfold.stages.runs.claims import SELF_ONLY, WRITE, Claim, earlier_claim, event_claim, run_claim
+from runfold.stages.runs.claims import WRITE, Claim, earlier_claim, event_claim, run_claim
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import child_ids, load_runs, period_of, runs_above, sharing_tasks
 from runfold.stages.runs.outcomes import PLAIN_OUTCOMES
@@ -91,9 +91,9 @@ class Rows:
             # A run has a status whenever its state does not give its outcome.
             outcome = None if has_status else PLAIN_OUTCOMES.get(run.state)
             self.runs.append(self._run_row(run_id, run, outcome or await shown_outcome(context, run_id, run), period))
-        if (at := run.claimed_at) is not None and run.outputs:
+        if run.claimed_at is not None and run.outputs:
             for dataset in await canonical_names(read, (name for name, _ in claimed_uses(run))):
-                if claim := await run_claim(read, context.policies, dataset, at, run_id):
+                if claim := await run_claim(read, context.policies, dataset, run_id):
                     await self._add_claim(RUN + run_id, dataset, claim)
         if not run.outputs or run.task_of is None:
             return []
@@ -125,14 +125,13 @@ class Rows:
         run_id, _, sided_name = key.partition(SEPARATOR)
         if sided_name[0] == OUTPUT and (use := await read.get(EARLIER_USES, key)):
             dataset = await canonical_name(read, sided_name[1:])
-            if claim := await earlier_claim(read, dataset, use.at, unescape(run_id)):
+            if claim := await earlier_claim(read, dataset, use.at - use.lead, unescape(run_id)):
                 await self._add_claim(EARLIER_USE + key, dataset, claim)
 
     async def _add_claim(self, note: str, dataset: str, claim: Claim) -> None:
         is_write, job = claim.kind == WRITE, claim.job
-        if claim.kind == SELF_ONLY:
-            loaders = await History(self.context.read, self.context.policies, dataset, None, set()).loaders()
-            is_write = all(loader == job for loader in loaders)
+        if claim.may_be_upkeep:
+            is_write = (await History(self.context.read, self.context.policies, dataset).settled(claim)).kind == WRITE
         row = ClaimRow(
             source_id=hashed(note),
             dataset_id=self._id_of(dataset),
@@ -141,7 +140,7 @@ class Rows:
             row_count=_number(value_of(claim.use.rows)),
             byte_count=_number(value_of(claim.use.size)),
             is_write=is_write,
-            is_provisional=claim.kind == SELF_ONLY,
+            is_provisional=claim.may_be_upkeep,
             run_id=as_text(claim.footprint.run_id) if claim.footprint else None,
             source=note.encode(),
         )

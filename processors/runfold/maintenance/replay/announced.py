@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from runfold.engine.tables import Table
-from runfold.stages.datasets.keys import DIRTY_DATASET
+from runfold.stages.datasets.derivation import HOLDINGS
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents.derivation import CAUSES
 from runfold.stages.incidents.status import JOB, SUBJECTS
 from runfold.stages.names.aliases import ALIASES
-from runfold.stages.runs.keys import DIRTY_RUN
+from runfold.stages.runs.signals import RUN
 from runfold.stages.runs.status import RUN_STATUS
 from runfold.storage.records import decoder
 from runfold.storage.redis.commits import Commit, Receipt
@@ -47,11 +47,11 @@ class _Memory(NamedTuple):
 
 
 _MEMORIES = {
-    "run.silent": _Memory(RUN_STATUS, "silent", DIRTY_RUN),
-    "run.slow": _Memory(RUN_STATUS, "slow", DIRTY_RUN),
+    "run.silent": _Memory(RUN_STATUS, "silent", RUN.prefix),
+    "run.slow": _Memory(RUN_STATUS, "slow", RUN.prefix),
     "job.missed": _Memory(SUBJECTS, "missed", CAUSES.prefix + JOB, key_prefix=JOB),
-    "dataset.late": _Memory(DATASET_STATUS, "level", DIRTY_DATASET),
-    "dataset.last_schema": _Memory(DATASET_STATUS, "schema", DIRTY_DATASET),
+    "dataset.late": _Memory(DATASET_STATUS, "level", HOLDINGS.prefix),
+    "dataset.last_schema": _Memory(DATASET_STATUS, "schema", HOLDINGS.prefix),
 }
 REMEMBERED = _MEMORIES.keys()
 

@@ -1,23 +1,29 @@
 """Which ended runs a view still cites, and so must outlive retention."""
 
 from functools import partial
-from itertools import starmap
+from itertools import product, starmap
+from typing import Any
 
 from runfold.config.policies import Policies
-from runfold.engine import keys as engine_keys
+from runfold.engine.derivations import DEPENDENTS, Derivation
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
-from runfold.stages.datasets import keys as freshness_keys
+from runfold.engine.signals import Signal
+from runfold.stages.datasets.contents import deciding_claims
 from runfold.stages.datasets.deliveries import furthest_ahead
+from runfold.stages.datasets.lateness import LATENESS
+from runfold.stages.datasets.signals import ALL_PARTITIONS, WRITTEN
 from runfold.stages.datasets.sources import Part, Sources
+from runfold.stages.datasets.staleness import SHARED_SOURCES, STALENESS
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents.failed_tests import datasets_failed_by
 from runfold.stages.inventories.captures import captures_newest_first, kinds_of
-from runfold.stages.jobs.status import INDEXES_READ, last_success
+from runfold.stages.jobs.status import last_success
 from runfold.stages.names.aliases import all_names, canonical_names, canonical_uses
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claim_index import claimed_uses
 from runfold.stages.runs.claims import WRAPPER, WRITE
+from runfold.stages.runs.derivation import OUTCOME
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import (
     defining_siblings,
@@ -29,7 +35,15 @@ from runfold.stages.runs.family import (
     tries,
     with_descendants,
 )
+from runfold.stages.runs.signals import PROGRESS
 from runfold.stages.runs.status import RUN_STATUS
+from runfold.stages.runs.table import JOB_INDEXES
+
+
+async def _readers(read: Reader, signal: Signal, subject: str, derivation: Derivation[Any]) -> set[str]:
+    """Find the keys for which a derivation has read this signal's subject."""
+    dirty_keys = await read.members(DEPENDENTS + signal.prefix + subject, derivation.prefix)
+    return {dirty_key.removeprefix(derivation.prefix) for dirty_key in dirty_keys}
 
 
 class RunsInUse:
@@ -95,8 +109,7 @@ class RunsInUse:
         judged = (status.verdict for status in (await read.many(RUN_STATUS, others_tries)).values())
         if any(verdict and verdict.failure and verdict.failure.is_open for verdict in judged):
             return True
-        dependents = await read.members(engine_keys.DEPENDENTS + run_keys.DIRTY_STANDING + run_id, run_keys.DIRTY_RUN)
-        others = {dirty_key[1:] for dirty_key in dependents} - {one.run_id for one in siblings}
+        others = await _readers(read, PROGRESS, run_id, OUTCOME) - {one.run_id for one in siblings}
         # A silent run never expires, and any later run that has ended will do for it.
         return bool(others - {key for key, status in (await read.many(RUN_STATUS, others)).items() if status.silent})
 
@@ -120,47 +133,43 @@ class RunsInUse:
     async def _versions_read(self, name: str) -> set[str | None]:
         """By other datasets' standing writes. Only the write of an old version shows that its reader is behind."""
         read, sources = self._read, Sources(self._read, self._policies)
-        dependents = (
-            engine_keys.DEPENDENTS + kind + name for kind in (freshness_keys.DIRTY_DATASET, freshness_keys.DIRTY_WHOLE)
-        )
-        pages = await read.members_of_each(dependents, freshness_keys.DIRTY_DATASET)
-        readers = await read.many(DATASET_STATUS, {dirty_key[1:] for page in pages for dirty_key in page})
+        pairs = product((WRITTEN, ALL_PARTITIONS), (STALENESS, SHARED_SOURCES))
+        pages = await together(_readers(read, signal, name, derivation) for signal, derivation in pairs)
+        readers = await read.many(DATASET_STATUS, set().union(*pages))
         footprints = await together(sources.footprint(write) for one in readers.values() for write in one.standing)
         return {value_of(one.inputs[name].version) for one in footprints if one and name in one.inputs}
 
     async def _used_by(self, part: Part) -> dict[str, RunFact]:
         """What decides the standing writes and the backfills, the last delivery and build, and the upkeep since."""
         read, history = self._read, Sources(self._read, self._policies).history(part)
-        claims, status = await history.deciding_claims(), await read.get(DATASET_STATUS, part[0])
+        claims, status = await deciding_claims(history), await read.get(DATASET_STATUS, part[0])
         last = claims[0].at if claims else 0
         since = last if status is None or status.delivered_at is None else min(last, status.delivered_at)
         learnt_from = await read.once(("learnt from", part[0]), partial(self._learnt_from, part[0]))
         for claimant in await history.claimants():
             claims += filter(None, [await furthest_ahead(history, claimant)])
             kinds = set()
-            async for claim in history.claims(claimant, most=None):
+            async for claim in history.claims(claimant):
                 teaches = learnt_from is not None and claim.at >= learnt_from
                 if claim.at < since and not teaches:
                     break
                 if teaches or claim.at == since or (claim.kind not in kinds and claim.kind not in (WRITE, WRAPPER)):
                     claims.append(claim)
                 kinds.add(claim.kind)
-        used = {claim.footprint.run_id: claim.footprint.run for claim in claims if claim.footprint}
+        used = await load_runs(read, {claim.run_id for claim in claims if claim.run_id})
         builds = await read.tops(run_keys.BUILDS + name for name in await all_names(read, part[0]))
         return used | await load_runs(read, (build[1] for build in builds if build))
 
     async def _learnt_from(self, name: str) -> int | None:
         """The time of the oldest write that teaches its usual rhythm, or that of a view of it."""
-        dirty_key = freshness_keys.DIRTY_DATASET
-        readers = await self._read.members(engine_keys.DEPENDENTS + dirty_key + name, dirty_key)
-        statuses = await self._read.many(DATASET_STATUS, [name, *(key[1:] for key in readers)])
+        statuses = await self._read.many(DATASET_STATUS, [name, *await _readers(self._read, WRITTEN, name, LATENESS)])
         rhythms = (one.rhythm for key, one in statuses.items() if key == name or one.is_view)
         return min((rhythm.since for rhythm in rhythms if rhythm is not None), default=None)
 
     async def _shown_for(self, job: str) -> set[str]:
         """The runs that a job's views cite. Their tasks stay with them."""
         read = self._read
-        tops = dict(zip(INDEXES_READ, await read.tops(index + job for index in INDEXES_READ), strict=True))
+        tops = dict(zip(JOB_INDEXES, await read.tops(index + job for index in JOB_INDEXES), strict=True))
         shown = {top[1] for top in tops.values() if top} | set(filter(None, [await last_success(read, job)]))
         success = tops[run_keys.DEFINING_SUCCESSES]
         if success and (run := await load_run(read, success[1])):

@@ -10,18 +10,19 @@ from runfold.engine.reading import Reader, together
 from runfold.names import split
 from runfold.queries.checks.models import Fault, FaultKind
 from runfold.queries.lineage.upstream import producers_of
+from runfold.stages.datasets.claim_pages import partition_ids
+from runfold.stages.datasets.contents import contents_of
 from runfold.stages.datasets.flags import Freshness
 from runfold.stages.datasets.lateness import lateness_at
 from runfold.stages.datasets.quality import current_results_by_key
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, changes_of
-from runfold.stages.datasets.writes import partition_ids
 from runfold.stages.incidents.current import incidents_covering
 from runfold.stages.incidents.failed_tests import is_serious
 from runfold.stages.incidents.holdings import OpenIncident
 from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.names.aliases import all_names
 from runfold.stages.names.dataset_facts import combined_fact
-from runfold.stages.runs.claims import TRUNCATION, Write
+from runfold.stages.runs.claims import TRUNCATION, Claim
 from runfold.stages.runs.failures import is_partial
 from runfold.stages.runs.footprints import footprint_of
 from runfold.times import optional_moment
@@ -52,7 +53,7 @@ _Found = tuple[FaultKind, str, int | None]
 
 
 class _Contents(NamedTuple):
-    standing: Sequence[Write]
+    standing: Sequence[Claim]
     changes: Sequence[str]
     dropped: bool
     truncated_at: int | None
@@ -133,15 +134,15 @@ async def _of_contents(context: Context, dataset: str, status: DatasetStatus, pa
 async def _partition_contents(context: Context, dataset: str, status: DatasetStatus, partition: str) -> _Contents:
     freshness = Freshness(context.read, context.policies)
     history = freshness.history((dataset, partition))
-    contents = await history.contents()
-    standing = [claim.as_write() for claim in contents.standing]
+    contents = await contents_of(history)
+    standing = contents.standing
     # A write that names no partition may have been to any other, or have only created the table.
     if not (named := [write.at for write in standing if write.partitioned]):
         return _Contents((), (), contents.dropped, contents.truncated_at)
     # Dropping or emptying one partition is mere upkeep to its dataset.
     emptied: dict[str | None, int] = {}
-    for claimant in await history.claimants():
-        async for claim in history.claims(claimant, most=None):
+    for claimant in await history.claimants(named[0]):
+        async for claim in history.claims(claimant):
             if claim.at <= named[0]:
                 break
             if claim.kind == TRUNCATION:  # The write that followed it need not have been to this partition.

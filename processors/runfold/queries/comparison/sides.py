@@ -12,7 +12,7 @@ from runfold.engine.reading import Reader, together
 from runfold.queries.comparison.models import TaskSummary, Volume
 from runfold.queries.runs.queries import shown_outcome
 from runfold.stages.contents import read_text
-from runfold.stages.datasets.writes import History
+from runfold.stages.datasets.history import History
 from runfold.stages.names.aliases import canonical_uses
 from runfold.stages.names.code import code_version
 from runfold.stages.names.dataset_facts import Use, listed_inputs, merge_uses
@@ -58,7 +58,7 @@ class Side:
     async def output(self, dataset: str, uses: dict[str, Use]) -> Usage:
         """A run that only wraps another's write would count its rows twice."""
         read, policies = self.context.read, self.context.policies
-        claims = await together(run_claim(read, policies, dataset, 0, run_id) for run_id in uses)
+        claims = await together(run_claim(read, policies, dataset, run_id) for run_id in uses)
         own = [use for use, claim in zip(uses.values(), claims, strict=True) if not (claim and claim.kind == WRAPPER)]
         rows, sizes = (
             [one for use in own if (one := value_of(getattr(use, key))) is not None] for key in ("rows", "size")
@@ -68,8 +68,8 @@ class Side:
 
     async def input(self, dataset: str, uses: dict[str, Use]) -> Usage:
         began = min(self.members[run_id].first_seen_at for run_id in uses)
-        history = History(self.context.read, self.context.policies, dataset, None, set())
-        write = await history.last_write(up_to=began)
+        history = History(self.context.read, self.context.policies, dataset)
+        write = await history.newest(up_to=began)
         written = write.use if write else Use(0)
         schema = value_of(written.schema) or value_of(reduce(merge_uses, uses.values()).schema)
         return Usage(Volume(rows=value_of(written.rows), bytes=value_of(written.size)), schema)

@@ -23,10 +23,11 @@ from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.names.aliases import all_names, dataset_named
 from runfold.stages.names.dataset_facts import combined_fact
-from runfold.stages.names.joins import job_fact, job_named, was_sent
+from runfold.stages.names.joins import job_fact, was_sent
 from runfold.stages.names.paths import dataset_of
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.family import load_run, readable_runs, runs_above, with_descendants
+from runfold.stages.runs.joins import job_named
 from runfold.times import moment
 
 _NO_RULES = Policies()

@@ -20,16 +20,16 @@ from runfold.queries.freshness.models import DatasetChange, LastWrite, Late, Usu
 from runfold.queries.narrowing import datasets_that_may_be_late
 from runfold.queries.parameters import InNamespace, Judged, Labelled, NamedDataset, Paged, WithRetired, about
 from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.claim_pages import partition_ids
 from runfold.stages.datasets.flags import Freshness
 from runfold.stages.datasets.labels import dataset_labels
 from runfold.stages.datasets.lateness import CALM_LEVELS, lateness_at
 from runfold.stages.datasets.quality import current_results
 from runfold.stages.datasets.schema_fields import current_fields, field_views
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, changes_of
-from runfold.stages.datasets.writes import partition_ids
 from runfold.stages.names.aliases import ALIASES, all_names, dataset_named
 from runfold.stages.names.dataset_facts import DatasetFact, combined_fact
-from runfold.stages.runs.claims import Write
+from runfold.stages.runs.claims import Claim
 from runfold.stages.runs.failures import is_partial
 from runfold.times import moment, optional_moment
 
@@ -53,7 +53,7 @@ async def late_view(context: Context, dataset: str, status: DatasetStatus) -> La
     return Late(level=late.level, due_at=optional_moment(late.due_at), message=late.message, usual=usual)
 
 
-async def _write_view(read: Reader, dataset: str, write: Write | None) -> LastWrite | None:
+async def _write_view(read: Reader, dataset: str, write: Claim | None) -> LastWrite | None:
     if write is None:
         return None
     return LastWrite(

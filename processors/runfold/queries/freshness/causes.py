@@ -6,9 +6,9 @@ from runfold.engine.context import PAGE, Context, name_fields, name_of
 from runfold.engine.reading import together
 from runfold.queries.freshness.models import Cause
 from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.claim_pages import partition_ids
 from runfold.stages.datasets.flags import Behind, Freshness, flags_upstream
 from runfold.stages.datasets.status import CODE_FLAG, DATASET_STATUS, INHERITED_CHANGE, OWN_CHANGE, DatasetStatus
-from runfold.stages.datasets.writes import partition_ids
 from runfold.stages.jobs.status import dated_code, present_name
 from runfold.stages.names.joins import job_fact
 from runfold.stages.runs import keys as run_keys

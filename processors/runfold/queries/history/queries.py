@@ -14,13 +14,13 @@ from runfold.queries.history.oddities import LOOKED_BACK, oddities, usual
 from runfold.queries.lineage.queries import NamedNode, existing_node
 from runfold.queries.parameters import Between, Judged, Paged
 from runfold.queries.runs.queries import duration_ms, shown_outcome
-from runfold.stages.datasets.writes import History
+from runfold.stages.datasets.history import History
 from runfold.stages.names.aliases import canonical_uses
 from runfold.stages.names.dataset_facts import Use
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claims import WRITE, Claim
 from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.family import load_runs, period_of
+from runfold.stages.runs.family import load_run, load_runs, period_of
 from runfold.times import moment, optional_moment
 
 _DELIVERED = (None, "succeeded", "partly_failed")
@@ -60,15 +60,15 @@ async def _runs(context: Context, job: str, below: Scored | None, count: int) ->
 
 
 async def _writes(context: Context, dataset: str, below: Scored | None, count: int) -> list[tuple[Scored, Occasion]]:
-    history = History(context.read, context.policies, dataset, None, set())
+    history = History(context.read, context.policies, dataset)
 
     async def writes_by(claimant: str) -> AsyncIterator[Claim]:
-        async for claim in history.claims(claimant, None, below[0] if below else None):
+        async for claim in history.claims(claimant, below[0] if below else None):
             if claim.kind == WRITE and (below is None or claim.order < below):
                 yield claim
 
     async def of_write(write: Claim) -> tuple[Scored, Occasion]:
-        run = write.footprint.run if write.footprint else None
+        run = await load_run(context.read, write.run_id)
         return write.order, await _occasion(context, write.order, run, [write.use])
 
     pages = await together(first(count, writes_by(claimant)) for claimant in await history.claimants())

@@ -14,8 +14,8 @@ from runfold.queries.inventories.models import ComparedRecord, Diff, Difference,
 from runfold.queries.jobs.queries import existing_job
 from runfold.queries.parameters import Named, Paged, about, stored_id
 from runfold.stages.inventories.captures import Capture, capture_of, captures_newest_first, compare, records_of
-from runfold.stages.names.joins import job_named
 from runfold.stages.runs.family import load_run
+from runfold.stages.runs.joins import job_named
 from runfold.times import moment
 
 DIFF_IDS_SHOWN = 1_000

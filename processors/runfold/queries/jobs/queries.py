@@ -22,8 +22,9 @@ from runfold.stages.contents import read_text
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.status import JOB_STATUS, JobStatus
 from runfold.stages.names.job_facts import JobFact
-from runfold.stages.names.joins import job_fact, job_named
+from runfold.stages.names.joins import job_fact
 from runfold.stages.runs.family import load_runs
+from runfold.stages.runs.joins import job_named
 from runfold.stages.runs.keys import RUNS_OF_JOB
 from runfold.stages.runs.labels import job_labels
 from runfold.times import moment, optional_moment

@@ -12,12 +12,11 @@ from runfold.engine.reading import Reader, Result, Rule, together
 from runfold.engine.tables import Table
 from runfold.queries.labels.preview import LabelPreview
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.jobs.joining import sent_job_names
 from runfold.stages.jobs.status import JOB_STATUS
+from runfold.stages.joining import sent_job_names, sent_names
 from runfold.stages.names.dataset_facts import DATASET_FACTS, combined_fact
 from runfold.stages.names.groups import canonical_by_name, likeness_of
 from runfold.stages.names.job_facts import JOB_FACTS, JobFact, merge_jobs
-from runfold.stages.names.regrouping import sent_names
 
 Groups = dict[str, list[str]]
 

@@ -12,9 +12,9 @@ from runfold.queries.journals.queries import OneJournal, existing_journal, view_
 from runfold.queries.parameters import Limit, Named, Paged, about, stored_id
 from runfold.stages.journals import keys as journal_keys
 from runfold.stages.journals.replay import VERDICTS
-from runfold.stages.names.joins import job_named
 from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.joins import job_named
 
 _RUNS_READ, _RUNS_WITH_TASKS_READ = 1_000, 5
 _ORDER = ("diverged", "incomplete", "consistent")

@@ -6,15 +6,16 @@ from functools import partial, reduce
 from runfold.config.policies import DatasetPolicy, Policies
 from runfold.config.selectors import Labels
 from runfold.engine.reading import Reader, pages_newest_first, together
+from runfold.stages.datasets.contents import contents_of
+from runfold.stages.datasets.history import History
 from runfold.stages.datasets.labels import labels_from, scheduling
-from runfold.stages.datasets.writes import History
 from runfold.stages.names.aliases import all_names, canonical_names
 from runfold.stages.names.dataset_facts import combined_fact
 from runfold.stages.names.job_facts import JOB_FACTS, JobFact, merge_jobs
 from runfold.stages.names.joins import joined_job
-from runfold.stages.runs.claims import Claim
+from runfold.stages.runs.claims import WRITE, Claim
 from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.family import load_runs, runs_above
+from runfold.stages.runs.family import load_run, load_runs, runs_above
 from runfold.stages.runs.keys import RUNS_OF_JOB
 from runfold.stages.runs.labels import chain_of, labels_of
 from runfold.stages.runs.own_labels import OwnLabels
@@ -49,19 +50,30 @@ class LabelPreview:
         return labels_of(self._policies, chain)
 
     async def _last_write_by_a_job(self, present: str, names: Sequence[str]) -> Claim | None:
-        history = History(self._read, self._policies, present, None, set())
+        history = History(self._read, self._policies, present)
         if set(await all_names(self._read, present)).issubset(names):
-            return next((write for write in (await history.contents()).standing if write.footprint), None)
-        return await history.last_write(
-            lambda write: bool(write.footprint and write.footprint.run.outputs.keys() & names)
-        )
+            return next((write for write in (await contents_of(history)).standing if write.footprint), None)
+
+        async def by_claimant(claimant: str) -> Claim | None:
+            async for claim in history.claims(claimant):
+                run = await load_run(self._read, claim.run_id) if claim.kind == WRITE else None
+                if run is not None and not run.outputs.keys().isdisjoint(names):
+                    return claim
+            return None
+
+        found = await together(map(by_claimant, await history.claimants()))
+        return max(filter(None, found), key=lambda write: write.order, default=None)
 
     async def of_dataset(self, dataset: str) -> Labels:
         names = self._datasets[dataset]
         present = await canonical_names(self._read, names)
         writes = await together(self._last_write_by_a_job(one, names) for one in present)
         last = max(filter(None, writes), key=lambda write: write.order, default=None)
-        of_writer = await self.of_job(self._job_of(last.footprint.run)) if last and last.footprint else Labels()
+        of_writer = (
+            await self.of_job(self._job_of(run))
+            if (run := await load_run(self._read, last.run_id if last else None))
+            else Labels()
+        )
         return labels_from(await combined_fact(self._read, names), self._policies.naming_dataset(names), of_writer)
 
     async def policy(self, dataset: str) -> DatasetPolicy | None:

@@ -7,11 +7,11 @@ from itertools import chain
 
 from runfold.engine.context import Context
 from runfold.engine.merging import holds, holds_since
-from runfold.engine.reading import Reader, Scored, first, together
+from runfold.engine.reading import Reader, Scored, first, newest_of, together
+from runfold.stages.datasets.history import History
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.datasets.writes import History
 from runfold.stages.jobs import keys as job_keys
-from runfold.stages.jobs.evidence import Declared, evidence_of, newest_of
+from runfold.stages.jobs.evidence import Declared, proven_edges, with_attempt
 from runfold.stages.jobs.status import JOB_STATUS, JobStatus
 from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.aliases import all_names
@@ -79,10 +79,10 @@ class PastGraph(JobGraph):
         return await together(map(of_dataset, datasets))
 
     async def origin(self, dataset: str) -> Origin | None:
-        write = await History(self.read, self._policies, dataset, None, set()).last_write(up_to=self.as_of)
+        write = await History(self.read, self._policies, dataset).newest(up_to=self.as_of)
         if write is None or write.footprint is None:
             return None
-        return write.footprint.run.job_ref, write.footprint.sources(dataset) if write.has_sources else ()
+        return write.footprint.job, write.footprint.sources(dataset) if write.has_sources else ()
 
     async def _last(self, index: str, count: int = 1) -> list[Scored]:
         return await first(count, self.read.descending(index, (self.as_of + 1, ""), count))
@@ -98,7 +98,8 @@ class PastGraph(JobGraph):
         if newest and (run := await load_run(self.read, newest[1])) and not (run.traits.streaming or run.is_auxiliary):
             was_running = run.completed is not None and run.completed[1] > self.as_of and (run.inputs or run.outputs)
             attempt = newest_of(attempt, newest if was_running else None)
-        found = await evidence_of(self.read, await self._declared(job), success, stream, attempt, self.as_of)
+        proven = await proven_edges(self.read, await self._declared(job), success, stream, self.as_of)
+        found = await with_attempt(self.read, proven, attempt)
         return JobStatus("", found.inputs, found.outputs, column_maps=found.column_maps)
 
     async def _declared(self, job: str) -> Declared | None:

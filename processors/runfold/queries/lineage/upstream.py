@@ -58,6 +58,6 @@ async def _makers(read: Reader, dataset: str) -> list[tuple[str, Collection[str]
     makers: list[tuple[str, Collection[str]]] = [(job, one.inputs) for job, one in jobs.items()]
     for write in status.standing:
         if write.job and write.run_id and write.has_sources and (footprint := await footprint_of(read, write.run_id)):
-            sources = footprint.given_sources.get(dataset, footprint.inputs)
+            sources = footprint.source_names(dataset)
             makers.append((await present_name(read, write.job), sources))
     return makers

@@ -9,13 +9,13 @@ from runfold.config.policies import Policies
 from runfold.engine.reading import Reader, together
 from runfold.names import digest
 from runfold.queries.plans.partition_flags import Reading, inherited_changes
+from runfold.stages.datasets.claim_pages import partition_ids
 from runfold.stages.datasets.flags import Freshness, Takeover
 from runfold.stages.datasets.lateness import CALM_LEVELS, lateness_at
 from runfold.stages.datasets.status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus, changes_of
-from runfold.stages.datasets.writes import partition_ids
 from runfold.stages.jobs.status import JOB_STATUS, current_producers, present_name, was_not_run
 from runfold.stages.names.aliases import all_names
-from runfold.stages.runs.claims import Write
+from runfold.stages.runs.claims import Claim
 from runfold.stages.runs.failures import is_partial
 
 
@@ -222,7 +222,7 @@ class _Finder:
                 later = digest(later + footprint.run_id, 16)
         return pieces
 
-    async def _judged(self, dataset: str, status: DatasetStatus, write: Write, taken: Takeover) -> Piece:
+    async def _judged(self, dataset: str, status: DatasetStatus, write: Claim, taken: Takeover) -> Piece:
         read, freshness = self._read, Freshness(self._read, self._policies)
         piece = Piece(dataset, None, write.job and await present_name(read, write.job))
         if await is_partial(read, write.run_id, await all_names(read, dataset)):

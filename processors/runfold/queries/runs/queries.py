@@ -21,10 +21,10 @@ from runfold.queries.runs.models import Run, RunBrief, RunOutcome, RunState
 from runfold.stages.names.aliases import canonical_names, canonical_uses
 from runfold.stages.names.code import code_version
 from runfold.stages.names.dataset_facts import listed_inputs
-from runfold.stages.names.joins import job_named
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import COMPLETE, EVENT_TYPES, STATES, RunFact
 from runfold.stages.runs.family import Try, period_of, readable_run, readable_runs, tries
+from runfold.stages.runs.joins import job_named
 from runfold.stages.runs.labels import job_labels
 from runfold.stages.runs.outcomes import PLAIN_OUTCOMES, outcome_of, silent_from, will_retry
 from runfold.stages.runs.streams import INPUT, OUTPUT, all_uses

@@ -18,11 +18,11 @@ from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.status import last_success
 from runfold.stages.names.aliases import canonical_names
 from runfold.stages.names.dataset_facts import listed_inputs
-from runfold.stages.names.joins import job_named
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claims import claims_outputs
 from runfold.stages.runs.facts import STATES, RunFact
 from runfold.stages.runs.family import is_retried, load_run, load_runs, tasks, tries
+from runfold.stages.runs.joins import job_named
 from runfold.stages.runs.outcomes import outcome_of
 from runfold.times import moment
 

@@ -1,131 +1,129 @@
-"""Reading back through a dataset's claims for its deliveries: the writes that brought what its policy asks for."""
+"""A dataset's deliveries: the writes that brought what its policy asks for, and were no backfill."""
 
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from runfold.config.policies import USUAL, DatasetPolicy
-from runfold.engine.merging import value_of
-from runfold.engine.reading import Reader, together
+from runfold.engine.reading import together
+from runfold.stages.datasets.history import EVER, Cursor, History
+from runfold.stages.datasets.ledger import TOP, by_order
 from runfold.stages.datasets.rhythm import MEMORY, Delivery, Rhythm, learn
-from runfold.stages.datasets.sources import Sources
-from runfold.stages.datasets.status import DatasetStatus
-from runfold.stages.datasets.writes import CLAIMS_READ, History
 from runfold.stages.runs.claims import WRITE, Claim
-from runfold.stages.runs.family import period_of, runs_above
+from runfold.stages.runs.family import ancestor_ids
 from runfold.times import MICROSECOND
 
-_LONGEST_BACKFILL = 1_000
+_SHORT_WRITES_READ = 100
 
 
-class _Candidate(NamedTuple):
-    at: int
-    period: int
-    position: int
+class Supply(NamedTuple):
+    """A table that holds a dataset's data. For a view, each table under it is one."""
+
+    history: History
+    partitions: Collection[str] | None = None
+    """The ones that count, or None for all. A backfill shows only beside the others, so all are read."""
+
+    def brings_enough(self, write: Claim, policy: DatasetPolicy) -> bool:
+        if self.partitions is not None and write.partitions and set(self.partitions).isdisjoint(write.partitions):
+            return False
+        return policy.min_rows is None or write.row_count is None or write.row_count >= policy.min_rows
 
 
-async def _period(read: Reader, claim: Claim) -> int | None:
-    footprint = claim.footprint
-    period = await period_of(read, footprint.run_id, footprint.run) if footprint else None
-    return None if period is None else min(period, claim.at)
+async def _newest_not_backfilled(
+    cursor: Cursor, accept: Callable[[Claim], bool], since: Callable[[], int]
+) -> Claim | None:
+    """Find a claimant's newest write that `accept` takes, and that no earlier write was for a later period than.
+
+    No write's period is after its own time. So the search ends once the claims are as old as the answer's period.
+    """
+    candidates: list[tuple[int, Claim]] = []
+    earliest_period = TOP[0]
+    while (claim := await cursor.next(candidates[0][0] + 1 if candidates else since())) is not None:
+        if claim.kind != WRITE:
+            continue
+        if (period := claim.period) is not None and period > earliest_period:
+            candidates = [candidate for candidate in candidates if candidate[0] >= period]
+            earliest_period = period
+        if accept(claim):
+            candidates.append((claim.at if period is None else period, claim))
+            earliest_period = min(earliest_period, candidates[-1][0])
+    return candidates[0][1] if candidates else None
 
 
 async def furthest_ahead(history: History, claimant: str) -> Claim | None:
-    """The claimant's write for the latest period. It is what makes the writes after it backfills."""
-    best: tuple[int, Claim] | None = None
-    async for claim in history.claims(claimant, _LONGEST_BACKFILL):
-        if best is not None and best[0] >= claim.at:
-            break
+    """Find the claimant's write for the latest period. It is what makes the writes after it backfills."""
+    best, cursor = None, history.cursor(claimant)
+    while (claim := await cursor.next(EVER if best is None else (best.period or 0) + 1)) is not None:
         if claim.kind == WRITE:
-            if (period := await _period(history.read, claim)) is None and best is None:
+            if claim.period is None and best is None:
                 break
-            if period is not None and (best is None or period > best[0]):
-                best = period, claim
-    return None if best is None else best[1]
+            if claim.period is not None and (best is None or claim.period > (best.period or 0)):
+                best = claim
+    return best
 
 
-class _Supplier:
-    """One claimant of a table that holds the dataset's data."""
+async def _delivered_at(supply: Supply, policy: DatasetPolicy, at: int) -> int | None:
+    history, latest = supply.history, EVER
 
-    def __init__(self, history: History, claimant: str, policy: DatasetPolicy, wanted: set[str | None]) -> None:
-        self._history, self._claimant, self._policy, self._wanted = history, claimant, policy, wanted
-        self._last_answer: tuple[int, Claim | None] | None = None
+    async def search(claimant: str) -> None:
+        nonlocal latest
+        passed_over = 0
 
-    def _brings_enough(self, write: Claim) -> bool:
-        rows, wanted = value_of(write.use.rows), self._wanted
-        is_wanted = None in wanted or not write.partitions or not wanted.isdisjoint(write.partitions)
-        return is_wanted and (rows is None or rows >= (self._policy.min_rows or rows))
+        def counts(write: Claim) -> bool:
+            nonlocal passed_over
+            if write.at > at:
+                return False
+            passed_over += 1
+            # Once even this write would leave the dataset at its last level, an earlier one changes no verdict.
+            return supply.brings_enough(write, policy) or (
+                passed_over > _SHORT_WRITES_READ and _last_deadline(policy, write.at) <= at
+            )
 
-    def _last_deadline(self, written_at: int) -> int:
-        due_at = self._policy.due_after(written_at) or written_at + MEMORY
-        return due_at + self._policy.levels[-1].after // MICROSECOND
+        # The ledger holds the last write that was no backfill. That is nearly always the last delivery too.
+        found = await _newest_not_backfilled(history.cursor(claimant), bool, lambda: latest)
+        if found is not None and not counts(found):
+            found = await _newest_not_backfilled(history.cursor(claimant, TOP[0] - 1), counts, lambda: latest)
+        latest = latest if found is None else max(latest, found.at)
 
-    async def last_delivery(self, at: int) -> int | None:
-        """No write's period is after its own time, so it is known to be no backfill once the claims are that old."""
-        candidates: list[_Candidate] = []
-        position, earliest_period = 0, at
-        async for claim in self._history.claims(self._claimant, most=None):
-            position += 1
-            if candidates and (
-                candidates[0].period >= claim.at or position - candidates[0].position > _LONGEST_BACKFILL
-            ):
-                break
-            if claim.kind != WRITE:
-                continue
-            period = await _period(self._history.read, claim)
-            if period is not None and period > earliest_period:
-                candidates = [candidate for candidate in candidates if candidate.period >= period]
-                earliest_period = period
-            if claim.at > at:
-                continue
-            if self._brings_enough(claim) or (position > CLAIMS_READ and self._last_deadline(claim.at) <= at):
-                candidates.append(_Candidate(claim.at, claim.at if period is None else period, position))
-                earliest_period = min(earliest_period, candidates[-1].period)
-                if candidates[0].period >= claim.at:
-                    break
-        return candidates[0].at if candidates else None
-
-    async def sample(self, at: int) -> Claim | None:
-        """As `last_delivery`, but it goes straight to that time, and so cannot tell a backfill."""
-        if self._last_answer is not None:
-            asked_at, found = self._last_answer
-            if at <= asked_at and (found is None or found.at <= at):
-                return found
-        writes = self._history.claims(self._claimant, up_to=at)
-        found = await anext((one async for one in writes if one.kind == WRITE and self._brings_enough(one)), None)
-        self._last_answer = at, found
-        return found
+    await history.search(search, lambda: latest)
+    return None if latest == EVER else latest
 
 
-async def _suppliers(sources: Sources, dataset: str, status: DatasetStatus, policy: DatasetPolicy) -> list[_Supplier]:
-    partitions: dict[str, set[str | None]] = {}
-    for name, partition in await sources.underlying(dataset, [(dataset, None)], status):
-        partitions.setdefault(name, set()).add(partition)
-    # A backfill shows only beside the writes to other partitions, so the whole history is read.
-    histories = [sources.history((name, None)) for name in partitions]
-    pages = await together(history.claimants() for history in histories)
-    return [
-        _Supplier(history, claimant, policy, wanted)
-        for history, wanted, claimants in zip(histories, partitions.values(), pages, strict=True)
-        for claimant in claimants
-    ]
+def _last_deadline(policy: DatasetPolicy, written_at: int) -> int:
+    return (policy.due_after(written_at) or written_at + MEMORY) + policy.levels[-1].after // MICROSECOND
 
 
-async def last_delivery(
-    sources: Sources, dataset: str, status: DatasetStatus, policy: DatasetPolicy, at: int
-) -> tuple[int | None, Rhythm | None]:
-    """When the last one up to `at` came, and for `usual` the rhythm until then."""
-    suppliers = await _suppliers(sources, dataset, status, policy)
-    times = await together(one.last_delivery(at) for one in suppliers)
-    delivered_at = max((time for time in times if time is not None), default=None)
+async def last_delivery(supplies: list[Supply], policy: DatasetPolicy, at: int) -> tuple[int | None, Rhythm | None]:
+    """Find when the last delivery up to `at` came, and for `usual` the rhythm until then."""
+    times = await together([_delivered_at(supply, policy, at) for supply in supplies])
+    delivered_at = max([time for time in times if time is not None], default=None)
     if delivered_at is None or policy.max_age != USUAL:
         return delivered_at, None
+    return delivered_at, await learn(_Sampler(supplies, policy).latest, delivered_at, policy.timezone)
 
-    async def latest(up_to: int) -> Delivery | None:
-        found = filter(None, await together(one.sample(up_to) for one in suppliers))
-        if (claim := max(found, key=lambda one: one.order, default=None)) is None:
+
+class _Sampler:
+    """Finds the last write up to a time that brought enough. It goes straight there, so it cannot tell a backfill."""
+
+    def __init__(self, supplies: list[Supply], policy: DatasetPolicy) -> None:
+        self._supplies, self._policy = supplies, policy
+        self._asked_at = EVER
+        self._answer: Delivery | None = None
+
+    async def latest(self, up_to: int) -> Delivery | None:
+        if up_to > self._asked_at or (self._answer is not None and self._answer.at > up_to):
+            self._asked_at, self._answer = up_to, await self._search(up_to)
+        return self._answer
+
+    async def _search(self, up_to: int) -> Delivery | None:
+        async def of_supply(supply: Supply) -> Claim | None:
+            return await supply.history.newest(
+                lambda claim: claim.kind == WRITE and supply.brings_enough(claim, self._policy), up_to=up_to
+            )
+
+        found = filter(None, await together(map(of_supply, self._supplies)))
+        if (claim := max(found, key=by_order, default=None)) is None:
             return None
-        if claim.footprint is None or claim.footprint.run.traits.streaming:
+        if claim.footprint is None or claim.footprint.is_stream:
             return Delivery(claim.at)
-        above = await runs_above(sources.read, claim.footprint.run_id, claim.footprint.run)
-        return Delivery(claim.at, next(reversed(above), None))
-
-    return delivered_at, await learn(latest, delivered_at, policy.timezone)
+        above = await ancestor_ids(self._supplies[0].history.read, claim.footprint.run_id)
+        return Delivery(claim.at, above[-1] if above else None)

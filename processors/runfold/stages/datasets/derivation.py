@@ -1,248 +1,148 @@
 """The stage of a round that derives datasets: first what each holds, then how it compares with its sources."""
 
 from collections.abc import Iterable
-
-from msgspec.structs import replace
+from functools import partial
+from itertools import chain
+from typing import Any
 
 from runfold.engine.changes import named_change
-from runfold.engine.merging import value_of
+from runfold.engine.derivations import Derivation
+from runfold.engine.reading import together
 from runfold.engine.rounds import Round
-from runfold.names import digest
-from runfold.stages.contents import content_of
+from runfold.engine.signals import POLICIES, parse_dirty_key
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.deliveries import last_delivery
-from runfold.stages.datasets.flags import Freshness
-from runfold.stages.datasets.keys import DIRTY_DATASET, DIRTY_FACETS, DIRTY_PARTITION, DIRTY_WHOLE
-from runfold.stages.datasets.labels import dataset_policy
-from runfold.stages.datasets.lateness import due_and_late_from, levels_to_announce
-from runfold.stages.datasets.many_names import MEMBERS, status_fact, summarize, summary_of
+from runfold.stages.datasets.facets import derive_facets
+from runfold.stages.datasets.holdings import derive_holdings
+from runfold.stages.datasets.lateness import LATENESS
+from runfold.stages.datasets.many_names import SUMMARIES, summarize
 from runfold.stages.datasets.propagation import propagate_flags
-from runfold.stages.datasets.quality import failing_names, last_tested_build
-from runfold.stages.datasets.sources import Sources
+from runfold.stages.datasets.signals import ALL_PARTITIONS, PARTITION_WRITTEN, WRITTEN
+from runfold.stages.datasets.staleness import STALENESS, compare_with_sources
 from runfold.stages.datasets.status import (
-    DATA_FLAG,
     DATASET_STATUS,
+    NO_STATUS,
     PARTITION_STATUS,
     DatasetStatus,
-    PartitionStatus,
     changes_of,
+    is_shared_sources,
 )
-from runfold.stages.datasets.writes import History, partition_ids
-from runfold.stages.names import keys as dataset_keys
-from runfold.stages.names.aliases import ALIASES, all_names, canonical_names
-from runfold.stages.names.dataset_facts import (
-    DATASET_FACTS,
-    DatasetFact,
-    combined_fact,
-    partition_key,
-    split_partition_key,
+from runfold.stages.names.aliases import ALIASES, all_names, canonical_of_each
+from runfold.stages.names.dataset_facts import LISTED, partition_key, split_partition_key
+from runfold.stages.names.signals import DATASET_FACETS, EVENT_CLAIMS, REGROUPED, RENAMED, RESTATED
+from runfold.stages.runs.derivation import ChangedRuns
+from runfold.stages.runs.signals import CLAIMS, PARTITION_CLAIMS
+
+
+async def _every_dataset(round_: Round, _: set[str]) -> Iterable[str]:
+    return chain(*await round_.read.members_of_each([freshness_keys.DATASETS, freshness_keys.RETIRED_DATASETS]))
+
+
+async def _readers(round_: Round, datasets: set[str]) -> set[str]:
+    """Wake every rule that has read these datasets, and find the datasets whose statuses name them as sources."""
+    found = await together(round_.dependents(signal, datasets) for signal in (WRITTEN, ALL_PARTITIONS))
+    dirty_keys = {dirty_key for by_dataset in found for page in by_dataset.values() for dirty_key in page}
+    round_.mark_dirty(dirty_keys)
+    return {key for name, key in map(parse_dirty_key, dirty_keys) if name == STALENESS.name}
+
+
+async def _those_with_aliases(round_: Round, names: set[str]) -> Iterable[str]:
+    return await round_.read.many(ALIASES, names)
+
+
+# Each of these three may be woken by any of a dataset's names.
+FACETS = Derivation("facets", DATASET_STATUS, derive_facets, {DATASET_FACETS: None, RESTATED: _those_with_aliases})
+HOLDINGS = Derivation(
+    freshness_keys.HOLDINGS,
+    DATASET_STATUS,
+    inputs={
+        CLAIMS: None,
+        EVENT_CLAIMS: None,
+        LISTED: None,
+        REGROUPED: None,
+        RENAMED: _readers,
+        POLICIES: _every_dataset,
+    },
 )
-from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.claims import is_shared_sources, shared_sources_key
-from runfold.stages.runs.footprints import footprint_of
-
-_NEW = DatasetStatus()
+"""Being woken makes a dataset read its claims afresh. A changed run is only added to its ledger."""
+_CLAIMED_PARTITIONS = Derivation("claimed-partition", PARTITION_STATUS, inputs={PARTITION_CLAIMS: None})
 
 
-class FreshnessDerivation:
-    def __init__(self, round_: Round) -> None:
-        self._round, self._read, self._policies = round_, round_.read, round_.policies
-        self._partitions: set[str] = set()
-        self._recast: list[str] = []
-        """Datasets whose partitions' common part changed."""
-        self._shared: set[str] = set()
-        """Wide runs whose sources something judged in this round depends on."""
+async def derive_datasets(round_: Round, changed: ChangedRuns) -> None:
+    """Derive the datasets that these runs claim or that have been woken, and then the datasets that read them."""
+    read = round_.read
+    round_.send(_CLAIMED_PARTITIONS, changed.partitions)
+    if round_.may_defer:
+        round_.send(HOLDINGS, changed.by_claim)
+        return
+    await _derive_holdings(round_, changed)
+    await compare_with_sources(round_)
+    await round_.derive(LATENESS)
+    await propagate_flags(round_)
+    known = read.known(DATASET_STATUS)
+    for name, stored in read.replaced.get(DATASET_STATUS, {}).items():
+        if not is_shared_sources(name):
+            _announce(round_, name, stored or NO_STATUS, known[name] or NO_STATUS)
 
-    async def run(self) -> None:
-        round_, read = self._round, self._read
-        if round_.has_new_policies:
-            for page in await read.members_of_each([freshness_keys.DATASETS, freshness_keys.RETIRED_DATASETS]):
-                round_.follow_ups += [DIRTY_DATASET + name for name in page]
-        round_.defer([DIRTY_DATASET, DIRTY_FACETS, DIRTY_PARTITION])
-        await self._follow_aliases(round_.dirty[dataset_keys.DIRTY_GROUP])
-        names, described, partitions = map(round_.take, (DIRTY_DATASET, DIRTY_FACETS, DIRTY_PARTITION))
-        self._partitions, woken = await self._canonical(partitions), set(filter(is_shared_sources, names))
-        await summarize(round_, names - woken | described | {split_partition_key(key)[0] for key in partitions})
-        dirtied = {*await canonical_names(read, names - woken), *(split_partition_key(k)[0] for k in self._partitions)}
-        reread = dirtied.union(await canonical_names(read, described))
-        dirtied.update(filter(None, await round_.in_groups(map(self._read_contents, reread))))
 
-        affected = await round_.dependents(DIRTY_DATASET, dirtied | woken)
-        affected |= await round_.dependents(DIRTY_PARTITION, self._partitions)
-        affected |= await round_.dependents(DIRTY_WHOLE, self._recast)
-        while found := _keys(DIRTY_DATASET, affected, shared=True) - woken:
-            woken |= found
-            affected |= await round_.dependents(DIRTY_DATASET, found)
-        await round_.in_groups(map(self._add_partitions, self._recast))
-        partitions = self._partitions | _keys(DIRTY_PARTITION, affected)
-        recounted = await round_.in_groups(map(self._judge_partition, partitions))
-        read.reindex(PARTITION_STATUS)
+async def _derive_holdings(round_: Round, changed: ChangedRuns) -> None:
+    read = round_.read
+    read.want(DATASET_STATUS, changed.by_claim)
+    read.want(ALIASES, changed.by_claim)
+    derivations: list[Derivation[Any]] = [HOLDINGS, FACETS, _CLAIMED_PARTITIONS]
+    woken = zip(derivations, await together(map(round_.woken, derivations)), strict=True)
+    afresh, described, partition_keys = (round_.limited(*one) for one in woken)
+    partitions, names = list(map(split_partition_key, partition_keys)), afresh.union(described, changed.by_claim)
+    canonical = await canonical_of_each(read, names.union(name for name, _ in partitions))
+    read.want(DATASET_STATUS, canonical.values())
+    await summarize(round_, names, regrouped=afresh)
 
-        judged = await read.many(DATASET_STATUS, reread | _keys(DIRTY_DATASET, affected) | set(filter(None, recounted)))
-        await round_.in_groups(self._judge(name, status, name in reread) for name, status in judged.items())
-        await self._keep_shared_sources(woken)
-        await propagate_flags(read)
-        for name, stored in read.replaced.get(DATASET_STATUS, {}).items():
-            if not is_shared_sources(name):
-                self._announce(name, stored or _NEW, read.known(DATASET_STATUS)[name] or _NEW)
+    # For each dataset, the runs to add to its ledger, or None to start afresh.
+    runs: dict[str, set[str] | None] = {}
+    for name, run_ids in changed.by_claim.items():
+        runs[canonical[name]] = run_ids | (runs.get(canonical[name]) or set())
+    # A name that has become an alias is derived too, so that it loses its own status.
+    runs |= dict.fromkeys(afresh | await _names_of(round_, {canonical[name] for name in afresh}))
 
-    async def _follow_aliases(self, regrouped: set[str]) -> None:
-        """Statuses hold canonical names, so all that mention a regrouped dataset are derived afresh."""
-        round_, read = self._round, self._read
-        unseen = await self._unseen(regrouped) if round_.may_defer else set()
-        round_.deferred += [DIRTY_DATASET + name for name in unseen]
-        round_.dirty[DIRTY_DATASET] |= regrouped - unseen
-        for kind in (DIRTY_DATASET, DIRTY_WHOLE):
-            await round_.mark_dependents(kind, regrouped)
-        absorbed = [name for name, alias in (await read.many(ALIASES, regrouped)).items() if alias.canonical != name]
-        for name in await read.many(DATASET_STATUS, absorbed):
-            read.put(DATASET_STATUS, name, None)
-
-    async def _unseen(self, names: set[str]) -> set[str]:
-        """Nothing is derived yet for these or their datasets, so they can wait like any new name."""
-        aliases = await self._read.many(ALIASES, names)
-        datasets = {name: aliases[name].canonical if name in aliases else name for name in names}
-        seen = await self._read.many(DATASET_STATUS, names.union(datasets.values()))
-        unseen = {name for name, dataset in datasets.items() if name not in seen and dataset not in seen}
-        return unseen.difference(await self._read.many(MEMBERS, unseen))
-
-    async def _canonical(self, partition_keys: set[str]) -> set[str]:
-        parts = list(map(split_partition_key, partition_keys))
-        aliases = await self._read.many(ALIASES, {name for name, _ in parts})
-        return {partition_key(aliases[name].canonical if name in aliases else name, id_) for name, id_ in parts}
-
-    async def _read_contents(self, name: str) -> str | None:
-        """Return the dataset if its readers would find it changed. They may also go by claims that do not stand."""
-        read, read_from = self._read, set[str]()
-        old, summary = await read.get(DATASET_STATUS, name) or _NEW, await summary_of(read, name)
-        if summary is None and await read.get(DATASET_FACTS, name) is None:
-            read.put(DATASET_STATUS, name, None)  # Only a rule gave this name, or its fact is still to come.
-            return name
-        fact, history = await status_fact(read, name), History(read, self._policies, name, None, read_from)
-        contents, built_at = await history.contents(), await last_tested_build(read, name, fact)
-        maker = contents.standing[0].footprint if contents.standing else None
-        is_view = bool(value_of(fact.is_view))
-        looked_through = is_view and not (maker and name not in maker.given_sources and maker.has_too_many_pairs)
-        common_part = None
-        if fact.partitioned:
-            whole = await History(read, self._policies, name, "", read_from).contents()
-            writes = [(claim.order, claim.footprint and claim.footprint.run_digest) for claim in whole.standing]
-            upkeep = self._policies.upkeep_digest
-            names = summary and summary.names_digest
-            common_part = digest(repr((names, looked_through, fact.claims, writes, upkeep, await history.loaders())))
-        if common_part != old.common_part:
-            self._recast.append(name)
-        status = replace(
-            old,
-            standing=tuple(claim.as_write() for claim in contents.standing),
-            dropped=contents.dropped,
-            retired=fact.retired and await self._is_still_retired(name),
-            truncated_at=contents.truncated_at,
-            is_view=looked_through,
-            failing=failing_names(fact, built_at, self._policies),
-            built_at=built_at,
-            schema=content_of(schema).id if (schema := fact.written_schema()) else old.schema,
-            common_part=common_part,
-            read_from=tuple(sorted(read_from)),
+    before = await read.many(DATASET_STATUS, canonical.values())
+    tested = (name for name, ids in runs.items() if ids is None or name not in before or before[name].tests_lapse)
+    redescribed = set()
+    for name in await round_.derive(FACETS, {*tested, *(canonical[name] for name in described)}):
+        old, new = before.get(name, NO_STATUS), read.known(DATASET_STATUS).get(name)
+        if new is None:
+            round_.send(WRITTEN, [name] if name in before else [])
+        elif new.ledger is None or new.partitioned != old.partitioned:
+            runs[name] = None
+        elif (
+            round_.policies.select_by_label or new.retired != old.retired or new.said_to_be_view != old.said_to_be_view
+        ):
+            runs.setdefault(name, set())
+            redescribed.add(name)
+    await round_.in_groups(
+        round_.derive_one(
+            HOLDINGS, name, partial(derive_holdings, changed_runs=ids, has_new_facets=name in redescribed)
         )
-        read.put(DATASET_STATUS, name, status)
-        return name if old is _NEW or (old.standing, old.is_view) != (status.standing, status.is_view) else None
-
-    async def _is_still_retired(self, name: str) -> bool:
-        """An event that merely names a dataset dirties nothing, until that name's fact knows of the retirement."""
-        names = await all_names(self._read, name)
-        for other, fact in (await self._read.many(DATASET_FACTS, names)).items():
-            if not (fact.retirement or fact.was_retired):
-                self._round.facts[DATASET_FACTS][other] = DatasetFact(was_retired=True)
-        return (await combined_fact(self._read, names)).retired
-
-    async def _add_partitions(self, name: str) -> None:
-        fed = await partition_ids(self._read, name, index=run_keys.FED_BY_PARTITION)
-        stale = await self._read.members(freshness_keys.STALE_PARTITIONS + name)
-        self._partitions.update(partition_key(name, partition) for partition in (*fed, *stale))
-
-    async def _judge_partition(self, key: str) -> str | None:
-        """Return its dataset if the count of stale partitions has changed."""
-        read, (name, partition) = self._read, split_partition_key(key)
-        old, dataset = await read.get(PARTITION_STATUS, key), await read.get(DATASET_STATUS, name)
-        new, freshness = None, Freshness(read, self._policies)
-        if dataset and not dataset.is_view:
-            fed = await partition_ids(read, name, partition, 1, run_keys.FED_BY_PARTITION)
-            if fed == [partition]:
-                stale = await freshness.behind_by_partition(name, partition) is not None
-                new = PartitionStatus(stale, self._dependencies(freshness, old.depends if old else ()))
-        if new is None and old is not None:
-            self._dependencies(freshness, old.depends)
-        read.put(PARTITION_STATUS, key, new)
-        return name if bool(old and old.stale) != bool(new and new.stale) else None
-
-    def _dependencies(self, freshness: Freshness, before: Iterable[str]) -> tuple[str, ...]:
-        """Shared sources that have lost a dependent are looked at in the next round, to see whether any is left."""
-        self._shared |= freshness.shared
-        left = _keys(DIRTY_DATASET, set(before) - freshness.depends, shared=True)
-        self._round.follow_ups += [DIRTY_DATASET + key for key in left]
-        return tuple(sorted(freshness.depends))
-
-    async def _judge(self, name: str, old: DatasetStatus, was_reread: bool) -> None:
-        """Compare a dataset with its sources. They bear on its lateness only if it is a view of them."""
-        read, freshness = self._read, Freshness(self._read, self._policies)
-        raised, upstream = await freshness.flags(name, old)
-        [stale] = await read.counts([freshness_keys.STALE_PARTITIONS + name]) if old.common_part else [0]
-        new = replace(
-            old,
-            stale_partitions=stale,
-            upstream=tuple(sorted(upstream)),
-            raised=tuple(sorted(raised | {DATA_FLAG + name} if stale else raised)),
-            depends=self._dependencies(freshness, old.depends),
-        )
-        if was_reread or old.is_view:
-            await self._judge_lateness(name, new)
-        if new != old:
-            read.put(DATASET_STATUS, name, new)
-
-    async def _judge_lateness(self, name: str, status: DatasetStatus) -> None:
-        sources = Sources(self._read, self._policies)
-        data = await sources.last_write(await sources.underlying(name, [(name, None)], status))
-        policy = await dataset_policy(self._read, self._policies, name, sources.depends)
-        delivery = policy and data and await last_delivery(sources, name, status, policy, data.at)
-        status.data_at, status.watched = data.at if data else None, policy is not None
-        status.delivered_at, status.rhythm = delivery or (None, None)
-        status.timed_from = tuple(sorted(sources.depends))
-        status.due_at, status.late_from = due_and_late_from(policy, status)
-        steps, status.alarm = levels_to_announce(policy, status, self._round.clock)
-        for level, at in steps:
-            self._round.changes.append(named_change("dataset.late", name, status.level, level, at))
-            status.level = level
-
-    async def _keep_shared_sources(self, woken: set[str]) -> None:
-        read, kept = self._read, set[str]()
-        while pending := self._shared - kept:
-            kept |= pending
-            await self._round.in_groups(map(self._judge_shared_sources, pending))
-        # Every dependent of these was judged, and none asked for them.
-        for key, status in (await read.many(DATASET_STATUS, woken - set(map(shared_sources_key, kept)))).items():
-            self._dependencies(Freshness(read, self._policies), status.depends)
-            read.put(DATASET_STATUS, key, None)
-
-    async def _judge_shared_sources(self, run_id: str) -> None:
-        read, key, freshness = self._read, shared_sources_key(run_id), Freshness(self._read, self._policies)
-        old, footprint = await read.get(DATASET_STATUS, key) or _NEW, await footprint_of(read, run_id)
-        raised, upstream = await freshness.shared_sources(footprint) if footprint else ((), ())
-        depends = self._dependencies(freshness, old.depends)
-        new = replace(old, upstream=tuple(sorted(upstream)), raised=tuple(sorted(raised)), depends=depends)
-        read.put(DATASET_STATUS, key, new)
-
-    def _announce(self, name: str, old: DatasetStatus, new: DatasetStatus) -> None:
-        changes, now = self._round.changes, self._round.clock.now
-        if (old.raised, old.witnesses) != (new.raised, new.witnesses):
-            before, after = changes_of(name, old.raised, old.witnesses), changes_of(name, new.raised, new.witnesses)
-            if before != after:
-                changes.append(named_change("dataset.changes", name, before, after, now))
-        if old.failing != new.failing:
-            changes.append(named_change("dataset.quality", name, old.failing, new.failing, now))
-        if new is _NEW and old.level is not None:
-            changes.append(named_change("dataset.late", name, old.level, None, now))
+        for name, ids in runs.items()
+    )
+    round_.send(PARTITION_WRITTEN, [partition_key(canonical[name], id_) for name, id_ in partitions])
 
 
-def _keys(kind: str, found: Iterable[str], shared: bool = False) -> set[str]:
-    return {dirty_key[1:] for dirty_key in found if dirty_key[0] == kind and is_shared_sources(dirty_key) == shared}
+async def _names_of(round_: Round, datasets: set[str]) -> set[str]:
+    """List these datasets with their other names, if those are few. The rest of a backlog need not bring them again."""
+    read = round_.read
+    grouped = await read.many(ALIASES, datasets)
+    few = grouped.keys() - await read.many(SUMMARIES, grouped)
+    names = set().union(*await together(all_names(read, dataset) for dataset in few))
+    round_.done += [HOLDINGS.prefix + name for name in names]
+    return datasets | names
+
+
+def _announce(round_: Round, name: str, old: DatasetStatus, new: DatasetStatus) -> None:
+    changes, now = round_.changes, round_.clock.now
+    if old.raised != new.raised or old.witnesses != new.witnesses:
+        before, after = changes_of(name, old.raised, old.witnesses), changes_of(name, new.raised, new.witnesses)
+        if before != after:
+            changes.append(named_change("dataset.changes", name, before, after, now))
+    if old.failing != new.failing:
+        changes.append(named_change("dataset.quality", name, old.failing, new.failing, now))
+    if new is NO_STATUS and old.level is not None:
+        changes.append(named_change("dataset.late", name, old.level, None, now))

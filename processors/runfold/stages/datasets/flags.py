@@ -5,26 +5,34 @@ from typing import NamedTuple
 
 from runfold.config.policies import Policies
 from runfold.engine.reading import Reader, together
-from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.propagation import few_witnesses
+from runfold.engine.signals import Summary
+from runfold.stages.datasets.contents import contents_of
+from runfold.stages.datasets.signals import WRITTEN
 from runfold.stages.datasets.sources import Part, Sources, parts_of
-from runfold.stages.datasets.status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus, changes_of
-from runfold.stages.jobs import keys as job_keys
-from runfold.stages.jobs.status import JOB_STATUS
-from runfold.stages.names import keys as dataset_keys
-from runfold.stages.names.code import code_version
-from runfold.stages.names.dataset_facts import Use
-from runfold.stages.runs.claims import Write, shared_sources_key
+from runfold.stages.datasets.status import (
+    CODE_FLAG,
+    DATA_FLAG,
+    DATASET_STATUS,
+    DatasetStatus,
+    changes_of,
+    few_witnesses,
+    shared_sources_key,
+)
+from runfold.stages.jobs.status import JOB_STATUS, JobStatus
+from runfold.stages.names.dataset_facts import LISTED, Use
+from runfold.stages.runs.claims import Claim
 from runfold.stages.runs.footprints import Footprint
+
+_JOB_CODE = Summary[JobStatus, str | None]("job-code", JOB_STATUS, lambda status: status.code_version)
 
 
 class Behind(NamedTuple):
     """A standing write, and a source that has changed for it."""
 
-    write: Write
+    write: Claim
     source: str
     use: Use
-    newest: Write
+    newest: Claim
 
 
 class Inheritance(NamedTuple):
@@ -59,7 +67,7 @@ class Takeover:
 
 def _covers(later: Footprint, earlier: Footprint, source: str) -> bool:
     """Each run of a mapped task writes rows of its own, so none answers for another."""
-    if later.run.job_ref == earlier.run.job_ref and later.run.map_index != earlier.run.map_index:
+    if later.job == earlier.job and later.map_index != earlier.map_index:
         return False
     read_later, read_earlier = later.inputs[source].named_partitions, earlier.inputs[source].named_partitions
     return not read_later or bool(read_earlier and set(read_later).issuperset(read_earlier))
@@ -69,24 +77,22 @@ class Freshness(Sources):
     def __init__(self, read: Reader, policies: Policies) -> None:
         super().__init__(read, policies)
         self.shared: set[str] = set()
-        """The wide runs whose shared sources it depends on."""
+        """The keys of the shared sources that it has read."""
 
-    async def standing(self, part: Part) -> list[Write]:
-        return [claim.as_write() for claim in (await self.history(part).contents()).standing]
+    async def standing(self, part: Part) -> list[Claim]:
+        return (await self.read.once(("contents", part), lambda: contents_of(self.history(part)))).standing
 
-    async def with_footprints(self, standing: Sequence[Write]) -> list[tuple[Write, Footprint]]:
+    async def with_footprints(self, standing: Sequence[Claim]) -> list[tuple[Claim, Footprint]]:
         footprints = await together(map(self.footprint, standing))
         return [(write, footprint) for write, footprint in zip(standing, footprints, strict=True) if footprint]
 
-    async def recoded(self, standing: Sequence[Write]) -> list[str]:
+    async def recoded(self, standing: Sequence[Claim]) -> list[str]:
         """The jobs whose code has changed since they made one of these writes."""
-        made_by = [(one.run.job_ref, code_version(one.run.code)) for _, one in await self.with_footprints(standing)]
-        known = [(job, code) for job, code in made_by if code is not None]
-        self.depends.update(job_keys.DIRTY_JOB + job for job, _ in known)
-        jobs = await self.read.many(JOB_STATUS, (job for job, _ in known))
-        return sorted({job for job, code in known if job in jobs and jobs[job].code_version not in (None, code)})
+        runs = [one.footprint for one in standing if one.footprint and one.has_sources and one.footprint.code_version]
+        current = await _JOB_CODE.many(self.read, {run.job for run in runs})
+        return sorted({run.job for run in runs if current.get(run.job) not in (None, run.code_version)})
 
-    async def behind(self, dataset: str, standing: Sequence[Write]) -> AsyncIterator[Behind]:
+    async def behind(self, dataset: str, standing: Sequence[Claim]) -> AsyncIterator[Behind]:
         taken = Takeover()
         for write, footprint in await self.with_footprints(standing):
             if footprint.shares_sources(dataset):
@@ -98,8 +104,8 @@ class Freshness(Sources):
                     yield Behind(write, name, footprint.inputs[name], newest)
             taken.add(dataset, footprint)
 
-    async def _changed_for_all(self, footprint: Footprint, taken: Takeover) -> dict[str, Write]:
-        async def left() -> dict[str, Write]:
+    async def _changed_for_all(self, footprint: Footprint, taken: Takeover) -> dict[str, Claim]:
+        async def left() -> dict[str, Claim]:
             changed, _ = await self._shared_changes(footprint)
             return {name: write for name, write in changed.items() if not taken.by_wide(name, footprint)}
 
@@ -108,23 +114,24 @@ class Freshness(Sources):
         self.read.pin(key)
         return await self.read.once(key, left)
 
-    async def _shared_changes(self, footprint: Footprint) -> tuple[dict[str, Write], set[str]]:
-        async def compare() -> tuple[dict[str, Write], set[str]]:
-            sources = Sources(self.read, self.policies)
-            return await sources.changed(footprint, footprint.inputs), sources.depends
+    async def _shared_changes(self, footprint: Footprint) -> tuple[dict[str, Claim], set[str]]:
+        async def compare() -> tuple[dict[str, Claim], set[str]]:
+            reads: set[str] = set()  # Only the shared status depends on these, and not each output.
+            return await self.read.recording(self.changed(footprint, footprint.inputs), reads), reads
 
         self.read.pin(key := ("changed", footprint.run_id))
         return await self.read.once(key, compare)
 
     def _share(self, footprint: Footprint) -> str:
         key = shared_sources_key(footprint.run_id)
-        self.shared.add(footprint.run_id)
-        self.depends.add(freshness_keys.DIRTY_DATASET + key)
+        self.shared.add(key)
+        WRITTEN.watch(self.read, key)
         return key
 
     async def shared_sources(self, footprint: Footprint) -> Inheritance:
         """What the outputs of a wide run have in common."""
-        self.depends |= (await self._shared_changes(footprint))[1]
+        _, reads = await self._shared_changes(footprint)
+        self.read.reads |= reads
         return await self.inheritance(footprint.inputs, footprint.outputs)
 
     async def behind_by_partition(self, dataset: str, partition: str) -> Behind | None:
@@ -133,7 +140,7 @@ class Freshness(Sources):
                 return behind
         return None
 
-    async def own_flags(self, dataset: str, is_view: bool, standing: Sequence[Write]) -> set[str]:
+    async def own_flags(self, dataset: str, is_view: bool, standing: Sequence[Claim]) -> set[str]:
         flags = {CODE_FLAG + dataset} if await self.recoded(standing) else set()
         if not is_view and await anext(self.behind(dataset, standing), None) is not None:
             flags.add(DATA_FLAG + dataset)
@@ -161,7 +168,7 @@ class Freshness(Sources):
                 for write, footprint in await self.with_footprints(standing):
                     if (name, write.run_id) not in followed:
                         followed.add((name, write.run_id))
-                        self.depends.update(dataset_keys.DIRTY_LISTED + unlisted for unlisted in footprint.unlisted)
+                        LISTED.watch_each(self.read, footprint.unlisted)
                         pending.append(footprint.sources(name))
         return found
 
@@ -172,7 +179,7 @@ class Freshness(Sources):
             if footprint.shares_sources(dataset):
                 found.upstream.add(self._share(footprint))
             else:
-                self.depends.update(dataset_keys.DIRTY_LISTED + name for name in footprint.unlisted)
+                LISTED.watch_each(self.read, footprint.unlisted)
                 raised, upstream = await self.inheritance(footprint.sources(dataset), (dataset,))
                 found.raised.update(raised)
                 found.upstream.update(upstream)
@@ -193,7 +200,7 @@ class Freshness(Sources):
             (*key, dataset), lambda: self.inherited_flags(footprint.sources(dataset), [dataset])
         )
 
-    async def changes(self, dataset: str, is_view: bool, standing: Sequence[Write]) -> list[str]:
+    async def changes(self, dataset: str, is_view: bool, standing: Sequence[Claim]) -> list[str]:
         """Those of any standing writes, such as a partition's."""
         own = await self.own_flags(dataset, is_view, standing)
         inherited = [await self._inherited_through(dataset, one) for _, one in await self.with_footprints(standing)]

@@ -1,16 +1,8 @@
-"""The names of its dirty keys and indexes; see engine/keys.py."""
+"""The names of this stage's indexes; see `Entries` in engine/tables.py."""
 
-# Kinds of dirty key.
-DIRTY_DATASET = "d"
-DIRTY_FACETS = "o"  # its facets changed but not its claims, so its readers may have nothing to learn
-DIRTY_PARTITION = "q"  # the key is a dataset name and a partition's id
-
-# Kinds that have nothing but dependents.
-DIRTY_WHOLE = "w"  # something that all this dataset's partitions share changed
-
-# Indexes: by the time of the claim; see claim_index.py.
-
-# Indexes: by member.
+# The names of the derivations that other modules must know before those are declared.
+HOLDINGS = "holdings"
+LATENESS = "lateness"
 
 # Indexes: derived, by member.
 DATASETS = "datasets"
@@ -19,7 +11,7 @@ DATASETS_WITH_POLICY = "datasets-watched"
 DATASETS_WITH_CHANGES = "datasets-changed"
 DATASETS_FAILING = "datasets-failing"
 STALE_PARTITIONS = "stale:"  # dataset; partition ids
-NAMES_WITH_PARTITIONS = "names-parts:"  # dataset; see summaries.py
+NAMES_WITH_PARTITIONS = "names-parts:"  # dataset; see many_names.py
 NAMES_WITH_BUILDS = "names-built:"  # dataset; likewise
 
 # Indexes: derived, datasets with a policy.

@@ -7,7 +7,7 @@ from runfold.config.selectors import Labels
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader
 from runfold.stages.datasets.many_names import policies_naming, status_fact
-from runfold.stages.datasets.status import DATASET_STATUS
+from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
 from runfold.stages.names.dataset_facts import DatasetFact
 from runfold.stages.runs.labels import job_labels
 
@@ -23,20 +23,20 @@ def scheduling(named: Sequence[DatasetPolicy], labels: Labels) -> DatasetPolicy 
     return next((policy for policy in named if policy.has_schedule and policy.fits(labels)), None)
 
 
-async def dataset_labels(read: Reader, policies: Policies, dataset: str, depends: set[str] | None = None) -> Labels:
-    status = await read.get(DATASET_STATUS, dataset)
+async def dataset_labels(read: Reader, policies: Policies, dataset: str, status: DatasetStatus | None = None) -> Labels:
+    status = status or await read.get(DATASET_STATUS, dataset)
     writer = next((write.job for write in status.standing if write.job), None) if status else None
-    of_writer = Labels() if writer is None else await job_labels(read, policies, writer, depends)
+    of_writer = Labels() if writer is None else await job_labels(read, policies, writer)
     named = await policies_naming(read, policies, dataset) if policies.give_owners else ()
     return labels_from(await status_fact(read, dataset), named, of_writer)
 
 
 async def dataset_policy(
-    read: Reader, policies: Policies, dataset: str, depends: set[str] | None = None
+    read: Reader, policies: Policies, dataset: str, status: DatasetStatus | None = None
 ) -> DatasetPolicy | None:
     """The one that says when it is due. Labels are read only if they bear on that."""
     named = await policies_naming(read, policies, dataset)
     first = next((policy for policy in named if policy.has_schedule), None)
     if first is None or not first.selects_by_label:
         return first
-    return scheduling(named, await dataset_labels(read, policies, dataset, depends))
+    return scheduling(named, await dataset_labels(read, policies, dataset, status))

@@ -6,12 +6,18 @@ from msgspec.structs import replace
 
 from runfold.config.policies import USUAL, DatasetPolicy, Level, Policies
 from runfold.engine.alarms import Alarm, Clock
+from runfold.engine.changes import named_change
+from runfold.engine.derivations import Derivation
 from runfold.engine.reading import Reader
-from runfold.stages.datasets.deliveries import last_delivery
+from runfold.engine.rounds import Round
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.deliveries import Supply, last_delivery
+from runfold.stages.datasets.history import History
 from runfold.stages.datasets.labels import dataset_policy
 from runfold.stages.datasets.rhythm import Rhythm
-from runfold.stages.datasets.sources import Sources
-from runfold.stages.datasets.status import DatasetStatus
+from runfold.stages.datasets.signals import WRITTEN
+from runfold.stages.datasets.sources import Part, Sources
+from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
 from runfold.times import MICROSECOND
 
 CALM_LEVELS = (None, "ok", "unknown")
@@ -35,7 +41,9 @@ async def lateness_at(
         return None
     is_derived = status.watched and (policy.max_age != USUAL or status.rhythm is not None)
     if status.data_at is not None and (at < status.data_at or not is_derived):
-        found = await last_delivery(Sources(read, policies), dataset, status, policy, min(at, status.data_at))
+        sources = Sources(read, policies)
+        supplies = _supplies(sources, await sources.underlying(dataset, [(dataset, None)], status))
+        found = await last_delivery(supplies, policy, min(at, status.data_at))
         status = replace(status, delivered_at=found[0], rhythm=found[1])
     return _lateness(policy, status, at)
 
@@ -83,3 +91,50 @@ def levels_to_announce(
         steps += [(level.level, at) for at, level in deadlines[held:reached] if clock.has_passed(at)]
         held += len(steps)
     return steps, clock.set(status.alarm, deadlines[held][0]) if held < len(deadlines) else None
+
+
+def _supplies(sources: Sources, parts: list[Part]) -> list[Supply]:
+    partitions: dict[str, set[str | None]] = {}
+    for name, partition in parts:
+        partitions.setdefault(name, set()).add(partition)
+    return [
+        Supply(sources.history((name, None)), None if None in ids else set(filter(None, ids)))
+        for name, ids in partitions.items()
+    ]
+
+
+async def judge_lateness(round_: Round, name: str, status: DatasetStatus, history: History | None = None) -> None:
+    """Fill in the fields of a new status that come from its policy, and announce any change of its level.
+
+    A table whose claims are being derived gives its `history`. A view goes by the tables under it.
+    """
+    read, policies = round_.read, round_.policies
+    if history is not None:
+        data, supplies = status.last_write, [Supply(history)]
+    else:
+        parts = await (sources := Sources(read, policies)).underlying(name, [(name, None)], status)
+        data, supplies = await sources.last_write(parts), _supplies(sources, parts)
+    policy = await dataset_policy(read, policies, name, status)
+    delivery = await last_delivery(supplies, policy, data.at) if policy and data else (None, None)
+    status.data_at, status.watched = data.at if data else None, policy is not None
+    status.delivered_at, status.rhythm = delivery
+    status.due_at, status.late_from = due_and_late_from(policy, status)
+    steps, status.alarm = levels_to_announce(policy, status, round_.clock)
+    for level, at in steps:
+        round_.changes.append(named_change("dataset.late", name, status.level, level, at))
+        status.level = level
+
+
+async def _derive(round_: Round, name: str, old: DatasetStatus | None) -> DatasetStatus | None:
+    if old is None:
+        return None
+    await judge_lateness(round_, name, new := replace(old))
+    return new
+
+
+async def _views(round_: Round, names: set[str]) -> list[str]:
+    return [name for name, status in (await round_.read.many(DATASET_STATUS, names)).items() if status.is_view]
+
+
+LATENESS = Derivation(freshness_keys.LATENESS, DATASET_STATUS, _derive, {WRITTEN: _views})
+"""It runs for views, and for any dataset whose alarm is due. A table's lateness is derived with its holdings."""

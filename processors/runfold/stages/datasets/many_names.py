@@ -1,9 +1,9 @@
 """A dataset's several names, summed up, so that a round need not read them all: a table may have a path for each run.
 
-Only rounds go by a summary. It may be behind the facts, which retention and queries must see.
+A dataset with few names has no summary. Only rounds go by a summary, since it may be behind the facts.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from operator import xor
 
@@ -11,12 +11,11 @@ from msgspec.structs import replace
 
 from runfold.config.policies import DatasetPolicy, Policies
 from runfold.engine.merging import Stored
-from runfold.engine.reading import Reader, Scored, newest_among
+from runfold.engine.reading import Reader, Scored, newest_among, together
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
 from runfold.names import SEPARATOR, digest
 from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.aliases import ALIASES, all_names
 from runfold.stages.names.dataset_facts import (
     DATASET_FACTS,
@@ -27,9 +26,10 @@ from runfold.stages.names.dataset_facts import (
     merge_datasets,
 )
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.claim_index import ANY_PARTITION, RESETS, WHOLE, claimants_of_each, claims_index, scope
+from runfold.stages.runs.claim_index import ANY_PARTITION, LOADS, RESETS, WHOLE, claims_index, scope
 
-_PARTS = WHOLE, ANY_PARTITION
+_PARTS = WHOLE, ANY_PARTITION, LOADS
+_FEW_NAMES = 8
 
 
 class Member(Stored):
@@ -92,30 +92,45 @@ async def policies_naming(read: Reader, policies: Policies, dataset: str) -> lis
     return [policies.dataset[number] for number in summary.policies]
 
 
+async def names_digest(read: Reader, dataset: str) -> int:
+    summary = await summary_of(read, dataset)
+    return summary.names_digest if summary else _digest_of(await all_names(read, dataset))
+
+
+def _digest_of(names: Iterable[str], start: int = 0) -> int:
+    return reduce(xor, (int(digest(name, 7), 16) for name in names), start)
+
+
 async def newest_claims(
-    read: Reader, dataset: str, claimant: str, scopes: list[str], parts: list[str], below: Scored | None, size: int
+    read: Reader, dataset: str, claimant: str, part: str, below: Scored | None, size: int
 ) -> list[Scored]:
-    """In `scopes`, and in these `parts` of the names last claimed: of ever more, until the rest are too old."""
+    """Read a claimant's newest entries under the names that it claimed last: ever more, until the rest are too old."""
     most = 2 * size
     while True:
-        pages = await read.newest_of_each((_claimed_names(dataset, part + claimant) for part in parts), most)
-        claimed = (scope(name, part) for part, page in zip(parts, pages, strict=True) for _, name in page)
-        found = await newest_among(read, [claims_index(one, claimant) for one in (*scopes, *claimed)], below, size)
-        if all(len(page) < most or (len(found) == size and found[-1][0] > page[-1][0]) for page in pages):
+        page = await read.newest(_claimed_names(dataset, part + claimant), most)
+        found = await newest_among(read, [claims_index(scope(name, part), claimant) for _, name in page], below, size)
+        if len(page) < most or (len(found) == size and found[-1][0] > page[-1][0]):
             return found
         most *= 4
 
 
-async def summarize(round_: Round, names: set[str]) -> None:
-    """Take in what has changed under these names."""
-    read = round_.read
-    others = await _names_not_summed_up(read, names) - names
-    round_.done += [freshness_keys.DIRTY_DATASET + name for name in others]
-    names = names | others
-    aliases = await read.many(ALIASES, names)
-    before = await read.many(MEMBERS, names)
-    changed = sorted(aliases.keys() | before.keys())
-    members = await round_.in_groups(_member(read, name) for name in changed)
+async def summarize(round_: Round, names: set[str], regrouped: set[str]) -> None:
+    """Take in what has changed under these names. Those in `regrouped` may have joined or left a dataset."""
+    read, aliases = round_.read, await round_.read.many(ALIASES, names)
+    read.want(MEMBERS, regrouped)
+    summed_up = set(await read.many(SUMMARIES, {alias.canonical for alias in aliases.values()}))
+    grown = list({aliases[name].canonical for name in regrouped if name in aliases} - summed_up)
+    groups = await together(all_names(read, dataset) for dataset in grown)
+    for dataset, group in zip(grown, groups, strict=True):
+        if len(group) > _FEW_NAMES:
+            summed_up.add(dataset)
+            aliases |= await read.many(ALIASES, group)
+            round_.done += [f"{freshness_keys.HOLDINGS}:{name}" for name in group]
+    wanted = {name for name, alias in aliases.items() if alias.canonical in summed_up}
+    before = await read.many(MEMBERS, wanted | regrouped)
+    if not (changed := sorted(wanted.union(before))):
+        return
+    members = await round_.in_groups(_member(read, name, summed_up) for name in changed)
     touched: dict[str, list[str]] = {}
     shrunk: set[str] = set()
     for name, new in zip(changed, members, strict=True):
@@ -128,7 +143,7 @@ async def summarize(round_: Round, names: set[str]) -> None:
 
     async def update(dataset: str) -> None:
         old, alias = await read.get(SUMMARIES, dataset), await read.get(ALIASES, dataset)
-        if alias is None or alias.canonical != dataset:
+        if alias is None or alias.canonical != dataset or not (old or dataset in summed_up):
             new = None
         elif old is None or dataset in shrunk or old.patterns_digest != round_.policies.dataset_patterns_digest:
             every = await all_names(read, dataset)
@@ -142,25 +157,18 @@ async def summarize(round_: Round, names: set[str]) -> None:
     await round_.in_groups(map(update, touched.keys() | shrunk))
 
 
-async def _names_not_summed_up(read: Reader, names: set[str]) -> set[str]:
-    """A first summary takes in all of a dataset's names, though a backlog may bring them in different rounds."""
-    datasets = {alias.canonical for alias in (await read.many(ALIASES, names)).values()}
-    new = datasets.difference(await read.many(SUMMARIES, datasets))
-    return set().union(*await read.members_of_each(dataset_keys.NAMES + dataset for dataset in new))
-
-
 def _only_grew(old: Member, new: Member | None) -> bool:
     if new is None or new.dataset != old.dataset:
         return False
     return all(set(old.claimants[part]).issubset(new.claimants[part]) for part in _PARTS)
 
 
-async def _member(read: Reader, name: str) -> Member | None:
-    if (alias := await read.get(ALIASES, name)) is None:
+async def _member(read: Reader, name: str, summed_up: set[str]) -> Member | None:
+    if (alias := await read.get(ALIASES, name)) is None or alias.canonical not in summed_up:
         return None
-    pages = await claimants_of_each(read, [scope(name, part) for part in _PARTS])
+    pages = await read.members_of_each([run_keys.CLAIMANTS + scope(name, part) for part in _PARTS])
     claimants = {part: tuple(sorted(page)) for part, page in zip(_PARTS, pages, strict=True)}
-    pairs = [(part, one) for part in _PARTS if claimants[part] for one in (*claimants[part], RESETS)]
+    pairs = [(part, one) for part in (WHOLE, ANY_PARTITION) if claimants[part] for one in (*claimants[part], RESETS)]
     indexes = (claims_index(scope(name, part), one) for part, one in pairs)
     built, *tops = await read.tops([run_keys.BUILDS + name, *indexes])
     latest = {part + one: top[0] for (part, one), top in zip(pairs, tops, strict=True) if top}
@@ -183,7 +191,7 @@ async def _added(round_: Round, summary: Summary, changed: Sequence[str], joined
             for part, known in summary.claimants.items()
         },
         reduce(merge_datasets, trimmed, summary.fact),
-        reduce(xor, (int(digest(name, 7), 16) for name in joined), summary.names_digest),
+        _digest_of(joined, summary.names_digest),
         tuple(sorted({*summary.policies, *matches})),
         round_.policies.dataset_patterns_digest,
     )

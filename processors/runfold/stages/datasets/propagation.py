@@ -5,67 +5,45 @@ to tell whether *another* dataset has the change. A plain yes or no would keep i
 witness that loses its support is first withdrawn from all who took it, and only then are the gaps filled again.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from runfold.engine.derivations import DEPENDENTS
 from runfold.engine.merging import holds
-from runfold.engine.reading import Reader
-from runfold.stages.datasets import keys as freshness_keys
-from runfold.stages.datasets.status import CODE_FLAG, DATA_FLAG, DATASET_STATUS, DatasetStatus
-
-_WITNESSES = 2
-
-
-def few_witnesses(flags: Sequence[str]) -> tuple[str, ...]:
-    """The first of each kind."""
-    return tuple(flag for kind in (CODE_FLAG, DATA_FLAG) for flag in [f for f in flags if f[0] == kind][:_WITNESSES])
+from runfold.engine.rounds import Round
+from runfold.engine.signals import parse_dirty_key
+from runfold.stages.datasets.signals import WRITTEN
+from runfold.stages.datasets.staleness import SHARED_SOURCES, STALENESS
+from runfold.stages.datasets.status import DATASET_STATUS, NO_STATUS, WITNESSES, few_witnesses
 
 
-class _Readers:
-    """Who inherits a dataset's flags: by the stored index, and by the edges that this round added."""
-
-    def __init__(self, read: Reader, rewired: Mapping[str, DatasetStatus]) -> None:
-        self._read = read
-        self._stored: dict[str, list[str]] = {}
-        self._added: dict[str, list[str]] = {}
-        for name, status in rewired.items():
-            for source in status.upstream:
-                self._added.setdefault(source, []).append(name)
-
-    async def of(self, names: Iterable[str]) -> list[tuple[str, str]]:
-        """(source, reader) pairs."""
-        names = list(names)
-        unread = [name for name in names if name not in self._stored]
-        found = await self._read.members_of_each(DEPENDENTS + freshness_keys.DIRTY_DATASET + name for name in unread)
-        self._stored |= {
-            name: [dirty_key[1:] for dirty_key in page if dirty_key[0] == freshness_keys.DIRTY_DATASET]
-            for name, page in zip(unread, found, strict=True)
-        }
-        pairs = [(name, reader) for name in names for reader in {*self._stored[name], *self._added.get(name, ())}]
-        statuses = await self._read.many(DATASET_STATUS, {reader for _, reader in pairs})
-        return [
-            (name, reader) for name, reader in pairs if reader in statuses and holds(statuses[reader].upstream, name)
-        ]
+async def _readers(round_: Round, names: Iterable[str]) -> list[tuple[str, str]]:
+    """Find who inherits the flags of these datasets, as (source, reader) pairs."""
+    dependents = await round_.dependents(WRITTEN, names)
+    pairs = {
+        (source, reader)
+        for source, dirty_keys in dependents.items()
+        for derivation, reader in map(parse_dirty_key, dirty_keys)
+        if derivation in (STALENESS.name, SHARED_SOURCES.name)
+    }
+    statuses = await round_.read.many(DATASET_STATUS, {reader for _, reader in pairs})
+    return [(name, reader) for name, reader in pairs if reader in statuses and holds(statuses[reader].upstream, name)]
 
 
-async def propagate_flags(read: Reader) -> None:
+async def propagate_flags(round_: Round) -> None:
     """Update witnesses after this round's changes to `raised` and `upstream`."""
-    rewired: dict[str, DatasetStatus] = {}
+    read = round_.read
     unsupported: dict[str, set[str]] = {}
     for name, stored in read.replaced.get(DATASET_STATUS, {}).items():
-        old, new = stored or DatasetStatus(), read.known(DATASET_STATUS)[name]
+        old, new = stored or NO_STATUS, read.known(DATASET_STATUS)[name]
         if new is not None and (old.raised, old.upstream) != (new.raised, new.upstream):
-            rewired[name] = new
             lost_an_edge = not set(old.upstream) <= set(new.upstream)
             unsupported[name] = set(old.witnesses) if lost_an_edge else set(old.raised) - set(new.raised)
-    readers = _Readers(read, rewired)
-    await _fill(read, readers, rewired.keys() | await _withdraw(read, readers, unsupported))
+    await _fill(round_, unsupported.keys() | await _withdraw(round_, unsupported))
 
 
-async def _withdraw(read: Reader, readers: _Readers, unsupported: dict[str, set[str]]) -> set[str]:
-    emptied: set[str] = set()
+async def _withdraw(round_: Round, unsupported: dict[str, set[str]]) -> set[str]:
+    read, emptied = round_.read, set[str]()
     while unsupported:
         withdrawn = {}
         for name, status in (await read.many(DATASET_STATUS, unsupported)).items():
@@ -75,15 +53,16 @@ async def _withdraw(read: Reader, readers: _Readers, unsupported: dict[str, set[
                 withdrawn[name] = flags
         emptied.update(withdrawn)
         unsupported = {}
-        for name, reader in await readers.of(withdrawn):
+        for name, reader in await _readers(round_, withdrawn):
             unsupported.setdefault(reader, set()).update(withdrawn[name])
     return emptied
 
 
-async def _fill(read: Reader, readers: _Readers, frontier: set[str]) -> None:
+async def _fill(round_: Round, frontier: set[str]) -> None:
+    read = round_.read
     while frontier:
         statuses = await read.many(DATASET_STATUS, frontier)
-        hungry = {name: status for name, status in statuses.items() if len(status.witnesses) < 2 * _WITNESSES}
+        hungry = {name: status for name, status in statuses.items() if len(status.witnesses) < 2 * WITNESSES}
         sources = await read.many(DATASET_STATUS, {source for status in hungry.values() for source in status.upstream})
         grown = []
         for name, status in hungry.items():
@@ -94,4 +73,4 @@ async def _fill(read: Reader, readers: _Readers, frontier: set[str]) -> None:
             if len(witnesses) > len(status.witnesses):
                 read.put(DATASET_STATUS, name, replace(status, witnesses=witnesses))
                 grown.append(name)
-        frontier = {reader for _, reader in await readers.of(grown)}
+        frontier = {reader for _, reader in await _readers(round_, grown)}

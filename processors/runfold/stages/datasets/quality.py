@@ -10,14 +10,17 @@ from runfold.stages.datasets.many_names import names_with
 from runfold.stages.names.dataset_facts import Assertion, DatasetFact, merge_assertions
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.family import load_run
+from runfold.stages.runs.signals import PROGRESS
 
 Results = dict[str, tuple[int, Assertion]]
 
 
-async def last_tested_build(read: Reader, dataset: str, fact: DatasetFact) -> int | None:
-    """When a build that has since ended, and so reported every test, last made the dataset."""
-    if not any(result.lapses for _, result in (fact.assertions or {}).values()):
-        return None
+def has_tests_that_lapse(fact: DatasetFact) -> bool:
+    return fact.assertions is not None and any(result.lapses for _, result in fact.assertions.values())
+
+
+async def last_tested_build(read: Reader, dataset: str) -> int | None:
+    """Find when a build that has since ended, and so reported every test, last made the dataset."""
     times = []
     for name in await names_with(read, dataset, freshness_keys.NAMES_WITH_BUILDS):
         async for at, run_id in read.descending(run_keys.BUILDS + name):
@@ -25,6 +28,8 @@ async def last_tested_build(read: Reader, dataset: str, fact: DatasetFact) -> in
             if (build := await load_run(read, run.task_of if run else None)) is not None and build.ended_at is not None:
                 times.append(at)
                 break
+            if run is not None and run.task_of is not None:
+                PROGRESS.watch(read, run.task_of)
     return max(times, default=None)
 
 

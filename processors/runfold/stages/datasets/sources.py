@@ -1,19 +1,22 @@
 """Has a source changed since a run read it?"""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 
 from runfold.config.policies import Policies
-from runfold.engine.merging import value_of
-from runfold.engine.reading import Reader, together
-from runfold.stages.datasets.keys import DIRTY_DATASET, DIRTY_PARTITION, DIRTY_WHOLE
+from runfold.engine.merging import holds, value_of
+from runfold.engine.reading import Reader, Rule, together
+from runfold.stages.datasets.claim_pages import claims_of_version
+from runfold.stages.datasets.history import EVER, History
+from runfold.stages.datasets.ledger import by_order
+from runfold.stages.datasets.many_names import status_fact
+from runfold.stages.datasets.signals import ALL_PARTITIONS, PARTITION_WRITTEN, WRITTEN
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
-from runfold.stages.datasets.writes import CLAIMS_GLANCED_AT, CLAIMS_READ, History
-from runfold.stages.names.dataset_facts import Use, partition_key
-from runfold.stages.names.keys import DIRTY_LISTED
-from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.claims import Claim, Write
-from runfold.stages.runs.family import runs_above
+from runfold.stages.names.dataset_facts import CLAIMS_KEPT, LISTED, Use, partition_key
+from runfold.stages.runs.claims import WRITE, Claim
+from runfold.stages.runs.family import ancestor_ids
 from runfold.stages.runs.footprints import Footprint, footprint_of
+from runfold.stages.runs.signals import PROGRESS
 
 Part = tuple[str, str | None]
 """A dataset, and one of its partitions or None for all of it."""
@@ -23,38 +26,44 @@ def parts_of(name: str, use: Use) -> list[Part]:
     return [(name, partition) for partition in use.named_partitions or (None,)]
 
 
-def _newest(writes: list[Write | None]) -> Write | None:
-    return max(filter(None, writes), key=lambda write: (write.at, write.run_id or ""), default=None)
+async def _newest(searches: list[Rule[Claim | None]]) -> Claim | None:
+    return max(filter(None, await together(searches)), key=by_order, default=None)
+
+
+def _is_write_from_outside(claim: Claim) -> bool:
+    return claim.kind == WRITE and not claim.reads_itself
 
 
 class Sources:
-    """`depends` collects the dirty keys of all that its answers were read from."""
+    """Reads the statuses of other datasets, and has the running rule woken when what it read changes."""
 
     def __init__(self, read: Reader, policies: Policies) -> None:
         self.read, self.policies = read, policies
-        self.depends: set[str] = set()
 
     def history(self, part: Part) -> History:
-        return History(self.read, self.policies, *part, self.depends)
+        return History(self.read, self.policies, *part, summed_up=self.read.in_round)
 
-    async def footprint(self, write: Write | None) -> Footprint | None:
-        if write is None or write.run_id is None or not write.has_sources:
+    async def footprint(self, write: Claim | None) -> Footprint | None:
+        """Give the footprint of a write's run, with at least the sources of the dataset that it wrote."""
+        if write is None or write.footprint is None or not write.has_sources:
             return None
-        return await footprint_of(self.read, write.run_id)
+        if write.footprint.lacks_sources:
+            return await footprint_of(self.read, write.footprint.run_id)
+        return write.footprint
 
     async def statuses(self, uses: Mapping[str, Use]) -> dict[str, DatasetStatus]:
-        statuses = await self.read.many(DATASET_STATUS, uses)
+        read = self.read
+        statuses = await read.many(DATASET_STATUS, uses)
         for name, use in uses.items():
-            partitions = use.named_partitions
-            if partitions and name in statuses and not statuses[name].is_view:
-                self.depends.add(DIRTY_WHOLE + name)
-                self.depends.update(DIRTY_PARTITION + partition_key(name, partition) for partition in partitions)
+            if (partitions := use.named_partitions) and name in statuses and not statuses[name].is_view:
+                ALL_PARTITIONS.watch(read, name)
+                PARTITION_WRITTEN.watch_each(read, [partition_key(name, partition) for partition in partitions])
             else:
-                self.depends.add(DIRTY_DATASET + name)
+                WRITTEN.watch(read, name)
         return statuses
 
     async def underlying(self, name: str, parts: list[Part], status: DatasetStatus) -> list[Part]:
-        """Where the data of these parts is kept. A view is looked through, where its sources were written."""
+        """Find where the data of these parts is kept. A view is looked through, where its sources were written."""
         if not status.is_view:
             return parts
         found: list[Part] = []
@@ -63,8 +72,8 @@ class Sources:
             view, view_parts, view_status = views.pop()
             footprint = await self.footprint(view_status.last_write)
             sources = footprint.sources(view) if footprint else {}
-            self.depends.update(DIRTY_DATASET + source for source in sources)
-            self.depends.update(DIRTY_LISTED + unlisted for unlisted in (footprint.unlisted if footprint else ()))
+            WRITTEN.watch_each(self.read, sources)
+            LISTED.watch_each(self.read, footprint.unlisted if footprint else ())
             written = {key: one for key, one in (await self.statuses(sources)).items() if one.standing}
             if not written:
                 found += view_parts
@@ -76,55 +85,83 @@ class Sources:
                     views.append((source, parts_of(source, sources[source]), inner))
         return found or parts
 
-    async def last_write(
-        self, parts: list[Part], accept: Callable[[Claim], bool] | None = None, most: int = CLAIMS_READ
-    ) -> Write | None:
-        async def of_part(part: Part) -> Write | None:
-            if accept is None and part[1] is None:
-                status = await self.read.get(DATASET_STATUS, part[0])
-                return status.last_write if status else None
-            claim = await self.history(part).last_write(accept or bool, most)
-            return claim.as_write() if claim else None
+    async def last_write(self, parts: list[Part]) -> Claim | None:
+        return await _newest([self._last_write_of(part) for part in parts])
 
-        return await of_part(parts[0]) if len(parts) == 1 else _newest(await together(map(of_part, parts)))
+    async def _last_write_of(self, part: Part) -> Claim | None:
+        if part[1] is not None:
+            return await self.read.once(("last write", part), partial(self.history(part).newest))
+        status = await self.read.get(DATASET_STATUS, part[0])
+        return status.last_write if status else None
 
-    async def changed(self, footprint: Footprint, sources: Mapping[str, Use]) -> dict[str, Write]:
-        """Those that have changed for the run, each with its newest write."""
-        self.depends.update(DIRTY_LISTED + name for name in footprint.unlisted)
+    async def changed(self, footprint: Footprint, sources: Mapping[str, Use]) -> dict[str, Claim]:
+        """Find the sources that have changed for a run, each with its newest write."""
+        if footprint.unlisted:
+            LISTED.watch_each(self.read, footprint.unlisted)
         statuses = await self.statuses(sources)
-        if footprint.run.completed is None and footprint.run.is_live:
+        if footprint.is_running:
             return {}
-        found = await together(self._change(footprint, name, sources[name], one) for name, one in statuses.items())
-        return {name: write for name, write in zip(statuses, found, strict=True) if write is not None}
+        names = [name for name, status in statuses.items() if _may_have_changed(footprint, sources[name], status)]
+        found = await together([self._change(footprint, name, sources[name], statuses[name]) for name in names])
+        return {name: write for name, write in zip(names, found, strict=True) if write is not None}
 
-    async def _change(self, footprint: Footprint, name: str, use: Use, status: DatasetStatus) -> Write | None:
-        run, parts = footprint.run, await self.underlying(name, parts_of(name, use), status)
-        since = (run.completed or (run.started_at or 0,))[0]
+    async def _change(self, footprint: Footprint, name: str, use: Use, status: DatasetStatus) -> Claim | None:
+        parts = await self.underlying(name, parts_of(name, use), status)
         version = None if status.is_view else value_of(use.version)
+        since = footprint.read_at + 1 if version is None else EVER
         newest = await self.last_write(parts)
-        if newest is None or (newest.at <= since and version is None):
+        if newest is not None and newest.at >= since:
+            newest = await self._by_others(
+                footprint, parts, newest, name in footprint.outputs and not status.is_view, since
+            )
+        if newest is None or newest.at < since or (version is not None and version == newest.version):
             return None
-
-        # Only a run with tasks can be above another, which saves most walks up.
-        also_written = name in footprint.outputs and not status.is_view
-        if also_written or newest.has_tasks or newest.run_id == footprint.run_id:
-            above = await runs_above(self.read, footprint.run_id, run, beyond_workflow=True)
-            self.depends.update(run_keys.DIRTY_STANDING + run_id for run_id in above)
-
-            def is_foreign(claim: Claim) -> bool:
-                if (writer := claim.footprint) is None:
-                    return True
-                related = writer.run_id == footprint.run_id or writer.run_id in above
-                return not related and not (also_written and name in writer.inputs)
-
-            newest = await self.last_write(parts, is_foreign, CLAIMS_GLANCED_AT if also_written else CLAIMS_READ)
-        if newest is None or (version is not None and version == newest.version):
-            return None
-        if newest.at > since:
+        if newest.at > footprint.read_at or (version is not None and await self._replaced(parts, version, newest)):
             return newest
-        latest = newest.at, newest.run_id or ""
+        return None
 
-        def is_what_it_read(claim: Claim) -> bool:
-            return claim.order < latest and value_of(claim.use.version) == version
+    async def _by_others(
+        self, footprint: Footprint, parts: list[Part], last: Claim, also_written: bool, since: int
+    ) -> Claim | None:
+        """Find the newest write that is not the run's own, nor that of a run above it.
 
-        return newest if version is not None and await self.last_write(parts, is_what_it_read) else None
+        If the run also writes the source, as every job does a shared log, writes by runs that read it are left out too.
+        """
+        newest: Claim | None = last
+        if also_written:
+            newest = await _newest([self.history(part).newest(_is_write_from_outside, since) for part in parts])
+        # Only a run with tasks can be above another, which saves most walks up.
+        if (
+            newest is None
+            or not (writer := newest.footprint)
+            or not (writer.has_tasks or writer.run_id == footprint.run_id)
+        ):
+            return newest
+        above = await ancestor_ids(self.read, footprint.run_id, beyond_workflow=True)
+        PROGRESS.watch_each(self.read, above)
+        if writer.run_id not in (related := {footprint.run_id, *above}):
+            return newest
+
+        def counts(claim: Claim) -> bool:
+            return claim.kind == WRITE and claim.run_id not in related and not (also_written and claim.reads_itself)
+
+        return await _newest([self.history(part).in_full.newest(counts, since) for part in parts])
+
+    async def _replaced(self, parts: list[Part], version: str, newest: Claim) -> bool:
+        """Tell whether a version of one dataset is that of a write before `newest`."""
+        dataset = parts[0][0]
+        history = self.history((dataset, None))
+        for claim in await claims_of_version(self.read, self.policies, dataset, version):
+            touches = not claim.partitions or any(id_ is None or holds(claim.partitions, id_) for _, id_ in parts)
+            settled = await history.settled(claim) if claim.may_be_upkeep else claim
+            if touches and settled.kind == WRITE and claim.order < newest.order:
+                return True
+        # Only the latest dataset events are kept. The version may be that of an earlier one, so it is no all-clear.
+        return len((await status_fact(self.read, dataset)).claims) >= CLAIMS_KEPT
+
+
+def _may_have_changed(footprint: Footprint, use: Use, status: DatasetStatus) -> bool:
+    """Rule out a table whose last write came before the run read it, which needs no further reading."""
+    if status.is_view:
+        return True
+    return bool(status.standing) and (use.version is not None or status.standing[0].at > footprint.read_at)

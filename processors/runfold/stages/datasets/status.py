@@ -3,51 +3,64 @@
 The sources of a wide run have a status too, which all its outputs inherit from. So they are stored once.
 """
 
+from collections.abc import Sequence
+
 from runfold.engine.alarms import Alarm
-from runfold.engine.derivations import DEADLINES, DEPENDENTS
+from runfold.engine.derivations import DEADLINES, Reads, dependency_entries
 from runfold.engine.merging import Stored
 from runfold.engine.tables import Entries, Table
+from runfold.names import SEPARATOR, escape
 from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.ledger import Ledger
 from runfold.stages.datasets.rhythm import Rhythm
 from runfold.stages.names.dataset_facts import split_partition_key
-from runfold.stages.runs.claims import Write, is_shared_sources
+from runfold.stages.runs.claims import Claim
 
 # A flag is one of these and the dataset that has that change of its own.
 CODE_FLAG, DATA_FLAG = "c", "d"
+WITNESSES = 2
 OWN_CHANGE = {CODE_FLAG: "code_changed", DATA_FLAG: "upstream_data_changed"}
 INHERITED_CHANGE = {CODE_FLAG: "upstream_code_changed", DATA_FLAG: "upstream_behind"}
 
 
 class DatasetStatus(Stored):
-    # From its facts and claims.
-    standing: tuple[Write, ...] = ()
-    """Newest first."""
+    # From its claims; see holdings.py.
+    standing: tuple[Claim, ...] = ()
+    """The writes that it still holds, newest first."""
+    ledger: Ledger | None = None
     dropped: bool = False
-    retired: bool = False
     truncated_at: int | None = None
     is_view: bool = False
-    failing: tuple[str, ...] = ()
-    built_at: int | None = None
-    """See datasets/quality.py."""
-    schema: int | None = None
-    """The id of the last typed one that a writer was known to have given."""
+    """Its data is that of its sources."""
+    loaders: tuple[str, ...] = ()
+    """If it has partitions, up to two of the jobs that have written it from other datasets."""
     common_part: str | None = None
     """A digest of what all its partitions share. They are judged again when it changes."""
-    read_from: tuple[str, ...] = ()
-    """The dirty keys of what else these were read from."""
-    # From its neighbours.
-    data_at: int | None = None
-    """The time of its data: its last write's, or for a view its sources'."""
+
+    # From its facts; see facets.py.
+    retired: bool = False
+    said_to_be_view: bool = False
+    partitioned: bool = False
+    failing: tuple[str, ...] = ()
+    tests_lapse: bool = False
+    built_at: int | None = None
+    """See quality.py."""
+    schema: int | None = None
+    """The id of the last typed schema that a writer was known to have given."""
+
+    # From its sources; see staleness.py.
     stale_partitions: int = 0
     upstream: tuple[str, ...] = ()
     """The datasets and shared sources whose flags it inherits."""
     raised: tuple[str, ...] = ()
     """Its own flags, and those of the partitions between it and `upstream`."""
-    depends: tuple[str, ...] = ()
-    """The dirty keys of all that was read to find these."""
+
     # From the graph; see propagation.py.
     witnesses: tuple[str, ...] = ()
-    # From its policy.
+
+    # From its policy; see lateness.py.
+    data_at: int | None = None
+    """The time of its data: its last write's, or for a view its sources'."""
     watched: bool = False
     delivered_at: int | None = None
     rhythm: Rhythm | None = None
@@ -57,8 +70,8 @@ class DatasetStatus(Stored):
     level: str | None = None
     """As last announced."""
     alarm: Alarm | None = None
-    timed_from: tuple[str, ...] = ()
-    """The dirty keys of what else these and `data_at` were read from."""
+
+    reads: Reads = None
 
     @property
     def is_gone(self) -> bool:
@@ -69,8 +82,25 @@ class DatasetStatus(Stored):
         return self.truncated_at is not None
 
     @property
-    def last_write(self) -> Write | None:
+    def last_write(self) -> Claim | None:
         return self.standing[0] if self.standing else None
+
+
+NO_STATUS = DatasetStatus()
+
+
+def shared_sources_key(run_id: str) -> str:
+    """Give the key of the status for a wide run's sources. Unlike a dataset's name, it holds no separator."""
+    return escape(run_id)
+
+
+def is_shared_sources(key: str) -> bool:
+    return SEPARATOR not in key
+
+
+def few_witnesses(flags: Sequence[str]) -> tuple[str, ...]:
+    """Keep the first few flags of each kind."""
+    return tuple(flag for kind in (CODE_FLAG, DATA_FLAG) for flag in [f for f in flags if f[0] == kind][:WITNESSES])
 
 
 def changes_of(dataset: str, raised: tuple[str, ...], witnesses: tuple[str, ...]) -> list[str]:
@@ -79,9 +109,7 @@ def changes_of(dataset: str, raised: tuple[str, ...], witnesses: tuple[str, ...]
 
 
 def _entries(dataset: str, status: DatasetStatus) -> Entries:
-    dirty_key = freshness_keys.DIRTY_DATASET + dataset
-    dependencies = *status.read_from, *status.depends, *status.timed_from
-    entries = {(DEPENDENTS + dependency, dirty_key): 0 for dependency in dependencies}
+    entries = dependency_entries(dataset, status.reads)
     if is_shared_sources(dataset):
         return entries
     if status.retired:
@@ -98,7 +126,7 @@ def _entries(dataset: str, status: DatasetStatus) -> Entries:
     if status.late_from is not None:
         entries[freshness_keys.DATASETS_DUE, dataset] = status.late_from
     if status.alarm is not None:
-        entries[DEADLINES, dirty_key] = status.alarm.wake_at
+        entries[DEADLINES, f"{freshness_keys.LATENESS}:{dataset}"] = status.alarm.wake_at
     return entries
 
 
@@ -109,11 +137,11 @@ class PartitionStatus(Stored):
     """Kept for a partition that was written from named partitions. Its key is the dataset's name and its id."""
 
     stale: bool
-    depends: tuple[str, ...]
+    reads: Reads = None
 
 
 def _partition_entries(key: str, status: PartitionStatus) -> Entries:
-    entries = {(DEPENDENTS + dependency, freshness_keys.DIRTY_PARTITION + key): 0 for dependency in status.depends}
+    entries = dependency_entries(key, status.reads)
     if status.stale:
         dataset, partition = split_partition_key(key)
         entries[freshness_keys.STALE_PARTITIONS + dataset, partition] = 0

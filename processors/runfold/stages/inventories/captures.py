@@ -3,13 +3,12 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from runfold.engine.reading import Reader
+from runfold.engine.reading import Reader, newest_of
 from runfold.names import SEPARATOR, escape, join, split, unescape, within
 from runfold.stages.inventories import keys as inventory_keys
-from runfold.stages.jobs.evidence import newest_of
 from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.family import load_run, load_runs, runs_above, task_group
-from runfold.stages.runs.keys import DEFINING_SUCCESSES, OTHER_SUCCESSES
+from runfold.stages.runs.family import load_run, load_runs, task_group
+from runfold.stages.runs.keys import CAPTURES_OF_JOB, DEFINING_SUCCESSES, OTHER_SUCCESSES
 
 
 class Capture(NamedTuple):
@@ -22,18 +21,11 @@ class Capture(NamedTuple):
     part_times: dict[str, int]
 
 
-async def placements(read: Reader, run_id: str, run: RunFact) -> tuple[tuple[str, str], ...]:
-    """List a capturing run under its own job and that of each run above it."""
-    above = {} if run.hidden else await runs_above(read, run_id, run)
-    owners = [(run.job_ref, "r" + run_id), *((owner.job_ref, task_group(key, owner)) for key, owner in above.items())]
-    return tuple(sorted({(job, join(kind, group, run_id)) for job, group in owners for kind in run.inventory_kinds}))
-
-
 async def kinds_of(read: Reader, job: str) -> list[str]:
     """The kinds that any run of the job, or task under one, has reported."""
     kinds: list[str] = []
     start = ""
-    while page := await read.members(inventory_keys.CAPTURES_OF_JOB + job, start=start, limit=1):
+    while page := await read.members(CAPTURES_OF_JOB + job, start=start, limit=1):
         kinds.append(split(page[0])[0])
         start = escape(kinds[-1]) + "\x01"
     return kinds
@@ -57,7 +49,7 @@ async def capture_of(read: Reader, run_id: str, run: RunFact, kind: str) -> Capt
     """The latest whole capture that a run, or a task of it that did not fail, made."""
     makers = []
     for group in {"r" + run_id, task_group(run_id, run)}:
-        entries = await read.members(inventory_keys.CAPTURES_OF_JOB + run.job_ref, within(kind, group))
+        entries = await read.members(CAPTURES_OF_JOB + run.job_ref, within(kind, group))
         makers += [split(entry)[2] for entry in entries]
     captures = [
         capture
@@ -72,7 +64,7 @@ async def captures_newest_first(
     read: Reader, job: str, kind: str, below: tuple[int, str] | None = None
 ) -> AsyncIterator[tuple[str, Capture]]:
     """Each completed run of the job that has a whole capture of this kind, with that capture."""
-    if not await read.members(inventory_keys.CAPTURES_OF_JOB + job, within(kind), limit=1):
+    if not await read.members(CAPTURES_OF_JOB + job, within(kind), limit=1):
         return
     successes = [read.descending(index + job, below) for index in (DEFINING_SUCCESSES, OTHER_SUCCESSES)]
     heads = [await anext(source, None) for source in successes]

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from runfold.engine.merging import value_of
-from runfold.engine.reading import Reader, Scored, together
-from runfold.stages.names import keys as dataset_keys
-from runfold.stages.names.aliases import canonical_name, canonical_names
+from runfold.engine.merging import Stored, union, value_of
+from runfold.engine.reading import Reader, Scored, newest_of
+from runfold.stages.names.aliases import canonical_of_each
 from runfold.stages.names.dataset_facts import listed_inputs
 from runfold.stages.names.job_facts import ColumnMaps, Edges, JobFact
 from runfold.stages.runs.facts import RunFact
@@ -22,60 +21,77 @@ class Declared(NamedTuple):
     sql: int | None = None
 
 
-class Evidence(NamedTuple):
-    """Its datasets go by their canonical names."""
+_UNDECLARED = Declared(0, ((), ()), ())
+
+
+class Evidence(Stored):
+    """A job's edges. Its datasets go by their canonical names."""
 
     at: int | None
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    column_maps: ColumnMaps
-    sql: tuple[int, ...]
-    depends: set[str]
-
-
-def newest_of(*entries: Scored | None) -> Scored | None:
-    return max(filter(None, entries), default=None)
+    """When the run or the job event that defines them came. None if only an unfinished run gives any."""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    column_maps: ColumnMaps = ()
+    sql: tuple[int, ...] = ()
+    unlisted: tuple[str, ...] = ()
+    """Names in its column lineage, which become inputs once an event lists them."""
 
 
 def last_declared(fact: JobFact) -> Declared | None:
     return fact.edges and Declared(*fact.edges, value_of(fact.column_maps) or (), value_of(fact.sql))
 
 
-async def evidence_of(
-    read: Reader,
-    declared: Declared | None,
-    success: Scored | None,
-    stream: Scored | None,
-    attempt: Scored | None,
-    as_of: int | None = None,
+async def proven_edges(
+    read: Reader, declared: Declared | None, success: Scored | None, stream: Scored | None, as_of: int | None = None
 ) -> Evidence:
-    """Given the newest of each kind."""
-    newest, at, runs = newest_of(success, stream), None, list[RunFact]()
+    """Give a job's edges by whichever is newest: a job event, a success with its siblings, or a stream."""
+    newest = newest_of(success, stream)
     if declared is not None and (newest is None or declared.at > newest[0]):
-        at = declared.at
-    else:
-        declared = Declared(0, ((), ()), ())
-        if newest is not None and (run := await load_run(read, newest[1])) is not None:
-            siblings = await defining_siblings(read, run) if newest is success else {}
-            begun = (one for key, one in siblings.items() if key != newest[1] and one.first_seen_at <= (as_of or 2**63))
-            at, runs = newest[0], [run, *begun]
-    unfinished = await load_run(read, attempt[1]) if attempt and (at is None or attempt[0] > at) else None
-    every = [*runs, unfinished] if unfinished else runs
+        return await _evidence(read, declared.at, [], declared)
+    if newest is None or (run := await load_run(read, newest[1])) is None:
+        return Evidence(None)
+    siblings = await defining_siblings(read, run) if newest is success else {}
+    begun = [one for key, one in siblings.items() if key != newest[1] and (as_of is None or one.first_seen_at <= as_of)]
+    return await _evidence(read, newest[0], [run, *begun])
 
-    inputs, outputs, depends = set(declared.edges[0]), set(declared.edges[1]), set[str]()
-    for run in every:
-        listed, unlisted = await listed_inputs(read, run.current(run.inputs))
+
+async def with_attempt(read: Reader, proven: Evidence, attempt: Scored | None) -> Evidence:
+    """Add the edges of a later run that has not completed. It may not have reached them all, so it takes none away."""
+    if attempt is None or (proven.at is not None and attempt[0] <= proven.at):
+        return proven
+    if (run := await load_run(read, attempt[1])) is None:
+        return proven
+    added = await _evidence(read, None, [run])
+    return Evidence(
+        at=proven.at,
+        inputs=union(proven.inputs, added.inputs),
+        outputs=union(proven.outputs, added.outputs),
+        column_maps=added.column_maps if proven.at is None else proven.column_maps,
+        sql=proven.sql if proven.sql == added.sql else tuple(sorted({*proven.sql, *added.sql})),
+        unlisted=union(proven.unlisted, added.unlisted),
+    )
+
+
+async def _evidence(read: Reader, at: int | None, runs: list[RunFact], declared: Declared = _UNDECLARED) -> Evidence:
+    inputs, outputs, unlisted = set(declared.edges[0]), set(declared.edges[1]), set[str]()
+    maps, sql = list(declared.column_maps), {declared.sql}
+    for run in runs:
+        listed, others = await listed_inputs(read, run.current(run.inputs))
+        written = run.current(run.outputs)
         inputs.update(listed)
-        outputs.update(run.current(run.outputs))
-        depends.update(dataset_keys.DIRTY_LISTED + name for name in unlisted)
-    canonical = await canonical_names(read, inputs), await canonical_names(read, outputs)
-
-    uses = (use for run in (every if at is None else runs) for use in run.current(run.outputs).items())
-    maps = [*declared.column_maps, *((name, id_) for name, use in uses if (id_ := value_of(use.column_map)))]
-    if maps:
+        unlisted.update(others)
+        outputs.update(written)
+        maps += [(name, id_) for name, use in written.items() if use.column_map and (id_ := use.column_map[1])]
+        sql.add(value_of(run.sql_text))
+    if maps and at is not None:
         reading = (run for run in runs if run.inputs)
         maps += [(name, NO_MAP) for run in reading for name, use in run.outputs.items() if not value_of(use.column_map)]
-    targets = await together(canonical_name(read, name) for name, _ in maps)
-    column_maps = tuple(sorted({(target, id_) for target, (_, id_) in zip(targets, maps, strict=True)}))
-    sql = set(filter(None, [declared.sql, *(value_of(run.sql_text) for run in every)]))
-    return Evidence(at, *canonical, column_maps, tuple(sorted(sql)), depends)
+    canonical = await canonical_of_each(read, [*inputs, *outputs, *(name for name, _ in maps)])
+    return Evidence(
+        at=at,
+        inputs=tuple(sorted({canonical[name] for name in inputs})),
+        outputs=tuple(sorted({canonical[name] for name in outputs})),
+        column_maps=tuple(sorted({(canonical[name], id_) for name, id_ in maps})),
+        sql=tuple(sorted(filter(None, sql))),
+        unlisted=tuple(sorted(unlisted)),
+    )

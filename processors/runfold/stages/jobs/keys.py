@@ -1,16 +1,4 @@
-"""The names of its dirty keys and indexes; see engine/keys.py."""
-
-# Kinds of dirty key.
-DIRTY_JOB = "j"
-
-# Kinds that have nothing but dependents.
-DIRTY_RETIREMENT = "z"  # this job was retired, or came back
-DIRTY_TASKS = "k"  # this workflow listed its tasks
-DIRTY_TYPE = "t"  # this job turned from batch to streaming, or back
-
-# Indexes: by time.
-
-# Indexes: by member.
+"""The names of this stage's indexes; see `Entries` in engine/tables.py."""
 
 # Indexes: derived, by member.
 JOBS = "jobs"

@@ -29,11 +29,7 @@ def _entries(key: str, page: JournalPage) -> Entries:
     return {(journal_keys.JOURNAL_PAGES + split(key)[0], key): 0}
 
 
-def _dirty_keys(key: str, old: JournalPage | None, new: JournalPage) -> list[str]:
-    return [journal_keys.DIRTY_JOURNAL + split(key)[0]]
-
-
-JOURNAL_PAGES = FactTable("journal-page", JournalPage, _entries, merge=merge_pages, watchers=[("", _dirty_keys)])
+JOURNAL_PAGES = FactTable("journal-page", JournalPage, _entries, merge=merge_pages)
 
 
 def read_journal(arrival: Arrival) -> None:

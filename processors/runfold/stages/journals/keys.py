@@ -1,7 +1,4 @@
-"""The names of its dirty keys and indexes; see engine/keys.py."""
-
-# Kinds of dirty key.
-DIRTY_JOURNAL = "n"
+"""The names of the indexes of journals."""
 
 # Indexes: by member.
 JOURNAL_PAGES = "jour:"  # execution; keys of its pages

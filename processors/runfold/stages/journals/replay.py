@@ -5,9 +5,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from runfold.engine.changes import Change
+from runfold.engine.derivations import Derivation
 from runfold.engine.merging import Latest, latest, value_of
 from runfold.engine.reading import Reader
 from runfold.engine.rounds import Round
+from runfold.engine.signals import Signal
 from runfold.engine.tables import Table
 from runfold.names import split
 from runfold.stages.journals import keys as journal_keys
@@ -68,12 +70,15 @@ async def replay(read: Reader, execution: str) -> Replay | None:
     )
 
 
-async def derive_journals(round_: Round) -> None:
-    async def derive(execution: str) -> None:
-        before, journal = await round_.read.get(VERDICTS, execution), await replay(round_.read, execution)
-        if journal is not None and journal.verdict != before:
-            round_.read.put(VERDICTS, execution, journal.verdict)
-            subject, at = {"execution": execution}, moment(round_.clock.now)
-            round_.changes.append(Change("journal.verdict", subject, before, journal.verdict, at))
+async def _verdict(round_: Round, execution: str, before: str | None) -> str | None:
+    if (journal := await replay(round_.read, execution)) is None:
+        return before
+    if journal.verdict != before:
+        subject, at = {"execution": execution}, moment(round_.clock.now)
+        round_.changes.append(Change("journal.verdict", subject, before, journal.verdict, at))
+    return journal.verdict
 
-    await round_.in_groups(map(derive, round_.take(journal_keys.DIRTY_JOURNAL)))
+
+JOURNAL = Signal("journal").sent_by(JOURNAL_PAGES, lambda key, old, new: split(key)[:1])
+"""A page of this execution's journal changed."""
+VERDICT = Derivation("verdict", VERDICTS, _verdict, {JOURNAL: None})

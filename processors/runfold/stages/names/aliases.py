@@ -1,6 +1,6 @@
 """Names joined by symlinks, by their spelling or by a rule are one dataset. regrouping.py derives which."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from runfold.config.policies import Policies
 from runfold.engine.merging import Stored
@@ -26,6 +26,11 @@ async def canonical_names(read: Reader, names: Iterable[str]) -> tuple[str, ...]
     names = set(names)
     aliases = await read.many(ALIASES, names)
     return tuple(sorted({aliases[name].canonical if name in aliases else name for name in names} if aliases else names))
+
+
+async def canonical_of_each(read: Reader, names: Collection[str]) -> dict[str, str]:
+    aliases = await read.many(ALIASES, names)
+    return {name: aliases[name].canonical if name in aliases else name for name in names}
 
 
 async def canonical_name(read: Reader, name: str) -> str:

@@ -19,14 +19,12 @@ from runfold.engine.merging import (
     newest,
     union,
     unite,
-    value_of,
 )
 from runfold.engine.reading import Reader
+from runfold.engine.signals import Signal
 from runfold.engine.tables import Entries, FactTable
 from runfold.names import SEPARATOR
-from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.names import keys as dataset_keys
-from runfold.stages.runs import label_keys
 
 RENAMED_AWAY: Final = "RENAMED"
 """The `lifecycle` of an input that the run renamed, and so dropped."""
@@ -179,6 +177,13 @@ def _merge_maps(a: dict[Key, Value] | None, b: dict[Key, Value], merge: Merge[Va
     return unite(a, b, merge) if a else b
 
 
+def _merge_claims(a: Claims, b: Claims) -> Claims:
+    """Keep the latest claims, and the latest of each lifecycle change, so that upkeep cannot push out a write."""
+    every = newest(a, b, len(a) + len(b))
+    latest_of_kind = {claim[2]: claim for claim in reversed(every)}.values()
+    return every[:CLAIMS_KEPT] + tuple(claim for claim in every[CLAIMS_KEPT:] if claim in latest_of_kind)
+
+
 def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
     """Merge two facts about one name. Most fields are empty in `b`, and testing for that is quicker than a call."""
     if a.stamped or b.stamped:
@@ -197,7 +202,7 @@ def merge_datasets(a: DatasetFact, b: DatasetFact) -> DatasetFact:
     if b.not_run:
         fact.not_run = _merge_maps(a.not_run, b.not_run, max)
     if b.claims:
-        fact.claims = newest(a.claims, b.claims, CLAIMS_KEPT)
+        fact.claims = _merge_claims(a.claims, b.claims)
     if b.owners or b.tags or b.description:
         fact.owners, fact.tags = latest(a.owners, b.owners), latest(a.tags, b.tags)
         fact.description = latest(a.description, b.description)
@@ -251,7 +256,7 @@ def _as_received(fact: DatasetFact, leads: dict[str, int]) -> DatasetFact:
     stamped = Stamped(fact.claims, fact.assertions, fact.cleared_failures, leads)
     return replace(
         fact,
-        claims=newest(claims, (), CLAIMS_KEPT),
+        claims=_merge_claims(claims, ()),
         assertions=assertions or None,
         cleared_failures=None,
         stamped=stamped,
@@ -275,36 +280,11 @@ def _entries(name: str, fact: DatasetFact) -> Entries:
     return {(dataset_keys.LINKED_FROM + link[1:], name): 0 for link in fact.current_links()} if fact.links else {}
 
 
-def _what_status_reads(fact: DatasetFact) -> tuple[object, ...]:
-    # With their times, since those decide between the facets of a dataset's several names.
-    in_use = (fact.retirement, fact.named_at) if fact.retirement or fact.was_retired else None
-    return fact.assertions, fact.assertions_deleted, fact.not_run, in_use
+DATASET_FACTS = FactTable("dataset", DatasetFact, _entries, merge=merge_datasets, recurs=True)
 
 
-def _what_is_restated(fact: DatasetFact) -> tuple[Latest[object], ...]:
-    """Most events give these again, and their times matter only between aliases."""
-    written = fact.schemas.get(WRITTEN) if fact.schemas else None
-    return fact.is_view, fact.owners, fact.tags, written, fact.schemas_deleted
-
-
-def _dirty_keys(name: str, old: DatasetFact | None, new: DatasetFact) -> list[str]:
-    found = [dataset_keys.DIRTY_LISTED + name] if old is None else []
-    if old is None or old.claims != new.claims or old.partitioned != new.partitioned:
-        found.append(freshness_keys.DIRTY_DATASET + name)
-    elif _what_status_reads(old) != _what_status_reads(new):
-        found.append(freshness_keys.DIRTY_FACETS + name)
-    elif (before := _what_is_restated(old)) != (after := _what_is_restated(new)):
-        is_same = list(map(value_of, before)) == list(map(value_of, after))
-        is_same = is_same and old.written_schema() == new.written_schema()
-        found.append((label_keys.DIRTY_RESTATED if is_same else freshness_keys.DIRTY_FACETS) + name)
-    if new.links and new.current_links() != (old.current_links() if old else set()):
-        found.append(dataset_keys.DIRTY_LINKS + name)
-    return found
-
-
-DATASET_FACTS = FactTable(
-    "dataset", DatasetFact, _entries, merge=merge_datasets, watchers=[("", _dirty_keys)], recurs=True
-)
+LISTED = Signal("listed", recorded=True)
+"""An event listed this dataset name for the first time."""
 
 
 async def combined_fact(read: Reader, names: Iterable[str]) -> DatasetFact:

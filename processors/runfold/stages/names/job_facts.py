@@ -6,7 +6,6 @@ from runfold.events import wire
 from runfold.events.identifiers import ref_of
 from runfold.names import SEPARATOR, digest
 from runfold.stages.feature import Arrival
-from runfold.stages.jobs import keys as job_keys
 from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.code import Code, code_of, code_version, merge_code
 from runfold.stages.names.dataset_events import description_of
@@ -68,22 +67,11 @@ def merge_jobs(a: JobFact, b: JobFact) -> JobFact:
     )
 
 
-def _dirty_keys(job: str, old: JobFact | None, new: JobFact) -> list[str]:
-    found = [job_keys.DIRTY_JOB + job]
-    if bool(old and value_of(old.streaming)) != bool(value_of(new.streaming)):
-        found.append(job_keys.DIRTY_TYPE + job)
-    if new.tasks != (old and old.tasks):
-        found.append(job_keys.DIRTY_TASKS + job)
-    if new.rename_deleted and new.rename_deleted != (old and old.rename_deleted):
-        found += [job_keys.DIRTY_JOB + former for former in new.former_names]
-    return found
-
-
 def _entries(job: str, _: JobFact) -> Entries:
     return {(dataset_keys.JOB_NAMES, job): 0}
 
 
-JOB_FACTS = FactTable("job", JobFact, _entries, merge=merge_jobs, watchers=[("", _dirty_keys)], recurs=True)
+JOB_FACTS = FactTable("job", JobFact, _entries, merge=merge_jobs, recurs=True)
 
 
 class Declaration(Stored):

@@ -11,19 +11,15 @@ from functools import reduce
 
 from msgspec.structs import replace
 
-from runfold.config.policies import Policies
-from runfold.engine.context import Context
+from runfold.engine.derivations import Derivation
 from runfold.engine.merging import Stored
 from runfold.engine.reading import Reader
 from runfold.engine.rounds import Round
-from runfold.engine.tables import Entries, Facts, Table
+from runfold.engine.tables import Entries, Table
 from runfold.names import SEPARATOR
-from runfold.stages.jobs import keys as job_keys
 from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.job_facts import JOB_FACTS, JobFact, merge_jobs
-from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.table import RUNS
+from runfold.stages.names.signals import JOB_FACETS, JOB_SEEN, JOB_TYPE, TASK_IDS, TASK_LIST
 
 
 class Join(Stored):
@@ -44,6 +40,7 @@ _ALONE, _NOTHING_KNOWN = Join(), JobFact()
 
 async def job_fact(read: Reader, job: str) -> JobFact:
     """What is known of a job under all its names."""
+    read.want(JOB_FACTS, [job])
     record = await read.get(JOINS, job) or _ALONE
     own = (None if record.to else await read.get(JOB_FACTS, job)) or _NOTHING_KNOWN
     return own if record.others is None else merge_jobs(own, record.others)
@@ -53,34 +50,19 @@ async def joined_job(read: Reader, name: str) -> str:
     return (await read.get(JOINS, name) or _ALONE).to or name
 
 
-async def job_named(context: Context, name: str) -> str:
-    """The job for a name that a person gave. Until a new rule has moved its runs, that is the name itself."""
-    job = context.policies.job_joins.name_for(name)
-    return name if job == name or await context.read.newest(run_keys.RUNS_OF_JOB + name, 1) else job
-
-
 async def was_sent(read: Reader, name: str) -> bool:
     """Of a name that a rule leads elsewhere. It has no fact if only a parent facet gave it."""
     has_fact = await read.get(JOB_FACTS, name) is not None
     return has_fact or bool(await read.members(dataset_keys.JOINS_USED, name + SEPARATOR, limit=1))
 
 
-def join_runs(policies: Policies, facts: Facts) -> None:
-    """For the facts of an event that is being folded. It only saves a correction."""
-    for table, _, run in facts:
-        if table is RUNS and (job := policies.job_joins.name_for(run.job[3])) != run.job[3]:
-            run.joined = 0, run.job[3], job
-
-
-def move_if_misplaced(round_: Round, run_id: str, run: RunFact) -> None:
-    if (job := round_.policies.job_joins.name_for(run.job[3])) != run.job_ref:
-        revision = 1 + (run.joined[0] if run.joined else 0)
-        round_.facts[RUNS][run_id] = RunFact(run.job, {}, {}, {}, {}, joined=(revision, run.job[3], job))
+JOIN = Derivation("join", JOINS, inputs={JOB_SEEN: None, JOB_FACETS: None})
 
 
 async def derive_joins(round_: Round) -> None:
+    """Keep up what each job's other names say between them."""
     read, name_for = round_.read, round_.policies.job_joins.name_for
-    dirty = round_.dirty[job_keys.DIRTY_JOB]
+    dirty = await round_.woken(JOIN)
     records = await read.many(JOINS, dirty)
     if not (records or round_.policies.job_joins.rules):
         return
@@ -107,8 +89,9 @@ async def derive_joins(round_: Round) -> None:
         _mark_readers(round_, job, before, await job_fact(read, job))
 
     await round_.in_groups(map(update, changed.keys() | shrunk))
-    # A rename dirties its former name as that was sent.
-    dirty.update([record.to for record in (await read.many(JOINS, dirty)).values() if record.to])
+    # A rename signals its former name as that was sent.
+    round_.send(JOB_FACETS, [record.to for record in (await read.many(JOINS, dirty)).values() if record.to])
+    await round_.woken(JOIN)  # This stage has nothing to learn from its own signals.
 
 
 def _put(read: Reader, name: str, record: Join) -> None:
@@ -116,7 +99,7 @@ def _put(read: Reader, name: str, record: Join) -> None:
 
 
 def _mark_readers(round_: Round, job: str, before: JobFact, after: JobFact) -> None:
-    round_.mark_dirty([job_keys.DIRTY_JOB + job, job_keys.DIRTY_TYPE + job])
-    round_.dirty[job_keys.DIRTY_JOB].update(before.former_names, after.former_names)
-    if before.tasks != after.tasks:
-        round_.dirty[job_keys.DIRTY_TASKS].add(job)
+    round_.send(JOB_FACETS, [job, *before.former_names, *after.former_names])
+    round_.send(JOB_TYPE, [job])
+    for signal in (TASK_IDS, TASK_LIST) if before.tasks or after.tasks else ():
+        round_.send(signal, [job])

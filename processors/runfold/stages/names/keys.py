@@ -1,11 +1,4 @@
-"""The names of its dirty keys and indexes; see engine/keys.py."""
-
-# Kinds of dirty key.
-DIRTY_LINKS = "l"  # the symlinks or rules that touch this dataset name changed
-DIRTY_GROUP = "g"  # this name gained or lost an alias
-
-# Kinds that have nothing but dependents.
-DIRTY_LISTED = "e"  # an event listed this dataset name for the first time
+"""The names of this stage's indexes; see `Entries` in engine/tables.py."""
 
 # Indexes: by member.
 LINKED_FROM = "link:"  # dataset name; the names that declare a symlink to it

@@ -1,14 +1,15 @@
 """The stage of a round that keeps each dataset's aliases."""
 
+from runfold.engine.derivations import Derivation
 from runfold.engine.reading import Reader, together
 from runfold.engine.rounds import Round
 from runfold.engine.tables import Entries, Table
 from runfold.spellings import usual_spelling
-from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.names import keys as dataset_keys
-from runfold.stages.names.aliases import ALIASES, Alias, all_names
-from runfold.stages.names.dataset_facts import DATASET_FACTS, TABLE_LINK
+from runfold.stages.names.aliases import ALIASES, Alias
+from runfold.stages.names.dataset_facts import DATASET_FACTS, LISTED, TABLE_LINK
 from runfold.stages.names.groups import Likeness, canonical_by_name, likeness_of
+from runfold.stages.names.signals import LINKS
 
 
 def _entries(name: str, likeness: Likeness) -> Entries:
@@ -19,30 +20,15 @@ def _entries(name: str, likeness: Likeness) -> Entries:
 LIKENESSES = Table("likeness", Likeness, _entries)
 
 
-async def sent_names(read: Reader) -> list[str]:
-    """Every dataset name that has been derived."""
-    pages = await read.members_of_each([freshness_keys.DATASETS, freshness_keys.RETIRED_DATASETS])
-    datasets = [dataset for page in pages for dataset in page]
-    grouped = await read.many(ALIASES, datasets)
-    groups = await together(all_names(read, dataset) for dataset in grouped)
-    # Only a rule's target may never have been sent.
-    sent = await read.many(DATASET_FACTS, (name for group in groups for name in group))
-    return [*(dataset for dataset in datasets if dataset not in grouped), *sent]
-
-
-async def datasets_to_move(round_: Round) -> list[str]:
-    """The names that the rules now lead elsewhere than they did."""
-    read, policies = round_.read, round_.policies
-    names = await (sent_names(read) if policies.dataset_joins.rules else read.members(dataset_keys.JOINED_DATASETS))
-    stored = await read.many(LIKENESSES, names)
-    return [name for name in names if likeness_of(policies, name) != stored.get(name)]
+_REGROUP = Derivation("regroup", ALIASES, inputs={LISTED: None, LINKS: None})
 
 
 async def derive_aliases(round_: Round) -> None:
-    read, listed = round_.read, round_.take(dataset_keys.DIRTY_LISTED)
-    await round_.mark_dependents(dataset_keys.DIRTY_LISTED, listed)
-    relinked = round_.take(dataset_keys.DIRTY_LINKS)
-    fresh = list(listed | relinked)
+    """Put each dataset name that is new, or whose links changed, in its group."""
+    read, fresh = round_.read, list(await round_.woken(_REGROUP))
+    if not fresh:
+        return
+    relinked = round_.sent(LINKS).union(set(fresh) - round_.sent(LISTED))
     stored = await read.many(LIKENESSES, fresh)
     others = await read.members_of_each((dataset_keys.ALIKE + name for name in fresh), limit=1)
     for name, alike in zip(fresh, others, strict=True):
@@ -55,9 +41,8 @@ async def derive_aliases(round_: Round) -> None:
     for name, canonical in joined.items():
         read.put(ALIASES, name, Alias(canonical))
     read.reindex(ALIASES)
-    moved = await _regroup(read, relinked - joined.keys())
+    await _regroup(read, relinked - joined.keys())
     read.reindex(ALIASES)
-    round_.dirty[dataset_keys.DIRTY_GROUP].update(joined, joined.values(), moved)
 
 
 async def _group_to_join(read: Reader, name: str) -> str | None:
@@ -76,19 +61,16 @@ async def _group_to_join(read: Reader, name: str) -> str | None:
     return None if linked or set(alike) - {name} else group.canonical
 
 
-async def _regroup(read: Reader, relinked: set[str]) -> set[str]:
-    """Follow changed links. Return the names that moved, with their old and new canonical names."""
+async def _regroup(read: Reader, relinked: set[str]) -> None:
+    """Follow changed links, and give each name that they reach its canonical name."""
     links, reached = await _links_around(read, relinked)
     canonical = canonical_by_name(links, await read.many(LIKENESSES, links))
-    moved: set[str] = set()
     names = reached | canonical.keys()
     stored = await read.many(ALIASES, names)
     for name in names:
         alias = Alias(canonical[name]) if name in canonical else None
         if alias != stored.get(name):
-            moved |= {name, canonical.get(name, name), stored[name].canonical if name in stored else name}
             read.put(ALIASES, name, alias)
-    return moved
 
 
 async def _links_around(read: Reader, relinked: set[str]) -> tuple[dict[str, set[str]], set[str]]:

@@ -1,216 +1,230 @@
 """The stage of a round that derives runs. One run's outcome bears on others, so it goes on until none changes."""
 
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import chain
+
 from runfold.engine.changes import run_change
-from runfold.engine.reading import together
+from runfold.engine.derivations import Derivation
+from runfold.engine.reading import HistoryAway, Rule, together
 from runfold.engine.rounds import Round
-from runfold.stages.inventories.captures import placements
-from runfold.stages.jobs import keys as job_keys
-from runfold.stages.names.joins import move_if_misplaced
+from runfold.engine.signals import POLICIES, grouped
+from runfold.stages.names.dataset_facts import partition_key
 from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.claim_index import dirtied_by_claims
+from runfold.stages.runs.claim_index import claimed_uses
 from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.failures import judge_failure, mends_unfinished, waiting_failures, waiting_keys
+from runfold.stages.runs.failures import Settling, settled_by, waiting_failures
 from runfold.stages.runs.family import load_runs, readable_run
-from runfold.stages.runs.labels import job_policy
-from runfold.stages.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, outcome_of, silent_from
-from runfold.stages.runs.stalls import later_ended_run, slow_from
-from runfold.stages.runs.status import RUN_STATUS, RunStatus, Stall, Verdict
-from runfold.stages.runs.table import RUNS, execution_of
-
-_NOTHING = RunStatus()
-
-
-def _outcome(status: RunStatus) -> str | None:
-    return status.verdict.outcome if status.verdict else None
+from runfold.stages.runs.joins import move_if_misplaced
+from runfold.stages.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, silent_from
+from runfold.stages.runs.signals import ENDING, EXECUTION, FAILED_RUN, FAMILY, PROGRESS, RUN, SKIPS
+from runfold.stages.runs.status import NO_STATUS, RUN_STATUS, RunStatus
+from runfold.stages.runs.table import CHILD_CLASS, CHILD_ID_START, OTHER_CHILD, execution_of
+from runfold.stages.runs.verdicts import status_of
 
 
-def _place_as_mender(status: RunStatus) -> tuple[str, int] | None:
-    verdict = status.verdict
-    return (verdict.job, verdict.first_seen_at) if verdict and verdict.mends else None
+@dataclass
+class ChangedRuns:
+    """What this stage hands to the later ones: the runs whose summaries may have changed."""
+
+    by_job: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    by_claim: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By the name of each dataset that they claim, as it was sent."""
+    partitions: set[str] = field(default_factory=set)
+    """The keys of the partitions that they claim."""
+
+    def add_claims(self, run_id: str, run: RunFact) -> None:
+        if run.outputs and run.claimed_at is not None:
+            for name, use in claimed_uses(run):
+                self.by_claim[name].add(run_id)
+                if partitions := use.named_partitions:
+                    self.partitions.update([partition_key(name, id_) for id_ in partitions])
 
 
-class RunDerivation:
+def _as_mender(status: RunStatus | None) -> object:
+    """Give what a run's status adds to its facts when other runs ask whether it mends a failure."""
+    if status is None or (verdict := status.verdict) is None:
+        return None
+    return verdict.outcome, (verdict.job, verdict.first_seen_at) if verdict.mends else None
+
+
+def _covers_its_tasks(run_id: str, old: RunStatus | None, new: RunStatus | None) -> list[str]:
+    before, after = (old or NO_STATUS).outcome, (new or NO_STATUS).outcome
+    return [run_id] if before != after and (before in COVERING or after in COVERING) else []
+
+
+def _failed_under(status: RunStatus) -> dict[str, object]:
+    failure = status.verdict and status.verdict.failure
+    return {group: height < failure.keeps_open for height, group in enumerate(failure.groups_above)} if failure else {}
+
+
+PROGRESS.sent_by(RUN_STATUS, lambda run_id, old, new: [run_id] if _as_mender(old) != _as_mender(new) else [])
+FAMILY.sent_by(RUN_STATUS, _covers_its_tasks)
+_FAILED_TASKS = grouped("unmended-tasks", RUN_STATUS, _failed_under, recorded=False)
+
+
+async def _families(round_: Round, head_ids: set[str]) -> set[str]:
+    # The furthest run above another has an outcome that depends on its own parent.
+    members = await family.with_descendants(round_.read, head_ids, family.DEEPEST + 1)
+    round_.send(PROGRESS, members - head_ids)
+    if round_.may_defer:
+        round_.done += [signal.prefix + run_id for signal in (FAMILY, SKIPS, ENDING) for run_id in head_ids]
+    return members
+
+
+async def _children(round_: Round, parent_ids: set[str]) -> list[str]:
+    return await family.child_ids(round_.read, parent_ids)
+
+
+async def _unsettled_children(round_: Round, parent_ids: set[str]) -> list[str]:
+    """Find the children whose outcomes their parent's ending can change. One that completed is not among them."""
+    pages = await round_.read.members_of_each([run_keys.CHILDREN + parent_id for parent_id in parent_ids])
+    return [entry[CHILD_ID_START:] for entry in chain(*pages) if entry[CHILD_CLASS] == OTHER_CHILD]
+
+
+async def _executions(round_: Round, executions: set[str]) -> set[str]:
+    """Find the families of the runs that share these executions. A run that is alone has sent its own signals."""
+    own = round_.sent(FAMILY) | round_.sent(SKIPS) | round_.sent(ENDING)
+    pages = await round_.read.members_of_each([run_keys.RUNS_OF_EXECUTION + one for one in executions])
+    peers = {peer for page in pages if len(page) > 1 or own.isdisjoint(page) for peer in page}
+    round_.send(PROGRESS, peers)
+    return await _families(round_, peers)
+
+
+async def _runs_of_groups(round_: Round, groups: set[str]) -> Iterable[str]:
+    return chain(*await together(family.runs_of_task_group(round_.read, group) for group in groups))
+
+
+async def _judged_by_policy(round_: Round, _: set[str]) -> Iterable[str]:
+    judged = (run_keys.RUNS_WITH_OUTCOME + outcome for outcome in ("running", *FAILURES))
+    return chain(*await round_.read.members_of_each([run_keys.RUNS_IN_STATE + "RUNNING", *judged]))
+
+
+OUTCOME = Derivation(
+    run_keys.DERIVATION,
+    RUN_STATUS,
+    inputs={
+        RUN: None,
+        FAILED_RUN: None,
+        FAMILY: _families,
+        SKIPS: _children,
+        ENDING: _unsettled_children,
+        EXECUTION: _executions,
+        _FAILED_TASKS: _runs_of_groups,
+        POLICIES: _judged_by_policy,
+    },
+)
+
+
+async def derive_runs(round_: Round) -> ChangedRuns:
+    """Derive the runs that have been woken, and the runs that those bear on."""
+    return await _RunStage(round_).run()
+
+
+class _RunStage:
     def __init__(self, round_: Round) -> None:
         self._round, self._read = round_, round_.read
-        self._derived: dict[str, str | None] = {}
-        """Each with the state that it was derived in. Its fact may have moved on when it is read again."""
-        self._moved: set[str] = set()
-        """Runs whose place among the others has changed."""
+        self._changed = ChangedRuns()
+        self._states: dict[str, str | None] = {}
+        """The state that each run was derived in. Its fact may have moved on when it is read again."""
         self._related: set[str] = set()
-        """Runs that a derived run's facts bear on. Once a round is enough for these."""
-        self._asking: set[tuple[str, str]] = set()
-        self._asking_again: set[tuple[str, str]] = set()
-        """Where failures wait: for any derived run, and for one whose verdict changed."""
-        self._groups: set[str] = set()
-        """Task groups whose failed tasks changed."""
+        """Runs that a derived run's facts bear on. Deriving these once in a round is enough."""
+        self._may_settle: set[Settling] = set()
+        self._newly_settle: set[Settling] = set()
+        """What each derived run may settle, and the same for those whose verdict has just changed."""
         self._jobs_with_an_end: set[str] = set()
         """Their silent runs may now have a later run that has ended."""
-        self._followed: set[str] = set()
-        """Runs whose claims have been looked at for the sake of a task."""
+        self._ancestors: set[str] = set()
 
-    async def run(self) -> None:
+    async def run(self) -> ChangedRuns:
         round_, read = self._round, self._read
-        if round_.has_new_policies:
-            judged = (run_keys.RUNS_WITH_OUTCOME + outcome for outcome in ("running", *FAILURES))
-            for page in await read.members_of_each([run_keys.RUNS_IN_STATE + "RUNNING", *judged]):
-                round_.follow_ups += [run_keys.DIRTY_RUN + run_id for run_id in page]
-        await self._follow_executions()
-        while pending := await self._pending():
-            await round_.in_groups(map(self._derive, pending))
+        while pending := round_.limited(OUTCOME, await self._pending()):
+            await round_.in_groups(round_.derive_one(OUTCOME, run_id, self._derive) for run_id in pending)
             read.reindex(RUN_STATUS)
         if round_.may_defer:
-            round_.done += [run_keys.DIRTY_RUN + run_id for run_id in self._derived]
-        changed = read.replaced.get(RUN_STATUS, {})
-        await round_.in_groups(self._announce(run_id, stored or _NOTHING) for run_id, stored in changed.items())
+            round_.done += [RUN.prefix + run_id for run_id in self._states]
+        stored = read.replaced.get(RUN_STATUS, {})
+        await round_.in_groups(filter(None, (self._announcing(*one) for one in stored.items())))
         round_.changes.sort(key=lambda change: change.at)
-
-    async def _follow_executions(self) -> None:
-        dirty = self._round.dirty
-        executions = self._round.take(run_keys.DIRTY_EXECUTION)
-        for peers in await self._read.members_of_each(run_keys.RUNS_OF_EXECUTION + one for one in executions):
-            if len(peers) > 1 or dirty[run_keys.DIRTY_CHILDREN].isdisjoint(peers):
-                dirty[run_keys.DIRTY_FAMILY].update(peers)
+        return self._changed
 
     async def _pending(self) -> set[str]:
-        round_, read = self._round, self._read
-        # The furthest run above another has an outcome that depends on its own parent.
-        heads = round_.take(run_keys.DIRTY_FAMILY)
-        moved = await family.with_descendants(read, heads, family.DEEPEST + 1)
-        if round_.may_defer:
-            await round_.in_groups(map(self._spare_later_rounds, heads))
-        self._moved |= moved
-        for kind in (job_keys.DIRTY_TYPE, job_keys.DIRTY_RETIREMENT):
-            await round_.mark_dependents(kind, round_.take(kind))
-        await round_.mark_dependents(run_keys.DIRTY_STANDING, round_.take(run_keys.DIRTY_STANDING) | moved)
-        stalled = await read.members_of_each(run_keys.STALLED_RUNS + job for job in self._jobs_with_an_end)
-        self._related.update(*stalled)
-        self._jobs_with_an_end = set()
-        pending = round_.take(run_keys.DIRTY_RUN).union(
-            moved,
-            await family.child_ids(read, round_.take(run_keys.DIRTY_CHILDREN)),
-            await waiting_failures(read, self._asking_again),
-            (self._related | await waiting_failures(read, self._asking)).difference(self._derived),
-            *await together(family.runs_of_task_group(read, group) for group in self._groups),
-        )
-        self._related, self._asking, self._asking_again, self._groups = set(), set(), set(), set()
+        read, related = self._read, self._related
+        lookups = self._round.woken(OUTCOME), self._waiting(self._newly_settle), self._waiting(self._may_settle)
+        stalled = self._stalled(self._jobs_with_an_end)
+        self._related, self._may_settle, self._newly_settle, self._jobs_with_an_end = set(), set(), set(), set()
+        woken, unsettled, *others = await together([*lookups, stalled])
+        pending = woken | unsettled | related.union(*others).difference(self._states)
+        read.want(RUN_STATUS, pending)
         return pending
 
-    async def _spare_later_rounds(self, head_id: str) -> None:
-        """Its whole family is derived now, which is all that its other dirty keys ask for."""
-        done, head = self._round.done, await self._read.get(RUNS, head_id)
-        done += run_keys.DIRTY_FAMILY + head_id, run_keys.DIRTY_CHILDREN + head_id
-        execution = head and execution_of(head)
-        if execution and await self._read.members(run_keys.RUNS_OF_EXECUTION + execution, limit=2) == [head_id]:
-            done.append(run_keys.DIRTY_EXECUTION + execution)
+    async def _waiting(self, settling: set[Settling]) -> set[str]:
+        try:
+            return await waiting_failures(self._read, settling)
+        except HistoryAway:
+            if len(settling) > 1:
+                return set().union(*await together(self._waiting({one}) for one in settling))
+            self._round.parked += [RUN.prefix + one.run_id for one in settling]
+            return set()
 
-    async def _derive(self, run_id: str) -> None:
-        read, run = self._read, await readable_run(self._read, run_id)
-        old = await read.get(RUN_STATUS, run_id) or _NOTHING
-        self._derived[run_id] = None if run is None else run.state
-        if run is not None:
-            move_if_misplaced(self._round, run_id, run)
-        new, asked = (_NOTHING, []) if run is None else await self._status(run_id, run, old)
-        if new != old:
-            read.put(RUN_STATUS, run_id, None if new == _NOTHING else new)
-        if new.verdict != old.verdict:
-            self._follow_verdict(run_id, old.verdict, new.verdict)
-        restated = _outcome(new) != _outcome(old)
-        if restated or _place_as_mender(new) != _place_as_mender(old):
-            self._round.dirty[run_keys.DIRTY_STANDING].add(run_id)
-            self._asking_again.update(asked)
-        self._asking.update(asked)
-        if run is None:
-            return
+    async def _stalled(self, jobs: set[str]) -> set[str]:
+        return set(chain(*await self._read.members_of_each([run_keys.STALLED_RUNS + job for job in jobs])))
+
+    async def _derive(self, round_: Round, run_id: str, old: RunStatus | None) -> RunStatus | None:
+        read = self._read
+        if (run := await readable_run(read, run_id)) is None:
+            self._states[run_id] = None
+            return None
+        move_if_misplaced(round_, run_id, run)
+        await self._follow_relatives(run_id, run)
+        tries = await family.tries(read, run)
+        outcome, new = await status_of(round_, run_id, run, tries, old or NO_STATUS)
+        settling = await settled_by(read, run_id, run, outcome)
+
+        self._states[run_id] = run.state
+        self._changed.by_job[run.job_ref].add(run_id)
+        self._changed.add_claims(run_id, run)
+        if len(tries) > 1:
+            self._related.update(one.run_id for one in tries)
+        if settling:
+            (self._may_settle if _as_mender(old) == _as_mender(new) else self._newly_settle).update(settling)
         if run.ended_at is not None:
             self._jobs_with_an_end.add(run.job_ref)
-        if restated and run.named and (_outcome(old) in COVERING or _outcome(new) in COVERING):
-            self._round.dirty[run_keys.DIRTY_FAMILY].add(run_id)
-        if restated or run_id in self._moved or run.reported("tests_follow"):
-            self._round.mark_dirty([job_keys.DIRTY_JOB + run.job_ref, *dirtied_by_claims(run)])
-        await self._follow_relatives(run_id, run)
-
-    async def _status(self, run_id: str, run: RunFact, old: RunStatus) -> tuple[RunStatus, list[tuple[str, str]]]:
-        """Also return where the failures that it may settle wait."""
-        if run.discarded:
-            return RunStatus(verdict=Verdict(run.job_ref, run.first_seen_at, "discarded", run.hidden)), []
-        read, policies = self._read, self._round.policies
-        siblings = await family.tries(read, run)
-        other_tries = [one.run_id for one in siblings if one.run_id != run_id]
-        self._related.update(other_tries)
-        outcome, new = await outcome_of(read, run_id, run, siblings), RunStatus()
-        depends = {run_keys.DIRTY_STANDING + other for other in other_tries if outcome != "succeeded"}
-
-        is_plain, mends = outcome == PLAIN_OUTCOMES.get(run.state), mends_unfinished(run, outcome)
-        if mends or not is_plain:
-            new.verdict = Verdict(run.job_ref, run.first_seen_at, None if is_plain else outcome, run.hidden, mends)
-            if outcome in FAILURES and not run.hidden:
-                new.verdict.failure = await judge_failure(read, policies, run_id, run, outcome, depends)
-        if outcome == "running":
-            await self._watch_for_stalls(run_id, run, old, new, depends)
-        if run.inventory_kinds:
-            new.captures = await placements(read, run_id, run)
-        new.depends = tuple(sorted(depends))
-        return new, await waiting_keys(read, run_id, run, outcome)
-
-    async def _watch_for_stalls(
-        self, run_id: str, run: RunFact, old: RunStatus, new: RunStatus, depends: set[str]
-    ) -> None:
-        read, policies, clock = self._read, self._round.policies, self._round.clock
-        silent_at = await silent_from(read, run_id, run, policies, clock.now, depends)
-        new.silent, new.alarm = clock.watch(silent_at, old.silent, old.alarm)
-        if run.manner is None and (silent_at is None or silent_at <= clock.now):
-            depends.add(job_keys.DIRTY_TYPE + run.job_ref)
-        slow_at = slow_from(run, await job_policy(read, policies, run.job_ref, "max_duration", depends))
-        if new.silent and (later := await later_ended_run(read, run)) is not None:
-            depends.add(run_keys.DIRTY_STANDING + later)
-            if slow_at is not None and silent_at is not None and slow_at < silent_at:
-                new.stall = Stall(run.job_ref, run.first_seen_at, slow_at, silent_at)
-            return
-        new.slow, new.slow_alarm = clock.watch(slow_at, old.slow, old.slow_alarm)
-        if deadlines := [at for at in (silent_at, slow_at) if at is not None]:
-            new.stall = Stall(run.job_ref, run.first_seen_at, min(deadlines))
-
-    def _follow_verdict(self, run_id: str, old: Verdict | None, new: Verdict | None) -> None:
-        places = []
-        for verdict in (old, new):
-            failure = verdict and verdict.failure
-            places.append((failure.groups_above, failure.keeps_open) if failure else ((), 0))
-            if verdict is not None:
-                self._round.dirty[job_keys.DIRTY_JOB].add(verdict.job)
-        if places[0] != places[1]:
-            self._groups.update(places[0][0], places[1][0])
+        return new
 
     async def _follow_relatives(self, run_id: str, run: RunFact) -> None:
-        """A run's tasks decide whether it is a wrapper, and the runs of an execution share them."""
+        """Note the runs whose claims depend on this one. A run's tasks decide whether it only wraps their writes."""
         read = self._read
-        above = await family.runs_above(read, run_id, run)
-        members = {run_id: run} | {key: one for key, one in above.items() if key not in self._followed}
-        self._followed.update(above)
+        members = {run_id: run}
+        for ancestor_id, ancestor in (await family.runs_above(read, run_id, run)).items():
+            if ancestor_id not in self._ancestors:
+                members[ancestor_id] = ancestor
+                self._changed.add_claims(ancestor_id, ancestor)
         for member_id, member in members.items():
-            peers = {member_id: member}
-            if member.reported("execution") is not None:
-                peers = await load_runs(read, await family.sharing_tasks(read, member_id))
-                if member_id == run_id:
-                    self._related.update(peers)
-            for peer in peers.values():
-                if peer.outputs and (peer.named or len(peers) > 1):
-                    self._round.mark_dirty(dirtied_by_claims(peer))
+            if execution_of(member) is not None and len(peer_ids := await family.sharing_tasks(read, member_id)) > 1:
+                for peer in (await load_runs(read, peer_ids)).items():
+                    self._changed.add_claims(*peer)
+                self._related.update(peer_ids if member_id == run_id else ())
+            if member_id != run_id:
+                self._ancestors.add(member_id)
 
-    async def _announce(self, run_id: str, old: RunStatus) -> None:
+    def _announcing(self, run_id: str, stored: RunStatus | None) -> Rule[None] | None:
+        old, new = stored or NO_STATUS, self._read.known(RUN_STATUS)[run_id] or NO_STATUS
+        return None if (old.outcome, old.silent) == (new.outcome, new.silent) else self._announce(run_id, old, new)
+
+    async def _announce(self, run_id: str, old: RunStatus, new: RunStatus) -> None:
         read, now, changes = self._read, self._round.clock.now, self._round.changes
-        new = read.known(RUN_STATUS)[run_id] or _NOTHING
-        if (_outcome(old), old.silent) == (_outcome(new), new.silent) or (
-            run := await readable_run(read, run_id)
-        ) is None:
+        if (run := await readable_run(read, run_id)) is None:
             return
         # What was said of a run before it was hidden must be withdrawn. And it may be listed later, when its
         # discarding would be no news.
         is_news = not run.hidden or (old.verdict is not None and not old.verdict.hidden)
-        if _outcome(old) != _outcome(new) and (is_news or "discarded" in (_outcome(old), _outcome(new))):
-            outcome = _outcome(new) or PLAIN_OUTCOMES.get(self._derived[run_id] or run.state, "failed")
-            at = run.updated_at if _outcome(old) is None and run.ended_at is not None else now
-            changes.append(run_change("run.outcome", run_id, run.job_ref, _outcome(old), outcome, at))
+        if old.outcome != new.outcome and (is_news or "discarded" in (old.outcome, new.outcome)):
+            outcome = new.outcome or PLAIN_OUTCOMES.get(self._states[run_id] or run.state, "failed")
+            at = run.updated_at if old.outcome is None and run.ended_at is not None else now
+            changes.append(run_change("run.outcome", run_id, run.job_ref, old.outcome, outcome, at))
         if old.silent != new.silent:
             deadline = await silent_from(read, run_id, run, self._round.policies, now) if new.silent else None
             changes.append(run_change("run.silent", run_id, run.job_ref, old.silent, new.silent, deadline or now))

@@ -4,21 +4,22 @@ A failure that nothing has mended waits in an index that its job's later runs lo
 run that did it. So neither a success nor a failure makes the whole history be read again.
 """
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
 from runfold.config.policies import Policies
+from runfold.engine.index_queries import Newest
 from runfold.engine.merging import Stored
 from runfold.engine.reading import Reader, Scored, newest_among, shared_pages, together
 from runfold.engine.tables import Entries
 from runfold.names import SEPARATOR, short_digest
-from runfold.stages.jobs import keys as job_keys
-from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import HEARTBEAT, REFINED_NAME, RunFact
 from runfold.stages.runs.family import load_run, load_runs, period_of, runs_above, sibling_group, task_group
 from runfold.stages.runs.labels import job_policy
 from runfold.stages.runs.outcomes import FAILURES, has_failed_task, is_skipped, outcome_of
+from runfold.stages.runs.signals import IS_RETIRED, PROGRESS
 from runfold.stages.runs.table import sortable
 
 _NO_SIBLINGS = "-" * 12
@@ -36,10 +37,12 @@ class Failure(Stored):
     siblings: str = _NO_SIBLINGS
     waits_for: tuple[str, ...] = ()
     """Jobs, or jobs and periods, whose next run may settle it."""
+    reach: int = 0
+    """Only a run that reaches this far in time can mend it; see `_Peer.reach`."""
 
 
 def failure_entries(run_id: str, job: str, first_seen_at: int, failure: Failure) -> Entries:
-    entries = {(run_keys.WAITING_FAILURES + key, failure.siblings + run_id): 0 for key in failure.waits_for}
+    entries = {(run_keys.WAITING_FAILURES + key, failure.siblings + run_id): failure.reach for key in failure.waits_for}
     for height, group in enumerate(failure.groups_above):
         entries[run_keys.FAILED_TASKS + group, short_digest(job) + run_id] = 0
         if height < failure.keeps_open:
@@ -71,14 +74,22 @@ class _Peer(NamedTuple):
     completed: bool
     tasks_not_run: tuple[str, ...]
 
+    @property
+    def reach(self) -> int | None:
+        """How far in time its data goes: its period, or when it began if that is earlier. None if it has no period."""
+        return None if self.period is None else min(self.period, self.first_seen_at)
+
+    def is_sibling_of(self, other: "_Peer") -> bool:
+        return self.siblings == other.siblings and self.siblings != _NO_SIBLINGS
+
     def mends(self, failed: "_Peer", same_period: bool) -> bool:
-        if self.first_seen_at <= failed.first_seen_at or _NO_SIBLINGS != self.siblings == failed.siblings:
+        if self.first_seen_at <= failed.first_seen_at or self.is_sibling_of(failed):
             return False
         if failed.period is None or self.period is None:
             return failed.period is None or not same_period
         if same_period:
             return self.period == failed.period
-        return min(self.period, self.first_seen_at) >= min(failed.period, failed.first_seen_at)
+        return (self.reach or 0) >= (failed.reach or 0)
 
     def mends_task(self, task: RunFact) -> bool:
         return self.completed and task.reported("task_id") not in self.tasks_not_run
@@ -141,22 +152,20 @@ async def _next_run_of_period(read: Reader, job: str, failed: _Peer, period: int
     return None
 
 
-async def judge_failure(
-    read: Reader, policies: Policies, run_id: str, run: RunFact, outcome: str, depends: set[str]
-) -> Failure:
-    """Add to `depends` the dirty keys that must have it judged again."""
+async def judge_failure(read: Reader, policies: Policies, run_id: str, run: RunFact, outcome: str) -> Failure:
+    """Tell whether a failure is still open, and if so which later runs could end it."""
     job, failed, above = run.job_ref, await _peer(read, run_id, run), await runs_above(read, run_id, run)
     chain = [run, *above.values()]
-    policy = await job_policy(read, policies, job, "every_period", depends)
+    policy = await job_policy(read, policies, job, "every_period")
     same_period = any(one.reported("backfill") for one in chain) or bool(policy.every_period)
     jobs: dict[str, RunFact | None] = {chain[1].job_ref: run} if above and not run.traits.selective else {}
     jobs[job] = None
     menders = await together(_mender(read, failed, other, same_period, task) for other, task in jobs.items())
     mender = next(filter(None, menders), None)
     waits_for = set() if mender else {_waiting_key(other, failed.period if same_period else None) for other in jobs}
-    failure = Failure(mender is None, siblings=failed.siblings)
+    failure = Failure(mender is None, siblings=failed.siblings, reach=failed.reach or 0)
     if mender is not None:
-        depends.add(run_keys.DIRTY_STANDING + mender)
+        PROGRESS.watch(read, mender)
         failure.is_open = bool(await read.members(run_keys.UNMENDED_TASKS + task_group(run_id, run), limit=1))
 
     if outcome == "failed" and not above and (group := await sibling_group(read, run)) is not None:
@@ -165,14 +174,13 @@ async def judge_failure(
         failure.groups_above = tuple(task_group(*ancestor) for ancestor in above.items())
         if mender is None:
             below_top = [one.job_ref for one in chain[:-1]]
-            statuses = await read.many(JOB_STATUS, below_top)
-            retired = (height for height, one in enumerate(below_top) if one in statuses and statuses[one].retired)
+            is_retired = await IS_RETIRED.many(read, below_top)
+            retired = (height for height, one in enumerate(below_top) if one in is_retired)
             failure.keeps_open = next(retired, len(above))
-            depends.update(job_keys.DIRTY_RETIREMENT + one for one in below_top)
 
     if run.task_of is None and failed.period is not None:
         if (successor := await _next_run_of_period(read, job, failed, failed.period)) is not None:
-            depends.add(run_keys.DIRTY_STANDING + successor)
+            PROGRESS.watch(read, successor)
         else:
             failure.missing_period = failed.period
             waits_for.add(_waiting_key(job, failed.period))
@@ -180,29 +188,45 @@ async def judge_failure(
     return failure
 
 
-async def waiting_keys(read: Reader, run_id: str, run: RunFact, outcome: str) -> list[tuple[str, str]]:
-    """Where the failures that this run may settle wait, each with the siblings that it cannot."""
+class Settling(NamedTuple):
+    """A run's word to the failures that wait under one key, that it may settle them."""
+
+    run_id: str
+    key: str
+    siblings: str
+    reach: int | None
+    """It settles no failure whose reach is greater. None if that does not limit it."""
+
+
+async def settled_by(read: Reader, run_id: str, run: RunFact, outcome: str) -> list[Settling]:
+    """Find where the failures that this run may settle are waiting."""
     may_mend = (run.completed is not None and outcome != "partly_failed") or mends_unfinished(run, outcome)
     if not may_mend and (outcome not in FAILURES or run.task_of is not None):
         return []
-    keys, siblings = [run.job_ref] if may_mend else [], await _siblings(read, run)
-    if (period := await period_of(read, run_id, run)) is not None:
-        keys.append(_waiting_key(run.job_ref, period))
-    return [(key, siblings) for key in keys]
+    job, siblings, period = run.job_ref, await _siblings(read, run), await period_of(read, run_id, run)
+    reach = None if period is None else min(period, run.first_seen_at)
+    found = [Settling(run_id, job, siblings, reach)] if may_mend else []
+    return found if period is None else [*found, Settling(run_id, _waiting_key(job, period), siblings, None)]
 
 
-async def waiting_failures(read: Reader, keys: set[tuple[str, str]]) -> set[str]:
-    groups: dict[str, set[str]] = {}
-    for key, siblings in keys:
-        groups.setdefault(key, set()).add(siblings)
+async def waiting_failures(read: Reader, settling: Iterable[Settling]) -> set[str]:
+    """Find the failed runs that these may settle. A run never settles the failure of its own sibling."""
+    by_key: dict[str, list[Settling]] = {}
+    for one in settling:
+        by_key.setdefault(one.key, []).append(one)
+    queries = [Newest(run_keys.WAITING_FAILURES + key, -1, _furthest(askers)) for key, askers in by_key.items()]
     size = len(_NO_SIBLINGS)
-    pages = await read.members_of_each(run_keys.WAITING_FAILURES + key for key in groups)
     return {
         entry[size:]
-        for askers, page in zip(groups.values(), pages, strict=True)
-        for entry in page
-        if entry[:size] == _NO_SIBLINGS or askers != {entry[:size]}
+        for askers, page in zip(by_key.values(), await read.ask(queries), strict=True)
+        for _, entry in page
+        if entry[:size] == _NO_SIBLINGS or any(one.siblings != entry[:size] for one in askers)
     }
+
+
+def _furthest(settling: list[Settling]) -> int | None:
+    reaches = [one.reach for one in settling if one.reach is not None]
+    return max(reaches) if len(reaches) == len(settling) else None
 
 
 async def is_partial(read: Reader, run_id: str | None, names: tuple[str, ...]) -> bool:

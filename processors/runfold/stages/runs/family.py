@@ -165,3 +165,19 @@ async def has_defining_sibling(read: Reader, run: RunFact) -> bool:
         return False
     prefix = short_digest(run.job_ref) + DEFINING_CHILD
     return len(await child_ids(read, await sharing_tasks(read, run.task_of), prefix, limit=2)) > 1
+
+
+async def ancestor_ids(read: Reader, run_id: str, beyond_workflow: bool = False) -> list[str]:
+    """List the runs above a run, nearest first."""
+    run = await load_run(read, run_id)
+    return [] if run is None else list(await runs_above(read, run_id, run, beyond_workflow))
+
+
+async def siblings_began_at(read: Reader, run_id: str) -> int | None:
+    """Give a time before which no sibling of a completed run ended, or None if no sibling of its job has completed."""
+    run = await load_run(read, run_id)
+    if run is None or run.task_of is None or not await has_defining_sibling(read, run):
+        return None
+    parents = await readable_runs(read, await sharing_tasks(read, run.task_of))
+    times = [at for one in parents.values() for at in (one.first_seen_at, one.named and one.named[0]) if at]
+    return min([run.first_seen_at, *times]) if times else 0

@@ -1,13 +1,7 @@
-"""The names of its dirty keys and indexes; see engine/keys.py."""
+"""The names of this stage's indexes; see `Entries` in engine/tables.py."""
 
-# Kinds of dirty key.
-DIRTY_EXECUTION = "x"  # something that the runs of this execution share changed
-DIRTY_FAMILY = "f"  # something that all this run's descendants depend on changed
-DIRTY_CHILDREN = "c"  # something that decides its children's outcomes changed
-DIRTY_RUN = "r"
-
-# Kinds that have nothing but dependents.
-DIRTY_STANDING = "m"  # what this run means to other runs changed
+DERIVATION = "outcome"
+"""The name of the derivation that keeps a run's status. Its alarms are set under this name."""
 
 # Indexes: run ids by first_seen_at.
 RUNS_IN_STATE = "state:"  # state
@@ -63,3 +57,5 @@ BUILDS = "built:"  # dataset name; runs whose tests follow
 FED_BY_PARTITION = "^pp:"  # dataset name; partitions that a run which named input partitions has claimed
 EVER_CONSUMERS = "^in:"  # dataset name; every job that has read it
 EVER_PRODUCERS = "^out:"  # dataset name; every job that has written it
+VERSIONS = "ver:"  # dataset name; the claims that gave it a version, by member; see claim_index.py
+CAPTURES_OF_JOB = "caps:"  # job; derived, by member; see captures.py

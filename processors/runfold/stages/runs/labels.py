@@ -6,8 +6,7 @@ from functools import partial
 from runfold.config.policies import JobPolicy, Policies, merged
 from runfold.config.selectors import Labels
 from runfold.engine.reading import Reader, Rule, together
-from runfold.stages.runs.label_keys import DIRTY_LABELS
-from runfold.stages.runs.own_labels import OWN_LABELS, OwnLabels, from_facts
+from runfold.stages.runs.own_labels import LABELS, OwnLabels, from_facts
 
 Chain = dict[str, OwnLabels]
 """A job, and then the jobs above it."""
@@ -45,26 +44,22 @@ def labels_of(policies: Policies, chain: Chain) -> Labels:
     return Labels(owners, tuple(sorted({tag for own in chain.values() for tag in own.tags})))
 
 
-async def job_labels(read: Reader, policies: Policies, job: str, depends: set[str] | None = None) -> Labels:
-    """Add to `depends` the dirty keys that say when these change. They do only while policies select by label."""
+async def job_labels(read: Reader, policies: Policies, job: str) -> Labels:
+    """Give a job's owners and tags, with those that it inherits."""
 
     async def own_labels(name: str) -> OwnLabels | None:
-        stored = await read.get(OWN_LABELS, name) if read.in_round and policies.select_by_label else None
+        stored = await LABELS.get(read, name) if read.in_round and policies.select_by_label else None
         return stored or await read.once(("own labels", name), partial(from_facts, read, name))
 
     chain = await chain_of(job, own_labels)
-    if depends is not None:
-        depends.update(DIRTY_LABELS + name for name in chain)
     return labels_of(policies, chain)
 
 
-async def job_policy(
-    read: Reader, policies: Policies, job: str, key: str | None = None, depends: set[str] | None = None
-) -> JobPolicy:
+async def job_policy(read: Reader, policies: Policies, job: str, key: str | None = None) -> JobPolicy:
     """With a `key`, only that one is sure to be right. Labels are read only if they bear on the answer."""
     named = policies.naming_job(job)
     named = named if key is None else [policy for policy in named if key in policy.model_fields_set]
     if any(policy.selects_by_label for policy in named):
-        labels = await job_labels(read, policies, job, depends)
+        labels = await job_labels(read, policies, job)
         named = [policy for policy in named if policy.fits(labels)]
     return merged(named)

@@ -10,6 +10,7 @@ from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.labels import job_policy
+from runfold.stages.runs.signals import TASKS
 from runfold.times import DAY, MICROSECOND
 
 FAILURES = ("failed", "partly_failed")
@@ -100,7 +101,8 @@ async def has_failed_task(read: Reader, run_id: str, run: RunFact) -> bool:
         return True
     if not (said_to_have_failed := run.reported("failed_tasks")):
         return False
-    known = (await family.children(read, await family.sharing_tasks(read, run_id))).values()
+    TASKS.watch_each(read, peers := await family.sharing_tasks(read, run_id))
+    known = (await family.children(read, peers)).values()
     return not {child.reported("task_id") for child in known}.issuperset(said_to_have_failed)
 
 
@@ -124,11 +126,9 @@ def _patience(run: RunFact, silent_after: timedelta | None) -> int | None:
     return None if run.traits.streaming else DAY
 
 
-async def silent_from(
-    read: Reader, run_id: str, run: RunFact, policies: Policies, now: int, depends: set[str] | None = None
-) -> int | None:
+async def silent_from(read: Reader, run_id: str, run: RunFact, policies: Policies, now: int) -> int | None:
     """When a run whose outcome is `running` turns silent, if ever. A time after `now` may be too early."""
-    silent_after = (await job_policy(read, policies, run.job_ref, "silent_after", depends)).silent_after
+    silent_after = (await job_policy(read, policies, run.job_ref, "silent_after")).silent_after
     if run.hidden or (patience := _patience(run, silent_after)) is None:
         return None
     heard_at = run.updated_at if run.child_at is None else max(run.updated_at, run.child_at)
@@ -137,6 +137,7 @@ async def silent_from(
         return None
     if run.named and heard_at + patience <= now:
         # A child's event need not repeat its parent facet.
+        TASKS.watch(read, run_id)
         tasks = (await family.children(read, [run_id])).values()
         heard_at = max([heard_at, *(task.updated_at for task in tasks if task.history)])
     return heard_at + patience

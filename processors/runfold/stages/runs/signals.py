@@ -1,16 +1,123 @@
-"""Signals about runs, for the rules of this stage and of later ones."""
+"""The signals that a run's facts send. Folding works these out for every changed run, so they must be cheap."""
 
-from runfold.engine.signals import grouped
-from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.table import RUNS, execution_of
+from runfold.engine.signals import URGENT, Signal, Summary
+from runfold.engine.tables import Table
+from runfold.names import SEPARATOR
+from runfold.stages.names.dataset_facts import Use
+from runfold.stages.runs.claim_index import claimed_uses
+from runfold.stages.runs.facts import FAIL, HEARTBEAT, RunFact, is_only_named_again
+from runfold.stages.runs.streams import EARLIER_USES, OUTPUT
+from runfold.stages.runs.table import RUNS, execution_of, is_failed_query
+
+RUN = Signal("run")
+"""This run's own facts changed."""
+FAILED_RUN = Signal(URGENT + "run")
+"""This run has just failed."""
+FAMILY = Signal("family")
+"""Something changed that all the runs below this one depend on."""
+SKIPS = Signal("skips")
+"""This run changed its word on which of its tasks were skipped."""
+ENDING = Signal("ending")
+"""This run ended or reported its tasks' states, which may settle those that have not completed."""
+EXECUTION = Signal("execution")
+"""Something changed that the runs of this execution share."""
+PROGRESS = Signal("progress", recorded=True)
+"""What this run means to other runs changed, as when it succeeded, or moved to another job."""
+TASKS = Signal("tasks", recorded=True)
+"""A run directly under this one appeared, changed or left."""
+LEFT_JOB = Signal("left-job")
+"""A run no longer counts as one of this job's."""
+CLAIMS = Signal("claims")
+"""The claims on this dataset name changed in a way that the runs' present facts do not show."""
+PARTITION_CLAIMS = Signal("partition-claims")
+"""Likewise for one partition. The subject is the dataset name and the partition's id."""
+
+RETIREMENTS = Table("retired-job", bool)
+"""The jobs stage lists retired jobs here, since a retired task's failure no longer keeps its workflow's open."""
+IS_RETIRED = Summary("retired", RETIREMENTS, bool, absent=False)
 
 
-def _as_task(run: RunFact) -> dict[str, object]:
-    """Give what a run adds to the tasks of its parent."""
-    if (parent_id := run.task_of) is None or run.discarded:
-        return {}
-    return {parent_id: (run.job_ref, run.hidden, run.is_live, run.named is None, execution_of(run))}
+def _place(run: RunFact) -> tuple[object, ...]:
+    """Give what decides the periods, siblings and workflow of a run and of all the runs below it."""
+    shared = (execution_of(run), run.reported("backfill")) if run.reports else (None, None)
+    return run.job_ref, run.parent_id, run.traits, run.own_period, shared, run.named is None, run.discarded, run.expired
 
 
-TASKS = grouped("tasks", RUNS, _as_task)
-"""A run directly under this run has appeared, changed or left. The subject is the parent's id."""
+def _task_states(run: RunFact) -> list[object]:
+    return [report for report in run.reports.values() if report[1].skipped_tasks is not None]
+
+
+def _progress(run: RunFact) -> tuple[object, ...]:
+    """Give what makes a run a later attempt, a mender of failures or the maker of earlier outputs."""
+    own = run.state, run.first_seen_at, run.completed, run.is_live, HEARTBEAT in run.history, run.hidden
+    as_task = (run.reported("attempt"), run.map_index, run.reported("never_ran")) if run.reports else None
+    return own, as_task, run.rolling_outputs
+
+
+def _of_use(name: str, use: Use) -> list[str]:
+    return [CLAIMS.prefix + name, *(PARTITION_CLAIMS.prefix + name + SEPARATOR + id_ for id_ in use.named_partitions)]
+
+
+def _withdrawn_claims(old: RunFact, new: RunFact, has_left: bool) -> list[str]:
+    """List the dirty keys of the claims that a run made and no longer makes as it did."""
+    kept = {} if has_left or new.claimed_at is None else dict(claimed_uses(new))
+    withdrawn = (
+        (name, use)
+        for name, use in claimed_uses(old)
+        if name not in kept or kept[name].named_partitions != use.named_partitions
+    )
+    return [dirty_key for claim in withdrawn for dirty_key in _of_use(*claim)]
+
+
+def _of_family(run_id: str, old: RunFact | None, new: RunFact, has_moved: bool) -> list[str]:
+    """List the dirty keys that reach the runs below a run, and the other runs of its execution."""
+    versions = (new,) if old is None else (old, new)
+    executions = {execution for run in versions if run.reports and (execution := execution_of(run)) is not None}
+    if not (executions or any(run.named for run in versions)):
+        return []
+    if old is None or has_moved:
+        signal = FAMILY
+    elif (old.reported("skipped_tasks") or ()) != (new.reported("skipped_tasks") or ()):
+        signal = SKIPS
+    elif (old.ended_at is None, _task_states(old)) != (new.ended_at is None, _task_states(new)):
+        signal = ENDING
+    else:
+        return []
+    return [signal.prefix + run_id, PROGRESS.prefix + run_id, *(EXECUTION.prefix + one for one in executions)]
+
+
+def _dirty_keys(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
+    if old is not None and is_only_named_again(old, new):
+        return [TASKS.prefix + run_id]
+    has_failed = FAIL in new.history and (old is None or FAIL not in old.history)
+    has_moved = old is not None and _place(old) != _place(new)
+    found = [(FAILED_RUN if has_failed else RUN).prefix + run_id, *_of_family(run_id, old, new, has_moved)]
+    if (parent_id := new.parent_id) is not None:
+        found.append(TASKS.prefix + parent_id)
+    if (new.rolling_outputs and old is None) or (old is not None and (has_moved or _progress(old) != _progress(new))):
+        found.append(PROGRESS.prefix + run_id)
+    for run in (old, new):
+        # A query that encloses this one may have turned into a wrapper, or back into a write.
+        if run is not None and is_failed_query(run) and run.parent_id is not None:
+            found += [dirty_key for output in run.outputs.items() for dirty_key in _of_use(*output)]
+    if old is None or old.expired:
+        return found
+
+    has_left = has_moved and (new.expired or new.discarded or new.job_ref != old.job_ref)
+    if has_left:
+        found.append(LEFT_JOB.prefix + old.job_ref)
+    if has_moved and (parent_id := old.parent_id) is not None:
+        found += RUN.prefix + parent_id, TASKS.prefix + parent_id
+    if old.outputs and old.claimed_at is not None:
+        found += _withdrawn_claims(old, new, has_left)
+    return found
+
+
+def _of_earlier_use(key: str, old: Use | None, new: Use) -> list[str]:
+    sided_name = key.partition(SEPARATOR)[2]
+    uses = filter(None, (old, new)) if sided_name[0] == OUTPUT else ()
+    return [dirty_key for use in uses for dirty_key in _of_use(sided_name[1:], use)]
+
+
+RUNS.send_on_change(_dirty_keys)
+EARLIER_USES.send_on_change(_of_earlier_use)

@@ -1,10 +1,9 @@
 """What is derived for a run. Most have nothing, and so no record."""
 
 from runfold.engine.alarms import Alarm
-from runfold.engine.derivations import DEADLINES, DEPENDENTS
+from runfold.engine.derivations import DEADLINES, Reads, dependency_entries
 from runfold.engine.merging import Stored
 from runfold.engine.tables import Entries, Table
-from runfold.stages.inventories import keys as inventory_keys
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.failures import Failure, failure_entries
 
@@ -37,7 +36,7 @@ class RunStatus(Stored):
     silent: bool = False
     """As last announced."""
     verdict: Verdict | None = None
-    depends: tuple[str, ...] = ()
+    reads: Reads = None
     captures: tuple[tuple[str, str], ...] = ()
     """(job, member) in the index of that job's captures."""
     stall: Stall | None = None
@@ -45,13 +44,21 @@ class RunStatus(Stored):
     slow: bool = False
     """As last announced."""
 
+    @property
+    def outcome(self) -> str | None:
+        """None if it is the plain outcome of the run's state."""
+        return None if self.verdict is None else self.verdict.outcome
+
+
+NO_STATUS = RunStatus()
+
 
 def _entries(run_id: str, status: RunStatus) -> Entries:
-    dirty_key = run_keys.DIRTY_RUN + run_id
-    entries = {(inventory_keys.CAPTURES_OF_JOB + job, member): 0 for job, member in status.captures}
-    entries |= {(DEPENDENTS + dependency, dirty_key): 0 for dependency in status.depends}
+    entries = dependency_entries(run_id, status.reads)
+    for job, member in status.captures:
+        entries[run_keys.CAPTURES_OF_JOB + job, member] = 0
     if alarms := [alarm.wake_at for alarm in (status.alarm, status.slow_alarm) if alarm is not None]:
-        entries[DEADLINES, dirty_key] = min(alarms)
+        entries[DEADLINES, f"{run_keys.DERIVATION}:{run_id}"] = min(alarms)
     if status.silent or status.slow:
         entries[run_keys.SILENT_OR_SLOW_RUNS, run_id] = 0
     if (stall := status.stall) is not None:

@@ -7,7 +7,7 @@ from runfold.engine.tables import Entries, Facts, FactTable
 from runfold.names import SEPARATOR, escape, unescape
 from runfold.stages.names.dataset_facts import Use, merge_uses
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.claim_index import EARLIER_OUTPUTS, add_claim, dirtied_by_use
+from runfold.stages.runs.claim_index import EARLIER_OUTPUTS, add_claim
 from runfold.stages.runs.facts import RunFact
 
 INPUT, OUTPUT = "i", "o"
@@ -36,14 +36,8 @@ def _entries(key: str, use: Use) -> Entries:
     return entries
 
 
-def _dirty_keys(key: str, old: Use | None, new: Use) -> list[str]:
-    sided_name = key.partition(SEPARATOR)[2]
-    uses = filter(None, (old, new)) if sided_name[0] == OUTPUT else ()
-    return [dirty_key for use in uses for dirty_key in dirtied_by_use(sided_name[1:], use)]
-
-
 EARLIER_USES: FactTable[Use] = FactTable(
-    "earlier-use", Use, _entries, merge=lambda a, b: _last_mention(merge_uses(a, b)), watchers=[("", _dirty_keys)]
+    "earlier-use", Use, _entries, merge=lambda a, b: _last_mention(merge_uses(a, b))
 )
 
 

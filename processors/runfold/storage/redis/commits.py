@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Raw, json, msgpack
 
 from runfold.engine.changes import Change
+from runfold.engine.signals import URGENT
 from runfold.engine.tables import SHARED, Entries, Record, Table
 from runfold.storage.records import encoded
 from runfold.storage.redis.moves import move_in
@@ -37,6 +38,7 @@ class Commit:
         self.dirty_keys: set[str] = set()
         self.deferred: list[str] = []
         self.done: list[str] = []
+        self.parked: list[str] = []
         self.size = 0
         """Records and index entries."""
         self.keys: list[tuple[Table[Any], str]] = []
@@ -83,7 +85,9 @@ class Commit:
         Cold records come back to Redis first. After `ArchiveAway`, nothing has been written.
         """
         header = store.access.format, round_token, receipt.id if receipt else "", secrets.randbits(48)
-        plan = _pack((self._groups, self._index_changes, self._changes, self.dirty_keys, self.deferred, self.done))
+        urgent = [dirty_key for dirty_key in self.dirty_keys if dirty_key[0] == URGENT]
+        work = self.dirty_keys, urgent, self.deferred, self.done, self.parked
+        plan = _pack((self._groups, self._index_changes, self._changes, *work))
         contents, none_cold_at = b"".join(self._contents), self._none_cold_at
         brought: set[int] = set()
         while (reply := store.call("commit", *header, plan, contents, none_cold_at, *brought))[:1] == [b"cold"]:

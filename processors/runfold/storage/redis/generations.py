@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from itertools import chain
 from typing import Any
 
-from runfold.engine import keys as engine_keys
+from runfold.engine.signals import POLICIES
 from runfold.engine.tables import Table
 from runfold.errors import InvalidInput, Unavailable
 from runfold.storage.records import decoder
@@ -65,12 +65,12 @@ class NewGeneration(ExitStack):
 
     def switch(self, staged: Store, topic_id: str) -> bool:
         tokens = (lease.token for lease in self._leases)
-        return bool(self._live.call("rebuild_switch", staged.generation, topic_id, engine_keys.DIRTY_POLICIES, *tokens))
+        return bool(self._live.call("rebuild_switch", staged.generation, topic_id, POLICIES.prefix, *tokens))
 
     def switch_to_nothing(self, lost: Tier) -> None:
         """Leave the store as a wipe would, if it still has this tier."""
         empty = self.begin().generation
-        self._live.call("start_afresh", empty, lost.token, self._rebuild.token, engine_keys.DIRTY_POLICIES)
+        self._live.call("start_afresh", empty, lost.token, self._rebuild.token, POLICIES.prefix)
 
     def _seize(self, lease: Lease) -> None:
         lease.take(by_force=True)

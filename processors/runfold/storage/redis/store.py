@@ -12,7 +12,7 @@ from msgspec import msgpack
 from redis.exceptions import NoScriptError, ResponseError
 
 from runfold.config.policies import Policies, parse_policies
-from runfold.engine import keys as engine_keys
+from runfold.engine.signals import POLICIES
 from runfold.errors import InvalidInput, NoStore, Unavailable
 from runfold.settings import Settings
 from runfold.storage.folders import store_folder
@@ -209,5 +209,5 @@ class Store:
     def save_policies(self, text: str, version: int | None = None) -> Policies:
         """With a `version`, this is a copy from elsewhere, and the store keeps its own if that is newer."""
         policies = parse_policies(text)
-        self.call("policies", text, engine_keys.DIRTY_POLICIES, "" if version is None else version)
+        self.call("policies", text, POLICIES.prefix, "" if version is None else version)
         return policies

@@ -16,7 +16,7 @@ from runfold.stages.incidents.deadlines import Deadlines
 from runfold.stages.incidents.failed_tests import failing_since
 from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.jobs.status import JOB_STATUS
-from runfold.stages.names.joins import job_named
+from runfold.stages.runs.joins import job_named
 from runfold.stages.runs.outcomes import FAILURES
 from runfold.times import moment
 from runfold.views import Incident, Run

@@ -5,6 +5,9 @@
 -- join the end of the pass, and so are derived once. `tries` names the rounds that have had them. Dirty keys that fail too often go on to
 --   `suspects`  each scored with the most that may share its next round, which halves at each failure; then, alone, to
 --   `aside`     scored with when it got there, and `retries`, scored with when it is tried again.
+-- Two more sets let a key leave that order:
+--   `urgent`    copies of dirty keys that join the very next round, however long the pass
+--   `parked`    keys that need a database that is away, each scored with when it is tried again
 -- ARGV[2]  a new token
 -- ARGV[3]  the name of this try. An earlier try of the same name does not count as a failure
 -- ARGV[4]  the lease, in milliseconds. Each failure adds as much again
@@ -18,6 +21,7 @@ local TRIES_TOGETHER, TRIES_ALONE, LONGEST_WAIT = 2, 4, 3600
 local call = redis.call
 local dirty, pass, claimed, tries = prefix .. 'dirty', prefix .. 'pass', prefix .. 'claimed', prefix .. 'tries'
 local later, may_defer, more_to_come = prefix .. 'later', false, ARGV[8] == '1'
+local urgent, parked = prefix .. 'urgent', prefix .. 'parked'
 local suspects, aside, retries = prefix .. 'suspects', prefix .. 'aside', prefix .. 'retries'
 if is_taken('round') then
   return nil
@@ -93,13 +97,25 @@ local function claim_fresh()
   elseif call('EXISTS', pass) == 1 then
     call('RENAME', pass, claimed)
   end
+  local first = call('SPOP', urgent, most)
+  if claim(first) then
+    call_with_all('SREM', dirty, first, 1, #first)
+    call_with_all('SREM', pass, first, 1, #first)
+  end
+  claim(call('ZRANGE', parked, '-inf', now, 'BYSCORE', 'LIMIT', 0, most))
   if folded_to and derived_to then
     local watermark = string.format('%d', math.min(folded_to, derived_to))
-    if claim(call('ZRANGE', prefix .. 'deadlines', '-inf', watermark, 'BYSCORE', 'LIMIT', 0, most + #failed)) then
-      may_defer = false -- An alarm must not wait for this pass too.
+    local due, parked_count = {}, call('ZCARD', parked)
+    local limit = most + #failed + parked_count
+    for _, alarm in ipairs(call('ZRANGE', prefix .. 'deadlines', '-inf', watermark, 'BYSCORE', 'LIMIT', 0, limit)) do
+      due[#due + 1] = (parked_count == 0 or not call('ZSCORE', parked, alarm)) and alarm or nil
     end
-    call_with_all('SREM', claimed, failed, 1, #failed)
+    if claim(due) then
+      may_defer = false -- An alarm must not wait for this pass too.
+      claim(call('ZRANGE', parked, 0, most)) -- One of these may be what would clear it.
+    end
   end
+  call_with_all('SREM', claimed, failed, 1, #failed)
   return call('EXISTS', claimed) == 1
 end
 

@@ -9,14 +9,14 @@
 --            index changes, each {the number of its record, entries to remove, entries to add, their scores},
 --              where entries are listed as index, member, index, member...
 --            changes, each {the number of its record or 0, its JSON}
---            dirty keys
---            from a round, the dirty keys that it leaves for later, and those that it has made needless; see claim.lua
+--            dirty keys, and then those of them that are urgent
+--            from a round, the dirty keys that it defers, has made needless, and parks; see claim.lua
 -- ARGV[7]  each record's expected content and its new content, end to end
 -- ARGV[8]  the cold tier's `last_out` when all of these records were known not to be in it, or ''
 -- ARGV[9...]  the numbers of the records that the caller brought back from it. Redis may have lost that move since
 -- Returns  (number, stored content) for each record that was not as expected, and so not written; or, with nothing
 --          written, {'cold', the tier's `last_out`, the numbers of the records that may be in it}
-local CHANGES_PER_ENTRY = 200
+local CHANGES_PER_ENTRY, PARKED_SECONDS = 200, 2
 local SHARED = string.byte('^') -- starts the name of an index whose scores only rise
 local call = redis.call
 local round = ARGV[3]
@@ -28,7 +28,7 @@ if not required[1] then -- Redis was emptied under a running process.
   call('HSET', format_key, 'format', ARGV[2])
 end
 
-local groups, index_changes, changes, dirty_keys, deferred, done = unpack(cmsgpack.unpack(ARGV[6]))
+local groups, index_changes, changes, dirty_keys, urgent, deferred, done, parked = unpack(cmsgpack.unpack(ARGV[6]))
 local tables, contents, sub, byte = prefix .. 't:', ARGV[7], string.sub, string.byte
 
 -- Queue the records whose rows in SQL must be written again: see changed.lua.
@@ -116,6 +116,7 @@ for _, change in ipairs(index_changes) do
 end
 
 call_with_all('SADD', prefix .. 'dirty', dirty_keys, 1, #dirty_keys)
+call_with_all('SADD', prefix .. 'urgent', urgent, 1, #urgent)
 
 -- A feed entry holds several changes, one a line. Its id is the sequence number of its last, and the random number.
 local lines = {}
@@ -142,8 +143,11 @@ if round ~= '' and own_token ~= '' then -- An upgrade announces only what turns 
 end
 
 if round ~= '' then
-  for _, failed in ipairs({'suspects', 'aside', 'retries'}) do
+  for _, failed in ipairs({'suspects', 'aside', 'retries', 'parked'}) do
     call('ZDIFFSTORE', prefix .. failed, 2, prefix .. failed, prefix .. 'claimed')
+  end
+  for _, dirty_key in ipairs(parked) do
+    call('ZADD', prefix .. 'parked', call('TIME')[1] + PARKED_SECONDS, dirty_key)
   end
   call_with_all('SADD', prefix .. 'later', deferred, 1, #deferred)
   call_with_all('SREM', prefix .. 'pass', done, 1, #done)

@@ -4,23 +4,28 @@ from itertools import chain
 
 from runfold.config.policies import Policies
 from runfold.engine.merging import Stored
-from runfold.engine.reading import Reader
+from runfold.engine.reading import Reader, together
 from runfold.engine.rounds import Round
+from runfold.engine.signals import POLICIES, Signal
 from runfold.engine.tables import Table
 from runfold.names import join, split
+from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.jobs import keys as job_keys
-from runfold.stages.jobs.keys import DIRTY_JOB
 from runfold.stages.names import keys as dataset_keys
+from runfold.stages.names.aliases import ALIASES, all_names
+from runfold.stages.names.dataset_facts import DATASET_FACTS
+from runfold.stages.names.groups import likeness_of
 from runfold.stages.names.joins import JOINS, Join
-from runfold.stages.names.keys import DIRTY_LINKS
-from runfold.stages.names.regrouping import datasets_to_move
+from runfold.stages.names.regrouping import LIKENESSES
+from runfold.stages.names.signals import JOB_FACETS, LINKS
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.joining_keys import DIRTY_PROGRESS
-from runfold.stages.runs.keys import DIRTY_RUN
+from runfold.stages.runs.signals import RUN
 
 # One pass moves the runs and one derives them. A key that waits for a third knows that both have ended.
 _PASSES = 3
 _ONLY_KEY = ""
+_PASSES_LEFT = Signal("joining")
+"""Its subject is how many passes are left until new rules have had their whole effect."""
 
 
 class Progress(Stored):
@@ -37,19 +42,19 @@ async def is_joining(read: Reader, policies: Policies) -> bool:
 
 
 async def start_joining(round_: Round) -> None:
-    passes_left = set(map(int, round_.take(DIRTY_PROGRESS)))
-    if not (passes_left or round_.has_new_policies):
+    passes_left, has_new_policies = set(map(int, round_.sent(_PASSES_LEFT))), bool(round_.sent(POLICIES))
+    if not (passes_left or has_new_policies):
         return
     old = await round_.read.get(PROGRESS, _ONLY_KEY) or Progress()
     new = Progress(old.rules_digest, old.passes_left - (old.passes_left in passes_left))
-    if round_.has_new_policies:
+    if has_new_policies:
         # Even if the rules seem the same: others may have been in force since the last look.
         (jobs, runs), datasets = await jobs_to_move(round_), await datasets_to_move(round_)
-        for kind, keys in ((DIRTY_JOB, jobs), (DIRTY_RUN, runs), (DIRTY_LINKS, datasets)):
-            round_.follow_ups += [kind + key for key in keys]
+        for signal, keys in ((JOB_FACETS, jobs), (RUN, runs), (LINKS, datasets)):
+            round_.follow_ups += [signal.prefix + key for key in keys]
         new = Progress(round_.policies.same_digest, _PASSES if jobs or runs or datasets else new.passes_left)
     if new.passes_left:
-        round_.follow_ups.append(f"{DIRTY_PROGRESS}{new.passes_left}")
+        round_.follow_ups.append(f"{_PASSES_LEFT.prefix}{new.passes_left}")
     round_.read.put(PROGRESS, _ONLY_KEY, None if new == Progress() else new)
 
 
@@ -78,3 +83,22 @@ async def jobs_to_move(round_: Round) -> tuple[set[str], set[str]]:
     left.update(job for name, job in map(_name_and_job, used) if name_for(name) != job)
     runs = await read.members_of_each([run_keys.DISCARDED_RUNS, *(run_keys.RUNS_OF_JOB + job for job in left)])
     return moving, set(chain(*runs))
+
+
+async def sent_names(read: Reader) -> list[str]:
+    """Every dataset name that has been derived."""
+    pages = await read.members_of_each([freshness_keys.DATASETS, freshness_keys.RETIRED_DATASETS])
+    datasets = [dataset for page in pages for dataset in page]
+    grouped = await read.many(ALIASES, datasets)
+    groups = await together(all_names(read, dataset) for dataset in grouped)
+    # Only a rule's target may never have been sent.
+    sent = await read.many(DATASET_FACTS, (name for group in groups for name in group))
+    return [*(dataset for dataset in datasets if dataset not in grouped), *sent]
+
+
+async def datasets_to_move(round_: Round) -> list[str]:
+    """The names that the rules now lead elsewhere than they did."""
+    read, policies = round_.read, round_.policies
+    names = await (sent_names(read) if policies.dataset_joins.rules else read.members(dataset_keys.JOINED_DATASETS))
+    stored = await read.many(LIKENESSES, names)
+    return [name for name in names if likeness_of(policies, name) != stored.get(name)]

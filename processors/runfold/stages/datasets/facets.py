@@ -1,0 +1,44 @@
+"""The rule that takes into a dataset's status what the facts under all its names say."""
+
+from msgspec.structs import replace
+
+from runfold.engine.merging import value_of
+from runfold.engine.rounds import Round
+from runfold.stages.contents import content_of
+from runfold.stages.datasets.many_names import status_fact, summary_of
+from runfold.stages.datasets.quality import failing_names, has_tests_that_lapse, last_tested_build
+from runfold.stages.datasets.status import NO_STATUS, DatasetStatus
+from runfold.stages.names.aliases import all_names, canonical_name
+from runfold.stages.names.dataset_facts import DATASET_FACTS, DatasetFact, combined_fact
+
+
+async def derive_facets(round_: Round, name: str, stored: DatasetStatus | None) -> DatasetStatus | None:
+    """Give a dataset its status, or take it away if the name is now an alias or no event has sent it."""
+    read, old = round_.read, stored or NO_STATUS
+    read.want(DATASET_FACTS, [name])
+    if await canonical_name(read, name) != name:
+        return None
+    if await summary_of(read, name) is None and not await read.many(DATASET_FACTS, await all_names(read, name)):
+        return None
+    fact = await status_fact(read, name)
+    tests_lapse = has_tests_that_lapse(fact)
+    built_at = await last_tested_build(read, name) if tests_lapse else None
+    return replace(
+        old,
+        retired=fact.retired and await _is_still_retired(round_, name),
+        said_to_be_view=bool(value_of(fact.is_view)),
+        partitioned=fact.partitioned,
+        failing=failing_names(fact, built_at, round_.policies),
+        tests_lapse=tests_lapse,
+        built_at=built_at,
+        schema=content_of(schema).id if (schema := fact.written_schema()) else old.schema,
+    )
+
+
+async def _is_still_retired(round_: Round, name: str) -> bool:
+    """An event that merely names a dataset sends no signal, until that name's fact knows of the retirement."""
+    names = await all_names(round_.read, name)
+    for other, fact in (await round_.read.many(DATASET_FACTS, names)).items():
+        if not (fact.retirement or fact.was_retired):
+            round_.facts[DATASET_FACTS][other] = DatasetFact(was_retired=True)
+    return (await combined_fact(round_.read, names)).retired

@@ -1,0 +1,108 @@
+"""A dataset's ledger: the few claims that decide what it holds, kept so that a round need not read back for them.
+
+A *lane* is one claimant's claims on one part of a dataset, newest first. Rules read down a lane until they have their
+answer. The ledger keeps what they read, less each claim that a newer one of the same sort makes irrelevant. So after a
+thousand backfills or a thousand vacuums, the last real delivery is still one of a handful of claims.
+
+A new claim is simply added to its lane. If a kept claim changes its sort, the claims that it hid may matter again, so
+its lane is read afresh from the index.
+"""
+
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import TypeAlias
+
+from msgspec.structs import replace
+
+from runfold.engine.merging import Stored
+from runfold.engine.reading import Scored
+from runfold.stages.names.dataset_facts import Use
+from runfold.stages.runs.claims import WRAPPER, WRITE, Claim
+
+WRAPPERS_THAT_SUPERSEDE = 10
+"""A job's write stops standing once this many of its later runs have left the writing to their tasks."""
+TOP: Scored = (2**62, "")
+"""It sorts above every entry of an index."""
+
+by_order = attrgetter("order")
+
+LaneKey: TypeAlias = str
+"""A part, which is one letter, and then a claimant."""
+
+
+class Ledger(Stored):
+    unread: dict[LaneKey, Scored | None]
+    """For each lane, the newest index entry that has not been read, or None if all have."""
+    claims: tuple[Claim, ...] = ()
+    """The kept claims, other than the standing writes, which the status holds."""
+    siblings: dict[str, str] | None = None
+    """For a claimant, the siblings whose writes are all kept."""
+    horizon: int | None = None
+    """A claimant with no claim since this time may have no lane here. None if every claimant has one."""
+    assumes: tuple[str, ...] = ()
+    """The dirty keys of what else decided the sort of any claim that was read, such as a job's labels."""
+
+
+class Lane:
+    __slots__ = ("claims", "page_size", "unread")
+
+    def __init__(self, unread: Scored | None, claims: Iterable[Claim] = ()) -> None:
+        self.unread, self.page_size = unread, 1
+        self.claims = list(claims)
+        """Newest first. They are all newer than `unread`."""
+
+    def has_read(self, claim: Claim) -> bool:
+        return self.unread is None or claim.order > self.unread
+
+    def add(self, claims: list[Claim]) -> None:
+        """Add claims that have just arrived. One that is older than `unread` will be found in the index."""
+        self.claims = sorted([*self.claims, *filter(self.has_read, claims)], key=by_order, reverse=True)
+
+    def forget(self) -> None:
+        self.unread, self.claims = TOP, []
+
+
+def sort_of(claim: Claim) -> tuple[object, ...]:
+    """Give what rules ask of a claim. To all of them, the newer of two claims of one sort is the better answer."""
+    kind = WRITE if claim.may_be_upkeep else claim.kind
+    return kind, claim.may_be_upkeep, claim.reads_others, claim.reads_itself, claim.period is None
+
+
+def hides_the_same(old: Claim, new: Claim) -> bool:
+    """Tell whether a run's changed claim makes the same other claims irrelevant as its earlier one did."""
+    assert old.footprint is not None and new.footprint is not None
+    before, after = ((one.at, one.period, one.partitioned, sort_of(one)) for one in (old, new))
+    return before == after and old.footprint.siblings == new.footprint.siblings
+
+
+def deciding(claims: list[Claim], siblings: str | None) -> list[Claim]:
+    """Choose the claims of a lane that can still decide an answer. `siblings` are those of its job's last write."""
+    if len(claims) < 2:
+        return claims
+    sorts: dict[tuple[object, ...], list[Claim]] = {}
+    for claim in claims:
+        sorts.setdefault(sort_of(claim), []).append(claim)
+    kept: list[Claim] = []
+    for (kind, *_), alike in sorts.items():
+        chosen = {0}
+        if kind == WRAPPER:
+            chosen.update(range(min(len(alike), WRAPPERS_THAT_SUPERSEDE)))
+        elif kind == WRITE:
+            periods = [claim.period or 0 for claim in alike]
+            chosen.add(periods.index(max(periods)))  # It makes the writes after it backfills.
+            if siblings is not None:
+                chosen.update(
+                    at for at, one in enumerate(alike) if one.footprint and one.footprint.siblings == siblings
+                )
+        kept += [alike[position] for position in sorted(chosen)]
+    return kept
+
+
+def as_kept(claim: Claim, dataset: str, stands: bool) -> Claim:
+    """Trim a claim to what a status needs. Only a standing write keeps its sources."""
+    footprint, use = claim.footprint, claim.use
+    if footprint is None or (not use.at and (footprint.lacks_sources or stands)):
+        return claim
+    partitions = use.named_partitions
+    trimmed = Use(0, use.rows, use.version, use.lifecycle, (0, partitions) if partitions else None)
+    return replace(claim, use=trimmed, footprint=footprint.narrowed(dataset, stands and claim.has_sources))

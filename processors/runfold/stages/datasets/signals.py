@@ -1,0 +1,11 @@
+"""The signals that the datasets stage sends to the rules that compare one dataset with another."""
+
+from runfold.engine.signals import Signal, Summary
+from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
+
+WRITTEN = Signal("written", recorded=True)
+"""The claims on this dataset changed, or it turned into a view or back."""
+PARTITION_WRITTEN = Signal("partition-written", recorded=True)
+"""The claims on this partition changed. The subject is the dataset's name and the partition's id."""
+ALL_PARTITIONS = Summary[DatasetStatus, object]("all-partitions", DATASET_STATUS, lambda status: status.common_part)
+"""Something changed that all this dataset's partitions share, such as a write that names none of them."""

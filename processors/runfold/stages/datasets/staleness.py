@@ -1,0 +1,122 @@
+"""The rules that compare a dataset, or one of its partitions, with its sources."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+from msgspec.structs import replace
+
+from runfold.engine.derivations import Derivation, Reads
+from runfold.engine.reading import together
+from runfold.engine.rounds import Round
+from runfold.engine.signals import Signal, Summary
+from runfold.names import unescape
+from runfold.stages.datasets import keys as freshness_keys
+from runfold.stages.datasets.claim_pages import partition_ids
+from runfold.stages.datasets.flags import Freshness
+from runfold.stages.datasets.signals import ALL_PARTITIONS, PARTITION_WRITTEN, WRITTEN
+from runfold.stages.datasets.status import (
+    DATA_FLAG,
+    DATASET_STATUS,
+    NO_STATUS,
+    PARTITION_STATUS,
+    DatasetStatus,
+    PartitionStatus,
+    is_shared_sources,
+)
+from runfold.stages.names.dataset_facts import partition_key, split_partition_key
+from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.footprints import footprint_of
+
+
+async def _dataset(round_: Round, name: str, old: DatasetStatus | None) -> DatasetStatus | None:
+    if old is None or is_shared_sources(name):
+        return old
+    read, freshness = round_.read, Freshness(round_.read, round_.policies)
+    raised, upstream = await freshness.flags(name, old)
+    [stale] = await read.counts([freshness_keys.STALE_PARTITIONS + name]) if old.partitioned else [0]
+    if stale:
+        raised.add(DATA_FLAG + name)
+    _keep_shared_sources(round_, freshness, old.reads, STALENESS.name)
+    found = stale, tuple(sorted(upstream)), tuple(sorted(raised))
+    if found == (old.stale_partitions, old.upstream, old.raised):
+        return old
+    return replace(old, stale_partitions=found[0], upstream=found[1], raised=found[2])
+
+
+async def _partition(round_: Round, key: str, old: PartitionStatus | None) -> PartitionStatus | None:
+    """Only a partition that was written from named partitions has a status."""
+    read, (name, partition), new = round_.read, split_partition_key(key), None
+    dataset, freshness = await read.get(DATASET_STATUS, name), Freshness(read, round_.policies)
+    is_table = dataset is not None and not dataset.is_view
+    if is_table and await partition_ids(read, name, partition, 1, run_keys.FED_BY_PARTITION) == [partition]:
+        new = PartitionStatus(await freshness.behind_by_partition(name, partition) is not None)
+    _keep_shared_sources(round_, freshness, old.reads if old else None, PARTITION.name)
+    return new
+
+
+async def _shared_sources(round_: Round, key: str, old: DatasetStatus | None) -> DatasetStatus | None:
+    """Derive the flags that all the outputs of a wide run inherit."""
+    freshness, footprint = Freshness(round_.read, round_.policies), await footprint_of(round_.read, unescape(key))
+    raised, upstream = await freshness.shared_sources(footprint) if footprint else ((), ())
+    _keep_shared_sources(round_, freshness, old.reads if old else None, SHARED_SOURCES.name)
+    return replace(old or NO_STATUS, upstream=tuple(sorted(upstream)), raised=tuple(sorted(raised)))
+
+
+async def _unless_unread(round_: Round, key: str, old: DatasetStatus | None) -> DatasetStatus | None:
+    """Delete shared sources that no rule reads. Readers that left in this round are still listed until the next."""
+    if (await round_.dependents(WRITTEN, [key]))[key]:
+        round_.follow_ups.append(SHARED_SOURCES.prefix + key)
+        return await _shared_sources(round_, key, old)
+    _keep_shared_sources(
+        round_, Freshness(round_.read, round_.policies), old.reads if old else None, SHARED_SOURCES.name
+    )
+    return None
+
+
+def _keep_shared_sources(round_: Round, freshness: Freshness, before: Reads, derivation: str) -> None:
+    """Have the shared sources that a rule read derived, and those that it no longer reads looked at later."""
+    if freshness.shared:
+        round_.send(_IN_USE, freshness.shared)
+    for dirty_key in before.get(derivation, ()) if before else ():
+        if is_shared_sources(dirty_key) and dirty_key.startswith(WRITTEN.prefix) and dirty_key not in round_.read.reads:
+            round_.follow_ups.append(SHARED_SOURCES.prefix + dirty_key.removeprefix(WRITTEN.prefix))
+
+
+async def _every_partition(round_: Round, datasets: set[str]) -> Iterable[str]:
+    async def of_dataset(name: str) -> list[str]:
+        fed = await partition_ids(round_.read, name, index=run_keys.FED_BY_PARTITION)
+        stale = await round_.read.members(freshness_keys.STALE_PARTITIONS + name)
+        return [partition_key(name, partition) for partition in (*fed, *stale)]
+
+    return chain(*await together(map(of_dataset, datasets)))
+
+
+async def _their_datasets(round_: Round, partition_keys: set[str]) -> set[str]:
+    return {split_partition_key(key)[0] for key in partition_keys}
+
+
+_IS_STALE = Summary[PartitionStatus, bool]("stale", PARTITION_STATUS, lambda one: one.stale, False, recorded=False)
+_IN_USE = Signal("shared-sources-in-use")
+
+STALENESS = Derivation("staleness", DATASET_STATUS, _dataset, {WRITTEN: None, _IS_STALE: _their_datasets})
+PARTITION = Derivation(
+    "partition", PARTITION_STATUS, _partition, {PARTITION_WRITTEN: None, ALL_PARTITIONS: _every_partition}
+)
+SHARED_SOURCES = Derivation("shared-sources", DATASET_STATUS, _shared_sources)
+
+
+async def compare_with_sources(round_: Round) -> None:
+    """Judge the partitions, then the datasets, then the sources that the outputs of wide runs share."""
+    woken: set[str] = set()
+    # The outputs of a wide run hear of its sources through the status that they share.
+    while found := await round_.woken(SHARED_SOURCES) - woken:
+        round_.send(WRITTEN, found)
+        woken |= found
+    if await round_.derive(PARTITION):
+        round_.read.reindex(PARTITION_STATUS)
+    await round_.derive(STALENESS)
+    derived: set[str] = set()
+    while pending := round_.sent(_IN_USE) - derived:
+        derived |= pending
+        await round_.derive(SHARED_SOURCES, pending)
+    await round_.in_groups(round_.derive_one(SHARED_SOURCES, key, _unless_unread) for key in woken - derived)

@@ -1,0 +1,92 @@
+"""The stage of a round that derives jobs."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+from itertools import chain
+
+from runfold.engine.changes import Change, named_change
+from runfold.engine.derivations import Derivation
+from runfold.engine.rounds import Round
+from runfold.engine.signals import grouped
+from runfold.stages.jobs import keys as job_keys
+from runfold.stages.jobs.rules import derive_job
+from runfold.stages.jobs.status import JOB_STATUS, JobStatus
+from runfold.stages.names.job_facts import JOB_FACTS
+from runfold.stages.names.signals import JOB_FACETS, JOB_SEEN, RENAMED
+from runfold.stages.runs.derivation import ChangedRuns
+from runfold.stages.runs.own_labels import OWN_LABELS
+from runfold.stages.runs.signals import LEFT_JOB
+from runfold.stages.runs.status import RUN_STATUS, RunStatus
+
+
+def _open_failure(status: RunStatus) -> dict[str, object]:
+    verdict = status.verdict
+    return {verdict.job: verdict.first_seen_at} if verdict and verdict.failure and verdict.failure.is_open else {}
+
+
+_OPEN_FAILURES = grouped("open-failures", RUN_STATUS, _open_failure, recorded=False)
+
+
+async def _those_gone(round_: Round, jobs: set[str]) -> Iterable[str]:
+    """A later event can bring a retired or renamed job back. To any other job its time means nothing."""
+    return [job for job, status in (await round_.read.many(JOB_STATUS, jobs)).items() if not status.is_current]
+
+
+async def _readers_and_writers(round_: Round, datasets: set[str]) -> Iterable[str]:
+    indexes = [index + name for index in (job_keys.CONSUMERS, job_keys.PRODUCERS) for name in datasets]
+    return chain(*await round_.read.members_of_each(indexes))
+
+
+JOB = Derivation(
+    "job",
+    JOB_STATUS,
+    inputs={
+        JOB_FACETS: None,
+        JOB_SEEN: _those_gone,
+        LEFT_JOB: None,
+        _OPEN_FAILURES: None,
+        RENAMED: _readers_and_writers,
+    },
+)
+"""Being woken makes a job read all its indexes afresh. A changed run is only compared with what the status holds."""
+
+
+async def derive_jobs(round_: Round, changed: ChangedRuns) -> None:
+    """Derive the jobs of these runs, and the jobs that have been woken."""
+    read = round_.read
+    runs: dict[str, Collection[str] | None] = {}
+    if round_.may_defer:  # Only a new failure cannot wait for the backlog's end.
+        runs = dict.fromkeys(round_.sent(_OPEN_FAILURES))
+        round_.send(JOB, changed.by_job)
+    else:
+        for table in (JOB_STATUS, JOB_FACTS, OWN_LABELS):
+            read.want(table, changed.by_job)
+        runs = {**changed.by_job, **dict.fromkeys(round_.limited(JOB, await round_.woken(JOB)))}
+    await round_.in_groups(round_.derive_one(JOB, job, partial(derive_job, changed=ids)) for job, ids in runs.items())
+    known = read.known(JOB_STATUS)
+    for job, old in read.replaced.get(JOB_STATUS, {}).items():
+        round_.changes += _changes(job, old, known[job], round_.clock.now)
+
+
+def _announced_snapshot(status: JobStatus | None) -> dict[str, str] | None:
+    if status is None or not status.is_workflow or (snapshot := status.snapshot) is None:
+        return None
+    return {"run_id": snapshot.run_id, "state": snapshot.state, "outcome": snapshot.outcome}
+
+
+def _failed_run(status: JobStatus | None) -> str | None:
+    return None if status is None or status.open_failure is None else status.open_failure.run_id
+
+
+def _changes(job: str, old: JobStatus | None, new: JobStatus | None, now: int) -> list[Change]:
+    changes = []
+    was, version = old and old.version, new and new.version
+    if was != version:
+        changes.append(named_change("job.version", job, was, version, now))
+    before, after = _announced_snapshot(old), _announced_snapshot(new)
+    if before != after:
+        at = new.snapshot.ended_at if new and new.snapshot and after else now
+        changes.append(named_change("workflow.snapshot", job, before, after, at))
+    if _failed_run(old) != _failed_run(new):
+        changes.append(named_change("job.failure", job, _failed_run(old), _failed_run(new), now))
+    return changes

@@ -9,6 +9,7 @@ from pydantic import SecretStr
 from runfold.engine.index_queries import Count, Newest
 from runfold.engine.reading import UNAVAILABLE
 from runfold.errors import Unavailable
+from runfold.maintenance.ageing import passes
 from runfold.maintenance.ageing.passes import age, age_if_due
 from runfold.names import join
 from runfold.pipeline import wall_clock
@@ -123,6 +124,28 @@ def test_incidents_that_rest_on_aged_runs_are_listed_as_announced(store, postgre
     page = Queries(store).incidents()
     assert failing(page) == ["broken"]
     assert "only the incidents already announced" in page.incomplete
+
+
+def test_a_failure_opens_its_incident_without_its_usual_tasks_and_gains_them_later(store, postgres, monkeypatch):
+    kept_keys = passes.kept_keys
+    monkeypatch.setattr(passes, "kept_keys", lambda *args: kept_keys(*args) - {"yearly-360-task"})
+    age(store, wall_clock.now() - 30 * DAY)
+    postgres.stop()
+    deliver(store, run_event("yearly-0", "FAIL", NOW, "yearly"))
+    queries = Queries(store)
+
+    def held_up():
+        return {one.subject.name: one.holds_up_total for one in queries.incidents(announced=True).items}
+
+    assert held_up()["yearly"] == 0
+    with pytest.raises(Unavailable):
+        queries.check(NAMESPACE, "yearly")
+
+    postgres.start()
+    eventually(lambda: deliver(store) or held_up()["yearly"] == 1, ignoring=Unavailable)
+    assert [fault.kind for fault in queries.check(NAMESPACE, "yearly").faults] == ["held_up"]
+    news = [one.type for one in queries.changes(limit=10_000).items if one.subject.name == "yearly"]
+    assert [kind for kind in news if kind.startswith("incident.")] == ["incident.opened"]
 
 
 def test_a_failure_is_sent_while_a_late_event_waits(kafka_settings, postgres, runfold, tmp_path):

@@ -6,6 +6,8 @@ from itertools import permutations
 
 import pytest
 
+from runfold.pipeline.derive import derive
+from runfold.pipeline.fold import fold
 from runfold.services.rebuild import rebuild
 from runfold.settings import Settings
 from runfold.stages.incidents.lineage import components
@@ -13,7 +15,7 @@ from runfold.storage.redis.store import Store
 from tests.queries.test_cost_of_answers import calls
 from tests.stages.incidents.scenes import HOURLY, Scene, brief, wrote
 from tests.support.estate import dbt_test, saying, with_result
-from tests.support.folding import minute, named, run_event, under
+from tests.support.folding import incoming, minute, named, run_event, under
 
 
 def test_a_task_whose_event_comes_late_is_held_up_by_its_workflows_incident(scene):
@@ -141,6 +143,17 @@ def test_worst_goes_by_level_then_by_what_is_held_up_across_pages(scene):
     worst = scene.queries.each(scene.queries.incidents, order="worst", limit=1)
     assert [one.subject.name for one in worst] == ["a", "b", "wide", "narrow"]
     assert brief(scene.queries.incidents(at=minute(70), kind="late").items) == [("late", "a", [])]
+
+
+def test_during_a_backlog_a_new_failure_opens_at_once_and_a_resolution_waits(scene):
+    scene.at(1, run_event("old", "FAIL", 1, "fixed"))
+    scene.news()
+    backlog = [wrote(f"busy{n}", 2, [], [f"t{n}"]) for n in range(100)]
+    fold(scene.store, incoming([*backlog, wrote("fixed", 2, [], []), run_event("new", "FAIL", 2, "broken")]))
+    derive(scene.store, most=50)
+    assert scene.news() == [("opened", "failed", "broken")]
+    scene.at(3)
+    assert scene.news() == [("resolved", "failed", "fixed")]
 
 
 def test_a_rebuild_announces_no_incident_again(monkeypatch, tmp_path):

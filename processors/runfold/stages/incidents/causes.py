@@ -6,7 +6,7 @@ with what is known and marked as incomplete.
 
 from msgspec.structs import replace
 
-from runfold.config.policies import JobPolicy, Policies
+from runfold.config.policies import Policies
 from runfold.engine.reading import HistoryAway, Reader, together
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents import signals
@@ -16,7 +16,9 @@ from runfold.stages.incidents.starts import watched_tasks, with_job_starts, with
 from runfold.stages.incidents.status import JOB, JOURNAL, QUALITY, Cause, SubjectStatus
 from runfold.stages.jobs.status import JOB_STATUS, OpenFailure
 from runfold.stages.journals.replay import replay
+from runfold.stages.names.aliases import canonical_names
 from runfold.stages.names.joins import job_fact
+from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
@@ -51,17 +53,11 @@ async def must_start_by(deadlines: Deadlines, job: str) -> int | None:
     read, status = deadlines.read, await deadlines.read.get(JOB_STATUS, job)
     if status is None or not status.is_current:
         return None
-    if (policy := await _watched_policy(read, deadlines.policies, job)).cron is None:
+    if (policy := await job_policy(read, deadlines.policies, job)).cron is None:
         return None
     [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
     started_at = newest[0] if newest else (await job_fact(read, job)).last_event_at
     return None if started_at is None else policy.start_deadline(started_at)
-
-
-async def _watched_policy(read: Reader, policies: Policies, job: str) -> JobPolicy:
-    if policies.select_by_label and (labels := await signals.LABELS.get(read, job)) is not None:
-        signals.LABELS.watch_each(read, labels.above)
-    return await job_policy(read, policies, job)
 
 
 async def _judge_job(deadlines: Deadlines, job: str, missed_at: int | None) -> SubjectStatus | None:
@@ -120,9 +116,8 @@ async def _is_left_to_a_dataset(read: Reader, run_id: str) -> bool:
     A dropped dataset has no incident, so clearing away a table that failed its audit would otherwise hide the run.
     """
     signals.TESTS_OF_RUN.watch(read, run_id)
-    names = await datasets_failed_by(read, run_id)
-    canonical = await signals.CANONICAL_NAME.many(read, names)
-    tested = {canonical.get(name, name) for name in names}
+    tested = await canonical_names(read, await datasets_failed_by(read, run_id))
+    RENAMED.watch_each(read, tested)
     is_gone = await signals.IS_GONE.many(read, tested)
     return not all(is_gone.get(dataset) for dataset in tested)
 
@@ -134,7 +129,7 @@ async def _stalls(deadlines: Deadlines, job: str) -> SubjectStatus:
     if not (runs := await family.load_runs(read, [*announced, *deadlines.runs_due.get(job, ())])):
         return SubjectStatus()
     stalls = dict(zip(runs, await together(deadlines.stalls(*run) for run in runs.items()), strict=True))
-    policy = await _watched_policy(read, deadlines.policies, job)
+    policy = await job_policy(read, deadlines.policies, job)
     slow_at = {run_id: at for run_id, run in runs.items() if (at := slow_from(run, policy)) is not None}
 
     causes = []

@@ -58,11 +58,7 @@ async def _suspect_or_scheduled_jobs(round_: Round, jobs: set[str]) -> Iterable[
 
 
 async def _failing_datasets(round_: Round, names: set[str]) -> Iterable[str]:
-    try:
-        return await _suspects(QUALITY, round_, await canonical_names(round_.read, names))
-    except HistoryAway:
-        _park(round_, signals.TEST_RESULTS, names)
-        return ()
+    return await _suspects(QUALITY, round_, await canonical_names(round_.read, names))
 
 
 async def _follow_policies(round_: Round, _: set[str]) -> Iterable[str]:
@@ -176,7 +172,8 @@ async def derive_incidents(round_: Round) -> None:
         round_.send(CAUSES, woken - failures)
         await round_.in_groups(round_.derive_one(CAUSES, key, _derive_new_causes) for key in failures)
     else:
-        await round_.derive(CAUSES, woken)
+        now = failures | round_.limited(CAUSES, woken - failures)
+        await round_.in_groups(round_.derive_one(CAUSES, key, _derive_causes) for key in now)
     moved = _follow_changed_causes(round_)
 
     # 2. Stopped runs.

@@ -22,7 +22,6 @@ from runfold.stages.names.dataset_facts import DATASET_FACTS, DatasetFact
 from runfold.stages.names.job_facts import JOB_FACTS, JobFact
 from runfold.stages.names.joins import JOINS
 from runfold.stages.runs.facts import FAIL, RunFact
-from runfold.stages.runs.own_labels import OWN_LABELS
 from runfold.stages.runs.status import RUN_STATUS, RunStatus
 from runfold.stages.runs.table import RUNS, execution_of
 
@@ -103,7 +102,6 @@ JOB_ACTIVITY = (
 OPEN_FAILURE = Summary("job-failure", JOB_STATUS, lambda job: job.open_failure if job.is_current else None)
 IS_CURRENT = Summary("job-current", JOB_STATUS, lambda job: job.is_current, absent=False, recorded=False)
 OUTPUTS = Summary("job-outputs", JOB_STATUS, lambda job: job.outputs if job.is_current else (), absent=())
-LABELS = Summary("job-own-labels", OWN_LABELS, lambda labels: labels)
 
 
 # Assertions and journals.
@@ -145,7 +143,6 @@ def _failing(status: DatasetStatus) -> tuple[object, ...] | None:
 
 FAILING = Summary("dataset-failing", DATASET_STATUS, _failing, recorded=False)
 IS_GONE = Summary("dataset-gone", DATASET_STATUS, lambda status: status.is_gone, absent=False)
-CANONICAL_NAME = Summary("canonical-name", ALIASES, lambda alias: alias.canonical)
 
 DIVERGED = Summary("journal-diverged", VERDICTS, lambda verdict: verdict == "diverged", absent=False, recorded=False)
 JOURNAL_ENTRIES = Signal("journal-entries").sent_by(JOURNAL_PAGES, lambda key, old, new: split(key)[:1])

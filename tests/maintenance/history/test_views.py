@@ -34,7 +34,7 @@ def test_the_views_agree_with_the_queries(settings, monkeypatch):
         return derive(store, *arguments, **options)
 
     monkeypatch.setattr(any_order, "derive", derive_and_write)
-    for seed in range(3) if settings.archive_url else range(3, 9):
+    for seed in range(3) if settings.archive_url else (10, 15, 31, 37, 49, 57, 58, 64):
         with any_order.empty_store(settings) as store, open_archive(store.settings) as database:
             write_history(store, database)
             any_order.deliver_chaotically(store, history(seed), seed)
@@ -70,6 +70,10 @@ def test_earlier_rows_follow_a_late_period_alias_loader_and_policy(store, databa
     assert after(run_event("load", "COMPLETE", 0, "load", ["raw"], ["t"])) == [("load", "t"), ("task", "table")]
     store.save_policies('[[job]]\nname = "dag.task"\nupkeep = true')
     assert after() == [("load", "t")]
+    store.save_policies('[[job]]\ntag = "chores"\nupkeep = true')
+    assert len(after()) == 2
+    tagged = {"tags": {"tags": [{"key": "chores", "value": "chores"}]}}
+    assert after(run_event("later", "START", 9, "dag", job_facets=tagged)) == [("load", "t")]
 
 
 def test_an_incident_that_ends_between_two_writes_has_a_row(store, database):

@@ -6,11 +6,14 @@ A *note* names a record that has changed, as one of the prefixes below and the r
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 from runfold.engine.context import Context
 from runfold.engine.merging import value_of
-from runfold.engine.reading import together
+from runfold.engine.reading import Rule, together
+from runfold.engine.signals import parse_dirty_key
 from runfold.engine.tables import Table
 from runfold.names import SEPARATOR, unescape
 from runfold.queries.feed.models import Change, IncidentState
@@ -18,28 +21,36 @@ from runfold.queries.runs.queries import duration_ms, shown_outcome
 from runfold.stages.datasets.history import History
 from runfold.stages.incidents.status import Cause
 from runfold.stages.names.aliases import ALIASES, canonical_name, canonical_names
-from runfold.stages.names.dataset_facts import DATASET_FACTS
+from runfold.stages.names.dataset_facts import DATASET_FACTS, DatasetFact
+from runfold.stages.names.signals import LISTED, RENAMED
+from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claim_index import claimed_uses
 from runfold.stages.runs.claims import WRITE, Claim, earlier_claim, event_claim, run_claim
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import child_ids, load_runs, period_of, runs_above, sharing_tasks
 from runfold.stages.runs.outcomes import PLAIN_OUTCOMES
+from runfold.stages.runs.own_labels import OWN_LABELS
 from runfold.stages.runs.status import RUN_STATUS
 from runfold.stages.runs.streams import EARLIER_USES, OUTPUT
 from runfold.stages.runs.table import RUNS
 from runfold.storage.sql.database import hashed
 from runfold.storage.sql.history import ClaimRow, IncidentRow, RunRow, Time, as_text
-from runfold.times import moment
+from runfold.times import MICROSECOND, moment
 
-RUN, DATASET, EARLIER_USE, ALIAS = "r", "d", "u", "a"
+RUN, DATASET, EARLIER_USE, ALIAS, JOB_LABELS = "r", "d", "u", "a", "l"
 FOLLOWED: dict[Table[Any], str] = {
     RUNS: RUN,
     RUN_STATUS: RUN,
     DATASET_FACTS: DATASET,
     EARLIER_USES: EARLIER_USE,
     ALIASES: ALIAS,
+    OWN_LABELS: JOB_LABELS,
 }
 """The tables that rows depend on, each with the prefix of its notes."""
+
+_NOTE_OF_SIGNAL = {LISTED.name: DATASET, RENAMED.name: ALIAS}
+"""For each signal that a claim may depend on, the prefix of the note that comes with it."""
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 
 
 @dataclass
@@ -50,10 +61,16 @@ class Rows:
     notes: set[str] = field(default_factory=set)
     runs: list[RunRow] = field(default_factory=list)
     claims: list[ClaimRow] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)
+    """The notes whose earlier claims, if they have any, are replaced."""
+    assumptions: set[tuple[str, str]] = field(default_factory=set)
+    """Each is the note of another record that a claim's kind depends on, and the claim's source."""
     names: dict[str, int] = field(default_factory=dict)
     """The id of each job and dataset that the rows name."""
     aliases: dict[int, int | None] = field(default_factory=dict)
     """The id of each changed name's canonical name."""
+    joined_to_an_input: set[int] = field(default_factory=set)
+    """The datasets that a name which some job reads has joined. That job may turn out to read what it writes."""
     periods: dict[str, Time | None] = field(default_factory=dict)
     """The period of each run that has children, which may inherit it."""
 
@@ -64,41 +81,38 @@ class Rows:
         """Work out the rows of these notes, unless they are here already."""
         read, notes = self.context.read, set(notes) - self.notes
         self.notes |= notes
+        self.sources += [note for note in notes if note[0] in (RUN, EARLIER_USE)]
         runs = await load_runs(read, _keys(notes, RUN))
         # Reading these for all the runs at once spares each run its own round trips.
-        await read.many(RUNS, {run.parent_id for run in runs.values() if run.parent_id is not None})
+        await read.many(RUNS, {parent for run in runs.values() if (parent := run.parent_id) is not None})
         await read.many(ALIASES, {name for run in runs.values() if run.outputs for name in (*run.inputs, *run.outputs)})
         statuses = await read.many(RUN_STATUS, runs)
         wrappers = await together(self._add_run(run_id, run, run_id in statuses) for run_id, run in runs.items())
 
-        for name, fact in (await read.many(DATASET_FACTS, _keys(notes, DATASET))).items():
-            for event in fact.claims:
-                await self._add_claim(DATASET + name, await canonical_name(read, name), event_claim(*event))
+        datasets = await read.many(DATASET_FACTS, _keys(notes, DATASET))
+        await together(self._add_dataset_events(name, fact) for name, fact in datasets.items() if fact.claims)
         await together(map(self._add_earlier_use, _keys(notes, EARLIER_USE)))
-        aliases = await read.many(ALIASES, names := _keys(notes, ALIAS))
-        self.aliases |= {hashed(name): hashed(aliases[name].canonical) if name in aliases else None for name in names}
+        await together(map(self._add_alias, _keys(notes, ALIAS)))
         if more := {RUN + run_id for found in wrappers for run_id in found} - self.notes:
             await self.add(more)
 
     async def _add_run(self, run_id: str, run: RunFact, has_status: bool) -> list[str]:
         """Add a run's row and its claims. Return the other runs whose claims it may turn into a wrapper's."""
         context, read = self.context, self.context.read
-        if run.named or not run.hidden:
-            period = _time(await period_of(read, run_id, run))
-            if run.named:
-                self.periods[run_id] = period
+        period = _time(await period_of(read, run_id, run))
+        if run.named:
+            self.periods[run_id] = period
         if not run.hidden:
             # A run has a status whenever its state does not give its outcome.
             outcome = None if has_status else PLAIN_OUTCOMES.get(run.state)
             self.runs.append(self._run_row(run_id, run, outcome or await shown_outcome(context, run_id, run), period))
-        if run.claimed_at is not None and run.outputs:
-            for dataset in await canonical_names(read, (name for name, _ in claimed_uses(run))):
-                if claim := await run_claim(read, context.policies, dataset, run_id):
-                    await self._add_claim(RUN + run_id, dataset, claim)
-        if not run.outputs or run.task_of is None:
+        if not run.outputs:
             return []
-        others = [key for key, above in (await runs_above(read, run_id, run)).items() if above.outputs]
-        if run.traits.is_query and run.state == "FAILED":
+        if run.claimed_at is not None:
+            for dataset in await canonical_names(read, [name for name, _ in claimed_uses(run)]):
+                await self._add_claim(RUN + run_id, dataset, run_claim(read, context.policies, dataset, run_id))
+        others = [key for key, one in (await runs_above(read, run_id, run)).items() if one.outputs]
+        if run.task_of is not None and run.traits.is_query and run.state == "FAILED":
             others += await child_ids(read, await sharing_tasks(read, run.task_of))
         return others
 
@@ -120,29 +134,56 @@ class Rows:
             error=error and as_text(error),
         )
 
+    async def _add_dataset_events(self, name: str, fact: DatasetFact) -> None:
+        dataset = await canonical_name(self.context.read, name)
+        self.sources.append(DATASET + name)
+        for claim in starmap(event_claim, fact.claims):
+            self._add_claim_row(DATASET + name, dataset, claim)
+
     async def _add_earlier_use(self, key: str) -> None:
         read = self.context.read
         run_id, _, sided_name = key.partition(SEPARATOR)
         if sided_name[0] == OUTPUT and (use := await read.get(EARLIER_USES, key)):
             dataset = await canonical_name(read, sided_name[1:])
-            if claim := await earlier_claim(read, dataset, use.at - use.lead, unescape(run_id)):
-                await self._add_claim(EARLIER_USE + key, dataset, claim)
+            await self._add_claim(
+                EARLIER_USE + key, dataset, earlier_claim(read, dataset, use.at - use.lead, unescape(run_id))
+            )
 
-    async def _add_claim(self, note: str, dataset: str, claim: Claim) -> None:
-        is_write, job = claim.kind == WRITE, claim.job
+    async def _add_alias(self, name: str) -> None:
+        read = self.context.read
+        alias, [readers] = await read.get(ALIASES, name), await read.counts([run_keys.EVER_CONSUMERS + name])
+        self.aliases[hashed(name)] = None if alias is None else hashed(alias.canonical)
+        if alias is not None and readers:
+            self.joined_to_an_input.add(hashed(alias.canonical))
+
+    async def _add_claim(self, source: str, dataset: str, rule: Rule[Claim | None]) -> None:
+        read, reads = self.context.read, set[str]()
+        if (claim := await read.recording(rule, reads)) is None:
+            return
+        for signal, subject in map(parse_dirty_key, reads):
+            if signal in _NOTE_OF_SIGNAL:
+                self.assumptions.add((_NOTE_OF_SIGNAL[signal] + subject, source))
+        policies = self.context.policies.naming_job(claim.job) if claim.job else ()
+        if claim.job and any(policy.selects_by_label and policy.upkeep is not None for policy in policies):
+            own = await read.get(OWN_LABELS, claim.job)
+            self.assumptions.update((JOB_LABELS + job, source) for job in (claim.job, *(own.above if own else ())))
         if claim.may_be_upkeep:
-            is_write = (await History(self.context.read, self.context.policies, dataset).settled(claim)).kind == WRITE
+            claim = await History(read, self.context.policies, dataset).settled(claim)
+        self._add_claim_row(source, dataset, claim)
+
+    def _add_claim_row(self, source: str, dataset: str, claim: Claim) -> None:
+        run_id, job = claim.run_id, claim.job
         row = ClaimRow(
-            source_id=hashed(note),
+            source_id=hashed(source),
             dataset_id=self._id_of(dataset),
             job_id=None if job is None else self._id_of(job),
-            written_at=str(moment(claim.at)),
-            row_count=_number(value_of(claim.use.rows)),
+            written_at=_written(claim.at),
+            row_count=_number(claim.row_count),
             byte_count=_number(value_of(claim.use.size)),
-            is_write=is_write,
+            is_write=claim.kind == WRITE,
             is_provisional=claim.may_be_upkeep,
-            run_id=as_text(claim.footprint.run_id) if claim.footprint else None,
-            source=note.encode(),
+            run_id=run_id and as_text(run_id),
+            source=source.encode(),
         )
         self.claims.append(row)
 
@@ -170,7 +211,13 @@ def _keys(notes: Collection[str], prefix: str) -> list[str]:
 
 
 def _time(at: int | None) -> Time | None:
-    return None if at is None else str(moment(at))
+    return None if at is None else _written(at)
+
+
+@lru_cache(maxsize=256)
+def _written(at: int) -> Time:
+    """Write a time as `str(moment(at))` does, which takes twice as long. A run's rows repeat its times."""
+    return (_EPOCH + MICROSECOND * at).isoformat(" ") + "+00:00"
 
 
 def _utc(time: datetime) -> Time:

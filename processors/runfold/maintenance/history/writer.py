@@ -29,7 +29,7 @@ from runfold.storage.sql import history
 from runfold.storage.sql.database import Database, Session
 from runfold.times import moment
 
-EVERY_SECONDS = 15.0
+EVERY_SECONDS = 20.0
 """A run that changes several times in this long is written once."""
 _NOTES_A_BATCH = 2_000
 _LEASE_MS = 10_000
@@ -117,16 +117,19 @@ class _Writer:
             doubtful = history.provisional_sources(session, {claim.dataset_id for claim in rows.claims})
         read.run(rows.add(doubtful))
         with history.reading(self._database) as session:
-            others = history.sources_under_aliases(session, rows.aliases)
             parents = history.with_another_period(session, rows.periods)
-        others += [RUN + child for child in read.run(child_ids(read, parents))]
-        changed.add(self._lease, following := set(others) - rows.notes)
+        others = [RUN + child for child in read.run(child_ids(read, parents))]
 
         self._progress.batches += 1
         with self._writing() as session:
+            # The notes for the rows that must follow go first, since what shows the need for them is about to change.
+            others += history.sources_under_aliases(session, rows.aliases, rows.joined_to_an_input)
+            others += history.take_assuming_sources(session, [note for note in notes if note[0] != RUN])
+            changed.add(self._lease, following := set(others) - rows.notes)
             history.add_names(session, {id_: split(ref) for ref, id_ in rows.names.items()})
             history.replace_runs(session, rows.keys(RUN), rows.runs)
-            history.replace_claims(session, rows.notes, rows.claims)
+            history.replace_claims(session, rows.sources, rows.claims)
+            history.add_assumptions(session, rows.assumptions)
             history.replace_aliases(session, rows.aliases)
             session.set(_MARK, f"{self._progress.epoch} {self._progress.batches}".encode())
         self._save_progress()

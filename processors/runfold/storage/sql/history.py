@@ -30,6 +30,9 @@ _TABLES = (
     "CREATE INDEX IF NOT EXISTS history_claims_by_source ON history_claims (source_id)",
     "CREATE INDEX IF NOT EXISTS history_claims_by_dataset ON history_claims (dataset_id, written_at)",
     "CREATE INDEX IF NOT EXISTS history_provisional_claims ON history_claims (dataset_id, job_id) WHERE is_provisional",
+    # A source's claims are worked out again when the record that an assumption names has changed.
+    """CREATE TABLE IF NOT EXISTS history_assumptions (
+    record_id BIGINT NOT NULL, source_id BIGINT NOT NULL, PRIMARY KEY (record_id, source_id))""",
     """CREATE TABLE IF NOT EXISTS history_incidents (id TEXT PRIMARY KEY, kind TEXT NOT NULL, namespace TEXT,
     name TEXT NOT NULL, since TIMESTAMPTZ NOT NULL, level TEXT, opened_at TIMESTAMPTZ NOT NULL,
     resolved_at TIMESTAMPTZ)""",
@@ -139,6 +142,18 @@ def replace_claims(session: Session, sources: Iterable[str], rows: Sequence[Clai
         session.run_for_each(f"UPDATE history_claims SET is_write = ? WHERE {of_job}", verdicts)
 
 
+def take_assuming_sources(session: Session, records: Iterable[str]) -> list[str]:
+    """Find the sources whose claims depend on these records, and forget that they do."""
+    taken = "DELETE FROM history_assumptions WHERE record_id IN (?) RETURNING source_id"
+    return _sources(session, "source_id", [id_ for (id_,) in session.run_on_keys(taken, list(map(hashed, records)))])
+
+
+def add_assumptions(session: Session, assumptions: Collection[tuple[str, str]]) -> None:
+    if assumptions:
+        rows = [(hashed(record), hashed(source)) for record, source in assumptions]
+        session.run_for_each("INSERT INTO history_assumptions VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
+
+
 def provisional_sources(session: Session, dataset_ids: Collection[int]) -> list[str]:
     """Find the source of one provisional claim for each job that has any on these datasets."""
     one_each = """SELECT min(source_id) FROM history_claims WHERE is_provisional AND dataset_id IN (?)
@@ -147,13 +162,16 @@ def provisional_sources(session: Session, dataset_ids: Collection[int]) -> list[
     return _sources(session, "source_id", ids)
 
 
-def sources_under_aliases(session: Session, aliases: dict[int, int | None]) -> list[str]:
-    """Find the sources of the rows that are under the wrong dataset, now that each name has this canonical name."""
-    stored: dict[int, int] = dict(
-        session.run_on_keys("SELECT id, canonical_id FROM history_aliases WHERE id IN (?)", list(aliases))
-    )
-    moved = {stored.get(id_, id_) for id_, canonical in aliases.items() if stored.get(id_, id_) != (canonical or id_)}
-    return _sources(session, "dataset_id", list(moved))
+def sources_under_aliases(session: Session, aliases: dict[int, int | None], to_revisit: Collection[int]) -> list[str]:
+    """Find the sources of the rows that are under the wrong dataset, now that each name has this canonical name.
+
+    If one of `to_revisit` has gained a name, find the sources of its rows too.
+    """
+    found = session.run_on_keys("SELECT id, canonical_id FROM history_aliases WHERE id IN (?)", list(aliases))
+    stored: dict[int, int] = dict(found)
+    moves = [(stored.get(id_, id_), canonical or id_) for id_, canonical in aliases.items()]
+    datasets = {one for old, new in moves if old != new for one in (old, new if new in to_revisit else old)}
+    return _sources(session, "dataset_id", list(datasets))
 
 
 def replace_aliases(session: Session, aliases: dict[int, int | None]) -> None:

@@ -16,6 +16,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from runfold.errors import Unavailable
 from runfold.events.redaction import redacted
 from runfold.kafka.cluster import Cluster
+from runfold.maintenance.history.writer import write_history
 from runfold.pipeline.derive import settle
 from runfold.settings import Settings
 from runfold.stages.names.dataset_facts import DATASET_FACTS
@@ -23,9 +24,10 @@ from runfold.stages.names.job_facts import JOB_FACTS
 from runfold.stages.names.signals import JOB_FACETS
 from runfold.stages.runs.signals import CLAIMS, RUN
 from runfold.stages.runs.table import RUNS
-from runfold.storage.redis import feed, generations, rejects
+from runfold.storage.redis import changed, feed, generations, rejects
 from runfold.storage.redis.commits import Commit
 from runfold.storage.redis.store import Store
+from runfold.storage.sql import open_archive
 from tests.faults.launcher import AFRESH_AT
 from tests.faults.traffic import QUIET
 from tests.faults.undisturbed import finish_retention, retained_views, upgraded_views, views_as_received
@@ -38,6 +40,7 @@ from tests.oracle.incidents import subject_key
 from tests.support import environment, eventually
 from tests.support.folding import announced_incidents
 from tests.support.processes import RUNFOLD
+from tests.support.sql_views import view_problems
 
 
 class Evidence(NamedTuple):
@@ -78,10 +81,19 @@ def verify(evidence):
         at_odds = announcement_problems(announced_incidents(store), exported_incidents(export.result()))
         anomalies += [("announced incidents at odds with the open ones", problem) for problem in at_odds]
 
+        anomalies += _sql_anomalies(store) if settings.archive_url else []
+
         if problems := compare(export.result(), due.views):
             _derive_everything_again(store)
             anomalies += view_anomalies(problems, lasting=set(compare(_export(settings, now), due.views)))
     return anomalies
+
+
+def _sql_anomalies(store):
+    """The workers have stopped, so this writes the rows that they had yet to."""
+    with open_archive(store.settings) as database:
+        eventually(lambda: write_history(store, database) or not changed.seconds_behind(store))
+        return [("SQL views at odds with the queries", problem) for problem in view_problems(store, database)]
 
 
 class _Due(NamedTuple):

@@ -84,6 +84,17 @@ def test_a_routine_run_costs_the_same_however_many_incidents_are_open_elsewhere(
     assert cost(20) == cost(2)
 
 
+def test_a_running_task_costs_the_same_however_many_of_its_siblings_have_failed(scene):
+    def cost(size):
+        scene.store.client.flushall()
+        scene.at(5, *(run_event(f"bad{n}", "FAIL", 1, f"dag.t{n}", facets=under("run", "dag")) for n in range(size)))
+        return calls_in_the_stage(scene.go_to, 6, run_event("r", "START", 6, "dag.other", facets=under("run", "dag")))[
+            0
+        ]
+
+    assert cost(20) <= 1.1 * cost(2)
+
+
 def assert_covering_agrees_with_the_list(store, at):
     def ask(rule, *args):
         context = Context(reader(store), store.policies(), at)

@@ -21,7 +21,7 @@ from runfold.stages.names.aliases import ALIASES, Alias
 from runfold.stages.names.dataset_facts import DATASET_FACTS, DatasetFact
 from runfold.stages.names.job_facts import JOB_FACTS, JobFact
 from runfold.stages.names.joins import JOINS
-from runfold.stages.runs.facts import FAIL, RunFact
+from runfold.stages.runs.facts import FAIL, RunFact, is_only_named_again
 from runfold.stages.runs.status import RUN_STATUS, RunStatus
 from runfold.stages.runs.table import RUNS, execution_of
 
@@ -35,22 +35,36 @@ def _its_key(key: str, old: Any, new: Any) -> tuple[str]:
 # Runs.
 
 
+RELATIVE = Signal("relative", recorded=True)
+"""A parent or a failed run changed. It is sent for the run's id, and for its execution if it has one.
+
+Another job's incident reads no other runs: only those above its own, and the run that reported a failing assertion.
+"""
+
+JOB_ACTIVITY = Signal("job-activity")
+"""Something changed about this job or one of its runs. That matters only if the job is a suspect or has a schedule."""
+
+
 def _as_relative(run: RunFact | None) -> tuple[object, ...] | None:
-    """Give what another job's incident reads of a run. That is only ever a parent, or a run that failed a test."""
+    """Give what another job's incident reads of a run. A parent's heartbeat must not wake all its failed tasks."""
     if run is None or not (run.named or FAIL in run.history):
         return None
-    known_since = run.history or run.first_seen_at
-    return known_since, run.reports, run.job[3], run.joined, run.parent_id, run.manner, run.discarding
+    place = run.job[3], run.job_ref, run.task_of, execution_of(run), run.discarded
+    return place, run.first_seen_at, run.state == "FAILED", run.completed is None, run.reported("unstarted_tasks")
 
 
-def _changed_relatives(run_id: str, old: RunFact | None, new: RunFact | None) -> Iterable[str]:
-    if _as_relative(old) == _as_relative(new):
-        return ()
-    return {run_id, *(execution for run in (old, new) if run and (execution := execution_of(run)))}
+def _run_dirty_keys(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
+    """List the signals that a changed run sends. This runs in the fold, for every event."""
+    if old is not None and is_only_named_again(old, new):
+        return []
+    versions = (new,) if old is None else (old, new)
+    found = [JOB_ACTIVITY.prefix + run.job_ref for run in versions if not run.expired]
+    if _as_relative(old) != _as_relative(new):
+        found += (RELATIVE.prefix + subject for subject in (run_id, *map(execution_of, versions)) if subject)
+    return found
 
 
-RELATIVE = Signal("relative", recorded=True).sent_by(RUNS, _changed_relatives)
-"""A parent or a failed run changed. It is sent for the run's id, and for its execution if it has one."""
+RUNS.send_on_change(_run_dirty_keys)
 
 
 def _as_failed_task(status: RunStatus) -> dict[str, object]:
@@ -76,10 +90,6 @@ STALLS = grouped("job-stalls", RUN_STATUS, _as_stalled, recorded=False)
 # Jobs.
 
 
-def _jobs_of_run(_: str, old: RunFact | None, new: RunFact | None) -> Iterable[str]:
-    return {run.job_ref for run in (old, new) if run is not None and not run.expired}
-
-
 def _jobs_with_new_verdict(_: str, old: RunStatus | None, new: RunStatus | None) -> Iterable[str]:
     verdicts = old and old.verdict, new and new.verdict
     return () if verdicts[0] == verdicts[1] else {verdict.job for verdict in verdicts if verdict}
@@ -89,15 +99,8 @@ def _if_job_event(job: str, old: JobFact | None, new: JobFact | None) -> Iterabl
     return () if (old and old.last_event_at) == (new and new.last_event_at) else (job,)
 
 
-JOB_ACTIVITY = (
-    Signal("job-activity")
-    .sent_by(RUNS, _jobs_of_run)
-    .sent_by(RUN_STATUS, _jobs_with_new_verdict)
-    .sent_by(JOB_FACTS, _if_job_event)
-    .sent_by(JOINS, _its_key)
-    .sent_by(JOB_STATUS, _its_key)
-)
-"""Something changed about this job or one of its runs. That matters only if the job is a suspect or has a schedule."""
+JOB_ACTIVITY.sent_by(RUN_STATUS, _jobs_with_new_verdict).sent_by(JOB_FACTS, _if_job_event)
+JOB_ACTIVITY.sent_by(JOINS, _its_key).sent_by(JOB_STATUS, _its_key)
 
 OPEN_FAILURE = Summary("job-failure", JOB_STATUS, lambda job: job.open_failure if job.is_current else None)
 IS_CURRENT = Summary("job-current", JOB_STATUS, lambda job: job.is_current, absent=False, recorded=False)

@@ -84,8 +84,8 @@ def test_with_the_database_away_folding_goes_on_and_what_must_wait_is_shown(own_
             pass
         return len(Queries(store).changes(type=["run.silent"]).items)
 
+    assert silences() == 1
     postgres.start()
-    assert silences() == 0
     recover(store)
     age_if_due(store)
     assert (silences(), states(store)["old"], status(store).problems) == (1, "FAILED", [])

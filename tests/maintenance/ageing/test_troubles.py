@@ -24,9 +24,11 @@ from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs.table import RUNS
 from runfold.storage.redis import attachment, commits, committing
 from runfold.storage.redis.generations import scan
+from runfold.storage.redis.moves import moving
 from runfold.storage.redis.reads import tier_of
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import open_archive, tiers
+from runfold.storage.sql.aged import AgedTables
 from runfold.storage.sql.tiers import TierLost
 from runfold.times import DAY, moment
 from tests.maintenance.ageing.test_same_answers import in_redis
@@ -131,6 +133,25 @@ def test_a_move_that_redis_never_heard_of_is_undone(store, monkeypatch):
     age(store, wall_clock.now())
     assert not in_redis(store)
     assert status(store).runs == {"NEW": 0, "RUNNING": 0, "COMPLETED": 2, "ABORTED": 0, "FAILED": 0}
+
+
+def test_a_read_does_not_see_a_move_that_comes_and_is_undone_under_it(store, monkeypatch):
+    age_all(store, run_event("old", "COMPLETE", 0))
+    assert Queries(store).run("old")
+    contents, tier = AgedTables.contents, tier_of(store)
+
+    def read_during_a_move(tables, keys):
+        monkeypatch.setattr(AgedTables, "contents", contents)
+        [content] = contents(tables, [("run", "old")])
+        with store.cold.writing() as session:
+            tiers.make_move(session, tier.following(is_out=False), [moving(RUNS, "old", content)])
+        missing = contents(tables, keys)
+        with store.cold.writing() as session:
+            assert tiers.undo_one_after(session, tier)
+        return missing
+
+    monkeypatch.setattr(AgedTables, "contents", read_during_a_move)
+    assert Queries(store).run("old").state == "COMPLETED"
 
 
 def _interrupt():

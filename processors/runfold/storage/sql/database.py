@@ -20,7 +20,8 @@ _PATIENCE_SECONDS = 20
 _LOCK_SECONDS = 30
 _IDLE_CONNECTIONS = 8
 _POSTGRES_TYPES = {int: "bigint", bytes: "bytea", str: "text"}
-_ONLY_BY_INDEX = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off"
+_ONLY_BY_INDEX = """SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off;
+    SET plan_cache_mode = force_generic_plan"""
 _SETTINGS_TABLE = "CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value BYTES NOT NULL)"
 # PostgreSQL's own timeouts miss a client that freezes in the middle of a statement.
 _END_A_FROZEN_HOLDER = """SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -67,8 +68,11 @@ class Session:
 
     def select_for_each(self, statement: str, rows: Sequence[Sequence[object]]) -> list[list[Row]]:
         """Run a SELECT once for each row of parameters, which it names `?1`, `?2` and so on, in one round trip."""
-        if not (self.is_postgres and rows):
-            return [self.connection.execute(statement, row).fetchall() for row in rows]
+        if not rows:
+            return []
+        if not self.is_postgres:
+            with self.snapshot() if not self.connection.in_transaction else nullcontext():  # It takes the locks once.
+                return [self.connection.execute(statement, row).fetchall() for row in rows]
         arrays = ", ".join(f"%b::{_POSTGRES_TYPES[type(value)]}[]" for value in rows[0])
         names = "".join(f"p{number + 1}, " for number in range(len(rows[0])))
         lateral = f"""SELECT place, found.* FROM unnest({arrays}) WITH ORDINALITY asked ({names}place),

@@ -24,11 +24,13 @@ from runfold.storage.sql.database import Database, DatabaseAway, Session
 
 _TABLES = (
     # `used_at` is null once the tier's tables are dropped. The row stays, to show that this is the right archive.
-    "CREATE TABLE IF NOT EXISTS aged_tiers (tier TEXT PRIMARY KEY, used_at BIGINT)",
+    "CREATE TABLE IF NOT EXISTS aged_tiers (tier TEXT PRIMARY KEY, used_at BIGINT, undone BIGINT NOT NULL)",
     """CREATE TABLE IF NOT EXISTS aged_moves (tier TEXT NOT NULL, move BIGINT NOT NULL, token TEXT NOT NULL,
     made_at BIGINT NOT NULL, records BYTES NOT NULL, PRIMARY KEY (tier, move))""",
 )
-_LAST_MOVE = "SELECT token FROM aged_moves WHERE tier = ? ORDER BY move DESC LIMIT 1"
+_LAST_MOVE = (
+    "SELECT token, undone FROM aged_moves JOIN aged_tiers USING (tier) WHERE tier = ? ORDER BY move DESC LIMIT 1"
+)
 _LOCK = "aged"
 _READ_SECONDS, _WRITE_SECONDS = 4, 20
 _PROBE_EVERY_SECONDS, _PROBE_WAIT_SECONDS = 0.5, 0.2
@@ -81,6 +83,8 @@ class Tiers:
         """Why the database last failed, until it takes a write again."""
         self._probe: threading.Thread | None = None
         self._probed_at = 0.0
+        self._last_seen: tuple[str, int] | None = None
+        """The token of the last move, and how many had been undone, when this process last looked."""
 
     @cached_property
     def _database(self) -> Database | None:
@@ -94,11 +98,16 @@ class Tiers:
 
     @contextmanager
     def reading(self, tier: Tier) -> Iterator[AgedTables]:
-        """Open the tables as this move left them. Raises `OutOfStep` if there has been another since."""
-        with self._session() as session, session.snapshot():
-            if is_in_step := _is_in_step(session, tier):
+        """Open the tables as this move left them. Raises `OutOfStep`, perhaps at the end, if there has been another."""
+        with self._session() as session:
+            before = self._last_seen
+            if before is None or before[0] != tier.token:
+                before = _seen_at(session, tier)
+            if before is not None:
                 yield AgedTables(session, tier.id)
-        if not is_in_step:
+            # If no move was made or undone since the earlier look, all that was read is of one instant.
+            self._last_seen = after = _seen_at(session, tier)
+        if before is None or after != before:
             raise OutOfStep
 
     def check(self, tier: Tier) -> bool:
@@ -106,7 +115,8 @@ class Tiers:
         if not tier.id:
             return True
         with self._session() as session:
-            return _is_in_step(session, tier)
+            self._last_seen = seen = _seen_at(session, tier)
+        return seen is not None
 
     def has_had(self, tier: Tier) -> bool:
         with self._session() as session:
@@ -166,7 +176,7 @@ def make_move(session: Session, after: Tier, records: Sequence[Moving]) -> AgedT
     tables, is_out = AgedTables(session, after.id), after.last_out == after.token
     if after.move == 1:
         tables.create()
-        session.run("INSERT INTO aged_tiers VALUES (?, 0)", after.id)
+        session.run("INSERT INTO aged_tiers VALUES (?, 0, 0)", after.id)
     if is_out:
         tables.add(records)
         records = [record._replace(content=b"") for record in records]  # Undoing this only deletes them.
@@ -189,6 +199,7 @@ def undo_one_after(session: Session, tier: Tier) -> bool:
     [(logged,)] = session.run(
         f"DELETE FROM aged_moves WHERE tier = ? AND move = ({last}) RETURNING records", tier.id, tier.id
     )
+    session.run("UPDATE aged_tiers SET undone = undone + 1 WHERE tier = ?", tier.id)
     was_out, records = _decode_move(zstandard.decompress(logged))
     tables = AgedTables(session, tier.id)
     (tables.remove if was_out else tables.add)(records)
@@ -196,11 +207,17 @@ def undo_one_after(session: Session, tier: Tier) -> bool:
 
 
 def _is_in_step(session: Session, tier: Tier) -> bool:
-    if session.run(_LAST_MOVE, tier.id) == [(tier.token,)]:
-        return True
+    return _seen_at(session, tier) is not None
+
+
+def _seen_at(session: Session, tier: Tier) -> tuple[str, int] | None:
+    """Return the move's token and the number of moves ever undone, or None if a later move stands."""
+    for token, undone in session.run(_LAST_MOVE, tier.id):
+        if token == tier.token:
+            return token, undone
     if session.run("SELECT token FROM aged_moves WHERE tier = ? AND move = ?", tier.id, tier.move) != [(tier.token,)]:
         raise TierLost
-    return False
+    return None
 
 
 def _note_use(session: Session, tier: Tier) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from runfold.engine.tables import Entries
 
 
-class Members(Struct, gc=False):
+class Members(Struct, frozen=True, gc=False):
     """Members that have a prefix, in order, from `start` on. A negative limit means all."""
 
     key: str
@@ -20,7 +20,7 @@ class Members(Struct, gc=False):
     limit: int = -1
 
 
-class Newest(Struct, gc=False):
+class Newest(Struct, frozen=True, gc=False):
     """(score, member) pairs, greatest first."""
 
     key: str
@@ -29,14 +29,14 @@ class Newest(Struct, gc=False):
     offset: int = 0
 
 
-class Oldest(Struct, gc=False):
+class Oldest(Struct, frozen=True, gc=False):
     """(score, member) pairs, least first."""
 
     key: str
     limit: int = 1
 
 
-class Count(Struct, gc=False):
+class Count(Struct, frozen=True, gc=False):
     key: str
 
 

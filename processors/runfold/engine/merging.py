@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import astuple
@@ -84,3 +84,16 @@ def _rank(value: Any) -> tuple[Any, ...]:
     if isinstance(value, tuple):
         return (1, tuple(map(_rank, value)))
     return (0,) if value is None else (1, value)
+
+
+class remembered(Generic[Value]):
+    """A property that is worked out once, for a class with `dict=True`. Unlike `cached_property`, it takes no lock."""
+
+    def __init__(self, work_out: Callable[[Any], Value]) -> None:
+        self._work_out, self._name, self.__doc__ = work_out, work_out.__name__, work_out.__doc__
+
+    def __get__(self, record: Any, owner: type | None = None) -> Value:
+        if record is None:
+            return self  # type: ignore[return-value]
+        value = record.__dict__[self._name] = self._work_out(record)
+        return value

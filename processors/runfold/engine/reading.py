@@ -22,6 +22,7 @@ Scored: TypeAlias = tuple[int, str]
 _LARGEST_PAGE = 1_000
 _MOST_AT_ONCE = 1_000
 _PENDING = object()
+_REREADABLE = list, dict, set, tuple
 
 UNAVAILABLE: Any = object()
 """What a fetch may give in place of a record or an answer that needs a database which is away."""
@@ -46,9 +47,10 @@ def _next_round_trip() -> Generator[None, None, None]:
 
 async def together(rules: Iterable[Rule[Result]]) -> list[Result]:
     """Run rules side by side, so that they share round trips. A rule that has not started takes little memory."""
+    rules = list(rules)
+    if len(rules) < 2:
+        return [await rules[0]] if rules else []
     waiting = list(enumerate(rules))
-    if len(waiting) < 2:
-        return [await waiting[0][1]] if waiting else []
     results: list[Any] = [None] * len(waiting)
     try:
         while True:
@@ -82,6 +84,9 @@ class Reader:
         self._wanted: defaultdict[Table[Any], set[str]] = defaultdict(set)
         self._queries: list[Query] = []
         self._answers: Sequence[Any] = ()
+        self._read_ahead: dict[Query, Any] = {}
+        """The stored answers to the queries of `want_answers`."""
+        self._wanted_answers: list[Query] = []
         self.replaced: dict[Table[Any], dict[str, Any]] = {}
         """The stored record behind each one that `put` replaced."""
         self.unsignalled: dict[Table[Any], dict[str, Any]] = {}
@@ -99,16 +104,20 @@ class Reader:
         try:
             while True:
                 rule.send(None)
-                if not (self._wanted or self._queries):
+                if not (self._wanted or self._queries or self._wanted_answers):
                     continue  # All wait for a result that `once` has just got.
                 wanted = {table: list(keys) for table, keys in self._wanted.items()}
-                found, self._answers = self._fetch(wanted, self._queries)
+                self._wanted_answers = list(set(self._wanted_answers))
+                found, self._answers = self._fetch(wanted, self._queries + self._wanted_answers)
+                if self._wanted_answers:
+                    ahead = zip(self._wanted_answers, self._answers[len(self._queries) :], strict=True)
+                    self._read_ahead.update(one for one in ahead if one[1] is not UNAVAILABLE)
                 for (table, keys), records in zip(wanted.items(), found, strict=True):
                     known = self._records[table]
                     for key, record in zip(keys, records, strict=True):
                         if record is not UNAVAILABLE and key not in known:
                             known[key] = record
-                self._wanted, self._queries = defaultdict(set), []
+                self._wanted, self._queries, self._wanted_answers = defaultdict(set), [], []
         except StopIteration as finished:
             result: Result = finished.value
             return result
@@ -143,6 +152,7 @@ class Reader:
             if isinstance(table, FactTable):
                 known.clear()
         self._results = {key: result for key, result in self._results.items() if key in self._pinned}
+        self._read_ahead.clear()
 
     async def once(self, key: Hashable, rule: Callable[[], Rule[Result]]) -> Result:
         """Share a rule's result among all who ask with this key, until facts are forgotten or indexes change."""
@@ -175,17 +185,24 @@ class Reader:
 
     def put(self, table: Table[Record], key: str, record: Record | None) -> None:
         """Replace a record that has been read; None deletes it."""
-        known = self.known(table)
-        self.replaced.setdefault(table, {}).setdefault(key, known[key])
-        self._indexed_as.setdefault(table, {}).setdefault(key, known[key])
-        self.unsignalled.setdefault(table, {}).setdefault(key, known[key])
-        known[key] = record
+        known = self._records[table]
+        old, known[key] = known[key], record
+        for earlier in (self.replaced, self._indexed_as, self.unsignalled):
+            earlier.setdefault(table, {}).setdefault(key, old)
 
     def want(self, table: Table[Any], keys: Iterable[str]) -> None:
         """Have these records read with the next round trip, which saves one when they are asked for later."""
         known = self._records[table]
         if missing := [key for key in keys if key not in known]:
             self._wanted[table].update(missing)
+
+    def want_answers(self, queries: Iterable[Query]) -> None:
+        """Likewise for queries. Their answers are kept, and given to whoever asks the very same."""
+        self._wanted_answers += set(queries).difference(self._read_ahead)
+
+    async def wait(self) -> None:
+        """Wait for all that is wanted."""
+        await _next_round_trip()
 
     async def get(self, table: Table[Record], key: str) -> Record | None:
         known: dict[str, Record | None] = self._records[table]
@@ -198,27 +215,40 @@ class Reader:
 
     async def many(self, table: Table[Record], keys: Iterable[str]) -> dict[str, Record]:
         """Those that exist, in the order of `keys`."""
-        if not (keys := list(keys)):
-            return {}
         known = self._records[table]
-        if missing := set(keys).difference(known):
-            self._wanted[table] |= missing
-            await _next_round_trip()
-            if not known.keys() >= missing:
-                raise HistoryAway
-        return {key: record for key in keys if (record := known[key]) is not None}
+        keys = keys if isinstance(keys, _REREADABLE) else list(keys)
+        try:
+            return {key: record for key in keys if (record := known[key]) is not None}
+        except KeyError:
+            self.want(table, keys := list(keys))
+        await _next_round_trip()
+        try:
+            return {key: record for key in keys if (record := known[key]) is not None}
+        except KeyError:
+            raise HistoryAway from None
 
     async def ask(self, queries: Sequence[Query]) -> Sequence[Any]:
         if not queries:
             return ()
-        start = len(self._queries)
         overlay = self._overlay if self._overlay.touches(queries) else None
-        self._queries += map(overlay.widen, queries) if overlay else queries
-        await _next_round_trip()
-        answers = self._answers[start : start + len(queries)]
-        if UNAVAILABLE in answers:
-            raise HistoryAway
+        asked = list(map(overlay.widen, queries)) if overlay else queries
+        answers: Sequence[Any] = list(map(self._read_ahead.get, asked)) if self._read_ahead else [None]
+        if None in answers:
+            start = len(self._queries)
+            self._queries += asked
+            await _next_round_trip()
+            if UNAVAILABLE in (answers := self._answers[start : start + len(queries)]):
+                raise HistoryAway
         return list(map(overlay.apply, queries, answers)) if overlay else answers
+
+    async def kept_answer(self, query: Members) -> list[str]:
+        """Ask an index of facts only once for all who ask the very same, until facts are forgotten."""
+        if (answer := self._read_ahead.get(query)) is None:
+            self._wanted_answers.append(query)
+            await _next_round_trip()
+            if (answer := self._read_ahead.get(query)) is None:
+                raise HistoryAway
+        return answer  # type: ignore[no-any-return]
 
     async def members(self, key: str, prefix: str = "", start: str = "", limit: int = -1) -> list[str]:
         answer: list[str] = (await self.ask([Members(key, prefix, start, limit)]))[0]

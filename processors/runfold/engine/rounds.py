@@ -79,7 +79,7 @@ class Round:
     async def woken(self, derivation: Derivation[Any]) -> set[str]:
         """Take the keys that a derivation must derive because of all that has changed so far."""
         self._signal_changed_records()
-        lookups = [self._wake_dependents()] if self._to_look_up else []
+        lookups = [self.look_up_dependents()] if self._to_look_up else []
         for signal, follow in derivation.inputs.items():
             sent, seen = self._sent.get(signal, ()), self._followed.get((derivation, signal), 0)
             if len(sent) > seen:
@@ -98,11 +98,23 @@ class Round:
         await self._load_dependents(dirty_keys.values())
         return {subject: self._dependents_of(dirty_key) for subject, dirty_key in dirty_keys.items()}
 
-    async def derive(self, derivation: Derivation[Any], keys: Iterable[str] | None = None) -> set[str]:
-        """Run a derivation for these keys, or for those that it has been woken for. Return the keys that it ran for."""
-        keys, rule = self.limited(derivation, await self.woken(derivation) if keys is None else keys), derivation.rule
+    async def derive(
+        self, derivation: Derivation[Record], keys: Iterable[str] | None = None, rule: KeyRule[Record] | None = None
+    ) -> set[str]:
+        """Run a derivation's rule, or this one, for these keys or for those that it has been woken for.
+
+        Each record is put with what its rule read. Return the keys that the rule ran for.
+        """
+        keys, rule = (
+            self.limited(derivation, await self.woken(derivation) if keys is None else keys),
+            rule or derivation.rule,
+        )
         assert rule is not None
-        await self.in_groups(self.derive_one(derivation, key, rule) for key in keys)
+        waiting = iter(keys)
+        while group := list(islice(waiting, _GROUP)):
+            await self._derive_group(derivation, group, rule)
+            if len(group) == _GROUP:
+                self.read.forget_facts()
         return keys
 
     def limited(self, derivation: Derivation[Any], keys: Iterable[str]) -> set[str]:
@@ -113,27 +125,53 @@ class Round:
         self.deferred += [derivation.prefix + key for key in ordered[_MOST_KEYS:]]
         return set(ordered[:_MOST_KEYS])
 
-    async def derive_one(self, derivation: Derivation[Record], key: str, rule: KeyRule[Record]) -> None:
-        """Put the record that `rule` gives, with what it read. A key that needs an absent database is parked."""
-        read, reads = self.read, set[str]()
+    async def _derive_group(self, derivation: Derivation[Any], keys: list[str], rule: KeyRule[Any]) -> None:
+        """Run the rules side by side, as `together` does, and give each its own set of reads."""
+        read, table = self.read, derivation.table
+        known, outer = read.known(table), read.reads
+        if not known.keys() >= set(keys):
+            read.want(table, keys)
+            await read.wait()
+        running: list[tuple[str, Rule[Any], set[str]]] = []
+        for key in keys:
+            if key in known and not (self._waiting and (table, key) in self._waiting):
+                running.append((key, rule(self, key, known[key]), set()))
+            else:
+                self._park(derivation, key)
         try:
-            if self._waiting and (derivation.table, key) in self._waiting:
-                raise HistoryAway  # Another rule could not bring this record up to date.
-            known = read.known(derivation.table)
-            old = known[key] if key in known else await read.get(derivation.table, key)
-            new: Any = await read.recording(rule(self, key, old), reads)
-        except HistoryAway:
-            self.parked.append(derivation.prefix + key)
-            self._waiting.add((derivation.table, key))
-            return
-        before = getattr(new, "reads", None)
-        if new is not None and (reads or before):
+            while True:
+                paused = []
+                for one in running:
+                    key, coroutine, read.reads = one
+                    try:
+                        coroutine.send(None)
+                    except StopIteration as finished:
+                        self._keep(derivation, key, known[key], finished.value, read.reads)
+                    except HistoryAway:
+                        self._park(derivation, key)
+                    else:
+                        paused.append(one)
+                read.reads, running = outer, paused
+                if not running:
+                    return
+                await read.wait()
+        finally:
+            for _, coroutine, _ in running:
+                coroutine.close()
+
+    def _keep(self, derivation: Derivation[Any], key: str, old: Any, new: Any, reads: set[str]) -> None:
+        if new is not None and ((before := getattr(new, "reads", None)) or reads):
             if (after := with_reads(before, derivation.name, reads)) is not before:
                 new = replace(new, reads=after)
             for dirty_key in reads:
                 self._new_dependents[dirty_key].append(derivation.prefix + key)
         if new is not old and new != old:
-            read.put(derivation.table, key, new)
+            self.read.put(derivation.table, key, new)
+
+    def _park(self, derivation: Derivation[Any], key: str) -> None:
+        """Leave a key that needs an absent database for later, and keep other rules from going by its record."""
+        self.parked.append(derivation.prefix + key)
+        self._waiting.add((derivation.table, key))
 
     async def in_groups(self, rules: Iterator[Rule[Result]]) -> list[Result]:
         """Run rules a group at a time, so that a large round holds its statuses in memory but not their facts."""
@@ -147,8 +185,9 @@ class Round:
     async def hand_on(self) -> None:
         """Leave for later rounds what was woken and not derived, as when a later stage wakes an earlier one."""
         left = self.deferred if self.may_defer else self.follow_ups
-        for derivation in [one for one in SIGNALS.values() if isinstance(one, Derivation)]:
-            self.send(derivation, await self.woken(derivation))
+        derivations = [one for one in SIGNALS.values() if isinstance(one, Derivation)]
+        for derivation, keys in zip(derivations, await together(map(self.woken, derivations)), strict=True):
+            self.send(derivation, keys)
         for woken, keys in self._woken.items():
             left += [woken.prefix + key for key in keys]
 
@@ -171,13 +210,15 @@ class Round:
             else:
                 self.parked += [signal.prefix + subject for subject in subjects]
 
-    async def _wake_dependents(self) -> None:
+    async def look_up_dependents(self) -> None:
+        """Wake the rules that have read any recorded signal that has been sent."""
         dirty_keys, self._to_look_up = self._to_look_up, set()
         try:
             await self._load_dependents(dirty_keys)
         except HistoryAway:
             await together(map(self._load_dependents_or_park, dirty_keys))
-        self.mark_dirty([one for dirty_key in dirty_keys for one in self._dependents_of(dirty_key)])
+        for found in (self._stored_dependents, self._new_dependents):
+            self.mark_dirty([one for dirty_key in dirty_keys for one in found.get(dirty_key, ())])
 
     async def _load_dependents(self, dirty_keys: Iterable[str]) -> None:
         if unknown := [one for one in dirty_keys if one not in self._stored_dependents]:

@@ -156,18 +156,20 @@ def settle(store: Store, watermark: int | None = None, patience: float | None = 
 
 def _run_round(lease: Lease, dirty_keys: list[str], new_round: Callable[[Reader], Round]) -> None:
     # In CPU time, so that a busy machine does not count against the dirty keys.
-    give_up_at = time.process_time() + _LEASES_A_ROUND * lease.term_ms / 1000
+    seconds = _LEASES_A_ROUND * lease.term_ms / 1000
+    give_up_at, cpu_matters_from = time.process_time() + seconds, time.monotonic() + seconds
 
-    def fetch_in_time(wanted: Wanted, queries: Sequence[Query]) -> Any:
+    def fetch_in_time(store: Store, wanted: Wanted, queries: Sequence[Query]) -> Any:
         if lease.is_lost:
             raise Superseded
-        if time.process_time() > give_up_at:
+        if time.monotonic() > cpu_matters_from and time.process_time() > give_up_at:
             raise TimeoutError("The round ran out of time")
-        return fetch(lease.store, wanted, queries, or_unavailable=True)
+        return fetch(store, wanted, queries, or_unavailable=True)
 
     try:
         with lease.renewing(as_long_as=lambda: time.process_time() < give_up_at):
-            commit = _work_out(round_ := new_round(Reader(fetch_in_time)), dirty_keys)
+            with lease.store.on_one_connection() as store:
+                commit = _work_out(round_ := new_round(Reader(partial(fetch_in_time, store))), dirty_keys)
             commit_facts(lease.store, round_.facts, if_away=WhenArchiveIsAway.FAIL)
             commit.send(lease.store, round_token=lease.token)
     except Exception as error:

@@ -117,14 +117,14 @@ class Rows:
         return others
 
     def _run_row(self, run_id: str, run: RunFact, outcome: str, period: Time | None) -> RunRow:
-        run_as, parent_id, error = run.reported("run_as"), run.parent_id, run.error_message
+        run_as, parent_id, error = run.report.run_as, run.parent_id, run.error_message
         return RunRow(
             job_id=self._id_of(run.job_ref),
             started_at=_time(run.started_at),
             ended_at=_time(run.ended_at),
             period=period,
             duration_ms=duration_ms(run),
-            attempt=_number(run.reported("attempt")),
+            attempt=_number(run.report.attempt),
             is_top_level=run.task_of is None,
             id=as_text(run_id),
             state=run.state,

@@ -102,10 +102,10 @@ class RunsInUse:
         if any(failure.is_open or failure.missing_period is not None for failure in failures):
             return True
         siblings = await tries(read, run)
-        if siblings and min(siblings).attempt < run.reported("attempt"):
+        if siblings and min(siblings).attempt < run.report.attempt:
             return True
         # After a clear, the first try says how many retries the last had left.
-        others_tries = (one.run_id for one in siblings if run.reported("cleared"))
+        others_tries = (one.run_id for one in siblings if run.report.cleared)
         judged = (status.verdict for status in (await read.many(RUN_STATUS, others_tries)).values())
         if any(verdict and verdict.failure and verdict.failure.is_open for verdict in judged):
             return True

@@ -71,17 +71,17 @@ async def run_fields(context: Context, run_id: str, run: RunFact) -> dict[str, A
         "inputs": names_of(await canonical_names(read, inputs)),
         "outputs": [name_fields(name) | {"row_count": value_of(use.rows)} for name, use in outputs.items()],
         "error": run.error_message,
-        "attempt": run.reported("attempt"),
-        "map_index": run.reported("map_index"),
-        "run_as": run.reported("run_as"),
+        "attempt": run.report.attempt,
+        "map_index": run.report.map_index,
+        "run_as": run.report.run_as,
         "nominal_start": optional_moment(nominal[0]),
         "nominal_end": optional_moment(nominal[1]),
         "period": optional_moment(await period_of(read, run_id, run)),
         "silent": outcome == "silent",
         "skipped": outcome == "skipped",
         "will_retry": await will_retry(read, run, siblings),
-        "log_url": run.reported("log_url"),
-        "external_id": run.reported("external_id"),
+        "log_url": run.report.log_url,
+        "external_id": run.report.external_id,
         "code_version": code_version(run.code),
         "journals": run.journals,
         "warnings": run.warnings,
@@ -166,7 +166,7 @@ class RunFilter(Labelled, Between, Paged, Judged):
             not run.hidden
             and run.discarded == (self.outcome == "discarded")
             and self.state in (None, run.state)
-            and self.external_id in (None, run.reported("external_id"))
+            and self.external_id in (None, run.report.external_id)
             and not (self.top_level and run.task_of is not None)
             and await self._has_job(context, run.job_ref)
         ):

@@ -46,8 +46,8 @@ async def reasons_of(
         return FailureReason(
             run_id=key,
             job=name_of(one.job_ref),
-            attempt=one.reported("attempt"),
-            map_index=one.reported("map_index"),
+            attempt=one.report.attempt,
+            map_index=one.report.map_index,
             ended=one.ended_at is not None,
             error=one.error_message or None,
             checks=await failed_checks(context, tested[key], one),

@@ -50,7 +50,7 @@ async def own_tasks(context: Context, run_id: str, run: RunFact) -> dict[str, Ow
         siblings = [one for one in await family.tries(read, task) if one.run_id not in theirs]
         outcome = await shown_outcome(context, key, task, siblings)
         if later and outcome in COVERING and task.task_of in peers and not family.is_retried(task, siblings):
-            task_id = task.reported("task_id") or ""
+            task_id = task.report.task_id or ""
             outcome = "failed" if run.lists("failed_tasks", task_id) else outcome
         return OwnTask(task, outcome)
 
@@ -74,9 +74,9 @@ async def task_tries(context: Context, asked: TriesOfRun) -> Tasks:
     run_id, run = await _existing_run(context, asked)
     found = await own_tasks(context, run_id, run)
     by_task: dict[object, list[str]] = {}
-    for key in sorted(found, key=lambda key: (found[key].fact.reported("attempt") or 0, found[key].fact.first_seen_at)):
+    for key in sorted(found, key=lambda key: (found[key].fact.report.attempt or 0, found[key].fact.first_seen_at)):
         task = found[key].fact
-        group = await family.sibling_group(context.read, task) if task.reported("attempt") is not None else None
+        group = await family.sibling_group(context.read, task) if task.report.attempt is not None else None
         by_task.setdefault(key if group is None else (group, task.job_ref, task.map_index), []).append(key)
 
     def place(tries: list[str]) -> tuple[int, str, int, str]:
@@ -108,7 +108,7 @@ async def task_tries(context: Context, asked: TriesOfRun) -> Tasks:
         next=following,
         totals=Counter(outcome for tries in by_task.values() for outcome in outcomes(tries)),
         total=len(by_task),
-        not_started=run.reported("unstarted_tasks") or [],
+        not_started=run.report.unstarted_tasks or [],
     )
 
 

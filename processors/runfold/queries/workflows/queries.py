@@ -145,7 +145,7 @@ async def _snapshot(context: Context, view: Run, limit: int, cursor: str | None)
         retried=sum(retried),
         counts={state: counts[state] for state in STATES if state in counts},
         failed_tasks=sorted(key for key, outcome in zip(unfinished, outcomes, strict=True) if outcome == "failed"),
-        not_started=(run and run.reported("unstarted_tasks")) or [],
+        not_started=(run and run.report.unstarted_tasks) or [],
         inputs=names_of(await canonical_names(read, (name for listed, _ in inputs for name in listed))),
         outputs=names_of(await canonical_names(read, outputs)),
     )

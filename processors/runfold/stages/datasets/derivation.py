@@ -1,7 +1,6 @@
 """The stage of a round that derives datasets: first what each holds, then how it compares with its sources."""
 
 from collections.abc import Iterable
-from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -69,7 +68,6 @@ _CLAIMED_PARTITIONS = Derivation("claimed-partition", PARTITION_STATUS, inputs={
 
 async def derive_datasets(round_: Round, changed: ChangedRuns) -> None:
     """Derive the datasets that these runs claim or that have been woken, and then the datasets that read them."""
-    read = round_.read
     round_.send(_CLAIMED_PARTITIONS, changed.partitions)
     if round_.may_defer:
         round_.send(HOLDINGS, changed.by_claim)
@@ -77,7 +75,12 @@ async def derive_datasets(round_: Round, changed: ChangedRuns) -> None:
     await _derive_holdings(round_, changed)
     await compare_with_sources(round_)
     await round_.derive(LATENESS)
+
+
+async def carry_flags(round_: Round) -> None:
+    """Carry the round's new flags downstream, and announce what has changed for each dataset."""
     await propagate_flags(round_)
+    read = round_.read
     known = read.known(DATASET_STATUS)
     for name, stored in read.replaced.get(DATASET_STATUS, {}).items():
         if not is_shared_sources(name):
@@ -117,11 +120,8 @@ async def _derive_holdings(round_: Round, changed: ChangedRuns) -> None:
         ):
             runs.setdefault(name, set())
             redescribed.add(name)
-    await round_.in_groups(
-        round_.derive_one(
-            HOLDINGS, name, partial(derive_holdings, changed_runs=ids, has_new_facets=name in redescribed)
-        )
-        for name, ids in runs.items()
+    await round_.derive(
+        HOLDINGS, runs, lambda round_, name, old: derive_holdings(round_, name, old, runs[name], name in redescribed)
     )
     round_.send(PARTITION_WRITTEN, [partition_key(canonical[name], id_) for name, id_ in partitions])
 

@@ -26,7 +26,11 @@ async def _readers(round_: Round, names: Iterable[str]) -> list[tuple[str, str]]
         for derivation, reader in map(parse_dirty_key, dirty_keys)
         if derivation in (STALENESS.name, SHARED_SOURCES.name)
     }
-    statuses = await round_.read.many(DATASET_STATUS, {reader for _, reader in pairs})
+    readers = {reader for _, reader in pairs}
+    # The flags will probably go on from these, so their own readers share this round trip.
+    round_.read.want(DATASET_STATUS, readers)
+    await round_.dependents(WRITTEN, readers)
+    statuses = await round_.read.many(DATASET_STATUS, readers)
     return [(name, reader) for name, reader in pairs if reader in statuses and holds(statuses[reader].upstream, name)]
 
 

@@ -119,4 +119,4 @@ async def compare_with_sources(round_: Round) -> None:
     while pending := round_.sent(_IN_USE) - derived:
         derived |= pending
         await round_.derive(SHARED_SOURCES, pending)
-    await round_.in_groups(round_.derive_one(SHARED_SOURCES, key, _unless_unread) for key in woken - derived)
+    await round_.derive(SHARED_SOURCES, woken - derived, _unless_unread)

@@ -35,6 +35,7 @@ from runfold.stages.incidents.status import (
     SubjectStatus,
 )
 from runfold.stages.jobs import keys as job_keys
+from runfold.stages.jobs.derivation import JOB_DERIVED
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.names.aliases import canonical_names
 from runfold.times import moment
@@ -138,6 +139,7 @@ CAUSES = Derivation(
         signals.STALLS: partial(_every, JOB),
         signals.IS_CURRENT: partial(_every, JOB),
         signals.JOB_ACTIVITY: _suspect_or_scheduled_jobs,
+        JOB_DERIVED: _suspect_or_scheduled_jobs,
         signals.FAILING: partial(_every, QUALITY),
         signals.TEST_RESULTS: _failing_datasets,
         signals.DIVERGED: partial(_every, JOURNAL),
@@ -170,10 +172,10 @@ async def derive_incidents(round_: Round) -> None:
     # 1. Causes.
     if round_.may_defer:
         round_.send(CAUSES, woken - failures)
-        await round_.in_groups(round_.derive_one(CAUSES, key, _derive_new_causes) for key in failures)
+        await round_.derive(CAUSES, failures, _derive_new_causes)
     else:
         now = failures | round_.limited(CAUSES, woken - failures)
-        await round_.in_groups(round_.derive_one(CAUSES, key, _derive_causes) for key in now)
+        await round_.derive(CAUSES, now)
     moved = _follow_changed_causes(round_)
 
     # 2. Stopped runs.

@@ -19,11 +19,9 @@ from runfold.stages.journals.facts import JOURNAL_PAGES
 from runfold.stages.journals.replay import VERDICTS
 from runfold.stages.names.aliases import ALIASES, Alias
 from runfold.stages.names.dataset_facts import DATASET_FACTS, DatasetFact
-from runfold.stages.names.job_facts import JOB_FACTS, JobFact
-from runfold.stages.names.joins import JOINS
 from runfold.stages.runs.facts import FAIL, RunFact, is_only_named_again
 from runfold.stages.runs.status import RUN_STATUS, RunStatus
-from runfold.stages.runs.table import RUNS, execution_of
+from runfold.stages.runs.table import RUNS
 
 NEVER_WRITTEN = -(2**63)
 
@@ -42,29 +40,27 @@ Another job's incident reads no other runs: only those above its own, and the ru
 """
 
 JOB_ACTIVITY = Signal("job-activity")
-"""Something changed about this job or one of its runs. That matters only if the job is a suspect or has a schedule."""
+"""A run of this job has a new verdict. That matters only if the job is a suspect or has a schedule."""
 
 
 def _as_relative(run: RunFact | None) -> tuple[object, ...] | None:
     """Give what another job's incident reads of a run. A parent's heartbeat must not wake all its failed tasks."""
     if run is None or not (run.named or FAIL in run.history):
         return None
-    place = run.job[3], run.job_ref, run.task_of, execution_of(run), run.discarded
-    return place, run.first_seen_at, run.state == "FAILED", run.completed is None, run.reported("unstarted_tasks")
+    place = run.job[3], run.job_ref, run.task_of, run.execution, run.discarded
+    return place, run.first_seen_at, run.state == "FAILED", run.completed is None, run.report.unstarted_tasks
 
 
-def _run_dirty_keys(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
-    """List the signals that a changed run sends. This runs in the fold, for every event."""
-    if old is not None and is_only_named_again(old, new):
-        return []
-    versions = (new,) if old is None else (old, new)
-    found = [JOB_ACTIVITY.prefix + run.job_ref for run in versions if not run.expired]
-    if _as_relative(old) != _as_relative(new):
-        found += (RELATIVE.prefix + subject for subject in (run_id, *map(execution_of, versions)) if subject)
-    return found
+def _changed_relatives(run_id: str, old: RunFact | None, new: RunFact | None) -> Iterable[str]:
+    """This runs in the fold, for every event."""
+    if (old is not None and new is not None and is_only_named_again(old, new)) or _as_relative(old) == _as_relative(
+        new
+    ):
+        return ()
+    return {run_id, *(run.execution for run in (old, new) if run and run.execution)}
 
 
-RUNS.send_on_change(_run_dirty_keys)
+RELATIVE.sent_by(RUNS, _changed_relatives)
 
 
 def _as_failed_task(status: RunStatus) -> dict[str, object]:
@@ -95,12 +91,7 @@ def _jobs_with_new_verdict(_: str, old: RunStatus | None, new: RunStatus | None)
     return () if verdicts[0] == verdicts[1] else {verdict.job for verdict in verdicts if verdict}
 
 
-def _if_job_event(job: str, old: JobFact | None, new: JobFact | None) -> Iterable[str]:
-    return () if (old and old.last_event_at) == (new and new.last_event_at) else (job,)
-
-
-JOB_ACTIVITY.sent_by(RUN_STATUS, _jobs_with_new_verdict).sent_by(JOB_FACTS, _if_job_event)
-JOB_ACTIVITY.sent_by(JOINS, _its_key).sent_by(JOB_STATUS, _its_key)
+JOB_ACTIVITY.sent_by(RUN_STATUS, _jobs_with_new_verdict)
 
 OPEN_FAILURE = Summary("job-failure", JOB_STATUS, lambda job: job.open_failure if job.is_current else None)
 IS_CURRENT = Summary("job-current", JOB_STATUS, lambda job: job.is_current, absent=False, recorded=False)

@@ -14,7 +14,6 @@ from runfold.stages.jobs.status import JobStatus, last_success
 from runfold.stages.runs import family
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.signals import TASKS
-from runfold.stages.runs.table import execution_of
 
 
 async def outputs_of(read: Reader, jobs: Iterable[str]) -> set[str]:
@@ -24,10 +23,10 @@ async def outputs_of(read: Reader, jobs: Iterable[str]) -> set[str]:
 
 async def watched_tasks(read: Reader, run_id: str, run: RunFact) -> dict[str, RunFact]:
     """Load a run's tasks at any depth, and have the running rule woken when they change."""
-    tasks = await family.tasks(read, run_id) if run.named or execution_of(run) else {}
-    parents = {run_id: run} | {key: task for key, task in tasks.items() if task.named or execution_of(task)}
+    tasks = await family.tasks(read, run_id) if run.named or run.execution else {}
+    parents = {run_id: run} | {key: task for key, task in tasks.items() if task.named or task.execution}
     TASKS.watch_each(read, {*parents, *(task.task_of for task in tasks.values() if task.task_of)})
-    RELATIVE.watch_each(read, filter(None, map(execution_of, parents.values())))
+    RELATIVE.watch_each(read, filter(None, (one.execution for one in parents.values())))
     return tasks
 
 
@@ -39,7 +38,7 @@ async def unstarted_outputs(read: Reader, policies: Policies, run_id: str) -> tu
     jobs = {
         policies.job_joins.name_for(f"{workflow}.{escape(task_id)}")
         for workflow in {run.job[3], run.job_ref}
-        for task_id in run.reported("unstarted_tasks") or ()
+        for task_id in run.report.unstarted_tasks or ()
     }
     return tuple(sorted(await outputs_of(read, jobs)))
 
@@ -96,7 +95,7 @@ async def _with_workflow_starts(read: Reader, cause: Cause) -> Cause:
     unfinished = await outputs_of(read, {one.job_ref for one in above.values() if one.completed is None})
     return replace(
         cause,
-        stopped_runs=tuple(key for key, one in chain.items() if one.reported("unstarted_tasks")),
+        stopped_runs=tuple(key for key, one in chain.items() if one.report.unstarted_tasks),
         expected=tuple(sorted(unfinished)),
         expected_from=min(one.first_seen_at for one in chain.values()),
     )

@@ -1,20 +1,18 @@
 """The stage of a round that derives jobs."""
 
-from collections.abc import Collection, Iterable
-from functools import partial
+from collections.abc import Iterable
 from itertools import chain
 
 from runfold.engine.changes import Change, named_change
 from runfold.engine.derivations import Derivation
+from runfold.engine.reading import Rule
 from runfold.engine.rounds import Round
-from runfold.engine.signals import grouped
+from runfold.engine.signals import Signal, grouped
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.rules import derive_job
 from runfold.stages.jobs.status import JOB_STATUS, JobStatus
-from runfold.stages.names.job_facts import JOB_FACTS
 from runfold.stages.names.signals import JOB_FACETS, JOB_SEEN, RENAMED
 from runfold.stages.runs.derivation import ChangedRuns
-from runfold.stages.runs.own_labels import OWN_LABELS
 from runfold.stages.runs.signals import LEFT_JOB
 from runfold.stages.runs.status import RUN_STATUS, RunStatus
 
@@ -44,25 +42,30 @@ JOB = Derivation(
         JOB_FACETS: None,
         JOB_SEEN: _those_gone,
         LEFT_JOB: None,
-        _OPEN_FAILURES: None,
         RENAMED: _readers_and_writers,
     },
 )
 """Being woken makes a job read all its indexes afresh. A changed run is only compared with what the status holds."""
 
 
+JOB_DERIVED = Signal("job-derived")
+"""This job was derived because it or one of its runs changed, whether or not its status did."""
+
+
 async def derive_jobs(round_: Round, changed: ChangedRuns) -> None:
     """Derive the jobs of these runs, and the jobs that have been woken."""
-    read = round_.read
-    runs: dict[str, Collection[str] | None] = {}
+    read, runs, failing = round_.read, changed.by_job, round_.sent(_OPEN_FAILURES)
     if round_.may_defer:  # Only a new failure cannot wait for the backlog's end.
-        runs = dict.fromkeys(round_.sent(_OPEN_FAILURES))
-        round_.send(JOB, changed.by_job)
+        round_.send(JOB, runs)
+        afresh = jobs = failing
     else:
-        for table in (JOB_STATUS, JOB_FACTS, OWN_LABELS):
-            read.want(table, changed.by_job)
-        runs = {**changed.by_job, **dict.fromkeys(round_.limited(JOB, await round_.woken(JOB)))}
-    await round_.in_groups(round_.derive_one(JOB, job, partial(derive_job, changed=ids)) for job, ids in runs.items())
+        afresh = await round_.woken(JOB) | failing.difference(runs)
+        jobs = afresh.union(runs)
+
+    def rule(round_: Round, job: str, old: JobStatus | None) -> Rule[JobStatus | None]:
+        return derive_job(round_, job, old, None if job in afresh else runs[job], job in failing)
+
+    round_.send(JOB_DERIVED, await round_.derive(JOB, jobs, rule))
     known = read.known(JOB_STATUS)
     for job, old in read.replaced.get(JOB_STATUS, {}).items():
         round_.changes += _changes(job, old, known[job], round_.clock.now)

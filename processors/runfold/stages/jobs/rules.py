@@ -25,10 +25,11 @@ from runfold.stages.runs.table import JOB_INDEXES, job_scores
 
 
 async def derive_job(
-    round_: Round, job: str, old: JobStatus | None, changed: Collection[str] | None
+    round_: Round, job: str, old: JobStatus | None, changed: Collection[str] | None, failures_changed: bool
 ) -> JobStatus | None:
     """Derive a job's status. The old status answers for all but the `changed` runs; with None, it starts afresh."""
     read = round_.read
+    read.want(OWN_LABELS, [job])
     fact, runs = await job_fact(read, job), await load_runs(read, changed or ())
     known = old if changed and len(runs) == len(changed) else None
     tops = await _tops(read, job, known, runs)
@@ -49,7 +50,7 @@ async def derive_job(
         LISTED.watch_each(read, edges.unlisted)
     code = (await dated_code(read, fact, coded) or (0, None))[1]
     is_same = old is not None and (old.inputs, old.outputs, old.code_version) == (edges.inputs, edges.outputs, code)
-    open_failure = known.open_failure if known is not None else await _open_failure(read, job)
+    open_failure = known.open_failure if known is not None and not failures_changed else await _open_failure(read, job)
     new = JobStatus(
         version=old.version if old is not None and is_same else version_of(edges.inputs, edges.outputs, code),
         inputs=edges.inputs,
@@ -112,7 +113,7 @@ async def _open_failure(read: Reader, job: str) -> OpenFailure | None:
 
 async def _has_left_its_workflow(read: Reader, fact: JobFact, newest: RunFact) -> bool:
     """Tell whether a task's workflow has run since the task's last event, and did not list it."""
-    if (task_id := newest.reported("task_id")) is None or (parent := await load_run(read, newest.task_of)) is None:
+    if (task_id := newest.report.task_id) is None or (parent := await load_run(read, newest.task_of)) is None:
         return False
     workflow = parent.job_ref
     listing = (await job_fact(read, workflow)).tasks

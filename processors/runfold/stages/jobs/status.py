@@ -106,7 +106,7 @@ async def last_success(read: Reader, job: str) -> str | None:
 async def was_not_run(read: Reader, job: str) -> bool:
     """Whether its workflow's open failure never started it, or timed out under it, and it has not completed since."""
     [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
-    if (run := await load_run(read, newest[1] if newest else None)) is None or not (task_id := run.reported("task_id")):
+    if (run := await load_run(read, newest[1] if newest else None)) is None or not (task_id := run.report.task_id):
         return False
     parent = await load_run(read, run.task_of)
     workflow = await read.get(JOB_STATUS, parent.job_ref) if parent else None

@@ -169,7 +169,7 @@ def _copies_between_paths(read: Use | None, written: Use) -> bool:
 
 
 async def _is_wrapper(read: Reader, footprint: Footprint, run: RunFact, dataset: str) -> bool:
-    if not (run.named or run.traits.is_query or run.reported("execution")):
+    if not (run.named or run.traits.is_query or run.report.execution):
         return False
     key = "spoken for", footprint.run_id
     if footprint.is_wide:
@@ -179,7 +179,7 @@ async def _is_wrapper(read: Reader, footprint: Footprint, run: RunFact, dataset:
 
 async def _outputs_spoken_for(read: Reader, run_id: str, run: RunFact) -> set[str]:
     """Find the outputs of a run's tasks, and of the failed queries that it encloses, as a CREATE TABLE AS does."""
-    has_tasks = run.named or run.reported("execution")
+    has_tasks = run.named or run.report.execution
     speakers = list((await tasks(read, run_id, DEEPEST)).values()) if has_tasks else []
     if run.traits.is_query and run.task_of is not None:
         parents = await sharing_tasks(read, run.task_of)

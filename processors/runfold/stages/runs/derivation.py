@@ -21,8 +21,10 @@ from runfold.stages.runs.joins import move_if_misplaced
 from runfold.stages.runs.outcomes import COVERING, FAILURES, PLAIN_OUTCOMES, silent_from
 from runfold.stages.runs.signals import ENDING, EXECUTION, FAILED_RUN, FAMILY, PROGRESS, RUN, SKIPS
 from runfold.stages.runs.status import NO_STATUS, RUN_STATUS, RunStatus
-from runfold.stages.runs.table import CHILD_CLASS, CHILD_ID_START, OTHER_CHILD, execution_of
+from runfold.stages.runs.table import CHILD_CLASS, CHILD_ID_START, OTHER_CHILD, RUNS
 from runfold.stages.runs.verdicts import status_of
+
+_FEW_RUNS = 500
 
 
 @dataclass
@@ -140,8 +142,7 @@ class _RunStage:
 
     async def run(self) -> ChangedRuns:
         round_, read = self._round, self._read
-        while pending := round_.limited(OUTCOME, await self._pending()):
-            await round_.in_groups(round_.derive_one(OUTCOME, run_id, self._derive) for run_id in pending)
+        while await round_.derive(OUTCOME, await self._pending(), self._derive):
             read.reindex(RUN_STATUS)
         if round_.may_defer:
             round_.done += [RUN.prefix + run_id for run_id in self._states]
@@ -157,7 +158,8 @@ class _RunStage:
         self._related, self._may_settle, self._newly_settle, self._jobs_with_an_end = set(), set(), set(), set()
         woken, unsettled, *others = await together([*lookups, stalled])
         pending = woken | unsettled | related.union(*others).difference(self._states)
-        read.want(RUN_STATUS, pending)
+        if len(pending) <= _FEW_RUNS:
+            read.want(RUNS, pending)
         return pending
 
     async def _waiting(self, settling: set[Settling]) -> set[str]:
@@ -203,7 +205,7 @@ class _RunStage:
                 members[ancestor_id] = ancestor
                 self._changed.add_claims(ancestor_id, ancestor)
         for member_id, member in members.items():
-            if execution_of(member) is not None and len(peer_ids := await family.sharing_tasks(read, member_id)) > 1:
+            if member.execution is not None and len(peer_ids := await family.sharing_tasks(read, member_id)) > 1:
                 for peer in (await load_runs(read, peer_ids)).items():
                     self._changed.add_claims(*peer)
                 self._related.update(peer_ids if member_id == run_id else ())

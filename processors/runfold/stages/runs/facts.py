@@ -1,12 +1,13 @@
 """The run fact: all that a run's events, and the events that name it, say about it."""
 
 from operator import itemgetter
-from typing import Any, Final, TypeAlias
+from typing import Final, TypeAlias
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
-from runfold.engine.merging import Latest, Span, Stored, holds, later, latest, union, unite, value_of, widen
+from runfold.engine.merging import Latest, Span, Stored, holds, later, latest, remembered, union, unite, value_of, widen
 from runfold.events.meaning import ECHO, HIDDEN, SCAN, WORKFLOW, Manner, Report
+from runfold.names import SEPARATOR
 from runfold.stages.names.code import Code, merge_code
 from runfold.stages.names.dataset_facts import Use, merge_uses
 
@@ -27,11 +28,11 @@ Sources: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
 """Outputs, each with the inputs that the `lineage` facet gives it."""
 
 
-_BATCH = Manner()
+_BATCH, _NO_REPORT = Manner(), Report()
 _last = itemgetter(1)
 
 
-class RunFact(Stored):
+class RunFact(Stored, dict=True, gc=True):
     job: tuple[int, bool, int, str]
     """(how good the name is, from its own event, time, ref): the greatest wins."""
     history: dict[int, Span]
@@ -74,11 +75,11 @@ class RunFact(Stored):
     stamps: Stamps | None = None
     """Only if an event was stamped ahead. `history`, `restarts`, `named` and `child_at` are then made from these."""
 
-    @property
+    @remembered
     def state(self) -> str:
         return _STATE_AFTER[max(self.history)] if self.history else "NEW"
 
-    @property
+    @remembered
     def job_ref(self) -> str:
         joined = self.joined
         return self.job[3] if joined is None or joined[1] != self.job[3] else joined[2]
@@ -87,7 +88,7 @@ class RunFact(Stored):
     def discarded(self) -> bool:
         return self.discarding is not None and self.discarding[1]
 
-    @property
+    @remembered
     def traits(self) -> Manner:
         return _BATCH if self.manner is None else self.manner[1]
 
@@ -97,12 +98,12 @@ class RunFact(Stored):
         first = min(start, heartbeat) if start and heartbeat else start or heartbeat
         return None if first is None else first[0]
 
-    @property
+    @remembered
     def ended_at(self) -> int | None:
         highest = max(self.history) if self.history else OTHER
         return self.history[highest][1] if highest >= COMPLETE else None
 
-    @property
+    @remembered
     def first_seen_at(self) -> int:
         return min(self.history.values())[0] if self.history else self._known_of[0]
 
@@ -115,17 +116,17 @@ class RunFact(Stored):
         """When others spoke of a run that has no event of its own."""
         return self.named or ((self.discarding[0], self.discarding[0]) if self.discarding else (0, 0))
 
-    @property
+    @remembered
     def parent_id(self) -> str | None:
         link = self.parent or self.root
         return None if link is None else link[1]
 
-    @property
+    @remembered
     def task_of(self) -> str | None:
         """Its parent, unless it is a workflow's run in its own right."""
         return None if self.traits.role == WORKFLOW else self.parent_id
 
-    @property
+    @remembered
     def completed(self) -> Span | None:
         """When its successful attempt started and ended. With no known start, both are the end."""
         history = self.history
@@ -153,7 +154,7 @@ class RunFact(Stored):
         ended_at = max(last for kind, (_, last) in history.items() if kind >= COMPLETE)
         return history[HEARTBEAT][1] > ended_at and self.completed is None
 
-    @property
+    @remembered
     def claimed_at(self) -> int | None:
         """When it claims its outputs, by its own events. Other runs may tell that it wrote nothing."""
         if self.is_auxiliary:
@@ -173,19 +174,19 @@ class RunFact(Stored):
             return all(name in self.inputs for name in self.outputs)
         return role == ECHO
 
-    @property
+    @remembered
     def hidden(self) -> bool:
         return self.traits.role == HIDDEN or (self.is_auxiliary and FAIL not in self.history)
 
     @property
     def map_index(self) -> int:
         """-1 unless it is one of a mapped task's runs."""
-        index: int | None = self.reported("map_index")
+        index = self.report.map_index
         return -1 if index is None else index
 
     @property
     def error_message(self) -> str | None:
-        return value_of(self.error) or self.reported("error")
+        return value_of(self.error) or self.report.error
 
     @property
     def own_period(self) -> int | None:
@@ -197,16 +198,25 @@ class RunFact(Stored):
         since = self.snapshot_at
         return uses if since is None else {name: use for name, use in uses.items() if use.at >= since}
 
-    def reported(self, field: str) -> Any:
-        """A field of `Report`, from the first facet that gives it."""
-        found, found_rank = None, 0
-        for rank, (_, report) in self.reports.items():
-            if (value := getattr(report, field)) is not None and (found is None or rank < found_rank):
-                found, found_rank = value, rank
-        return found
+    @remembered
+    def report(self) -> Report:
+        """What its producer's facets say, each field from the first facet that gives it."""
+        if len(reports := self.reports) < 2:
+            return next(iter(reports.values()))[1] if reports else _NO_REPORT
+        first, *others = [reports[rank][1] for rank in sorted(reports)]
+        fields = astuple(first)
+        for other in others:
+            fields = tuple([its if own is None else own for own, its in zip(fields, astuple(other), strict=True)])
+        return Report(*fields)
+
+    @remembered
+    def execution(self) -> str | None:
+        """The key that runs which share their tasks have in common."""
+        execution = self.report.execution
+        return None if execution is None else f"{self.job_ref}{SEPARATOR}{execution}"
 
     def lists(self, field: str, task_id: str) -> bool:
-        return holds(self.reported(field) or (), task_id)
+        return holds(getattr(self.report, field) or (), task_id)
 
     def reported_at(self, field: str) -> int | None:
         given = (self.reports[rank] for rank in sorted(self.reports))

@@ -23,6 +23,8 @@ from runfold.stages.runs.signals import IS_RETIRED, PROGRESS
 from runfold.stages.runs.table import sortable
 
 _NO_SIBLINGS = "-" * 12
+MENDERS = run_keys.DEFINING_SUCCESSES, run_keys.OTHER_SUCCESSES, run_keys.OTHER_MENDERS
+"""The indexes of the runs of a job that may mend its failures."""
 
 
 class Failure(Stored):
@@ -92,7 +94,7 @@ class _Peer(NamedTuple):
         return (self.reach or 0) >= (failed.reach or 0)
 
     def mends_task(self, task: RunFact) -> bool:
-        return self.completed and task.reported("task_id") not in self.tasks_not_run
+        return self.completed and task.report.task_id not in self.tasks_not_run
 
 
 async def _siblings(read: Reader, run: RunFact) -> str:
@@ -102,7 +104,7 @@ async def _siblings(read: Reader, run: RunFact) -> str:
 
 async def _peer(read: Reader, run_id: str, run: RunFact) -> _Peer:
     siblings = await _siblings(read, run)
-    not_run = (*(run.reported("skipped_tasks") or ()), *(run.reported("unstarted_tasks") or ()))
+    not_run = (*(run.report.skipped_tasks or ()), *(run.report.unstarted_tasks or ()))
     period = await period_of(read, run_id, run)
     return _Peer(run.first_seen_at, run_id, period, siblings, run.completed is not None, not_run)
 
@@ -128,9 +130,7 @@ async def _mender(read: Reader, failed: _Peer, job: str, same_period: bool, task
         # Of those that differ only in time the last mends most, so 10,000 siblings count as one.
         return list({peer[2:]: peer for peer in peers}.values())
 
-    searched = [
-        index + job for index in (run_keys.DEFINING_SUCCESSES, run_keys.OTHER_SUCCESSES, run_keys.OTHER_MENDERS)
-    ]
+    searched = [index + job for index in MENDERS]
     async for peers, oldest in shared_pages(read, ("menders", job), partial(newest_among, read, searched), menders):
         for peer in peers:
             if peer.mends(failed, same_period) and (task is None or peer.mends_task(task)):
@@ -157,7 +157,7 @@ async def judge_failure(read: Reader, policies: Policies, run_id: str, run: RunF
     job, failed, above = run.job_ref, await _peer(read, run_id, run), await runs_above(read, run_id, run)
     chain = [run, *above.values()]
     policy = await job_policy(read, policies, job, "every_period")
-    same_period = any(one.reported("backfill") for one in chain) or bool(policy.every_period)
+    same_period = any(one.report.backfill for one in chain) or bool(policy.every_period)
     jobs: dict[str, RunFact | None] = {chain[1].job_ref: run} if above and not run.traits.selective else {}
     jobs[job] = None
     menders = await together(_mender(read, failed, other, same_period, task) for other, task in jobs.items())

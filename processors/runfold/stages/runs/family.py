@@ -2,38 +2,40 @@
 
 import math
 from collections.abc import Iterable
-from functools import partial
 from typing import NamedTuple
 
+from runfold.engine.index_queries import Members
 from runfold.engine.reading import Reader, together
 from runfold.names import short_digest
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.table import CHILD_ID_START, DEFINING_CHILD, RUNS, execution_of, tries_prefix
+from runfold.stages.runs.table import CHILD_ID_START, DEFINING_CHILD, RUNS, tries_prefix
 
 DEEPEST = 100
 """How many runs above a run are looked at, and so how far below a run its changes can matter."""
 
 
 async def load_runs(read: Reader, run_ids: Iterable[str]) -> dict[str, RunFact]:
-    """Those that count."""
+    """Load these runs, leaving out any that are expired or discarded."""
     found = await read.many(RUNS, run_ids)
     return {run_id: run for run_id, run in found.items() if not (run.expired or run.discarded)}
 
 
 async def readable_runs(read: Reader, run_ids: Iterable[str]) -> dict[str, RunFact]:
-    """Discarded ones too."""
+    """Load these runs, leaving out only the expired ones."""
     return {run_id: run for run_id, run in (await read.many(RUNS, run_ids)).items() if not run.expired}
 
 
 async def readable_run(read: Reader, run_id: str | None) -> RunFact | None:
-    run = None if run_id is None else await read.get(RUNS, run_id)
+    """Load a run, even if it is discarded. Give None if it is missing or expired."""
+    run = None if run_id is None else read.known(RUNS).get(run_id) or await read.get(RUNS, run_id)
     return None if run is None or run.expired else run
 
 
 async def load_run(read: Reader, run_id: str | None) -> RunFact | None:
-    run = None if run_id is None else await read.get(RUNS, run_id)
-    return None if run is None or run.expired or run.discarded else run
+    """Load a run. Give None if it is missing, expired or discarded."""
+    run = None if run_id is None else read.known(RUNS).get(run_id) or await read.get(RUNS, run_id)
+    return None if run is None or run.expired or (run.discarding and run.discarded) else run
 
 
 async def child_ids(read: Reader, parents: Iterable[str], prefix: str = "", limit: int = -1) -> list[str]:
@@ -54,18 +56,30 @@ async def with_descendants(read: Reader, generation: set[str], depth: float = ma
 
 
 async def sharing_tasks(read: Reader, run_id: str) -> list[str]:
-    """The run, and the other runs of its execution."""
+    """List a run and the other runs of its execution."""
     run = await load_run(read, run_id)
-    execution = None if run is None else execution_of(run)
-    if execution is None:
+    if run is None or run.execution is None:
         return [run_id]
-    index = run_keys.RUNS_OF_EXECUTION + execution
-    return sorted({run_id, *await read.once(index, partial(read.members, index))})
+    peers = await read.kept_answer(Members(run_keys.RUNS_OF_EXECUTION + run.execution))
+    return peers if run_id in peers else sorted([run_id, *peers])
+
+
+def same_job_children(parent_id: str, job: str) -> Members:
+    """Give the query that tells whether a run has more than one child of a job."""
+    return Members(run_keys.CHILDREN + parent_id, short_digest(job), limit=2)
+
+
+async def is_only_child(read: Reader, run: RunFact) -> bool:
+    """Tell whether a run surely has no sibling of its own job, and so no other tries. Most tasks have none."""
+    if (parent_id := run.task_of) is None:
+        return True
+    siblings = await read.kept_answer(same_job_children(parent_id, run.job_ref))
+    return len(siblings) < 2 and len(await sharing_tasks(read, parent_id)) == 1
 
 
 def task_group(run_id: str, run: RunFact) -> str:
     """The same for all the runs that share their tasks."""
-    execution = execution_of(run)
+    execution = run.execution
     return "r" + run_id if execution is None else "x" + execution
 
 
@@ -90,7 +104,7 @@ async def tasks(read: Reader, run_id: str, depth: float = math.inf) -> dict[str,
         generation = {child: run for child, run in (await children(read, parents)).items() if child not in seen}
         seen.update(generation)
         found.update(generation)
-        above = [child for child, run in generation.items() if run.named or execution_of(run)]
+        above = [child for child, run in generation.items() if run.named or run.execution]
         peers = {peer for group in await together(sharing_tasks(read, child) for child in above) for peer in group}
         parents = sorted(peers)
     return {task: run for task, run in found.items() if not run.hidden}
@@ -103,8 +117,10 @@ class Try(NamedTuple):
 
 
 async def tries(read: Reader, run: RunFact) -> list[Try]:
-    """Those of the run and its siblings with the same job and map index that have an attempt, if it has one."""
-    if (parent_id := run.task_of) is None or run.reported("attempt") is None:
+    """List the tries of a run's task: the siblings with its job and map index. An only child needs no list."""
+    if (parent_id := run.task_of) is None or run.report.attempt is None:
+        return []
+    if await is_only_child(read, run):
         return []
     parents, prefix = await sharing_tasks(read, parent_id), tries_prefix(run)
     pages = await read.members_of_each((run_keys.TRIES + parent for parent in parents), prefix)
@@ -116,7 +132,7 @@ async def tries(read: Reader, run: RunFact) -> list[Try]:
 
 
 def is_retried(run: RunFact, siblings: list[Try]) -> bool:
-    return bool(siblings) and max(siblings).attempt > run.reported("attempt")
+    return bool(siblings) and max(siblings).attempt > run.report.attempt
 
 
 async def runs_above(read: Reader, run_id: str, run: RunFact, beyond_workflow: bool = False) -> dict[str, RunFact]:
@@ -132,7 +148,7 @@ async def runs_above(read: Reader, run_id: str, run: RunFact, beyond_workflow: b
 async def log_url_of(read: Reader, run_id: str, run: RunFact) -> str | None:
     """Its own, or that of the nearest run above it that has one."""
     family = run, *(await runs_above(read, run_id, run, beyond_workflow=True)).values()
-    return next(filter(None, (one.reported("log_url") for one in family)), None)
+    return next(filter(None, (one.report.log_url for one in family)), None)
 
 
 async def period_of(read: Reader, run_id: str, run: RunFact) -> int | None:
@@ -144,7 +160,7 @@ async def period_of(read: Reader, run_id: str, run: RunFact) -> int | None:
 
 async def defining_siblings(read: Reader, run: RunFact) -> dict[str, RunFact]:
     """One completed run of the same job and parent for each distinct set of datasets and column maps."""
-    if run.task_of is None:
+    if run.task_of is None or await is_only_child(read, run):
         return {}
     prefix = short_digest(run.job_ref) + DEFINING_CHILD
     distinct: dict[str, str] = {}
@@ -161,7 +177,7 @@ async def defining_siblings(read: Reader, run: RunFact) -> dict[str, RunFact]:
 
 async def has_defining_sibling(read: Reader, run: RunFact) -> bool:
     """For a completed batch run that names a dataset: whether another of its job and parent does."""
-    if run.task_of is None:
+    if run.task_of is None or await is_only_child(read, run):
         return False
     prefix = short_digest(run.job_ref) + DEFINING_CHILD
     return len(await child_ids(read, await sharing_tasks(read, run.task_of), prefix, limit=2)) > 1

@@ -25,14 +25,14 @@ _MISSED_WINDOWS = 3
 
 def _unmapped_task_id(run: RunFact) -> str | None:
     """A workflow reports one state for all of a mapped task's runs, which decides nothing for any of them."""
-    task_id: str | None = run.reported("task_id") if run.map_index < 0 else None
+    task_id: str | None = run.report.task_id if run.map_index < 0 else None
     return task_id
 
 
 async def is_skipped(read: Reader, run: RunFact) -> bool:
     if not run.reports:
         return False
-    if run.reported("never_ran"):
+    if run.report.never_ran:
         return True
     task_id = _unmapped_task_id(run)
     parent = None if task_id is None else await family.load_run(read, run.task_of)
@@ -54,11 +54,11 @@ async def _reported_outcome(read: Reader, run: RunFact) -> str | None:
 
 
 async def will_retry(read: Reader, run: RunFact, siblings: list[family.Try]) -> bool:
-    attempt, retries = run.reported("attempt"), run.reported("retries")
+    attempt, retries = run.report.attempt, run.report.retries
     if run.state != "FAILED" or attempt is None or retries is None or run.completed is not None or run.discarded:
         return False
     first = 1
-    if run.reported("cleared"):
+    if run.report.cleared:
         first = min((one.attempt for one in siblings if one.parent_id == run.task_of), default=attempt)
     if attempt - first >= retries:
         return False
@@ -95,15 +95,15 @@ async def own_outcome(read: Reader, run: RunFact, siblings: list[family.Try] | N
 
 
 async def has_failed_task(read: Reader, run_id: str, run: RunFact) -> bool:
-    if not (run.named or run.reported("execution") or run.reported("failed_tasks")):
+    if not (run.named or run.report.execution or run.report.failed_tasks):
         return False
     if await read.members(run_keys.FAILED_TASKS + family.task_group(run_id, run), limit=1):
         return True
-    if not (said_to_have_failed := run.reported("failed_tasks")):
+    if not (said_to_have_failed := run.report.failed_tasks):
         return False
     TASKS.watch_each(read, peers := await family.sharing_tasks(read, run_id))
     known = (await family.children(read, peers)).values()
-    return not {child.reported("task_id") for child in known}.issuperset(said_to_have_failed)
+    return not {child.report.task_id for child in known}.issuperset(said_to_have_failed)
 
 
 async def outcome_of(read: Reader, run_id: str, run: RunFact, siblings: list[family.Try] | None = None) -> str:
@@ -135,9 +135,10 @@ async def silent_from(read: Reader, run_id: str, run: RunFact, policies: Policie
     goes_by_its_job = run.manner is None and silent_after is None
     if goes_by_its_job and heard_at + patience <= now and value_of((await job_fact(read, run.job_ref)).streaming):
         return None
+    if heard_at + patience <= now:
+        TASKS.watch(read, run_id)  # Until then, its alarm finds that it has been heard from.
     if run.named and heard_at + patience <= now:
         # A child's event need not repeat its parent facet.
-        TASKS.watch(read, run_id)
         tasks = (await family.children(read, [run_id])).values()
         heard_at = max([heard_at, *(task.updated_at for task in tasks if task.history)])
     return heard_at + patience

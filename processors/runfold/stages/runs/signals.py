@@ -1,13 +1,15 @@
 """The signals that a run's facts send. Folding works these out for every changed run, so they must be cheap."""
 
+from runfold.engine.merging import value_of
 from runfold.engine.signals import URGENT, Signal, Summary
 from runfold.engine.tables import Table
 from runfold.names import SEPARATOR
+from runfold.stages.names.code import code_version
 from runfold.stages.names.dataset_facts import Use
 from runfold.stages.runs.claim_index import claimed_uses
 from runfold.stages.runs.facts import FAIL, HEARTBEAT, RunFact, is_only_named_again
 from runfold.stages.runs.streams import EARLIER_USES, OUTPUT
-from runfold.stages.runs.table import RUNS, execution_of, is_failed_query
+from runfold.stages.runs.table import RUNS, is_failed_query
 
 RUN = Signal("run")
 """This run's own facts changed."""
@@ -24,7 +26,7 @@ EXECUTION = Signal("execution")
 PROGRESS = Signal("progress", recorded=True)
 """What this run means to other runs changed, as when it succeeded, or moved to another job."""
 TASKS = Signal("tasks", recorded=True)
-"""A run directly under this one appeared, changed or left."""
+"""This run was heard from again, or a run directly under it appeared, changed or left."""
 LEFT_JOB = Signal("left-job")
 """A run no longer counts as one of this job's."""
 CLAIMS = Signal("claims")
@@ -39,7 +41,7 @@ IS_RETIRED = Summary("retired", RETIREMENTS, bool, absent=False)
 
 def _place(run: RunFact) -> tuple[object, ...]:
     """Give what decides the periods, siblings and workflow of a run and of all the runs below it."""
-    shared = (execution_of(run), run.reported("backfill")) if run.reports else (None, None)
+    shared = (run.execution, run.report.backfill) if run.reports else (None, None)
     return run.job_ref, run.parent_id, run.traits, run.own_period, shared, run.named is None, run.discarded, run.expired
 
 
@@ -50,8 +52,23 @@ def _task_states(run: RunFact) -> list[object]:
 def _progress(run: RunFact) -> tuple[object, ...]:
     """Give what makes a run a later attempt, a mender of failures or the maker of earlier outputs."""
     own = run.state, run.first_seen_at, run.completed, run.is_live, HEARTBEAT in run.history, run.hidden
-    as_task = (run.reported("attempt"), run.map_index, run.reported("never_ran")) if run.reports else None
+    as_task = (run.report.attempt, run.map_index, run.report.never_ran) if run.reports else None
     return own, as_task, run.rolling_outputs
+
+
+def _is_only_heard_again(old: RunFact, new: RunFact) -> bool:
+    """Tell whether a running batch run has sent a heartbeat that says nothing new."""
+    if old.state != "RUNNING" or new.state != "RUNNING" or new.streamed or new.snapshot_at is not None:
+        return False
+    return _as_running(old) == _as_running(new) and new.updated_at >= old.updated_at
+
+
+def _as_running(run: RunFact) -> tuple[object, ...]:
+    inputs = {name: use.implied for name, use in run.inputs.items()}
+    outputs = {name: value_of(use.column_map) for name, use in run.outputs.items()}
+    code = code_version(run.code), value_of(run.sql_text)
+    own = run.job[0], run.job[3], run.first_seen_at, run.started_at, run.report, run.inventory_kinds
+    return own, inputs, outputs, code, _task_states(run)
 
 
 def _of_use(name: str, use: Use) -> list[str]:
@@ -72,12 +89,12 @@ def _withdrawn_claims(old: RunFact, new: RunFact, has_left: bool) -> list[str]:
 def _of_family(run_id: str, old: RunFact | None, new: RunFact, has_moved: bool) -> list[str]:
     """List the dirty keys that reach the runs below a run, and the other runs of its execution."""
     versions = (new,) if old is None else (old, new)
-    executions = {execution for run in versions if run.reports and (execution := execution_of(run)) is not None}
+    executions = {execution for run in versions if run.reports and (execution := run.execution) is not None}
     if not (executions or any(run.named for run in versions)):
         return []
     if old is None or has_moved:
         signal = FAMILY
-    elif (old.reported("skipped_tasks") or ()) != (new.reported("skipped_tasks") or ()):
+    elif (old.report.skipped_tasks or ()) != (new.report.skipped_tasks or ()):
         signal = SKIPS
     elif (old.ended_at is None, _task_states(old)) != (new.ended_at is None, _task_states(new)):
         signal = ENDING
@@ -91,6 +108,8 @@ def _dirty_keys(run_id: str, old: RunFact | None, new: RunFact) -> list[str]:
         return [TASKS.prefix + run_id]
     has_failed = FAIL in new.history and (old is None or FAIL not in old.history)
     has_moved = old is not None and _place(old) != _place(new)
+    if old is not None and not has_moved and _is_only_heard_again(old, new):
+        return [TASKS.prefix + one for one in (run_id, new.parent_id) if one is not None]
     found = [(FAILED_RUN if has_failed else RUN).prefix + run_id, *_of_family(run_id, old, new, has_moved)]
     if (parent_id := new.parent_id) is not None:
         found.append(TASKS.prefix + parent_id)

@@ -20,12 +20,6 @@ CHILD_CLASS, CHILD_ID_START = 12, 26
 _NO_DATASETS = "0" * 12
 
 
-def execution_of(run: RunFact) -> str | None:
-    """The key that runs which share their tasks have in common."""
-    execution = run.reported("execution")
-    return None if execution is None else f"{run.job_ref}{SEPARATOR}{execution}"
-
-
 def tries_prefix(run: RunFact) -> str:
     """What the entries of a task's tries start with. Each goes on with its attempt, a colon and its id."""
     return f"{short_digest(run.job_ref)}{run.map_index}:"
@@ -92,9 +86,9 @@ def _entries(run_id: str, run: RunFact) -> Entries:
         entries[run_keys.RUNS_IN_NAMESPACE + job.partition(SEPARATOR)[0], run_id] = first_seen_at
         if parent is None and (period := run.own_period) is not None:
             entries[run_keys.RUNS_BY_PERIOD + job, sortable(period) + sortable(first_seen_at) + run_id] = 0
-        if (external_id := run.reported("external_id")) is not None:
+        if (external_id := run.report.external_id) is not None:
             entries[run_keys.RUNS_WITH_EXTERNAL_ID + external_id, run_id] = first_seen_at
-    if (execution := execution_of(run)) is not None:
+    if (execution := run.execution) is not None:
         entries[run_keys.RUNS_OF_EXECUTION + execution, run_id] = 0
     if defined_at is not None:
         entries |= version_marks(run, defined_at)
@@ -108,7 +102,7 @@ def _entries(run_id: str, run: RunFact) -> Entries:
         else:
             kind = OTHER_CHILD + _NO_DATASETS
         entries[run_keys.CHILDREN + parent, f"{short_digest(job)}{kind}:{run_id}"] = 0
-        if (attempt := run.reported("attempt")) is not None:
+        if (attempt := run.report.attempt) is not None:
             entries[run_keys.TRIES + parent, f"{tries_prefix(run)}{attempt}:{run_id}"] = 0
         if is_failed_query(run):
             entries[run_keys.FAILED_QUERIES + parent, run_id] = 0
@@ -122,7 +116,7 @@ def is_failed_query(run: RunFact) -> bool:
 
 
 def _add_claims(entries: Entries, run_id: str, run: RunFact, at: int) -> None:
-    claimant, tests_follow = short_digest(run.job_ref), run.reported("tests_follow")
+    claimant, tests_follow = short_digest(run.job_ref), run.report.tests_follow
     # One event may say OVERWRITE of a dataset, and another name its partitions under an alias.
     overwrites = any(value_of(use.lifecycle) == "OVERWRITE" for use in run.outputs.values())
     for name, use in claimed_uses(run):

@@ -1,10 +1,11 @@
 """Connections to Redis: plain, TLS, Sentinel, cluster or embedded, and what their failures mean to a user."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias, cast
 
+from hiredis import pack_command
 from redis import Redis, exceptions
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -66,6 +67,24 @@ def connect(settings: Settings) -> Iterator[Client]:
                 client = _open(address, settings.redis_prefix, stack)
         stack.callback(client.close)
         yield client
+
+
+@contextmanager
+def held_connection(client: Client) -> Iterator[Callable[..., Any]]:
+    """Yield a function that sends a command. It skips the client's work for each, which costs twice the round trip."""
+    if isinstance(client, Cluster):
+        yield client.execute_command  # It must follow the slot from node to node.
+        return
+    connection = client.connection_pool.get_connection()
+
+    def execute(*words: Any) -> Any:
+        connection.send_packed_command([pack_command(words)], check_health=False)
+        return connection.read_response()
+
+    try:
+        yield execute
+    finally:
+        client.connection_pool.release(connection)
 
 
 def describe(settings: Settings) -> str:

@@ -16,7 +16,7 @@ from runfold.engine.signals import POLICIES
 from runfold.errors import InvalidInput, NoStore, Unavailable
 from runfold.settings import Settings
 from runfold.storage.folders import store_folder
-from runfold.storage.redis.connection import Client, check_server, connect, describe, translated_errors
+from runfold.storage.redis.connection import Client, check_server, connect, describe, held_connection, translated_errors
 from runfold.storage.sql.tiers import Tiers
 
 FORMAT = 3
@@ -101,6 +101,7 @@ class Store:
         self.cold = Tiers(settings)
         self.sees_cold = True
         self._ignores_maxmemory = False
+        self._execute: Callable[..., Any] = client.execute_command
 
     def in_generation(self, generation: str) -> Self:
         other = type(self)(self.client, self.settings, generation, self.access)
@@ -120,6 +121,14 @@ class Store:
         twin = copy(self)
         twin._ignores_maxmemory = True
         return twin
+
+    @contextmanager
+    def on_one_connection(self) -> Iterator[Self]:
+        """Give the same store for one thread that calls many scripts in a row. Its replies are not converted."""
+        with translated_errors(self.settings), held_connection(self.client) as execute:
+            twin = copy(self)
+            twin._execute = execute
+            yield twin
 
     @classmethod
     @contextmanager
@@ -157,7 +166,7 @@ class Store:
     def command(self, *words: Any) -> Any:
         """This does not check the format, so change nothing with it: see `write`."""
         with translated_errors(self.settings):
-            return self.client.execute_command(*words)  # type: ignore[no-untyped-call]
+            return self._execute(*words)
 
     def call(self, script: str, *arguments: Any) -> Any:
         """Run `lua/<script>.lua`; `arguments` start at its ARGV[2]."""

@@ -15,6 +15,7 @@ from runfold.maintenance.migrations import upgrade
 from runfold.maintenance.migrations.format_2.cold_tier import has_table
 from runfold.maintenance.migrations.format_2.records import FACT_TYPES
 from runfold.pipeline.derive import settle
+from runfold.services.catching_up import catch_up
 from runfold.services.queries import Queries
 from runfold.services.rebuild import rebuild
 from runfold.services.upkeep import heal
@@ -82,7 +83,7 @@ def aged(release_2, archived):
 
 
 def assert_whole(store, export):
-    settle(store)
+    catch_up(store, patience=60, is_server=False)  # It raises unless `check` can trust the views.
     for found, line in zip(map(json.loads, Queries(store, AT).export()), export, strict=True):
         assert holds(found, line), (found, line)
 

@@ -24,7 +24,7 @@ from runfold.maintenance.migrations import news
 from runfold.maintenance.migrations.cleaning.store import remove_secrets
 from runfold.maintenance.migrations.progress import Progress
 from runfold.maintenance.replay.announced import Heard
-from runfold.maintenance.replay.replaying import Part, replay
+from runfold.maintenance.replay.replaying import Part, apply_policies, replay
 from runfold.pipeline.derive import backlog, derive
 from runfold.storage.redis import offsets
 from runfold.storage.redis.committing import Merged
@@ -115,6 +115,7 @@ def _fill(turn: Turn, former: FormerFormat, progress: Progress) -> None:
     for gone in accumulate(turn.clear(leaving=(*former.keys, *other_keys))):
         progress.report("deleting old indexes", gone)
     remove_secrets(turn, progress)
+    apply_policies(turn.staged)
     former.prepare(turn, progress)
     replay(turn.staged, _parts(turn, former, progress), _nothing)
     _derive(turn, progress, "deriving views")

@@ -17,15 +17,16 @@ from runfold.errors import InvalidInput, Unavailable
 from runfold.maintenance.ageing.passes import allow_as_many_runs, make_room
 from runfold.maintenance.replay import archive, lost_history
 from runfold.maintenance.replay.announced import remembered_by, remind
-from runfold.maintenance.replay.replaying import Log, OnProgress, advance, replay_log
+from runfold.maintenance.replay.replaying import Log, OnProgress, advance, apply_policies, replay_log
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import derive, settle
 from runfold.pipeline.fold import fold
 from runfold.pipeline.waiting_facts import merge_waiting
 from runfold.stages.runs.table import RUNS
+from runfold.storage.records import decoder
 from runfold.storage.redis import generations, offsets, waiting
 from runfold.storage.redis.committing import commit_facts
-from runfold.storage.redis.reads import reader
+from runfold.storage.redis.reads import fetch_stored, reader
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import events, topics
 from runfold.storage.sql.database import Database
@@ -61,6 +62,7 @@ class Rebuild:
 
     def run(self) -> int:
         """Return how many events were folded."""
+        apply_policies(self._staged)
         allow_as_many_runs(self._staged, self._live)
         self._start()  # Step 1.
         while self._catch_up() > _NEAR_ENOUGH:
@@ -144,7 +146,13 @@ class Rebuild:
 
     def _suspects(self, audit: lost_history.Audit, table: FactTable[Any]) -> list[str]:
         """Find the keys of the live facts that are not covered yet. Their events may only be newer than the replay."""
-        return [key for page in generations.scan(self._live, table) for key in self._uncovered(audit, table, page)]
+        suspects, decode = list[str](), decoder(table)
+        for page in generations.scan_stored(self._live, table):
+            # Most facts come out byte for byte the same, and need no decoding.
+            [replayed], _ = fetch_stored(self._staged, {table: [key for key, _ in page]})
+            differing = {key: decode(live) for (key, live), other in zip(page, replayed, strict=True) if live != other}
+            suspects += self._uncovered(audit, table, differing)
+        return suspects
 
     def _uncovered(self, audit: lost_history.Audit, table: FactTable[Any], live: dict[str, Any]) -> list[str]:
         if table is RUNS and (expired := {run_id: run for run_id, run in live.items() if run.expired}):

@@ -24,6 +24,7 @@ from multiprocessing.connection import Connection
 from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
 
+from runfold.engine.signals import POLICIES
 from runfold.errors import Unavailable
 from runfold.interpreter import tune_interpreter
 from runfold.maintenance.ageing.passes import make_room
@@ -66,6 +67,12 @@ class Log(NamedTuple):
     """What a generation keeps its positions in this log under."""
     read: Callable[[Spans], Iterable[list[Incoming]]]
     """It must be picklable, so that another process can call it."""
+
+
+def apply_policies(staged: Store) -> None:
+    """Start a new generation as a new store starts, by applying the policies. That costs little while it is empty."""
+    staged.write(("SADD", staged.key(f"{staged.generation}:dirty"), POLICIES.prefix))
+    derive(staged)
 
 
 def replay(store: Store, parts: Iterable[Part], on_folded: Callable[[int], None], processes: int = 1) -> None:

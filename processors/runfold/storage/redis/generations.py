@@ -35,6 +35,7 @@ class NewGeneration(ExitStack):
         self._live = live
         self._rebuild = Lease(live, "rebuild", _REBUILD_MS)
         self._pause, self._round = Lease(live, "pause", _PAUSE_MS), Lease(live, "round", _PAUSE_MS)
+        self._policies_version = live.meta("policies_version") or ""
         self._leases = self._rebuild, self._pause, self._round
 
     def begin(self) -> Store:
@@ -65,7 +66,8 @@ class NewGeneration(ExitStack):
 
     def switch(self, staged: Store, topic_id: str) -> bool:
         tokens = (lease.token for lease in self._leases)
-        return bool(self._live.call("rebuild_switch", staged.generation, topic_id, POLICIES.prefix, *tokens))
+        policies = POLICIES.prefix, self._policies_version
+        return bool(self._live.call("rebuild_switch", staged.generation, topic_id, *policies, *tokens))
 
     def switch_to_nothing(self, lost: Tier) -> None:
         """Leave the store as a wipe would, if it still has this tier."""
@@ -89,7 +91,13 @@ class NewGeneration(ExitStack):
 
 def scan(store: Store, table: Table[Any]) -> Iterator[dict[str, Any]]:
     """All of a table, in pages, in no order. A record may come more than once."""
-    decode, last_out, has_lease = decoder(table), None, False
+    decode = decoder(table)
+    return ({key: decode(content) for key, content in page} for page in scan_stored(store, table))
+
+
+def scan_stored(store: Store, table: Table[Any]) -> Iterator[list[Row]]:
+    """Like `scan`, but leave each record as it is stored."""
+    last_out, has_lease = None, False
     with ExitStack() as stack:
         # A record that comes back to Redis meanwhile is found there. One that leaves it could be missed in both.
         while last_out != _last_out(store):
@@ -99,8 +107,7 @@ def scan(store: Store, table: Table[Any]) -> Iterator[dict[str, Any]]:
                     time.sleep(_AGEING_POLL_SECONDS)
                 stack.enter_context(lease.held())
             last_out = _last_out(store)
-            for page in chain(_aged_pages(store, table) if last_out else (), pages_in_redis(store, table)):
-                yield {key: decode(content) for key, content in page}
+            yield from chain(_aged_pages(store, table) if last_out else (), pages_in_redis(store, table))
 
 
 def _last_out(store: Store) -> str:

@@ -2,11 +2,12 @@
 -- Make a rebuilt generation the live one, if the live one has stood still and both hold the same offsets.
 -- ARGV[2]  the rebuilt generation
 -- ARGV[3]  the topic's id
--- ARGV[4]  the dirty key for the policies, which may have changed meanwhile
--- ARGV[5...]  the tokens of the leases on the rebuild, the pause and the round
+-- ARGV[4]  the dirty key for the policies
+-- ARGV[5]  their version when the rebuild began. If they have changed since, they are applied again
+-- ARGV[6...]  the tokens of the leases on the rebuild, the pause and the round
 -- Returns  1 if it switched
 local rebuilt, offsets = base .. ARGV[2] .. ':', 'offsets:' .. ARGV[3]
-if not (holds('rebuild', ARGV[5]) and holds('pause', ARGV[6]) and holds('round', ARGV[7])) then
+if not (holds('rebuild', ARGV[6]) and holds('pause', ARGV[7]) and holds('round', ARGV[8])) then
   return 0
 end
 local live = redis.call('HGETALL', prefix .. offsets)
@@ -15,6 +16,8 @@ for at = 1, #live, 2 do
     return 0
   end
 end
-redis.call('SADD', rebuilt .. 'dirty', ARGV[4])
+if (redis.call('HGET', meta, 'policies_version') or '') ~= ARGV[5] then
+  redis.call('SADD', rebuilt .. 'dirty', ARGV[4])
+end
 redis.call('HSET', meta, 'generation', ARGV[2])
 return 1

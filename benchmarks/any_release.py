@@ -11,7 +11,7 @@ from runfold.pipeline.fold import fold
 from runfold.storage.redis import feed
 
 if find_spec("runfold.services"):
-    from runfold.engine.derivations import DEADLINES
+    from runfold.engine.dependencies import DEADLINES
     from runfold.maintenance.history.writer import EVERY_SECONDS as HISTORY_EVERY_SECONDS
     from runfold.maintenance.history.writer import progress_of, write_history
     from runfold.services.queries import Queries

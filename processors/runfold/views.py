@@ -25,3 +25,4 @@ from runfold.queries.schemas.models import *
 from runfold.queries.search.models import *
 from runfold.queries.why.models import *
 from runfold.queries.workflows.models import *
+from runfold.stages.datasets.schema_models import *

@@ -12,7 +12,7 @@ from pathlib import Path
 from confluent_kafka.admin import AdminClient
 from pydantic import SecretStr
 
-from runfold.engine.derivations import DEADLINES
+from runfold.engine.dependencies import DEADLINES
 from runfold.errors import Unavailable
 from runfold.kafka.cluster import Cluster
 from runfold.kafka.topics import ensure_topics

@@ -1,16 +1,16 @@
 """One round of derivation: it delivers signals, runs the derivations that they wake, and records what those read."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias
 
 from msgspec.structs import replace
 
 from runfold.config.policies import Policies
 from runfold.engine.alarms import Clock
 from runfold.engine.changes import Change
-from runfold.engine.derivations import DEPENDENTS, Derivation, Follow, with_reads
+from runfold.engine.dependencies import DEPENDENTS, with_reads
 from runfold.engine.reading import HistoryAway, Reader, Result, Rule, together
 from runfold.engine.signals import SIGNALS, Signal, parse_dirty_key
 from runfold.engine.tables import FactTable, Record, Table
@@ -20,6 +20,34 @@ _MOST_KEYS = 10_000
 """How many keys one derivation takes at a time. The rest wait for another round, so that each round stays short."""
 
 KeyRule: TypeAlias = Callable[["Round", str, Record | None], Rule[Record | None]]
+
+
+Follow: TypeAlias = Callable[["Round", set[str]], Rule[Iterable[str]]]
+"""Finds the keys to derive again, given the subjects of a signal."""
+
+
+class Derivation(Signal, Generic[Record]):
+    """Derives the records of `table`, or some of their fields, one key at a time.
+
+    `rule` gets the round, the key and the present record, and returns the new record or None. It must not change the
+    record that it is given. It is run again when:
+
+    - a recorded signal that it read is sent. The engine keeps those in the record's `reads` field;
+    - one of its `inputs` is sent. Each has a function that finds the keys, or None if the subjects are the keys;
+    - its own dirty key is sent, as by an alarm.
+
+    A derivation with no `rule` only collects keys, for a stage that derives them together.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        table: Table[Record],
+        rule: KeyRule[Record] | None = None,
+        inputs: Mapping[Signal, Follow | None] | None = None,
+    ) -> None:
+        super().__init__(name)
+        self.table, self.rule, self.inputs = table, rule, dict(inputs or {})
 
 
 class Round:

@@ -14,7 +14,7 @@ from runfold.events.redaction import redacted_reject
 from runfold.events.timestamps import FURTHEST_AHEAD, parse_time
 from runfold.names import digest
 from runfold.stages.event_facts import arrival_of, subject_of
-from runfold.stages.feature import Arrival
+from runfold.stages.names.arrival import Arrival
 from runfold.stages.runs.joins import join_runs
 from runfold.storage.redis.rejects import LARGEST_PAYLOAD_KEPT, Rejected, RejectRecord, reject_id
 

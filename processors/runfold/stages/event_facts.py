@@ -12,7 +12,7 @@ from runfold.events.producers import DIALECTS
 from runfold.events.timestamps import CLOCK_TOLERANCE, FURTHEST_AHEAD, parse_time
 from runfold.names import join
 from runfold.stages.ahead import with_lead
-from runfold.stages.feature import Arrival
+from runfold.stages.names.arrival import Arrival
 from runfold.stages.registry import FEATURES
 from runfold.stages.runs.corrections import read_correction
 from runfold.stages.runs.from_events import event_type_of

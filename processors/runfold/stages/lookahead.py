@@ -73,9 +73,9 @@ async def read_ahead(round_: Round) -> None:
     )
     read.want(DATASET_STATUS, datasets)
     read.want(HELD_PATHS, datasets)
-    for table in (ALIASES, SUMMARIES, DATASET_FACTS):
-        read.want(table, grouped)
-    read.want(DATASET_FACTS, [name for name in described if aliases.get(name)])
+    read.want(ALIASES, grouped)
+    read.want(SUMMARIES, grouped)
+    read.want(DATASET_FACTS, grouped.union(filter(aliases.get, described)))
     read.want_answers(Members(dataset_keys.NAMES + dataset) for dataset in grouped)
     await together([round_.dependents(WRITTEN, datasets), read.wait()])
 

@@ -6,8 +6,8 @@ import pytest
 
 from runfold.errors import NotFound
 from runfold.events import repeated
-from runfold.queries.columns.edges import Edge
 from runfold.services.queries import Queries
+from runfold.stages.datasets.column_graph import Edge
 from runfold.stages.names import column_maps as maps
 from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
 from tests.support.tracing import field, made, table

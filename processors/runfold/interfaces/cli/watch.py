@@ -120,7 +120,7 @@ def show_change(change: "Change") -> None:
 
 def _value(value: "ChangeValue") -> Cell:
     from runfold.queries.feed.models import IncidentState
-    from runfold.queries.schemas.models import SchemaChange
+    from runfold.stages.datasets.schema_models import SchemaChange
 
     if isinstance(value, SchemaChange):
         used_by = joined(f"{one.name}.{one.column}" for one in value.used_by)

@@ -6,7 +6,7 @@ A rule reads Redis alone, so what has already left is missing. Tables go in the 
 from collections.abc import Callable
 from typing import Any
 
-from runfold.engine.derivations import DEPENDENTS
+from runfold.engine.dependencies import DEPENDENTS
 from runfold.engine.reading import Reader, Rule
 from runfold.engine.tables import Table
 from runfold.maintenance.ageing.kept import run_time

@@ -19,7 +19,8 @@ from runfold.pipeline import wall_clock
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents import keys as incident_keys
 from runfold.stages.incidents.current import announced_causes, read_details
-from runfold.stages.incidents.status import LATE, ON_DATASETS
+from runfold.stages.incidents.kinds import ON_DATASETS
+from runfold.stages.incidents.status import LATE
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claim_index import ONE_PARTITION

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import compress, islice
 from typing import Any, NamedTuple
 
-from runfold.engine.derivations import DEADLINES
+from runfold.engine.dependencies import DEADLINES
 from runfold.engine.reading import together
 from runfold.engine.tables import Table
 from runfold.errors import RunfoldError, Unavailable

@@ -20,10 +20,10 @@ from runfold.queries.feed.models import Change, IncidentState
 from runfold.queries.runs.queries import duration_ms, shown_outcome
 from runfold.stages.datasets.history import History
 from runfold.stages.incidents.status import Cause
+from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.aliases import ALIASES, canonical_name, canonical_names
-from runfold.stages.names.dataset_facts import DATASET_FACTS, DatasetFact
-from runfold.stages.names.signals import LISTED, RENAMED
-from runfold.stages.runs import keys as run_keys
+from runfold.stages.names.dataset_facts import DATASET_FACTS, LISTED, DatasetFact
+from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs.claim_index import claimed_uses
 from runfold.stages.runs.claims import WRITE, Claim, earlier_claim, event_claim, run_claim
 from runfold.stages.runs.facts import RunFact
@@ -151,7 +151,7 @@ class Rows:
 
     async def _add_alias(self, name: str) -> None:
         read = self.context.read
-        alias, [readers] = await read.get(ALIASES, name), await read.counts([run_keys.EVER_CONSUMERS + name])
+        alias, [readers] = await read.get(ALIASES, name), await read.counts([dataset_keys.EVER_CONSUMERS + name])
         self.aliases[hashed(name)] = None if alias is None else hashed(alias.canonical)
         if alias is not None and readers:
             self.joined_to_an_input.add(hashed(alias.canonical))

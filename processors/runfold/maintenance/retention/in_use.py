@@ -5,9 +5,10 @@ from itertools import product, starmap
 from typing import Any
 
 from runfold.config.policies import Policies
-from runfold.engine.derivations import DEPENDENTS, Derivation
+from runfold.engine.dependencies import DEPENDENTS
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
+from runfold.engine.rounds import Derivation
 from runfold.engine.signals import Signal
 from runfold.stages.datasets.contents import deciding_claims
 from runfold.stages.datasets.deliveries import furthest_ahead
@@ -102,7 +103,7 @@ class RunsInUse:
         if any(failure.is_open or failure.missing_period is not None for failure in failures):
             return True
         siblings = await tries(read, run)
-        if siblings and min(siblings).attempt < run.report.attempt:
+        if siblings and min(siblings).attempt < (run.report.attempt or 0):
             return True
         # After a clear, the first try says how many retries the last had left.
         others_tries = (one.run_id for one in siblings if run.report.cleared)

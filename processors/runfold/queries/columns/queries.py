@@ -8,13 +8,13 @@ from runfold.engine.context import Context, name_fields, name_of
 from runfold.engine.models import ColumnName
 from runfold.engine.queries import query
 from runfold.engine.reading import together
-from runfold.queries.columns.edges import ANY_COLUMN, Column, ColumnGraph, Edge
 from runfold.queries.columns.models import ColumnEdge, ColumnLineage, Transformation
 from runfold.queries.datasets.queries import existing_dataset
 from runfold.queries.lineage.graphs import job_graph
 from runfold.queries.lineage.queries import Walking
 from runfold.queries.lineage.walk import NODE_LIMIT
 from runfold.queries.parameters import NamedDataset, about
+from runfold.stages.datasets.column_graph import ANY_COLUMN, Column, ColumnGraph, Edge
 
 _EDGE_LIMIT = 50_000
 

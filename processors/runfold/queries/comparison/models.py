@@ -4,7 +4,7 @@ from datetime import datetime
 
 from runfold.engine.models import Excerpt, Name, View
 from runfold.queries.runs.models import Run, RunOutcome
-from runfold.queries.schemas.models import SchemaDifference
+from runfold.stages.datasets.schema_models import SchemaDifference
 
 
 class Volume(View):

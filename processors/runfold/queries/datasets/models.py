@@ -4,7 +4,7 @@ from datetime import datetime
 
 from runfold.engine.models import Excerpt, Name, View
 from runfold.queries.freshness.models import Cause, DatasetChange, LastWrite, Late
-from runfold.queries.schemas.models import SchemaField
+from runfold.stages.datasets.schema_models import SchemaField
 
 
 class QualityResult(View):

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from runfold.engine.models import View
 from runfold.names import matches_wildcard
-from runfold.queries.schemas.models import SchemaChange
+from runfold.stages.datasets.schema_models import SchemaChange
 from runfold.stages.incidents.kinds import IncidentKind as IncidentKind
 
 ChangeType = Literal[

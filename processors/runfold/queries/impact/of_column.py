@@ -8,10 +8,10 @@ from itertools import chain
 from runfold.engine.reading import Reader, together
 from runfold.events.literals import CUT, MAYBE_A_NAME
 from runfold.names import SEPARATOR, escape, join
-from runfold.queries.columns.edges import Column, ColumnGraph, Mapping, Overlap
 from runfold.queries.impact.models import Grounds
 from runfold.queries.impact.walk import Reached
 from runfold.stages.contents import read_text
+from runfold.stages.datasets.column_graph import Column, ColumnGraph, Mapping, Overlap
 from runfold.stages.jobs.evidence import NO_MAP
 from runfold.stages.jobs.status import JobStatus
 from runfold.stages.names.exposures import exposures_of

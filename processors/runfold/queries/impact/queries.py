@@ -10,14 +10,14 @@ from runfold.engine.queries import query
 from runfold.engine.reading import first, together
 from runfold.errors import InvalidInput, NotFound
 from runfold.names import join, split
-from runfold.queries.columns.edges import Column, ColumnGraph
 from runfold.queries.datasets.queries import late_view
 from runfold.queries.impact.models import Dependent, Exposure
 from runfold.queries.impact.of_column import column_dependents
 from runfold.queries.impact.walk import Reached, dependents
-from runfold.queries.lineage.graphs import JobGraph
 from runfold.queries.lineage.queries import NamedNode, existing_node
 from runfold.queries.parameters import Judged, Paged, about
+from runfold.stages.datasets.column_graph import Column, ColumnGraph
+from runfold.stages.datasets.job_graph import JobGraph
 from runfold.stages.datasets.labels import dataset_labels
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents.causes import must_start_by

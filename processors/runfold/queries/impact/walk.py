@@ -7,8 +7,8 @@ from runfold.engine.reading import Reader, together
 from runfold.events.meaning import Exposure
 from runfold.names import join
 from runfold.queries.impact.models import Grounds
-from runfold.queries.lineage.graphs import JobGraph
 from runfold.queries.lineage.walk import Node
+from runfold.stages.datasets.job_graph import JobGraph
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.names.exposures import exposures_of
 from runfold.stages.runs import keys as run_keys

@@ -7,10 +7,9 @@ from itertools import chain
 
 from runfold.engine.context import Context
 from runfold.engine.merging import holds, holds_since
-from runfold.engine.reading import Reader, Scored, first, newest_of, together
+from runfold.engine.reading import Scored, first, newest_of, together
 from runfold.stages.datasets.history import History
-from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.jobs import keys as job_keys
+from runfold.stages.datasets.job_graph import JobGraph, Origin
 from runfold.stages.jobs.evidence import Declared, proven_edges, with_attempt
 from runfold.stages.jobs.status import JOB_STATUS, JobStatus
 from runfold.stages.names import keys as dataset_keys
@@ -19,38 +18,9 @@ from runfold.stages.names.job_facts import DECLARATIONS, JOB_EVENTS, declaration
 from runfold.stages.names.joins import job_fact, joined_job
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.family import load_run
-from runfold.stages.runs.footprints import footprint_of
 from runfold.times import micros
 
 _TIES_READ = 8
-
-Origin = tuple[str, Iterable[str]]
-"""The job and the sources of a dataset's last write."""
-
-
-class JobGraph:
-    as_of: int | None = None
-
-    def __init__(self, read: Reader) -> None:
-        self.read = read
-
-    async def statuses(self, jobs: Iterable[str]) -> dict[str, JobStatus]:
-        """Of those that are in the graph."""
-        return {job: status for job, status in (await self.read.many(JOB_STATUS, jobs)).items() if status.is_current}
-
-    async def neighbours(self, datasets: Sequence[str], downstream: bool) -> list[list[str]]:
-        """For each dataset, the jobs that read it or those that write it. Sorted."""
-        index = job_keys.CONSUMERS if downstream else job_keys.PRODUCERS
-        pages = await self.read.members_of_each(index + name for name in datasets)
-        statuses = await self.statuses(set(chain(*pages)))
-        return [[job for job in page if job in statuses] for page in pages]
-
-    async def origin(self, dataset: str) -> Origin | None:
-        status = await self.read.get(DATASET_STATUS, dataset)
-        if status is None or (write := status.last_write) is None or write.job is None or write.run_id is None:
-            return None
-        footprint = await footprint_of(self.read, write.run_id) if write.has_sources else None
-        return write.job, footprint.sources(dataset) if footprint else ()
 
 
 class PastGraph(JobGraph):
@@ -68,7 +38,7 @@ class PastGraph(JobGraph):
         return {job: status for job, status in zip(jobs, found, strict=True) if status}
 
     async def neighbours(self, datasets: Sequence[str], downstream: bool) -> list[list[str]]:
-        read, index = self.read, run_keys.EVER_CONSUMERS if downstream else run_keys.EVER_PRODUCERS
+        read, index = self.read, dataset_keys.EVER_CONSUMERS if downstream else dataset_keys.EVER_PRODUCERS
 
         async def of_dataset(dataset: str) -> list[str]:
             pages = await read.newest_of_each((index + name for name in await all_names(read, dataset)), -1)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from runfold.engine.reading import together
-from runfold.queries.lineage.graphs import JobGraph
+from runfold.stages.datasets.job_graph import JobGraph
 
 NODE_LIMIT = 5_000
 

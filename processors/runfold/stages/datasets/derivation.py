@@ -5,9 +5,8 @@ from itertools import chain
 from typing import Any
 
 from runfold.engine.changes import named_change
-from runfold.engine.derivations import Derivation
 from runfold.engine.reading import together
-from runfold.engine.rounds import Round
+from runfold.engine.rounds import Derivation, Round
 from runfold.engine.signals import POLICIES, parse_dirty_key
 from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.datasets.facets import derive_facets

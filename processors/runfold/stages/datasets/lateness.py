@@ -7,9 +7,8 @@ from msgspec.structs import replace
 from runfold.config.policies import USUAL, DatasetPolicy, Level, Policies
 from runfold.engine.alarms import Alarm, Clock
 from runfold.engine.changes import named_change
-from runfold.engine.derivations import Derivation
 from runfold.engine.reading import Reader
-from runfold.engine.rounds import Round
+from runfold.engine.rounds import Derivation, Round
 from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.datasets.deliveries import Supply, last_delivery
 from runfold.stages.datasets.history import History

@@ -4,12 +4,12 @@ from runfold.engine.changes import Change, named_change
 from runfold.engine.context import PAGE, name_fields
 from runfold.engine.models import ColumnName
 from runfold.engine.rounds import Round
-from runfold.queries.columns.edges import ColumnGraph, Overlap
-from runfold.queries.lineage.graphs import JobGraph
-from runfold.queries.schemas.models import SchemaChange
 from runfold.stages.contents import key_of
+from runfold.stages.datasets.column_graph import ColumnGraph, Overlap
+from runfold.stages.datasets.job_graph import JobGraph
 from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.schema_fields import decode_fields, difference, fields_with_id
+from runfold.stages.datasets.schema_models import SchemaChange
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.jobs.status import JOB_STATUS
 

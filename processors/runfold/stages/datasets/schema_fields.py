@@ -3,8 +3,8 @@
 from msgspec import json
 
 from runfold.engine.reading import Reader
-from runfold.queries.schemas.models import RetypedField, SchemaDifference, SchemaField
 from runfold.stages.contents import read_content
+from runfold.stages.datasets.schema_models import RetypedField, SchemaDifference, SchemaField
 from runfold.stages.names.aliases import all_names
 from runfold.stages.names.dataset_facts import combined_fact
 

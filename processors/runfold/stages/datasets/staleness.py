@@ -5,9 +5,9 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from runfold.engine.derivations import Derivation, Reads
+from runfold.engine.dependencies import Reads
 from runfold.engine.reading import together
-from runfold.engine.rounds import Round
+from runfold.engine.rounds import Derivation, Round
 from runfold.engine.signals import Signal, Summary
 from runfold.names import unescape
 from runfold.stages.datasets import keys as freshness_keys

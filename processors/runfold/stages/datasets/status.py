@@ -6,7 +6,7 @@ The sources of a wide run have a status too, which all its outputs inherit from.
 from collections.abc import Sequence
 
 from runfold.engine.alarms import Alarm
-from runfold.engine.derivations import DEADLINES, Reads, dependency_entries
+from runfold.engine.dependencies import DEADLINES, Reads, dependency_entries
 from runfold.engine.merging import Stored
 from runfold.engine.tables import Entries, Table
 from runfold.names import SEPARATOR, escape

@@ -12,9 +12,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from runfold.engine.changes import Change
-from runfold.engine.derivations import Derivation
 from runfold.engine.reading import HistoryAway, together
-from runfold.engine.rounds import Round
+from runfold.engine.rounds import Derivation, Round
 from runfold.engine.signals import POLICIES, Signal
 from runfold.stages.incidents import keys, signals
 from runfold.stages.incidents.causes import judge, may_have_schedule, must_start_by

@@ -12,9 +12,9 @@ from runfold.engine.tables import Entries, FactTable
 from runfold.names import SEPARATOR, escape, short_digest, unescape
 from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.quality import current_results_by_key, joined_result
-from runfold.stages.feature import Arrival
 from runfold.stages.incidents import keys
 from runfold.stages.names.aliases import all_names
+from runfold.stages.names.arrival import Arrival
 from runfold.stages.names.dataset_facts import DATASET_FACTS, Assertion
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.table import sortable

@@ -5,7 +5,7 @@ never stored: 2,000 failed loaders above one mart would each store the mart's re
 """
 
 from runfold.engine.alarms import Alarm
-from runfold.engine.derivations import DEADLINES, Reads, dependency_entries
+from runfold.engine.dependencies import DEADLINES, Reads, dependency_entries
 from runfold.engine.merging import Stored
 from runfold.engine.tables import Entries, Table
 from runfold.names import SEPARATOR, digest, split

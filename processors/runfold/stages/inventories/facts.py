@@ -10,9 +10,9 @@ from runfold.errors import InvalidEvent
 from runfold.events.identifiers import within_limit
 from runfold.events.limits import Tally
 from runfold.names import SEPARATOR, escape, join, split
-from runfold.stages.feature import Arrival
 from runfold.stages.inventories import keys as inventory_keys
 from runfold.stages.inventories.facets import InventoryFacet
+from runfold.stages.names.arrival import Arrival
 from runfold.stages.runs import keys as run_keys
 
 

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from itertools import chain
 
 from runfold.engine.changes import Change, named_change
-from runfold.engine.derivations import Derivation
 from runfold.engine.reading import Rule
-from runfold.engine.rounds import Round
+from runfold.engine.rounds import Derivation, Round
 from runfold.engine.signals import Signal, grouped
 from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.rules import derive_job

@@ -1,6 +1,6 @@
 """What is derived for a job: its current edges, its version, its open failure and the run that its snapshot shows."""
 
-from runfold.engine.derivations import Reads, dependency_entries
+from runfold.engine.dependencies import Reads, dependency_entries
 from runfold.engine.merging import Stored
 from runfold.engine.reading import Reader, Scored, newest_of, pages_newest_first
 from runfold.engine.tables import Entries, Table

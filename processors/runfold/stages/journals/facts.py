@@ -4,9 +4,9 @@ from runfold.engine.merging import Latest, Stored, later, latest, unite
 from runfold.engine.tables import Entries, FactTable
 from runfold.events.identifiers import normal_run_id, within_limit
 from runfold.names import join, split
-from runfold.stages.feature import Arrival
 from runfold.stages.journals import keys as journal_keys
 from runfold.stages.journals.facets import JournalFacet
+from runfold.stages.names.arrival import Arrival
 
 PAGE_SIZE = 256
 """Entries a fact, so that an event late in a long journal rewrites little."""

@@ -5,10 +5,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from runfold.engine.changes import Change
-from runfold.engine.derivations import Derivation
 from runfold.engine.merging import Latest, latest, value_of
 from runfold.engine.reading import Reader
-from runfold.engine.rounds import Round
+from runfold.engine.rounds import Derivation, Round
 from runfold.engine.signals import Signal
 from runfold.engine.tables import Table
 from runfold.names import split

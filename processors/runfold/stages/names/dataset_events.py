@@ -15,8 +15,8 @@ from runfold.events.producers import ASSERTION_FACETS
 from runfold.events.secrets import name_without_secrets, without_secrets
 from runfold.names import SEPARATOR, join, short_digest
 from runfold.spellings import without_partition
-from runfold.stages.feature import Arrival
 from runfold.stages.names import dataset_facts
+from runfold.stages.names.arrival import Arrival
 from runfold.stages.names.column_maps import (
     DECLARED_MAPS,
     Lineage,
@@ -25,11 +25,10 @@ from runfold.stages.names.column_maps import (
     read_dataset_lineage,
     without_columns,
 )
-from runfold.stages.names.dataset_facts import NOTHING_KNOWN, Assertion, DatasetFact, Use, merge_uses
+from runfold.stages.names.dataset_facts import NOTHING_KNOWN, Assertion, DatasetFact, Sources, Use, merge_uses
 from runfold.stages.names.label_facets import owners_of, tags_of
 from runfold.stages.names.paths import add_dataset_fact, by_dataset, dataset_of, is_folder_of
 from runfold.stages.names.schema_facts import Schema, keep_schema, read_schema, with_partition_columns
-from runfold.stages.runs.facts import Sources
 
 _LINK_TYPES = {"TABLE": dataset_facts.TABLE_LINK, "LOCATION": dataset_facts.LOCATION_LINK}
 _LIFECYCLE_CHANGES = {"ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE"}

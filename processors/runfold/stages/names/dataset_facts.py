@@ -30,6 +30,10 @@ RENAMED_AWAY: Final = "RENAMED"
 """The `lifecycle` of an input that the run renamed, and so dropped."""
 
 
+Sources: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
+"""Outputs, each with the inputs that the `lineage` facet gives it."""
+
+
 class Use(Stored):
     """A run's use of one dataset name."""
 

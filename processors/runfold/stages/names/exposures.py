@@ -5,8 +5,8 @@ from runfold.engine.reading import Reader
 from runfold.engine.tables import FactTable
 from runfold.events.identifiers import ref_of
 from runfold.events.meaning import Exposure
-from runfold.stages.feature import Arrival
 from runfold.stages.names.aliases import all_names
+from runfold.stages.names.arrival import Arrival
 from runfold.stages.names.paths import dataset_of
 
 Exposures = dict[str, tuple[int, tuple[Exposure, ...]]]

@@ -5,12 +5,12 @@ from runfold.engine.tables import Entries, FactTable
 from runfold.events import wire
 from runfold.events.identifiers import ref_of
 from runfold.names import SEPARATOR, digest
-from runfold.stages.feature import Arrival
 from runfold.stages.names import keys as dataset_keys
+from runfold.stages.names.arrival import Arrival
 from runfold.stages.names.code import Code, code_of, code_version, merge_code
 from runfold.stages.names.dataset_events import description_of
 from runfold.stages.names.label_facets import owners_of, tags_of
-from runfold.stages.runs.past_edges import edge_entries
+from runfold.stages.names.past_edges import edge_entries
 
 Edges = tuple[tuple[str, ...], tuple[str, ...]]
 """Sorted inputs and outputs."""

@@ -11,10 +11,9 @@ from functools import reduce
 
 from msgspec.structs import replace
 
-from runfold.engine.derivations import Derivation
 from runfold.engine.merging import Stored
 from runfold.engine.reading import Reader
-from runfold.engine.rounds import Round
+from runfold.engine.rounds import Derivation, Round
 from runfold.engine.tables import Entries, Table
 from runfold.names import SEPARATOR
 from runfold.stages.names import keys as dataset_keys

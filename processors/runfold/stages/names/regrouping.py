@@ -1,8 +1,7 @@
 """The stage of a round that keeps each dataset's aliases."""
 
-from runfold.engine.derivations import Derivation
 from runfold.engine.reading import Reader, together
-from runfold.engine.rounds import Round
+from runfold.engine.rounds import Derivation, Round
 from runfold.engine.tables import Entries, Table
 from runfold.spellings import usual_spelling
 from runfold.stages.names import keys as dataset_keys

@@ -5,7 +5,7 @@ from functools import partial
 from runfold.events.literals import masked_sql, quotes_names
 from runfold.events.memo import remembered
 from runfold.stages.contents import Content, content_of
-from runfold.stages.feature import Arrival
+from runfold.stages.names.arrival import Arrival
 
 
 def _content(double_quotes_are_names: bool, sql: str) -> Content:

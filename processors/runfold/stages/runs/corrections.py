@@ -1,7 +1,7 @@
 """A correction to facts. It is no sign of life in what it names, so nothing else in its event is read."""
 
 from runfold.events.identifiers import normal_run_id, ref_of
-from runfold.stages.feature import Arrival
+from runfold.stages.names.arrival import Arrival
 from runfold.stages.names.dataset_facts import DatasetFact
 from runfold.stages.names.job_facts import JOB_FACTS, JobFact
 from runfold.stages.names.paths import add_dataset_fact

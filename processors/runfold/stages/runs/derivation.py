@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 
 from runfold.engine.changes import run_change
-from runfold.engine.derivations import Derivation
 from runfold.engine.reading import HistoryAway, Rule, together
-from runfold.engine.rounds import Round
+from runfold.engine.rounds import Derivation, Round
 from runfold.engine.signals import POLICIES, grouped
 from runfold.stages.names.dataset_facts import partition_key
 from runfold.stages.runs import family

@@ -9,7 +9,7 @@ from runfold.engine.merging import Latest, Span, Stored, holds, later, latest, r
 from runfold.events.meaning import ECHO, HIDDEN, SCAN, WORKFLOW, Manner, Report
 from runfold.names import SEPARATOR
 from runfold.stages.names.code import Code, merge_code
-from runfold.stages.names.dataset_facts import Use, merge_uses
+from runfold.stages.names.dataset_facts import Sources, Use, merge_uses
 
 EVENT_TYPES: Final = ("OTHER", "START", "RUNNING", "COMPLETE", "ABORT", "FAIL")
 OTHER, START, HEARTBEAT, COMPLETE, ABORT, FAIL = range(6)
@@ -23,9 +23,6 @@ _STARTS_KEPT = 8
 Stamps: TypeAlias = dict[int, tuple[tuple[int, int], ...]]
 """By event type, or one of the two numbers below: its first and last stamps, each with its lead. See ahead.py."""
 _NAMED, _NAMED_BY_CHILD = -1, -2
-
-Sources: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
-"""Outputs, each with the inputs that the `lineage` facet gives it."""
 
 
 _BATCH, _NO_REPORT = Manner(), Report()

@@ -132,7 +132,7 @@ async def tries(read: Reader, run: RunFact) -> list[Try]:
 
 
 def is_retried(run: RunFact, siblings: list[Try]) -> bool:
-    return bool(siblings) and max(siblings).attempt > run.report.attempt
+    return bool(siblings) and max(siblings).attempt > (run.report.attempt or 0)
 
 
 async def runs_above(read: Reader, run_id: str, run: RunFact, beyond_workflow: bool = False) -> dict[str, RunFact]:

@@ -9,7 +9,7 @@ from runfold.events import wire
 from runfold.events.identifiers import kept_error, normal_run_id, ref_of
 from runfold.events.meaning import Manner, Meaning, Report
 from runfold.events.statements import effect_of
-from runfold.stages.feature import Arrival
+from runfold.stages.names.arrival import Arrival
 from runfold.stages.names.code import code_of
 from runfold.stages.runs.facts import EVENT_TYPES, OTHER, PLACEHOLDER_NAME, REAL_NAME, REFINED_NAME, RunFact
 from runfold.stages.runs.table import RUNS

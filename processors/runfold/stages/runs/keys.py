@@ -31,11 +31,13 @@ TRIES = "tries:"  # run id; see table.py
 RUNS_BY_PERIOD = "per:"  # job; see table.py
 EARLIER_USES = "uses:"  # run id; see streams
 DETAILS = "details"  # the table and key of each fact that goes with a run; the key starts with the run's id
+FED_BY_PARTITION = "^pp:"  # dataset name; partitions that a run which named input partitions has claimed
+VERSIONS = "ver:"  # dataset name; the claims that gave it a version; see claim_index.py
 
 # Indexes: derived, by member.
 FAILED_TASKS = "failed-under:"  # task group; each failed descendant's job digest and id
 UNMENDED_TASKS = "open-under:"  # task group; those that keep it open
-WAITING_FAILURES = "wait:"  # job, and perhaps a period; see failures.py
+CAPTURES_OF_JOB = "caps:"  # job; see captures.py
 
 # Indexes: derived, run ids by first_seen_at.
 RUNS_WITH_OUTCOME = "outcome:"  # outcome; those whose state alone does not give it
@@ -50,12 +52,10 @@ RUNS_ONCE_SLOW = "runs-once-slow"  # by when they stopped counting
 
 # Indexes: derived, by period.
 FAILED_PERIODS = "periods:"  # job; run ids by period
+WAITING_FAILURES = "wait:"  # job, and perhaps a period; see failures.py
 
+
+# Indexes: by the time of the claim; see claim_index.py.
 CLAIMS = "w:"  # scope and claimant; run ids
 CLAIMANTS = "^w:"  # scope; whoever has ever claimed it
 BUILDS = "built:"  # dataset name; runs whose tests follow
-FED_BY_PARTITION = "^pp:"  # dataset name; partitions that a run which named input partitions has claimed
-EVER_CONSUMERS = "^in:"  # dataset name; every job that has read it
-EVER_PRODUCERS = "^out:"  # dataset name; every job that has written it
-VERSIONS = "ver:"  # dataset name; the claims that gave it a version, by member; see claim_index.py
-CAPTURES_OF_JOB = "caps:"  # job; derived, by member; see captures.py

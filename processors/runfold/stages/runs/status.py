@@ -1,7 +1,7 @@
 """What is derived for a run. Most have nothing, and so no record."""
 
 from runfold.engine.alarms import Alarm
-from runfold.engine.derivations import DEADLINES, Reads, dependency_entries
+from runfold.engine.dependencies import DEADLINES, Reads, dependency_entries
 from runfold.engine.merging import Stored
 from runfold.engine.tables import Entries, Table
 from runfold.stages.runs import keys as run_keys

@@ -6,10 +6,10 @@ from runfold.engine.tables import Entries, FactTable
 from runfold.names import SEPARATOR, short_digest
 from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.code import code_version
+from runfold.stages.names.past_edges import edge_entries
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claim_index import LOADS, add_claim, claimed_uses, scope
 from runfold.stages.runs.facts import FAIL, RunFact, is_only_named_again, merge_runs
-from runfold.stages.runs.past_edges import edge_entries
 from runfold.stages.runs.streams import shed_earlier_uses
 from runfold.stages.runs.version_marks import version_marks
 

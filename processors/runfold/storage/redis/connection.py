@@ -78,7 +78,7 @@ def held_connection(client: Client) -> Iterator[Callable[..., Any]]:
     connection = client.connection_pool.get_connection()
 
     def execute(*words: Any) -> Any:
-        connection.send_packed_command([pack_command(words)], check_health=False)
+        connection.send_packed_command([pack_command(words)], check_health=False)  # type: ignore[no-untyped-call]
         return connection.read_response()
 
     try:

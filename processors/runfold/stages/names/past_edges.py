@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from runfold.engine.tables import Entries
-from runfold.stages.runs import keys as run_keys
+from runfold.stages.names import keys as dataset_keys
 
 
 def edge_entries(job: str, inputs: Iterable[str], outputs: Iterable[str], at: int) -> Entries:
-    sides = (run_keys.EVER_CONSUMERS, inputs), (run_keys.EVER_PRODUCERS, outputs)
+    sides = (dataset_keys.EVER_CONSUMERS, inputs), (dataset_keys.EVER_PRODUCERS, outputs)
     return {(index + name, job): at for index, names in sides for name in names}

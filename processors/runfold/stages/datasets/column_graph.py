@@ -9,8 +9,8 @@ from typing import NamedTuple
 from msgspec import msgpack
 
 from runfold.engine.reading import Reader, together
-from runfold.queries.lineage.graphs import JobGraph
 from runfold.stages.contents import read_content
+from runfold.stages.datasets.job_graph import JobGraph
 from runfold.stages.datasets.schema_fields import current_fields
 from runfold.stages.names.aliases import all_names, canonical_name, canonical_names
 from runfold.stages.names.column_keys import DECLARED_READERS

@@ -31,8 +31,8 @@ from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
 
-_BATCH_EVENTS = 1_000
-_BATCH_BYTES = 8 * 1024 * 1024
+_BATCH_EVENTS = 500
+_BATCH_BYTES = 4 * 1024 * 1024
 _A_CALL = 250
 _COMMITTED_SECONDS = 5
 

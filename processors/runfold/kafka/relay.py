@@ -23,7 +23,7 @@ from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
 
-_PAGE = 10_000
+_PAGE = 3_000
 _WAIT_SECONDS = 0.25
 _SERIES_SECONDS = 0.25
 _LULL_SECONDS = 0.01

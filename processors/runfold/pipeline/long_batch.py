@@ -20,7 +20,7 @@ from runfold.storage.redis.committing import Merged, blaming_the_events, prepare
 from runfold.storage.redis.rejects import keep
 from runfold.storage.redis.store import Store
 
-_EVENTS_A_COMMIT = 4_000
+_EVENTS_A_COMMIT = 2_000
 _FACTS_A_COMMIT = 120_000
 _BYTES_A_COMMIT = 48 * 1024 * 1024
 _LONGEST_SECONDS = 5
@@ -71,7 +71,7 @@ class LongBatch:
         self._commit_all_but_held()
         for table in list(self._batch.facts):
             held = iter(self._batch.facts.pop(table, {}).items())
-            while piece := dict(islice(held, _EVENTS_A_COMMIT // 2)):
+            while piece := dict(islice(held, _EVENTS_A_COMMIT)):
                 self._commit({table: piece}, may_overlap=True)
         self._wait()
         keep(self._store, self._folded.rejects, self._receipt)

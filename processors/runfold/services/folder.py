@@ -184,6 +184,7 @@ class Folder:
                     spans |= taken.spans
                     events += len(taken.events)
                     long_batch.add(taken.events, taken.size)
+                    taken.events.clear()  # The callers still hold the first take, and would keep its payloads.
                     if not (taken.full and reader.placed and long_batch.has_room) or self._stop.is_set():
                         batch.add(spans, events, long_batch.finish())
                         return

@@ -34,7 +34,7 @@ from runfold.services.watchdog import Watchdog, note_deriver
 from runfold.settings import Settings
 from runfold.storage.redis import attachment
 from runfold.storage.redis.store import Store
-from runfold.storage.sql import has_archive, open_archive
+from runfold.storage.sql import archive_of, has_archive, open_archive
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +62,7 @@ def run_worker(
         raise InvalidInput("There is no archive for `--role archive` to fill: set RUNFOLD_ARCHIVE_URL")
     if listen:
         check_exposure(settings, listen[0])
+    archive_of(settings)  # This connects to nothing, but loads the database's driver in time for the children to share.
     with ExitStack() as stack:
         roles: list[Role] = [] if role else ["derive", "archive"] if has_archive(settings) else ["derive"]
         children: list[_Child] = [

@@ -1,10 +1,13 @@
 """Conflicts, crashes and alarms in the fold and in derivation, on a real Redis."""
 
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from runfold.engine.reading import Reader
 from runfold.errors import InvalidInput
 from runfold.pipeline import derive as deriving
 from runfold.pipeline import wall_clock
@@ -163,3 +166,15 @@ def test_a_backlog_of_many_rounds_derives_a_shared_dataset_once(store, monkeypat
         rounds += 1
     assert rounds > 5
     assert 1 <= len(judged) <= 3
+
+
+def test_a_round_leaves_no_cycle_that_would_keep_all_that_it_read(store, monkeypatch):
+    readers, start = weakref.WeakSet(), Reader.__init__
+    monkeypatch.setattr(Reader, "__init__", lambda read, *given: start(read, *given) or readers.add(read))
+    fold(store, incoming(history(7, size=30)))
+    gc.disable()
+    try:
+        assert derive(store) > 0
+        assert not readers
+    finally:
+        gc.enable()

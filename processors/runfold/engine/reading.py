@@ -154,6 +154,10 @@ class Reader:
         self._results = {key: result for key, result in self._results.items() if key in self._pinned}
         self._read_ahead.clear()
 
+    def forget_results(self) -> None:
+        """Drop what `once` has kept. A result may refer to this reader, and such a cycle is seldom collected."""
+        self._results = {}
+
     async def once(self, key: Hashable, rule: Callable[[], Rule[Result]]) -> Result:
         """Share a rule's result among all who ask with this key, until facts are forgotten or indexes change."""
         while self._results.get(key) is _PENDING:

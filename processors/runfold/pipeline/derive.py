@@ -186,6 +186,7 @@ def _run_round(lease: Lease, dirty_keys: list[str], new_round: Callable[[Reader]
 def _work_out(round_: Round, dirty_keys: list[str]) -> Commit:
     read, commit = round_.read, Commit()
     read.run(run_stages(round_, dirty_keys))
+    read.forget_results()
     for table, replaced in read.replaced.items():
         current = read.known(table)
         while replaced:  # Emptied on the way, to make room for the commit.

@@ -83,7 +83,8 @@ class History:
         """For a claimant, the siblings whose writes are all in its lanes."""
         self._parts: list[_Part] | None = None
         self._assumes: set[str] = set()
-        self._whole: History | None = self if partition is None else None
+        self._whole: History | None = None
+        """For a partition, its dataset's history. It is never `self`, since a cycle would outlive the round."""
 
     @property
     def in_full(self) -> "History":
@@ -228,15 +229,16 @@ class History:
 
     async def loaders(self) -> list[str]:
         """Find up to two of the jobs that have written the dataset from others."""
-        if self._whole is None:
+        whole = self if self.partition is None else self._whole
+        if whole is None:
             if (
                 self.is_summed_up
                 and (status := await self.read.get(DATASET_STATUS, self.dataset))
                 and status.partitioned
             ):
                 return list(status.loaders)
-            self._whole = History(self.read, self.policies, self.dataset, None, self.is_summed_up)
-        return await self.read.once((self._whole, "loaders"), self._whole._find_loaders)
+            whole = self._whole = History(self.read, self.policies, self.dataset, None, self.is_summed_up)
+        return await self.read.once((whole, "loaders"), whole._find_loaders)
 
     async def _find_loaders(self) -> list[str]:
         candidates, _ = await claimants_since(self.read, self.dataset, LOADS, EVER)

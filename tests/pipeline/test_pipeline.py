@@ -52,11 +52,12 @@ def test_threads_that_fold_and_derive_at_once_agree_with_the_oracle(store):
 
 
 def test_an_event_that_crashes_a_rule_is_set_aside_whole(store, monkeypatch):
-    def crash_on_one(run):
-        if "poison" in run.job_ref:
+    def crash_on_one(job, *_):
+        if "poison" in job:
             raise ZeroDivisionError("hunter2")
+        return {}
 
-    monkeypatch.setattr(run_table, "execution_of", crash_on_one)
+    monkeypatch.setattr(run_table, "edge_entries", crash_on_one)
     events = [run_event(f"r{n}", "START", n, "poison" if n == 13 else "job", outputs=[f"t{n}"]) for n in range(40)]
     [reason] = deliver(store, *events)
     assert "ZeroDivisionError" in reason and "hunter2" not in reason

@@ -28,7 +28,8 @@ from runfold.storage.redis.store import Store, Superseded
 
 log = logging.getLogger(__name__)
 
-KEYS_A_ROUND = 5_000
+KEYS_A_ROUND = 2_500
+"""A round holds all that it reads, so this sets a deriver's memory. Larger rounds are no quicker."""
 _LEASE_MS = 3_000
 _LEASES_A_ROUND = 10
 _RETRY_SECONDS = 60

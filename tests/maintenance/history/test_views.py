@@ -119,6 +119,18 @@ def test_the_rows_outlast_a_restore_of_either_side_and_follow_retention(store, d
     assert publish_and_write(5) == 2
 
 
+def test_a_write_that_is_replayed_before_its_alias_follows_the_alias_again(store, database):
+    linked = named("path", facets={"symlinks": {"identifiers": [named("table", type="TABLE")]}})
+    write_history(store, database)
+    saved = snapshot(store)
+    for _ in ("before the restore", "after it"):
+        for event in (run_event("w", "COMPLETE", 1, outputs=["path"]), run_event("r", "START", 2, "r", [linked])):
+            deliver(store, event)
+            write_history(store, database)
+        assert select(database, "SELECT name FROM writes") == [("table",)]
+        go_back_to(store, saved)
+
+
 def test_status_shows_views_that_are_behind_and_a_command_catches_them_up(store, database):
     publish(store, [run_event("a", "COMPLETE", 0)])
     write_history(store, database)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import starmap
+from itertools import compress, starmap
 from typing import Any
 
 from runfold.engine.context import Context
@@ -20,14 +20,14 @@ from runfold.queries.feed.models import Change, IncidentState
 from runfold.queries.runs.queries import duration_ms, shown_outcome
 from runfold.stages.datasets.history import History
 from runfold.stages.incidents.status import Cause
-from runfold.stages.names import keys as dataset_keys
 from runfold.stages.names.aliases import ALIASES, canonical_name, canonical_names
 from runfold.stages.names.dataset_facts import DATASET_FACTS, LISTED, DatasetFact
 from runfold.stages.names.signals import RENAMED
+from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claim_index import claimed_uses
 from runfold.stages.runs.claims import WRITE, Claim, earlier_claim, event_claim, run_claim
 from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.family import child_ids, load_runs, period_of, runs_above, sharing_tasks
+from runfold.stages.runs.family import child_ids, load_run, load_runs, period_of, runs_above, sharing_tasks
 from runfold.stages.runs.outcomes import PLAIN_OUTCOMES
 from runfold.stages.runs.own_labels import OWN_LABELS
 from runfold.stages.runs.status import RUN_STATUS
@@ -67,15 +67,22 @@ class Rows:
     """Each is the note of another record that a claim's kind depends on, and the claim's source."""
     names: dict[str, int] = field(default_factory=dict)
     """The id of each job and dataset that the rows name."""
-    aliases: dict[int, int | None] = field(default_factory=dict)
-    """The id of each changed name's canonical name."""
-    joined_to_an_input: set[int] = field(default_factory=set)
-    """The datasets that a name which some job reads has joined. That job may turn out to read what it writes."""
-    periods: dict[str, Time | None] = field(default_factory=dict)
-    """The period of each run that has children, which may inherit it."""
+    periods: dict[str, int | None] = field(default_factory=dict)
+    """The period that each parent among these runs, or above one of them, hands down."""
 
     def keys(self, prefix: str) -> list[str]:
         return _keys(self.notes, prefix)
+
+    def canonical_ids(self) -> dict[int, int]:
+        """Give the id of each name that was read, with the id of its dataset."""
+        aliases = self.context.read.known(ALIASES).items()
+        return {(id_ := hashed(name)): hashed(alias.canonical) if alias else id_ for name, alias in aliases}
+
+    async def aliased_inputs(self) -> set[int]:
+        """Find the aliases that some job reads. Such a job may have turned out to read what it writes."""
+        read = self.context.read
+        names = [name for name, alias in read.known(ALIASES).items() if alias and alias.canonical != name]
+        return set(map(hashed, compress(names, await read.counts(run_keys.EVER_CONSUMERS + name for name in names))))
 
     async def add(self, notes: Iterable[str]) -> None:
         """Work out the rows of these notes, unless they are here already."""
@@ -84,25 +91,26 @@ class Rows:
         self.sources += [note for note in notes if note[0] in (RUN, EARLIER_USE)]
         runs = await load_runs(read, _keys(notes, RUN))
         # Reading these for all the runs at once spares each run its own round trips.
-        await read.many(RUNS, {parent for run in runs.values() if (parent := run.parent_id) is not None})
+        parents = {parent for run in runs.values() if (parent := run.task_of) is not None}
+        await read.many(RUNS, parents)
         await read.many(ALIASES, {name for run in runs.values() if run.outputs for name in (*run.inputs, *run.outputs)})
         statuses = await read.many(RUN_STATUS, runs)
         wrappers = await together(self._add_run(run_id, run, run_id in statuses) for run_id, run in runs.items())
 
+        parents.update(key for key, run in (await read.many(RUNS, _keys(notes, RUN))).items() if run.named)
+        await together(map(self._add_period, parents))
         datasets = await read.many(DATASET_FACTS, _keys(notes, DATASET))
         await together(self._add_dataset_events(name, fact) for name, fact in datasets.items() if fact.claims)
         await together(map(self._add_earlier_use, _keys(notes, EARLIER_USE)))
-        await together(map(self._add_alias, _keys(notes, ALIAS)))
+        await read.many(ALIASES, _keys(notes, ALIAS))
         if more := {RUN + run_id for found in wrappers for run_id in found} - self.notes:
             await self.add(more)
 
     async def _add_run(self, run_id: str, run: RunFact, has_status: bool) -> list[str]:
         """Add a run's row and its claims. Return the other runs whose claims it may turn into a wrapper's."""
         context, read = self.context, self.context.read
-        period = _time(await period_of(read, run_id, run))
-        if run.named:
-            self.periods[run_id] = period
         if not run.hidden:
+            period = _time(await period_of(read, run_id, run))
             # A run has a status whenever its state does not give its outcome.
             outcome = None if has_status else PLAIN_OUTCOMES.get(run.state)
             self.runs.append(self._run_row(run_id, run, outcome or await shown_outcome(context, run_id, run), period))
@@ -149,12 +157,9 @@ class Rows:
                 EARLIER_USE + key, dataset, earlier_claim(read, dataset, use.at - use.lead, unescape(run_id))
             )
 
-    async def _add_alias(self, name: str) -> None:
-        read = self.context.read
-        alias, [readers] = await read.get(ALIASES, name), await read.counts([dataset_keys.EVER_CONSUMERS + name])
-        self.aliases[hashed(name)] = None if alias is None else hashed(alias.canonical)
-        if alias is not None and readers:
-            self.joined_to_an_input.add(hashed(alias.canonical))
+    async def _add_period(self, run_id: str) -> None:
+        run = await load_run(self.context.read, run_id)
+        self.periods[run_id] = None if run is None else await period_of(self.context.read, run_id, run)
 
     async def _add_claim(self, source: str, dataset: str, rule: Rule[Claim | None]) -> None:
         read, reads = self.context.read, set[str]()

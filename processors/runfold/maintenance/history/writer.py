@@ -116,21 +116,20 @@ class _Writer:
         with history.reading(self._database) as session:
             doubtful = history.provisional_sources(session, {claim.dataset_id for claim in rows.claims})
         read.run(rows.add(doubtful))
-        with history.reading(self._database) as session:
-            parents = history.with_another_period(session, rows.periods)
-        others = [RUN + child for child in read.run(child_ids(read, parents))]
+        inputs = read.run(rows.aliased_inputs())
 
         self._progress.batches += 1
         with self._writing() as session:
-            # The notes for the rows that must follow go first, since what shows the need for them is about to change.
-            others += history.sources_under_aliases(session, rows.aliases, rows.joined_to_an_input)
+            # The notes of the rows that must follow are added before this commits, so that a crash loses none.
+            parents = history.update_periods(session, rows.periods)
+            others = [RUN + child for child in read.run(child_ids(read, parents))]
+            others += history.update_aliases(session, rows.canonical_ids(), inputs)
             others += history.take_assuming_sources(session, [note for note in notes if note[0] != RUN])
             changed.add(self._lease, following := set(others) - rows.notes)
             history.add_names(session, {id_: split(ref) for ref, id_ in rows.names.items()})
             history.replace_runs(session, rows.keys(RUN), rows.runs)
             history.replace_claims(session, rows.sources, rows.claims)
             history.add_assumptions(session, rows.assumptions)
-            history.replace_aliases(session, rows.aliases)
             session.set(_MARK, f"{self._progress.epoch} {self._progress.batches}".encode())
         self._save_progress()
         return len(following)

@@ -17,6 +17,8 @@ _RUNS = f"SELECT {_RUN_COLUMNS} FROM history_runs r JOIN history_names job ON jo
 _TABLES = (
     """CREATE TABLE IF NOT EXISTS history_names (
     id BIGINT PRIMARY KEY, namespace TEXT NOT NULL, name TEXT NOT NULL)""",
+    # These two hold what the rows were last written by: each alias's dataset, and the period that a run handed down.
+    "CREATE TABLE IF NOT EXISTS history_periods (id BIGINT PRIMARY KEY, period BIGINT)",
     "CREATE TABLE IF NOT EXISTS history_aliases (id BIGINT PRIMARY KEY, canonical_id BIGINT NOT NULL)",
     """CREATE TABLE IF NOT EXISTS history_runs (job_id BIGINT NOT NULL, started_at TIMESTAMPTZ, ended_at TIMESTAMPTZ,
     period TIMESTAMPTZ, duration_ms BIGINT, attempt BIGINT, is_top_level BOOLEAN NOT NULL, id TEXT NOT NULL,
@@ -126,11 +128,15 @@ def replace_runs(session: Session, run_ids: Iterable[str], rows: Sequence[RunRow
     session.insert("history_runs", rows)
 
 
-def with_another_period(session: Session, periods: dict[str, Time | None]) -> list[str]:
-    """Choose the runs whose rows have another period than the one given."""
-    run_ids = {as_text(run_id): run_id for run_id in periods}
-    rows = session.run_on_keys("SELECT id, period FROM history_runs WHERE id IN (?)", list(run_ids))
-    return [run_ids[id_] for id_, period in rows if (period and str(period)) != periods[run_ids[id_]]]
+def update_periods(session: Session, periods: dict[str, int | None]) -> list[str]:
+    """Save the period that each of these runs hands down. Return the runs that handed down another before."""
+    run_ids = {hashed(run_id): run_id for run_id in periods}
+    found = session.run_on_keys("SELECT id, period FROM history_periods WHERE id IN (?)", list(run_ids))
+    stored: dict[int, int | None] = dict(found)
+    changed = [id_ for id_, period in stored.items() if period != periods[run_ids[id_]]]
+    session.run_on_keys("DELETE FROM history_periods WHERE id IN (?)", changed)
+    session.insert("history_periods", [(id_, periods[run_ids[id_]]) for id_ in (*changed, *run_ids.keys() - stored)])
+    return [run_ids[id_] for id_ in changed]
 
 
 def replace_claims(session: Session, sources: Iterable[str], rows: Sequence[ClaimRow]) -> None:
@@ -162,21 +168,18 @@ def provisional_sources(session: Session, dataset_ids: Collection[int]) -> list[
     return _sources(session, "source_id", ids)
 
 
-def sources_under_aliases(session: Session, aliases: dict[int, int | None], to_revisit: Collection[int]) -> list[str]:
-    """Find the sources of the rows that are under the wrong dataset, now that each name has this canonical name.
+def update_aliases(session: Session, canonical_ids: dict[int, int], inputs: Collection[int]) -> list[str]:
+    """Save each name's dataset. Return the sources of the claims that a name's move may have changed.
 
-    If one of `to_revisit` has gained a name, find the sources of its rows too.
+    Those are the claims on the dataset that it left. If it is one of `inputs`, so are those on the one that it joined.
     """
-    found = session.run_on_keys("SELECT id, canonical_id FROM history_aliases WHERE id IN (?)", list(aliases))
+    found = session.run_on_keys("SELECT id, canonical_id FROM history_aliases WHERE id IN (?)", list(canonical_ids))
     stored: dict[int, int] = dict(found)
-    moves = [(stored.get(id_, id_), canonical or id_) for id_, canonical in aliases.items()]
-    datasets = {one for old, new in moves if old != new for one in (old, new if new in to_revisit else old)}
+    moved = [id_ for id_, canonical in canonical_ids.items() if stored.get(id_, id_) != canonical]
+    session.run_on_keys("DELETE FROM history_aliases WHERE id IN (?)", moved)
+    session.insert("history_aliases", [(id_, canonical_ids[id_]) for id_ in moved])
+    datasets = {stored.get(id_, id_) for id_ in moved} | {canonical_ids[id_] for id_ in moved if id_ in inputs}
     return _sources(session, "dataset_id", list(datasets))
-
-
-def replace_aliases(session: Session, aliases: dict[int, int | None]) -> None:
-    session.run_on_keys("DELETE FROM history_aliases WHERE id IN (?)", list(aliases))
-    session.insert("history_aliases", [(id_, canonical) for id_, canonical in aliases.items() if canonical])
 
 
 def _sources(session: Session, column: str, ids: Sequence[int]) -> list[str]:

@@ -22,8 +22,8 @@ from runfold.stages.datasets.history import History
 from runfold.stages.incidents.status import Cause
 from runfold.stages.names.aliases import ALIASES, canonical_name, canonical_names
 from runfold.stages.names.dataset_facts import DATASET_FACTS, LISTED, DatasetFact
+from runfold.stages.names.keys import EVER_CONSUMERS
 from runfold.stages.names.signals import RENAMED
-from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claim_index import claimed_uses
 from runfold.stages.runs.claims import WRITE, Claim, earlier_claim, event_claim, run_claim
 from runfold.stages.runs.facts import RunFact
@@ -82,7 +82,7 @@ class Rows:
         """Find the aliases that some job reads. Such a job may have turned out to read what it writes."""
         read = self.context.read
         names = [name for name, alias in read.known(ALIASES).items() if alias and alias.canonical != name]
-        return set(map(hashed, compress(names, await read.counts(run_keys.EVER_CONSUMERS + name for name in names))))
+        return set(map(hashed, compress(names, await read.counts(EVER_CONSUMERS + name for name in names))))
 
     async def add(self, notes: Iterable[str]) -> None:
         """Work out the rows of these notes, unless they are here already."""

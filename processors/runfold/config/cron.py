@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator
 
-from runfold.times import EPOCH, micros, moment
+from runfold.times import EPOCH, SECOND, micros, moment
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -41,8 +41,13 @@ def _ticks(cron: str, zone: ZoneInfo | None, start: int, reverse: bool = False) 
     return map(micros, CronSim(cron, moment(start).astimezone(zone or UTC), reverse))
 
 
-@lru_cache(maxsize=1_024)  # A round asks of each write more than once.
 def tick_after(cron: str, zone: ZoneInfo | None, at: int) -> int:
+    # Finding a tick is slow, and with five fields it is the same for every time in one minute.
+    return _tick_after(cron, zone, at - at % (60 * SECOND if len(cron.split()) == 5 else SECOND))
+
+
+@lru_cache(maxsize=4_096)
+def _tick_after(cron: str, zone: ZoneInfo | None, at: int) -> int:
     # In the hour that autumn repeats, the next tick by the wall clock may already be past.
     return next(tick for tick in _ticks(cron, zone, at) if tick > at)
 

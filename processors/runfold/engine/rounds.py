@@ -16,8 +16,6 @@ from runfold.engine.signals import SIGNALS, Signal, parse_dirty_key
 from runfold.engine.tables import FactTable, Record, Table
 
 _GROUP = 500
-_MOST_KEYS = 10_000
-"""How many keys one derivation takes at a time. The rest wait for another round, so that each round stays short."""
 
 KeyRule: TypeAlias = Callable[["Round", str, Record | None], Rule[Record | None]]
 
@@ -45,9 +43,15 @@ class Derivation(Signal, Generic[Record]):
         table: Table[Record],
         rule: KeyRule[Record] | None = None,
         inputs: Mapping[Signal, Follow | None] | None = None,
+        turn: int = 0,
+        most_keys: int = 10_000,
     ) -> None:
         super().__init__(name)
         self.table, self.rule, self.inputs = table, rule, dict(inputs or {})
+        self.turn = turn
+        """During a backlog, it waits for the derivations of earlier turns."""
+        self.most_keys = most_keys
+        """How many keys it takes at a time. The rest wait for another round, so that each round stays short."""
 
 
 class Round:
@@ -57,30 +61,39 @@ class Round:
     it, and each that does leaves a dirty key for the next round.
     """
 
-    def __init__(self, read: Reader, policies: Policies, clock: Clock, may_defer: bool = False) -> None:
+    def __init__(self, read: Reader, policies: Policies, clock: Clock, turn_left: int | None = None) -> None:
         read.in_round = True
         self.read, self.policies, self.clock = read, policies, clock
-        self.may_defer = may_defer
-        """Other rounds of the same backlog follow, so work that they would repeat can wait for the last of them."""
+        self._turn_left = turn_left
+        """The earliest turn that this pass has more keys for, or None if this round ends it."""
         self.changes: list[Change] = []
         self.facts: defaultdict[FactTable[Any], dict[str, Any]] = defaultdict(dict)
         """These are merged into the store as an event's facts are, before the rest is committed."""
         self.follow_ups: list[str] = []
         """Dirty keys for the next pass."""
-        self.deferred: list[str] = []
-        """Dirty keys for the end of this pass."""
+        self.deferred: dict[str, int] = {}
+        """Dirty keys for the end of this pass, each with its turn."""
         self.done: list[str] = []
         """Dirty keys that the rest of this pass can skip."""
         self.parked: list[str] = []
         """Dirty keys that wait for the database."""
         self._waiting: set[tuple[Table[Any], str]] = set()
-        self._woken: defaultdict[Signal, set[str]] = defaultdict(set)
+        self._woken: defaultdict[Derivation[Any], set[str]] = defaultdict(set)
         self._sent: defaultdict[Signal, list[str]] = defaultdict(list)
         self._followed: dict[tuple[Signal, Signal], int] = {}
         """For a derivation and one of its inputs, how many of the input's subjects it has seen."""
         self._to_look_up: set[str] = set()
         self._stored_dependents: dict[str, list[str]] = {}
         self._new_dependents: defaultdict[str, list[str]] = defaultdict(list)
+
+    @property
+    def is_backlog(self) -> bool:
+        """Whether other rounds of the same pass follow."""
+        return self._turn_left is not None
+
+    def defers(self, derivation: Derivation[Any]) -> bool:
+        """Tell whether a derivation should wait, because the rounds that follow would wake it again."""
+        return self._turn_left is not None and derivation.turn > self._turn_left
 
     def send(self, signal: Signal, subjects: Iterable[str]) -> None:
         """Send a signal for each subject. Sending a derivation wakes it for those keys."""
@@ -147,11 +160,15 @@ class Round:
 
     def limited(self, derivation: Derivation[Any], keys: Iterable[str]) -> set[str]:
         """Return as many of these keys as one round should derive, and defer the rest."""
-        if len(keys := set(keys)) <= _MOST_KEYS:
+        if len(keys := set(keys)) <= derivation.most_keys:
             return keys
         ordered = sorted(keys)
-        self.deferred += [derivation.prefix + key for key in ordered[_MOST_KEYS:]]
-        return set(ordered[:_MOST_KEYS])
+        self._defer(derivation, ordered[derivation.most_keys :])
+        self._turn_left = derivation.turn if self._turn_left is None else min(derivation.turn, self._turn_left)
+        return set(ordered[: derivation.most_keys])
+
+    def _defer(self, derivation: Derivation[Any], keys: Iterable[str]) -> None:
+        self.deferred.update(dict.fromkeys([derivation.prefix + key for key in keys], derivation.turn))
 
     async def _derive_group(self, derivation: Derivation[Any], keys: list[str], rule: KeyRule[Any]) -> None:
         """Run the rules side by side, as `together` does, and give each its own set of reads."""
@@ -212,12 +229,14 @@ class Round:
 
     async def hand_on(self) -> None:
         """Leave for later rounds what was woken and not derived, as when a later stage wakes an earlier one."""
-        left = self.deferred if self.may_defer else self.follow_ups
         derivations = [one for one in SIGNALS.values() if isinstance(one, Derivation)]
         for derivation, keys in zip(derivations, await together(map(self.woken, derivations)), strict=True):
             self.send(derivation, keys)
         for woken, keys in self._woken.items():
-            left += [woken.prefix + key for key in keys]
+            if self.is_backlog:
+                self._defer(woken, keys)
+            else:
+                self.follow_ups += [woken.prefix + key for key in keys]
 
     def _signal_changed_records(self) -> None:
         if not (changed := self.read.unsignalled):

@@ -35,7 +35,8 @@ _LEASES_A_ROUND = 10
 _RETRY_SECONDS = 60
 _BUSY_PAUSE_SECONDS = 0.005
 _BACKLOG = (
-    *(("SCARD", name) for name in ("dirty", "pass", "later", "claimed")),
+    *(("SCARD", name) for name in ("dirty", "pass", "claimed")),
+    ("ZCARD", "later"),
     ("ZCARD", "parked"),
     ("ZCARD", "suspects"),
     ("ZCARD", "aside"),
@@ -130,12 +131,12 @@ def derive(
         claim = store.call("claim", lease.token, attempt, _LEASE_MS, most, folded_to, _RETRY_SECONDS, int(more_to_come))
         if claim is None:
             return None
-        dirty_keys, lease.term_ms, derived_to, policies, set_aside, may_defer = claim
+        dirty_keys, lease.term_ms, derived_to, policies, set_aside, turn_left = claim
         if set_aside:
             log.error("Deriving %s keeps failing, so it is set aside", _named(set_aside.decode()))
         if dirty_keys:
             clock, parsed = Clock(wall_clock.now(), derived_to), parse_policies(policies.decode())
-            new_round = partial(Round, policies=parsed, clock=clock, may_defer=bool(may_defer))
+            new_round = partial(Round, policies=parsed, clock=clock, turn_left=turn_left)
             _run_round(lease, [key.decode() for key in dirty_keys], new_round)
     except Superseded:
         return None

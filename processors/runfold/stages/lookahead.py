@@ -35,7 +35,7 @@ _MOST_RUNS = 500
 
 async def read_ahead(round_: Round) -> None:
     read, run_ids = round_.read, round_.sent(RUN) | round_.sent(FAILED_RUN)
-    if not 0 < len(run_ids) <= _MOST_RUNS or round_.may_defer:
+    if not 0 < len(run_ids) <= _MOST_RUNS or round_.is_backlog:
         return
     jobs, described = round_.sent(JOB_SEEN), round_.sent(RESTATED) | round_.sent(DATASET_FACETS)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any
 
 from runfold.engine.changes import named_change
 from runfold.engine.reading import together
@@ -29,6 +28,7 @@ from runfold.stages.names.dataset_facts import LISTED, partition_key, split_part
 from runfold.stages.names.signals import DATASET_FACETS, EVENT_CLAIMS, REGROUPED, RENAMED, RESTATED
 from runfold.stages.runs.derivation import ChangedRuns
 from runfold.stages.runs.signals import CLAIMS, PARTITION_CLAIMS
+from runfold.stages.turns import HOLDINGS_TURN
 
 
 async def _every_dataset(round_: Round, _: set[str]) -> Iterable[str]:
@@ -48,7 +48,9 @@ async def _those_with_aliases(round_: Round, names: set[str]) -> Iterable[str]:
 
 
 # Each of these three may be woken by any of a dataset's names.
-FACETS = Derivation("facets", DATASET_STATUS, derive_facets, {DATASET_FACETS: None, RESTATED: _those_with_aliases})
+FACETS = Derivation(
+    "facets", DATASET_STATUS, derive_facets, {DATASET_FACETS: None, RESTATED: _those_with_aliases}, HOLDINGS_TURN
+)
 HOLDINGS = Derivation(
     freshness_keys.HOLDINGS,
     DATASET_STATUS,
@@ -60,20 +62,24 @@ HOLDINGS = Derivation(
         RENAMED: _readers,
         POLICIES: _every_dataset,
     },
+    turn=HOLDINGS_TURN,
 )
 """Being woken makes a dataset read its claims afresh. A changed run is only added to its ledger."""
-_CLAIMED_PARTITIONS = Derivation("claimed-partition", PARTITION_STATUS, inputs={PARTITION_CLAIMS: None})
+_CLAIMED_PARTITIONS = Derivation(
+    "claimed-partition", PARTITION_STATUS, inputs={PARTITION_CLAIMS: None}, turn=HOLDINGS_TURN
+)
 
 
 async def derive_datasets(round_: Round, changed: ChangedRuns) -> None:
     """Derive the datasets that these runs claim or that have been woken, and then the datasets that read them."""
     round_.send(_CLAIMED_PARTITIONS, changed.partitions)
-    if round_.may_defer:
+    if round_.defers(HOLDINGS):
         round_.send(HOLDINGS, changed.by_claim)
         return
     await _derive_holdings(round_, changed)
-    await compare_with_sources(round_)
+    await _follow_partitions(round_)
     await round_.derive(LATENESS)
+    await compare_with_sources(round_)
 
 
 async def carry_flags(round_: Round) -> None:
@@ -90,11 +96,9 @@ async def _derive_holdings(round_: Round, changed: ChangedRuns) -> None:
     read = round_.read
     read.want(DATASET_STATUS, changed.by_claim)
     read.want(ALIASES, changed.by_claim)
-    derivations: list[Derivation[Any]] = [HOLDINGS, FACETS, _CLAIMED_PARTITIONS]
-    woken = zip(derivations, await together(map(round_.woken, derivations)), strict=True)
-    afresh, described, partition_keys = (round_.limited(*one) for one in woken)
-    partitions, names = list(map(split_partition_key, partition_keys)), afresh.union(described, changed.by_claim)
-    canonical = await canonical_of_each(read, names.union(name for name, _ in partitions))
+    afresh, described = await together([round_.woken(HOLDINGS), round_.woken(FACETS)])
+    afresh, described = round_.limited(HOLDINGS, afresh), round_.limited(FACETS, described)
+    canonical = await canonical_of_each(read, names := afresh.union(described, changed.by_claim))
     read.want(DATASET_STATUS, canonical.values())
     await summarize(round_, names, regrouped=afresh)
 
@@ -122,7 +126,16 @@ async def _derive_holdings(round_: Round, changed: ChangedRuns) -> None:
     await round_.derive(
         HOLDINGS, runs, lambda round_, name, old: derive_holdings(round_, name, old, runs[name], name in redescribed)
     )
-    round_.send(PARTITION_WRITTEN, [partition_key(canonical[name], id_) for name, id_ in partitions])
+
+
+async def _follow_partitions(round_: Round) -> None:
+    """Signal each partition whose claims changed, unless all the partitions of its dataset have been signalled."""
+    if not (keys := await round_.woken(_CLAIMED_PARTITIONS)):
+        return
+    partitions, signalled = list(map(split_partition_key, keys)), round_.sent(ALL_PARTITIONS)
+    canonical = await canonical_of_each(round_.read, {name for name, _ in partitions})
+    keys = {partition_key(canonical[name], id_) for name, id_ in partitions if canonical[name] not in signalled}
+    round_.send(PARTITION_WRITTEN, round_.limited(_CLAIMED_PARTITIONS, keys))
 
 
 async def _names_of(round_: Round, datasets: set[str]) -> set[str]:

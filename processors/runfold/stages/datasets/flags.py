@@ -1,6 +1,7 @@
 """Are a dataset's standing writes behind? Answered from their sources; propagation.py carries it downstream."""
 
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from runfold.config.policies import Policies
@@ -45,7 +46,8 @@ class Takeover:
     """The sources that later standing writes have read, and so answer for."""
 
     def __init__(self) -> None:
-        self._narrow: dict[str, list[Footprint]] = {}
+        self._narrow: dict[str, dict[str, dict[int, list[Footprint]]]] = {}
+        """By source, job and map index, so that a run of a mapped task need not be compared with all the others."""
         self.wide: list[Footprint] = []
 
     def add(self, dataset: str, footprint: Footprint) -> None:
@@ -53,16 +55,24 @@ class Takeover:
             self.wide.append(footprint)
         else:
             for name in footprint.sources(dataset):
-                self._narrow.setdefault(name, []).append(footprint)
+                by_index = self._narrow.setdefault(name, {}).setdefault(footprint.job, {})
+                by_index.setdefault(footprint.map_index, []).append(footprint)
 
     def by_wide(self, name: str, earlier: Footprint) -> bool:
         return any(name in later.inputs and _covers(later, earlier, name) for later in self.wide)
 
     def has(self, name: str, earlier: Footprint) -> bool:
-        return any(_covers(later, earlier, name) for later in self._narrow.get(name, ())) or self.by_wide(name, earlier)
+        for job, by_index in self._narrow.get(name, {}).items():
+            candidates = by_index.get(earlier.map_index, ()) if job == earlier.job else chain(*by_index.values())
+            if any(_covers(later, earlier, name) for later in candidates):
+                return True
+        return self.by_wide(name, earlier)
 
     def left_to(self, dataset: str, footprint: Footprint) -> dict[str, Use]:
-        return {name: use for name, use in footprint.sources(dataset).items() if not self.has(name, footprint)}
+        sources = footprint.sources(dataset)
+        if not (self._narrow or self.wide):
+            return sources
+        return {name: use for name, use in sources.items() if not self.has(name, footprint)}
 
 
 def _covers(later: Footprint, earlier: Footprint, source: str) -> bool:
@@ -83,6 +93,8 @@ class Freshness(Sources):
         return (await self.read.once(("contents", part), lambda: contents_of(self.history(part)))).standing
 
     async def with_footprints(self, standing: Sequence[Claim]) -> list[tuple[Claim, Footprint]]:
+        if not any(write.footprint and write.footprint.lacks_sources for write in standing):
+            return [(write, write.footprint) for write in standing if write.footprint and write.has_sources]
         footprints = await together(map(self.footprint, standing))
         return [(write, footprint) for write, footprint in zip(standing, footprints, strict=True) if footprint]
 
@@ -102,7 +114,8 @@ class Freshness(Sources):
             for name, newest in changed.items():
                 if name != dataset and not taken.has(name, footprint):
                     yield Behind(write, name, footprint.inputs[name], newest)
-            taken.add(dataset, footprint)
+            if write is not standing[-1]:
+                taken.add(dataset, footprint)
 
     async def _changed_for_all(self, footprint: Footprint, taken: Takeover) -> dict[str, Claim]:
         async def left() -> dict[str, Claim]:

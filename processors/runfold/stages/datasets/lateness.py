@@ -17,6 +17,7 @@ from runfold.stages.datasets.rhythm import Rhythm
 from runfold.stages.datasets.signals import WRITTEN
 from runfold.stages.datasets.sources import Part, Sources
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
+from runfold.stages.turns import HOLDINGS_TURN
 from runfold.times import MICROSECOND
 
 CALM_LEVELS = (None, "ok", "unknown")
@@ -135,5 +136,5 @@ async def _views(round_: Round, names: set[str]) -> list[str]:
     return [name for name, status in (await round_.read.many(DATASET_STATUS, names)).items() if status.is_view]
 
 
-LATENESS = Derivation(freshness_keys.LATENESS, DATASET_STATUS, _derive, {WRITTEN: _views})
+LATENESS = Derivation(freshness_keys.LATENESS, DATASET_STATUS, _derive, {WRITTEN: _views}, HOLDINGS_TURN)
 """It runs for views, and for any dataset whose alarm is due. A table's lateness is derived with its holdings."""

@@ -26,6 +26,7 @@ from runfold.stages.datasets.status import (
 from runfold.stages.names.dataset_facts import partition_key, split_partition_key
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.footprints import footprint_of
+from runfold.stages.turns import LAST_TURN
 
 
 async def _dataset(round_: Round, name: str, old: DatasetStatus | None) -> DatasetStatus | None:
@@ -63,13 +64,10 @@ async def _shared_sources(round_: Round, key: str, old: DatasetStatus | None) ->
 
 
 async def _unless_unread(round_: Round, key: str, old: DatasetStatus | None) -> DatasetStatus | None:
-    """Delete shared sources that no rule reads. Readers that left in this round are still listed until the next."""
-    if (await round_.dependents(WRITTEN, [key]))[key]:
-        round_.follow_ups.append(SHARED_SOURCES.prefix + key)
-        return await _shared_sources(round_, key, old)
-    _keep_shared_sources(
-        round_, Freshness(round_.read, round_.policies), old.reads if old else None, SHARED_SOURCES.name
-    )
+    """Delete shared sources that no rule reads any more."""
+    if old is None or (await round_.dependents(WRITTEN, [key]))[key]:
+        return old
+    _keep_shared_sources(round_, Freshness(round_.read, round_.policies), old.reads, SHARED_SOURCES.name)
     return None
 
 
@@ -79,7 +77,7 @@ def _keep_shared_sources(round_: Round, freshness: Freshness, before: Reads, der
         round_.send(_IN_USE, freshness.shared)
     for dirty_key in before.get(derivation, ()) if before else ():
         if is_shared_sources(dirty_key) and dirty_key.startswith(WRITTEN.prefix) and dirty_key not in round_.read.reads:
-            round_.follow_ups.append(SHARED_SOURCES.prefix + dirty_key.removeprefix(WRITTEN.prefix))
+            round_.follow_ups.append(_CLEARING.prefix + dirty_key.removeprefix(WRITTEN.prefix))
 
 
 async def _every_partition(round_: Round, datasets: set[str]) -> Iterable[str]:
@@ -98,25 +96,34 @@ async def _their_datasets(round_: Round, partition_keys: set[str]) -> set[str]:
 _IS_STALE = Summary[PartitionStatus, bool]("stale", PARTITION_STATUS, lambda one: one.stale, False, recorded=False)
 _IN_USE = Signal("shared-sources-in-use")
 
-STALENESS = Derivation("staleness", DATASET_STATUS, _dataset, {WRITTEN: None, _IS_STALE: _their_datasets})
+
+STALENESS = Derivation("staleness", DATASET_STATUS, _dataset, {WRITTEN: None, _IS_STALE: _their_datasets}, LAST_TURN)
 PARTITION = Derivation(
-    "partition", PARTITION_STATUS, _partition, {PARTITION_WRITTEN: None, ALL_PARTITIONS: _every_partition}
+    "partition",
+    PARTITION_STATUS,
+    _partition,
+    {PARTITION_WRITTEN: None, ALL_PARTITIONS: _every_partition},
+    LAST_TURN,
+    most_keys=2_000,
 )
-SHARED_SOURCES = Derivation("shared-sources", DATASET_STATUS, _shared_sources)
+SHARED_SOURCES = Derivation("shared-sources", DATASET_STATUS, _shared_sources, {_IN_USE: None}, LAST_TURN)
+_CLEARING = Derivation("clear-shared-sources", DATASET_STATUS, _unless_unread)
 
 
 async def compare_with_sources(round_: Round) -> None:
     """Judge the partitions, then the datasets, then the sources that the outputs of wide runs share."""
-    woken: set[str] = set()
+    await round_.derive(_CLEARING)
+    if round_.defers(STALENESS):
+        return
     # The outputs of a wide run hear of its sources through the status that they share.
-    while found := await round_.woken(SHARED_SOURCES) - woken:
+    shared: set[str] = set()
+    while found := round_.limited(SHARED_SOURCES, await round_.woken(SHARED_SOURCES) - shared):
         round_.send(WRITTEN, found)
-        woken |= found
+        shared |= found
     if await round_.derive(PARTITION):
         round_.read.reindex(PARTITION_STATUS)
     await round_.derive(STALENESS)
     derived: set[str] = set()
-    while pending := round_.sent(_IN_USE) - derived:
+    while pending := (shared | await round_.woken(SHARED_SOURCES)) - derived:
         derived |= pending
         await round_.derive(SHARED_SOURCES, pending)
-    await round_.derive(SHARED_SOURCES, woken - derived, _unless_unread)

@@ -37,6 +37,7 @@ from runfold.stages.jobs import keys as job_keys
 from runfold.stages.jobs.derivation import JOB_DERIVED
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.names.aliases import canonical_names
+from runfold.stages.turns import LAST_TURN
 from runfold.times import moment
 
 _NOTHING = SubjectStatus()
@@ -145,6 +146,7 @@ CAUSES = Derivation(
         signals.JOURNAL_ENTRIES: partial(_suspects, JOURNAL),
         POLICIES: _follow_policies,
     },
+    turn=LAST_TURN,
 )
 NEW_FAILURES = Derivation("new-failures", SUBJECTS, inputs={signals.OPEN_FAILURE: partial(_every, JOB)})
 """Collects the subjects that go first during a backlog."""
@@ -155,6 +157,7 @@ LATE_PATHS = Derivation(
     "late-paths",
     HELD_PATHS,
     inputs={signals.LATENESS: None, signals.PATH_CHANGED: None, signals.PATH_CUT: _marked_datasets},
+    turn=LAST_TURN,
 )
 """Collects the datasets below which the late datasets must be explained again."""
 
@@ -169,7 +172,7 @@ async def derive_incidents(round_: Round) -> None:
     round_.send(LATE_PATHS, datasets)
 
     # 1. Causes.
-    if round_.may_defer:
+    if round_.defers(CAUSES):
         round_.send(CAUSES, woken - failures)
         await round_.derive(CAUSES, failures, _derive_new_causes)
     else:
@@ -186,7 +189,7 @@ async def derive_incidents(round_: Round) -> None:
     if late:
         round_.send(LATE_PATHS, await _starts_of(round_, moved))
     subjects = await round_.woken(LEVELS)
-    datasets = set() if round_.may_defer else await round_.woken(LATE_PATHS)
+    datasets = set() if round_.defers(CAUSES) else await round_.woken(LATE_PATHS)
     try:
         await follow_lateness(round_, datasets, subjects, was_any_late=bool(late))
     except HistoryAway:

@@ -14,6 +14,7 @@ from runfold.stages.names.signals import JOB_FACETS, JOB_SEEN, RENAMED
 from runfold.stages.runs.derivation import ChangedRuns
 from runfold.stages.runs.signals import LEFT_JOB
 from runfold.stages.runs.status import RUN_STATUS, RunStatus
+from runfold.stages.turns import JOBS_TURN
 
 
 def _open_failure(status: RunStatus) -> dict[str, object]:
@@ -43,6 +44,7 @@ JOB = Derivation(
         LEFT_JOB: None,
         RENAMED: _readers_and_writers,
     },
+    turn=JOBS_TURN,
 )
 """Being woken makes a job read all its indexes afresh. A changed run is only compared with what the status holds."""
 
@@ -54,7 +56,7 @@ JOB_DERIVED = Signal("job-derived")
 async def derive_jobs(round_: Round, changed: ChangedRuns) -> None:
     """Derive the jobs of these runs, and the jobs that have been woken."""
     read, runs, failing = round_.read, changed.by_job, round_.sent(_OPEN_FAILURES)
-    if round_.may_defer:  # Only a new failure cannot wait for the backlog's end.
+    if round_.defers(JOB):  # Only a new failure cannot wait for the backlog's end.
         round_.send(JOB, runs)
         afresh = jobs = failing
     else:

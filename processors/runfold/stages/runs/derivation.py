@@ -70,7 +70,7 @@ async def _families(round_: Round, head_ids: set[str]) -> set[str]:
     # The furthest run above another has an outcome that depends on its own parent.
     members = await family.with_descendants(round_.read, head_ids, family.DEEPEST + 1)
     round_.send(PROGRESS, members - head_ids)
-    if round_.may_defer:
+    if round_.is_backlog:
         round_.done += [signal.prefix + run_id for signal in (FAMILY, SKIPS, ENDING) for run_id in head_ids]
     return members
 
@@ -143,7 +143,7 @@ class _RunStage:
         round_, read = self._round, self._read
         while await round_.derive(OUTCOME, await self._pending(), self._derive):
             read.reindex(RUN_STATUS)
-        if round_.may_defer:
+        if round_.is_backlog:
             round_.done += [RUN.prefix + run_id for run_id in self._states]
         stored = read.replaced.get(RUN_STATUS, {})
         await round_.in_groups(filter(None, (self._announcing(*one) for one in stored.items())))

@@ -36,7 +36,8 @@ class Commit:
         """`none_cold_at` is the tier's `last_out` when its records were seen not to be cold. It saves a second try."""
         self._none_cold_at = none_cold_at
         self.dirty_keys: set[str] = set()
-        self.deferred: list[str] = []
+        self.deferred: dict[str, int] = {}
+        """Dirty keys, each with its turn."""
         self.done: list[str] = []
         self.parked: list[str] = []
         self.size = 0
@@ -86,7 +87,8 @@ class Commit:
         """
         header = store.access.format, round_token, receipt.id if receipt else "", secrets.randbits(48)
         urgent = [dirty_key for dirty_key in self.dirty_keys if dirty_key[0] == URGENT]
-        work = self.dirty_keys, urgent, self.deferred, self.done, self.parked
+        deferred = [word for dirty_key, turn in self.deferred.items() for word in (str(turn), dirty_key)]
+        work = self.dirty_keys, urgent, deferred, self.done, self.parked
         plan = _pack((self._groups, self._index_changes, self._changes, *work))
         contents, none_cold_at = b"".join(self._contents), self._none_cold_at
         brought: set[int] = set()

@@ -1,8 +1,9 @@
 #!lua
 -- Start a derivation round, and take its lease.
 -- Keys go from `dirty` to `pass`, a whole set at a time, and from there to `claimed`, where they stay until a round
--- commits. While `pass` is too large for one round, rounds leave in `later` the keys that many others lead to. Those
--- join the end of the pass, and so are derived once. `tries` names the rounds that have had them. Dirty keys that fail too often go on to
+-- commits. While `pass` is too large for one round, rounds leave in `later` the keys that many others lead to, each scored
+-- with its turn. Those end the pass, in that order, and so are derived once.
+-- `tries` names the rounds that have had the claimed keys. Dirty keys that fail too often go on to
 --   `suspects`  each scored with the most that may share its next round, which halves at each failure; then, alone, to
 --   `aside`     scored with when it got there, and `retries`, scored with when it is tried again.
 -- Two more sets let a key leave that order:
@@ -16,20 +17,20 @@
 -- ARGV[7]  the shortest wait of a dirty key that is set aside, in seconds
 -- ARGV[8]  '1' if more of a backlog is yet to be folded, so that the keys in `later` stay there
 -- Returns  nil if another round is under way; else {the keys, the lease, the watermark for alarms or nil, the policies,
---          a dirty key that has just been set aside or nil, 1 if the round may leave keys for later}
+--          a dirty key that has just been set aside or nil, the earliest turn that this pass has left or nil}
 local TRIES_TOGETHER, TRIES_ALONE, LONGEST_WAIT = 2, 4, 3600
 local call = redis.call
 local dirty, pass, claimed, tries = prefix .. 'dirty', prefix .. 'pass', prefix .. 'claimed', prefix .. 'tries'
-local later, may_defer, more_to_come = prefix .. 'later', false, ARGV[8] == '1'
+local later, more_to_come = prefix .. 'later', ARGV[8] == '1'
+local turn_left = more_to_come and 0
 local urgent, parked = prefix .. 'urgent', prefix .. 'parked'
 local suspects, aside, retries = prefix .. 'suspects', prefix .. 'aside', prefix .. 'retries'
 if is_taken('round') then
   return nil
 end
 local most, folded_to, now = tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(call('TIME')[1])
-local state = call('HMGET', prefix .. 'rounds', 'pass_folded_to', 'derived_to', 'turn', 'pass_is_ending')
-local pass_folded_to, derived_to, turn = tonumber(state[1]), tonumber(state[2]), state[3]
-local pass_is_ending = state[4] == '1'
+local state = call('HMGET', prefix .. 'rounds', 'pass_folded_to', 'derived_to', 'last_taken')
+local pass_folded_to, derived_to, last_taken = tonumber(state[1]), tonumber(state[2]), state[3]
 
 local function claim(dirty_keys)
   call_with_all('SADD', claimed, dirty_keys, 1, #dirty_keys)
@@ -72,15 +73,10 @@ end
 
 -- A dirty key that has failed will be derived from the newest facts anyway, so it must not spoil another round.
 local function claim_fresh()
-  if not more_to_come and call('EXISTS', later) == 1 and call('SCARD', pass) <= most then
-    call('SUNIONSTORE', pass, pass, later)
-    call('DEL', later)
-    pass_is_ending = true
-  end
   local failed = call('ZUNION', 2, suspects, aside)
   call_with_all('SREM', dirty, failed, 1, #failed)
   call_with_all('SREM', pass, failed, 1, #failed)
-  if call('EXISTS', pass) == 0 then
+  if call('EXISTS', pass) == 0 and (more_to_come or call('EXISTS', later) == 0) then
     local has_new = call('EXISTS', dirty) == 1
     if call('EXISTS', suspects) == 0 then
       derived_to = not has_new and folded_to or pass_folded_to or derived_to
@@ -88,14 +84,23 @@ local function claim_fresh()
     if has_new then
       call('RENAME', dirty, pass)
       call('HINCRBY', prefix .. 'rounds', 'passes', 1)
-      pass_folded_to, pass_is_ending = folded_to, false
+      pass_folded_to = folded_to
     end
   end
   if call('SCARD', pass) > most then
     claim(call('SPOP', pass, most))
-    may_defer = not pass_is_ending
-  elseif call('EXISTS', pass) == 1 then
-    call('RENAME', pass, claimed)
+    turn_left = 0
+  else
+    local room = most - call('SCARD', pass)
+    if room < most then
+      call('RENAME', pass, claimed)
+    end
+    if not more_to_come and call('EXISTS', later) == 1 then
+      if room > 0 and claim(call('ZRANGE', later, 0, room - 1)) then
+        call('ZREMRANGEBYRANK', later, 0, room - 1)
+      end
+      turn_left = tonumber(call('ZRANGE', later, 0, 0, 'WITHSCORES')[2]) or false
+    end
   end
   local first = call('SPOP', urgent, most)
   if claim(first) then
@@ -111,7 +116,7 @@ local function claim_fresh()
       due[#due + 1] = (parked_count == 0 or not call('ZSCORE', parked, alarm)) and alarm or nil
     end
     if claim(due) then
-      may_defer = false -- An alarm must not wait for this pass too.
+      turn_left = false -- An alarm must not wait for this pass too.
       claim(call('ZRANGE', parked, 0, most)) -- One of these may be what would clear it.
     end
   end
@@ -122,7 +127,9 @@ end
 local set_aside = give_up_failing()
 if call('EXISTS', claimed) == 0 then
   -- Fresh dirty keys and failed ones take turns.
-  turn = turn == 'fresh' and claim_failed() and 'failed' or claim_fresh() and 'fresh' or claim_failed() and 'failed'
+  last_taken = last_taken == 'fresh' and claim_failed() and 'failed'
+    or claim_fresh() and 'fresh'
+    or claim_failed() and 'failed'
 end
 
 local function text(time)
@@ -137,7 +144,7 @@ if #dirty_keys > 0 then
   grant('round', ARGV[2], lease)
   call('SET', prefix .. 'waiting-since', now, 'NX')
   call('HSET', prefix .. 'rounds', 'pass_folded_to', text(pass_folded_to), 'derived_to', text(derived_to),
-    'turn', turn or '', 'pass_is_ending', pass_is_ending and 1 or 0)
+    'last_taken', last_taken or '')
 else
   call('DEL', prefix .. 'waiting-since')
   if folded_to and derived_to == folded_to and call('EXISTS', base .. 'watermark-wanted') == 1 then
@@ -145,4 +152,4 @@ else
   end
 end
 local watermark = folded_to and derived_to and math.min(folded_to, derived_to) or false
-return {dirty_keys, lease, watermark, call('HGET', meta, 'policies') or '', set_aside, may_defer or more_to_come}
+return {dirty_keys, lease, watermark, call('HGET', meta, 'policies') or '', set_aside, turn_left}

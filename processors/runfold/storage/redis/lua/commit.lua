@@ -10,7 +10,7 @@
 --              where entries are listed as index, member, index, member...
 --            changes, each {the number of its record or 0, its JSON}
 --            dirty keys, and then those of them that are urgent
---            from a round, the dirty keys that it defers, has made needless, and parks; see claim.lua
+--            from a round, the dirty keys that it defers (each after its turn), has made needless, and parks; see claim.lua
 -- ARGV[7]  each record's expected content and its new content, end to end
 -- ARGV[8]  the cold tier's `last_out` when all of these records were known not to be in it, or ''
 -- ARGV[9...]  the numbers of the records that the caller brought back from it. Redis may have lost that move since
@@ -146,11 +146,12 @@ if round ~= '' then
   for _, failed in ipairs({'suspects', 'aside', 'retries', 'parked'}) do
     call('ZDIFFSTORE', prefix .. failed, 2, prefix .. failed, prefix .. 'claimed')
   end
+  call_with_all('SREM', prefix .. 'pass', done, 1, #done)
+  call_with_all('ZREM', prefix .. 'later', done, 1, #done)
   for _, dirty_key in ipairs(parked) do
     call('ZADD', prefix .. 'parked', call('TIME')[1] + PARKED_SECONDS, dirty_key)
   end
-  call_with_all('SADD', prefix .. 'later', deferred, 1, #deferred)
-  call_with_all('SREM', prefix .. 'pass', done, 1, #done)
+  call_with_all('ZADD', prefix .. 'later', deferred, 1, #deferred)
   revoke('round')
   call('DEL', prefix .. 'claimed', prefix .. 'tries')
   call('SET', prefix .. 'waiting-since', call('TIME')[1])

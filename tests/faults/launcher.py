@@ -137,8 +137,8 @@ def log_long_batches():
 def log_moves():
     move = moves._move
 
-    def logged(lease, records, shared=(), filter_bytes=0):
-        if has_moved := move(lease, records, shared, filter_bytes):
+    def logged(lease, tier, records, shared=(), filter_bytes=0):
+        if has_moved := move(lease, tier, records, shared, filter_bytes):
             runs = sum(record.table == RUNS.name for record in records)
             print(f"{RUN_LEFT if filter_bytes else RUN_RETURNED} {runs}", flush=True)
         return has_moved

@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 from msgspec import json, msgpack
@@ -23,7 +22,7 @@ from runfold.storage.redis.lease import Lease
 from runfold.storage.redis.reads import MOVE_LEASE_MS, MOVE_POLL_SECONDS, between_moves, tier_of, undo_unknown_moves
 from runfold.storage.redis.store import Store
 from runfold.storage.sql.aged import AgedTables, Entry, Moving
-from runfold.storage.sql.tiers import ArchiveAway, make_move, undo_one_after
+from runfold.storage.sql.tiers import ArchiveAway, Tier, make_move, undo_one_after
 
 _PATIENCE_SECONDS = 10
 _INDEXES_A_COMMAND = 2_000
@@ -58,7 +57,7 @@ def move_out(store: Store, records: Sequence[Moving], shared: Sequence[Entry], f
     with _turn(store) as lease:
         # Under the lease nothing else leaves Redis, so a record that is there is not in the database.
         while (records := _unchanged(store, records)) or shared:
-            if _move(lease, records, shared, filter_bytes) or shared or not lease.renew():
+            if _move(lease, tier_of(store), records, shared, filter_bytes) or shared or not lease.renew():
                 return
             undo_unknown_moves(lease)
 
@@ -67,17 +66,22 @@ def move_in(store: Store, keys: Sequence[Key]) -> set[Key]:
     """Bring back to Redis those of these records that have left it, and return their keys."""
     store.cold.fail_fast(tier_of(store))
     brought: set[Key] = set()
-    while keys := list(between_moves(store, partial(_aged_among, store, keys))):
+
+    def still_aged() -> list[Key]:
+        return list(_aged_among(store, tier_of(store), keys))
+
+    while keys := between_moves(store, still_aged):
         brought.update(keys)
         with _turn(store) as lease:
-            records = (moving(*key, content) for key, content in _aged_among(store, keys).items())
+            tier = tier_of(store)
+            records = (moving(*key, content) for key, content in _aged_among(store, tier, keys).items())
             if move := next(in_moves(records), None):
-                _move(lease, move)
+                _move(lease, tier, move)
     return brought
 
 
-def _aged_among(store: Store, keys: Sequence[Key]) -> dict[Key, bytes]:
-    if not (tier := tier_of(store)).id:
+def _aged_among(store: Store, tier: Tier, keys: Sequence[Key]) -> dict[Key, bytes]:
+    if not tier.id:
         return {}
     with store.cold.reading(tier) as tables:
         contents = tables.contents([(table.name, key) for table, key in keys])
@@ -102,12 +106,13 @@ def _turn(store: Store) -> Iterator[Lease]:
         yield lease
 
 
-def _move(lease: Lease, records: Sequence[Moving], shared: Sequence[Entry] = (), filter_bytes: int = 0) -> bool:
-    """Make one move, and return whether Redis took it. Only a move out of Redis gives a size for the filter."""
+def _move(
+    lease: Lease, before: Tier, records: Sequence[Moving], shared: Sequence[Entry] = (), filter_bytes: int = 0
+) -> bool:
+    """Make the move that follows `before`, and return whether Redis took it. Only a move out sizes the filter."""
     store, is_out = lease.store, filter_bytes > 0
     growth = Counter(index for record in records for index, _, _ in record.entries)
     growth.update(index for index, _, _ in shared)
-    before = tier_of(store)
     after, sizes = before.following(is_out), _known_sizes(store, list(growth))
     # Step 1.
     with store.cold.writing() as session:

@@ -98,7 +98,7 @@ class Tiers:
 
     @contextmanager
     def reading(self, tier: Tier) -> Iterator[AgedTables]:
-        """Open the tables as this move left them. Raises `OutOfStep`, perhaps at the end, if there has been another."""
+        """Open the tables as this move left them. Raises `OutOfStep`, perhaps at the end, after any other move."""
         with self._session() as session:
             before = self._last_seen
             if before is None or before[0] != tier.token:

@@ -131,7 +131,7 @@ def _result(result: "QualityResult") -> Cell:
     return joined([_RESULTS[result.success], *(f"{label} {text}" for label, text in figures.items() if text)])
 
 
-@asks("freshness.plan", without=("limit", "cursor"))
+@asks("plans.plan", without=("limit", "cursor"))
 def plan(ctx: typer.Context, asked: "OnePlan", json: Json = False) -> None:
     """List what to run again to bring a dataset up to date, upstream first.
 

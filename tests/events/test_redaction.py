@@ -102,7 +102,8 @@ def test_facets_that_hold_an_environment_are_dropped(separators, job_facets):
 
 
 def test_a_reject_loses_its_secrets_wherever_it_was_cut():
-    facets = {"custom": {"password": "hunter2"}, "environmentVariables": {"A": "hunter2"}}
+    custom = {"password": "hunter2", "secrets": {"db": ["hunter2"]}}
+    facets = {"custom": custom, "environmentVariables": {"A": "hunter2"}}
     payload = json.dumps(run_event("run", "START", 0, facets=facets)).encode()
     for end in range(len(payload) + 1):
         assert b"hunt" not in redacted_reject(payload[:end])

@@ -78,6 +78,12 @@ SETTINGS = [
     "[('spark.api.token', '§'), ('a', 'b')]",
     "CREATE SECRET s (TYPE s3, SECRET '§')",
     "level=error token=§ msg=denied",
+    "--conf fs.azure.account.key.lake.dfs.core.windows.net=§ --name x",
+    'conf.set("fs.azure.account.oauth2.client.secret.lake.dfs.core.windows.net", "§")',
+    "basic.auth.user.info=§",
+    "requests.get(url, auth=('admin', '§'))",
+    'session.auth = HTTPBasicAuth(user, "§")',
+    "Max retries exceeded with url: /services/T0123ABCD/§ (Caused by a timeout)",
     "-----BEGIN RSA PRIVATE KEY-----§-----END RSA PRIVATE KEY-----",
 ]
 _RANDOM = "a1B2c3D4e5F6" * 3
@@ -86,8 +92,21 @@ TOKENS = [prefix + _RANDOM for prefix in ("ghp_", "glpat-", "xoxb-12-", "sk-proj
 TOKENS += ["AKIA" + "B2" * 8, f"eyJ{_RANDOM}.eyJ{_RANDOM}.{_RANDOM}"]
 CLEANED += [(text.replace("§", "hunterTwo"), text.replace("§", "***")) for text in SETTINGS]
 CLEANED += [(f"{token} was refused", "*** was refused") for token in TOKENS]
-CLEANED += [(f"{lead}{_RANDOM} failed", f"{lead}*** failed") for lead in ("MAILGUN_KEY=", "bad token: ", "as Bearer ")]
-CLEANED += [('{"passwd": 1234, "a": 1}', '{"passwd": ***, "a": 1}')]
+_LEADS = (
+    "MAILGUN_KEY=",
+    "bad token: ",
+    "as Bearer ",
+    "API_KEY_STRIPE=",
+    "bad TOKEN_CI: ",
+    "https://app/api/load?code=",
+)
+CLEANED += [(f"{lead}{_RANDOM} failed", f"{lead}*** failed") for lead in _LEADS]
+CLEANED += [
+    ('{"passwd": 1234, "a": 1}', '{"passwd": ***, "a": 1}'),
+    ("bad conf {'secrets': {'db': {'login': 'a}b'}}, 'day': 1}", "bad conf {'secrets': {***}, 'day': 1}"),
+    ('got {"api_keys": ["a", "b"]} back', 'got {"api_keys": [***]} back'),
+    ("sqlserver://db;password=a=b c;user=d", "sqlserver://db;password=***;user=d"),
+]
 INNOCENT = [
     "Unexpected token: FROM",
     "Unexpected token 'FROM' at line 1, and KeyError: 'password'",
@@ -101,6 +120,9 @@ INNOCENT = [
     "UPDATE users SET\n  password = new_password,\n  api_key = ?",
     "mysql -h db -P 3306 shop; mkdir -p /data; docker run -u 1000:1000 app",
     "sk-daily-orders-2026 and hf_models_by_download_count and task-a1B2c3D4e5F6a1B2c3D4",
+    f"secret_id={_RANDOM} token_address={_RANDOM} password_policy=strict",
+    "fs.azure.account.auth.type.lake.dfs.core.windows.net=OAuth for abfss://secrets@keys.dfs.core.windows.net: denied",
+    "Max retries exceeded with url: /services/data/v58.0/query?code=404",
     "kafka://auth:9092 and postgres://secret:5432",
     "abfss://box@account.example",
     "abfss://box@account.example:443/a@b",
@@ -180,7 +202,8 @@ def test_the_hints_miss_nothing_and_cleaning_again_changes_nothing():
 
 
 @pytest.mark.parametrize(
-    "unit", ["token:", "key=", 'password=\\"', "<password>", "mysql -", "ey.", "password: |\n", "a:@"]
+    "unit",
+    ["token:", "key=", 'password=\\"', "<password>", "mysql -", "ey.", "password: |\n", "a:@", "auth=(", '"secrets":{'],
 )
 def test_a_hostile_text_hides_no_secret_after_it(unit):
     """A search that started again at each repeat would take hours on this."""

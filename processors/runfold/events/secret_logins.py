@@ -18,7 +18,7 @@ _LOGIN = re.compile(
     rf"""
     (?P<url> :// ) (?: (?:{_USER_AND_PASSWORD}) (?:[^/?;\s]*@)? )++
   | (?P<web> https?:// ) [^/?\#\s"',;]*@
-  | (?P<oracle> oracle(?:\+\w++)?:// ) (?:{_ORACLE_USER} (?:[^/?;\s]*@)? (?://)?)++
+  | (?P<oracle> oracle(?:\+\w++)?:// ) (?: (?:{_ORACLE_USER}|{_USER_AND_PASSWORD}) (?:[^/?;\s]*@)? (?://)?)++
   | (?P<driver> oracle:(?:thin|oci8?): ) [^\s/@:]++ / {_ORACLE_PASSWORD} (?=@)
   | (?P<tool> \b(?:sqlplus|sqlldr|expdp|impdp|userid)["',=\ ]++(?:-\w++["',\ ]++){{0,8}}+ )
     [\w$\#]++ / {_ORACLE_PASSWORD} (?=@)

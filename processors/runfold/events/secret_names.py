@@ -26,13 +26,24 @@ _KINDS_OF_KEY = (
 # These patterns are also given to RE2, so they use only the syntax that both engines have.
 CERTAIN_WORDS = (
     r"passw(?:or)?d|pass[._-]?phrase|passcode|pwd|secret|credential|creds|authorization|cookie|jwt|"
-    rf"(?:{_KINDS_OF_KEY})[._-]?key(?:[._-]?id)?|keyfile[._-]?(?:dict|json)|(?:db|ssh|store|key)pass"
+    rf"(?:{_KINDS_OF_KEY})[._-]?key(?:[._-]?id)?|keyfile[._-]?(?:dict|json)|(?:db|ssh|store|key)pass|"
+    r"auth[._]user[._]info"
 )
 LIKELY_WORDS = "pass|pw|auth|signature|sig"
 ENDINGS = r"s?(?:[._-]?(?:value|string|str|b64|base64|base|json|data|prod|dev|staging|old|new|[0-9]{1,3})){0,2}"
 """What may follow the word and leave its meaning the same, as in `SECRET_KEY_BASE`, but not `password_file`."""
 
-_CERTAIN = re.compile(rf"(?:{CERTAIN_WORDS}|\w[._-]?token(?!s)|\w[._-](?:pass|pw)){ENDINGS}\Z")
+AZURE_ACCOUNT = r"\.[\w-]{1,24}\.(?:dfs|blob)\.core\.[a-z]{1,16}\.[a-z]{2,3}"
+"""Hadoop ends a setting's name with the storage account that it is for, such as `.lake.dfs.core.windows.net`."""
+QUALIFIER = r"[._-][a-z]{1,20}"
+"""One more word, as in `API_KEY_STRIPE`. It may also change the meaning, so the value has to look random."""
+
+_QUALIFIED = re.compile(
+    rf"(?:{CERTAIN_WORDS}|token)(?![._-](?:ids?|name|arn|file|path|dir|ref|version|address)\Z){QUALIFIER}\Z"
+)
+_CERTAIN = re.compile(
+    rf"(?:(?:{CERTAIN_WORDS}|\w[._-]?token(?!s)){ENDINGS}(?:{AZURE_ACCOUNT})?|\w[._-](?:pass|pw){ENDINGS})\Z"
+)
 _LIKELY = re.compile(rf"(?:token(?!s)|(?<![a-z])(?:{LIKELY_WORDS})){ENDINGS}\Z")
 _KEY = re.compile(rf"key{ENDINGS}\Z")
 _KEY_OF_DATA = re.compile(
@@ -60,6 +71,8 @@ def _secrecy_of(name: str) -> Secrecy:
             return Secrecy.CERTAIN
     if _LIKELY.search(words):
         return Secrecy.LIKELY
+    if _QUALIFIED.search(words):
+        return Secrecy.IF_RANDOM
     return Secrecy.IF_RANDOM if _KEY.search(words) and not _KEY_OF_DATA.search(words) else Secrecy.NONE
 
 

@@ -8,11 +8,13 @@ value that is hidden is not searched again, so time is linear in the text.
 import re
 
 from runfold.events.secret_names import (
+    AZURE_ACCOUNT,
     CERTAIN_WORDS,
     ENDINGS,
     HIDDEN,
     LIKELY_WORDS,
     LONGEST_NAME,
+    QUALIFIER,
     Secrecy,
     looks_secret,
     secrecy_of,
@@ -25,7 +27,8 @@ HINT = (
 
 _NAME_AND_SEPARATOR = re.compile(
     rf"""
-    (?: {CERTAIN_WORDS} | {LIKELY_WORDS} | token | key | identified\ by ) {ENDINGS} (?P<end_of_name>)
+    (?: {CERTAIN_WORDS} | {LIKELY_WORDS} | token | key | identified\ by ) {ENDINGS}
+    (?: {AZURE_ACCOUNT} | {QUALIFIER} )?? (?P<end_of_name>)
     (?: (?P<labelled> (?:\\*+["']|</name>)? [\s,]{{0,80}}+
                       (?: <value> | (?:\\*+["'])? value (?:\\*+["'])? \ ?[:=]\ ? ) )
       | (?P<closing_quote> \\*+["'] \]? )?
@@ -51,7 +54,7 @@ _QUOTED = re.compile(
 _NEXT_PARAMETER = r"[\w.-]++(?:\ \w++)?="
 _BARE = rf"""(?: [^\s&;'"] | [&;](?!{_NEXT_PARAMETER}|[\s'"]|$) | ['"](?![\s,;:.)\]}}'"]|$) )*+"""
 _WORD = re.compile(rf"(?: \{{(?:[^}}\n]|\}}\}})*+\}}? )? {_BARE}", re.VERBOSE)
-_UP_TO_NEXT_PARAMETER = re.compile(rf"(?!['\"{{]) [^;&=\n]*+ (?=;{_NEXT_PARAMETER})", re.VERBOSE)
+_UP_TO_NEXT_PARAMETER = re.compile(rf"(?!['\"{{]) [^;&\s]*+ [^;&=\n]*+ (?=;{_NEXT_PARAMETER})", re.VERBOSE)
 _REST_OF_LINE = re.compile(r"[|>][+-]?(?P<indent>\n[ \t]++).*+(?:(?P=indent).*+)*+|[^\r\n]*+")
 _REST_OF_HEADER = re.compile(r"""[^\r\n"']*+""")
 _TEXT_OF_ELEMENT = re.compile(r"[^<]*+(?=</)")
@@ -71,6 +74,7 @@ _NO_VALUE = re.compile(
 _IS_NO_PASSWORD = re.compile(r"[\s?]|%[s(]|:\w|\w{1,80}+\.\w{0,80}?(?:passw|pwd|secret|token|key)", re.IGNORECASE)
 """Straight after `password=`, anything but these may be a password."""
 _QUOTED_OR_A_VARIABLE = re.compile(r"""["']|\w{0,80}?token\b""", re.IGNORECASE)
+_STRING_OR_BRACKET = re.compile(r""" \\. | "(?:[^"\\]|\\.)*+"? | '(?:[^'\\]|\\.)*+'? | [][{}] """, re.VERBOSE)
 _NUMBER_IN_JSON = re.compile(r"[\d*]++(?=[,}])")
 
 _Span = tuple[int, int]
@@ -132,6 +136,8 @@ def _secret_after(found: re.Match[str], only_if_certain: bool) -> _Span | None:
             # SQL and source code compare and assign one variable to another in this way too.
             is_of_a_file = _STARTS_A_LINE.search(before) and _LONE_WORD.match(text, start)
             return _value(text, start) if looks_so or is_of_a_file else _quoted(text, start)
+        case "colon" if is_certain and is_quoted and text.startswith(("{", "["), start):
+            return _bracketed(text, start)
         case "colon" if is_secret and (is_quoted or not only_if_certain or found[0].endswith(" ")):
             return _after_colon(text, start, name.lower(), starts_line=_STARTS_A_LINE.search(before) is not None)
     return None
@@ -171,6 +177,16 @@ def _parameter(text: str, start: int, may_have_spaces: bool) -> _Span | None:
 def _literal_of_sql(text: str, start: int) -> _Span | None:
     """Read `PASSWORD 'x'`. A quote before a space or a comma ends some other text."""
     return _quoted(text, start) if text.startswith("'", start) and text[start + 1 : start + 2] not in " ,\n" else None
+
+
+def _bracketed(text: str, start: int) -> _Span:
+    """Find what is inside the object or list that opens here. If it never closes, that is the rest of the text."""
+    depth = 0
+    for found in _STRING_OR_BRACKET.finditer(text, start):
+        depth += (found[0] in "{[") - (found[0] in "]}")
+        if depth == 0:
+            return start + 1, found.start()
+    return start + 1, len(text)
 
 
 def _quoted(text: str, start: int) -> _Span | None:

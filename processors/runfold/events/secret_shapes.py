@@ -40,7 +40,9 @@ _WHOLE = (
 )
 _WEBHOOKS = (
     r"hooks\.slack\.com/(?:services|workflows|triggers)/|discord(?:app)?\.com/api/webhooks/|"
-    r"\.office\.com/webhook(?:b2)?/|api\.telegram\.org/bot|hooks\.zapier\.com/hooks/catch/|hc-ping\.com/"
+    r"\.office\.com/webhook(?:b2)?/|api\.telegram\.org/bot|hooks\.zapier\.com/hooks/catch/|hc-ping\.com/|"
+    # When a connection fails, `requests` gives the path apart from its host.
+    r"url:\ /(?:services/T[A-Z0-9]+/|api/webhooks/|webhookb2/|hooks/catch/)"
 )
 _TAKES_A_PASSWORD = r"mysql(?:dump|admin)?|mariadb|sshpass|beeline|mongo(?:sh|dump|restore)?|login|sqlcmd|bcp|redis-cli"
 
@@ -52,6 +54,7 @@ HINT = "|".join(
         r"pat[a-zA-Z0-9]{14}\.|[ps]at\.[\w-]{22}\.|\dQ~|\.atlasv1\.|\d:AA|\.ey[\w-]{15}",
         _UNMISTAKABLE_PREFIXES,
         _WEBHOOKS.replace("/", r"\\?/"),
+        r"[aA]uth ?=? ?\(|[?&]code=",
         r"PRIVATE KEY|[bB]earer [\w.~+/=\\-]{12}",
         rf"""(?:{_TAKES_A_PASSWORD})[ "'\\][^{{}}\n]*-[pPa]|[ "']-(?:u|U|-user|-proxy-user)[^:\n]*:""",
     ]
@@ -72,6 +75,8 @@ _AFTER_A_LEAD = re.compile(
     (?P<webhook> {_WEBHOOKS} ) [\w/@:+-]{{8,}}+
   | (?P<private_key> -----BEGIN[A-Z0-9\ ]{{0,30}}PRIVATE\ KEY(?:\ BLOCK)?----- ) (?: [^-] | -(?!----) )*+
   | (?P<bearer> \b[bB]earer\ ) (?=[\w.~+/=-]{{0,64}}?\d) [\w.~+/=-]{{12,}}+
+  | (?P<pair> (?: \bauth\ ?=\ ? | (?:Basic|Digest|Proxy)Auth ) \( [^,()\n]{{1,80}}+ ,\ ? ["'] ) [^"'\n]++
+  | (?P<function_key> [?&]code= ) [\w%=-]{{20,}}+
   | (?P<user> (?<=[\ "'])-(?:u|U|-user|-proxy-user) (?:{_GAP}|=){{0,8}}+ (?!\d++:|\$\() [\w.@$\\-]{{0,80}}+ : )
     (?!//) [^\s"']++
   | (?P<option> \b(?:{_TAKES_A_PASSWORD}) (?={_GAP}) [^{{}}\n|;&]{{0,200}}? (?<=[\ "'])

@@ -11,6 +11,8 @@ from runfold.storage.redis.store import Store
 _BACKLOG = 2_000
 """A group that is this many records behind would soon derive the same views again, so it rests for longer."""
 _REST_SECONDS, _BACKLOG_REST_SECONDS = 0.1, 2
+_LONGEST_DEFERRAL_SECONDS = 30
+"""Such a group also leaves jobs and datasets until it has caught up, but for no longer than this."""
 
 
 class Rounds(Background):
@@ -19,13 +21,18 @@ class Rounds(Background):
     def __init__(self, store: Store, watermark: Watermark, may_ring: Callable[[], bool]) -> None:
         super().__init__("Deriving", self._run_if_due)
         self._store, self._watermark, self._may_ring = store, watermark, may_ring
-        self._resting_since = time.monotonic()
+        self._resting_since = self._all_derived_at = time.monotonic()
 
     def _run_if_due(self) -> float:
-        progress = self._watermark.progress()
-        if progress.lag > _BACKLOG and time.monotonic() - self._resting_since < _BACKLOG_REST_SECONDS:
+        progress, now = self._watermark.progress(), time.monotonic()
+        is_behind = progress.lag > _BACKLOG
+        if is_behind and now - self._resting_since < _BACKLOG_REST_SECONDS:
             return _REST_SECONDS
-        if (derive(self._store, progress.watermark if self._may_ring() else None) or 0) >= KEYS_A_ROUND:
+        defers = is_behind and now - self._all_derived_at < _LONGEST_DEFERRAL_SECONDS
+        watermark = progress.watermark if self._may_ring() else None
+        if (derive(self._store, watermark, more_to_come=defers) or 0) >= KEYS_A_ROUND:
             return 0
         self._resting_since = time.monotonic()
+        if not defers:
+            self._all_derived_at = self._resting_since
         return _REST_SECONDS

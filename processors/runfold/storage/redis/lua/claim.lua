@@ -76,14 +76,15 @@ local function claim_fresh()
   local failed = call('ZUNION', 2, suspects, aside)
   call_with_all('SREM', dirty, failed, 1, #failed)
   call_with_all('SREM', pass, failed, 1, #failed)
-  if call('EXISTS', pass) == 0 and (more_to_come or call('EXISTS', later) == 0) then
+  local none_later = call('EXISTS', later) == 0
+  if call('EXISTS', pass) == 0 and (more_to_come or none_later) then
     local has_new = call('EXISTS', dirty) == 1
-    if call('EXISTS', suspects) == 0 then
+    if none_later and call('EXISTS', suspects) == 0 then
       derived_to = not has_new and folded_to or pass_folded_to or derived_to
     end
     if has_new then
       call('RENAME', dirty, pass)
-      call('HINCRBY', prefix .. 'rounds', 'passes', 1)
+      call('HINCRBY', prefix .. 'rounds', 'passes', none_later and 1 or 0) -- Otherwise the last pass goes on.
       pass_folded_to = folded_to
     end
   end

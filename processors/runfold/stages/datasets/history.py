@@ -287,6 +287,9 @@ class History:
                     lane = part.lanes.setdefault(claimant, Lane(start))
                     known = {claim.run_id for claim in lane.claims}
                     lane.add([claim for claim in new if claim.run_id not in known])
+                    unread = {one.footprint.siblings for one in new if one.footprint and not lane.has_read(one)}
+                    if unread and self.siblings.get(claimant) in unread:
+                        self.siblings.pop(claimant, None)  # A late sibling is further back than the lane has read.
         return len(unchanged) < len(present)
 
     def _update(self, lane: Lane, present: dict[str, Claim | None], unchanged: set[str]) -> bool:

@@ -107,7 +107,7 @@ PARTITION = Derivation(
     most_keys=2_000,
 )
 SHARED_SOURCES = Derivation("shared-sources", DATASET_STATUS, _shared_sources, {_IN_USE: None}, LAST_TURN)
-_CLEARING = Derivation("clear-shared-sources", DATASET_STATUS, _unless_unread)
+_CLEARING = Derivation("clear-shared-sources", DATASET_STATUS, _unless_unread, turn=LAST_TURN)
 
 
 async def compare_with_sources(round_: Round) -> None:

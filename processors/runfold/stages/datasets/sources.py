@@ -138,7 +138,7 @@ class Sources:
         ):
             return newest
         above = await ancestor_ids(self.read, footprint.run_id, beyond_workflow=True)
-        PROGRESS.watch_each(self.read, above)
+        PROGRESS.watch_each(self.read, [footprint.run_id, *above])
         if writer.run_id not in (related := {footprint.run_id, *above}):
             return newest
 

@@ -42,7 +42,8 @@ IS_RETIRED = Summary("retired", RETIREMENTS, bool, absent=False)
 def _place(run: RunFact) -> tuple[object, ...]:
     """Give what decides the periods, siblings and workflow of a run and of all the runs below it."""
     shared = (run.execution, run.report.backfill) if run.reports else (None, None)
-    return run.job_ref, run.parent_id, run.traits, run.own_period, shared, run.named is None, run.discarded, run.expired
+    unknown = run.named is None, run.manner is None
+    return run.job_ref, run.parent_id, run.traits, run.own_period, shared, unknown, run.discarded, run.expired
 
 
 def _task_states(run: RunFact) -> list[object]:

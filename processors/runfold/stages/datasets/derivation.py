@@ -100,14 +100,16 @@ async def _derive_holdings(round_: Round, changed: ChangedRuns) -> None:
     afresh, described = round_.limited(HOLDINGS, afresh), round_.limited(FACETS, described)
     canonical = await canonical_of_each(read, names := afresh.union(described, changed.by_claim))
     read.want(DATASET_STATUS, canonical.values())
-    await summarize(round_, names, regrouped=afresh)
+    datasets = {canonical[name] for name in afresh}
+    others = await _names_of(round_, datasets) - afresh - datasets
+    await summarize(round_, names | others, regrouped=afresh | others)
 
     # For each dataset, the runs to add to its ledger, or None to start afresh.
     runs: dict[str, set[str] | None] = {}
     for name, run_ids in changed.by_claim.items():
         runs[canonical[name]] = run_ids | (runs.get(canonical[name]) or set())
     # A name that has become an alias is derived too, so that it loses its own status.
-    runs |= dict.fromkeys(afresh | await _names_of(round_, {canonical[name] for name in afresh}))
+    runs |= dict.fromkeys(afresh.union(datasets, await read.many(DATASET_STATUS, others)))
 
     before = await read.many(DATASET_STATUS, canonical.values())
     tested = (name for name, ids in runs.items() if ids is None or name not in before or before[name].tests_lapse)
@@ -139,13 +141,14 @@ async def _follow_partitions(round_: Round) -> None:
 
 
 async def _names_of(round_: Round, datasets: set[str]) -> set[str]:
-    """List these datasets with their other names, if those are few. The rest of a backlog need not bring them again."""
+    """List the names of those datasets that have no summary yet. The rest of a backlog need not bring them again."""
     read = round_.read
     grouped = await read.many(ALIASES, datasets)
     few = grouped.keys() - await read.many(SUMMARIES, grouped)
     names = set().union(*await together(all_names(read, dataset) for dataset in few))
     round_.done += [HOLDINGS.prefix + name for name in names]
-    return datasets | names
+    read.want(DATASET_STATUS, names)
+    return names
 
 
 def _announce(round_: Round, name: str, old: DatasetStatus, new: DatasetStatus) -> None:

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
-from runfold.engine.reading import Reader, together
+from runfold.engine.reading import Reader, Rule, together
 from runfold.engine.rounds import Round
 from runfold.names import digest
 from runfold.stages.datasets.contents import contents_of
@@ -13,10 +14,11 @@ from runfold.stages.datasets.history import History
 from runfold.stages.datasets.keys import HOLDINGS
 from runfold.stages.datasets.lateness import judge_lateness
 from runfold.stages.datasets.ledger import as_kept
-from runfold.stages.datasets.many_names import names_digest, status_fact
+from runfold.stages.datasets.many_names import count_resets, names_digest, status_fact
 from runfold.stages.datasets.signals import WRITTEN
 from runfold.stages.datasets.status import DatasetStatus
 from runfold.stages.names.dataset_facts import LISTED
+from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs.claims import Claim
 from runfold.stages.runs.footprints import footprint_of
 
@@ -40,9 +42,12 @@ async def derive_holdings(
     standing, dropped, truncated_at = await contents_of(history)
     new = replace(old, standing=tuple(standing), dropped=dropped, truncated_at=truncated_at)
     new.is_view = old.said_to_be_view and not (standing and await _is_too_wide_for_a_view(read, name, standing[0]))
+    new.common_part = None
     if old.partitioned:
-        new.loaders = tuple(await history.loaders())
-    new.common_part = await _common_part(history, new) if old.partitioned else None
+        lookups: list[Rule[Any]] = [history.loaders(), count_resets(read, name)]
+        loaders, resets = await together(lookups)
+        new.loaders = tuple(loaders)
+        new.common_part = await _common_part(history, new, resets)
     if not new.is_view:
         await judge_lateness(round_, name, new, history)
     new.ledger = history.ledger(standing)
@@ -50,6 +55,9 @@ async def derive_holdings(
     for write in new.standing:
         if write.footprint is not None and write.footprint.unlisted:
             LISTED.watch_each(read, write.footprint.unlisted)
+        if write.footprint is not None and round_.is_backlog:
+            # A rename finds the readers of a dataset by their staleness, which may have to wait for a later turn.
+            RENAMED.watch_each(read, write.footprint.inputs)
     round_.send(WRITTEN, [name])
     return new
 
@@ -61,13 +69,13 @@ async def _is_too_wide_for_a_view(read: Reader, name: str, write: Claim) -> bool
     return footprint is not None and name not in (footprint.given_sources or ())
 
 
-async def _common_part(history: History, status: DatasetStatus) -> str:
+async def _common_part(history: History, status: DatasetStatus, resets: int) -> str:
     """Digest all that a dataset's partitions share. They are all judged again when it changes."""
     read, name = history.read, history.dataset
     whole = (await contents_of(history.without_partitions())).standing
     runs = await together(read.once(("digest", one.run_id), partial(_digest_of_run, read, one.run_id)) for one in whole)
     shared = await names_digest(read, name), (await status_fact(read, name)).claims, history.policies.upkeep_digest
-    return digest(repr((shared, status.is_view, status.loaders, [write.order for write in whole], runs)))
+    return digest(repr((shared, status.is_view, status.loaders, resets, [write.order for write in whole], runs)))
 
 
 async def _digest_of_run(read: Reader, run_id: str | None) -> str:

@@ -114,6 +114,15 @@ async def newest_claims(
         most *= 4
 
 
+async def count_resets(read: Reader, dataset: str) -> int:
+    """Count the claims that dropped or replaced a whole dataset."""
+    if await summary_of(read, dataset) is None:
+        names = await all_names(read, dataset)
+    else:
+        names = tuple(await read.members(_claimed_names(dataset, WHOLE + RESETS)))
+    return sum(await read.counts([claims_index(scope(name, WHOLE), RESETS) for name in names]))
+
+
 async def summarize(round_: Round, names: set[str], regrouped: set[str]) -> None:
     """Take in what has changed under these names. Those in `regrouped` may have joined or left a dataset."""
     read, aliases = round_.read, await round_.read.many(ALIASES, names)
@@ -125,7 +134,6 @@ async def summarize(round_: Round, names: set[str], regrouped: set[str]) -> None
         if len(group) > _FEW_NAMES:
             summed_up.add(dataset)
             aliases |= await read.many(ALIASES, group)
-            round_.done += [f"{freshness_keys.HOLDINGS}:{name}" for name in group]
     wanted = {name for name, alias in aliases.items() if alias.canonical in summed_up}
     before = await read.many(MEMBERS, wanted | regrouped)
     if not (changed := sorted(wanted.union(before))):

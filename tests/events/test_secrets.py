@@ -103,6 +103,9 @@ _LEADS = (
 CLEANED += [(f"{lead}{_RANDOM} failed", f"{lead}*** failed") for lead in _LEADS]
 CLEANED += [
     ('{"passwd": 1234, "a": 1}', '{"passwd": ***, "a": 1}'),
+    ("Basic YW5uOmh1bnRlclR3bw==", "Basic ***"),
+    ("GET /go?to=db%3Fpassword%3Da%21b%26ssl%3D1 failed", "GET /go?to=db%3Fpassword%3D***%26ssl%3D1 failed"),
+    (f"aws configure set aws_secret_access_key {_RANDOM}", "aws configure set aws_secret_access_key ***"),
     ("bad conf {'secrets': {'db': {'login': 'a}b'}}, 'day': 1}", "bad conf {'secrets': {***}, 'day': 1}"),
     ('got {"api_keys": ["a", "b"]} back', 'got {"api_keys": [***]} back'),
     ("sqlserver://db;password=a=b c;user=d", "sqlserver://db;password=***;user=d"),
@@ -123,6 +126,7 @@ INNOCENT = [
     f"secret_id={_RANDOM} token_address={_RANDOM} password_policy=strict",
     "fs.azure.account.auth.type.lake.dfs.core.windows.net=OAuth for abfss://secrets@keys.dfs.core.windows.net: denied",
     "Max retries exceeded with url: /services/data/v58.0/query?code=404",
+    "Basic authentication is off, and Basic Monitoring needs aws_secret_access_key too",
     "kafka://auth:9092 and postgres://secret:5432",
     "abfss://box@account.example",
     "abfss://box@account.example:443/a@b",

@@ -54,7 +54,7 @@ HINT = "|".join(
         r"pat[a-zA-Z0-9]{14}\.|[ps]at\.[\w-]{22}\.|\dQ~|\.atlasv1\.|\d:AA|\.ey[\w-]{15}",
         _UNMISTAKABLE_PREFIXES,
         _WEBHOOKS.replace("/", r"\\?/"),
-        r"[aA]uth ?=? ?\(|[?&]code=",
+        r"[aA]uth ?=? ?\(|[?&]code=|Basic [\w+/\\]{8}|(?i:password|secret|token)%3[dD]|aws_secret_access_key ",
         r"PRIVATE KEY|[bB]earer [\w.~+/=\\-]{12}",
         rf"""(?:{_TAKES_A_PASSWORD})[ "'\\][^{{}}\n]*-[pPa]|[ "']-(?:u|U|-user|-proxy-user)[^:\n]*:""",
     ]
@@ -76,6 +76,10 @@ _AFTER_A_LEAD = re.compile(
   | (?P<private_key> -----BEGIN[A-Z0-9\ ]{{0,30}}PRIVATE\ KEY(?:\ BLOCK)?----- ) (?: [^-] | -(?!----) )*+
   | (?P<bearer> \b[bB]earer\ ) (?=[\w.~+/=-]{{0,64}}?\d) [\w.~+/=-]{{12,}}+
   | (?P<pair> (?: \bauth\ ?=\ ? | (?:Basic|Digest|Proxy)Auth ) \( [^,()\n]{{1,80}}+ ,\ ? ["'] ) [^"'\n]++
+  | (?P<basic> \bBasic\  ) (?= [a-zA-Z0-9+/]{{1,40}}? [a-z0-9][A-Z] ) (?:[a-zA-Z0-9+/]{{4}}){{2,}}+
+    (?: [a-zA-Z0-9+/]{{2}}== | [a-zA-Z0-9+/]{{3}}= | (?![\w+/]) )
+  | (?P<encoded> (?i:password|secret|token) %3[dD] ) (?: [\w.~+-] | %(?!26|3[bB]) )++
+  | (?P<aws> aws_secret_access_key\  ) [a-zA-Z0-9+/]{{20,}}+
   | (?P<function_key> [?&]code= ) [\w%=-]{{20,}}+
   | (?P<user> (?<=[\ "'])-(?:u|U|-user|-proxy-user) (?:{_GAP}|=){{0,8}}+ (?!\d++:|\$\() [\w.@$\\-]{{0,80}}+ : )
     (?!//) [^\s"']++

@@ -90,7 +90,7 @@ class Reader:
         self.replaced: dict[Table[Any], dict[str, Any]] = {}
         """The stored record behind each one that `put` replaced."""
         self.unsignalled: dict[Table[Any], dict[str, Any]] = {}
-        """Likewise, as each record was when the round last sent signals for it."""
+        """For each record that `put` replaced, its value when the round last sent signals for it."""
         self.reads: set[str] = set()
         """The dirty keys of what the running rule has read; see `recording`."""
         self._indexed_as: dict[Table[Any], dict[str, Any]] = {}
@@ -98,7 +98,7 @@ class Reader:
         self._results: dict[Hashable, Any] = {}
         self._pinned: set[Hashable] = set()
         self.in_round = False
-        """A round may go by derived records in place of facts, since a fact that is ahead of them brings another."""
+        """Whether derived records may be used in place of facts. In a round, a newer fact causes another round."""
 
     def run(self, rule: Rule[Result]) -> Result:
         try:
@@ -147,7 +147,7 @@ class Reader:
         return self._records[table]
 
     def forget_facts(self) -> None:
-        """Keep a long scan's memory flat. Only for a rule that runs alone."""
+        """Drop the facts that have been read, to save memory. No other rule may be running."""
         for table, known in self._records.items():
             if isinstance(table, FactTable):
                 known.clear()
@@ -181,7 +181,7 @@ class Reader:
         self._pinned.add(key)
 
     def reindex(self, table: Table[Any]) -> None:
-        """Show the records put so far in their indexes too. Only for a rule that runs alone."""
+        """Make index queries reflect the records that have been put so far. No other rule may be running."""
         for key, old in self._indexed_as.pop(table, {}).items():
             if (new := self._records[table][key]) != old:
                 self._overlay.replace(*({} if one is None else table.entries(key, one) for one in (old, new)))
@@ -201,7 +201,7 @@ class Reader:
             self._wanted[table].update(missing)
 
     def want_answers(self, queries: Iterable[Query]) -> None:
-        """Likewise for queries. Their answers are kept, and given to whoever asks the very same."""
+        """Have these queries sent with the next round trip. A rule that later asks one gets the kept answer."""
         self._wanted_answers += set(queries).difference(self._read_ahead)
 
     async def wait(self) -> None:
@@ -218,7 +218,7 @@ class Reader:
         return known[key]
 
     async def many(self, table: Table[Record], keys: Iterable[str]) -> dict[str, Record]:
-        """Those that exist, in the order of `keys`."""
+        """Read these records in the order of `keys`, leaving out any that do not exist."""
         known = self._records[table]
         keys = keys if isinstance(keys, _REREADABLE) else list(keys)
         try:
@@ -246,7 +246,7 @@ class Reader:
         return list(map(overlay.apply, queries, answers)) if overlay else answers
 
     async def kept_answer(self, query: Members) -> list[str]:
-        """Ask an index of facts only once for all who ask the very same, until facts are forgotten."""
+        """Query an index of facts, and reuse the answer for equal queries until `forget_facts` is called."""
         if (answer := self._read_ahead.get(query)) is None:
             self._wanted_answers.append(query)
             await _next_round_trip()
@@ -313,7 +313,7 @@ def newest_of(*entries: Scored | None) -> Scored | None:
 
 
 async def first(count: int, items: AsyncIterator[Result]) -> list[Result]:
-    """It asks for no item past the last, since that could cost a round trip."""
+    """Take the first `count` items. It asks for no further item, since that could cost a round trip."""
     found = []
     async for item in items:
         found.append(item)
@@ -325,7 +325,7 @@ async def first(count: int, items: AsyncIterator[Result]) -> list[Result]:
 async def pages_newest_first(
     read: Reader, keys: list[str], below: Scored | None, size: int
 ) -> AsyncIterator[list[Scored]]:
-    """Several indexes merged, greatest first."""
+    """Yield pages of the entries of several indexes, merged, with the greatest first."""
     while True:
         pages = await together(first(size, read.descending(key, below, size + 1)) for key in keys)
         merged = sorted({entry for page in pages for entry in page}, reverse=True)[:size]
@@ -337,7 +337,7 @@ async def pages_newest_first(
 
 
 EntriesBelow: TypeAlias = Callable[[Scored | None, int], Rule[list[Scored]]]
-"""Gives up to so many of the greatest entries below one."""
+"""Given an entry and a size, reads at most that many of the greatest entries below that entry."""
 
 
 async def newest_among(read: Reader, keys: list[str], below: Scored | None, size: int) -> list[Scored]:
@@ -353,7 +353,7 @@ async def shared_pages(
     interpret: Callable[[list[Scored]], Rule[Result]],
     below: Scored | None = None,
 ) -> AsyncIterator[tuple[Result, int]]:
-    """Entries, greatest first, in pages that grow from one entry. Each comes with its least score.
+    """Yield what `interpret` makes of each page of entries, with the page's least score. Pages grow from one entry.
 
     A page is read and interpreted once for all who ask with the same key.
     """

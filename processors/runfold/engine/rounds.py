@@ -55,7 +55,7 @@ class Derivation(Signal, Generic[Record]):
 
 
 class Round:
-    """Holds the new records in `read`, for the caller to commit with the changes and the dirty keys that are left.
+    """The state of one round. The caller commits its new records, which are in `read`, its changes and its dirty keys.
 
     Rounds run one at a time, so a round may trust every derived record and index that it reads. Facts may change under
     it, and each that does leaves a dirty key for the next round.
@@ -65,10 +65,10 @@ class Round:
         read.in_round = True
         self.read, self.policies, self.clock = read, policies, clock
         self._turn_left = turn_left
-        """The earliest turn that this pass has more keys for, or None if this round ends it."""
+        """The earliest turn that still has keys waiting after this round, or None if this round ends the pass."""
         self.changes: list[Change] = []
         self.facts: defaultdict[FactTable[Any], dict[str, Any]] = defaultdict(dict)
-        """These are merged into the store as an event's facts are, before the rest is committed."""
+        """Facts that rules have made. They are merged as an event's facts are, before the rest is committed."""
         self.follow_ups: list[str] = []
         """Dirty keys for the next pass."""
         self.deferred: dict[str, int] = {}
@@ -142,7 +142,7 @@ class Round:
     async def derive(
         self, derivation: Derivation[Record], keys: Iterable[str] | None = None, rule: KeyRule[Record] | None = None
     ) -> set[str]:
-        """Run a derivation's rule, or this one, for these keys or for those that it has been woken for.
+        """Run a derivation's rule for the keys that it has been woken for. `keys` and `rule` override those.
 
         Each record is put with what its rule read. Return the keys that the rule ran for.
         """

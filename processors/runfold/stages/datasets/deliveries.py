@@ -20,7 +20,7 @@ class Supply(NamedTuple):
 
     history: History
     partitions: Collection[str] | None = None
-    """The ones that count, or None for all. A backfill shows only beside the others, so all are read."""
+    """The partitions that count, or None for all. The rest are read too, to tell which writes are backfills."""
 
     def brings_enough(self, write: Claim, policy: DatasetPolicy) -> bool:
         if self.partitions is not None and write.partitions and set(self.partitions).isdisjoint(write.partitions):

@@ -36,7 +36,10 @@ async def derive_facets(round_: Round, name: str, stored: DatasetStatus | None) 
 
 
 async def _is_still_retired(round_: Round, name: str) -> bool:
-    """An event that merely names a dataset sends no signal, until that name's fact knows of the retirement."""
+    """Tell whether a retired dataset has gone unused since, and note the retirement in the fact of each of its names.
+
+    Without that note, an event that merely uses one of the names would send no signal to bring the dataset back.
+    """
     names = await all_names(round_.read, name)
     for other, fact in (await round_.read.many(DATASET_FACTS, names)).items():
         if not (fact.retirement or fact.was_retired):

@@ -43,7 +43,7 @@ class Inheritance(NamedTuple):
 
 
 class Takeover:
-    """The sources that later standing writes have read, and so answer for."""
+    """Tracks the sources that later writes have read. An earlier write is not stale because of such a source."""
 
     def __init__(self) -> None:
         self._narrow: dict[str, dict[str, dict[int, list[Footprint]]]] = {}
@@ -76,7 +76,10 @@ class Takeover:
 
 
 def _covers(later: Footprint, earlier: Footprint, source: str) -> bool:
-    """Each run of a mapped task writes rows of its own, so none answers for another."""
+    """Tell whether a later run read all of a source that an earlier run did, and so replaced that run's rows.
+
+    Each run of a mapped task writes rows of its own, so none replaces another's.
+    """
     if later.job == earlier.job and later.map_index != earlier.map_index:
         return False
     read_later, read_earlier = later.inputs[source].named_partitions, earlier.inputs[source].named_partitions
@@ -142,7 +145,7 @@ class Freshness(Sources):
         return key
 
     async def shared_sources(self, footprint: Footprint) -> Inheritance:
-        """What the outputs of a wide run have in common."""
+        """Find the flags and the upstream datasets that all the outputs of a wide run inherit."""
         _, reads = await self._shared_changes(footprint)
         self.read.reads |= reads
         return await self.inheritance(footprint.inputs, footprint.outputs)
@@ -160,7 +163,10 @@ class Freshness(Sources):
         return flags
 
     async def inheritance(self, sources: Mapping[str, Use], own: Collection[str]) -> Inheritance:
-        """A dataset's stored flags speak for all of it, so named partitions are followed here instead."""
+        """Find the flags and the upstream datasets that a write inherits from these sources.
+
+        A source's stored flags cover all of its partitions. So where only some were read, those are followed here.
+        """
         found, seen, followed = Inheritance(set(), set()), set[Part](), set[tuple[str, str | None]]()
         pending = [sources]
         while pending:
@@ -199,7 +205,7 @@ class Freshness(Sources):
         return found
 
     async def inherited_flags(self, sources: Mapping[str, Use], own: Collection[str]) -> tuple[str, ...]:
-        """Enough of them to tell which kinds another dataset has."""
+        """Find a few of the flags inherited from these sources: enough to tell which kinds of change are upstream."""
         raised, upstream = await self.inheritance(sources, own)
         statuses = (await self.read.many(DATASET_STATUS, upstream)).values()
         return few_witnesses(sorted(raised.union(*(status.witnesses for status in statuses))))
@@ -214,7 +220,7 @@ class Freshness(Sources):
         )
 
     async def changes(self, dataset: str, is_view: bool, standing: Sequence[Claim]) -> list[str]:
-        """Those of any standing writes, such as a partition's."""
+        """List the kinds of change that affect these standing writes, which may be one partition's."""
         own = await self.own_flags(dataset, is_view, standing)
         inherited = [await self._inherited_through(dataset, one) for _, one in await self.with_footprints(standing)]
         return changes_of(dataset, tuple(own), tuple(flag for flags in inherited for flag in flags))

@@ -80,7 +80,7 @@ class History:
         self.read, self.policies, self.dataset, self.partition = read, policies, dataset, partition
         self.is_summed_up = summed_up
         self.siblings: dict[str, str] = {}
-        """For a claimant, the siblings whose writes are all in its lanes."""
+        """For each claimant, the digest of the group of sibling runs whose writes have all been read into its lanes."""
         self._parts: list[_Part] | None = None
         self._assumes: set[str] = set()
         self._whole: History | None = None
@@ -134,7 +134,7 @@ class History:
         return self._parts
 
     async def claimants(self, since: int = EVER) -> Collection[str]:
-        """List at least those with a claim at or after `since`. With TOP's time, list those that are quick to find."""
+        """List at least the claimants with a claim at or after `since`. With TOP's time, list only the latest few."""
         parts = self._parts or await self._open()
         if short := [
             part for part in parts if part.horizon is not None and (part.horizon > since or part.horizon == TOP[0])
@@ -192,7 +192,10 @@ class History:
             lane.unread, lane.page_size = unread, min(4 * size, _LARGEST_PAGE)
 
     def _belongs(self, claim: Claim, part: str) -> bool:
-        """A run is indexed under each of its names for a dataset, but only its latest `subset` among them counts."""
+        """Tell whether a claim that was found in a part's index is really on that part.
+
+        A run is indexed under each name that it gave the dataset, but only its latest `subset` facet counts.
+        """
         partitions = claim.partitions
         if part == WHOLE:
             return not partitions

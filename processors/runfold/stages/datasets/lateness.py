@@ -70,7 +70,7 @@ def due_and_late_from(policy: DatasetPolicy | None, status: DatasetStatus) -> tu
 def levels_to_announce(
     policy: DatasetPolicy | None, status: DatasetStatus, clock: Clock
 ) -> tuple[list[tuple[str | None, int]], Alarm | None]:
-    """The levels that follow the one last announced, each with its time, and the next alarm.
+    """List the levels reached since the last announcement, each with its time, and give the next alarm.
 
     A level falls at once, but rises only when its alarm rings.
     """

@@ -36,7 +36,7 @@ class Ledger(Stored):
     claims: tuple[Claim, ...] = ()
     """The kept claims, other than the standing writes, which the status holds."""
     siblings: dict[str, str] | None = None
-    """For a claimant, the siblings whose writes are all kept."""
+    """For each claimant, the digest of the group of sibling runs whose writes are all kept."""
     horizon: int | None = None
     """A claimant with no claim since this time may have no lane here. None if every claimant has one."""
     assumes: tuple[str, ...] = ()
@@ -63,7 +63,7 @@ class Lane:
 
 
 def sort_of(claim: Claim) -> tuple[object, ...]:
-    """Give what rules ask of a claim. To all of them, the newer of two claims of one sort is the better answer."""
+    """Give a claim's sort: the traits that rules search by. Of two claims of one sort, a search finds the newer."""
     kind = WRITE if claim.may_be_upkeep else claim.kind
     return kind, claim.may_be_upkeep, claim.reads_others, claim.reads_itself, claim.period is None
 

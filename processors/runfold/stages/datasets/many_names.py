@@ -59,7 +59,7 @@ class Summary(Stored):
     """Only what a status is derived from."""
     names_digest: int = 0
     policies: tuple[int, ...] = ()
-    """The positions of those that match, among the patterns with this digest."""
+    """The positions of the dataset policies that match a name. They hold only while `patterns_digest` is current."""
     patterns_digest: str = ""
 
 
@@ -79,7 +79,7 @@ async def status_fact(read: Reader, dataset: str) -> DatasetFact:
 
 
 async def names_with(read: Reader, dataset: str, index: str) -> Sequence[str]:
-    """At least those of its names that have partitions, or builds."""
+    """List a dataset's names that are in `index`, which is of those with partitions or builds. It may list more."""
     return await read.members(index + dataset) if await summary_of(read, dataset) else await all_names(read, dataset)
 
 
@@ -104,7 +104,7 @@ def _digest_of(names: Iterable[str], start: int = 0) -> int:
 async def newest_claims(
     read: Reader, dataset: str, claimant: str, part: str, below: Scored | None, size: int
 ) -> list[Scored]:
-    """Read a claimant's newest entries under the names that it claimed last: ever more, until the rest are too old."""
+    """Read a claimant's newest entries. It searches the names last claimed, and then more until the rest are older."""
     most = 2 * size
     while True:
         page = await read.newest(_claimed_names(dataset, part + claimant), most)

@@ -28,7 +28,7 @@ class Delivery(NamedTuple):
 
 
 LatestDelivery: TypeAlias = Callable[[int], Rule[Delivery | None]]
-"""The last one up to a time."""
+"""Finds the last delivery up to a time."""
 
 
 class Rhythm(Stored):
@@ -37,7 +37,7 @@ class Rhythm(Stored):
     since: int
     """It was learnt from nothing older."""
     gap: int | None = None
-    """None if they are too few."""
+    """The usual time between deliveries, or None if there are too few to tell."""
     pause: int | None = None
     """A longer wait that usually follows a delivery at this time of the week or the day."""
 
@@ -66,7 +66,7 @@ async def learn(latest: LatestDelivery, delivered_at: int, zone: ZoneInfo | None
 
 
 def _usual_gap(times: Sequence[int]) -> int | None:
-    """The shortest kind of gap that fills a fair share of the time. Those within a burst are many, but fill little."""
+    """Find the shortest kind of gap that fills a fair share of the time. Gaps within a burst fill too little."""
     gaps = sorted(later - earlier for later, earlier in pairwise(times))
     if len(gaps) < _FEWEST_GAPS:
         return None
@@ -78,7 +78,7 @@ def _usual_gap(times: Sequence[int]) -> int | None:
 
 
 async def _usual_pause(latest: LatestDelivery, delivered_at: int, gap: int, zone: ZoneInfo | None) -> int | None:
-    """By the waits that followed this time in earlier weeks, or else days. An outage lengthens at most one of them."""
+    """Find the usual pause after this time of the week, or else of the day. It is a median, so an outage is ignored."""
     on_the_clock = moment(delivered_at).astimezone(zone or UTC)
     for days in (days for days in _CYCLE_DAYS if days * DAY > gap + _slack(gap)):
         marks = [micros(on_the_clock - timedelta(days * back)) for back in range(_CYCLES + 1)]
@@ -89,7 +89,7 @@ async def _usual_pause(latest: LatestDelivery, delivered_at: int, gap: int, zone
 
 
 async def _wait(latest: LatestDelivery, start: int, end: int, gap: int) -> int | None:
-    """From `start` to the next delivery, leaving out one that was only a little later than today's.
+    """Measure the wait from `start` to the next delivery, ignoring a delivery that came just after `start`.
 
     None if none came by `end`, which is an outage, or if the dataset was not yet being written.
     """

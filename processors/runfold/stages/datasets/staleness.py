@@ -45,7 +45,7 @@ async def _dataset(round_: Round, name: str, old: DatasetStatus | None) -> Datas
 
 
 async def _partition(round_: Round, key: str, old: PartitionStatus | None) -> PartitionStatus | None:
-    """Only a partition that was written from named partitions has a status."""
+    """Judge whether a partition is stale. Only one that was written from named partitions has a status."""
     read, (name, partition), new = round_.read, split_partition_key(key), None
     dataset, freshness = await read.get(DATASET_STATUS, name), Freshness(read, round_.policies)
     is_table = dataset is not None and not dataset.is_view

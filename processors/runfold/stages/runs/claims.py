@@ -1,4 +1,4 @@
-"""A claim is a run's or a dataset event's word that it changed a dataset. This tells which claims are writes."""
+"""A claim is a run's or a dataset event's report that it changed a dataset. These rules tell which are writes."""
 
 from functools import partial
 
@@ -81,7 +81,7 @@ class Claim(Stored):
 
 
 def _kind_by_facet(use: Use) -> int:
-    """Dropping or emptying some partitions leaves the dataset, so it is only upkeep."""
+    """Give a claim's kind by its lifecycle facet. Dropping or emptying only some partitions counts as upkeep."""
     lifecycle = value_of(use.lifecycle)
     if lifecycle not in ("DROP", "TRUNCATE", "ALTER"):
         return WRITE

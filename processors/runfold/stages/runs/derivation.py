@@ -134,9 +134,9 @@ class _RunStage:
         """Runs that a derived run's facts bear on. Deriving these once in a round is enough."""
         self._may_settle: set[Settling] = set()
         self._newly_settle: set[Settling] = set()
-        """What each derived run may settle, and the same for those whose verdict has just changed."""
+        """Where to look for failures that derived runs may settle. Runs whose verdict changed go in the second set."""
         self._jobs_with_an_end: set[str] = set()
-        """Their silent runs may now have a later run that has ended."""
+        """Jobs with a derived run that has ended. That run may supersede an earlier, silent run of the job."""
         self._ancestors: set[str] = set()
 
     async def run(self) -> ChangedRuns:

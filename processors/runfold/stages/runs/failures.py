@@ -34,7 +34,7 @@ class Failure(Stored):
     groups_above: tuple[str, ...] = ()
     """The task groups that it is a `failed` task of."""
     keeps_open: int = 0
-    """How many of those, from the nearest, stay open because of it."""
+    """How many of `groups_above`, counting from the nearest, have failures that stay open because of this one."""
     missing_period: int | None = None
     siblings: str = _NO_SIBLINGS
     waits_for: tuple[str, ...] = ()
@@ -141,7 +141,7 @@ async def _mender(read: Reader, failed: _Peer, job: str, same_period: bool, task
 
 
 async def _next_run_of_period(read: Reader, job: str, failed: _Peer, period: int) -> str | None:
-    """A later run for the same period that succeeded or failed."""
+    """Find the job's next run for the same period that succeeded or failed."""
     index, prefix = run_keys.RUNS_BY_PERIOD + job, sortable(period)
     start = prefix + sortable(failed.first_seen_at) + failed.run_id + "\x00"
     while page := await read.members(index, prefix, start, 4):
@@ -189,7 +189,7 @@ async def judge_failure(read: Reader, policies: Policies, run_id: str, run: RunF
 
 
 class Settling(NamedTuple):
-    """A run's word to the failures that wait under one key, that it may settle them."""
+    """A run that may settle some failures, with the key of the index where those failures wait."""
 
     run_id: str
     key: str
@@ -230,7 +230,7 @@ def _furthest(settling: list[Settling]) -> int | None:
 
 
 async def is_partial(read: Reader, run_id: str | None, names: tuple[str, ...]) -> bool:
-    """Whether a failed sibling of the same job lists one of `names` as output."""
+    """Tell whether a run's write is partial: a failed sibling of the same job has one of `names` as an output."""
     run = await load_run(read, run_id)
     if run is None or (group := await sibling_group(read, run)) is None:
         return False

@@ -18,7 +18,7 @@ FAILED_RUN = Signal(URGENT + "run")
 FAMILY = Signal("family")
 """Something changed that all the runs below this one depend on."""
 SKIPS = Signal("skips")
-"""This run changed its word on which of its tasks were skipped."""
+"""This run's list of skipped tasks changed."""
 ENDING = Signal("ending")
 """This run ended or reported its tasks' states, which may settle those that have not completed."""
 EXECUTION = Signal("execution")
@@ -32,7 +32,7 @@ LEFT_JOB = Signal("left-job")
 CLAIMS = Signal("claims")
 """The claims on this dataset name changed in a way that the runs' present facts do not show."""
 PARTITION_CLAIMS = Signal("partition-claims")
-"""Likewise for one partition. The subject is the dataset name and the partition's id."""
+"""The same as CLAIMS, for one partition. The subject is the dataset name and the partition's id."""
 
 RETIREMENTS = Table("retired-job", bool)
 """The jobs stage lists retired jobs here, since a retired task's failure no longer keeps its workflow's open."""

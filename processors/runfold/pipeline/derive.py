@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -111,6 +112,15 @@ def trouble(store: Store, most_named: int) -> Trouble:
 def _named(dirty_key: str) -> str:
     """The run id, or the namespace and name, that a dirty key is about."""
     return repr(" ".join(split(parse_dirty_key(dirty_key)[1])) or "policies")
+
+
+def forget_failures(store: Store) -> None:
+    """Make every dirty key that has failed an ordinary one again. Only for a generation that one process derives."""
+    dirty, *failed = (
+        store.key(f"{store.generation}:{name}") for name in ("dirty", "suspects", "aside", "retries", "tries")
+    )
+    keys = chain(*store.read(("ZRANGE", "suspects", 0, -1), ("ZRANGE", "aside", 0, -1)))
+    store.write(*(("SADD", dirty, key) for key in keys), ("DEL", *failed))
 
 
 def derive(

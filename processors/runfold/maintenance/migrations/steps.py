@@ -25,7 +25,7 @@ from runfold.maintenance.migrations.cleaning.store import remove_secrets
 from runfold.maintenance.migrations.progress import Progress
 from runfold.maintenance.replay.announced import Heard
 from runfold.maintenance.replay.replaying import Part, apply_policies, replay
-from runfold.pipeline.derive import backlog, derive
+from runfold.pipeline.derive import backlog, derive, forget_failures
 from runfold.storage.redis import offsets
 from runfold.storage.redis.committing import Merged
 from runfold.storage.redis.store import Store
@@ -115,6 +115,7 @@ def _fill(turn: Turn, former: FormerFormat, progress: Progress) -> None:
     for gone in accumulate(turn.clear(leaving=(*former.keys, *other_keys))):
         progress.report("deleting old indexes", gone)
     remove_secrets(turn, progress)
+    forget_failures(turn.staged)  # A round that was killed must not leave a view underived when news is announced.
     apply_policies(turn.staged)
     former.prepare(turn, progress)
     replay(turn.staged, _parts(turn, former, progress), _nothing)

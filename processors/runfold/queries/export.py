@@ -13,7 +13,6 @@ from runfold.errors import NotFound
 from runfold.queries.columns.models import DatasetColumns
 from runfold.queries.columns.queries import edges_into
 from runfold.queries.datasets.queries import dataset_view
-from runfold.queries.datasets.schemas import schema_versions
 from runfold.queries.incidents.queries import incident_view
 from runfold.queries.inventories.queries import inventory_view
 from runfold.queries.jobs.queries import job_view
@@ -22,6 +21,7 @@ from runfold.queries.plans.queries import plan_view
 from runfold.queries.plans.settled import Survey
 from runfold.queries.runs.queries import optional_run
 from runfold.queries.schemas.models import DatasetSchemas
+from runfold.queries.schemas.queries import schema_versions
 from runfold.queries.workflows.queries import workflow_view
 from runfold.stages.datasets import keys as freshness_keys
 from runfold.stages.incidents.current import open_incidents

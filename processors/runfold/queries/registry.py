@@ -8,7 +8,6 @@ from runfold.queries.columns.queries import ColumnQueries
 from runfold.queries.comparison.queries import ComparisonQueries
 from runfold.queries.corrections.queries import CorrectionQueries
 from runfold.queries.datasets.queries import DatasetQueries
-from runfold.queries.datasets.schemas import SchemaQueries
 from runfold.queries.deployment.queries import DeploymentQueries
 from runfold.queries.doctor.queries import DoctorQueries
 from runfold.queries.history.queries import HistoryQueries
@@ -22,6 +21,7 @@ from runfold.queries.mutes.queries import MuteQueries
 from runfold.queries.overview.queries import OverviewQueries
 from runfold.queries.plans.queries import PlanQueries
 from runfold.queries.runs.queries import RunQueries
+from runfold.queries.schemas.queries import SchemaQueries
 from runfold.queries.search.queries import SearchQueries
 from runfold.queries.why.queries import WhyQueries
 from runfold.queries.workflows.queries import WorkflowQueries

@@ -60,7 +60,7 @@ def play(epoch, material, servers, report=lambda line: None):
         if epoch.setup.archive:
             stage.until("runs leave Redis", lambda: aged_runs(stage.store), False, otherwise="no run archived")
         _await_the_all_clear(stage)
-        from_fast_clocks = _run_fast_clocks(stage)
+        from_fast_clocks = [] if epoch.bug else _run_fast_clocks(stage)  # A planted bug may lose these events too.
         stage.dismiss(*stage.workers)
         logs = stage.logs()
         if "Traceback" in logs:

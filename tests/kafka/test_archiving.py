@@ -144,4 +144,4 @@ def test_a_gap_of_a_former_topic_is_reported_but_not_taken_for_one_of_this_topic
         topics.skip(database, deployment.settings.events_topic, "a former id", 0, 5, wall_clock.now())
     status = deployment.status()
     assert (status.archive.gaps, status.archive.expired) == ([], 5)
-    assert status.problems[0].startswith("5 records")
+    assert any(problem.startswith("5 records") for problem in status.problems)

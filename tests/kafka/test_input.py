@@ -19,7 +19,7 @@ from openlineage.client.transport.kafka import KafkaConfig, KafkaTransport
 from pydantic import SecretStr
 
 from runfold.events.keys import key_of
-from runfold.kafka.replay import replay
+from runfold.kafka.replay import events_topic_source
 from runfold.kafka.topics import ensure_topics
 from runfold.pipeline.batch import Incoming
 from runfold.services.intake import open_intake
@@ -86,7 +86,8 @@ def test_events_up_to_the_limit_go_from_http_through_our_topic_to_the_views_and_
         assert {run.id for run in Queries(store).runs().items} == set(events)
     topic = deployment.topic()
     spans = {partition: (0, end) for partition, end in deployment.cluster.ends(topic).items()}
-    assert [one.payload for batch in replay(deployment.cluster, topic, spans) for one in batch] == [*events.values()]
+    batches = events_topic_source(deployment.settings).log.read(spans)
+    assert [one.payload for batch in batches for one in batch] == [*events.values()]
 
 
 def test_compression_fits_a_large_event_into_a_small_topic_whose_limit_is_pointed_out(deployment, caplog):

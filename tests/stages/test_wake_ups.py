@@ -1,6 +1,6 @@
 """Orders of events and of rounds in which a view could be left behind."""
 
-from runfold.pipeline.derive import derive, settle
+from runfold.pipeline.derive import derive, derived_watermark, passes, settle
 from runfold.pipeline.fold import fold
 from runfold.services.queries import Queries
 from tests.oracle import compare, expected
@@ -115,3 +115,14 @@ def test_a_query_is_not_cut_short_once_its_parent_says_that_it_is_no_spark_appli
     for event in events:
         deliver(store, event)
     assert compare(export(store), expected(events)) == []
+
+
+def test_nothing_counts_as_derived_while_its_later_turns_wait_for_more_of_a_backlog(store):
+    for number in (1, 2, 3):
+        fold(store, incoming([run_event(f"r{number}", "COMPLETE", number, outputs=["t"])]))
+        while derive(store, watermark=number, more_to_come=True):
+            pass
+    assert (derived_watermark(store), passes(store).begun) == (None, 1)
+    fold(store, incoming([run_event("r4", "COMPLETE", 4, outputs=["t"])]))
+    settle(store, watermark=4)
+    assert derived_watermark(store) in (3, 4)

@@ -103,6 +103,9 @@ _LEADS = (
 CLEANED += [(f"{lead}{_RANDOM} failed", f"{lead}*** failed") for lead in _LEADS]
 CLEANED += [
     ('{"passwd": 1234, "a": 1}', '{"passwd": ***, "a": 1}'),
+    ("env PASSWORD_DB=hunter2 PASSWORD_POLICY=strict", "env PASSWORD_DB=*** PASSWORD_POLICY=strict"),
+    ("smbclient //files/a -U ann%hunterTwo -c ls", "smbclient //files/a -U ann%*** -c ls"),
+    ("bad line 'machine db login ann password hunterTwo'", "bad line 'machine db login ann password ***'"),
     ("Basic YW5uOmh1bnRlclR3bw==", "Basic ***"),
     ("GET /go?to=db%3Fpassword%3Da%21b%26ssl%3D1 failed", "GET /go?to=db%3Fpassword%3D***%26ssl%3D1 failed"),
     (f"aws configure set aws_secret_access_key {_RANDOM}", "aws configure set aws_secret_access_key ***"),
@@ -114,6 +117,7 @@ INNOCENT = [
     "Unexpected token: FROM",
     "Unexpected token 'FROM' at line 1, and KeyError: 'password'",
     "Access denied for user 'app' (using password: YES)",
+    "date -u +%Y-%m-%d, and date -u %s",
     "Done. PASS=12 WARN=0 ERROR=1",
     "Secret 'db-prod' not found in arn:aws:secretsmanager:eu-west-1:1:secret:db-prod",
     "max_tokens=4096 token_count: 12 password_file=/run/db --password-stdin --key id.pem",

@@ -36,10 +36,10 @@ ENDINGS = r"s?(?:[._-]?(?:value|string|str|b64|base64|base|json|data|prod|dev|st
 AZURE_ACCOUNT = r"\.[\w-]{1,24}\.(?:dfs|blob)\.core\.[a-z]{1,16}\.[a-z]{2,3}"
 """Hadoop ends a setting's name with the storage account that it is for, such as `.lake.dfs.core.windows.net`."""
 QUALIFIER = r"[._-][a-z]{1,20}"
-"""One more word, as in `API_KEY_STRIPE`. It may also change the meaning, so the value has to look random."""
+"""One more word, as in `API_KEY_STRIPE`. It may also change the meaning, so the value has to look like a secret."""
 
 _QUALIFIED = re.compile(
-    rf"(?:{CERTAIN_WORDS}|token)(?![._-](?:ids?|name|arn|file|path|dir|ref|version|address)\Z){QUALIFIER}\Z"
+    rf"(?:{CERTAIN_WORDS}|token)(?![._-](?:ids?|name|arn|file|path|dir|ref|version|address|stdin)\Z){QUALIFIER}\Z"
 )
 _CERTAIN = re.compile(
     rf"(?:(?:{CERTAIN_WORDS}|\w[._-]?token(?!s)){ENDINGS}(?:{AZURE_ACCOUNT})?|\w[._-](?:pass|pw){ENDINGS})\Z"
@@ -71,8 +71,8 @@ def _secrecy_of(name: str) -> Secrecy:
             return Secrecy.CERTAIN
     if _LIKELY.search(words):
         return Secrecy.LIKELY
-    if _QUALIFIED.search(words):
-        return Secrecy.IF_RANDOM
+    if qualified := _QUALIFIED.search(words):  # People choose their passwords, so those need not look random.
+        return Secrecy.LIKELY if qualified[0].startswith(("passw", "pwd")) else Secrecy.IF_RANDOM
     return Secrecy.IF_RANDOM if _KEY.search(words) and not _KEY_OF_DATA.search(words) else Secrecy.NONE
 
 

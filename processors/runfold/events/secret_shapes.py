@@ -56,7 +56,8 @@ HINT = "|".join(
         _WEBHOOKS.replace("/", r"\\?/"),
         r"[aA]uth ?=? ?\(|[?&]code=|Basic [\w+/\\]{8}|(?i:password|secret|token)%3[dD]|aws_secret_access_key ",
         r"PRIVATE KEY|[bB]earer [\w.~+/=\\-]{12}",
-        rf"""(?:{_TAKES_A_PASSWORD})[ "'\\][^{{}}\n]*-[pPa]|[ "']-(?:u|U|-user|-proxy-user)[^:\n]*:""",
+        rf"""(?:{_TAKES_A_PASSWORD})[ "'\\][^{{}}\n]*-[pPa]|[ "']-(?:u|U|-user|-proxy-user)[^:%\n]*[:%]""",
+        r"machine \S+ login ",
     ]
 )
 
@@ -80,8 +81,9 @@ _AFTER_A_LEAD = re.compile(
     (?: [a-zA-Z0-9+/]{{2}}== | [a-zA-Z0-9+/]{{3}}= | (?![\w+/]) )
   | (?P<encoded> (?i:password|secret|token) %3[dD] ) (?: [\w.~+-] | %(?!26|3[bB]) )++
   | (?P<aws> aws_secret_access_key\  ) [a-zA-Z0-9+/]{{20,}}+
+  | (?P<netrc> \bmachine\ \S{{1,255}}+\ login\ \S{{1,80}}+\ password\  ) [^\s"']++
   | (?P<function_key> [?&]code= ) [\w%=-]{{20,}}+
-  | (?P<user> (?<=[\ "'])-(?:u|U|-user|-proxy-user) (?:{_GAP}|=){{0,8}}+ (?!\d++:|\$\() [\w.@$\\-]{{0,80}}+ : )
+  | (?P<user> (?<=[\ "'])-(?:u|U|-user|-proxy-user) (?:{_GAP}|=){{0,8}}+ (?!\d++:|\$\(|%) [\w.@$\\-]{{0,80}}+ [:%] )
     (?!//) [^\s"']++
   | (?P<option> \b(?:{_TAKES_A_PASSWORD}) (?={_GAP}) [^{{}}\n|;&]{{0,200}}? (?<=[\ "'])
                 (?: -p{_GAP}{{0,8}}+ | -[Pa]{_GAP}{{1,8}}+ (?!\d{{1,5}}\b) ) ) (?!-) [^\s"']++

@@ -16,6 +16,8 @@ __all__ = ["HIDDEN", "HINT_IN_JSON", "finder_of", "is_secret_name", "name_withou
 
 HINT_IN_JSON = "|".join([secret_logins.HINT_IN_JSON, secret_shapes.HINT, secret_settings.HINT])
 _LOGIN, _SHAPE, _SETTING = range(3)
+_MOST_PASSES = 4
+"""Removing one secret can join the text around it into another. The limit keeps the time linear."""
 
 
 def finder_of(patterns: Sequence[str]) -> Callable[[bytes], list[int] | None]:
@@ -35,6 +37,14 @@ _find_hints = finder_of([secret_logins.HINT, secret_shapes.HINT, secret_settings
 
 def without_secrets(text: str, *, is_name: bool = False) -> str:
     """Remove the text's logins, and put `***` for each other secret. Clean a text before cutting it short."""
+    for _ in range(_MOST_PASSES):
+        if (cleaned := _cleaned_once(text, is_name)) == text:
+            break
+        text = cleaned
+    return text
+
+
+def _cleaned_once(text: str, is_name: bool) -> str:
     if (hints := _find_hints(text.encode(errors="surrogatepass"))) is None:
         return text
     if _LOGIN in hints:

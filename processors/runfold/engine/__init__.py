@@ -1,1 +1,1 @@
-"""What every feature is built from. It knows none of them, does no I/O, and is told the time."""
+"""The building blocks of every feature. The engine knows no feature, does no I/O, and never reads the clock."""

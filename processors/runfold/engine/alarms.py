@@ -1,4 +1,4 @@
-"""When the passing of time may raise an alarm."""
+"""Alarms, which decide when a deadline may be announced as passed."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from runfold.engine.merging import Stored
 class Alarm(Stored):
     deadline: int
     wake_at: int
-    """The deadline, or when it was set if that is later."""
+    """The deadline, or the time at which the alarm was set if that is later."""
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,18 @@ class Clock:
     """Every event published before this time has been folded and derived. None while that is not known."""
 
     def set(self, old: Alarm | None, deadline: int) -> Alarm:
-        """An alarm set for the past waits for the watermark too: what would clear it may still be in the backlog."""
+        """Return an alarm for this deadline, reusing `old` if its deadline is the same.
+
+        An alarm for a past deadline waits until the watermark reaches the present time, because the event that would
+        clear the alarm may still be in the backlog.
+        """
         return old if old is not None and old.deadline == deadline else Alarm(deadline, max(deadline, self.now))
 
     def rings(self, alarm: Alarm | None, deadline: int) -> bool:
         return alarm is not None and alarm.deadline == deadline and self.has_passed(alarm.wake_at)
 
     def watch(self, deadline: int | None, has_rung: bool, alarm: Alarm | None) -> tuple[bool, Alarm | None]:
-        """Whether a deadline is to be announced as passed, and if not, its alarm."""
+        """Return whether to announce the deadline as passed, and the alarm to keep if it is still awaited."""
         if deadline is None:
             return False, None
         passed = deadline <= self.now and (has_rung or self.rings(alarm, deadline))

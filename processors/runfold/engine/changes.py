@@ -1,4 +1,4 @@
-"""What the feed announces. The store adds `id` and `cursor`."""
+"""The changes that the feed announces. The store adds `id` and `cursor` to each."""
 
 from datetime import datetime
 

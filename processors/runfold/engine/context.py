@@ -1,4 +1,4 @@
-"""What one query reads with, and the small conversions that all of them share."""
+"""The context that a query runs in, and small helpers for names and paging that all queries share."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Iterable, Sequence
@@ -42,7 +42,7 @@ def names_of(refs: Iterable[str]) -> list[Name]:
 
 
 def shown(ref: str) -> str:
-    """For a message."""
+    """Format a job's or a dataset's name for a message."""
     namespace, name = split(ref)
     return f"{name!r} in namespace {namespace!r}"
 
@@ -59,11 +59,14 @@ def read_cursor(cursor: str | None, shape: type[Item]) -> Item | None:
 
 
 def start_after(cursor: str | None) -> str:
-    """The least text that follows the one in the cursor."""
+    """Return the least string that sorts after the cursor's position, or an empty string if there is no cursor."""
     last = read_cursor(cursor, str)
     return "" if last is None else last + "\x00"
 
 
 def cut_page(found: Sequence[Item], limit: int, position: Callable[[Item], object]) -> tuple[list[Item], str | None]:
-    """A page and its `next`, from at least one item more than fits, if there is one."""
+    """Split `found` into a page and the cursor of the next page.
+
+    The caller must fetch more than `limit` items if there are more, since the extra item shows that a page follows.
+    """
     return list(found[:limit]), write_cursor(position(found[limit - 1])) if len(found) > limit else None

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 from runfold.engine.tables import Entries
 
 DEPENDENTS = "dep:"
-"""Followed by a dirty key, this index lists the dirty keys of the derivations that read it."""
+"""The prefix of an index for each dirty key. The index lists the dirty keys of the derivations that read that key."""
 DEADLINES = "deadlines"
 """This index lists dirty keys by the time to wake them."""
 

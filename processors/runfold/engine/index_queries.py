@@ -1,4 +1,4 @@
-"""What a rule may ask of an index, and how the answer takes in entries that are not stored yet."""
+"""The queries that a rule may ask of an index, and an overlay that adds uncommitted entries to their answers."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from runfold.engine.tables import Entries
 
 
 class Members(Struct, frozen=True, gc=False):
-    """Members that have a prefix, in order, from `start` on. A negative limit means all."""
+    """Asks for the members that have a prefix, in order, from `start` on. A negative limit means no limit."""
 
     key: str
     prefix: str = ""
@@ -21,7 +21,7 @@ class Members(Struct, frozen=True, gc=False):
 
 
 class Newest(Struct, frozen=True, gc=False):
-    """(score, member) pairs, greatest first."""
+    """Asks for (score, member) pairs, greatest first."""
 
     key: str
     limit: int = 1
@@ -30,7 +30,7 @@ class Newest(Struct, frozen=True, gc=False):
 
 
 class Oldest(Struct, frozen=True, gc=False):
-    """(score, member) pairs, least first."""
+    """Asks for (score, member) pairs, least first."""
 
     key: str
     limit: int = 1
@@ -47,7 +47,7 @@ _key = attrgetter("key")
 class Overlay:
     def __init__(self) -> None:
         self._scores: dict[str, dict[str, int | None]] = {}
-        """By index and member. None for one that was removed."""
+        """The changed scores, by index and member. None marks a member that was removed."""
         self._growth: Counter[str] = Counter()
 
     def replace(self, old: Entries, new: Entries) -> None:
@@ -62,7 +62,7 @@ class Overlay:
         return bool(self._scores) and not self._scores.keys().isdisjoint(map(_key, queries))
 
     def widen(self, query: Query) -> Query:
-        """Ask the store for enough to answer `query` whichever of its entries were replaced."""
+        """Enlarge `query`, so that the store's answer is long enough even after `apply` drops the replaced entries."""
         if isinstance(query, Count) or query.key not in self._scores:
             return query
         if isinstance(query, Newest) and query.offset:

@@ -20,14 +20,14 @@ Span: TypeAlias = tuple[int, int]
 
 
 class Stored(Struct, array_like=True, omit_defaults=True, gc=False):
-    """Anything kept in the store. Field order is the storage format: add fields last, with a default.
+    """The base of the records in the store. Field order is the storage format: add fields last, with a default.
 
-    Facts share their parts, so none is changed once it has been merged or stored.
+    Facts share their parts, so never change a fact once it has been merged or stored.
     """
 
 
 def later(a: tuple[int, Value], b: tuple[int, Value]) -> tuple[int, Value]:
-    """The later report; at one instant, the greater value."""
+    """Return the later of two reports. If their times are equal, the greater value wins."""
     if a[0] != b[0]:
         return a if a[0] > b[0] else b
     return a if a == b or _rank(a[1]) > _rank(b[1]) else b
@@ -44,7 +44,7 @@ def value_of(report: Latest[Value]) -> Value | None:
 
 
 def holds_since(said: Latest[bool], last_named_at: int | None) -> bool:
-    """Whether something was said to be so, and no later event has named its subject."""
+    """Tell whether a flag was reported as true, and no later event has named its subject."""
     return said is not None and said[1] and said[0] >= (last_named_at or 0)
 
 
@@ -62,23 +62,23 @@ def unite(a: dict[Key, Value], b: dict[Key, Value], merge: Merge[Value]) -> dict
 
 
 def union(a: tuple[str, ...], b: tuple[str, ...]) -> tuple[str, ...]:
-    """Of two sorted sets."""
+    """Return the union of two sorted sets, also sorted."""
     return a if a == b else tuple(sorted({*a, *b}))
 
 
 def holds(ordered: tuple[str, ...], member: str) -> bool:
-    """Of a sorted set."""
+    """Tell whether a sorted set contains `member`."""
     position = bisect_left(ordered, member)
     return position < len(ordered) and ordered[position] == member
 
 
 def newest(a: tuple[Value, ...], b: tuple[Value, ...], kept: int) -> tuple[Value, ...]:
-    """The greatest of two sets of reports, greatest first."""
+    """Return the `kept` greatest reports from two sets, greatest first."""
     return a if a == b else tuple(sorted({*a, *b}, key=_rank, reverse=True)[:kept])
 
 
 def _rank(value: Any) -> tuple[Any, ...]:
-    """Order values of one type, with None below all."""
+    """Return a sort key for values of one type, in which None is the least."""
     if isinstance(value, Struct):
         value = astuple(value)
     if isinstance(value, tuple):

@@ -1,4 +1,4 @@
-"""What every view shares."""
+"""The base models and field types that all views share."""
 
 from typing import Annotated, Generic, Literal, TypeVar
 

@@ -44,7 +44,7 @@ class SyncSource:
     def each(
         self, listing: Callable[Arguments, Page[Item]], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Iterator[Item]:
-        """The items of every page: `client.each(client.runs, outcome="failed")`."""
+        """Yield the items of every page, as in `client.each(client.runs, outcome="failed")`."""
         for size in page_sizes(kwargs.get("limit")):
             kwargs["limit"] = size
             page = listing(*args, **kwargs)
@@ -55,7 +55,10 @@ class SyncSource:
 
 
 class Query(Generic[Arguments, Result]):
-    """In a class, it is a method that takes the arguments of `model`. One with no `rule` needs the store itself."""
+    """A declared query. As a class attribute, it becomes a method that takes the arguments of `model`.
+
+    A query with no `rule` cannot be answered through a `Reader`, and needs the store itself.
+    """
 
     def __init__(
         self,
@@ -75,7 +78,10 @@ class Query(Generic[Arguments, Result]):
         return TypeAdapter(self.model)
 
     def checked(self, given: Mapping[str, Any], spelled: Callable[[str], str] = str) -> Any:
-        """An instance of `model`. Raises `InvalidInput`, with each wrong parameter named as `spelled`."""
+        """Validate the given parameters, and return them as an instance of `model`.
+
+        Raises `InvalidInput` if any are wrong. `spelled` turns a parameter's name into the form that the message shows.
+        """
         try:
             return self._validator.validate_python(given)
         except ValidationError as error:
@@ -111,13 +117,16 @@ def query(
 
 
 def parameters_of(model: Callable[..., Any]) -> list[Parameter]:
-    """Annotated with their help and their limits. Those that many queries share come last."""
+    """List a model's parameters, annotated with their help and limits. `limit`, `cursor` and `at` come last."""
     shared = {"limit": 1, "cursor": 2, "at": 3}
     return sorted(signature(model).parameters.values(), key=lambda one: shared.get(one.name, 0))
 
 
 def one_line(mistakes: Iterable[tuple[str, str]]) -> str:
-    """From each parameter's name and what is wrong with it. A union gives a message for each member: one is enough."""
+    """Join (parameter, message) pairs into one line.
+
+    Only a parameter's first message is kept, because a union type gives a message for each of its members.
+    """
     first: dict[str, str] = {}
     for name, message in mistakes:
         first.setdefault(name, f"{name}: {message.removeprefix('Value error, ')}")

@@ -46,7 +46,10 @@ def _next_round_trip() -> Generator[None, None, None]:
 
 
 async def together(rules: Iterable[Rule[Result]]) -> list[Result]:
-    """Run rules side by side, so that they share round trips. A rule that has not started takes little memory."""
+    """Run rules side by side, so that they share round trips, and return their results in order.
+
+    Only `_MOST_AT_ONCE` rules are under way at a time, because a rule that has not started takes little memory.
+    """
     rules = list(rules)
     if len(rules) < 2:
         return [await rules[0]] if rules else []
@@ -76,7 +79,10 @@ async def together(rules: Iterable[Rule[Result]]) -> list[Result]:
 
 
 class Reader:
-    """Reads each record once, and lets a derivation see its own writes: in indexes, after `reindex`."""
+    """Batches and caches the reads of rules, so that each record is fetched once.
+
+    A derivation sees its own writes: in records at once, and in indexes after `reindex`.
+    """
 
     def __init__(self, fetch: Fetch) -> None:
         self._fetch = fetch
@@ -88,7 +94,7 @@ class Reader:
         """The stored answers to the queries of `want_answers`."""
         self._wanted_answers: list[Query] = []
         self.replaced: dict[Table[Any], dict[str, Any]] = {}
-        """The stored record behind each one that `put` replaced."""
+        """The stored version of each record that `put` replaced."""
         self.unsignalled: dict[Table[Any], dict[str, Any]] = {}
         """For each record that `put` replaced, its value when the round last sent signals for it."""
         self.reads: set[str] = set()
@@ -105,7 +111,7 @@ class Reader:
             while True:
                 rule.send(None)
                 if not (self._wanted or self._queries or self._wanted_answers):
-                    continue  # All wait for a result that `once` has just got.
+                    continue  # Every rule is waiting for a result that `once` now has, so nothing is fetched.
                 wanted = {table: list(keys) for table, keys in self._wanted.items()}
                 self._wanted_answers = list(set(self._wanted_answers))
                 found, self._answers = self._fetch(wanted, self._queries + self._wanted_answers)
@@ -143,7 +149,7 @@ class Reader:
             raise
 
     def known(self, table: Table[Record]) -> dict[str, Record | None]:
-        """The records of a table that have been read or put."""
+        """Return the records of a table that have been read or put so far."""
         return self._records[table]
 
     def forget_facts(self) -> None:
@@ -155,11 +161,17 @@ class Reader:
         self._read_ahead.clear()
 
     def forget_results(self) -> None:
-        """Drop what `once` has kept. A result may refer to this reader, and such a cycle is seldom collected."""
+        """Drop the results that `once` has kept.
+
+        A result may refer back to this reader, and the garbage collector seldom frees such a cycle.
+        """
         self._results = {}
 
     async def once(self, key: Hashable, rule: Callable[[], Rule[Result]]) -> Result:
-        """Share a rule's result among all who ask with this key, until facts are forgotten or indexes change."""
+        """Run a rule once for all the callers that pass this key.
+
+        The result is shared until facts are forgotten or indexes change.
+        """
         while self._results.get(key) is _PENDING:
             await _next_round_trip()
         if key not in self._results:
@@ -177,7 +189,7 @@ class Reader:
         return result
 
     def pin(self, key: Hashable) -> None:
-        """Keep a result of `once` that is too dear to work out again after `forget_facts`."""
+        """Make a result of `once` survive `forget_facts`, because it is too costly to work out again."""
         self._pinned.add(key)
 
     def reindex(self, table: Table[Any]) -> None:
@@ -205,7 +217,7 @@ class Reader:
         self._wanted_answers += set(queries).difference(self._read_ahead)
 
     async def wait(self) -> None:
-        """Wait for all that is wanted."""
+        """Wait for the next round trip, which fetches everything that has been wanted."""
         await _next_round_trip()
 
     async def get(self, table: Table[Record], key: str) -> Record | None:
@@ -273,11 +285,11 @@ class Reader:
         return answer
 
     async def tops(self, keys: Iterable[str]) -> list[Scored | None]:
-        """The greatest entry of each index."""
+        """Read the greatest entry of each index, or None for an empty index."""
         return [entries[0] if entries else None for entries in await self.newest_of_each(keys, 1)]
 
     async def ends(self, key: str) -> tuple[Scored, Scored] | None:
-        """The least and the greatest entry."""
+        """Read the least and the greatest entry of an index. Return None if it is empty."""
         least, greatest = await self.ask([Oldest(key), Newest(key)])
         return (least[0], greatest[0]) if greatest else None
 
@@ -293,7 +305,7 @@ class Reader:
             start = page[-1] + "\x00"
 
     async def descending(self, key: str, below: Scored | None = None, size: int = 1) -> AsyncIterator[Scored]:
-        """Entries less than `below`, greatest first, in pages that grow from `size`."""
+        """Yield the entries that are less than `below`, greatest first, reading pages that grow from `size`."""
         at_most, offset = below[0] if below else None, 0
         while True:
             page: list[Scored] = (await self.ask([Newest(key, size, at_most, offset)]))[0]
@@ -313,7 +325,7 @@ def newest_of(*entries: Scored | None) -> Scored | None:
 
 
 async def first(count: int, items: AsyncIterator[Result]) -> list[Result]:
-    """Take the first `count` items. It asks for no further item, since that could cost a round trip."""
+    """Take the first `count` items, without asking for a further item, since that could cost a round trip."""
     found = []
     async for item in items:
         found.append(item)
@@ -337,7 +349,7 @@ async def pages_newest_first(
 
 
 EntriesBelow: TypeAlias = Callable[[Scored | None, int], Rule[list[Scored]]]
-"""Given an entry and a size, reads at most that many of the greatest entries below that entry."""
+"""A function that takes an entry and a size, and reads at most that many of the greatest entries below the entry."""
 
 
 async def newest_among(read: Reader, keys: list[str], below: Scored | None, size: int) -> list[Scored]:

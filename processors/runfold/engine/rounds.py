@@ -49,9 +49,9 @@ class Derivation(Signal, Generic[Record]):
         super().__init__(name)
         self.table, self.rule, self.inputs = table, rule, dict(inputs or {})
         self.turn = turn
-        """During a backlog, it waits for the derivations of earlier turns."""
+        """During a backlog, this derivation waits for the derivations of earlier turns."""
         self.most_keys = most_keys
-        """How many keys it takes at a time. The rest wait for another round, so that each round stays short."""
+        """The most keys to derive at a time. The rest wait for another round, so that each round stays short."""
 
 
 class Round:
@@ -88,7 +88,7 @@ class Round:
 
     @property
     def is_backlog(self) -> bool:
-        """Whether other rounds of the same pass follow."""
+        """Tell whether more rounds of the same pass will follow this one."""
         return self._turn_left is not None
 
     def defers(self, derivation: Derivation[Any]) -> bool:
@@ -214,7 +214,10 @@ class Round:
             self.read.put(derivation.table, key, new)
 
     def _park(self, derivation: Derivation[Any], key: str) -> None:
-        """Leave a key that needs an absent database for later, and keep other rules from going by its record."""
+        """Put off a key that needs the database while that is away.
+
+        No other derivation runs for the same record in this round, since the record is out of date.
+        """
         self.parked.append(derivation.prefix + key)
         self._waiting.add((derivation.table, key))
 
@@ -228,7 +231,7 @@ class Round:
         return results
 
     async def hand_on(self) -> None:
-        """Leave for later rounds what was woken and not derived, as when a later stage wakes an earlier one."""
+        """Pass to later rounds the keys that were woken but not derived, as when a later stage wakes an earlier one."""
         derivations = [one for one in SIGNALS.values() if isinstance(one, Derivation)]
         for derivation, keys in zip(derivations, await together(map(self.woken, derivations)), strict=True):
             self.send(derivation, keys)

@@ -53,7 +53,7 @@ class Signal:
 
 
 class Summary(Signal, Generic[Record, Value]):
-    """The part of a record that other rules go by. A change to the rest of the record wakes none of them.
+    """The part of a record that other rules depend on. A change to the rest of the record wakes none of them.
 
     A missing record's summary is `absent`.
     """
@@ -81,7 +81,7 @@ class Summary(Signal, Generic[Record, Value]):
         return self.absent if record is None else self.of(record)
 
     async def many(self, read: Reader, keys: Iterable[str]) -> dict[str, Value]:
-        """Read the summaries of those records that exist, and record that the running rule depends on them all."""
+        """Read the summaries of the records that exist, and make the running rule depend on all of `keys`."""
         self.watch_each(read, keys := list(keys))
         return {key: self.of(record) for key, record in (await read.many(self.table, keys)).items()}
 

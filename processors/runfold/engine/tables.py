@@ -9,21 +9,27 @@ from runfold.engine.changes import Change
 Record = TypeVar("Record")
 
 Entries: TypeAlias = dict[tuple[str, str], int]
-"""(index, member) to score. Entries are a function of one record, so the store writes only their difference."""
+"""Maps (index, member) to a score.
+
+Entries are a function of one record, so the store writes only the difference between the old and the new entries.
+"""
 
 SHARED = "^"
-"""Starts the name of an index whose entries several records may give. None is ever removed, and a score only rises."""
+"""The prefix of a shared index, in which several records may give the same entry.
+
+A shared entry is never removed, and its score only rises.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Table(Generic[Record]):
-    """Records of one type, by key. Those of a plain table are derived."""
+    """A table of records of one type, by key. The records are derived, unless the table is a `FactTable`."""
 
     name: str
     type: type[Record]
     entries: Callable[[str, Record], Entries] = lambda key, record: {}
     compressed: bool = False
-    """Worth it where records are many, and each repeats its own times and names."""
+    """Whether to compress the records. That pays if there are many, and each repeats its own times and names."""
     indexed_alike: Callable[[Record, Record], bool] | None = None
     """A quick test that two versions of a record give the same entries, for a table whose entries are slow to make."""
     watchers: list[tuple[str, Callable[[str, Any, Any], Iterable[str]]]] = field(default_factory=list)
@@ -36,13 +42,13 @@ class Table(Generic[Record]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FactTable(Table[Record]):
-    """Facts: what events say, merged."""
+    """A table of facts. A fact is what events say about one thing, merged."""
 
     merge: Callable[[Record, Record], Record]
     change: Callable[[str, Record | None, Record], Change | None] | None = None
-    """What the feed announces when a fact changes."""
+    """Gives the change, if any, that the feed announces when a fact changes."""
     recurs: bool = False
-    """Most events give the same few keys, so under a backlog these facts are merged in memory for longer."""
+    """Whether most events give the same few keys. Under a backlog, such facts are merged in memory for longer."""
     shed: Callable[[str, Record], tuple[Record, "Facts"]] | None = None
     """Splits a fact that has outgrown its record. The facts that it sheds are stored before what is left."""
 

@@ -8,7 +8,10 @@ from runfold.engine.tables import Facts, FactTable
 from runfold.times import DAY
 
 CONTENTS = FactTable[tuple[int, bytes]]("content", tuple[int, bytes], merge=max, recurs=True)
-"""Each with the end of the last day on which an event gave it: so it can age, and is rewritten once a day at most."""
+"""Maps a content's key to (the end of the last day on which an event gave it, its bytes).
+
+The time lets the record age. It is rounded to a day so that the record is rewritten at most once a day.
+"""
 
 
 class Content(NamedTuple):
@@ -31,7 +34,10 @@ def content_of(value: bytes) -> Content:
 
 
 async def read_content(read: Reader, id_: int | None) -> bytes | None:
-    """None too for a moment, if the fact that holds the id was committed first."""
+    """Read the content that has this id, or return None if there is no id.
+
+    The result is also None for a moment if the fact that holds the id was committed before the content.
+    """
     found = None if id_ is None else await read.get(CONTENTS, key_of(id_))
     return None if found is None else found[1]
 

@@ -17,7 +17,7 @@ from runfold.stages.runs.derivation import derive_runs
 
 
 async def run_stages(round_: Round, dirty_keys: Iterable[str]) -> None:
-    """Bring up to date every view that these dirty keys bear on."""
+    """Bring up to date every view that these dirty keys affect."""
     round_.mark_dirty(dirty_keys)
     await read_ahead(round_)
     await start_joining(round_)

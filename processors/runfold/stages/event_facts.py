@@ -1,4 +1,4 @@
-"""An event to the facts that it gives. This is also the whole of validation."""
+"""Turns an event into facts. All validation of events happens on the way."""
 
 from runfold.engine.merging import union
 from runfold.engine.tables import Facts
@@ -27,12 +27,12 @@ decode = Decoder(feature.run_facets for feature in FEATURES).decode
 
 
 def facts_of(payload: bytes | None, received_at: int) -> Facts:
-    """All of an event's facts, or `InvalidEvent` and none."""
+    """Return all of an event's facts, or raise `InvalidEvent`. An invalid event gives no facts at all."""
     return arrival_of(payload, received_at).facts
 
 
 def arrival_of(payload: bytes | None, received_at: int) -> Arrival:
-    """Read an event with every rule, or raise `InvalidEvent`."""
+    """Decode an event and let every feature read its facts, or raise `InvalidEvent`."""
     return _with_facts(_opened(payload, received_at))
 
 

@@ -1,4 +1,4 @@
-"""The stage of a round that starts names moving when the rules change, and notes when they have arrived."""
+"""The stage that starts moving names when the `[[same]]` rules change, and notes when the move has finished."""
 
 from itertools import chain
 
@@ -21,11 +21,11 @@ from runfold.stages.names.signals import JOB_FACETS, LINKS
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.signals import RUN
 
-# One pass moves the runs and one derives them. A key that waits for a third knows that both have ended.
+# One pass moves the runs and a second derives them. By the third pass, both are known to have ended.
 _PASSES = 3
 _ONLY_KEY = ""
 _PASSES_LEFT = Signal("joining")
-"""Its subject is how many passes are left until new rules have had their whole effect."""
+"""A countdown. The subject is how many passes are left until new rules have had their whole effect."""
 
 
 class Progress(Stored):
@@ -37,7 +37,7 @@ PROGRESS = Table("joining", Progress)
 
 
 async def is_joining(read: Reader, policies: Policies) -> bool:
-    """Whether some views still go by earlier rules."""
+    """Tell whether some views still reflect earlier `[[same]]` rules."""
     return (await read.get(PROGRESS, _ONLY_KEY) or Progress()) != Progress(policies.same_digest)
 
 
@@ -48,7 +48,7 @@ async def start_joining(round_: Round) -> None:
     old = await round_.read.get(PROGRESS, _ONLY_KEY) or Progress()
     new = Progress(old.rules_digest, old.passes_left - (old.passes_left in passes_left))
     if has_new_policies:
-        # Even if the rules seem the same: others may have been in force since the last look.
+        # Search even if the digest is unchanged, since other rules may have been in force since the last search.
         (jobs, runs), datasets = await jobs_to_move(round_), await datasets_to_move(round_)
         for signal, keys in ((JOB_FACETS, jobs), (RUN, runs), (LINKS, datasets)):
             round_.follow_ups += [signal.prefix + key for key in keys]
@@ -67,14 +67,14 @@ def _name_and_job(join_used: str) -> tuple[str, str]:
 
 
 async def sent_job_names(read: Reader) -> set[str]:
-    """Some have no fact, since only a parent facet gave them."""
+    """Collect the job names as events sent them. Some have no fact, since only a parent facet gave them."""
     names, used, *jobs = await read.members_of_each(_ALL_NAMES)
     pairs = list(map(_name_and_job, used))
     return {*names, *(name for name, _ in pairs), *set(chain(*jobs)).difference(job for _, job in pairs)}
 
 
 async def jobs_to_move(round_: Round) -> tuple[set[str], set[str]]:
-    """The names that the rules now lead elsewhere than they did, and the runs that may be under the wrong job."""
+    """Find the job names that the rules now map to a different job, and the runs that may be under the wrong job."""
     read, name_for = round_.read, round_.policies.job_joins.name_for
     names, used, *jobs = await read.members_of_each(_ALL_NAMES)
     records = await read.many(JOINS, names)
@@ -86,18 +86,18 @@ async def jobs_to_move(round_: Round) -> tuple[set[str], set[str]]:
 
 
 async def sent_names(read: Reader) -> list[str]:
-    """Every dataset name that has been derived."""
+    """List every dataset name that has been derived, as events sent it."""
     pages = await read.members_of_each([freshness_keys.DATASETS, freshness_keys.RETIRED_DATASETS])
     datasets = [dataset for page in pages for dataset in page]
     grouped = await read.many(ALIASES, datasets)
     groups = await together(all_names(read, dataset) for dataset in grouped)
-    # Only a rule's target may never have been sent.
+    # A rule's target is the only name in a group that may never have been sent. It then has no fact.
     sent = await read.many(DATASET_FACTS, (name for group in groups for name in group))
     return [*(dataset for dataset in datasets if dataset not in grouped), *sent]
 
 
 async def datasets_to_move(round_: Round) -> list[str]:
-    """The names that the rules now lead elsewhere than they did."""
+    """Find the dataset names that the rules now map differently than before."""
     read, policies = round_.read, round_.policies
     names = await (sent_names(read) if policies.dataset_joins.rules else read.members(dataset_keys.JOINED_DATASETS))
     stored = await read.many(LIKENESSES, names)

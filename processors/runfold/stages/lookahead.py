@@ -1,7 +1,7 @@
-"""Reading ahead what the rules will ask for about routine runs.
+"""Prefetches what the rules will ask for about routine runs.
 
-A round trip costs as much as deriving a few runs, and each stage would need several. So a round starts with three that
-all the stages share. No answer depends on this: a rule reads whatever it finds missing.
+A round trip costs as much as deriving a few runs, and each stage would need several. So a round starts with three round
+trips that all the stages share. This only saves time: a rule reads whatever it finds missing.
 """
 
 from itertools import chain
@@ -30,7 +30,7 @@ from runfold.stages.runs.status import RUN_STATUS
 from runfold.stages.runs.table import RUNS
 
 _MOST_RUNS = 500
-"""A larger round shares its round trips among so many rules that they cost little."""
+"""A larger round does not read ahead, since it shares its round trips among so many rules that they cost little."""
 
 
 async def read_ahead(round_: Round) -> None:
@@ -39,7 +39,7 @@ async def read_ahead(round_: Round) -> None:
         return
     jobs, described = round_.sent(JOB_SEEN), round_.sent(RESTATED) | round_.sent(DATASET_FACETS)
 
-    # 1. What the dirty keys name.
+    # 1. Read what the dirty keys name.
     read.want(RUNS, run_ids | round_.sent(TASKS))
     read.want(RUN_STATUS, run_ids)
     for table in (JOB_STATUS, JOB_FACTS, JOINS, OWN_LABELS):
@@ -50,7 +50,7 @@ async def read_ahead(round_: Round) -> None:
     read.want_answers(Members(run_keys.RUNS_OF_EXECUTION + one) for one in round_.sent(EXECUTION))
     await together([round_.look_up_dependents(), read.wait()])
 
-    # 2. What those runs name.
+    # 2. Read what those runs name.
     known = read.known(RUNS)
     runs = [run for run_id in run_ids if (run := known.get(run_id)) is not None]
     parents = [parent for run in runs if (parent := known.get(run.task_of or "")) is not None]
@@ -63,7 +63,7 @@ async def read_ahead(round_: Round) -> None:
         read.want(table, [parent.job_ref for parent in parents if parent.reports])
     await read.wait()
 
-    # 3. The datasets that they wrote, with the sources and the readers of those.
+    # 3. Read the datasets that the runs wrote, with the sources and the readers of those datasets.
     aliases = read.known(ALIASES)
     sources = {name for run in runs if run.ended_at is not None for name in run.inputs}
     datasets = {alias.canonical if (alias := aliases.get(name)) else name for name in written}

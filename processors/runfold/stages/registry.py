@@ -31,9 +31,9 @@ class Feature:
 
     tables: tuple[FactTable[Any], ...] = ()
     read_event: Callable[[Arrival], None] | None = None
-    """Called for every event. It may raise `InvalidEvent`."""
+    """Adds the feature's facts for each event that is not a correction. It may raise `InvalidEvent`."""
     run_facets: Mapping[str, type] = field(default_factory=dict)
-    """Its own facets. One of the wrong shape becomes a warning on the run."""
+    """The run facets that belong to this feature. A facet of the wrong shape becomes a warning on the run."""
 
 
 FEATURES = (
@@ -46,6 +46,6 @@ FEATURES = (
     Feature((JOB_FACTS, DECLARATIONS, JOB_EVENTS), read_job),
     Feature((FAILED_TESTS, PASSED_TESTS), read_test_results),
 )
-"""Each event goes through these in this order."""
+"""The features, in the order in which they read each event."""
 
 FACT_TABLES = {table.name: table for feature in FEATURES for table in feature.tables}

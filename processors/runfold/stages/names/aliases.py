@@ -1,4 +1,7 @@
-"""Names joined by symlinks, by their spelling or by a rule are one dataset. regrouping.py derives which."""
+"""Aliases: names that are joined by symlinks, by their spelling or by a rule are one dataset.
+
+This module looks aliases up, and regrouping.py derives them.
+"""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -13,7 +16,7 @@ from runfold.stages.names.paths import dataset_of
 
 
 class Alias(Stored):
-    """Kept only for a name that has others."""
+    """Points a name to its dataset's canonical name. Only a dataset with several names has these records."""
 
     canonical: str
 
@@ -22,7 +25,7 @@ ALIASES = Table("alias", Alias, lambda name, alias: {(dataset_keys.NAMES + alias
 
 
 async def canonical_names(read: Reader, names: Iterable[str]) -> tuple[str, ...]:
-    """Sorted and distinct."""
+    """Return the canonical names of these names, sorted and without repeats."""
     names = set(names)
     aliases = await read.many(ALIASES, names)
     return tuple(sorted({aliases[name].canonical if name in aliases else name for name in names} if aliases else names))
@@ -46,7 +49,7 @@ async def all_names(read: Reader, canonical: str) -> tuple[str, ...]:
 
 
 async def canonical_uses(read: Reader, uses: Mapping[str, Use]) -> dict[str, Use]:
-    """A run's inputs or outputs, by canonical name, in order."""
+    """Merge a run's inputs or outputs under their canonical names, sorted by name."""
     aliases = await read.many(ALIASES, uses)
     merged: dict[str, Use] = {}
     for name, use in uses.items():
@@ -56,7 +59,7 @@ async def canonical_uses(read: Reader, uses: Mapping[str, Use]) -> dict[str, Use
 
 
 async def dataset_named(read: Reader, policies: Policies, sent: str) -> str:
-    """The canonical name for one that a person gave, which no event need have spelled so."""
+    """Resolve a dataset name that a person gave to its canonical name, even if no event spelled it that way."""
     name = dataset_of(sent)
     for candidate in (name, usual_spelling(name), usual_spelling(policies.dataset_joins.name_for(name))):
         if await read.get(ALIASES, candidate) is not None or await read.get(DATASET_FACTS, candidate) is not None:

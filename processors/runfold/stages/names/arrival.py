@@ -11,22 +11,22 @@ from runfold.stages.names.dataset_facts import Sources, Use
 
 
 class Arrival(Struct, gc=False):
-    """Each reader adds to `facts`, and leaves here what later ones build on."""
+    """An event that is being read. Each reader adds to `facts`, and leaves here what later readers build on."""
 
     event: Event
     meaning: Meaning
     facts: Facts
     job: str
-    """Empty for a dataset event."""
+    """The job's ref, or an empty string for a dataset event."""
     inputs: dict[str, Use]
     outputs: dict[str, Use]
     sources: tuple[int, Sources] | None = None
     sql: tuple[int, int | None] | None = None
     run_id: str = ""
     run: Any = None
-    """The fact of its run, which the runs stage reads after this one. Readers after that may add to it."""
+    """The fact of the event's run, once the runs stage has read it. Later readers may add to it."""
     lead: int = 0
-    """How far its stamp is ahead of the time that it was received; see ahead.py."""
+    """How far the event's stamp is ahead of the time that it was received; see ahead.py."""
 
     def run_facet(self, name: str) -> Any:
         run = self.event.run

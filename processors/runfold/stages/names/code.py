@@ -8,7 +8,7 @@ from runfold.events.secrets import without_secrets
 
 
 class Code(Stored):
-    """What is known of the code, best first. A deleted facet is reported as None."""
+    """What is known of a job's code, with the best source of a version first. A deleted facet is reported as None."""
 
     revision: Latest[str | None] = None
     source_hash: Latest[str | None] = None
@@ -29,7 +29,7 @@ def merge_code(a: Code | None, b: Code | None) -> Code | None:
 
 
 def without_withdrawn(code: Code | None, since: int, declared: Code | None) -> Code | None:
-    """A run's code, less the facets that a job event after `since` deleted or left without a version."""
+    """Return a run's code without the facets that a job event after `since` deleted or left without a version."""
     if code is None or declared is None:
         return code
 

@@ -24,7 +24,7 @@ _MOST_STEPS = 10
 
 
 class Step(NamedTuple):
-    """A transformation. An empty text was not given."""
+    """One transformation of a column. A text field is empty if the event did not give it."""
 
     type: str
     subtype: str
@@ -33,7 +33,7 @@ class Step(NamedTuple):
 
 
 Link = tuple[int, str, int]
-"""A source's position, its column, and the position of the steps between."""
+"""(position in `ColumnMap.sources`, the source's column, position in `ColumnMap.steps`)."""
 
 
 class ColumnMap(Stored):
@@ -44,11 +44,11 @@ class ColumnMap(Stored):
 
 
 class Lineage(NamedTuple):
-    """What a facet comes to."""
+    """What was read from one `columnLineage` or `lineage` facet."""
 
     named: tuple[str, ...] = ()
     content: Content | None = None
-    """None if it links no columns."""
+    """The encoded `ColumnMap`, or None if the facet links no columns or is too large."""
     is_deleted: bool = False
     is_too_large: bool = False
     lists_datasets: bool = False
@@ -85,7 +85,7 @@ def _source(given: wire.InputField) -> str | None:
 
 
 Inputs = tuple[Sequence[wire.InputField], Sequence[wire.Transformation]]
-"""With the transformations of those that give none."""
+"""A column's input fields, and the transformations to use for any field that gives none of its own."""
 
 
 def _lineage(columns: Mapping[str, Inputs], dataset_wide: Sequence[wire.InputField]) -> Lineage:
@@ -143,7 +143,7 @@ read_column_lineage = RepeatedFacet("columnLineage", wire.ColumnLineage, _of_col
 read_dataset_lineage = RepeatedFacet("lineage", wire.DatasetLineage, _of_dataset_lineage)
 
 Declared = tuple[int, tuple[int | None, tuple[str, ...]]]
-"""A time, and then a map's id and the names of its sources."""
+"""(time, (the map's content id, the names of its sources))."""
 
 
 def _entries(name: str, declared: Declared) -> Entries:
@@ -153,4 +153,4 @@ def _entries(name: str, declared: Declared) -> Entries:
 DECLARED_MAPS = FactTable[Declared](
     "declared-columns", tuple[int, tuple[int | None, tuple[str, ...]]], _entries, merge=later
 )
-"""By dataset name: the latest map that a dataset event gave, with no job."""
+"""For each dataset name, the latest column map that a dataset event gave. Such a map belongs to no job."""

@@ -1,4 +1,4 @@
-"""An event's datasets to facts: the inputs and outputs that it lists, and those that only its facets name."""
+"""Turns an event's datasets into facts: the inputs and outputs that it lists, and those that only its facets name."""
 
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -78,7 +78,7 @@ def _list_sources(facts: Facts, found: Lineage, at: int) -> None:
 
 
 def _column_facets(dataset: wire.Dataset, meaning: Meaning) -> Iterator[Lineage]:
-    """The last one counts."""
+    """Yield the lineage in each of a dataset's column facets. Callers let a later column map replace an earlier one."""
     for facets in _facet_groups(dataset):
         if facets.columnLineage is not None and (found := read_column_lineage(facets.columnLineage, meaning)):
             yield found
@@ -132,7 +132,7 @@ def _add_dataset_event(facts: Facts, dataset: wire.Dataset, meaning: Meaning) ->
     name, use = _add_dataset(facts, dataset, meaning, job="", is_written=True)
     for found in _column_facets(dataset, meaning):
         _list_sources(facts, found, meaning.at)
-        # With no job to be its reader, only a map can say that it depends on them.
+        # No job reads the sources, so only a column map can record that the dataset depends on them.
         kept = without_columns(found.named) if found.named and found.content is None else found
         if (column_map := kept.keep(facts, meaning)) is not None:
             meaning.tally.add_datasets(len(found.named), sum(map(len, found.named)))
@@ -154,7 +154,7 @@ def _renamed_from(dataset: wire.Dataset) -> str | None:
 
 
 def _add_dataset(facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str, is_written: bool) -> tuple[str, Use]:
-    """Return its name, and how a run that mentions it uses it."""
+    """Add the facts about one dataset of an event, and return its name and how the event's run uses it."""
     name, at = ref_of(dataset.namespace, dataset.name), meaning.at
     if "=" in name:
         name = _table_in(name, dataset) or name
@@ -283,12 +283,15 @@ def _partitions(facet: wire.Subset, dataset: str) -> tuple[str, ...]:
             found.update(_below(dataset, location) for location in condition.locations or ())
     if "" in found:
         return ()
-    DATASETS.check(len(found))  # Before the slow part.
+    DATASETS.check(len(found))  # Check the limit first, since hiding secrets in each id is slow.
     return tuple(sorted({name_without_secrets(within_limit(id_, "a partition's id")) for id_ in found}))
 
 
 def _below(dataset: str, location: str) -> str:
-    """Empty unless the location is below the dataset. It may start with a scheme and a host, which the name lacks."""
+    """Return a location's path below the dataset, or an empty string if it is not below the dataset.
+
+    The location may start with a scheme and a host, which the dataset's name lacks.
+    """
     path, top = location.strip("/"), dataset.strip("/") + "/"
     for candidate in (path, path.partition(":")[2].lstrip("/"), path.partition("://")[2].partition("/")[2]):
         if candidate.startswith(top):

@@ -46,10 +46,10 @@ class Use(Stored):
     """Only column lineage names this input, so it may be no dataset at all."""
 
     paths: tuple[str, ...] = ()
-    """The partitions that it named by their paths, which add up over events. An empty one is the whole dataset."""
+    """The partitions that the run named by path, which add up over events. An empty path means the whole dataset."""
     schema: Latest[int] = None
     column_map: Latest[int | None] = None
-    """Both are ids; see contents.py."""
+    """`schema` and `column_map` hold content ids; see contents.py."""
     size: Latest[int | None] = None
     lead: int = 0
     """How far `at` was ahead of the time that its event was received; see ahead.py."""
@@ -86,7 +86,7 @@ CLAIMS_KEPT = 100
 
 class Assertion(Stored):
     failed: bool | None
-    """None if it never ran."""
+    """None if the test never ran."""
     name: str
     column: str | None
     severity: str | None
@@ -95,7 +95,7 @@ class Assertion(Stored):
     expected: str | None = None
     actual: str | None = None
     lapses: bool = False
-    """It is gone once a build ends without reporting it."""
+    """Whether the result is dropped once a build ends without reporting it."""
 
 
 def schema_rank(typed: bool, from_writer: bool) -> int:
@@ -120,7 +120,10 @@ class Stamped(Stored):
 
 class DatasetFact(Stored):
     schemas: dict[int, tuple[int, bytes]] | None = None
-    """The latest of each rank, as JSON [name, type] pairs: most events repeat it, and only a view needs it decoded."""
+    """The latest schema of each `schema_rank`, as JSON [name, type] pairs.
+
+    It stays encoded because most events repeat it, and only a view needs it decoded.
+    """
     owners: Latest[tuple[str, ...]] = None
     description: Latest[str | None] = None
     is_view: Latest[bool] = None
@@ -136,15 +139,15 @@ class DatasetFact(Stored):
     not_run: dict[str, int] | None = None
     """When each assertion was last reported as never having run."""
     named_at: int | None = None
-    """When an event last listed it."""
+    """When an event last listed this name."""
     retirement: Latest[bool] = None
     was_retired: bool = False
-    """Under another of its names, as a round found. From then on its status must hear of each event."""
+    """A round found the dataset retired under another name. From then on, each event must wake its status."""
     tags: Latest[tuple[str, ...]] = None
     cleared_failures: Results | None = None
-    """The last failure of each assertion that now passes. It stands again if the pass proves to have been ahead."""
+    """The last failure of each assertion that now passes. It counts again if the pass proves to be stamped ahead."""
     stamped: Stamped | None = None
-    """Only if an event was stamped ahead. `claims` and `assertions` are then made from this; see ahead.py."""
+    """Set only if an event was stamped ahead. `claims` and `assertions` are then made from it; see ahead.py."""
 
     @property
     def retired(self) -> bool:
@@ -162,7 +165,7 @@ class DatasetFact(Stored):
         return next((fields for _, (at, fields) in best_first if deleted is None or at > deleted[0]), b"[]")
 
     def written_schema(self) -> bytes | None:
-        """The latest typed one that a writer gave."""
+        """Return the latest typed schema that a writer gave, unless it has been deleted since."""
         found, deleted = self.schemas.get(WRITTEN) if self.schemas else None, self.schemas_deleted
         return found[1] if found and (deleted is None or found[0] > deleted[0]) else None
 
@@ -171,7 +174,7 @@ NOTHING_KNOWN = DatasetFact()
 
 
 def merge_assertions(a: tuple[int, Assertion], b: tuple[int, Assertion]) -> tuple[int, Assertion]:
-    """A test that never ran does not replace a result."""
+    """Keep the later of two results, except that a test that never ran does not replace one that did."""
     if (a[1].failed is None) != (b[1].failed is None):
         return b if a[1].failed is None else a
     return later(a, b)
@@ -246,7 +249,7 @@ def as_stamped(fact: DatasetFact) -> DatasetFact:
 
 
 def _as_received(fact: DatasetFact, leads: dict[str, int]) -> DatasetFact:
-    """Move each claim and result of a fact as stamped back by its lead."""
+    """Take a fact with its times as stamped, and move each claim and test result back by its lead."""
     if not (leads := {key: leads[key] for key in _lead_keys(fact) if key in leads}):
         return fact
 
@@ -292,13 +295,13 @@ LISTED = Signal("listed", recorded=True)
 
 
 async def combined_fact(read: Reader, names: Iterable[str]) -> DatasetFact:
-    """What is known of one dataset under all its names."""
+    """Merge what is known of one dataset under all its names."""
     facts = (await read.many(DATASET_FACTS, names)).values()
     return reduce(merge_datasets, facts) if facts else NOTHING_KNOWN
 
 
 async def listed_inputs(read: Reader, inputs: dict[str, Use]) -> tuple[dict[str, Use], list[str]]:
-    """A run's inputs, and apart from them the names in its column lineage that no event lists as a dataset."""
+    """Split a run's inputs into real inputs, and names from its column lineage that no event lists as a dataset."""
     implied = [name for name, use in inputs.items() if use.implied]
     if not implied:
         return inputs, []
@@ -322,4 +325,4 @@ def _partition_entries(key: str, _: bool) -> Entries:
 
 
 PARTITION_FACTS = FactTable("partition", bool, _partition_entries, merge=max)
-"""That a partition exists. The key is the dataset name and the partition's id."""
+"""Records that a partition exists. The key is the dataset name and the partition's id."""

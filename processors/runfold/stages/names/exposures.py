@@ -10,7 +10,7 @@ from runfold.stages.names.arrival import Arrival
 from runfold.stages.names.paths import dataset_of
 
 Exposures = dict[str, tuple[int, tuple[Exposure, ...]]]
-"""By project, its latest list."""
+"""Maps each project to its latest list of exposures, with the time of that list."""
 
 
 def merge_exposures(a: Exposures, b: Exposures) -> Exposures:
@@ -27,7 +27,7 @@ def read_exposures(arrival: Arrival) -> None:
 
 
 async def exposures_of(read: Reader, dataset: str) -> list[tuple[str, Exposure]]:
-    """Each with its project."""
+    """List the exposures that read a dataset under any of its names, as (project, exposure) pairs."""
     merged: Exposures = {}
     for fact in (await read.many(EXPOSURES, await all_names(read, dataset))).values():
         merged = merge_exposures(merged, fact)

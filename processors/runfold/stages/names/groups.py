@@ -1,4 +1,4 @@
-"""Which names are one dataset, and which of them it goes by."""
+"""Works out which names are one dataset, and which of them is its canonical name."""
 
 from collections.abc import Mapping
 
@@ -9,10 +9,10 @@ from runfold.stages.names.dataset_facts import LOCATION_LINK, TABLE_LINK
 
 
 class Likeness(Stored):
-    """Kept for a name that is not in its usual spelling, or that a rule leads elsewhere."""
+    """A record for a name that is not in its usual spelling, or that a rule maps to another name."""
 
     spellings: tuple[str, ...]
-    """The usual ones of itself and of its target, other than itself."""
+    """The usual spellings of the name and of its target, leaving out the name itself."""
     target: str | None = None
 
 
@@ -24,7 +24,10 @@ def likeness_of(policies: Policies, name: str) -> Likeness | None:
 
 
 def canonical_by_name(links: Mapping[str, set[str]], likenesses: Mapping[str, Likeness]) -> dict[str, str]:
-    """For each name that has others. `links` has every name that was sent; a rule's target need not be one."""
+    """Map each name that has aliases to its canonical name.
+
+    `links` has a key for every name that was sent. A rule's target need not be among them.
+    """
     neighbours: dict[str, set[str]] = {}
     for name, declared in links.items():
         alike = likenesses[name].spellings if name in likenesses else ()

@@ -24,20 +24,20 @@ class JobFact(Stored):
     owners: Latest[tuple[str, ...]] = None
     description: Latest[str | None] = None
     declared: bool = False
-    """It has a job event. Only those give the fields below."""
+    """Whether the job has had a job event. Only job events give `edges`, `code` and the fields about renames."""
     edges: Latest[Edges] = None
     code: Code | None = None
     rename: Latest[str] = None
     former_names: tuple[str, ...] = ()
-    """The jobs that it was renamed from."""
+    """The jobs that this job was renamed from."""
     rename_deleted: Latest[None] = None
     tasks: Latest[tuple[str, tuple[str, ...]]] = None
-    """A run of this workflow, and the sorted ids of all the tasks that it had then. Any event may give it."""
+    """A run of this workflow, and the sorted ids of all the tasks that it had then. Any run event may give this."""
     retirement: Latest[bool] = None
     tags: Latest[tuple[str, ...]] = None
     column_maps: Latest[ColumnMaps] = None
     sql: Latest[int | None] = None
-    """Both are from job events."""
+    """`column_maps` and `sql` come only from job events."""
 
     @property
     def renamed_to(self) -> str | None:
@@ -112,7 +112,7 @@ def _job_event_entries(key: str, _: ColumnMaps) -> Entries:
 
 
 JOB_EVENTS = FactTable[ColumnMaps]("job-event", ColumnMaps, _job_event_entries, merge=max)
-"""Each time that a version was declared, since a job may go back to an earlier one."""
+"""Records each time that a version was declared, since a job may go back to an earlier version."""
 
 
 def version_of(inputs: tuple[str, ...], outputs: tuple[str, ...], code: str | None) -> str:

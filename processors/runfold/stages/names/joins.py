@@ -1,10 +1,10 @@
 """Job names that `[[same]]` rules make one job.
 
-A run is indexed under its job in a dozen ways, so the job that it is joined to is kept in its fact. Then no index and
-no rule needs to know of joins. Whoever derives a run checks that against the policies, and merges a correction if it
-is wrong; that dirties the run again, so a correction from a round with older policies is itself corrected.
+A run is indexed under its job in a dozen ways, so its fact holds the job that it is joined to. Then no index and no
+rule needs to know of joins. A round that derives a run checks that job against the policies, and merges a correction if
+it is wrong. The correction dirties the run again, so one made under older policies is itself corrected.
 
-Job facts stay under the names that were sent. What a job's other names say between them is derived.
+Job facts stay under the names that were sent. The merged fact of a job's other names is derived.
 """
 
 from functools import reduce
@@ -22,11 +22,11 @@ from runfold.stages.names.signals import JOB_FACETS, JOB_SEEN, JOB_TYPE, TASK_ID
 
 
 class Join(Stored):
-    """Kept for a name that a rule leads elsewhere, and for the job that it leads to."""
+    """A record for a name that a rule maps to another job, and for the job that it is mapped to."""
 
     to: str | None = None
     others: JobFact | None = None
-    """The facts of the names that lead here."""
+    """The merged facts of the names that rules map to this job."""
 
 
 def _entries(name: str, record: Join) -> Entries:
@@ -38,7 +38,7 @@ _ALONE, _NOTHING_KNOWN = Join(), JobFact()
 
 
 async def job_fact(read: Reader, job: str) -> JobFact:
-    """What is known of a job under all its names."""
+    """Merge what is known of a job under all its names."""
     read.want(JOB_FACTS, [job])
     record = await read.get(JOINS, job) or _ALONE
     own = (None if record.to else await read.get(JOB_FACTS, job)) or _NOTHING_KNOWN
@@ -50,7 +50,10 @@ async def joined_job(read: Reader, name: str) -> str:
 
 
 async def was_sent(read: Reader, name: str) -> bool:
-    """Of a name that a rule leads elsewhere. It has no fact if only a parent facet gave it."""
+    """Tell whether any event sent a name that a rule maps to another job.
+
+    The index of joins is checked too, because a name has no fact if only a parent facet gave it.
+    """
     has_fact = await read.get(JOB_FACTS, name) is not None
     return has_fact or bool(await read.members(dataset_keys.JOINS_USED, name + SEPARATOR, limit=1))
 
@@ -59,7 +62,7 @@ JOIN = Derivation("join", JOINS, inputs={JOB_SEEN: None, JOB_FACETS: None})
 
 
 async def derive_joins(round_: Round) -> None:
-    """Keep up what each job's other names say between them."""
+    """Update where the rules map each changed job name, and the merged fact of each job's other names."""
     read, name_for = round_.read, round_.policies.job_joins.name_for
     dirty = await round_.woken(JOIN)
     records = await read.many(JOINS, dirty)
@@ -88,7 +91,7 @@ async def derive_joins(round_: Round) -> None:
         _mark_readers(round_, job, before, await job_fact(read, job))
 
     await round_.in_groups(map(update, changed.keys() | shrunk))
-    # A rename signals its former name as that was sent.
+    # A rename signals the former name as it was sent, so pass the signal on to the job that the name maps to.
     round_.send(JOB_FACETS, [record.to for record in (await read.many(JOINS, dirty)).values() if record.to])
     await round_.woken(JOIN)  # This stage has nothing to learn from its own signals.
 

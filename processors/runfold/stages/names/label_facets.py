@@ -11,7 +11,7 @@ def owners_of(facet: wire.Ownership) -> tuple[str, ...]:
 
 
 def tags_of(facet: wire.Tags) -> tuple[str, ...]:
-    """Sorted. A column's tag is not its dataset's."""
+    """Return a facet's tags as sorted text, leaving out tags on columns, which do not apply to the dataset."""
     if facet.deleted or not facet.tags:
         return ()
     tags = [tag for tag in facet.tags[:MOST_LABELS] if tag.key and not tag.field]
@@ -24,6 +24,9 @@ def _spelled(value: object) -> str:
 
 @remembered
 def _text(key: str, value: str) -> str:
-    """Write a tag as text. Every tag must have a value, so a plain one comes with "true", or with its key again."""
+    """Write a tag as `key:value`, or as just its key if it is a plain tag or its key names a secret.
+
+    The facet requires a value, so producers send a plain tag with "true", or with its key again.
+    """
     key, value = without_secrets(key), without_secrets(value)
     return kept_text(key if value in ("", "true", key) or is_secret_name(key) else f"{key}:{value}")

@@ -1,4 +1,4 @@
-"""A path that ends in `key=value` segments is no dataset, but a partition of the one above it."""
+"""Partition paths. A path that ends in `key=value` segments is a partition of the dataset above it."""
 
 from collections.abc import Iterable
 from functools import reduce
@@ -25,7 +25,10 @@ def dataset_of(sent: str) -> str:
 
 
 def is_folder_of(path: str, table: str) -> bool:
-    """As `raw/entity=orders` is of `db.orders`. Taken for a partition, it would make all of `raw`'s tables one."""
+    """Tell whether a path that looks like a partition is a table's folder, as `raw/entity=orders` is for `db.orders`.
+
+    Treating such a path as a partition would make all the tables under `raw` one dataset.
+    """
     if "=" not in path or not (partition := without_partition(path)[1]):
         return False
     own_name = table.partition(SEPARATOR)[2].rpartition(".")[2].lower()
@@ -33,7 +36,10 @@ def is_folder_of(path: str, table: str) -> bool:
 
 
 def add_dataset_fact(facts: Facts, sent: str, fact: DatasetFact) -> None:
-    """Dropping, emptying or retiring a partition leaves its dataset."""
+    """Add a fact under the name that was sent, or under its dataset's name if that is a partition's path.
+
+    Dropping, emptying, altering or retiring a partition does not do the same to its dataset, so those are left out.
+    """
     if "=" in sent and (path := without_partition(sent))[1] is not None:
         sent, partition = path
         writes = {(at, None, None) for at, _, change in fact.claims if change not in ("DROP", "TRUNCATE", "ALTER")}
@@ -44,7 +50,7 @@ def add_dataset_fact(facts: Facts, sent: str, fact: DatasetFact) -> None:
 
 
 def by_dataset(uses: dict[str, Use]) -> dict[str, Use]:
-    """A run's inputs or outputs, from the names that were sent."""
+    """Regroup a run's inputs or outputs by dataset, merging the uses of partition paths into their dataset's use."""
     if "=" not in "".join(uses):
         return uses
     grouped: dict[str, dict[str | None, Use]] = {}

@@ -45,7 +45,11 @@ async def derive_aliases(round_: Round) -> None:
 
 
 async def _group_to_join(read: Reader, name: str) -> str | None:
-    """A table's new path, or a new name that a rule leads to it, leaves the rest of the group as it is, and unread."""
+    """Return the canonical name of the group that a name can simply join, or None if it needs a full regrouping.
+
+    This is a shortcut for a table's new path, or a new name that a rule maps to the table. Neither changes the rest of
+    the group, so the group need not be read.
+    """
     fact, alias = await read.get(DATASET_FACTS, name), await read.get(ALIASES, name)
     if alias is not None or fact is None:
         return None
@@ -73,7 +77,10 @@ async def _regroup(read: Reader, relinked: set[str]) -> None:
 
 
 async def _links_around(read: Reader, relinked: set[str]) -> tuple[dict[str, set[str]], set[str]]:
-    """The links of each name that was sent and is, or was, joined to one of `relinked`; and all that it looked at."""
+    """Walk to every name that is, or was, joined to a name in `relinked`.
+
+    Return the links of each such name that was sent, and the set of all the names that the walk reached.
+    """
     links: dict[str, set[str]] = {}
     frontier, seen = relinked, set(relinked)
     while frontier:

@@ -44,7 +44,7 @@ class Schema(NamedTuple):
     is_typed: bool = False
     is_empty: bool = True
     characters: int = 0
-    """That flattening its nested fields added."""
+    """How many characters were added by flattening the schema's nested fields."""
 
 
 def _schema(facet: wire.Schema) -> Schema:

@@ -9,7 +9,7 @@ from runfold.stages.names.job_facts import JOB_FACTS, JobFact
 JOB_SEEN = Signal("job-seen")
 """Something changed in this job name's fact, if only the time of its last event."""
 JOB_FACETS = Signal("job-facets")
-"""This job's fact changed in more than the times at which events repeated themselves."""
+"""This job is new, or its fact changed in more than the times at which events repeated themselves."""
 JOB_TYPE = Signal("job-type", recorded=True)
 """This job turned from batch to streaming, or back."""
 TASK_IDS = Signal("task-ids", recorded=True)
@@ -23,7 +23,7 @@ EVENT_CLAIMS = Signal("event-claims")
 """A dataset event claimed this name, or it was first given partitions."""
 DATASET_FACETS = Signal("dataset-facets")
 RESTATED = Signal("restated")
-"""A later event gave this dataset name the same facets again. They may now beat those of an alias."""
+"""A later event gave this dataset name the same facets again. They may now be newer than an alias's facets."""
 REGROUPED = Signal("regrouped")
 """This name moved to another dataset, or this dataset gained or lost a name."""
 RENAMED = Signal("renamed", recorded=True)
@@ -58,7 +58,7 @@ def _timed_facets(fact: DatasetFact) -> tuple[object, ...]:
 
 
 def _repeated_facets(fact: DatasetFact) -> tuple[tuple[int, object] | None, ...]:
-    """Most events give these again, and their times matter only between aliases."""
+    """Return the facets that most events repeat. Their times matter only for choosing between aliases."""
     return fact.is_view, fact.owners, fact.tags, fact.schemas.get(WRITTEN) if fact.schemas else None
 
 

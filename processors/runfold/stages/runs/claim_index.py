@@ -1,6 +1,6 @@
-"""Where claims are indexed: by scope, which is a part of a dataset name, and within that by claimant.
+"""The indexes of claims, by scope and then by claimant. A scope is a dataset name and a part of that dataset.
 
-So each job's latest claims are found without reading those of the others.
+Indexing by claimant lets each job's latest claims be found without reading the claims of other jobs.
 """
 
 from collections.abc import Iterator
@@ -32,7 +32,10 @@ def claims_index(scope: str, claimant: str) -> str:
 
 
 def version_prefix(version: str) -> str:
-    """Give the start of each entry for this version. Then come the time, for an earlier output, a colon and the run."""
+    """Return the prefix of this version's entries in the index of versions.
+
+    An entry goes on with the claim's time (only for a stream's earlier output), a colon and the run id.
+    """
     return digest(version, 6)
 
 

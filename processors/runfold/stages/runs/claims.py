@@ -33,9 +33,9 @@ class Claim(Stored):
     reads_others: bool = False
     reads_itself: bool = False
     may_be_upkeep: bool = False
-    """Its run read nothing but the dataset. It is upkeep if another job loads the dataset, and otherwise a write."""
+    """The run read nothing but this dataset. The claim is upkeep if another job loads the dataset, or else a write."""
     part: str = WHOLE
-    """Whether it is indexed with the claims on the whole dataset, or with those on partitions."""
+    """Whether the claim is indexed with the claims on the whole dataset, or with the claims on partitions."""
     has_sources: bool = True
     """False for a dataset event, and for an output that a rolling stream has left behind."""
 
@@ -59,7 +59,7 @@ class Claim(Stored):
 
     @property
     def period(self) -> int | None:
-        """The period that it brought data for. A write cannot bring data from after its own time."""
+        """Return the period that the claim brought data for, capped because no write has data from its own future."""
         period = None if self.footprint is None else self.footprint.period
         return None if period is None else min(period, self.at)
 

@@ -8,7 +8,7 @@ from runfold.times import DAY, SECOND
 
 
 async def clock_problems(read: Reader, now: int, most: int) -> list[str]:
-    """A line about each that has sent an event from the future in the last day."""
+    """Describe each producer that has sent an event from the future in the last day, up to `most` producers."""
     recent = [producer for at, producer in await read.newest(run_keys.FAST_CLOCKS, most) if at > now - DAY]
     return [
         f"The producer {producer or 'with no name'!r} in namespace {namespace!r} stamps events "

@@ -1,4 +1,8 @@
-"""A correction to facts. It is no sign of life in what it names, so nothing else in its event is read."""
+"""Corrections: events that discard a run, or retire a job or a dataset, or undo either.
+
+A correction must not count as activity of the thing that it names, so nothing else is read from an event that is only a
+correction.
+"""
 
 from runfold.events.identifiers import normal_run_id, ref_of
 from runfold.stages.names.arrival import Arrival
@@ -11,7 +15,7 @@ from runfold.stages.runs.table import RUNS
 
 
 def read_correction(arrival: Arrival) -> bool:
-    """Return whether the event is only a correction."""
+    """Add the fact of the event's correction, if it has one, and return whether the event is only a correction."""
     event, at, facts = arrival.event, arrival.meaning.at, arrival.facts
     if (run := event.run) is not None:
         if run.facets is None or (discarded := run.facets.runfold_discarded) is None:

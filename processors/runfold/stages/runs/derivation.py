@@ -1,4 +1,4 @@
-"""The stage of a round that derives runs. One run's outcome bears on others, so it goes on until none changes."""
+"""The stage of a round that derives runs. One run's outcome affects others, so it repeats until none changes."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -32,9 +32,9 @@ class ChangedRuns:
 
     by_job: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     by_claim: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """By the name of each dataset that they claim, as it was sent."""
+    """The run ids, by the name of each dataset that they claim, as that name was sent."""
     partitions: set[str] = field(default_factory=set)
-    """The keys of the partitions that they claim."""
+    """The keys of the partitions that the runs claim."""
 
     def add_claims(self, run_id: str, run: RunFact) -> None:
         if run.outputs and run.claimed_at is not None:
@@ -120,7 +120,7 @@ OUTCOME = Derivation(
 
 
 async def derive_runs(round_: Round) -> ChangedRuns:
-    """Derive the runs that have been woken, and the runs that those bear on."""
+    """Derive the runs that have been woken, and the other runs that they affect."""
     return await _RunStage(round_).run()
 
 
@@ -131,7 +131,7 @@ class _RunStage:
         self._states: dict[str, str | None] = {}
         """The state that each run was derived in. Its fact may have moved on when it is read again."""
         self._related: set[str] = set()
-        """Runs that a derived run's facts bear on. Deriving these once in a round is enough."""
+        """Runs that are affected by a derived run's facts. Deriving each of these once in a round is enough."""
         self._may_settle: set[Settling] = set()
         self._newly_settle: set[Settling] = set()
         """Where to look for failures that derived runs may settle. Runs whose verdict changed go in the second set."""
@@ -219,8 +219,8 @@ class _RunStage:
         read, now, changes = self._read, self._round.clock.now, self._round.changes
         if (run := await readable_run(read, run_id)) is None:
             return
-        # What was said of a run before it was hidden must be withdrawn. And it may be listed later, when its
-        # discarding would be no news.
+        # A hidden run is announced in two cases. What was announced before it was hidden must be withdrawn. And its
+        # discarding is announced now, since the run may be listed later, when the discarding would not be a change.
         is_news = not run.hidden or (old.verdict is not None and not old.verdict.hidden)
         if old.outcome != new.outcome and (is_news or "discarded" in (old.outcome, new.outcome)):
             outcome = new.outcome or PLAIN_OUTCOMES.get(self._states[run_id] or run.state, "failed")

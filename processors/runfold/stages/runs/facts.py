@@ -21,7 +21,7 @@ PLACEHOLDER_NAME, REAL_NAME, REFINED_NAME = range(3)
 _STARTS_KEPT = 8
 
 Stamps: TypeAlias = dict[int, tuple[tuple[int, int], ...]]
-"""By event type, or one of the two numbers below: its first and last stamps, each with its lead. See ahead.py."""
+"""Maps an event type, or one of the two numbers below, to its first and last stamps with their leads. See ahead.py."""
 _NAMED, _NAMED_BY_CHILD = -1, -2
 
 
@@ -31,24 +31,24 @@ _last = itemgetter(1)
 
 class RunFact(Stored, dict=True, gc=True):
     job: tuple[int, bool, int, str]
-    """(how good the name is, from its own event, time, ref): the greatest wins."""
+    """The job's name, as (rank of the name, whether the run's own event gave it, time, ref). The greatest wins."""
     history: dict[int, Span]
-    """By event type."""
+    """The first and the last time of each event type."""
     inputs: dict[str, Use]
     outputs: dict[str, Use]
     reports: dict[int, tuple[int, Report]]
-    """By facet. Where two give the same field, the lower key wins."""
+    """The latest report from each facet. Where two facets give the same field, the one with the lower key wins."""
     parent: Latest[str] = None
     manner: Latest[Manner] = None
     code: Code | None = None
     nominal: Latest[tuple[int | None, int | None]] = None
     error: Latest[str | None] = None
     named: Span | None = None
-    """The events that name it as parent or root."""
+    """The first and the last time that an event named this run as its parent or root."""
     child_at: int | None = None
-    """The latest that names it as parent."""
+    """The last time that an event named this run as its parent."""
     root: Latest[str] = None
-    """The root that its children give."""
+    """The root run that this run's children name."""
     snapshot_at: int | None = None
     warnings: tuple[str, ...] = ()
     inventory_kinds: tuple[str, ...] = ()
@@ -57,20 +57,20 @@ class RunFact(Stored, dict=True, gc=True):
     restarts: tuple[int, ...] = ()
     """The latest few STARTs between the first and the last."""
     sql: Latest[int | None] = None
-    """Its effect; see events/statements.py."""
+    """The effect of the run's SQL; see events/statements.py."""
     sources: Latest[Sources] = None
     streamed: bool = False
-    """Some event said that it is a stream."""
+    """Whether any event said that the run is a stream."""
     rolling_inputs: bool = False
     rolling_outputs: bool = False
-    """See streams.py."""
+    """Whether the run has so many inputs, or outputs, that this fact keeps only the latest; see streams.py."""
     discarding: Latest[bool] = None
     joined: tuple[int, str, str] | None = None
-    """(revision, a job name that it was sent with, the job that the policies make of that). See jobs/joins.py."""
+    """(revision, the job name that was sent, the job that the policies map that name to). See names/joins.py."""
     sql_text: Latest[int | None] = None
-    """Its id; see contents.py."""
+    """The content id of the run's SQL; see contents.py."""
     stamps: Stamps | None = None
-    """Only if an event was stamped ahead. `history`, `restarts`, `named` and `child_at` are then made from these."""
+    """Set only if an event was stamped ahead. `history`, `restarts`, `named` and `child_at` are then made from it."""
 
     @remembered
     def state(self) -> str:
@@ -110,7 +110,7 @@ class RunFact(Stored, dict=True, gc=True):
 
     @property
     def _known_of(self) -> Span:
-        """When others spoke of a run that has no event of its own."""
+        """Return when a run with no events of its own was named by other runs, or else when it was corrected."""
         return self.named or ((self.discarding[0], self.discarding[0]) if self.discarding else (0, 0))
 
     @remembered
@@ -120,12 +120,12 @@ class RunFact(Stored, dict=True, gc=True):
 
     @remembered
     def task_of(self) -> str | None:
-        """Its parent, unless it is a workflow's run in its own right."""
+        """Return the id of the run's parent, or None if the run is a workflow's run in its own right."""
         return None if self.traits.role == WORKFLOW else self.parent_id
 
     @remembered
     def completed(self) -> Span | None:
-        """When its successful attempt started and ended. With no known start, both are the end."""
+        """Return when the successful attempt started and ended, or None. If the start is unknown, both are the end."""
         history = self.history
         if COMPLETE not in history:
             return None
@@ -142,7 +142,7 @@ class RunFact(Stored, dict=True, gc=True):
 
     @property
     def is_live(self) -> bool:
-        """Whether its own events leave it running: it has not ended, or it is a stream that has recovered."""
+        """Tell whether the run is running by its own events: it has started and not ended, or is a recovered stream."""
         history, state = self.history, self.state
         if state not in ("FAILED", "ABORTED"):
             return state == "RUNNING"
@@ -153,7 +153,7 @@ class RunFact(Stored, dict=True, gc=True):
 
     @remembered
     def claimed_at(self) -> int | None:
-        """When it claims its outputs, by its own events. Other runs may tell that it wrote nothing."""
+        """Return when the run claims its outputs, by its own events. Other runs may yet show that it wrote nothing."""
         if self.is_auxiliary:
             return None
         if (completed := self.completed) is not None:
@@ -165,7 +165,7 @@ class RunFact(Stored, dict=True, gc=True):
 
     @property
     def is_auxiliary(self) -> bool:
-        """It has no writes and no edges."""
+        """Tell whether the run gives no writes or edges: it is an echo, or a scan whose outputs are all inputs too."""
         role = self.traits.role
         if role == SCAN:
             return all(name in self.inputs for name in self.outputs)
@@ -177,7 +177,7 @@ class RunFact(Stored, dict=True, gc=True):
 
     @property
     def map_index(self) -> int:
-        """-1 unless it is one of a mapped task's runs."""
+        """Return the run's index among the runs of a mapped task, or -1 if its task is not mapped."""
         index = self.report.map_index
         return -1 if index is None else index
 
@@ -191,13 +191,13 @@ class RunFact(Stored, dict=True, gc=True):
         return start if end is None else end
 
     def current(self, uses: dict[str, Use]) -> dict[str, Use]:
-        """Its inputs or its outputs, less those that a complete snapshot dropped."""
+        """Filter the run's inputs or outputs, leaving out any that a later complete snapshot dropped."""
         since = self.snapshot_at
         return uses if since is None else {name: use for name, use in uses.items() if use.at >= since}
 
     @remembered
     def report(self) -> Report:
-        """What its producer's facets say, each field from the first facet that gives it."""
+        """Combine the reports of the producer's facets, taking each field from the first facet that gives it."""
         if len(reports := self.reports) < 2:
             return next(iter(reports.values()))[1] if reports else _NO_REPORT
         first, *others = [reports[rank][1] for rank in sorted(reports)]
@@ -208,7 +208,7 @@ class RunFact(Stored, dict=True, gc=True):
 
     @remembered
     def execution(self) -> str | None:
-        """The key that runs which share their tasks have in common."""
+        """Return the key that is common to all the runs which share their tasks, or None if there is no execution."""
         execution = self.report.execution
         return None if execution is None else f"{self.job_ref}{SEPARATOR}{execution}"
 
@@ -325,7 +325,7 @@ def _add_own_events(run: RunFact, a: RunFact, b: RunFact) -> None:
 
 
 def is_only_named_again(old: RunFact, new: RunFact) -> bool:
-    """Whether a run with events of its own differs only in when a child last named it, as each task event does."""
+    """Tell whether a run with events of its own changed only in when children named it, as each task event does."""
     if not (old.named and old.history) or old.history != new.history:
         return False
     return replace(old, named=new.named, child_at=new.child_at) == new

@@ -1,7 +1,7 @@
-"""Whether a failed run has been mended, and whether its period is still missing.
+"""Decides whether a failed run has been mended by a later run, and whether its period is still missing.
 
-A failure that nothing has mended waits in an index that its job's later runs look at; one that is mended depends on the
-run that did it. So neither a success nor a failure makes the whole history be read again.
+An unmended failure waits in an index that its job's later runs look at. A mended failure depends on the run that mended
+it. So neither a success nor a failure causes the whole history to be read again.
 """
 
 from collections.abc import Iterable
@@ -32,15 +32,15 @@ class Failure(Stored):
 
     is_open: bool
     groups_above: tuple[str, ...] = ()
-    """The task groups that it is a `failed` task of."""
+    """The task groups in which this run is a `failed` task, nearest first."""
     keeps_open: int = 0
     """How many of `groups_above`, counting from the nearest, have failures that stay open because of this one."""
     missing_period: int | None = None
     siblings: str = _NO_SIBLINGS
     waits_for: tuple[str, ...] = ()
-    """Jobs, or jobs and periods, whose next run may settle it."""
+    """The keys of the jobs, or of a job and a period, whose next run may settle this failure."""
     reach: int = 0
-    """Only a run that reaches this far in time can mend it; see `_Peer.reach`."""
+    """Only a run that reaches this far in time can mend the failure; see `_Peer.reach`."""
 
 
 def failure_entries(run_id: str, job: str, first_seen_at: int, failure: Failure) -> Entries:
@@ -62,12 +62,12 @@ async def failed_task_ids(read: Reader, group: str, job: str | None = None) -> l
 
 
 def mends_unfinished(run: RunFact, outcome: str) -> bool:
-    """Whether a run that has not completed may mend a failure."""
+    """Tell whether a run that has not completed may mend a failure."""
     return outcome == "overridden" or (outcome == "running" and run.traits.streaming and HEARTBEAT in run.history)
 
 
 class _Peer(NamedTuple):
-    """A run, as mending compares it with another."""
+    """The parts of a run that decide whether it mends another run, or is mended by one."""
 
     first_seen_at: int
     run_id: str
@@ -78,7 +78,7 @@ class _Peer(NamedTuple):
 
     @property
     def reach(self) -> int | None:
-        """How far in time its data goes: its period, or when it began if that is earlier. None if it has no period."""
+        """Return how far the run's data reaches: its period, or its start if earlier. None if it has no period."""
         return None if self.period is None else min(self.period, self.first_seen_at)
 
     def is_sibling_of(self, other: "_Peer") -> bool:
@@ -122,12 +122,15 @@ async def _as_mender(read: Reader, run_id: str, run: RunFact) -> _Peer | None:
 
 
 async def _mender(read: Reader, failed: _Peer, job: str, same_period: bool, task: RunFact | None) -> str | None:
-    """A run of the job that mends it. `task` is the failed run, if the job is its parent's."""
+    """Find a run of `job` that mends the failure.
+
+    If `job` is the failed run's parent's job, `task` is the failed run.
+    """
 
     async def menders(page: list[Scored]) -> list[_Peer]:
         runs = await load_runs(read, [run_id for _, run_id in page])
         peers = sorted(filter(None, await together(_as_mender(read, *run) for run in runs.items())))
-        # Of those that differ only in time the last mends most, so 10,000 siblings count as one.
+        # Among peers that differ only in time, the last mends the most. Keeping only it makes 10,000 siblings one.
         return list({peer[2:]: peer for peer in peers}.values())
 
     searched = [index + job for index in MENDERS]
@@ -195,7 +198,7 @@ class Settling(NamedTuple):
     key: str
     siblings: str
     reach: int | None
-    """It settles no failure whose reach is greater. None if that does not limit it."""
+    """The run settles no failure whose reach is greater than this. None means that there is no such limit."""
 
 
 async def settled_by(read: Reader, run_id: str, run: RunFact, outcome: str) -> list[Settling]:
@@ -210,7 +213,7 @@ async def settled_by(read: Reader, run_id: str, run: RunFact, outcome: str) -> l
 
 
 async def waiting_failures(read: Reader, settling: Iterable[Settling]) -> set[str]:
-    """Find the failed runs that these may settle. A run never settles the failure of its own sibling."""
+    """Find the failed runs that these runs may settle. A run never settles the failure of its own sibling."""
     by_key: dict[str, list[Settling]] = {}
     for one in settling:
         by_key.setdefault(one.key, []).append(one)

@@ -12,7 +12,7 @@ from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.table import CHILD_ID_START, DEFINING_CHILD, RUNS, tries_prefix
 
 DEEPEST = 100
-"""How many runs above a run are looked at, and so how far below a run its changes can matter."""
+"""The most ancestors of a run that are looked at, and so how far below a run its changes can matter."""
 
 
 async def load_runs(read: Reader, run_ids: Iterable[str]) -> dict[str, RunFact]:
@@ -78,7 +78,7 @@ async def is_only_child(read: Reader, run: RunFact) -> bool:
 
 
 def task_group(run_id: str, run: RunFact) -> str:
-    """The same for all the runs that share their tasks."""
+    """Return a key that is the same for all the runs that share their tasks."""
     execution = run.execution
     return "r" + run_id if execution is None else "x" + execution
 
@@ -88,7 +88,7 @@ async def runs_of_task_group(read: Reader, group: str) -> list[str]:
 
 
 async def sibling_group(read: Reader, run: RunFact) -> str | None:
-    """The same for a run and its siblings."""
+    """Return a key that is the same for a run and its siblings, or None if the run is nobody's task."""
     if (parent_id := run.task_of) is None:
         return None
     parent = await load_run(read, parent_id)
@@ -96,7 +96,7 @@ async def sibling_group(read: Reader, run: RunFact) -> str | None:
 
 
 async def tasks(read: Reader, run_id: str, depth: float = math.inf) -> dict[str, RunFact]:
-    """A run's descendants, with those of the runs that share their tasks."""
+    """Load the descendants of a run and of the runs that share its tasks, leaving out hidden runs."""
     parents = await sharing_tasks(read, run_id)
     seen, found = set(parents), {}
     while parents and depth:
@@ -136,7 +136,7 @@ def is_retried(run: RunFact, siblings: list[Try]) -> bool:
 
 
 async def runs_above(read: Reader, run_id: str, run: RunFact, beyond_workflow: bool = False) -> dict[str, RunFact]:
-    """Its parent, and so on up. Parents may form a cycle."""
+    """Load a run's ancestors, nearest first. The walk stops at a repeat, since parents may form a cycle."""
     chain: dict[str, RunFact] = {}
     while (parent_id := run.parent_id if beyond_workflow else run.task_of) is not None and len(chain) < DEEPEST:
         if parent_id == run_id or parent_id in chain or (parent := await load_run(read, parent_id)) is None:
@@ -146,7 +146,7 @@ async def runs_above(read: Reader, run_id: str, run: RunFact, beyond_workflow: b
 
 
 async def log_url_of(read: Reader, run_id: str, run: RunFact) -> str | None:
-    """Its own, or that of the nearest run above it that has one."""
+    """Return the run's log URL, or else the URL of its nearest ancestor that has one."""
     family = run, *(await runs_above(read, run_id, run, beyond_workflow=True)).values()
     return next(filter(None, (one.report.log_url for one in family)), None)
 
@@ -159,7 +159,7 @@ async def period_of(read: Reader, run_id: str, run: RunFact) -> int | None:
 
 
 async def defining_siblings(read: Reader, run: RunFact) -> dict[str, RunFact]:
-    """One completed run of the same job and parent for each distinct set of datasets and column maps."""
+    """Load one completed run of the same job and parent for each distinct set of datasets and column maps."""
     if run.task_of is None or await is_only_child(read, run):
         return {}
     prefix = short_digest(run.job_ref) + DEFINING_CHILD
@@ -176,7 +176,7 @@ async def defining_siblings(read: Reader, run: RunFact) -> dict[str, RunFact]:
 
 
 async def has_defining_sibling(read: Reader, run: RunFact) -> bool:
-    """For a completed batch run that names a dataset: whether another of its job and parent does."""
+    """Given a completed batch run that names a dataset, tell whether its job has another under the same parent."""
     if run.task_of is None or await is_only_child(read, run):
         return False
     prefix = short_digest(run.job_ref) + DEFINING_CHILD

@@ -20,29 +20,29 @@ _PLAIN_USE = Use(0)
 
 
 class Footprint(Stored):
-    """Its datasets go by their canonical names."""
+    """What one run read and wrote, with its datasets under their canonical names."""
 
     run_id: str
     job: str
     read_at: int
-    """When its last attempt started. A source that was written after this has changed for it."""
+    """When the run's last attempt started. A source that was written after this has changed since the run read it."""
     inputs: dict[str, Use]
     outputs: dict[str, Use]
     code_version: str | None = None
     period: int | None = None
     siblings: str | None = None
-    """A digest that it shares with its siblings. It is None for a stream, and for a run that is nobody's task."""
+    """A digest that the run shares with its siblings. It is None for a stream, and for a run that is nobody's task."""
     map_index: int = -1
     has_tasks: bool = False
     is_stream: bool = False
     is_running: bool = False
     reads_only_outputs: bool = False
     is_wide: bool = False
-    """It has so many inputs and outputs that nothing may be done for each pair of them."""
+    """The run has so many inputs and outputs that no rule may do work for each pair of them."""
     has_too_many_pairs: bool = False
     """Following each output to each input, as for a view, would cost too much."""
     unlisted: tuple[str, ...] = ()
-    """Names in its column lineage, which become inputs once an event lists them."""
+    """Names that only the run's column lineage gives. Each becomes an input once an event lists it as a dataset."""
     given_sources: dict[str, tuple[str, ...]] | None = None
     """The inputs of each output, where the `lineage` facet gives them."""
     lacks_sources: bool = False
@@ -64,7 +64,7 @@ class Footprint(Stored):
         return len(self.inputs) > (dataset in self.inputs)
 
     def narrowed(self, dataset: str, with_sources: bool) -> "Footprint":
-        """Make the copy that one dataset's status keeps. It has that dataset's sources if they are few."""
+        """Make the copy that one dataset's status keeps. The copy includes that dataset's sources if they are few."""
         if self.lacks_sources:
             return self
         sources = self.sources(dataset) if with_sources and not self.shares_sources(dataset) else None
@@ -121,7 +121,7 @@ async def _footprint(read: Reader, run_id: str) -> Footprint | None:
         is_running=completed is None and run.is_live,
         reads_only_outputs=inputs.keys() <= outputs.keys(),
         is_wide=has_many_outputs and _parts(inputs) > _WIDE,
-        # By the run's own names, so that no alias bears on it.
+        # This counts the names as they were sent, so that no alias can change it.
         has_too_many_pairs=len(sent_outputs) > _WIDE and _parts(sent_inputs) * len(sent_outputs) > _MOST_PAIRS,
         unlisted=tuple(unlisted),
         given_sources=given or None,

@@ -1,4 +1,4 @@
-"""A run event to facts."""
+"""Turns a run event into facts about the run, its parent and its root."""
 
 from typing import Any
 
@@ -85,7 +85,7 @@ def _read_run_facets(facts: Facts, run_id: str, run: RunFact, facets: wire.RunFa
 
 
 def _add_ancestors(facts: Facts, run_id: str, run: RunFact, parent: wire.Parent, at: int) -> None:
-    """A run named as parent or root exists at once."""
+    """Link a run to its parent, and add facts for the parent and the root, so that they exist before their events."""
     parent_id = normal_run_id(parent.run.runId)
     named = _named_run(parent.job, at)
     named.child_at = at

@@ -1,4 +1,4 @@
-"""Putting each run under the job that the `[[same]]` rules make of its job's name; see names/joins.py."""
+"""Puts each run under the job that the `[[same]]` rules map its job's name to; see names/joins.py."""
 
 from runfold.config.policies import Policies
 from runfold.engine.context import Context
@@ -10,7 +10,10 @@ from runfold.stages.runs.table import RUNS
 
 
 def join_runs(policies: Policies, facts: Facts) -> None:
-    """For the facts of an event that is being folded. It only saves a correction."""
+    """Set the joined job on the run facts of an event that is being folded.
+
+    This is only a shortcut, which saves `move_if_misplaced` from correcting the run later.
+    """
     for table, _, run in facts:
         if table is RUNS and (job := policies.job_joins.name_for(run.job[3])) != run.job[3]:
             run.joined = 0, run.job[3], job
@@ -23,6 +26,6 @@ def move_if_misplaced(round_: Round, run_id: str, run: RunFact) -> None:
 
 
 async def job_named(context: Context, name: str) -> str:
-    """The job for a name that a person gave. Until a new rule has moved its runs, that is the name itself."""
+    """Resolve a job name that a person gave. A name stands for itself until a new rule has moved its runs."""
     job = context.policies.job_joins.name_for(name)
     return name if job == name or await context.read.newest(run_keys.RUNS_OF_JOB + name, 1) else job

@@ -36,19 +36,19 @@ VERSIONS = "ver:"  # dataset name; the claims that gave it a version; see claim_
 
 # Indexes: derived, by member.
 FAILED_TASKS = "failed-under:"  # task group; each failed descendant's job digest and id
-UNMENDED_TASKS = "open-under:"  # task group; those that keep it open
+UNMENDED_TASKS = "open-under:"  # task group; the failed descendants that keep its failure open
 CAPTURES_OF_JOB = "caps:"  # job; see captures.py
 
 # Indexes: derived, run ids by first_seen_at.
-RUNS_WITH_OUTCOME = "outcome:"  # outcome; those whose state alone does not give it
+RUNS_WITH_OUTCOME = "outcome:"  # outcome; runs whose state alone does not give it
 OPEN_FAILURES = "open:"  # job
-SILENT_OR_SLOW_RUNS = "silent-or-slow"  # those announced as either, in any job; all scored 0
-STALLED_RUNS = "stalled:"  # job; those announced as silent or slow
+SILENT_OR_SLOW_RUNS = "silent-or-slow"  # runs of any job that were announced as silent or slow; all scored 0
+STALLED_RUNS = "stalled:"  # job; runs announced as silent or slow
 OTHER_MENDERS = "mend:"  # job; runs that may mend a failure though they have not completed
 
 # Indexes: derived, by deadline.
 RUNS_DUE = "runs-due"  # running runs that are yet to be announced as silent or slow
-RUNS_ONCE_SLOW = "runs-once-slow"  # by when they stopped counting
+RUNS_ONCE_SLOW = "runs-once-slow"  # slow runs that a later run superseded, by when they turned silent
 
 # Indexes: derived, by period.
 FAILED_PERIODS = "periods:"  # job; run ids by period

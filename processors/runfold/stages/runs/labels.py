@@ -1,4 +1,4 @@
-"""Whose a job is, how it is tagged, and so which policies apply to it."""
+"""A job's owners and tags, and the policies that apply to the job because of them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ from runfold.engine.reading import Reader, Rule, together
 from runfold.stages.runs.own_labels import LABELS, OwnLabels, from_facts
 
 Chain = dict[str, OwnLabels]
-"""A job, and then the jobs above it."""
+"""The labels that each job has of its own: first a job's, and then those of the jobs above it."""
 
 
 async def chain_of(job: str, own_labels: Callable[[str], Rule[OwnLabels | None]]) -> Chain:
@@ -27,7 +27,7 @@ def _tags_by_job(chain: Chain) -> dict[str, tuple[str, ...]]:
 
 
 def giving_owners(policies: Policies, chain: Chain) -> int | None:
-    """The position of the first policy that gives owners to any of these jobs."""
+    """Return the position of the first policy that gives owners to any job in the chain."""
     giving = (
         number
         for job, tags in (_tags_by_job(chain).items() if policies.give_owners else ())
@@ -56,7 +56,10 @@ async def job_labels(read: Reader, policies: Policies, job: str) -> Labels:
 
 
 async def job_policy(read: Reader, policies: Policies, job: str, key: str | None = None) -> JobPolicy:
-    """With a `key`, only that one is sure to be right. Labels are read only if they bear on the answer."""
+    """Merge the policies that apply to a job. If a `key` is given, only that setting is sure to be right.
+
+    The job's labels are read only if they can affect the answer.
+    """
     named = policies.naming_job(job)
     named = named if key is None else [policy for policy in named if key in policy.model_fields_set]
     if any(policy.selects_by_label for policy in named):

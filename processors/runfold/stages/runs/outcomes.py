@@ -1,4 +1,4 @@
-"""What a person should take from a run's events, given those of its parent, its other tries and its tasks."""
+"""A run's outcome: what its events mean, given the events of its parent, its other tries and its tasks."""
 
 from datetime import timedelta
 
@@ -16,15 +16,18 @@ from runfold.times import DAY, MICROSECOND
 FAILURES = ("failed", "partly_failed")
 UNDER_WAY = ("new", "running", "silent")
 COVERING = ("retrying", "retried", "overridden")
-"""A failure below a run with one of these takes it too."""
+"""A failed run takes on one of these outcomes if a run above it has that outcome."""
 
 PLAIN_OUTCOMES = {"NEW": "new", "RUNNING": "running", "COMPLETED": "succeeded", "ABORTED": "aborted"}
-"""By state. Most runs have these, so they are not stored."""
+"""The usual outcome of each state. Most runs have these outcomes, so they are not stored."""
 _MISSED_WINDOWS = 3
 
 
 def _unmapped_task_id(run: RunFact) -> str | None:
-    """A workflow reports one state for all of a mapped task's runs, which decides nothing for any of them."""
+    """Return the run's task id, or None if the task is mapped.
+
+    A workflow reports one state for all of a mapped task's runs, which says nothing about any one of them.
+    """
     task_id: str | None = run.report.task_id if run.map_index < 0 else None
     return task_id
 
@@ -40,7 +43,10 @@ async def is_skipped(read: Reader, run: RunFact) -> bool:
 
 
 async def _reported_outcome(read: Reader, run: RunFact) -> str | None:
-    """What its workflow last said of its task. A word from before the run began is about an earlier try."""
+    """Return `overridden` or `failed` if the run's workflow last reported its task as succeeded or failed.
+
+    A report from before the run began is ignored, since it is about an earlier try.
+    """
     if (task_id := _unmapped_task_id(run)) is None or run.task_of is None:
         return None
     parents = await family.load_runs(read, await family.sharing_tasks(read, run.task_of))
@@ -74,7 +80,7 @@ async def _was_cut_short(read: Reader, run: RunFact) -> bool:
 
 
 async def own_outcome(read: Reader, run: RunFact, siblings: list[family.Try] | None = None) -> str:
-    """Without regard to its tasks, to the outcomes above it, or to silence."""
+    """Work out a run's outcome without regard to its tasks, the outcomes of its ancestors, or silence."""
     if await is_skipped(read, run):
         return "skipped"
     siblings = await family.tries(read, run) if siblings is None else siblings
@@ -107,7 +113,7 @@ async def has_failed_task(read: Reader, run_id: str, run: RunFact) -> bool:
 
 
 async def outcome_of(read: Reader, run_id: str, run: RunFact, siblings: list[family.Try] | None = None) -> str:
-    """Never `silent`, which depends on the time."""
+    """Work out a run's outcome. The result is never `silent`, since that depends on the time."""
     outcome = "discarded" if run.discarded else await own_outcome(read, run, siblings)
     if outcome == "succeeded" and await has_failed_task(read, run_id, run):
         return "partly_failed"
@@ -127,7 +133,10 @@ def _patience(run: RunFact, silent_after: timedelta | None) -> int | None:
 
 
 async def silent_from(read: Reader, run_id: str, run: RunFact, policies: Policies, now: int) -> int | None:
-    """When a run whose outcome is `running` turns silent, if ever. A time after `now` may be too early."""
+    """Return when a run whose outcome is `running` turns silent, or None if it never does.
+
+    A result that is after `now` may be too early, since the run's children are read only once the time has come.
+    """
     silent_after = (await job_policy(read, policies, run.job_ref, "silent_after")).silent_after
     if run.hidden or (patience := _patience(run, silent_after)) is None:
         return None
@@ -136,7 +145,7 @@ async def silent_from(read: Reader, run_id: str, run: RunFact, policies: Policie
     if goes_by_its_job and heard_at + patience <= now and value_of((await job_fact(read, run.job_ref)).streaming):
         return None
     if heard_at + patience <= now:
-        TASKS.watch(read, run_id)  # Until then, its alarm finds that it has been heard from.
+        TASKS.watch(read, run_id)  # Before the deadline, the alarm is enough to notice newer events.
     if run.named and heard_at + patience <= now:
         # A child's event need not repeat its parent facet.
         tasks = (await family.children(read, [run_id])).values()

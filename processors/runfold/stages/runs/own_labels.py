@@ -1,7 +1,7 @@
-"""What events say of a job's labels.
+"""A job's own labels, as its events give them.
 
-While some policy selects by label, rounds go by the stored record, so whatever they derived from it is woken
-exactly when it changes.
+While any policy selects by label, rounds use the stored record instead of the facts. So whatever they derived from the
+labels is woken exactly when the record changes.
 """
 
 from runfold.engine.merging import Stored, value_of
@@ -20,7 +20,7 @@ class OwnLabels(Stored):
     owners: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     above: tuple[str, ...] = ()
-    """The jobs of the runs that its newest run is a task of, nearest first."""
+    """The jobs of the ancestors of this job's newest run, nearest first."""
 
     @classmethod
     def of(cls, fact: JobFact, above: tuple[str, ...]) -> "OwnLabels":

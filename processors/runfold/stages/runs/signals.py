@@ -32,7 +32,7 @@ LEFT_JOB = Signal("left-job")
 CLAIMS = Signal("claims")
 """The claims on this dataset name changed in a way that the runs' present facts do not show."""
 PARTITION_CLAIMS = Signal("partition-claims")
-"""The same as CLAIMS, for one partition. The subject is the dataset name and the partition's id."""
+"""One partition's claims changed, as for `CLAIMS`. The subject is the dataset name and the partition's id."""
 
 RETIREMENTS = Table("retired-job", bool)
 """The jobs stage lists retired jobs here, since a retired task's failure no longer keeps its workflow's open."""

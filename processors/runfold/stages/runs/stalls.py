@@ -1,4 +1,4 @@
-"""A run that is still running when it should not be: too long, or silent with no later run to stand in for it."""
+"""Stalled runs: those that have run for too long, or are silent with no later run to supersede them."""
 
 from functools import partial
 
@@ -19,7 +19,10 @@ def slow_from(run: RunFact, policy: JobPolicy) -> int | None:
 
 
 async def later_ended_run(read: Reader, run: RunFact) -> str | None:
-    """A sibling is none: one shard's end says nothing of another that hangs."""
+    """Find a run of the same job that began after this run and has ended.
+
+    A sibling does not count, because the end of one shard says nothing about another shard that hangs.
+    """
 
     async def latest_of_each_group(page: list[Scored]) -> dict[str | None, Scored]:
         runs = await load_runs(read, [run_id for _, run_id in page])

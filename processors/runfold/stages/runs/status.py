@@ -1,4 +1,4 @@
-"""What is derived for a run. Most have nothing, and so no record."""
+"""The status that is derived for a run. Most runs need none, and so have no record."""
 
 from runfold.engine.alarms import Alarm
 from runfold.engine.dependencies import DEADLINES, Reads, dependency_entries
@@ -9,44 +9,44 @@ from runfold.stages.runs.failures import Failure, failure_entries
 
 
 class Verdict(Stored):
-    """Kept for a run whose state alone does not say how it stands."""
+    """A run's outcome and failure, kept only if its state alone does not tell them."""
 
     job: str
     first_seen_at: int
     outcome: str | None
-    """None if it is the plain outcome of its state."""
+    """None if the run has the plain outcome of its state."""
     hidden: bool = False
     mends: bool = False
-    """It may mend a failure, though it has not completed."""
+    """Whether the run may mend a failure, though it has not completed."""
     failure: Failure | None = None
 
 
 class Stall(Stored):
-    """Kept for a running run that may turn silent or slow."""
+    """The deadline of a running run that may turn silent or slow."""
 
     job: str
     first_seen_at: int
     due_at: int
     until: int | None = None
-    """It was slow only until it turned silent then, since a later run has ended."""
+    """When the run turned silent, set only if a later run has ended. The run counts as slow only until this time."""
 
 
 class RunStatus(Stored):
     alarm: Alarm | None = None
     silent: bool = False
-    """As last announced."""
+    """Whether the run is silent, as last announced."""
     verdict: Verdict | None = None
     reads: Reads = None
     captures: tuple[tuple[str, str], ...] = ()
-    """(job, member) in the index of that job's captures."""
+    """The (job, member) entries that list this run in each job's index of captures."""
     stall: Stall | None = None
     slow_alarm: Alarm | None = None
     slow: bool = False
-    """As last announced."""
+    """Whether the run is slow, as last announced."""
 
     @property
     def outcome(self) -> str | None:
-        """None if it is the plain outcome of the run's state."""
+        """Return the stored outcome, or None if the run has the plain outcome of its state."""
         return None if self.verdict is None else self.verdict.outcome
 
 

@@ -1,4 +1,8 @@
-"""Rolling streams, which name ever more datasets. The run keeps the latest, so that a heartbeat's cost stays flat."""
+"""Rolling streams, which name ever more datasets.
+
+The run's fact keeps only the latest datasets, so that the cost of a heartbeat stays flat. It sheds the earlier ones
+into `EARLIER_USES`.
+"""
 
 from msgspec.structs import replace
 
@@ -20,7 +24,10 @@ def earlier_key(run_id: str, side: str, name: str) -> str:
 
 
 def _last_mention(use: Use) -> Use:
-    """What earlier events said may have been shed in one order of arrival and not in another, so none of it counts."""
+    """Keep only what the latest event said about a use.
+
+    What earlier events said may have been shed in one order of arrival and not in another, so none of it may count.
+    """
     dated = {name: getattr(use, name) for name in _DATED}
     return replace(use, paths=(), **{name: None for name, report in dated.items() if report and report[0] != use.at})
 
@@ -42,7 +49,7 @@ EARLIER_USES: FactTable[Use] = FactTable(
 
 
 def _without_paths(uses: dict[str, Use]) -> dict[str, Use]:
-    """That leaves the partitions that were named last."""
+    """Clear each use's accumulated `paths`, which leaves only the partitions that were named last."""
     return {name: replace(use, paths=()) for name, use in uses.items()}
 
 
@@ -67,7 +74,7 @@ def shed_earlier_uses(run_id: str, run: RunFact) -> tuple[RunFact, Facts]:
 
 
 async def all_uses(read: Reader, run_id: str, run: RunFact, side: str) -> dict[str, Use]:
-    """A run's current inputs or outputs, with those that it has shed."""
+    """Return a run's current inputs or outputs, including those that it has shed."""
     kept, rolling = (run.inputs, run.rolling_inputs) if side == INPUT else (run.outputs, run.rolling_outputs)
     if not rolling:
         return run.current(kept)

@@ -1,4 +1,4 @@
-"""How a run is indexed, what it dirties and what it announces."""
+"""The table of run facts: how a run is indexed, and which changes it announces."""
 
 from runfold.engine.changes import Change, run_change
 from runfold.engine.merging import value_of
@@ -21,12 +21,15 @@ _NO_DATASETS = "0" * 12
 
 
 def tries_prefix(run: RunFact) -> str:
-    """What the entries of a task's tries start with. Each goes on with its attempt, a colon and its id."""
+    """Return the prefix of the entries of a task's tries. An entry goes on with the attempt, a colon and the run id."""
     return f"{short_digest(run.job_ref)}{run.map_index}:"
 
 
 def sortable(at: int) -> str:
-    """In the index by period, an entry is the period, then first_seen_at, each in this form, and then the id."""
+    """Write a time as fixed-width text that sorts in order of time.
+
+    An entry in the index by period is the period and `first_seen_at`, each in this form, and then the run id.
+    """
     return f"{at + (1 << 58):015x}"
 
 
@@ -151,7 +154,7 @@ RUNS = FactTable(
 
 
 def _latest_ahead(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
-    """Keep the event with the later stamp, and of its copies the earliest."""
+    """Keep the event with the later stamp. Between copies of one event, keep the copy that was received first."""
     return max(a, b, key=lambda seen: (sum(seen), seen[1]))
 
 
@@ -161,4 +164,4 @@ FAST_CLOCKS = FactTable[tuple[int, int]](
     lambda producer, seen: {(run_keys.FAST_CLOCKS, producer): seen[0]},
     merge=_latest_ahead,
 )
-"""By namespace and producer: when its latest event from the future was first received, and its lead."""
+"""For each namespace and producer, when its latest event from the future was first received, and that event's lead."""

@@ -26,7 +26,10 @@ _OPEN_FAILURES = grouped("open-failures", RUN_STATUS, _open_failure, recorded=Fa
 
 
 async def _those_gone(round_: Round, jobs: set[str]) -> Iterable[str]:
-    """A later event can bring a retired or renamed job back. To any other job its time means nothing."""
+    """Select the jobs that are retired or renamed.
+
+    A later event can bring such a job back. For any other job, the time of its last event changes nothing.
+    """
     return [job for job, status in (await round_.read.many(JOB_STATUS, jobs)).items() if not status.is_current]
 
 
@@ -46,7 +49,7 @@ JOB = Derivation(
     },
     turn=JOBS_TURN,
 )
-"""Being woken makes a job read all its indexes afresh. A changed run is only compared with what the status holds."""
+"""A job that is woken reads all its indexes afresh. A changed run is only compared with the job's status."""
 
 
 JOB_DERIVED = Signal("job-derived")

@@ -25,16 +25,16 @@ _UNDECLARED = Declared(0, ((), ()), ())
 
 
 class Evidence(Stored):
-    """A job's edges. Its datasets go by their canonical names."""
+    """A job's edges, with its datasets under their canonical names."""
 
     at: int | None
-    """When the run or the job event that defines them came. None if only an unfinished run gives any."""
+    """The time of the run or job event that defines the edges. None if no success, stream or job event does."""
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     column_maps: ColumnMaps = ()
     sql: tuple[int, ...] = ()
     unlisted: tuple[str, ...] = ()
-    """Names in its column lineage, which become inputs once an event lists them."""
+    """Names that only column lineage gives. Each becomes an input once an event lists it as a dataset."""
 
 
 def last_declared(fact: JobFact) -> Declared | None:
@@ -56,7 +56,10 @@ async def proven_edges(
 
 
 async def with_attempt(read: Reader, proven: Evidence, attempt: Scored | None) -> Evidence:
-    """Add the edges of a later run that has not completed. It may not have reached them all, so it takes none away."""
+    """Add the edges of a later run that has not completed.
+
+    The run may not have reached all its datasets yet, so it removes no edges.
+    """
     if attempt is None or (proven.at is not None and attempt[0] <= proven.at):
         return proven
     if (run := await load_run(read, attempt[1])) is None:

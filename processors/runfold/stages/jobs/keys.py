@@ -11,4 +11,4 @@ PRODUCERS = "out:"  # dataset; the jobs that write it now
 
 # Indexes: derived, by other times.
 FAILED_WORKFLOWS = "workflows-failed"  # by the first_seen_at of the newest open failure
-FAILED_JOBS = "jobs-failed"  # the same, for the other jobs
+FAILED_JOBS = "jobs-failed"  # jobs that are not workflows, scored in the same way

@@ -27,7 +27,11 @@ from runfold.stages.runs.table import JOB_INDEXES, job_scores
 async def derive_job(
     round_: Round, job: str, old: JobStatus | None, changed: Collection[str] | None, failures_changed: bool
 ) -> JobStatus | None:
-    """Derive a job's status. The old status answers for all but the `changed` runs; with None, it starts afresh."""
+    """Derive a job's status.
+
+    Only the `changed` runs are read, and the old status answers for the rest. If `changed` is None, the job's indexes
+    are read afresh.
+    """
     read = round_.read
     read.want(OWN_LABELS, [job])
     fact, runs = await job_fact(read, job), await load_runs(read, changed or ())
@@ -79,7 +83,10 @@ def _evidence_in(status: JobStatus) -> Evidence:
 
 
 async def _tops(read: Reader, job: str, known: JobStatus | None, changed: Mapping[str, RunFact]) -> list[Scored | None]:
-    """Find the greatest entry of each of a job's indexes. Only one whose top run has fallen back needs reading."""
+    """Find the greatest entry of each of a job's indexes.
+
+    Given a known status, an index is read only if its top run has dropped to a lower score or left the index.
+    """
     if known is None or not known.tops or any(run.job_ref != job for run in changed.values()):
         return await read.tops([index + job for index in JOB_INDEXES])
     tops, unknown = list(known.tops), []
@@ -138,7 +145,7 @@ async def _renamed_to(read: Reader, job: str, fact: JobFact) -> str | None:
 async def _publish(
     round_: Round, job: str, old: JobStatus | None, new: JobStatus | None, fact: JobFact, newest: Scored | None
 ) -> None:
-    """Write the two records through which a job bears on the earlier stage of its runs."""
+    """Write the job's labels and its retirement, the two records through which a job affects the earlier runs stage."""
     read = round_.read
     records: list[tuple[Table[Any], Any]] = [(OWN_LABELS, new and await own_labels(read, fact, newest))]
     if (retired := new is not None and new.retired) != (old is not None and old.retired):

@@ -27,7 +27,7 @@ class OpenFailure(Stored):
 
 
 class JobStatus(Stored):
-    """Exists while the job does. Its datasets go by their canonical names."""
+    """The status of a job, which exists as long as the job does. Datasets are under their canonical names."""
 
     version: str
     inputs: tuple[str, ...] = ()
@@ -43,9 +43,9 @@ class JobStatus(Stored):
     column_maps: ColumnMaps = ()
     sql: tuple[int, ...] = ()
     tops: tuple[Scored | None, ...] = ()
-    """The greatest entry of each of its `JOB_INDEXES`."""
+    """The greatest entry of each of the job's `JOB_INDEXES`."""
     proven: Evidence | None = None
-    """Its edges without those that an unfinished run adds. None if they are the same."""
+    """The job's edges without those that an unfinished run adds. None if they are the same and none is unlisted."""
     reads: Reads = None
 
     @property
@@ -77,7 +77,7 @@ JOB_STATUS = Table("job-status", JobStatus, _entries, indexed_alike=lambda old, 
 
 
 async def dated_code(read: Reader, fact: JobFact, coded: Scored | None) -> Scored | None:
-    """A job's code version and when it was last reported, given its newest run that has one."""
+    """Return when a job's code version was last reported, and the version. `coded` is its newest run that has one."""
     codes = [dated_code_version(fact.code)]
     if coded and (run := await load_run(read, coded[1])) is not None:
         of_run = code_version(without_withdrawn(run.code, coded[0], fact.code))
@@ -86,7 +86,10 @@ async def dated_code(read: Reader, fact: JobFact, coded: Scored | None) -> Score
 
 
 async def present_name(read: Reader, job: str) -> str:
-    """What a job is called after all its renames. Renames at one instant may form a cycle."""
+    """Follow a job's renames to its present name.
+
+    Renames at one instant may form a cycle, so a repeat ends the walk.
+    """
     seen = set()
     while job not in seen and (status := await read.get(JOB_STATUS, job)) and status.renamed_to:
         seen.add(job)
@@ -104,7 +107,10 @@ async def last_success(read: Reader, job: str) -> str | None:
 
 
 async def was_not_run(read: Reader, job: str) -> bool:
-    """Whether its workflow's open failure never started it, or timed out under it, and it has not completed since."""
+    """Tell whether a task's job was left undone by its workflow's open failure, and has not completed since.
+
+    The failed workflow run either never started the task, or timed out while the task was running.
+    """
     [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
     if (run := await load_run(read, newest[1] if newest else None)) is None or not (task_id := run.report.task_id):
         return False

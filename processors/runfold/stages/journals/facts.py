@@ -9,7 +9,7 @@ from runfold.stages.journals.facets import JournalFacet
 from runfold.stages.names.arrival import Arrival
 
 PAGE_SIZE = 256
-"""Entries a fact, so that an event late in a long journal rewrites little."""
+"""The number of entries in one fact. Pages keep an event late in a long journal from rewriting all of it."""
 
 Step = tuple[str, str]
 """(step, activity)."""
@@ -17,7 +17,7 @@ Step = tuple[str, str]
 
 class JournalPage(Stored):
     entries: dict[int, tuple[int, Step]]
-    """By seq."""
+    """The time and the step of each entry, by its `seq`."""
     version: Latest[str] = None
 
 

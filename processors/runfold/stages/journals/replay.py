@@ -28,9 +28,9 @@ class Mismatch(NamedTuple):
 @dataclass
 class Replay:
     versions: dict[int, str | None]
-    """By attempt, in order."""
+    """The version of each attempt, in order of attempt."""
     entries: dict[int, tuple[int, Step]]
-    """By seq: the lowest attempt that has it, and its step."""
+    """For each `seq`, the lowest attempt that has it, and that attempt's step."""
     mismatch: Mismatch | None
     gaps: list[tuple[int, int, int]]
     """(attempt, first seq, last seq) of the steps that an attempt passed over."""

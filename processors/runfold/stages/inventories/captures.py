@@ -12,7 +12,7 @@ from runfold.stages.runs.keys import CAPTURES_OF_JOB, DEFINING_SUCCESSES, OTHER_
 
 
 class Capture(NamedTuple):
-    """A whole capture."""
+    """A capture whose parts have all arrived."""
 
     at: int
     run_id: str
@@ -22,7 +22,7 @@ class Capture(NamedTuple):
 
 
 async def kinds_of(read: Reader, job: str) -> list[str]:
-    """The kinds that any run of the job, or task under one, has reported."""
+    """List the kinds of inventory that any run of the job, or any task under such a run, has reported."""
     kinds: list[str] = []
     start = ""
     while page := await read.members(CAPTURES_OF_JOB + job, start=start, limit=1):
@@ -46,7 +46,7 @@ async def _whole_captures(read: Reader, run_id: str, kind: str) -> list[Capture]
 
 
 async def capture_of(read: Reader, run_id: str, run: RunFact, kind: str) -> Capture | None:
-    """The latest whole capture that a run, or a task of it that did not fail, made."""
+    """Find the latest whole capture made by a run or its tasks, ignoring any maker that ended without completing."""
     makers = []
     for group in {"r" + run_id, task_group(run_id, run)}:
         entries = await read.members(CAPTURES_OF_JOB + run.job_ref, within(kind, group))
@@ -63,7 +63,7 @@ async def capture_of(read: Reader, run_id: str, run: RunFact, kind: str) -> Capt
 async def captures_newest_first(
     read: Reader, job: str, kind: str, below: tuple[int, str] | None = None
 ) -> AsyncIterator[tuple[str, Capture]]:
-    """Each completed run of the job that has a whole capture of this kind, with that capture."""
+    """Yield the id of each completed run of the job that has a whole capture of this kind, with that capture."""
     if not await read.members(CAPTURES_OF_JOB + job, within(kind), limit=1):
         return
     successes = [read.descending(index + job, below) for index in (DEFINING_SUCCESSES, OTHER_SUCCESSES)]
@@ -77,7 +77,7 @@ async def captures_newest_first(
 
 
 async def records_of(read: Reader, capture: Capture, start: str = "") -> AsyncIterator[tuple[str, str]]:
-    """(id, data as JSON) from id `start` on. Of an id that is in several parts, the latest part's."""
+    """Yield a capture's (id, data as JSON) pairs from id `start` on. If several parts have an id, the latest wins."""
     held: tuple[str, int, str] | None = None
     index = inventory_keys.RECORDS + join(capture.run_id, capture.kind, capture.snapshot_id)
     async for entry in read.ascending(index, start=escape(start)):
@@ -97,7 +97,7 @@ class Compared(NamedTuple):
     id: str
     before: str | None
     after: str | None
-    """Both are JSON, or None where the capture lacks the record."""
+    """`before` and `after` are JSON, or None where that capture lacks the record."""
 
     @property
     def change(self) -> str:
@@ -107,7 +107,7 @@ class Compared(NamedTuple):
 
 
 async def compare(read: Reader, new: Capture, old: Capture | None, start: str = "") -> AsyncIterator[Compared]:
-    """Each id in either capture."""
+    """Yield each id that is in either capture, from `start` on, with its old and its new data."""
     news, olds = records_of(read, new, start), records_of(read, old or new, start)
     after, before = await anext(news, None), await anext(olds, None) if old else None
     while after or before:

@@ -26,7 +26,7 @@ class Part(Stored, order=True):
 
 
 def part_entries(key: str, part: Part) -> Entries:
-    """A part is listed in the same write as its records, so a capture is never seen half-built."""
+    """Index a part and its records together, so that a reader never sees a capture half-built."""
     run_id, kind, snapshot_id, number = split(key)
     records = inventory_keys.RECORDS + join(run_id, kind, snapshot_id)
     entries = {(records, SEPARATOR.join((escape(id_), number, data))): 0 for id_, data in part.records}
@@ -50,7 +50,7 @@ def read_inventory(arrival: Arrival) -> None:
 
 
 def add_inventory(facts: Facts, run_id: str, facet: InventoryFacet, at: int, tally: Tally) -> tuple[str, ...]:
-    """Return the kinds that it reports."""
+    """Add a fact for each part in an inventory facet, and return the kinds that the facet reports."""
     tally.add_details(len(facet.captures), 0)
     for capture in facet.captures:
         kind = within_limit(capture.kind, "an inventory's kind")

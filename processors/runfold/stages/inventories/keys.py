@@ -1,4 +1,4 @@
-"""The names of its indexes; see `Entries` in engine/tables.py."""
+"""The names of the indexes of inventories; see `Entries` in engine/tables.py."""
 
 # Indexes: by member.
 CAPTURE_PARTS = "cap:"  # run id; see facts.py

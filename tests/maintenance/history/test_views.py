@@ -131,6 +131,23 @@ def test_a_write_that_is_replayed_before_its_alias_follows_the_alias_again(store
         go_back_to(store, saved)
 
 
+def test_tasks_take_their_parents_late_period_though_redis_goes_back_as_it_is_written(store, database, monkeypatch):
+    def stop(*_):
+        raise InterruptedError
+
+    deliver(store, run_event("task", "COMPLETE", 1, "dag.task", facets=under("dag", "dag")))
+    write_history(store, database)
+    period = {"nominalTime": {"nominalStartTime": minute(0).isoformat()}}
+    deliver(store, run_event("dag", "START", 0, "dag", facets=period))
+    saved = snapshot(store)
+    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(changed, "save", stop)  # The parent's row has been committed by then, and the task's has not.
+        write_history(store, database)
+    go_back_to(store, saved)
+    write_history(store, database)
+    assert view_problems(store, database) == []
+
+
 def test_status_shows_views_that_are_behind_and_a_command_catches_them_up(store, database):
     publish(store, [run_event("a", "COMPLETE", 0)])
     write_history(store, database)

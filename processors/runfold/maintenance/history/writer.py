@@ -90,7 +90,8 @@ class _Writer:
         self._write_incidents()
         left = changed.count(self._store)
         while left > 0 and (notes := changed.take(self._lease, _NOTES_A_BATCH)):
-            left += self._write(notes) - len(notes)
+            self._write(notes)
+            left -= len(notes)
             changed.done(self._lease)
         self._save_progress()
         if self._progress.is_whole:
@@ -108,8 +109,14 @@ class _Writer:
         self._progress.is_whole = 1
         self._catch_up()
 
-    def _write(self, notes: Sequence[str]) -> int:
-        """Write the rows of these notes. Return how many notes that added, for other rows that must follow."""
+    def _write(self, notes: Sequence[str]) -> None:
+        """Write the rows of these notes, and then the rows that must follow them."""
+        following = self._write_batch(notes, are_followers=False)
+        while following:
+            following = self._write_batch(following, are_followers=True)
+
+    def _write_batch(self, notes: Sequence[str], are_followers: bool) -> list[str]:
+        """Write the rows of these notes in one transaction. Return the next notes in the queue of followers."""
         read = reader(self._store)
         rows = Rows(Context(read, self._store.policies(), wall_clock.now()))
         read.run(rows.add(notes))
@@ -120,19 +127,19 @@ class _Writer:
 
         self._progress.batches += 1
         with self._writing() as session:
-            # The notes of the rows that must follow are added before this commits, so that a crash loses none.
             parents = history.update_periods(session, rows.periods)
             others = [RUN + child for child in read.run(child_ids(read, parents))]
             others += history.update_aliases(session, rows.canonical_ids(), inputs)
             others += history.take_assuming_sources(session, [note for note in notes if note[0] != RUN])
-            changed.add(self._lease, following := set(others) - rows.notes)
+            history.update_followers(session, notes if are_followers else (), set(others) - rows.notes)
+            following = history.followers(session, _NOTES_A_BATCH)
             history.add_names(session, {id_: split(ref) for ref, id_ in rows.names.items()})
             history.replace_runs(session, rows.keys(RUN), rows.runs)
             history.replace_claims(session, rows.sources, rows.claims)
             history.add_assumptions(session, rows.assumptions)
             session.set(_MARK, f"{self._progress.epoch} {self._progress.batches}".encode())
         self._save_progress()
-        return len(following)
+        return following
 
     def _write_incidents(self) -> None:
         """The feed gives the times, and the incidents that came and went. The views say which are open."""

@@ -1,7 +1,7 @@
 """The queue of changed records, from which their rows in SQL are written. `lua/changed.lua` has its keys."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
@@ -43,11 +43,6 @@ def caught_up(lease: Lease) -> None:
 def take(lease: Lease, most: int) -> list[str]:
     """Take some notes. They are given again, to any process, until `done` is called."""
     return msgpack.decode(_call(lease, "take", most), type=list[str])
-
-
-def add(lease: Lease, notes: Collection[str]) -> None:
-    if notes:
-        _call(lease, "add", *notes)
 
 
 def done(lease: Lease) -> None:

@@ -35,6 +35,8 @@ _TABLES = (
     # A source's claims are worked out again when the record that an assumption names has changed.
     """CREATE TABLE IF NOT EXISTS history_assumptions (
     record_id BIGINT NOT NULL, source_id BIGINT NOT NULL, PRIMARY KEY (record_id, source_id))""",
+    # The notes of rows that another row's change has outdated. Redis could forget them after that change is committed.
+    "CREATE TABLE IF NOT EXISTS history_followers (id BIGINT PRIMARY KEY, note BYTES NOT NULL)",
     """CREATE TABLE IF NOT EXISTS history_incidents (id TEXT PRIMARY KEY, kind TEXT NOT NULL, namespace TEXT,
     name TEXT NOT NULL, since TIMESTAMPTZ NOT NULL, level TEXT, opened_at TIMESTAMPTZ NOT NULL,
     resolved_at TIMESTAMPTZ)""",
@@ -185,6 +187,16 @@ def update_aliases(session: Session, canonical_ids: dict[int, int], inputs: Coll
 def _sources(session: Session, column: str, ids: Sequence[int]) -> list[str]:
     rows = session.run_on_keys(f"SELECT DISTINCT source FROM history_claims WHERE {column} IN (?)", ids)
     return [source.decode() for (source,) in rows]
+
+
+def update_followers(session: Session, written: Iterable[str], outdated: Collection[str]) -> None:
+    """Take the notes whose rows have been written out of the queue of followers, and add the outdated ones."""
+    session.run_on_keys("DELETE FROM history_followers WHERE id IN (?)", list(map(hashed, (*written, *outdated))))
+    session.insert("history_followers", [(hashed(note), note.encode()) for note in outdated])
+
+
+def followers(session: Session, most: int) -> list[str]:
+    return [note.decode() for (note,) in session.run("SELECT note FROM history_followers LIMIT ?", most)]
 
 
 def put_incidents(session: Session, rows: Sequence[IncidentRow]) -> None:

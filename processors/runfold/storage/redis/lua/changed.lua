@@ -6,7 +6,6 @@
 --   'take'   the most to take    return a MessagePack list of notes. The same come again until they are 'done'
 --   'done'                       forget the notes that were taken
 --   'save'   field, value, ...   set these fields of the hash `history-progress`
---   'add'    note, ...           add notes
 --   'caught up'                  restart `changed-since`, the time since which rows have been out of date
 -- Returns  nil if the caller has lost the lease
 local call, action = redis.call, ARGV[3]
@@ -22,8 +21,6 @@ elseif action == 'caught up' then
   if call('EXISTS', changed) == 1 then
     call('SET', since, call('TIME')[1])
   end
-elseif action == 'add' then
-  call_with_all('SADD', changed, ARGV, 4, #ARGV)
 elseif action == 'done' then
   call('DEL', taken)
 elseif action == 'save' then

@@ -36,8 +36,8 @@ async def _names(read: Reader, dataset: str, part: str) -> Sequence[str]:
 async def claimants_since(read: Reader, dataset: str, part: str, since: int) -> tuple[dict[str, int], int | None]:
     """Find at least the claimants of a part that have a claim at or after `since`.
 
-    Each comes with a time that none of its claims is after. The second result is a time before which claimants may be
-    missing, or None if none is.
+    Return a dict that gives each claimant an upper bound on the time of its claims, and a horizon. A claimant whose
+    claims are all older than the horizon may be missing from the dict. The horizon is None if the dict is complete.
     """
     found: dict[str, int] = {}
     horizon = None
@@ -78,7 +78,11 @@ async def claim_page(
 
 
 def _as_indexed(claim: Claim, at: int, part: str) -> Claim:
-    """Keep a lane in order even if a run's fact changed after its entry was read. Its dirty key brings it again."""
+    """Give a claim the time and the part of the index entry that led to it.
+
+    This keeps a lane in order even if the run's fact changed after the entry was read. The run's dirty key will bring
+    the changed claim in later.
+    """
     part = WHOLE if part == WHOLE else ANY_PARTITION
     return claim if (claim.at, claim.part) == (at, part) else replace(claim, at=at, part=part)
 

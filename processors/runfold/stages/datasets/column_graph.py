@@ -19,7 +19,7 @@ from runfold.stages.names.dataset_facts import DATASET_FACTS
 from runfold.stages.names.paths import dataset_of
 
 ANY_COLUMN = "*"
-"""What a dataset-wide input feeds, where none of the columns is known."""
+"""The target of a dataset-wide input when none of the output's columns is known."""
 _decode = msgpack.Decoder(ColumnMap).decode
 
 
@@ -45,7 +45,7 @@ def _with_parents(name: str) -> list[str]:
 
 
 class Overlap:
-    """Some columns of a dataset, with the fields nested in them, the columns that they are nested in, and `*`."""
+    """Matches the given columns of a dataset, their nested fields, their parent columns, and `*`."""
 
     def __init__(self, dataset: str, names: Iterable[str]) -> None:
         self.dataset, self._names = dataset, {name.casefold() for name in names}
@@ -84,9 +84,10 @@ class Mapping:
         self.named = set(filter(None, sources))
         self.traced = {key.dataset for key in chain(self._out_of, self._wide_out_of)}
         self.has_gaps = None in sources
-        """A column may come from any input by way of a temporary table."""
+        """Whether a source is not a known dataset, such as a temporary table. Any input may feed a column through it.
+        """
         self.tells_filters = bool(stored.dataset_wide) or any(one.subtype for one in chain(*stored.steps))
-        """Producers from before transformations give only what is selected."""
+        """Whether the map reports filters too. Producers that predate transformations report only selected columns."""
 
     def into(self, key: Column) -> list[Edge]:
         name = self.columns.get(key.name, ANY_COLUMN if key.name == ANY_COLUMN and not self.columns else None)
@@ -97,7 +98,7 @@ class Mapping:
         return [*self._out_of.get(key, ()), *self._spread(self._wide_out_of.get(key, ()))]
 
     def needing(self, columns: Overlap) -> list[Edge]:
-        """At least one edge to each column that any of them feeds."""
+        """List at least one edge to each column that any of `columns` feeds."""
         wide = [edges[0] for key, edges in self._wide_out_of.items() if key in columns]
         return [*chain(*(edges for key, edges in self._out_of.items() if key in columns)), *self._spread(wide[:1])]
 
@@ -122,7 +123,7 @@ class ColumnGraph:
         return [edge for one in await self.mappings(columns.dataset, downstream=True) for edge in one.needing(columns)]
 
     async def mappings(self, dataset: str, downstream: bool) -> list[Mapping]:
-        """Of the jobs that read it, or those that give its own columns."""
+        """Load the maps that give a dataset's columns or, with `downstream`, the maps that may read the dataset."""
 
         async def find() -> list[Mapping]:
             [jobs] = await self.jobs.neighbours([dataset], downstream)
@@ -168,12 +169,15 @@ class ColumnGraph:
         return await self._read.once(("schema columns", dataset), find)
 
     async def spelling(self, key: Column) -> str | None:
-        """As its writers give it, or else its schema."""
+        """Find how a column's name is spelled by the dataset's writers, or else by its schema."""
         given = (one.columns.get(key.name) for one in await self.mappings(key.dataset, downstream=False))
         return min(filter(None, given), default=None) or (await self.schema_columns(key.dataset)).get(key.name)
 
 
 async def _listed(read: Reader, sent: str) -> str | None:
-    """Maps also name temporary tables and part files, which no event lists as a dataset."""
+    """Find the canonical name of a map's source, or return None if no event lists the source as a dataset.
+
+    Maps also name temporary tables and part files, which are never listed.
+    """
     name = dataset_of(sent)
     return None if await read.get(DATASET_FACTS, name) is None else await canonical_name(read, name)

@@ -18,7 +18,7 @@ _JOB_IS_GONE = Summary[JobStatus, bool]("job-gone", JOB_STATUS, lambda status: n
 
 class Contents(NamedTuple):
     standing: list[Claim]
-    """Newest first, so the last write leads."""
+    """The writes whose data is still there, newest first."""
     dropped: bool = False
     truncated_at: int | None = None
 
@@ -32,6 +32,7 @@ def _empties(claim: Claim) -> bool:
 
 
 async def contents_of(history: History) -> Contents:
+    """Work out which writes still stand, and whether a drop or a truncation followed the last write."""
     if (latest := await history.newest(_is_no_wrapper)) is None:
         return Contents([])
     last = latest if latest.kind == WRITE else await history.newest(is_write)
@@ -42,7 +43,7 @@ async def contents_of(history: History) -> Contents:
 
 
 async def _emptied_at(history: History, last_write: Claim | None) -> int | None:
-    """Find when it was first dropped or truncated after its last write."""
+    """Find when the dataset was first dropped or truncated after its last write."""
     since, after = (EVER, (EVER, "")) if last_write is None else (last_write.at, last_write.order)
     if (latest := await history.newest(_empties, since)) is None or latest.order < after:
         return None
@@ -56,7 +57,7 @@ async def _emptied_at(history: History, last_write: Claim | None) -> int | None:
 
 
 async def _last_writes(history: History, last: Claim, since: int) -> list[Claim]:
-    """Find each job's last write, with those of its siblings, back to `since`. Newest first."""
+    """List each job's last write and the writes of its sibling runs, newest first, going back to `since`."""
 
     async def of_claimant(claimant: str) -> list[Claim]:
         cursor, wrappers = history.cursor(claimant), 0
@@ -91,6 +92,7 @@ async def _with_siblings(history: History, claimant: str, write: Claim, since: i
 
 
 async def _standing(history: History, writes: list[Claim]) -> list[Claim]:
+    """Keep the last write, and each earlier write whose job is still current and whose data nothing has replaced."""
     last, others = writes[0], writes[1:]
     is_gone = await _JOB_IS_GONE.many(history.read, {job for write in others if (job := write.job) is not None})
     if not (others := [write for write in others if not is_gone.get(write.job or "")]):
@@ -100,7 +102,10 @@ async def _standing(history: History, writes: list[Claim]) -> list[Claim]:
 
 
 def _removals(history: History, writes: list[Claim], last: Claim) -> list[Rule[list[Claim]]]:
-    """Give, for each write, a rule that finds the later claims which keep it from standing. Newest first."""
+    """Make a rule for each write that finds the later claims which removed its data.
+
+    `writes` must be ordered newest first.
+    """
     resets = _Resets(history, writes[-1], last)
     return [resets.removing(write) for write in writes]
 
@@ -112,6 +117,7 @@ class _Resets:
         self._history, self._first, self._last = history, first, last
 
     async def removing(self, write: Claim) -> list[Claim]:
+        """Find the later claims that removed a write's data: a drop, a creation, or overwrites of its partitions."""
         history = self._history
         replacements, last_overwrite = await history.read.once((self, "latest"), self._latest)
         for reset in replacements:

@@ -16,7 +16,7 @@ _SHORT_WRITES_READ = 100
 
 
 class Supply(NamedTuple):
-    """A table that holds a dataset's data. For a view, each table under it is one."""
+    """A table that holds a dataset's data. A view has one supply for each table under it."""
 
     history: History
     partitions: Collection[str] | None = None
@@ -31,9 +31,12 @@ class Supply(NamedTuple):
 async def _newest_not_backfilled(
     cursor: Cursor, accept: Callable[[Claim], bool], since: Callable[[], int]
 ) -> Claim | None:
-    """Find a claimant's newest write that `accept` takes, and that no earlier write was for a later period than.
+    """Find a claimant's newest write that `accept` takes and that is not a backfill.
 
-    No write's period is after its own time. So the search ends once the claims are as old as the answer's period.
+    A write is a backfill if an earlier write was for a later period.
+
+    A write's period is never later than the write itself, so the search ends once the claims are as old as the answer's
+    period.
     """
     candidates: list[tuple[int, Claim]] = []
     earliest_period = TOP[0]
@@ -50,7 +53,7 @@ async def _newest_not_backfilled(
 
 
 async def furthest_ahead(history: History, claimant: str) -> Claim | None:
-    """Find the claimant's write for the latest period. It is what makes the writes after it backfills."""
+    """Find the claimant's write for the latest period. Later writes for earlier periods count as backfills."""
     best, cursor = None, history.cursor(claimant)
     while (claim := await cursor.next(EVER if best is None else (best.period or 0) + 1)) is not None:
         if claim.kind == WRITE:
@@ -73,7 +76,8 @@ async def _delivered_at(supply: Supply, policy: DatasetPolicy, at: int) -> int |
             if write.at > at:
                 return False
             passed_over += 1
-            # Once even this write would leave the dataset at its last level, an earlier one changes no verdict.
+            # If the dataset would be at its last level of lateness even with this write, then searching further back
+            # cannot change the verdict.
             return supply.brings_enough(write, policy) or (
                 passed_over > _SHORT_WRITES_READ and _last_deadline(policy, write.at) <= at
             )
@@ -93,7 +97,7 @@ def _last_deadline(policy: DatasetPolicy, written_at: int) -> int:
 
 
 async def last_delivery(supplies: list[Supply], policy: DatasetPolicy, at: int) -> tuple[int | None, Rhythm | None]:
-    """Find when the last delivery up to `at` came, and for `usual` the rhythm until then."""
+    """Find the time of the last delivery up to `at`, and learn the rhythm until then if `max_age` is "usual"."""
     times = await together([_delivered_at(supply, policy, at) for supply in supplies])
     delivered_at = max([time for time in times if time is not None], default=None)
     if delivered_at is None or policy.max_age != USUAL:
@@ -102,7 +106,10 @@ async def last_delivery(supplies: list[Supply], policy: DatasetPolicy, at: int) 
 
 
 class _Sampler:
-    """Finds the last write up to a time that brought enough. It goes straight there, so it cannot tell a backfill."""
+    """Finds the last write up to a given time that brought what the policy asks for.
+
+    The search jumps straight to that time, so it cannot tell whether the write is a backfill.
+    """
 
     def __init__(self, supplies: list[Supply], policy: DatasetPolicy) -> None:
         self._supplies, self._policy = supplies, policy

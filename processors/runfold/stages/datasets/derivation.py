@@ -47,7 +47,7 @@ async def _those_with_aliases(round_: Round, names: set[str]) -> Iterable[str]:
     return await round_.read.many(ALIASES, names)
 
 
-# Each of these three may be woken by any of a dataset's names.
+# Each of the next three derivations may be woken under any of a dataset's names.
 FACETS = Derivation(
     "facets", DATASET_STATUS, derive_facets, {DATASET_FACETS: None, RESTATED: _those_with_aliases}, HOLDINGS_TURN
 )
@@ -64,7 +64,7 @@ HOLDINGS = Derivation(
     },
     turn=HOLDINGS_TURN,
 )
-"""Being woken makes a dataset read its claims afresh. A changed run is only added to its ledger."""
+"""A dataset that is woken reads its claims afresh, whereas a changed run is only added to the dataset's ledger."""
 _CLAIMED_PARTITIONS = Derivation(
     "claimed-partition", PARTITION_STATUS, inputs={PARTITION_CLAIMS: None}, turn=HOLDINGS_TURN
 )
@@ -141,7 +141,10 @@ async def _follow_partitions(round_: Round) -> None:
 
 
 async def _names_of(round_: Round, datasets: set[str]) -> set[str]:
-    """List the names of those datasets that have no summary yet. The rest of a backlog need not bring them again."""
+    """List all the names of each of these datasets that has aliases but no summary yet.
+
+    The names' dirty keys are marked as done, so that the rest of a backlog does not derive the same datasets again.
+    """
     read = round_.read
     grouped = await read.many(ALIASES, datasets)
     few = grouped.keys() - await read.many(SUMMARIES, grouped)

@@ -1,4 +1,4 @@
-"""The rule that takes into a dataset's status what the facts under all its names say."""
+"""The rule that updates a dataset's status from the facts under all of its names."""
 
 from msgspec.structs import replace
 

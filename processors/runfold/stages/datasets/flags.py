@@ -1,4 +1,7 @@
-"""Are a dataset's standing writes behind? Answered from their sources; propagation.py carries it downstream."""
+"""Deciding whether a dataset's standing writes are behind their sources or their jobs' code.
+
+A dataset that is behind raises a *flag*, which propagation.py carries downstream.
+"""
 
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from itertools import chain
@@ -28,7 +31,7 @@ _JOB_CODE = Summary[JobStatus, str | None]("job-code", JOB_STATUS, lambda status
 
 
 class Behind(NamedTuple):
-    """A standing write, and a source that has changed for it."""
+    """A standing write, and one of its sources that has changed since the write's run read it."""
 
     write: Claim
     source: str
@@ -38,7 +41,7 @@ class Behind(NamedTuple):
 
 class Inheritance(NamedTuple):
     raised: set[str]
-    """The flags of the partitions that lie between."""
+    """The flags raised by the partitions on the way to `upstream`. For a whole dataset, its own flags too."""
     upstream: set[str]
 
 
@@ -47,7 +50,7 @@ class Takeover:
 
     def __init__(self) -> None:
         self._narrow: dict[str, dict[str, dict[int, list[Footprint]]]] = {}
-        """By source, job and map index, so that a run of a mapped task need not be compared with all the others."""
+        """The footprints, by source, job and map index, so that a mapped task's runs need not all be compared."""
         self.wide: list[Footprint] = []
 
     def add(self, dataset: str, footprint: Footprint) -> None:
@@ -69,6 +72,7 @@ class Takeover:
         return self.by_wide(name, earlier)
 
     def left_to(self, dataset: str, footprint: Footprint) -> dict[str, Use]:
+        """Return the sources of an earlier write that no later write has taken over."""
         sources = footprint.sources(dataset)
         if not (self._narrow or self.wide):
             return sources
@@ -87,10 +91,12 @@ def _covers(later: Footprint, earlier: Footprint, source: str) -> bool:
 
 
 class Freshness(Sources):
+    """Works out the flags that a dataset or a partition raises, and those that it inherits."""
+
     def __init__(self, read: Reader, policies: Policies) -> None:
         super().__init__(read, policies)
         self.shared: set[str] = set()
-        """The keys of the shared sources that it has read."""
+        """The keys of the shared sources that have been read through this object."""
 
     async def standing(self, part: Part) -> list[Claim]:
         return (await self.read.once(("contents", part), lambda: contents_of(self.history(part)))).standing
@@ -102,12 +108,13 @@ class Freshness(Sources):
         return [(write, footprint) for write, footprint in zip(standing, footprints, strict=True) if footprint]
 
     async def recoded(self, standing: Sequence[Claim]) -> list[str]:
-        """The jobs whose code has changed since they made one of these writes."""
+        """List the jobs whose code has changed since they made one of these writes."""
         runs = [one.footprint for one in standing if one.footprint and one.has_sources and one.footprint.code_version]
         current = await _JOB_CODE.many(self.read, {run.job for run in runs})
         return sorted({run.job for run in runs if current.get(run.job) not in (None, run.code_version)})
 
     async def behind(self, dataset: str, standing: Sequence[Claim]) -> AsyncIterator[Behind]:
+        """Yield each source that has changed since a standing write read it, unless a later write has taken it over."""
         taken = Takeover()
         for write, footprint in await self.with_footprints(standing):
             if footprint.shares_sources(dataset):
@@ -132,7 +139,8 @@ class Freshness(Sources):
 
     async def _shared_changes(self, footprint: Footprint) -> tuple[dict[str, Claim], set[str]]:
         async def compare() -> tuple[dict[str, Claim], set[str]]:
-            reads: set[str] = set()  # Only the shared status depends on these, and not each output.
+            # These reads are kept apart, so that only the shared status depends on them and not every output.
+            reads: set[str] = set()
             return await self.read.recording(self.changed(footprint, footprint.inputs), reads), reads
 
         self.read.pin(key := ("changed", footprint.run_id))
@@ -165,7 +173,8 @@ class Freshness(Sources):
     async def inheritance(self, sources: Mapping[str, Use], own: Collection[str]) -> Inheritance:
         """Find the flags and the upstream datasets that a write inherits from these sources.
 
-        A source's stored flags cover all of its partitions. So where only some were read, those are followed here.
+        A source's stored flags cover all of its partitions. So if the write read only some partitions, their writes are
+        followed upstream here instead.
         """
         found, seen, followed = Inheritance(set(), set()), set[Part](), set[tuple[str, str | None]]()
         pending = [sources]
@@ -192,7 +201,7 @@ class Freshness(Sources):
         return found
 
     async def flags(self, dataset: str, status: DatasetStatus) -> Inheritance:
-        """The flags that a dataset raises, and the datasets and shared sources whose flags it inherits."""
+        """Find the flags that a dataset raises, and the datasets and shared sources whose flags it inherits."""
         found = Inheritance(await self.own_flags(dataset, status.is_view, status.standing), set())
         for _, footprint in await self.with_footprints(status.standing):
             if footprint.shares_sources(dataset):
@@ -227,7 +236,7 @@ class Freshness(Sources):
 
 
 async def flags_upstream(read: Reader, status: DatasetStatus) -> Iterable[str]:
-    """Every flag that reaches a dataset, where its status keeps only enough to know that there are some."""
+    """Collect every flag that reaches a dataset by walking upstream, since its status keeps only a few witnesses."""
     flags, seen, frontier = set(status.raised), set(status.upstream), set(status.upstream)
     while frontier:
         flagged = [other for other in (await read.many(DATASET_STATUS, frontier)).values() if other.witnesses]

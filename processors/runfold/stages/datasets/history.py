@@ -35,7 +35,7 @@ class _Part:
     def __init__(self, name: str, lanes: dict[str, Lane], horizon: int | None) -> None:
         self.name, self.lanes = name, lanes
         self.horizon = horizon
-        """A claimant with no claim since this time may have no lane yet."""
+        """A claimant whose claims are all older than this time may have no lane yet."""
 
 
 class Cursor:
@@ -70,8 +70,8 @@ class Cursor:
 class History:
     """The claims on a dataset, or on one of its partitions. The empty partition stands for the claims that name none.
 
-    With `summed_up`, it starts from the dataset's ledger, which leaves out the claims that newer ones of their sort
-    make irrelevant; see ledger.py. Only a round may ask for that, since a ledger can be behind the facts.
+    With `summed_up`, the history starts from the dataset's ledger, which leaves out the claims that newer ones of the
+    same sort make irrelevant; see ledger.py. Only a round may pass `summed_up`, since a ledger can be behind the facts.
     """
 
     def __init__(
@@ -92,7 +92,7 @@ class History:
         return History(self.read, self.policies, self.dataset, self.partition) if self.is_summed_up else self
 
     def without_partitions(self) -> "History":
-        """Give the history of the claims that name no partition. What it reads is added to this one's lanes."""
+        """Return the history of the claims that name no partition. It shares its lanes with this history."""
         assert self._parts is not None
         whole = History(self.read, self.policies, self.dataset, "", self.is_summed_up)
         whole._parts, whole._assumes, whole._whole = self._parts[:1], self._assumes, self
@@ -103,7 +103,7 @@ class History:
         return len(self._parts or ()) > 1
 
     def start_from(self, status: DatasetStatus | None, partitioned: bool) -> None:
-        """Take the lanes from a status's ledger. Those that it lacks are read from the indexes when they are needed."""
+        """Take the lanes from a status's ledger. Any other lane is read from the indexes when it is needed."""
         names = [WHOLE]
         if partitioned and self.partition != "":
             names.append(ANY_PARTITION if self.partition is None else ONE_PARTITION + self.partition)
@@ -150,7 +150,10 @@ class History:
             part.horizon = None if horizon is None else min(horizon, part.horizon)
 
     def cursor(self, claimant: str, up_to: int | None = None) -> Cursor:
-        """Start reading one of the `claimants`. With `up_to`, it starts at that time and leaves no claim out."""
+        """Start reading the claims of one of the `claimants`.
+
+        With `up_to`, the cursor starts at that time and bypasses the ledger, so it leaves no claim out.
+        """
         lanes = [(part.name, part.lanes[claimant]) for part in self._parts or () if claimant in part.lanes]
         return Cursor(self, claimant, lanes if up_to is None else [(name, Lane((up_to + 1, ""))) for name, _ in lanes])
 
@@ -204,7 +207,11 @@ class History:
     async def newest(
         self, accept: Callable[[Claim], bool] = is_write, since: int = EVER, up_to: int | None = None
     ) -> Claim | None:
-        """Find the newest claim that `accept` takes. If this is summed up, `accept` may go only by a claim's sort."""
+        """Find the newest claim that `accept` takes.
+
+        If the history is summed up, `accept` may test only the traits in `sort_of`, since the ledger leaves out older
+        claims of the same sort.
+        """
         best: Claim | None = None
 
         async def search(claimant: str) -> None:
@@ -226,12 +233,12 @@ class History:
             await together(map(rule, set(await self.claimants(since())).difference(nearby)))
 
     async def settled(self, claim: Claim) -> Claim:
-        """Decide whether a claim that may be upkeep is so."""
+        """Classify a claim that may be upkeep: as upkeep if another job loads the dataset, or else as a write."""
         kind = UPKEEP if any(job != claim.job for job in await self.loaders()) else WRITE
         return claim if claim.kind == kind else replace(claim, kind=kind)
 
     async def loaders(self) -> list[str]:
-        """Find up to two of the jobs that have written the dataset from others."""
+        """Find up to two of the jobs that have written this dataset from other datasets."""
         whole = self if self.partition is None else self._whole
         if whole is None:
             if (
@@ -296,7 +303,7 @@ class History:
         return len(unchanged) < len(present)
 
     def _update(self, lane: Lane, present: dict[str, Claim | None], unchanged: set[str]) -> bool:
-        """Replace a lane's claims by their runs' present ones. Return False if the lane must be read afresh."""
+        """Replace each claim in a lane with its run's current claim. Return False if the lane must be read afresh."""
         for place, old in enumerate(lane.claims):
             if old.footprint is not None and old.has_sources and (run_id := old.footprint.run_id) in present:
                 if (new := present[run_id]) is None or not hides_the_same(old, new):
@@ -307,7 +314,7 @@ class History:
         return True
 
     def ledger(self, standing: Collection[Claim]) -> Ledger:
-        """Sum up what has been read, and have the running rule woken if anything that it assumed changes."""
+        """Build a ledger from the claims read so far, and have the running rule woken if its assumptions change."""
         parts, stands = self._parts or [], {claim.order for claim in standing}
         horizon = max((part.horizon for part in parts if part.horizon is not None), default=None)
         oldest = max(stands)[0] - STANDS_FOR if stands else EVER

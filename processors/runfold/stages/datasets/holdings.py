@@ -28,7 +28,8 @@ async def derive_holdings(
 ) -> DatasetStatus | None:
     """Derive a dataset's standing writes, and a table's lateness.
 
-    With `changed_runs`, only those runs are read, and the ledger answers for the rest. With None, it starts afresh.
+    If `changed_runs` is given, only those runs are read, and the ledger stands in for the rest. If it is None, the
+    claims are read afresh.
     """
     if old is None:
         return None
@@ -70,7 +71,7 @@ async def _is_too_wide_for_a_view(read: Reader, name: str, write: Claim) -> bool
 
 
 async def _common_part(history: History, status: DatasetStatus, resets: int) -> str:
-    """Digest all that a dataset's partitions share. They are all judged again when it changes."""
+    """Make a digest of what a dataset's partitions share. Every partition is judged again when it changes."""
     read, name = history.read, history.dataset
     whole = (await contents_of(history.without_partitions())).standing
     runs = await together(read.once(("digest", one.run_id), partial(_digest_of_run, read, one.run_id)) for one in whole)

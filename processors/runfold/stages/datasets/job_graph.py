@@ -20,11 +20,11 @@ class JobGraph:
         self.read = read
 
     async def statuses(self, jobs: Iterable[str]) -> dict[str, JobStatus]:
-        """Of those that are in the graph."""
+        """Load the statuses of these jobs, leaving out any job that is not in the graph."""
         return {job: status for job, status in (await self.read.many(JOB_STATUS, jobs)).items() if status.is_current}
 
     async def neighbours(self, datasets: Sequence[str], downstream: bool) -> list[list[str]]:
-        """For each dataset, the jobs that read it or those that write it. Sorted."""
+        """List, for each dataset, the jobs that write it or, with `downstream`, that read it. Each list is sorted."""
         index = job_keys.CONSUMERS if downstream else job_keys.PRODUCERS
         pages = await self.read.members_of_each(index + name for name in datasets)
         statuses = await self.statuses(set(chain(*pages)))

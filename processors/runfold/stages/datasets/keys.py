@@ -12,7 +12,7 @@ DATASETS_WITH_CHANGES = "datasets-changed"
 DATASETS_FAILING = "datasets-failing"
 STALE_PARTITIONS = "stale:"  # dataset; partition ids
 NAMES_WITH_PARTITIONS = "names-parts:"  # dataset; see many_names.py
-NAMES_WITH_BUILDS = "names-built:"  # dataset; likewise
+NAMES_WITH_BUILDS = "names-built:"  # dataset; see many_names.py
 
 # Indexes: derived, datasets with a policy.
 DATASETS_DUE = "datasets-due"  # by when they reach their first level

@@ -1,4 +1,4 @@
-"""Whose a dataset is, how it is tagged, and so which policy applies to it."""
+"""A dataset's owners and tags, and the policy that they select."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,11 @@ from runfold.stages.runs.labels import job_labels
 
 
 def labels_from(fact: DatasetFact, named: Sequence[DatasetPolicy], of_writer: Labels) -> Labels:
-    """`named` are the policies whose patterns match one of its names."""
+    """Work out a dataset's labels from its fact, its policies and the labels of the job that writes it.
+
+    `named` holds the policies whose patterns match one of the dataset's names. Tags are combined. Owners come from the
+    fact, or else from a policy, or else from the writer.
+    """
     tags = tuple(sorted({*(value_of(fact.tags) or ()), *of_writer.tags}))
     by_policy = (policy.owners for policy in named if policy.owners and policy.fits(Labels(tags=tags)))
     return Labels(value_of(fact.owners) or next(by_policy, of_writer.owners), tags)
@@ -34,7 +38,7 @@ async def dataset_labels(read: Reader, policies: Policies, dataset: str, status:
 async def dataset_policy(
     read: Reader, policies: Policies, dataset: str, status: DatasetStatus | None = None
 ) -> DatasetPolicy | None:
-    """The one that says when it is due. Labels are read only if they bear on that."""
+    """Find the policy that says when a dataset is due. Labels are read only if they can affect the choice."""
     named = await policies_naming(read, policies, dataset)
     first = next((policy for policy in named if policy.has_schedule), None)
     if first is None or not first.selects_by_label:

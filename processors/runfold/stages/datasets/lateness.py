@@ -1,4 +1,8 @@
-"""Is a dataset late? Only a policy says so, counting from the last delivery: a write that brought what it asks for."""
+"""Deciding whether a dataset is late.
+
+Only a dataset with a policy can be late. Time counts from the last *delivery*, which is a write that brought what the
+policy asks for.
+"""
 
 from typing import NamedTuple
 
@@ -106,7 +110,7 @@ def _supplies(sources: Sources, parts: list[Part]) -> list[Supply]:
 async def judge_lateness(round_: Round, name: str, status: DatasetStatus, history: History | None = None) -> None:
     """Fill in the fields of a new status that come from its policy, and announce any change of its level.
 
-    A table whose claims are being derived gives its `history`. A view goes by the tables under it.
+    Pass `history` for a table whose claims are being derived. A view is judged by the tables under it.
     """
     read, policies = round_.read, round_.policies
     if history is not None:
@@ -137,4 +141,7 @@ async def _views(round_: Round, names: set[str]) -> list[str]:
 
 
 LATENESS = Derivation(freshness_keys.LATENESS, DATASET_STATUS, _derive, {WRITTEN: _views}, HOLDINGS_TURN)
-"""It runs for views, and for any dataset whose alarm is due. A table's lateness is derived with its holdings."""
+"""This derivation runs for views, and for any dataset whose alarm is due.
+
+Otherwise a table's lateness is derived with its holdings.
+"""

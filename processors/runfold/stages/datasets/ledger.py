@@ -22,12 +22,12 @@ from runfold.stages.runs.claims import WRAPPER, WRITE, Claim
 WRAPPERS_THAT_SUPERSEDE = 10
 """A job's write stops standing once this many of its later runs have left the writing to their tasks."""
 TOP: Scored = (2**62, "")
-"""It sorts above every entry of an index."""
+"""A position that sorts above every entry of an index."""
 
 by_order = attrgetter("order")
 
 LaneKey: TypeAlias = str
-"""A part, which is one letter, and then a claimant."""
+"""The letter of a part, followed by a claimant."""
 
 
 class Ledger(Stored):
@@ -38,9 +38,9 @@ class Ledger(Stored):
     siblings: dict[str, str] | None = None
     """For each claimant, the digest of the group of sibling runs whose writes are all kept."""
     horizon: int | None = None
-    """A claimant with no claim since this time may have no lane here. None if every claimant has one."""
+    """A claimant whose claims are all older than this time may have no lane here. None if every claimant has a lane."""
     assumes: tuple[str, ...] = ()
-    """The dirty keys of what else decided the sort of any claim that was read, such as a job's labels."""
+    """The dirty keys of anything else that decided the sort of a claim that was read, such as a job's labels."""
 
 
 class Lane:
@@ -49,13 +49,13 @@ class Lane:
     def __init__(self, unread: Scored | None, claims: Iterable[Claim] = ()) -> None:
         self.unread, self.page_size = unread, 1
         self.claims = list(claims)
-        """Newest first. They are all newer than `unread`."""
+        """The claims that have been read, newest first. All of them are newer than `unread`."""
 
     def has_read(self, claim: Claim) -> bool:
         return self.unread is None or claim.order > self.unread
 
     def add(self, claims: list[Claim]) -> None:
-        """Add claims that have just arrived. One that is older than `unread` will be found in the index."""
+        """Add claims that have just arrived. A claim older than `unread` is skipped, since the index will supply it."""
         self.claims = sorted([*self.claims, *filter(self.has_read, claims)], key=by_order, reverse=True)
 
     def forget(self) -> None:
@@ -76,7 +76,10 @@ def hides_the_same(old: Claim, new: Claim) -> bool:
 
 
 def deciding(claims: list[Claim], siblings: str | None) -> list[Claim]:
-    """Choose the claims of a lane that can still decide an answer. `siblings` are those of its job's last write."""
+    """Choose the claims of a lane that can still decide an answer.
+
+    `siblings` identifies the group of sibling runs that made the job's last write. All of that group's writes are kept.
+    """
     if len(claims) < 2:
         return claims
     sorts: dict[tuple[object, ...], list[Claim]] = {}
@@ -89,7 +92,8 @@ def deciding(claims: list[Claim], siblings: str | None) -> list[Claim]:
             chosen.update(range(min(len(alike), WRAPPERS_THAT_SUPERSEDE)))
         elif kind == WRITE:
             periods = [claim.period or 0 for claim in alike]
-            chosen.add(periods.index(max(periods)))  # It makes the writes after it backfills.
+            # The write for the latest period is kept because it shows which later writes are backfills.
+            chosen.add(periods.index(max(periods)))
             if siblings is not None:
                 chosen.update(
                     at for at, one in enumerate(alike) if one.footprint and one.footprint.siblings == siblings

@@ -1,6 +1,8 @@
-"""A dataset's several names, summed up, so that a round need not read them all: a table may have a path for each run.
+"""Summaries of datasets that have many names, so that a round need not read every name.
 
-A dataset with few names has no summary. Only rounds go by a summary, since it may be behind the facts.
+For example, a table may have a separate path for each run.
+
+A dataset with few names has no summary. Only rounds use a summary, since it may be behind the facts.
 """
 
 from collections.abc import Iterable, Sequence
@@ -39,7 +41,7 @@ class Member(Stored):
     claimants: dict[str, tuple[str, ...]]
     """By part."""
     latest: dict[str, int]
-    """By part and claimant, the time of the latest claim."""
+    """The time of the latest claim, for each part and claimant."""
     listed_in: tuple[str, ...]
 
 
@@ -56,7 +58,7 @@ class Summary(Stored):
     claimants: dict[str, tuple[str, ...]]
     """By part."""
     fact: DatasetFact
-    """Only what a status is derived from."""
+    """The merged fact of all the names, trimmed to the fields that a status is derived from."""
     names_digest: int = 0
     policies: tuple[int, ...] = ()
     """The positions of the dataset policies that match a name. They hold only while `patterns_digest` is current."""
@@ -79,7 +81,10 @@ async def status_fact(read: Reader, dataset: str) -> DatasetFact:
 
 
 async def names_with(read: Reader, dataset: str, index: str) -> Sequence[str]:
-    """List a dataset's names that are in `index`, which is of those with partitions or builds. It may list more."""
+    """List a dataset's names that are in `index`, which holds either the names with partitions or those with builds.
+
+    If the dataset has no summary, all of its names are listed.
+    """
     return await read.members(index + dataset) if await summary_of(read, dataset) else await all_names(read, dataset)
 
 
@@ -104,7 +109,10 @@ def _digest_of(names: Iterable[str], start: int = 0) -> int:
 async def newest_claims(
     read: Reader, dataset: str, claimant: str, part: str, below: Scored | None, size: int
 ) -> list[Scored]:
-    """Read a claimant's newest entries. It searches the names last claimed, and then more until the rest are older."""
+    """Read a claimant's newest index entries across all of a dataset's names.
+
+    The search starts with the most recently claimed names, and widens until the remaining names have only older claims.
+    """
     most = 2 * size
     while True:
         page = await read.newest(_claimed_names(dataset, part + claimant), most)
@@ -124,7 +132,10 @@ async def count_resets(read: Reader, dataset: str) -> int:
 
 
 async def summarize(round_: Round, names: set[str], regrouped: set[str]) -> None:
-    """Take in what has changed under these names. Those in `regrouped` may have joined or left a dataset."""
+    """Update the summaries with what has changed under `names`.
+
+    The names in `regrouped` may also have joined or left a dataset.
+    """
     read, aliases = round_.read, await round_.read.many(ALIASES, names)
     read.want(MEMBERS, regrouped)
     summed_up = set(await read.many(SUMMARIES, {alias.canonical for alias in aliases.values()}))

@@ -1,8 +1,10 @@
 """Carrying flags downstream, touching only the datasets that they newly reach or leave.
 
-Each dataset keeps, for each kind of flag, up to two witnesses: flags raised at it or upstream of it. Two are enough
-to tell whether *another* dataset has the change. A plain yes or no would keep itself alive round a cycle, so a
-witness that loses its support is first withdrawn from all who took it, and only then are the gaps filled again.
+Each dataset keeps up to two *witnesses* for each kind of flag. A witness is a flag that was raised at the dataset or
+upstream of it. Two are enough to tell whether *another* dataset has the change.
+
+A plain yes or no would keep itself alive around a cycle. So a witness that loses its support is first withdrawn from
+every dataset that inherited it, and only then are the gaps filled again.
 """
 
 from collections.abc import Iterable
@@ -18,7 +20,7 @@ from runfold.stages.datasets.status import DATASET_STATUS, NO_STATUS, WITNESSES,
 
 
 async def _readers(round_: Round, names: Iterable[str]) -> list[tuple[str, str]]:
-    """Find who inherits the flags of these datasets, as (source, reader) pairs."""
+    """Find the datasets that inherit flags from these datasets, as (source, reader) pairs."""
     dependents = await round_.dependents(WRITTEN, names)
     pairs = {
         (source, reader)
@@ -27,7 +29,7 @@ async def _readers(round_: Round, names: Iterable[str]) -> list[tuple[str, str]]
         if derivation in (STALENESS.name, SHARED_SOURCES.name)
     }
     readers = {reader for _, reader in pairs}
-    # The flags will probably go on from these, so their own readers share this round trip.
+    # The flags will probably travel further, so the readers' own readers are fetched in the same round trip.
     round_.read.want(DATASET_STATUS, readers)
     await round_.dependents(WRITTEN, readers)
     statuses = await round_.read.many(DATASET_STATUS, readers)
@@ -47,6 +49,7 @@ async def propagate_flags(round_: Round) -> None:
 
 
 async def _withdraw(round_: Round, unsupported: dict[str, set[str]]) -> set[str]:
+    """Remove unsupported witnesses from these datasets and from those downstream. Return the datasets that lost any."""
     read, emptied = round_.read, set[str]()
     while unsupported:
         withdrawn = {}
@@ -63,6 +66,7 @@ async def _withdraw(round_: Round, unsupported: dict[str, set[str]]) -> set[str]
 
 
 async def _fill(round_: Round, frontier: set[str]) -> None:
+    """Top up each dataset's witnesses from its own flags and its sources, moving downstream until nothing changes."""
     read = round_.read
     while frontier:
         statuses = await read.many(DATASET_STATUS, frontier)

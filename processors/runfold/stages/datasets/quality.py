@@ -1,4 +1,4 @@
-"""Which assertion results still speak for a dataset."""
+"""Deciding which assertion results still apply to a dataset."""
 
 from msgspec.structs import replace
 
@@ -20,7 +20,7 @@ def has_tests_that_lapse(fact: DatasetFact) -> bool:
 
 
 async def last_tested_build(read: Reader, dataset: str) -> int | None:
-    """Find when a build that has since ended, and so reported every test, last made the dataset."""
+    """Find when the dataset was last made by a build that has ended, and has therefore reported all of its tests."""
     times = []
     for name in await names_with(read, dataset, freshness_keys.NAMES_WITH_BUILDS):
         async for at, run_id in read.descending(run_keys.BUILDS + name):
@@ -36,7 +36,7 @@ async def last_tested_build(read: Reader, dataset: str) -> int | None:
 def joined_result(key: str, result: Assertion, policies: Policies) -> tuple[str, Assertion]:
     if result.job and (job := policies.job_joins.name_for(result.job)) != result.job:
         result = replace(result, job=job)
-        if not result.lapses:  # Those that do go by their name alone.
+        if not result.lapses:  # The key of a result that lapses does not include its job.
             key = key.rpartition(SEPARATOR)[0] + SEPARATOR + short_digest(job)
     return key, result
 
@@ -58,7 +58,7 @@ def current_results(fact: DatasetFact, built_at: int | None, policies: Policies)
 def current_results_by_key(fact: DatasetFact, built_at: int | None, policies: Policies) -> Results:
     results = _by_joined_job(fact.assertions or {}, policies)
     not_run, deleted = fact.not_run or {}, fact.assertions_deleted
-    # A result from format 1 has no job, so any later one of its name takes its place.
+    # A result from format 1 has no job, so any later result with the same name replaces it.
     latest: dict[tuple[str, ...], int] = {}
     for at, result in results.values():
         if result.job is not None and result.failed is not None:

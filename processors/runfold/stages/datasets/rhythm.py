@@ -1,4 +1,7 @@
-"""What `max_age = "usual"` learns. It samples the deliveries, so a table written every second costs what others do."""
+"""Learning how often a dataset is delivered, for `max_age = "usual"`.
+
+Deliveries are sampled, so a table that is written every second costs no more than any other.
+"""
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, timedelta
@@ -11,7 +14,7 @@ from runfold.engine.merging import Stored
 from runfold.engine.reading import Rule
 from runfold.times import DAY, SECOND, micros, moment
 
-# docs/policies.md states these.
+# These values are documented in docs/policies.md.
 _FINEST = 14 * 60 * SECOND  # Just under a quarter of an hour, so that jitter hides no write of that rhythm.
 _LEAST_SLACK = 10 * 60 * SECOND
 _LEAST_SPAN = DAY // 4
@@ -33,9 +36,9 @@ LatestDelivery: TypeAlias = Callable[[int], Rule[Delivery | None]]
 
 class Rhythm(Stored):
     deliveries: int
-    """How many were sampled."""
+    """The number of deliveries that were sampled."""
     since: int
-    """It was learnt from nothing older."""
+    """No delivery before this time affected the rhythm."""
     gap: int | None = None
     """The usual time between deliveries, or None if there are too few to tell."""
     pause: int | None = None
@@ -50,6 +53,7 @@ def _slack(gap: int) -> int:
 
 
 async def learn(latest: LatestDelivery, delivered_at: int, zone: ZoneInfo | None) -> Rhythm:
+    """Learn the usual gap and pause by sampling deliveries backwards from `delivered_at`."""
     times, step = [delivered_at], await latest(delivered_at) or Delivery(delivered_at)
     for _ in range(_MOST_STEPS):
         later, earlier = step, await latest(step.at - _FINEST)
@@ -66,7 +70,10 @@ async def learn(latest: LatestDelivery, delivered_at: int, zone: ZoneInfo | None
 
 
 def _usual_gap(times: Sequence[int]) -> int | None:
-    """Find the shortest kind of gap that fills a fair share of the time. Gaps within a burst fill too little."""
+    """Find the shortest typical gap between deliveries that accounts for a fair share of the time.
+
+    The gaps within a burst add up to too little time to be chosen. Return None if there is too little evidence.
+    """
     gaps = sorted(later - earlier for later, earlier in pairwise(times))
     if len(gaps) < _FEWEST_GAPS:
         return None
@@ -91,7 +98,7 @@ async def _usual_pause(latest: LatestDelivery, delivered_at: int, gap: int, zone
 async def _wait(latest: LatestDelivery, start: int, end: int, gap: int) -> int | None:
     """Measure the wait from `start` to the next delivery, ignoring a delivery that came just after `start`.
 
-    None if none came by `end`, which is an outage, or if the dataset was not yet being written.
+    Return None if no delivery came by `end`, which is an outage, or if the dataset was not yet being written.
     """
 
     async def last_time(at: int) -> int | None:
@@ -104,7 +111,7 @@ async def _wait(latest: LatestDelivery, start: int, end: int, gap: int) -> int |
         return gap
     if (first := await last_time(end)) is None or first <= quiet_to:
         return None
-    # Deliveries can only be read backwards, so the end of the quiet is found by halving.
+    # Deliveries can only be read backwards, so the end of the quiet period is found by binary search.
     while (found := await last_time(first - 1)) is not None and found > quiet_to:
         middle = (quiet_to + found) // 2
         before_middle = await last_time(middle) or quiet_to

@@ -28,7 +28,7 @@ async def announce_schemas(round_: Round) -> None:
 
 
 async def _change(round_: Round, graph: ColumnGraph, dataset: str, old: int, new: int) -> Change | None:
-    # The fact has the new one for certain, while its content may be in the next commit.
+    # The new schema is read from the fact, because its content record may not arrive until the next commit.
     written = (await status_fact(round_.read, dataset)).written_schema()
     found = difference(await fields_with_id(round_.read, old), decode_fields(written) if written else None)
     if found is None:

@@ -26,7 +26,10 @@ def field_views(fields: Fields) -> list[SchemaField]:
 
 
 def difference(before: Fields | None, after: Fields | None) -> SchemaDifference | None:
-    """None if either is unknown, or they differ only in order, in letter case, or by a type that is not given."""
+    """Find the fields that were added, removed or retyped between two schemas.
+
+    Return None if either schema is unknown, or if they differ only in order, in letter case, or by a missing type.
+    """
     if before is None or after is None:
         return None
     old, new = ({name.casefold(): (name, kind) for name, kind in fields} for fields in (before, after))

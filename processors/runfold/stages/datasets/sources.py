@@ -1,4 +1,4 @@
-"""Has a source changed since a run read it?"""
+"""Deciding whether a source has changed since a run read it."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -63,7 +63,7 @@ class Sources:
         return statuses
 
     async def underlying(self, name: str, parts: list[Part], status: DatasetStatus) -> list[Part]:
-        """Find where the data of these parts is kept. A view is looked through, where its sources were written."""
+        """Find the parts that really hold this data, looking through a view to its sources that have been written."""
         if not status.is_view:
             return parts
         found: list[Part] = []
@@ -95,7 +95,7 @@ class Sources:
         return status.last_write if status else None
 
     async def changed(self, footprint: Footprint, sources: Mapping[str, Use]) -> dict[str, Claim]:
-        """Find the sources that have changed for a run, each with its newest write."""
+        """Find the sources that have changed since a run read them, each with its newest write."""
         if footprint.unlisted:
             LISTED.watch_each(self.read, footprint.unlisted)
         statuses = await self.statuses(sources)
@@ -125,12 +125,13 @@ class Sources:
     ) -> Claim | None:
         """Find the newest write that is not the run's own, nor that of a run above it.
 
-        If the run also writes the source, as every job does a shared log, writes by runs that read it are left out too.
+        If the run also writes the source, as jobs do with a shared log, writes by other runs that read the source are
+        left out too.
         """
         newest: Claim | None = last
         if also_written:
             newest = await _newest([self.history(part).newest(_is_write_from_outside, since) for part in parts])
-        # Only a run with tasks can be above another, which saves most walks up.
+        # Only a run with tasks can be an ancestor of another, so most walks up the ancestors can be skipped.
         if (
             newest is None
             or not (writer := newest.footprint)
@@ -148,7 +149,7 @@ class Sources:
         return await _newest([self.history(part).in_full.newest(counts, since) for part in parts])
 
     async def _replaced(self, parts: list[Part], version: str, newest: Claim) -> bool:
-        """Tell whether a version of one dataset is that of a write before `newest`."""
+        """Tell whether `version` came from a write before `newest`. All of `parts` belong to one dataset."""
         dataset = parts[0][0]
         history = self.history((dataset, None))
         for claim in await claims_of_version(self.read, self.policies, dataset, version):
@@ -156,12 +157,13 @@ class Sources:
             settled = await history.settled(claim) if claim.may_be_upkeep else claim
             if touches and settled.kind == WRITE and claim.order < newest.order:
                 return True
-        # Only the latest dataset events are kept. The version may be that of an earlier one, so it is no all-clear.
+        # Only the latest dataset events are kept. If some may have been dropped, the version could have come from one
+        # of those, so it counts as replaced.
         return len((await status_fact(self.read, dataset)).claims) >= CLAIMS_KEPT
 
 
 def _may_have_changed(footprint: Footprint, use: Use, status: DatasetStatus) -> bool:
-    """Rule out a table whose last write came before the run read it, which needs no further reading."""
+    """Tell from its status alone whether a source may have changed, which saves further reading for most tables."""
     if status.is_view:
         return True
     return bool(status.standing) and (use.version is not None or status.standing[0].at > footprint.read_at)

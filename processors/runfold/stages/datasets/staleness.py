@@ -45,7 +45,7 @@ async def _dataset(round_: Round, name: str, old: DatasetStatus | None) -> Datas
 
 
 async def _partition(round_: Round, key: str, old: PartitionStatus | None) -> PartitionStatus | None:
-    """Judge whether a partition is stale. Only one that was written from named partitions has a status."""
+    """Judge whether a partition is stale. A partition has a status only if it was written from named partitions."""
     read, (name, partition), new = round_.read, split_partition_key(key), None
     dataset, freshness = await read.get(DATASET_STATUS, name), Freshness(read, round_.policies)
     is_table = dataset is not None and not dataset.is_view
@@ -72,7 +72,7 @@ async def _unless_unread(round_: Round, key: str, old: DatasetStatus | None) -> 
 
 
 def _keep_shared_sources(round_: Round, freshness: Freshness, before: Reads, derivation: str) -> None:
-    """Have the shared sources that a rule read derived, and those that it no longer reads looked at later."""
+    """Wake the shared sources that a rule read, and queue those that it no longer reads for possible deletion."""
     if freshness.shared:
         round_.send(_IN_USE, freshness.shared)
     for dirty_key in before.get(derivation, ()) if before else ():

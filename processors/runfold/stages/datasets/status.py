@@ -1,6 +1,7 @@
-"""What is derived for a dataset. It is kept under the canonical name, and exists while the dataset does.
+"""The status that is derived for a dataset. It is kept under the canonical name for as long as the dataset exists.
 
-The sources of a wide run have a status too, which all its outputs inherit from. So they are stored once.
+The sources of a wide run have a status too. All of the run's outputs inherit from that status, so the sources are
+stored only once.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from runfold.stages.datasets.rhythm import Rhythm
 from runfold.stages.names.dataset_facts import split_partition_key
 from runfold.stages.runs.claims import Claim
 
-# A flag is one of these and the dataset that has that change of its own.
+# A flag is one of these letters, followed by the name of the dataset that raised it.
 CODE_FLAG, DATA_FLAG = "c", "d"
 WITNESSES = 2
 OWN_CHANGE = {CODE_FLAG: "code_changed", DATA_FLAG: "upstream_data_changed"}
@@ -26,16 +27,16 @@ INHERITED_CHANGE = {CODE_FLAG: "upstream_code_changed", DATA_FLAG: "upstream_beh
 class DatasetStatus(Stored):
     # From its claims; see holdings.py.
     standing: tuple[Claim, ...] = ()
-    """The writes that it still holds, newest first."""
+    """The writes whose data the dataset still holds, newest first."""
     ledger: Ledger | None = None
     dropped: bool = False
     truncated_at: int | None = None
     is_view: bool = False
-    """Its data is that of its sources."""
+    """Whether the dataset counts as a view, whose data is that of its sources."""
     loaders: tuple[str, ...] = ()
-    """If it has partitions, up to two of the jobs that have written it from other datasets."""
+    """For a partitioned dataset, up to two of the jobs that have written it from other datasets."""
     common_part: str | None = None
-    """A digest of what all its partitions share. They are judged again when it changes."""
+    """A digest of what all the partitions share. Every partition is judged again when the digest changes."""
 
     # From its facts; see facets.py.
     retired: bool = False
@@ -44,31 +45,31 @@ class DatasetStatus(Stored):
     failing: tuple[str, ...] = ()
     tests_lapse: bool = False
     built_at: int | None = None
-    """See quality.py."""
+    """When a build that has ended last made the dataset. Set only if `tests_lapse`; see quality.py."""
     schema: int | None = None
     """The id of the last typed schema that a writer was known to have given."""
 
     # From its sources; see staleness.py.
     stale_partitions: int = 0
     upstream: tuple[str, ...] = ()
-    """The datasets and shared sources whose flags it inherits."""
+    """The datasets and shared sources from which this dataset inherits flags."""
     raised: tuple[str, ...] = ()
-    """Its own flags, and those of the partitions between it and `upstream`."""
+    """The dataset's own flags, and those of the partitions between it and `upstream`."""
 
     # From the graph; see propagation.py.
     witnesses: tuple[str, ...] = ()
 
     # From its policy; see lateness.py.
     data_at: int | None = None
-    """The time of its data: its last write's, or for a view its sources'."""
+    """The time of the last write to the dataset or, for a view, to the tables under it."""
     watched: bool = False
     delivered_at: int | None = None
     rhythm: Rhythm | None = None
     due_at: int | None = None
     late_from: int | None = None
-    """When it reaches its first level."""
+    """When the dataset reaches its policy's first level of lateness."""
     level: str | None = None
-    """As last announced."""
+    """The level of lateness that was last announced."""
     alarm: Alarm | None = None
 
     reads: Reads = None
@@ -104,6 +105,7 @@ def few_witnesses(flags: Sequence[str]) -> tuple[str, ...]:
 
 
 def changes_of(dataset: str, raised: tuple[str, ...], witnesses: tuple[str, ...]) -> list[str]:
+    """List the kinds of change that affect a dataset, both its own and those that it inherits."""
     own = {OWN_CHANGE[flag[0]] for flag in raised if flag[1:] == dataset}
     return sorted(own | {INHERITED_CHANGE[flag[0]] for flag in witnesses if flag[1:] != dataset})
 
@@ -134,7 +136,7 @@ DATASET_STATUS = Table("dataset-status", DatasetStatus, _entries)
 
 
 class PartitionStatus(Stored):
-    """Kept for a partition that was written from named partitions. Its key is the dataset's name and its id."""
+    """The status of a partition that was written from named partitions, keyed by dataset name and partition id."""
 
     stale: bool
     reads: Reads = None

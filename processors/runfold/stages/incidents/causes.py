@@ -1,7 +1,7 @@
 """Finding what is wrong with a job, a dataset's assertions or a journal.
 
-Rounds and queries share these rules, and differ only in their `Deadlines`. If the database is away, a cause is given
-with what is known and marked as incomplete.
+Rounds and queries share these rules, and differ only in their `Deadlines`. If the database is unavailable, a cause
+holds what is known without it and is marked as incomplete.
 """
 
 from msgspec.structs import replace
@@ -92,8 +92,9 @@ async def _failures(read: Reader, job: str, failure: OpenFailure | None) -> Subj
 async def _is_left_to_a_task(read: Reader, job: str, run_id: str, run: RunFact) -> bool:
     """Say whether a failed task of another job stands for this run's failure.
 
-    It does while its job has an open failure. A task that was fixed outside its workflow leaves the later tasks unrun,
-    so the workflow is then the incident, unless a new run of it is under way.
+    The task stands for the failure as long as the task's job has an open failure. If the task was fixed outside its
+    workflow, the later tasks have still not run. The workflow then becomes the incident, unless a new run of the
+    workflow is under way.
     """
     signals.FAILED_TASKS.watch(read, group := family.task_group(run_id, run))
     unread, size, has_failed_task = await failed_task_ids(read, group), 4, False
@@ -113,7 +114,8 @@ async def _is_left_to_a_task(read: Reader, job: str, run_id: str, run: RunFact) 
 async def _is_left_to_a_dataset(read: Reader, run_id: str) -> bool:
     """Say whether the run reported a failing assertion on a dataset that still exists.
 
-    A dropped dataset has no incident, so clearing away a table that failed its audit would otherwise hide the run.
+    The dataset's incident then stands for the run's failure. A dropped dataset has no incident, so it must not count:
+    dropping a table that failed its audit would hide the failed run.
     """
     signals.TESTS_OF_RUN.watch(read, run_id)
     tested = await canonical_names(read, await datasets_failed_by(read, run_id))
@@ -123,7 +125,7 @@ async def _is_left_to_a_dataset(read: Reader, run_id: str) -> bool:
 
 
 async def _stalls(deadlines: Deadlines, job: str) -> SubjectStatus:
-    """Give a job's `silent` and `slow` causes, and those that its stalled runs could give at another time."""
+    """Find a job's `silent` and `slow` causes, and the causes that its stalled runs could have at another time."""
     read = deadlines.read
     announced = [run_id for _, run_id in await read.newest(run_keys.STALLED_RUNS + job, -1)]
     if not (runs := await family.load_runs(read, [*announced, *deadlines.runs_due.get(job, ())])):
@@ -140,7 +142,7 @@ async def _stalls(deadlines: Deadlines, job: str) -> SubjectStatus:
     if overdue := [(at, run_id) for run_id, at in slow_at.items() if stalls[run_id].slow]:
         causes.append(Cause("slow", job, *min(overdue)))
 
-    # The earliest run under each parent holds up all that its siblings could.
+    # One run for each parent is enough, since the earliest holds up everything that its siblings could.
     latest_first = sorted(runs, key=lambda run_id: (runs[run_id].first_seen_at, run_id), reverse=True)
     by_parent = {runs[run_id].task_of: run_id for run_id in latest_first}
     latest_since = max([runs[latest_first[0]].first_seen_at, *slow_at.values()])

@@ -20,7 +20,7 @@ from runfold.stages.runs.status import RUN_STATUS
 
 
 async def open_incidents(context: Context) -> list[OpenIncident]:
-    """List the incidents that are open at `context.at`, newest first. This reads only what they concern."""
+    """List the incidents that are open at `context.at`, newest first. Only records that concern them are read."""
     read, policies, at = context.read, context.policies, context.at
     judged = await _Judged.load(context)
     causes = await judged.causes(await _subjects_with_causes(read))
@@ -37,9 +37,11 @@ async def open_incidents(context: Context) -> list[OpenIncident]:
 async def incidents_covering(context: Context, datasets: Collection[str]) -> dict[str, list[OpenIncident]]:
     """List, for each of these datasets, the incidents that hold it up or have it as their subject.
 
-    This reads only what lies upstream of the datasets, so each incident's lists and level leave out everything else.
-    Answers are kept with the context, and datasets that are asked about together share one walk.
-    It raises `HistoryAway` while any incident's details are in a database that is away: that one may hold them up.
+    Only the lineage upstream of the datasets is read, so each incident's lists and level leave out everything else.
+    Answers are cached with the context, and datasets that are asked about together share one walk.
+
+    Raise `HistoryAway` while the details of any incident are in an unavailable database, since that incident may hold
+    up these datasets.
     """
     judged = await context.read.once(("judged", context.at), partial(_Judged.load, context))
     if unknown := set(datasets).difference(judged.covering):
@@ -82,13 +84,13 @@ async def announced_incidents(context: Context) -> list[OpenIncident]:
 
 
 async def with_holdings(deadlines: Deadlines, causes: Collection[Cause]) -> list[OpenIncident]:
-    """Find what these causes hold up, and so their levels."""
+    """Find what these causes hold up, and from that the level of each incident."""
     lineage = await downstream_of(deadlines.read, deadlines.policies, causes)
     return hold_up(lineage, causes, await deadlines.late(lineage.listed), deadlines.policies.severity)
 
 
 async def read_details(context: Context, subject: str) -> None:
-    """Read all that a round would read to derive a subject's causes again, so that ageing can keep it in Redis."""
+    """Read every record needed to derive a subject's causes again, so that ageing can keep those records in Redis."""
     read, policies = context.read, context.policies
     if (status := await read.get(SUBJECTS, subject)) is not None:
         await judge(Deadlines(read, policies), subject, status.must_start_by if status.missed else None)
@@ -97,12 +99,15 @@ async def read_details(context: Context, subject: str) -> None:
 
 
 class _Judged:
-    """The causes at one time. The stored causes stand, except where a deadline or a missing detail bears on them."""
+    """The causes as they are at one given time.
+
+    Stored causes are used as they are, unless a deadline or a missing detail means that they must be judged again.
+    """
 
     def __init__(self, deadlines: Deadlines, at: int, starts_due: Iterable[str], incomplete: list[str]) -> None:
         self.deadlines, self._at = deadlines, at
         self._unannounced = {*incomplete, *(JOB + job for job in (*starts_due, *deadlines.runs_due))}
-        """The subjects that may have a cause which is not stored, or not stored whole."""
+        """The subjects that may have a cause which is not stored, or is stored incomplete."""
         self.covering: dict[str, list[OpenIncident]] = {}
         """The answers of `incidents_covering` so far."""
 
@@ -123,7 +128,7 @@ class _Judged:
         return cls(deadlines, at, starts_due, await read.members(keys.INCOMPLETE))
 
     async def causes(self, subjects: Iterable[str]) -> list[Cause]:
-        """Give the causes of these subjects and of any unannounced ones, leaving out the `late` kind."""
+        """List the causes of these subjects and of any unannounced subjects, leaving out the `late` kind."""
         wanted = {key for key in subjects if not key.startswith(LATE)} | self._unannounced
         stored = await self.deadlines.read.many(SUBJECTS, wanted)
         unsure = self._unannounced.union(key for key, status in stored.items() if status.possible or status.missed)
@@ -139,7 +144,7 @@ class _Judged:
         return () if status is None else status.causes
 
     async def latest_since(self) -> int | None:
-        """Give a time that no open incident's `since` is later than. Return None if none can be open."""
+        """Find an upper bound on the `since` of the open incidents. Return None if no incident can be open."""
         read, at = self.deadlines.read, self._at
         stored, last_written = await read.tops([keys.OPEN, dataset_keys.WATCHED_BY_WRITE])
         last_overdue = await anext(read.descending(dataset_keys.DATASETS_DUE, (at + 1, "")), None)

@@ -41,7 +41,7 @@ class Deadlines:
     at: int | None = None
     """The time at which to judge. With None, a deadline has passed only once its alarm has rung."""
     runs_due: dict[str, list[str]] = field(default_factory=dict)
-    """By job, the runs that may have stalled by `at` though no alarm has rung."""
+    """For each job, the runs that may have stalled by `at` even though no alarm has rung."""
     _judged: dict[str, Overdue | None] = field(default_factory=dict)
 
     async def is_silent(self, run_id: str, run: RunFact) -> bool:

@@ -48,7 +48,7 @@ async def _every(prefix: str, _: Round, subjects: Iterable[str]) -> list[str]:
 
 
 async def _suspects(prefix: str, round_: Round, subjects: Iterable[str]) -> Iterable[str]:
-    """Give the keys of those of these subjects that have a status."""
+    """Return the keys of the subjects that already have a status, which are called suspects."""
     return await round_.read.many(SUBJECTS, [prefix + subject for subject in subjects])
 
 
@@ -63,7 +63,7 @@ async def _failing_datasets(round_: Round, names: set[str]) -> Iterable[str]:
 
 
 async def _follow_policies(round_: Round, _: set[str]) -> Iterable[str]:
-    """Wake all that a policy can bear on. There may be a great many, so later rounds share them out."""
+    """Wake everything that a policy can affect. There may be a great many keys, so they are left to later rounds."""
     lists = [keys.SUSPECTS, keys.STOPPED_RUNS, keys.ANNOUNCED_LATE]
     suspects, stopped, late = await round_.read.members_of_each(lists)
     jobs = await round_.read.members(job_keys.JOBS) if _has_schedules(round_) else []
@@ -104,7 +104,10 @@ async def _derive_causes(round_: Round, key: str, old: SubjectStatus | None) -> 
 
 
 def _continued(cause: Cause, announced: Cause | None) -> Cause:
-    """Keep an open incident's level until it is derived again, and its details while the database is away."""
+    """Carry an open incident's announced level over to its new cause, until the level is derived again.
+
+    While the database is unavailable, the announced details are carried over too.
+    """
     if announced is None:
         return cause
     if cause.is_complete or not announced.is_complete:
@@ -115,7 +118,7 @@ def _continued(cause: Cause, announced: Cause | None) -> Cause:
 async def _derive_new_causes(round_: Round, key: str, old: SubjectStatus | None) -> SubjectStatus | None:
     """Derive a job's causes during a backlog, unless that would resolve an incident.
 
-    What takes over from that incident may still be in the backlog, and subscribers must not see a false calm.
+    The cause that replaces that incident may still be in the backlog, and subscribers must not see a false all-clear.
     """
     new = await _derive_causes(round_, key, old)
     if {cause.id for cause in (old or _NOTHING).causes} <= {cause.id for cause in (new or _NOTHING).causes}:
@@ -152,7 +155,7 @@ NEW_FAILURES = Derivation("new-failures", SUBJECTS, inputs={signals.OPEN_FAILURE
 """Collects the subjects that go first during a backlog."""
 UNSTARTED = Derivation("stopped-runs", STOPPED_RUNS, _derive_stopped_run)
 LEVELS = Derivation("incident-levels", SUBJECTS)
-"""Collects the subjects whose walks start elsewhere than before."""
+"""Collects the subjects whose causes or starting points have changed, so that their levels are derived again."""
 LATE_PATHS = Derivation(
     "late-paths",
     HELD_PATHS,
@@ -201,7 +204,7 @@ async def derive_incidents(round_: Round) -> None:
 
 
 async def _a_late_dataset(round_: Round) -> set[str]:
-    """Give one of the datasets that earlier rounds found late, if there are any."""
+    """Return a set with one of the datasets that earlier rounds found late, or an empty set if there are none."""
     return set(await round_.read.members(keys.ANNOUNCED_LATE, limit=1))
 
 
@@ -228,7 +231,10 @@ def _stopped_runs(status: SubjectStatus) -> set[str]:
 
 
 def _announce(round_: Round) -> None:
-    """Add the changes to the feed. Openings come first, so that no subscriber sees a calm while one takes over."""
+    """Add the incidents that opened, escalated or were resolved to the feed.
+
+    Resolutions come last, so that no subscriber sees a false all-clear when one incident replaces another.
+    """
     stored, known = round_.read.replaced.get(SUBJECTS, {}), round_.read.known(SUBJECTS)
     old = {cause.id: cause for status in stored.values() for cause in (status or _NOTHING).causes}
     new = {cause.id: cause for key in stored for cause in (known[key] or _NOTHING).causes}

@@ -1,6 +1,6 @@
 """Finding when an assertion began to fail. A dataset's fact has only its latest result, so the rest is kept here.
 
-A pass may arrive late and fall between any two failures, so every failure is a fact.
+A pass may arrive late and fall between any two failures, so every failure is stored as a fact of its own.
 """
 
 from typing import NamedTuple
@@ -19,14 +19,15 @@ from runfold.stages.names.dataset_facts import DATASET_FACTS, Assertion
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.table import sortable
 
-# An entry of a dataset's index is the assertion's name's digest, the time, its key's digest, and the run's id.
-# In a run's index the dataset takes the run's place.
+# An entry in a dataset's index joins the digest of the assertion's name, the time, the digest of the assertion's key,
+# and the run's id.
+# An entry in a run's index ends with the dataset instead of the run's id.
 _KEY, _RUN = slice(27, 39), slice(39, None)
 
 
 class FailureKey(NamedTuple):
     run_id: str
-    """Empty if no run reported the failure."""
+    """The run that reported the failure, or an empty string if no run did."""
     entry: str
     dataset: str
 
@@ -46,7 +47,10 @@ def _entries(key: str, at: int) -> Entries:
 
 
 FAILED_TESTS = FactTable("failed-test", int, _entries, merge=min)
-"""The time of each failure that is more than a warning. Its key has the stamp, which is later if that was ahead."""
+"""The time of each failure that is more than a warning.
+
+The key holds the event's own timestamp, which is later than the stored time if the timestamp was in the future.
+"""
 
 PASSED_TESTS = FactTable[dict[str, int]](
     "passed-tests",
@@ -54,7 +58,7 @@ PASSED_TESTS = FactTable[dict[str, int]](
     merge=lambda a, b: unite(a, b, max),
     recurs=True,
 )
-"""By dataset name: when each assertion last passed, by its key's digest."""
+"""For each dataset name, the time when each assertion last passed, keyed by the digest of the assertion's key."""
 
 
 def is_serious(result: Assertion) -> bool:

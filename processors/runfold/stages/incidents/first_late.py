@@ -1,4 +1,7 @@
-"""Choosing which late datasets are causes: those that no other incident holds up, and in a cycle the one due first."""
+"""Choosing which late datasets are causes of their own.
+
+A late dataset is a cause if no other incident holds it up. In a cycle, the dataset that was due first is chosen.
+"""
 
 from collections.abc import Iterable, Mapping
 from itertools import chain
@@ -12,8 +15,9 @@ def first_late(lineage: Lineage, others: Iterable[Cause], late: Mapping[str, Ove
     """Return the `late` causes, and every dataset that these or the other causes hold up.
 
     The answer for a dataset is right if `lineage` has every path by which a cause or a late dataset reaches it.
-    One pass goes downstream. Each node keeps only the latest `since` that has reached it, because that walk goes
-    wherever an earlier one would.
+
+    The graph is passed over once, going downstream. Each node keeps only the latest `since` that has reached it,
+    because a walk with a later `since` goes everywhere that one with an earlier `since` would.
     """
     latest: dict[Node, int] = {}
     for cause in others:
@@ -35,7 +39,7 @@ def first_late(lineage: Lineage, others: Iterable[Cause], late: Mapping[str, Ove
 
 
 def _spread(lineage: Lineage, group: set[Node], latest: dict[Node, int]) -> None:
-    """Carry the walks that have reached a group round it, and one step beyond it."""
+    """Spread the walks that have reached a group to the rest of the group, and one step beyond it."""
     pending = [node for node in group if node in latest]
     while pending:
         since = latest[node := pending.pop()]
@@ -63,7 +67,7 @@ def _first_in_group(lineage: Lineage, group: set[Node], due: Mapping[str, int]) 
 
 
 def _first_of_each_source(due: Mapping[str, int], holds: Mapping[str, set[str]]) -> list[str]:
-    """From each set of datasets that hold one another up, and that no other holds up, take the one due first."""
+    """Pick the dataset due first from each set of datasets that hold one another up and that no other holds up."""
     firsts, reached = [], set[str]()
     for cycle in components(holds, holds.__getitem__):
         if reached.isdisjoint(cycle):

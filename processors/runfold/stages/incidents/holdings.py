@@ -17,7 +17,7 @@ from runfold.stages.incidents.lineage import Lineage, Node
 from runfold.stages.incidents.status import Cause
 
 _CAUSES_A_WALK = 4_096
-"""This bounds a mask at 512 bytes."""
+"""The most causes that share one walk, which limits a mask to 512 bytes."""
 
 
 def _set_bits(mask: int) -> Iterator[int]:
@@ -48,7 +48,7 @@ class _Lists:
         return totals
 
     def first(self, position: int, limit: int) -> list[str]:
-        """Give the start of one cause's list. The first call finds it for every cause."""
+        """Return the first `limit` datasets of one cause's list. The first call works them out for every cause."""
         if limit not in self._firsts:
             lists: list[list[str]] = [[] for _ in range(self._size)]
             unfilled = (1 << self._size) - 1
@@ -82,15 +82,15 @@ class OpenIncident:
         return self._late.totals[self._position]
 
     def holds(self, dataset: str) -> bool:
-        """Say whether it holds up a dataset. It does not hold up its own subject."""
+        """Say whether the incident holds up a dataset. An incident never holds up its own subject."""
         return bool(self._held.masks.get(dataset, 0) >> self._position & 1)
 
     def holds_up(self, limit: int = EVERYTHING) -> list[str]:
-        """List the first datasets that it holds up, by name."""
+        """List the first datasets that the incident holds up, in order of name."""
         return self._held.first(self._position, limit)
 
     def late(self, limit: int = EVERYTHING) -> list[str]:
-        """List the first late datasets among its subject and what it holds up, by name."""
+        """List the first late datasets among the incident's subject and what it holds up, in order of name."""
         return self._late.first(self._position, limit)
 
 
@@ -140,7 +140,10 @@ def hold_up(
 
 
 def _walk(lineage: Lineage, causes: list[Cause], nodes: list[Node], ranks: dict[Node, int]) -> dict[str, int]:
-    """Give each listed dataset's mask of the causes that reach it. `causes` is newest first, `nodes` upstream first."""
+    """Work out, for each listed dataset, the mask of the causes that reach it.
+
+    `causes` must be ordered newest first, and `nodes` upstream first.
+    """
     masks = defaultdict[Node, int](int)
     for position, cause in enumerate(causes):
         for node in lineage.starts(cause):

@@ -20,8 +20,9 @@ from runfold.stages.jobs.status import JOB_STATUS
 async def follow_lateness(round_: Round, datasets: set[str], subjects: set[str], was_any_late: bool) -> None:
     """Derive the late incidents and the levels that may have changed.
 
-    `datasets` are those whose lateness changed, or that other walks than before reach. `subjects` have new causes.
-    Nothing is put until all has been read, so `HistoryAway` leaves the round as it was.
+    `datasets` are the datasets whose lateness has changed, or that different walks now reach. `subjects` are the
+    subjects with new causes. Nothing is written until everything has been read, so `HistoryAway` leaves the round as it
+    was.
     """
     read, deadlines = round_.read, Deadlines(round_.read, round_.policies)
     if not (datasets or subjects) or not (was_any_late or await deadlines.late(datasets)):
@@ -51,10 +52,10 @@ async def follow_lateness(round_: Round, datasets: set[str], subjects: set[str],
 async def _explain_late_below(
     round_: Round, deadlines: Deadlines, datasets: set[str]
 ) -> tuple[dict[str, bool | None], dict[str, Cause | None], set[str]]:
-    """Find what holds up each late dataset below these.
+    """Find what holds up each late dataset at or downstream of `datasets`.
 
-    Return the new marks of `HELD_PATHS`, the `late` causes by subject key with None for any that ends, and the keys of
-    the other subjects whose levels may have changed.
+    Return three things: the new marks for `HELD_PATHS`; the `late` causes by subject key, with None for a cause that
+    has ended; and the keys of the other subjects whose levels may have changed.
     """
     read, policies = round_.read, round_.policies
     below = await downstream_of(read, policies, (), datasets, ANY_TIME)

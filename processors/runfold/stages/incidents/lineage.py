@@ -1,4 +1,8 @@
-"""The part of the current lineage that some incidents concern, read once so that all their walks share it."""
+"""The part of the current lineage that some incidents concern, read once so that all their walks share it.
+
+A *walk* goes downstream from a cause to find the datasets that the cause holds up. It stops at a dataset that was
+written after the cause's `since`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
@@ -22,16 +26,17 @@ Node: TypeAlias = str | tuple[str, str]
 """A dataset's ref, ("job", a job's ref) or ("run", a stopped run's id)."""
 
 ANY_TIME = 2**63
-"""A `since` that no write stops."""
+"""A `since` so late that no write stops the walk."""
 
 
 class Lineage:
-    """A graph of datasets, jobs and stopped runs. The functions below it fill it, and it then reads nothing."""
+    """A graph of datasets, jobs and stopped runs. The functions below fill it in, and walking it needs no reads."""
 
     def __init__(self) -> None:
         self.edges: defaultdict[Node, list[Node]] = defaultdict(list)
         self.written_at: dict[str, int] = {}
-        """Has every dataset in the graph."""
+        """When each dataset was last written; see `written_at` in signals.py. Every dataset in the graph has an entry.
+        """
         self.listed: set[str] = set()
         """The datasets that an incident may list. A walk passes through a retired dataset without listing it."""
 
@@ -46,7 +51,10 @@ class Lineage:
         yield from (("run", run_id) for run_id in cause.stopped_runs if ("run", run_id) in self.edges)
 
     def steps(self, node: Node) -> Iterator[tuple[Node, int | None]]:
-        """Yield each node that follows `node`, with the least `since` that takes a walk there, or None if any does."""
+        """Yield each node that follows `node`, with the earliest `since` that lets a walk go on to it.
+
+        The `since` is None if every walk goes on.
+        """
         is_job = isinstance(node, tuple) and node[0] == "job"
         for after in self.edges.get(node, ()):
             yield after, self.written_at[after] if is_job and isinstance(after, str) else None
@@ -68,7 +76,7 @@ class Lineage:
 
 
 async def _add_stopped_runs(lineage: Lineage, read: Reader, policies: Policies, causes: Iterable[Cause]) -> set[str]:
-    """Add the edges from the causes' stopped runs, and return the datasets that those lead to."""
+    """Add the edges from the causes' stopped runs, and return the datasets that those edges lead to."""
     run_ids = {run_id for cause in causes for run_id in cause.stopped_runs}
     outputs = {run_id: stopped.outputs for run_id, stopped in (await read.many(STOPPED_RUNS, run_ids)).items()}
     unannounced = list(run_ids.difference(outputs))
@@ -82,7 +90,10 @@ async def _add_stopped_runs(lineage: Lineage, read: Reader, policies: Policies, 
 async def downstream_of(
     read: Reader, policies: Policies, causes: Collection[Cause], datasets: Iterable[str] = (), since: int | None = None
 ) -> Lineage:
-    """Read all that a walk could reach from these causes and datasets. `since` defaults to the causes' latest."""
+    """Read the lineage that a walk could reach from these causes and datasets.
+
+    `since` defaults to the latest `since` among the causes.
+    """
     lineage, seen = Lineage(), set[str]()
     since = max((cause.since for cause in causes), default=0) if since is None else since
     frontier = await _add_stopped_runs(lineage, read, policies, causes)
@@ -102,7 +113,7 @@ async def downstream_of(
 
 
 async def upstream_of(read: Reader, datasets: Iterable[str], since: int = ANY_TIME) -> tuple[Lineage, set[str]]:
-    """Read all that a walk with this `since`, or an earlier one, could pass on its way to these datasets.
+    """Read the lineage that a walk with this `since`, or an earlier one, could pass on its way to these datasets.
 
     Also return the keys of the subjects whose walks may start there.
     """
@@ -144,7 +155,7 @@ def components(starts: Iterable[Vertex], following: Callable[[Vertex], Iterable[
     """
     number: dict[Vertex, int] = {}
     low: dict[Vertex, int] = {}
-    """Has only the vertices that are in no component yet."""
+    """The low-link of each vertex that is not yet in a component."""
     found: list[list[Vertex]] = []
     unplaced: list[Vertex] = []
     path: list[tuple[Vertex, int, Iterator[Vertex]]] = []

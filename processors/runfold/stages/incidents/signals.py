@@ -36,7 +36,8 @@ def _its_key(key: str, old: Any, new: Any) -> tuple[str]:
 RELATIVE = Signal("relative", recorded=True)
 """A parent or a failed run changed. It is sent for the run's id, and for its execution if it has one.
 
-Another job's incident reads no other runs: only those above its own, and the run that reported a failing assertion.
+These are the only runs of other jobs that an incident reads: the runs above its own run, and the run that reported a
+failing assertion.
 """
 
 JOB_ACTIVITY = Signal("job-activity")
@@ -44,7 +45,10 @@ JOB_ACTIVITY = Signal("job-activity")
 
 
 def _as_relative(run: RunFact | None) -> tuple[object, ...] | None:
-    """Give what another job's incident reads of a run. A parent's heartbeat must not wake all its failed tasks."""
+    """Return the parts of a run that another job's incident reads.
+
+    The rest is left out so that a parent's heartbeat does not wake all of its failed tasks.
+    """
     if run is None or not (run.named or FAIL in run.history):
         return None
     place = run.job[3], run.job_ref, run.task_of, run.execution, run.discarded
@@ -52,7 +56,7 @@ def _as_relative(run: RunFact | None) -> tuple[object, ...] | None:
 
 
 def _changed_relatives(run_id: str, old: RunFact | None, new: RunFact | None) -> Iterable[str]:
-    """This runs in the fold, for every event."""
+    """List the subjects of `RELATIVE` for a changed run. This is called for every folded event, so it must be cheap."""
     if (old is not None and new is not None and is_only_named_again(old, new)) or _as_relative(old) == _as_relative(
         new
     ):
@@ -182,6 +186,6 @@ PATH_CHANGED = (
     .sent_by(JOB_STATUS, _rewired_outputs)
     .sent_by(STOPPED_RUNS, _unstarted_outputs)
 )
-"""Other walks than before may reach this dataset."""
+"""The set of walks that reach this dataset may have changed."""
 
 LATENESS = Summary("dataset-lateness", DATASET_STATUS, announced_lateness, recorded=False)

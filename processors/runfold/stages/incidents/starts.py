@@ -17,7 +17,7 @@ from runfold.stages.runs.signals import TASKS
 
 
 async def outputs_of(read: Reader, jobs: Iterable[str]) -> set[str]:
-    """Collect the outputs of those of these jobs that are current."""
+    """Collect the outputs of these jobs, leaving out any job that is not current."""
     return set().union(*(await OUTPUTS.many(read, jobs)).values())
 
 
@@ -44,7 +44,10 @@ async def unstarted_outputs(read: Reader, policies: Policies, run_id: str) -> tu
 
 
 async def with_job_starts(read: Reader, cause: Cause, job: JobStatus) -> Cause:
-    """Add to a job's cause the job's own outputs, what its tasks usually write, and its workflow's starts."""
+    """Add the starting points of a job's cause.
+
+    These are the job's own outputs, what its tasks usually write, and what its workflow left unwritten.
+    """
     usual, in_workflow = await together([_with_usual_outputs(read, cause, job), with_workflow_starts(read, cause)])
     return replace(
         in_workflow,
@@ -72,7 +75,10 @@ async def _usual_outputs(read: Reader, job: str, status: JobStatus) -> tuple[str
 
 
 async def with_workflow_starts(read: Reader, cause: Cause) -> Cause:
-    """Add to a cause what the runs above its run did not write. They have no incident of their own for this."""
+    """Add to a cause the outputs that the runs above its run did not write.
+
+    Those runs get no incident of their own for the missing outputs.
+    """
     try:
         return await _with_workflow_starts(read, cause)
     except HistoryAway:

@@ -16,7 +16,7 @@ from runfold.stages.incidents.kinds import ON_DATASETS, IncidentKind
 JOB, QUALITY, LATE, JOURNAL = "job:", "quality:", "late:", "journal:"
 
 STOPPED_RUN = "run:"
-"""Followed by a run's id, this stands for the run in the index `HELD_FROM`."""
+"""The prefix that, followed by a run's id, stands for a stopped run in the index `HELD_FROM`."""
 
 DERIVATION_NAME = "incidents"
 
@@ -32,14 +32,17 @@ class Cause(Stored):
     outputs: tuple[str, ...] = ()
     """These datasets are held up, whenever they were written."""
     stopped_runs: tuple[str, ...] = ()
-    """So are the outputs of the tasks that these runs never started. All of a run's failed tasks share that list."""
+    """The outputs of the tasks that these runs never started are held up too.
+
+    Only the run's id is stored, so that all of a run's failed tasks share one list of outputs.
+    """
     expected: tuple[str, ...] = ()
     """These datasets are held up unless they were written after `expected_from`."""
     expected_from: int = 0
     is_complete: bool = True
-    """False if the database was away, so that the fields above may leave something out."""
+    """False if the database was unavailable, in which case the fields above may leave something out."""
     level: str | None = None
-    """The worst late level among what it holds up, as last announced."""
+    """The worst level of lateness among the datasets that the incident holds up, as last announced."""
 
     @property
     def id(self) -> str:
@@ -51,7 +54,7 @@ class Cause(Stored):
 
     @property
     def datasets(self) -> tuple[str, ...]:
-        """Every dataset that it names as a possible start of its walk."""
+        """Every dataset that the cause names as a possible start of its walk."""
         return *filter(None, [self.own_dataset]), *self.outputs, *self.expected
 
     @property
@@ -62,12 +65,15 @@ class Cause(Stored):
 
 
 class SubjectStatus(Stored):
-    """Kept for a job, dataset or journal that has an incident, or that could come to have one with no new event."""
+    """The status of a job, dataset or journal that has an incident, or that could get one without any new event."""
 
     causes: tuple[Cause, ...] = ()
-    """Its open incidents, as last announced."""
+    """The subject's open incidents, as last announced."""
     possible: tuple[Cause, ...] = ()
-    """What its stalled runs could cause at another time. A query that judges deadlines finds the job by these."""
+    """The causes that a job's stalled runs could have at another time.
+
+    They are indexed so that a query which judges deadlines itself can find the job.
+    """
     must_start_by: int | None = None
     missed: bool = False
     """Whether `must_start_by` was announced as passed."""
@@ -96,10 +102,10 @@ SUBJECTS = Table("incident-subject", SubjectStatus, _subject_entries)
 
 
 class StoppedRun(Stored):
-    """Kept for a run that some cause lists in `stopped_runs`."""
+    """The status of a run that some cause lists in `stopped_runs`."""
 
     outputs: tuple[str, ...]
-    """The current outputs of the tasks that it never started."""
+    """The current outputs of the tasks that the run never started."""
     reads: Reads = None
 
 
@@ -113,5 +119,5 @@ STOPPED_RUNS = Table("stopped-run", StoppedRun, _stopped_run_entries)
 HELD_PATHS = Table("held-path", bool, lambda dataset, is_late: {(keys.ANNOUNCED_LATE, dataset): 0} if is_late else {})
 """Marks each dataset on the way from a cause to a late dataset, and says whether it is late itself.
 
-A write to any other dataset changes no announcement. A mark that is no longer needed goes at a later write.
+A write to an unmarked dataset changes no announcement. A mark that is no longer needed is removed at a later write.
 """

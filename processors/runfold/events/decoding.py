@@ -1,4 +1,7 @@
-"""Bytes to an event. A clean one takes a single typed pass; only an odd one is looked at facet by facet."""
+"""Decoding bytes into an event.
+
+A well-formed event takes a single typed pass. Only if that fails is the event decoded facet by facet.
+"""
 
 import re
 from codecs import BOM_UTF8
@@ -71,7 +74,10 @@ class Decoder:
         ).decode
 
     def decode(self, payload: bytes | None) -> tuple[wire.Event, tuple[str, ...]]:
-        """The event, and a warning for each facet that was ignored. None is a Kafka tombstone."""
+        """Decode an event, and return it with a warning for each facet that was ignored.
+
+        Raise `InvalidEvent` if the payload is not an event. A payload of None is a Kafka tombstone.
+        """
         if not payload:
             raise InvalidEvent("the message is a tombstone" if payload is None else "the message is empty")
         if len(payload) > MAX_EVENT_BYTES:
@@ -105,7 +111,10 @@ class Decoder:
 
 
 def as_strict_json(payload: bytes) -> bytes:
-    """Without a byte-order mark, with NaN and Infinity as null, and with lone surrogates as U+FFFD."""
+    """Make a payload strict JSON: drop a byte-order mark, and replace what Python writes but JSON forbids.
+
+    NaN and Infinity become null, and lone surrogates become U+FFFD.
+    """
     payload = payload.removeprefix(BOM_UTF8)
     if b"NaN" in payload or b"Infinity" in payload:
         payload = _NOT_A_NUMBER.sub(lambda found: found[1] + b"null" if found[2] else found[0], payload)
@@ -115,7 +124,7 @@ def as_strict_json(payload: bytes) -> bytes:
 
 
 def masked(text: bytes) -> bytes:
-    """With what Python writes but JSON forbids overwritten in place, so that each event keeps its offset."""
+    """Overwrite what Python writes but JSON forbids with text of the same length, so that no offset changes."""
     for odd, plain in ((b"NaN", b"100"), (b"Infinity", b"10000000"), (b"\\ud", b"\\u0"), (b"\\uD", b"\\u0")):
         text = text.replace(odd, plain)
     return text

@@ -7,13 +7,13 @@ class Incoming(NamedTuple):
     payload: bytes | None
     origin: str
     identity: str | None = None
-    """Names this very delivery, so that one which is made again is not counted as another try."""
+    """Identifies this delivery, so that a redelivery of the same message is not counted as another try."""
     received_at: int | None = None
-    """Its Kafka timestamp."""
+    """The message's Kafka timestamp."""
 
 
 class Accepted(NamedTuple):
-    """A valid event, with what the archive finds it by."""
+    """A valid event, with the fields that the archive indexes it by."""
 
     payload: bytes
     received_at: int

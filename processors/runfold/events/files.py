@@ -1,4 +1,4 @@
-"""Files of events, cut into one payload an event as they stream by. Judging a payload is left to the decoder."""
+"""Splitting a file of events into one payload for each event, as it is read. The decoder validates the payloads."""
 
 import gzip
 import io
@@ -20,7 +20,7 @@ from runfold.events.decoding import MAX_EVENT_BYTES, masked
 
 STANDARD_INPUT = "-"
 LONGEST_GAP = 4 * MAX_EVENT_BYTES
-"""A file that goes this far without finishing an event is given up, which is what stops a gzip bomb."""
+"""Reading stops if this many bytes pass without an event ending, which guards against a gzip bomb."""
 MOST_STRAYS = 10_000
 
 _PAUSE_SECONDS = 0.02
@@ -36,9 +36,9 @@ _check_syntax = msgspec.json.Decoder(msgspec.Raw).decode
 
 class Found(NamedTuple):
     payload: bytes
-    """Cut just past the limit on an event's size."""
+    """The event's bytes. An oversized event is cut one byte past the limit, so that the decoder still rejects it."""
     origin: str
-    """`file:line`, and `#3` for the third on its line."""
+    """Where the event was found, as `file:line`. A suffix such as `#3` marks the third event on its line."""
 
 
 def shown_name(path: str) -> str:
@@ -48,7 +48,9 @@ def shown_name(path: str) -> str:
 def read_events(
     path: str, on_pause: Callable[[], None] = lambda: None, on_read: Callable[[int], None] = lambda _: None
 ) -> Iterator[Found]:
-    """Raises `InvalidInput` if the file cannot be read to its end, after yielding all that could be.
+    """Yield the events in a file, which may be gzipped, or on standard input if `path` is "-".
+
+    If the file cannot be read to its end, yield every event that could be read and then raise `InvalidInput`.
 
     `on_pause` is called before waiting for a live stream, and `on_read` with the size of each read.
     """
@@ -69,7 +71,10 @@ def read_events(
 
 
 def _while_plausible(pieces: Iterable[Found]) -> Iterator[Found]:
-    """A file of something else, or a small gzip of endless scraps, would otherwise become millions of rejects."""
+    """Pass the pieces on, but raise `InvalidInput` once too many in a row have no `eventTime`.
+
+    Otherwise the wrong kind of file, or a small gzip of endless scraps, would become millions of rejects.
+    """
     strays = 0
     for found in pieces:
         strays = 0 if b"eventTime" in found.payload else strays + 1
@@ -101,7 +106,10 @@ class _Watched(io.RawIOBase):
 
 
 class _Splitter:
-    """The parser says where an item ends. One that is not JSON ends where the next event seems to start."""
+    """Splits a stream into items.
+
+    The JSON parser finds where an item ends. An item that is not JSON ends where the next event seems to start.
+    """
 
     def __init__(self, name: str, stream: io.BufferedReader, is_ready: Callable[[], bool]) -> None:
         self._name, self._is_ready = name, is_ready
@@ -142,7 +150,7 @@ class _Splitter:
             raise InvalidInput(f"{self._name}:{self._line}: the array is never closed, so the file may be cut short")
 
     def _whole_lines(self) -> Iterator[Found]:
-        """A short cut for JSON Lines."""
+        """Yield the buffered lines for as long as each is a whole JSON object. This is the fast path for JSON Lines."""
         text, at = self._text, 0
         with suppress(msgspec.DecodeError, RecursionError), memoryview(text) as view:
             while text.startswith(b"\n{", at) and (end := text.find(b"\n", at + 1, at + MAX_EVENT_BYTES)) > 0:
@@ -152,7 +160,10 @@ class _Splitter:
         del text[:at]
 
     def _item_length(self) -> int:
-        """Looks ever further, so that the cost follows the item's size."""
+        """Measure the item at the start of the buffer.
+
+        The search window doubles each time, so that the cost is in proportion to the item's size.
+        """
         text, size, broken = self._text, _FIRST_LOOK_BYTES, False
         # What is inside an event is indented further than its first line.
         margin = rb"\n[ \t]{0,%d}+" % self._indent
@@ -175,7 +186,7 @@ class _Splitter:
             size = min(2 * size, len(text))
 
     def _read_on(self) -> bool:
-        """Double the text, or take what a live stream has now. False at its end."""
+        """Read until the buffer has doubled or a live stream pauses. Return False at the end of the stream."""
         if (had := len(self._text)) > LONGEST_GAP:
             raise InvalidInput(
                 f"{self._name}:{self._line}: no event ends within {LONGEST_GAP >> 20} MiB, and the limit is "
@@ -192,7 +203,10 @@ class _Splitter:
 
 
 def _parse(text: bytes | memoryview) -> tuple[int, bool]:
-    """The length of the JSON value that the text starts with; or 0, and whether no more text could complete it."""
+    """Measure the JSON value that the text starts with, and return its length and whether the text is broken.
+
+    The length is 0 if there is no whole value. The text is broken if no further text could complete the value.
+    """
     try:
         _check_syntax(text)
     except RecursionError:

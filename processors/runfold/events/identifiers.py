@@ -25,12 +25,19 @@ def within_limit(text: str, what: str) -> str:
 
 
 def safe_excerpt(text: str, length: int) -> str:
-    """Secrets go before the cut, which could otherwise leave half of one that no longer looks like a secret."""
+    """Remove a text's secrets, and then cut it to `length`.
+
+    Cutting first could leave half of a secret, which would no longer be recognised as one.
+    """
     return without_secrets(text[: length + _LONGEST_SECRET])[:length]
 
 
 def kept_error(message: str) -> str:
-    """Python names its exception last, and the JVM its root cause, so a long error loses frames before its end."""
+    """Prepare an error message for storage, by removing its secrets and cutting it to `ERROR_LENGTH`.
+
+    A Python traceback ends with its exception, and a JVM trace with its root cause. So a long trace loses stack frames
+    first, and its end only if it is still too long.
+    """
     if _TRACEBACK not in message and _CAUSE not in message:
         return safe_excerpt(message, ERROR_LENGTH)
     if len(clean := without_secrets(message)) > ERROR_LENGTH and _CAUSE in clean:
@@ -47,13 +54,17 @@ def kept_error(message: str) -> str:
 
 @remembered
 def code_digest(code: str) -> str:
-    """A new password is not new code, and the archive keeps code without its secrets."""
+    """Make a digest of code with its secrets removed.
+
+    A changed password must not count as new code, and the archive's copy, which has no secrets, must give the same
+    digest.
+    """
     return digest(without_secrets(code))
 
 
 @remembered
 def kept_text(text: str) -> str:
-    """Free text, such as a description, as it is stored: cleaned whole, and then cut."""
+    """Prepare free text, such as a description, for storage: remove secrets from all of it, and then cut it."""
     return without_secrets(text)[:TEXT_LENGTH]
 
 

@@ -27,7 +27,10 @@ _decode = json.Decoder(_Event).decode
 
 
 def key_of(payload: bytes) -> str | None:
-    """A run event is keyed by its root job. No view depends on the key, so an event too odd to read goes without."""
+    """Work out an event's Kafka key. A run event is keyed by its root job.
+
+    Return None for an event that cannot be read, which is harmless because no view depends on the key.
+    """
     try:
         try:
             event = _decode(payload)

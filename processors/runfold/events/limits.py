@@ -1,4 +1,7 @@
-"""How much one event may hold, so that a process of 512 MiB can fold and derive it. docs/rules.md states these."""
+"""Limits on what one event may hold, so that a process with 512 MiB of memory can fold and derive it.
+
+The limits are documented in docs/rules.md.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
@@ -29,15 +32,20 @@ _STRETCH, _BACKSLASH = MAX_NAME_LENGTH // 2, ord("\\")
 
 
 def check_values(payload: bytes) -> None:
-    """Decoding may take a hundred bytes for a value of three. This counts without decoding, so inside strings too."""
+    """Raise `InvalidEvent` if a payload seems to hold too many JSON values.
+
+    A value of three bytes may take a hundred bytes once it is decoded. So this counts commas and opening brackets
+    without decoding, which includes those inside strings.
+    """
     if len(payload) > VALUES.most:
         VALUES.check(sum(map(payload.count, b",[{")))
 
 
 def is_near_a_limit(payload: bytes) -> bool:
-    """Whether an event is large enough to reach a limit above, or may hold a string that is too long for a name.
+    """Tell whether an event is large enough to reach a limit above, or may hold a string too long for a name.
 
-    Such a string covers one whole stretch of half its length, in which any quotation mark follows a backslash.
+    The payload is checked in stretches of half the longest name. Such a string must cover one whole stretch, and any
+    quotation mark in that stretch follows a backslash.
     """
     if len(payload) > _ORDINARY_BYTES:
         return True
@@ -48,7 +56,10 @@ def is_near_a_limit(payload: bytes) -> bool:
 
 
 class Tally(Struct, gc=False):
-    """What an event has named so far. Count a thing before making it, since a name can be repeated at no cost."""
+    """Counts what an event has named so far, and raises `InvalidEvent` once that passes a limit.
+
+    Count each thing before building it, since a small event can cause a long name to be repeated many times.
+    """
 
     writer: int = 0
     """The length of the run's id and its job's name, which are kept with each dataset."""
@@ -78,7 +89,10 @@ Item = TypeVar("Item")
 
 
 def batches(items: Iterable[Item], size_of: Callable[[Item], int], room: int, most: int = -1) -> Iterator[list[Item]]:
-    """In order, up to `most` at a time. An item that is larger than `room` is a batch by itself."""
+    """Split items, in order, into batches of up to `most` items whose sizes add up to no more than `room`.
+
+    An item that is larger than `room` is a batch by itself.
+    """
     batch: list[Item] = []
     used = 0
     for item in items:

@@ -1,4 +1,7 @@
-"""Masks the string literals in SQL. Dialects disagree on where one ends, so whatever any of them takes for one goes."""
+"""Masks the string literals in SQL.
+
+Dialects disagree on where a literal ends, so any text that one of them would read as a literal is masked.
+"""
 
 import re
 from collections.abc import Iterator
@@ -36,12 +39,13 @@ _QUOTES_NAMES = ("postgres", "redshift", "snowflake", "duckdb", "trino", "presto
 
 
 def quotes_names(dialect_or_namespace: str) -> bool:
-    """Whether double quotes are known to enclose a name there, and never a string."""
+    """Tell whether double quotes are known to enclose a name, and never a string, in this dialect or namespace."""
     return dialect_or_namespace.lower().startswith(_QUOTES_NAMES)
 
 
 def masked_sql(sql: str, double_quotes_are_names: bool = False) -> str:
-    sql = without_secrets(sql)  # First, as in the archive, so that a rebuild gives the same text.
+    # Secrets are removed first, as they are in the archive, so that a rebuild gives the same text.
+    sql = without_secrets(sql)
     text, parts, position = sql[:MAX_SQL_LENGTH], list[str](), 0
     others = (_WITH_BACKSLASHES, _MAY_READ_OTHERWISE), (_WITH_BRACKETS_AND_NESTING, _MAY_NEST)
     readings = [_STANDARD, *(reading for reading, sign in others if sign.search(text))]

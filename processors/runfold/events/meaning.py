@@ -1,4 +1,4 @@
-"""What a producer's own facets and habits come to, in neutral terms."""
+"""What a producer's own facets and conventions mean, in terms that are the same for every producer."""
 
 from msgspec import Struct
 
@@ -6,8 +6,12 @@ from runfold.engine.merging import Latest, Stored
 from runfold.events.limits import Tally
 
 ORDINARY, WORKFLOW, HIDDEN, ECHO, SCAN = range(5)
-"""A run's role. An ordinary run is a task of its parent, if it has one; a workflow's run is nobody's. A hidden one is
-left out of lists. So is an echo of another run unless it fails, and a scan that writes nothing but its inputs."""
+"""The roles that a run can have.
+
+An `ORDINARY` run is a task of its parent, if it has one. A `WORKFLOW` run is never a task. A `HIDDEN` run is left out
+of lists. An `ECHO` of another run is left out too unless it fails, and so is a `SCAN` that writes nothing but its own
+inputs.
+"""
 
 
 class Manner(Stored):
@@ -17,11 +21,11 @@ class Manner(Stored):
     role: int = ORDINARY
     window: int | None = None
     single_attempt: bool = False
-    """No later event undoes its failure, and it has then written nothing."""
+    """Whether a failure is final: no later event undoes it, and the failed run has written nothing."""
     is_query: bool = False
-    """It cannot outlive its parent."""
+    """Whether the run is a query, which cannot outlive its parent."""
     selective: bool = False
-    """Its parent may succeed without running it."""
+    """Whether the run's parent may succeed without running this job."""
     upkeep: bool = False
 
 
@@ -45,7 +49,7 @@ class Report(Stored):
     backfill: bool | None = None
     never_ran: bool | None = None
     tests_follow: bool | None = None
-    """Its parent goes on to report every test of its outputs."""
+    """Whether the run's parent goes on to report every test of the run's outputs."""
     error: str | None = None
 
 
@@ -63,20 +67,23 @@ class Meaning(Struct, gc=False):
 
     at: int
     reports: dict[int, tuple[int, Report]]
-    """Under a number that is the facet's own for good: it is stored, and the lower wins where two give one field."""
+    """Each report with its time, keyed by a number that identifies its facet.
+
+    The numbers are stored, so they must never change. If two reports give the same field, the lower number wins.
+    """
     manner: Manner
-    """It counts only if the event has a `jobType`."""
+    """How the run behaves. This counts only if the event has a `jobType` facet."""
     tally: Tally
     warnings: tuple[str, ...] = ()
     has_refined_name: bool = False
     task_ids: tuple[str, ...] | None = None
     """All the tasks that this workflow has, sorted."""
     owns_every_test: bool = False
-    """An assertion is known by its name alone, and lapses when a build no longer reports it."""
+    """If true, an assertion is identified by its name alone, and lapses when a build no longer reports it."""
     query_hash: Latest[str | None] = None
     query_varies: bool = False
     views: dict[tuple[str, str], bool] | None = None
     """Whether each (namespace, name) is a view."""
     project: str = ""
     exposures: dict[tuple[str, str], tuple[Exposure, ...]] | None = None
-    """For some (namespace, name), all the project's exposures that read it."""
+    """All of the project's exposures that read a dataset, for each (namespace, name) that the event reports on."""

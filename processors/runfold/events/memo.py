@@ -1,4 +1,4 @@
-"""Producers repeat their names, facets and code in every event of every run. A process reads each only once."""
+"""A cache for the names, facets and code that producers repeat in every event, so that a process reads each once."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -13,8 +13,8 @@ _OVERHEAD = 400
 def remembered(read: Function) -> Function:
     """Cache a pure function of texts or bytes.
 
-    Unlike `lru_cache`, it is bounded by the size of what it was given, and starts afresh when that reaches `_ROOM`. It
-    keeps only Python's keyed 64-bit hash of the arguments, so it holds on to no part of an event.
+    Unlike `lru_cache`, this cache is bounded by the total size of the arguments, and is emptied when that reaches
+    `_ROOM`. It keeps only Python's keyed 64-bit hash of the arguments, so it holds on to no part of an event.
     """
     results: dict[int, Any] = {}
     used = 0

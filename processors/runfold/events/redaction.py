@@ -1,4 +1,4 @@
-"""An event as the archive keeps it: on one line, with no secrets, and giving the same facts as the original.
+"""Redacting an event for the archive. The result is one line, has no secrets, and gives the same facts.
 
 Only the parts that look as if they may hold a secret are decoded, so all else stays exactly as it was written.
 """
@@ -21,17 +21,18 @@ DROPPED_FACETS = frozenset({"environmentVariables", *PRIVATE_FACETS})
 _KEPT_WHOLE = frozenset({"runfold_inventory", "runfold_journal"})
 _OF_A_COLUMN = frozenset({"name", "type"})
 _IDENTIFIERS = frozenset({"runId", "run_id", "task_id", "invocation_id", "tasksState"})
-# Its keys are columns, whatever they are called.
+# The keys of this object are column names, so they never mark a secret, whatever they are called.
 _KEYED_BY_COLUMN = "dimensions"
 _KEYED_BY_COLUMN_OR_TASK = frozenset({"fields", "columnMetrics", "tasks", "taskGroups", "taskTree"})
 _NAMES = frozenset({"name", "namespace", "identifier", "locations"})
 _FACET_GROUPS = frozenset({"facets", "inputFacets", "outputFacets"})
-_DEEPEST = 32  # Each level is another pass over the text, so what is suspect below this is hidden whole.
+# Each level of nesting costs another pass over the text, so a suspect value deeper than this is hidden whole.
+_DEEPEST = 32
 _EMPTIED_DEPTH = 500
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[][{}]')
 _LONGEST_CACHED = 4_096
 
-# An escape may spell any hint. Go writes `&`, `<` and `>` in this way.
+# A Unicode escape could disguise any hint. Go writes `&`, `<` and `>` as such escapes.
 _MAY_HOLD_A_SECRET = HINT_IN_JSON + r"|\\u00[02-7]"
 _HAS_A_DROPPED_FACET = "|".join(f'{name}"' for name in sorted(DROPPED_FACETS))
 # White space, a byte-order mark, NaN or Infinity outside the strings, or a surrogate inside one.
@@ -56,12 +57,12 @@ _run_event = json.Decoder(_RunEvent).decode
 
 
 def redacted(payload: bytes) -> bytes:
-    """Return the event as the archive keeps it. It must be one that decodes. Redacting the result changes nothing."""
+    """Return the event as the archive keeps it. The payload must decode. Redacting the result changes nothing."""
     if (hints := _find_hints(payload)) is None:
         return payload
     try:
         return _redacted(payload, hints)
-    except RecursionError:  # It only just decoded, and searching it takes more of the stack.
+    except RecursionError:  # The event only just decoded, and searching it takes more of the stack.
         return _redacted(_shallower(payload), hints)
 
 
@@ -75,7 +76,8 @@ def redacted_reject(payload: bytes) -> bytes:
     with suppress(DecodeError, UnicodeError, RecursionError):
         return _redacted(payload, [_SECRET, _NOT_COMPACT])
     text = payload.decode(errors="surrogateescape")
-    # These facets hold secrets under any name, and where one ends cannot be told in broken JSON.
+    # The dropped facets may hold secrets under any name, and broken JSON does not show where a facet ends. So
+    # everything from the first such facet on is cut.
     end = min(at for at in (len(text), *map(text.find, DROPPED_FACETS)) if at >= 0)
     return without_secrets(text[:end]).encode(errors="surrogateescape")
 
@@ -95,7 +97,10 @@ def _redacted(payload: bytes, hints: list[int]) -> bytes:
 
 
 def _without_dropped_run_facets(compact: bytes) -> bytes | None:
-    """Cut out the facets that some producers put in every event, with no walk. Return None if more is needed."""
+    """Cut the dropped facets out of the run's facets, without walking the whole event.
+
+    This is a fast path, since some producers put those facets in every event. Return None if a full walk is needed.
+    """
     try:
         facets = _run_event(compact).run.facets
     except (DecodeError, UnicodeDecodeError):
@@ -107,7 +112,7 @@ def _without_dropped_run_facets(compact: bytes) -> bytes | None:
 
 
 def _shallower(payload: bytes) -> bytes:
-    """With the arrays and objects at one great depth emptied."""
+    """Empty the arrays and objects that are nested `_EMPTIED_DEPTH` levels deep."""
     kept, depth, start = [], 0, 0
     for token in _STRING_OR_BRACKET.finditer(payload):
         if token[0] in b"[{" and (depth := depth + 1) == _EMPTIED_DEPTH:
@@ -141,7 +146,7 @@ def _cleaned(text: bytes, name: str, depth: int) -> Raw:
 
 
 _cleaned_before = lru_cache(maxsize=2_048)(_cleaned)
-"""Producers repeat most of their facets in every event."""
+"""A cached `_cleaned`, since producers repeat most of their facets in every event."""
 
 
 def _object(members: dict[str, Raw], name: str, depth: int) -> dict[str, Raw]:
@@ -194,7 +199,7 @@ def _array(items: list[Raw], name: str, depth: int) -> list[Raw]:
 
 
 def _text_of(value: Raw) -> str:
-    """Return the text of a JSON string, and nothing for any other value."""
+    """Return the text of a JSON string, or an empty string for any other value."""
     return _decoded(json.decode, value) if _starts_with(value, b'"') else ""
 
 
@@ -203,7 +208,7 @@ def _starts_with(value: Raw, first: bytes) -> bool:
 
 
 def _decoded(decode: Callable[[Any], Any], value: Raw) -> Any:
-    """An event may hold text that is not UTF-8 where Runfold does not read it."""
+    """Decode a value, replacing bytes that are not UTF-8. A valid event may have them in fields that Runfold skips."""
     try:
         return decode(value)
     except (DecodeError, UnicodeDecodeError):

@@ -1,4 +1,4 @@
-"""Large facets come again on every event of every run, so each distinct one is decoded only once by a process."""
+"""Decoding the large facets that recur in every event. A process caches each distinct one after decoding it."""
 
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 
 class RepeatedFacet(Generic[Facet, Result]):
-    """A dataset facet that decoding has left as it came."""
+    """Reads one kind of dataset facet that the event's decoder left as raw bytes, and caches the results."""
 
     def __init__(self, name: str, shape: type[Facet], read: Callable[[Facet], Result]) -> None:
         self._decode, self._read = json.Decoder(shape | None).decode, read

@@ -30,5 +30,5 @@ _LOGIN = re.compile(
 
 
 def without_logins(text: str) -> str:
-    """Remove each login, and keep what leads up to it, which is the one group that each alternative has."""
+    """Remove each login, but keep the text that leads up to it, which each alternative captures as its only group."""
     return _LOGIN.sub(lambda found: found[found.lastindex or 0], text)

@@ -9,11 +9,11 @@ LONGEST_NAME = 80
 
 
 class Secrecy(IntEnum):
-    """How sure a name alone makes it that its value is a secret."""
+    """How strongly a name alone suggests that its value is a secret."""
 
     NONE = 0
     IF_RANDOM = 1
-    """Most keys identify a row or a file. One that is long and random is a credential."""
+    """A name such as `key`, which usually identifies a row or a file. Only a long, random value is a credential."""
     LIKELY = 2
     """A word such as `token` or `pass`, which also names columns and appears in prose."""
     CERTAIN = 3
@@ -36,7 +36,7 @@ ENDINGS = r"s?(?:[._-]?(?:value|string|str|b64|base64|base|json|data|prod|dev|st
 AZURE_ACCOUNT = r"\.[\w-]{1,24}\.(?:dfs|blob)\.core\.[a-z]{1,16}\.[a-z]{2,3}"
 """Hadoop ends a setting's name with the storage account that it is for, such as `.lake.dfs.core.windows.net`."""
 QUALIFIER = r"[._-][a-z]{1,20}"
-"""One more word, as in `API_KEY_STRIPE`. It may also change the meaning, so the value has to look like a secret."""
+"""One more word, as in `API_KEY_STRIPE`. The word may change the meaning, so the value must look like a secret."""
 
 _QUALIFIED = re.compile(
     rf"(?:{CERTAIN_WORDS}|token)(?![._-](?:ids?|name|arn|file|path|dir|ref|version|address|stdin)\Z){QUALIFIER}\Z"

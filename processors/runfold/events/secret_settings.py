@@ -70,9 +70,9 @@ _NO_VALUE = re.compile(
     | \w{1,80}+ \. [\w.]{0,80}? (?: pass | pwd | secret | token | key )""",
     re.IGNORECASE | re.VERBOSE,
 )
-"""What stands where a value would, and is none: a placeholder, prose, code, or settings that have their own names."""
+"""Matches text in a value's place that is no secret: a placeholder, prose, code, or nested named settings."""
 _IS_NO_PASSWORD = re.compile(r"[\s?]|%[s(]|:\w|\w{1,80}+\.\w{0,80}?(?:passw|pwd|secret|token|key)", re.IGNORECASE)
-"""Straight after `password=`, anything but these may be a password."""
+"""Matches what is not a password even straight after `password=`. Anything else there may be one."""
 _QUOTED_OR_A_VARIABLE = re.compile(r"""["']|\w{0,80}?token\b""", re.IGNORECASE)
 _STRING_OR_BRACKET = re.compile(r""" \\. | "(?:[^"\\]|\\.)*+"? | '(?:[^'\\]|\\.)*+'? | [][{}] """, re.VERBOSE)
 _NUMBER_IN_JSON = re.compile(r"[\d*]++(?=[,}])")
@@ -106,7 +106,7 @@ def _secret_after(found: re.Match[str], only_if_certain: bool) -> _Span | None:
     if secrecy is Secrecy.NONE or (only_if_certain and secrecy is not Secrecy.CERTAIN):
         return None
     if before.endswith(("/", ":")) and not is_quoted and (only_if_certain or syntax != "assigned" or name.islower()):
-        return None  # It is a host, a folder such as a partition, or a part of an ARN.
+        return None  # The name is a host, a folder such as a partition, or a part of an ARN.
 
     first_word = _FIRST_WORD.match(text, start)
     looks_so = first_word is not None and looks_secret(secrecy, first_word[1])
@@ -175,7 +175,7 @@ def _parameter(text: str, start: int, may_have_spaces: bool) -> _Span | None:
 
 
 def _literal_of_sql(text: str, start: int) -> _Span | None:
-    """Read `PASSWORD 'x'`. A quote before a space or a comma ends some other text."""
+    """Read the literal in `PASSWORD 'x'`. A quote before a space or a comma is taken to close some other text."""
     return _quoted(text, start) if text.startswith("'", start) and text[start + 1 : start + 2] not in " ,\n" else None
 
 

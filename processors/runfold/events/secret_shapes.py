@@ -46,7 +46,7 @@ _WEBHOOKS = (
 )
 _TAKES_A_PASSWORD = r"mysql(?:dump|admin)?|mariadb|sshpass|beeline|mongo(?:sh|dump|restore)?|login|sqlcmd|bcp|redis-cli"
 
-# Each is the start of what the pattern below matches, short enough to keep RE2's automaton small.
+# Each hint is the start of what a pattern below matches, kept short so that RE2's automaton stays small.
 HINT = "|".join(
     [
         rf"(?:^|\W|\\[nrt])(?:{_PREFIXES})[\w.+/=\\-]{{12}}",

@@ -17,7 +17,7 @@ __all__ = ["HIDDEN", "HINT_IN_JSON", "finder_of", "is_secret_name", "name_withou
 HINT_IN_JSON = "|".join([secret_logins.HINT_IN_JSON, secret_shapes.HINT, secret_settings.HINT])
 _LOGIN, _SHAPE, _SETTING = range(3)
 _MOST_PASSES = 4
-"""Removing one secret can join the text around it into another. The limit keeps the time linear."""
+"""A text is cleaned repeatedly, since removing one secret can form another. This limit keeps the time linear."""
 
 
 def finder_of(patterns: Sequence[str]) -> Callable[[bytes], list[int] | None]:

@@ -1,4 +1,7 @@
-"""Tells SQL that delivers or changes rows from upkeep, in any dialect. What is not known to be upkeep is a write."""
+"""Tells SQL that delivers or changes rows apart from upkeep, such as VACUUM, in any dialect.
+
+Anything that is not known to be upkeep counts as a write.
+"""
 
 import re
 from collections.abc import Iterator
@@ -10,12 +13,12 @@ if TYPE_CHECKING:
     from sqlglot import Tokenizer
     from sqlglot.tokenizer_core import Token
 
-# A longer text counts as a write, unread.
+# Longer SQL is not read, and counts as a write.
 MAX_SQL_LENGTH = 131_072
 _CACHE_SIZE = 16_384
 
 _UPKEEP_VERBS = "OPTIMIZE|VACUUM|ANALY[SZ]E|REINDEX|GRANT|REVOKE|COMMENT|TRUNCATE|DROP|CREATE|ALTER"
-# Most SQL fails this, and is never tokenized: it starts with another verb, or is plainly CREATE … AS SELECT.
+# Most SQL does not match this, so is never tokenized: it starts with another verb, or is plainly CREATE … AS SELECT.
 _MAY_BE_UPKEEP = re.compile(
     rf"""(?:[\s;]|--.*+|/\*(?s:.*?)\*/)*+
     (?!CREATE\s[\w\s."`]*?\sAS[\s(]++(?:SELECT|WITH)\b) (?:{_UPKEEP_VERBS}|BEGIN|START|COMMIT|END|SET|USE)\b""",
@@ -54,6 +57,7 @@ _effects: dict[bytes, int] = {}
 
 
 def effect_of(sql: str) -> int:
+    """Classify SQL as `WRITES`, `UPKEEP` or `TRUNCATES`."""
     if len(sql) > MAX_SQL_LENGTH or not _MAY_BE_UPKEEP.match(sql):
         return WRITES
     digest = blake2b(sql.encode(errors="surrogatepass"), digest_size=16).digest()
@@ -68,7 +72,7 @@ def effect_of(sql: str) -> int:
 def _read(sql: str) -> int:
     from sqlglot.errors import TokenError
 
-    # Dialects differ on whether a backslash escapes a quote. Each reading that makes sense must find upkeep.
+    # Dialects differ on whether a backslash escapes a quote. The SQL is upkeep only if every valid reading says so.
     effects = []
     for backslash_escapes in {False, "\\" in sql}:
         try:
@@ -112,8 +116,11 @@ def _effect_of_tokens(tokens: "list[Token]") -> int:
 
 
 def _outlines(tokens: "list[Token]") -> Iterator[str]:
-    """Each statement as upper-case words, with `'` for a string, `.` for a quoted or dotted name, and `(` for all
-    that is in brackets. Only an option that is given a path shows through them, as `:PATH`."""
+    """Yield an outline of each statement, made of its words in upper case.
+
+    A string becomes `'`, a quoted or dotted name becomes `.`, and everything in brackets becomes one `(`. The exception
+    is a bracketed option that is given a path, which adds `:PATH`.
+    """
     words: list[str] = []
     depth, previous, listed_in = 0, "", ""
     for token in tokens:

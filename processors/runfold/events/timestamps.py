@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from runfold.times import DAY, EPOCH, MICROSECOND, SECOND, micros
 
 CLOCK_TOLERANCE = 300 * SECOND
-"""An event may be stamped this far after the time that it was received, and still be taken at its word."""
+"""An event's timestamp is trusted if it is no more than this far after the time that the event was received."""
 FURTHEST_AHEAD = DAY
 
 _RFC_3339 = re.compile(
@@ -22,7 +22,7 @@ _LATEST = micros(datetime.max.replace(tzinfo=UTC)) - 2 * DAY
 
 
 def parse_time(value: object) -> int:
-    """Microseconds since 1970, cut rather than rounded. Raises ValueError."""
+    """Parse a time into microseconds since 1970, truncating any finer part. Raise `ValueError` if it is invalid."""
     if isinstance(value, str):
         try:
             at = (datetime.fromisoformat(value) - EPOCH) // MICROSECOND
@@ -38,7 +38,7 @@ def parse_time(value: object) -> int:
 
 
 def parse_time_or_date(value: object) -> int:
-    """A date alone is midnight UTC."""
+    """Parse a time as `parse_time` does, but also accept a date alone, which means midnight UTC."""
     return parse_time(f"{value}T00:00:00Z" if isinstance(value, str) and _DATE.fullmatch(value) else value)
 
 

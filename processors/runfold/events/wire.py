@@ -42,7 +42,7 @@ class ErrorMessage(Wire):
     message: str | None = None
 
 
-# Every task of a workflow's run repeats these.
+# Parsed times are cached, since every task of a workflow's run repeats them.
 _nominal_time = lru_cache(maxsize=4_096, typed=True)(parse_time_or_date)
 
 
@@ -270,7 +270,7 @@ class OutputStatistics(Deletable):
     rowCount: Any = None
     """Once decoded, a whole number or None."""
     size: Any = None
-    """Likewise, but one that is no such number is only left out."""
+    """Once decoded, a whole number or None. Unlike a bad `rowCount`, a bad size does not invalidate the facet."""
 
     def __post_init__(self) -> None:
         if self.rowCount is not None:
@@ -301,7 +301,7 @@ class DatasetFacets(Wire):
     schema: Raw = _ABSENT
     columnLineage: Raw = _ABSENT
     lineage: Raw = _ABSENT
-    """These three are decoded only the first time; see repeated.py."""
+    """These three facets stay raw here, so that each distinct one is decoded only once; see repeated.py."""
     ownership: Ownership | None = None
     tags: Tags | None = None
     documentation: Documentation | None = None

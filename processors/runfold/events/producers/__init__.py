@@ -1,4 +1,4 @@
-"""One module for each producer's dialect. The rules see only what these make of it."""
+"""One module for each producer's dialect. The rules see only the neutral terms that these modules produce."""
 
 from runfold.events.producers import airflow, dbt, great_expectations, hive, spark
 from runfold.events.wire import Assertions

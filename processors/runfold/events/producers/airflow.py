@@ -13,7 +13,7 @@ from runfold.events.wire import Deletable, Event, Int64, JobFacets, Owner, Tag, 
 
 _TASK_REPORT, _DAG_RUN_REPORT, _STATE_REPORT, _NAME_REPORT = 30, 31, 32, 33
 _NOBODY = ("", "airflow", "***")
-"""The default owner, also as it is masked where that is a password."""
+"""Owner names that mean nobody. Airflow masks its default owner as `***` where "airflow" is also a password."""
 _QUOTED = re.compile(r"""(['"])(.*?)\1""")
 
 
@@ -42,7 +42,7 @@ class TaskInstance(Wire):
 
 class Dag(Wire):
     tags: Any = None
-    """A list, or how Python prints one."""
+    """A list of tags, or a string that holds Python's `repr` of such a list."""
 
 
 class DagRunFacet(Wire):
@@ -76,14 +76,21 @@ def _task_report(facet: TaskFacet) -> Report:
 
 
 def _dag_run_report(facet: DagRunFacet) -> Report:
-    """Clearing tasks starts a new run with only those tasks, under the same `run_id`."""
+    """Read a DAG run's facet, using Airflow's `run_id` as the execution.
+
+    Clearing tasks starts a new run with only those tasks, under the same `run_id`.
+    """
     report = (facet.dagRun or DagRun()).report()
     report.execution = report.external_id
     return report
 
 
 def _state_report(facet: StateFacet) -> Report:
-    """A skipped task sends COMPLETE with its outputs, and a killed one sends nothing. Only its DAG run tells."""
+    """Read the states of a DAG run's tasks.
+
+    Only the DAG run reports these reliably: a skipped task sends COMPLETE with its outputs, and a killed task sends
+    nothing.
+    """
 
     def tasks_in(wanted: str) -> tuple[str, ...]:
         return tuple(sorted(task for task, state in (facet.tasksState or {}).items() if state == wanted))

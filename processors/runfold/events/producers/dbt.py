@@ -21,7 +21,7 @@ class RunFacet(Wire):
 
 
 class SingularTestFacet(Wire):
-    """Only its presence matters."""
+    """Marks the run of a singular test. Only the facet's presence matters."""
 
 
 class Config(Wire):
@@ -54,7 +54,7 @@ def _release_of(producer: str) -> tuple[int, int]:
 
 
 def _materialized(dataset: Dataset) -> str | None:
-    """Empty if the facet is there without saying."""
+    """Return how a model is materialized: None if there is no `dbt_model` facet, or "" if the facet does not say."""
     model: ModelFacet | None = getattr(dataset.facets, "dbt_model", None)
     if model is None:
         return None
@@ -62,7 +62,7 @@ def _materialized(dataset: Dataset) -> str | None:
 
 
 def _drop_build_suffix(job: Named) -> None:
-    """`dbt run` and `dbt build` name one model differently."""
+    """Rename a job from `dbt build` to the name that it has otherwise, so that one model or test is one job."""
     if job.name.endswith(".build.test"):
         job.name = job.name.removesuffix(".build.test") + ".test"
     else:
@@ -70,7 +70,11 @@ def _drop_build_suffix(job: Named) -> None:
 
 
 def _read_tests(event: Event, meaning: Meaning) -> None:
-    """A test that never ran is a failure with no `actual`; or, with structured logs, a failure on an ABORT event."""
+    """Clear the results of tests that never ran, and hide the run of a singular test that repeats a result.
+
+    dbt reports a test that never ran as a failure with no `actual` or, with structured logs, as a failure on an ABORT
+    event.
+    """
     assertions = [
         assertion
         for dataset in (*(event.inputs or ()), *(event.outputs or ()))
@@ -94,7 +98,8 @@ def _read_tests(event: Event, meaning: Meaning) -> None:
 
 def _read_models(event: Event, meaning: Meaning) -> None:
     job_type = event.job.facets.jobType if event.job and event.job.facets else None
-    # A model that was built gives the exposures of its inputs and its output, and no facet for one that has none.
+    # The event of a built model lists the exposures of its inputs and its output, so a missing facet means that the
+    # dataset has none.
     is_built = job_type is not None and job_type.jobType == "MODEL" and str(event.eventType).upper() == "COMPLETE"
     lists_exposures = is_built and _is_release_from(event, _FIRST_TO_SEND_EXPOSURES)
     for dataset in filter(None, (*(event.inputs or ()), *(event.outputs or ()), event.dataset)):
@@ -120,7 +125,7 @@ def _add_exposures(meaning: Meaning, dataset: Dataset, facet: ExposuresFacet | N
 
 
 def _read_labels(event: Event, job: JobFacets, is_test: bool) -> None:
-    """dbt puts a node's owner on its table, and its tags on the run."""
+    """Copy a node's owner and tags to its job, since dbt puts the owner on the table and the tags on the run."""
     of_run = event.run.facets.tags if event.run and event.run.facets else None
     tags = [tag for tag in (of_run and of_run.tags) or () if tag.source in ("DBT", "DBT_META")]
     if job.tags is None and of_run is not None:

@@ -39,7 +39,7 @@ Views = list[tuple[str, View]]
 
 
 def export_lines(new_context: Callable[[], Context]) -> Iterator[bytes]:
-    """Each page is read with a new context, so only the names of datasets stay in memory."""
+    """Yield the lines of an export. Each page gets a new context, so only the names of datasets stay in memory."""
 
     def lines(views_of: Callable[[Context, str], Rule[Views]], keys: list[str]) -> Iterator[bytes]:
         context = new_context()
@@ -88,7 +88,7 @@ async def _run_page(read: Reader, below: Scored | None) -> list[Scored]:
 
 
 async def _unless_gone(views: Rule[Views]) -> Views:
-    """Events may still be arriving."""
+    """Return the views, or none if their subject has gone, since events may still arrive during an export."""
     try:
         return await views
     except NotFound:

@@ -1,6 +1,6 @@
 """Finding the few jobs, runs or datasets that a filter may match, without reading all the rest.
 
-Each function may give too many, so the caller still tests each one that it is given.
+Each function may return some that do not match, so the caller must still test each one.
 """
 
 from itertools import chain
@@ -44,6 +44,6 @@ async def datasets_that_may_be_late(context: Context) -> list[str]:
 
 
 async def runs_that_may_be_silent(context: Context) -> list[str]:
-    """Find the runs that have been announced as stalled, and those that are past a deadline but have not yet."""
+    """Find the runs that have been announced as stalled, and those that are past a deadline but not yet announced."""
     due = {run_id async for _, run_id in context.read.descending(run_keys.RUNS_DUE, (context.at + 1, ""), 200)}
     return sorted(due.union(await context.read.members(run_keys.SILENT_OR_SLOW_RUNS)))

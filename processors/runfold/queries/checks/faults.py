@@ -47,7 +47,7 @@ INCIDENTS = {
     "late": "is late",
     "quality": "fails an assertion",
 }
-"""What each kind says of its subject. A journal holds nothing up."""
+"""The wording for each kind of incident. `diverged` is missing because a journal holds nothing up."""
 
 _Found = tuple[FaultKind, str, int | None]
 
@@ -60,7 +60,10 @@ class _Contents(NamedTuple):
 
 
 async def faults_of(context: Context, dataset: str, status: DatasetStatus, partition: str | None = None) -> list[Fault]:
-    """Lateness, assertions and incidents are known only for the whole dataset, so they count for each partition."""
+    """List the faults of a dataset, or of one of its partitions.
+
+    Lateness, assertions and incidents are known only for the whole dataset, so they count for each partition.
+    """
     of_part = await _of_contents(context, dataset, status, partition)
     of_whole = [
         *await _lateness(context, dataset, status),
@@ -80,7 +83,10 @@ async def faults_of(context: Context, dataset: str, status: DatasetStatus, parti
 
 
 async def _shown_by(read: Reader, dataset: str, status: DatasetStatus) -> dict[str, DatasetStatus]:
-    """What a view reads, through any other views. It has no rows of its own, so it is as empty as they are."""
+    """Find the datasets that a view reads, directly or through other views.
+
+    A view has no rows of its own, so it is empty if they are.
+    """
     found, views = {dataset: status}, [dataset] if status.is_view else []
     for view in views:
         write = found[view].last_write
@@ -93,7 +99,7 @@ async def _shown_by(read: Reader, dataset: str, status: DatasetStatus) -> dict[s
 
 
 async def _of_shown(context: Context, source: str, status: DatasetStatus) -> list[_Found]:
-    """Its changes and its incidents reach the view by themselves."""
+    """List the faults of a view's source, except for changes and incidents, which already reach the view."""
     passed_over = ("changes",) if await producers_of(context.read, source) else ("changes", "unwritten")
     return [one for one in await _of_contents(context, source, status, None) if one[0] not in passed_over]
 
@@ -108,7 +114,10 @@ def is_about(incident: OpenIncident, dataset: str) -> bool:
 
 
 async def incidents_holding(context: Context, dataset: str) -> list[OpenIncident]:
-    """Oldest first. One that is about the dataset itself is left to the test of its own kind."""
+    """List the incidents that hold up a dataset, oldest first.
+
+    An incident about the dataset itself is left out, since the test for lateness or assertions reports it.
+    """
     holding = (await incidents_covering(context, [dataset]))[dataset]
     return sorted((one for one in holding if not is_about(one, dataset)), key=lambda one: (one.since, one.id))
 
@@ -136,10 +145,10 @@ async def _partition_contents(context: Context, dataset: str, status: DatasetSta
     history = freshness.history((dataset, partition))
     contents = await contents_of(history)
     standing = contents.standing
-    # A write that names no partition may have been to any other, or have only created the table.
+    # A write that names no partition may have gone to another partition, or may only have created the table.
     if not (named := [write.at for write in standing if write.partitioned]):
         return _Contents((), (), contents.dropped, contents.truncated_at)
-    # Dropping or emptying one partition is mere upkeep to its dataset.
+    # Dropping or emptying one partition counts as upkeep for the dataset, so such claims are looked for here.
     emptied: dict[str | None, int] = {}
     for claimant in await history.claimants(named[0]):
         async for claim in history.claims(claimant):
@@ -182,7 +191,8 @@ async def _assertions(context: Context, dataset: str, status: DatasetStatus) -> 
     names: dict[FaultKind, dict[str, None]] = {kind: {} for kind in _ASSERTIONS}
     not_run, written_at = fact.not_run or {}, status.last_write.at if status.last_write else 0
     for key, (at, result) in current_results_by_key(fact, status.built_at, context.policies).items():
-        # A producer may report a test that broke as one that never ran, and the pass that is kept was of other rows.
+        # A producer may report a test that broke as one that never ran. A pass from before the last write then says
+        # nothing about the current rows.
         if result.failed is not False or at < written_at <= not_run.get(key, 0):
             names["failing" if is_serious(result) else "warnings" if result.failed else "untested"][result.name] = None
     return [(kind, f"{_ASSERTIONS[kind]} {_some(list(found))}", None) for kind, found in names.items() if found]

@@ -25,7 +25,7 @@ async def on_dataset(
         sources = (await upstream_of(context.read, dataset)).of_type("dataset")[1:]
         await incidents_covering(context, sources)  # Asked about together, they share one walk.
         found += chain(*await together(_faults_upstream(context, name) for name in sources))
-        found = list({repr(fault): fault for fault in found}.values())  # A view repeats those of its tables.
+        found = list({repr(fault): fault for fault in found}.values())  # A view repeats its tables' faults.
     faults = [fault for fault in found if fault.kind not in allowed]
     faulty = {join(fault.dataset.namespace, fault.dataset.name) for fault in faults[:PAGE]}
     return Check(
@@ -40,7 +40,11 @@ async def on_dataset(
 
 
 async def _faults_upstream(context: Context, dataset: str) -> list[Fault]:
-    """A source that no known job writes would never pass as written. A policy still makes it `late`."""
+    """List the faults of an upstream dataset.
+
+    `unwritten` is left out if no known job writes the dataset, since it could never pass. A policy can still make it
+    `late`.
+    """
     status = await context.read.get(DATASET_STATUS, dataset)
     faults = await faults_of(context, dataset, status) if status else []
     is_produced = bool(await producers_of(context.read, dataset))
@@ -48,7 +52,7 @@ async def _faults_upstream(context: Context, dataset: str) -> list[Fault]:
 
 
 async def _jobs_behind(context: Context, dataset: str) -> list[str]:
-    """Those whose runs may put it right, and the subjects of the incidents that hold it up."""
+    """List the jobs whose runs may fix a dataset, and the subjects of the incidents that hold it up."""
     incidents = (await incidents_holding(context, dataset))[:PAGE]
     return [*await producers_of(context.read, dataset), *(one.subject for one in incidents)]
 

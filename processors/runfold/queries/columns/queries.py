@@ -1,4 +1,4 @@
-"""`columns`."""
+"""The `columns` query, which walks column lineage."""
 
 from collections import defaultdict
 from itertools import chain
@@ -26,7 +26,7 @@ class _Walk:
         self.edges = defaultdict[tuple[Column, Column, str], set[Edge]](set)
 
     async def go(self, downstream: bool, depth: int) -> None:
-        """A hop at a time, and sorted, so that a cut is always the same."""
+        """Walk up to `depth` hops in one direction, in sorted order so that a truncated result is always the same."""
         seen, frontier = {self._start}, [self._start]
         for _ in range(depth):
             if not frontier:
@@ -34,7 +34,7 @@ class _Walk:
             datasets = sorted({key.dataset for key in frontier})
             pages = await together(self._graph.mappings(dataset, downstream) for dataset in datasets)
             mappings, keys, frontier = dict(zip(datasets, pages, strict=True)), sorted(frontier), []
-            # Lazily, since dataset-wide inputs times columns may be far more than is shown.
+            # Edges are made lazily, since dataset-wide inputs times columns may be far more than are shown.
             steps = (one.out_of(key) if downstream else one.into(key) for key in keys for one in mappings[key.dataset])
             for edge in chain.from_iterable(steps):
                 far = (edge.target if downstream else edge.source).key
@@ -92,7 +92,7 @@ def _edge_view(source: ColumnName, target: ColumnName, job: str, edges: set[Edge
 
 
 async def edges_into(context: Context, dataset: str) -> list[ColumnEdge]:
-    """All of them, with columns in lower case."""
+    """List all the column edges into a dataset, with column names in lower case."""
     edges = defaultdict[tuple[Column, Column, str], set[Edge]](set)
     for mapping in await ColumnGraph(job_graph(context, None)).mappings(dataset, downstream=False):
         for edge in chain(*(mapping.into(Column(dataset, name)) for name in mapping.columns or [ANY_COLUMN])):

@@ -1,1 +1,1 @@
-"""One run against another."""
+"""Comparing one run with another."""

@@ -1,4 +1,4 @@
-"""`diff`."""
+"""The `diff` query, which compares two runs."""
 
 from dataclasses import KW_ONLY
 from typing import Annotated
@@ -91,7 +91,11 @@ async def _task(read: Reader, job: str, old: Side, new: Side) -> TaskDiff:
 
 
 async def _upstream(context: Context, old: Side, new: Side) -> tuple[list[UpstreamChange], bool]:
-    """In the graph as it was when the later run began. A job counts by the code that it ran, not that it declared."""
+    """Find the upstream jobs whose code changed between two runs, and whether the walk was truncated.
+
+    The walk uses the graph as it was when the later run began. A job is judged by the code that it ran, and not by the
+    code that it declared.
+    """
     read, (start, end) = context.read, sorted(side.run.first_seen_at for side in (old, new))
     inputs = [("dataset", name) for name in sorted(await new.uses(of_inputs=True))]
     graph = Graph(set(inputs))
@@ -108,7 +112,7 @@ async def _upstream(context: Context, old: Side, new: Side) -> tuple[list[Upstre
         if after is None or after.first_seen_at <= start:
             return None
         was, now = code_version(before.code) if before else None, code_version(after.code)
-        # Such a model's SQL differs between runs of the same code.
+        # SQL that varies between runs of the same code, as an incremental model's does, is not compared.
         is_steady = before is not None and not (after.code and after.code.query_varies)
         sql = await sql_diff(read, sql_ids(before), sql_ids(after)) if before and is_steady else None
         if was == now and sql is None:

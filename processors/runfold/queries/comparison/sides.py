@@ -1,4 +1,4 @@
-"""What one run and its tasks did, in the terms that two are compared in."""
+"""One side of a comparison: what a run and its tasks did."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -40,11 +40,11 @@ class Side:
     context: Context
     run: RunFact
     members: dict[str, RunFact]
-    """The run and its tasks, less those that were tried again."""
+    """The run and its tasks, leaving out the tries that were retried."""
     tasks: dict[str, Task]
 
     async def uses(self, of_inputs: bool) -> dict[str, dict[str, Use]]:
-        """By dataset, and then by run."""
+        """Collect the members' uses of their inputs or outputs, keyed by dataset and then by run."""
         read, found = self.context.read, defaultdict[str, dict[str, Use]](dict)
 
         async def add(run_id: str, run: RunFact) -> None:
@@ -56,7 +56,7 @@ class Side:
         return found
 
     async def output(self, dataset: str, uses: dict[str, Use]) -> Usage:
-        """A run that only wraps another's write would count its rows twice."""
+        """Add up what was written to a dataset. A run that only wraps another's write is not counted a second time."""
         read, policies = self.context.read, self.context.policies
         claims = await together(run_claim(read, policies, dataset, run_id) for run_id in uses)
         own = [use for use, claim in zip(uses.values(), claims, strict=True) if not (claim and claim.kind == WRAPPER)]

@@ -58,7 +58,8 @@ async def retire(context: Context, asked: Retire) -> Corrections:
     read, is_job = context.read, asked.type == "job"
     if not is_job and dataset_of(asked.ref) != asked.ref:
         raise InvalidInput(f"That is a partition of {shown(dataset_of(asked.ref))}, and cannot be retired alone")
-    # A rule would lead a typing error, or a narrow wildcard, to all that it joins. So only a known name follows one.
+    # A `[[same]]` rule could extend a typing error, or a narrow wildcard, to everything that the rule joins. So rules
+    # are applied only to known names.
     if is_job:
         lists = job_keys.RETIRED_JOBS if asked.undo else job_keys.JOBS, job_keys.HIDDEN_JOBS
         exact = await job_named(context, asked.ref) if await was_sent(read, asked.ref) else asked.ref
@@ -83,7 +84,10 @@ async def retire(context: Context, asked: Retire) -> Corrections:
 
 
 async def _is_task_of(read: Reader, job: str, workflows: set[str]) -> bool:
-    """By its newest run, so a job that another workflow has taken over stays."""
+    """Tell whether a job is a task of one of these workflows.
+
+    Only its newest run counts, so a job that another workflow has taken over is not retired.
+    """
     [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
     if newest is None or (run := await load_run(read, newest[1])) is None:
         return False
@@ -104,7 +108,7 @@ async def _retirement(context: Context, asked: Retire, ref: str) -> Correction |
 
 
 def _after(earlier: Latest[bool], now: int) -> int:
-    """Another machine's clock may be ahead."""
+    """Choose a time for a correction that is after the earlier one's, even if that came from a fast clock."""
     return now if earlier is None else max(now, earlier[0] + 1)
 
 

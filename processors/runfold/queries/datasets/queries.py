@@ -35,7 +35,7 @@ from runfold.times import moment, optional_moment
 
 
 async def existing_dataset(context: Context, name: str) -> tuple[str, DatasetStatus]:
-    """Its canonical name and its status."""
+    """Return a dataset's canonical name and its status, or raise `NotFound`."""
     dataset = await dataset_named(context.read, context.policies, name)
     if (status := await context.read.get(DATASET_STATUS, dataset)) is None:
         raise NotFound(f"No dataset is named {shown(name)}")
@@ -123,7 +123,7 @@ async def dataset_view(context: Context, name: str, limit: int, cursor: str | No
 
 
 def _naturally(partition: str) -> tuple[str, str]:
-    """So that `hour=10` follows `hour=9`."""
+    """Make a sort key that compares numbers by value, so that `hour=10` follows `hour=9`."""
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), partition), partition
 
 
@@ -230,7 +230,7 @@ async def matching_datasets(
 ) -> list[tuple[str, DatasetStatus]]:
     found: list[tuple[str, DatasetStatus]] = []
     async for page in _candidates(context, wanted, start, min(limit, 1_000)):
-        await context.read.many(ALIASES, page)  # In one round trip.
+        await context.read.many(ALIASES, page)  # This prefetches them all in one round trip.
         statuses = (await context.read.many(DATASET_STATUS, page)).items()
         found += compress(statuses, await together(wanted.matches(context, *one) for one in statuses))
         if len(found) >= limit:

@@ -1,1 +1,1 @@
-"""Finding names that should be joined or retired, and producers that should be mended."""
+"""Finding names that should be joined or retired, and producers that should be fixed."""

@@ -41,7 +41,8 @@ async def doctor(context: Context, asked: Examination) -> Diagnosis:
     written_at = {name: status.last_write.at if status.last_write else 0 for name, status in datasets.items()}
     idle_jobs = list(compress(jobs, await together(_job_is_idle(read, job, cutoff) for job in jobs)))
     idle_datasets = list(compress(datasets, await together(_dataset_is_idle(read, name, cutoff) for name in datasets)))
-    # Once the rules above it were applied, a command to retire one of these would retire what is in use.
+    # No command is offered for a name that a suggested rule would join, since it would then retire something that is in
+    # use.
     joined_jobs = {*map(joined_name, stamped)}.union(*stamped.values())
     names_in_use = {split(name)[1] for name in datasets.keys() - idle_datasets}
     idle_datasets = [name for name in idle_datasets if split(name)[1] not in names_in_use]
@@ -69,7 +70,7 @@ async def _dataset_is_idle(read: Reader, name: str, cutoff: int) -> bool:
 
 
 def _command(verb: str, *arguments: str) -> list[str]:
-    """After `--`, a name that starts with a dash is no option."""
+    """Build a command line, adding `--` if an argument starts with a dash and would be taken for an option."""
     return ["runfold", verb, *(["--"] if any(one.startswith("-") for one in arguments) else []), *arguments]
 
 

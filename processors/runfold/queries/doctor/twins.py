@@ -22,7 +22,7 @@ _FEWEST_STAMPED = 3
 
 
 def _table(**fields: str) -> str:
-    # JSON's escapes are TOML's, but it leaves DEL and the controls after it.
+    # JSON's escapes are valid TOML, but JSON leaves DEL and the control characters after it unescaped.
     pairs = (f"{key} = {json.dumps(text, ensure_ascii=False)}" for key, text in fields.items())
     return "{ " + re.sub(r"[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", ", ".join(pairs)) + " }"
 
@@ -33,7 +33,7 @@ def _rule(kind: str, pattern: str, **target: str) -> list[str]:
 
 
 def stamped_groups(jobs: Collection[str]) -> dict[tuple[str, str], list[str]]:
-    """By namespace and pattern."""
+    """Group the jobs whose names differ only by a date or an id, keyed by namespace and pattern."""
     groups: dict[tuple[str, str], list[str]] = {}
     for job in jobs:
         namespace, name = split(job)
@@ -48,7 +48,10 @@ def joined_name(group: tuple[str, str]) -> str:
 
 
 def stamped_jobs(groups: Mapping[tuple[str, str], list[str]], jobs: Collection[str]) -> Iterator[Finding]:
-    """The longest patterns come first, since the first rule that matches is the one that applies."""
+    """Yield a finding for each group, with the `[[same]]` rule that would join its jobs.
+
+    The longest patterns come first, since the first rule that matches is the one that applies.
+    """
     keys = sorted(groups, key=lambda key: (key[0], -len(key[1]), key[1]))
     index = PatternIndex([Pattern(namespace=namespace, name=pattern) for namespace, pattern in keys])
     bystanders: dict[int, list[str]] = {}
@@ -66,7 +69,11 @@ def stamped_jobs(groups: Mapping[tuple[str, str], list[str]], jobs: Collection[s
 
 
 def split_datasets(written_at: Mapping[str, int]) -> Iterator[Finding]:
-    """From when each dataset was last written, or 0. Each is led to its namesake that was written last."""
+    """Yield a finding for each pair of namespaces that have dataset names in common.
+
+    `written_at` gives the time of each dataset's last write, or 0. The suggested rules join each dataset to its most
+    recently written namesake.
+    """
     namesakes: dict[str, list[str]] = {}
     for dataset in written_at:
         if "*" not in dataset:

@@ -34,7 +34,10 @@ async def _inherited_cause(context: Context, kind: str, dataset: str) -> Cause:
 
 
 async def _own_causes(context: Context, kind: str, dataset: str, status: DatasetStatus, limit: int) -> list[Cause]:
-    """Those of its standing writes, then of its stale partitions. With neither, a reader found one in a partition."""
+    """List the causes of a dataset's own flag: those of its standing writes, then of its stale partitions.
+
+    If neither has any, a reader raised the flag for one partition, so the partitions are searched for it.
+    """
     read, freshness = context.read, Freshness(context.read, context.policies)
 
     async def of_writes(partition: str | None) -> list[Cause]:

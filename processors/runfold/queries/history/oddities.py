@@ -1,4 +1,4 @@
-"""What is far from the usual. docs/history.md states these numbers."""
+"""Finding measures that are far from the usual. The thresholds are documented in docs/history.md."""
 
 from collections.abc import Iterator, Sequence
 from statistics import median_low
@@ -12,7 +12,10 @@ _QUICK_MS = 60_000
 
 
 def _departure(value: int | None, earlier: Sequence[int | None]) -> str | None:
-    """By the quartiles, so that quiet weekends are usual, and one earlier oddity hides no other."""
+    """Say whether a value is "low", "high" or "missing" compared with earlier values, or return None.
+
+    The comparison is with the quartiles, so that quiet weekends count as usual and one earlier oddity hides no other.
+    """
     known = sorted(one for one in earlier if one is not None)
     if len(known) < _FEWEST:
         return None

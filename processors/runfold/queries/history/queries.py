@@ -1,4 +1,4 @@
-"""`history`."""
+"""The `history` query, which lists a job's runs or a dataset's writes."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
@@ -76,7 +76,7 @@ async def _writes(context: Context, dataset: str, below: Scored | None, count: i
 
 
 def _point_out_oddities(oldest_first: list[Occasion]) -> None:
-    """Each job is held only against itself."""
+    """Fill in the oddities of each occasion, comparing it only with earlier occasions of the same job."""
     by_job = defaultdict[object, list[tuple[int, Occasion]]](list)
     for position, one in enumerate(oldest_first):
         if one.outcome in _DELIVERED:

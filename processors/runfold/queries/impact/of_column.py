@@ -23,7 +23,7 @@ _USES_UNNAMED = re.compile(
 
 
 async def column_dependents(graph: ColumnGraph, start: Column) -> AsyncIterator[Reached]:
-    """A job may come again further on, if there are surer grounds for it there."""
+    """Yield what depends on a column, nearest first. A job is yielded again if surer grounds turn up further on."""
     seen, frontier, distance = {start}, [start], 0
     listed: dict[tuple[str, str], int] = {}
     while frontier:
@@ -84,7 +84,10 @@ async def _layer(
 async def _suspicion(
     read: Reader, job: JobStatus, names: re.Pattern[str], dataset: str, mappings: list[Mapping]
 ) -> Grounds | None:
-    """Column lineage that is parsed from SQL leaves out filters, joins and `*`, so the SQL is searched too."""
+    """Find the grounds for thinking that a job uses the columns, or return None if it is known not to.
+
+    Column lineage that is parsed from SQL leaves out filters, joins and `*`, so the SQL is searched too.
+    """
     texts = await together(read_text(read, id_) for id_ in job.sql)
     if any(text and names.search(text.casefold()) for text in texts):
         return "sql"

@@ -1,4 +1,4 @@
-"""`impact`."""
+"""The `impact` query, which lists what depends on a job, a dataset or a column."""
 
 from collections.abc import AsyncIterator
 from dataclasses import KW_ONLY

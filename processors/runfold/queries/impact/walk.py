@@ -17,11 +17,11 @@ from runfold.stages.runs.label_keys import JOBS_BELOW
 
 
 class Reached(NamedTuple):
-    """Its first three fields are its place in the list."""
+    """A node that the walk has reached. The first three fields give its place in the list."""
 
     distance: int
     layer: int
-    """Jobs come before the datasets that they write."""
+    """The order within one distance, which puts jobs before the datasets that they write."""
     node: Node
     via: Node
     exposure: Exposure | None = None

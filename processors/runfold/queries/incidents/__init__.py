@@ -1,1 +1,1 @@
-"""One cause is one incident, however much it holds up."""
+"""Incidents. Each cause is one incident, however much it holds up."""

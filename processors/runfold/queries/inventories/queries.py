@@ -21,7 +21,7 @@ from runfold.times import moment
 DIFF_IDS_SHOWN = 1_000
 
 Source = tuple[str, Capture]
-"""The workflow's run, and its capture."""
+"""The id of a workflow's run, and that run's capture."""
 
 
 class OneInventory(Named, Paged):

@@ -77,7 +77,7 @@ async def _first_and_last_successes(read: Reader, job: str) -> list[_Dated]:
         return (min(times), max(times)) if times else None
 
     await together(gather(at, at) for at in marked_times)
-    # A mark whose run no longer has that version still bounds where the others are.
+    # If a mark's run no longer has that version, the mark still bounds where the version's other runs are.
     if unconfirmed := [span for digest, span in spans.items() if span_found(digest) != span]:
         await gather(min(span[0] for span in unconfirmed), max(span[1] for span in unconfirmed))
     ends = {digest: span_found(digest) or () for digest in found}

@@ -1,4 +1,4 @@
-"""What other policies would join and part, which datasets they would watch, and who would own what."""
+"""Previewing new policies: which names they would join or split, what they would watch, and who would own what."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
@@ -23,22 +23,25 @@ Groups = dict[str, list[str]]
 
 class Regrouping(NamedTuple):
     joined: Groups
-    """Each job or dataset that there would be, with the present ones that it would take in."""
+    """Each job or dataset under the new policies, with the present ones that would be joined into it."""
     parted: Groups
-    """Each present one, with those that it would fall into."""
+    """Each present job or dataset that would be split, with the parts that it would be split into."""
 
 
 class Preview(NamedTuple):
     jobs: Regrouping
     datasets: Regrouping
     policies: dict[str, tuple[DatasetPolicy | None, DatasetPolicy | None]]
-    """By dataset as it would be named, a policy that it has now, and a different one that it would have."""
+    """The present and the new policy of each dataset whose policy would change, keyed by its new name."""
     job_owners: dict[str, tuple[str, ...]]
     dataset_owners: dict[str, tuple[str, ...]]
-    """Those that would have other owners."""
+    """The new owners of the datasets whose owners would change. `job_owners` holds the same for jobs."""
     retired_jobs: list[str]
     retired_datasets: list[str]
-    """Those that would take in a current one, and be retired by the correction of another."""
+    """The datasets that would become retired because a current name is joined with a retired one.
+
+    `retired_jobs` holds the same for jobs.
+    """
 
 
 async def preview(read: Reader, old: Policies, new: Policies) -> Preview:
@@ -75,7 +78,7 @@ async def _changed(
     then: Callable[[str], Rule[Result]],
     compared: Callable[[Result], object],
 ) -> dict[str, tuple[Result, Result]]:
-    """By name as it would be, an answer that it has now, and a different one that it would have."""
+    """Find the names whose answer would change, and return the present and the new answer under each new name."""
     old, new = list({was for was, _ in moves}), list({name for _, name in moves})
     had = dict(zip(old, await together(map(now, old)), strict=True))
     has = dict(zip(new, await together(map(then, new)), strict=True))
@@ -131,7 +134,7 @@ def _owners(labels: Labels) -> object:
 
 
 def _regrouping(moves: set[tuple[str, str]]) -> Regrouping:
-    """From (what it is, what it would be) for each name. A new name alone is a join."""
+    """Work out the joins and splits from (present name, new name) pairs. A plain rename counts as a join."""
     parted = {was: parts for was, parts in _grouped(moves).items() if len(parts) > 1}
     sources = _grouped((becomes, was) for was, becomes in moves)
     joined = {name: own for name, own in sources.items() if own != [name] and (len(own) > 1 or own[0] not in parted)}
@@ -139,7 +142,7 @@ def _regrouping(moves: set[tuple[str, str]]) -> Regrouping:
 
 
 async def unused_rules(read: Reader, policies: Policies) -> list[str]:
-    """A line about each `[[same]]` rule that applies to no name."""
+    """Describe, in one line each, the `[[same]]` rules that apply to no name."""
     unused: dict[int, str] = {}
     for kind, joins, names in (
         ("job", policies.job_joins, sent_job_names),

@@ -1,4 +1,4 @@
-"""Journals for the page: a long one in pages, and those of a workflow that are not in order."""
+"""Journal queries for the web page: one journal in pages, and a job's journals with their verdicts."""
 
 from dataclasses import KW_ONLY
 from typing import Annotated

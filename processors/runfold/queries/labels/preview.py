@@ -1,4 +1,4 @@
-"""The labels that jobs and datasets would have under other policies, which may join and part names too."""
+"""The labels that jobs and datasets would have under other policies, which may also join and split names."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial, reduce
@@ -25,7 +25,7 @@ class LabelPreview:
     def __init__(
         self, read: Reader, policies: Policies, jobs: Mapping[str, Sequence[str]], datasets: Mapping[str, Sequence[str]]
     ) -> None:
-        """`jobs` and `datasets` hold each that there would be, with the names that it was sent under."""
+        """Take `jobs` and `datasets` as they would be under `policies`, each with the names it was sent under."""
         self._read, self._policies, self._jobs, self._datasets = read, policies, jobs, datasets
 
     def _job_of(self, run: RunFact) -> str:

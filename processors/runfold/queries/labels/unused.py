@@ -16,7 +16,7 @@ Matches = dict[int, set[str]]
 
 
 async def unmatched_policies(read: Reader, policies: Policies) -> list[str]:
-    """A line about each that matches nothing, or only what earlier ones have already given its keys."""
+    """Describe, in one line each, the policies that match nothing or that earlier policies always override."""
 
     async def of_dataset(dataset: str) -> Matches:
         named = {one: policies.dataset[one] for one in policies.dataset_index.matching(await all_names(read, dataset))}

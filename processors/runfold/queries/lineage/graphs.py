@@ -24,7 +24,10 @@ _TIES_READ = 8
 
 
 class PastGraph(JobGraph):
-    """Names are joined as they are today, and each run has all the datasets that it ever named."""
+    """The graph as it was at the time `as_of`.
+
+    Names are joined as they are today, and each run has all the datasets that it ever named.
+    """
 
     as_of: int
 
@@ -86,7 +89,7 @@ class PastGraph(JobGraph):
         return max(found, default=None)
 
     async def _had_gone(self, job: str, today: JobStatus) -> bool:
-        """Only its latest rename or retirement is known."""
+        """Tell whether a job had been renamed or retired by `as_of`. Only its latest rename or retirement is known."""
         if today.is_current:
             return False
         fact, [newest] = await job_fact(self.read, job), await self.read.tops([run_keys.RUNS_OF_JOB + job])

@@ -75,7 +75,7 @@ async def lineage_view(context: Context, asked: Walk) -> Lineage:
 
 
 async def _bare_node(context: Context, kind: str, ref: str, past: bool) -> LineageNode:
-    """Today's outcomes and flags would be taken for those of the time asked about."""
+    """Describe a node of a past graph. Today's outcomes and flags are left out, since they would mislead."""
     return LineageNode(type=kind, **name_fields(ref), past=past and kind == "job")
 
 

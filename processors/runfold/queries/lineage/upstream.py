@@ -11,7 +11,7 @@ from runfold.stages.runs.footprints import footprint_of
 
 
 class Upstream(dict[Node, Node | None]):
-    """Each node, nearest first, with the one that it feeds on the way to the start."""
+    """Maps each upstream node, nearest first, to the node that it feeds on the way to the start."""
 
     def path_to(self, node: Node) -> list[Node]:
         path = [node]
@@ -33,7 +33,10 @@ async def producers_of(read: Reader, dataset: str) -> list[str]:
 async def upstream_of(
     read: Reader, dataset: str, enters: Callable[[str, DatasetStatus], bool] = lambda name, status: True
 ) -> Upstream:
-    """By current edges, and by what standing writes read. It leaves out the datasets that `enters` refuses."""
+    """Walk upstream from a dataset, along current edges and the sources that standing writes read.
+
+    A dataset for which `enters` returns False is left out, and the walk does not pass through it.
+    """
     found, frontier, opened = Upstream({("dataset", dataset): None}), [dataset], set[int]()
     while frontier:
         pages = await together(read.once(("makers", name), partial(_makers, read, name)) for name in frontier)
@@ -52,7 +55,10 @@ async def upstream_of(
 
 
 async def _makers(read: Reader, dataset: str) -> list[tuple[str, Collection[str]]]:
-    """Each job with its sources. The outputs of one wide job share the same object, which is then read once."""
+    """List the jobs that make a dataset, each with its sources.
+
+    The outputs of one wide job share the same collection of sources, so the caller need go through it only once.
+    """
     status = await read.get(DATASET_STATUS, dataset) or DatasetStatus()
     jobs = await read.many(JOB_STATUS, await producers_of(read, dataset))
     makers: list[tuple[str, Collection[str]]] = [(job, one.inputs) for job, one in jobs.items()]

@@ -1,4 +1,4 @@
-"""Walking jobs' edges, and upstream the last write where there are none."""
+"""Walking the jobs' edges. Going upstream, a dataset with no current producer leads to its last write's job."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,14 +9,14 @@ from runfold.stages.datasets.job_graph import JobGraph
 NODE_LIMIT = 5_000
 
 Node = tuple[str, str]
-"""(`dataset` or `job`, ref)."""
+"""A node's type, which is `dataset` or `job`, and its ref."""
 
 
 @dataclass
 class Graph:
     nodes: set[Node]
     edges: dict[tuple[Node, Node], bool] = field(default_factory=dict)
-    """With whether only a past write gives each."""
+    """Maps each edge to whether it is known only from a past write."""
     truncated: bool = False
 
     def link(self, near: Node, far: Node, downstream: bool, past: bool = False) -> bool:
@@ -31,7 +31,7 @@ class Graph:
 
 
 async def walk(jobs_of: JobGraph, graph: Graph, starts: list[Node], downstream: bool, depth: int) -> None:
-    """Add what lies within `depth` jobs of `starts`, a hop at a time. Sorted, so a cut is always the same."""
+    """Add what lies within `depth` jobs of `starts`, in sorted order so that a truncated graph is always the same."""
     seen = set(starts)
 
     def reach(near: Node, kind: str, names: Iterable[str], past: bool = False) -> list[str]:

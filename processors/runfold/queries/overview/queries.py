@@ -24,7 +24,7 @@ from runfold.stages.runs.family import load_run, load_runs, task_group
 
 
 async def _task_hidden_by(read: Reader, job: str) -> tuple[str, tuple[str, RunFact]] | None:
-    """The workflow and its newest failed task, if its open failure is a run that completed."""
+    """Return a workflow and its newest failed task, if the run of its open failure completed despite that task."""
     status = await read.get(JOB_STATUS, job)
     run_id = status.open_failure.run_id if status and status.open_failure else None
     if run_id is None or (run := await load_run(read, run_id)) is None or run.completed is None:

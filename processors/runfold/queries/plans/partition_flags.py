@@ -29,7 +29,10 @@ _Opened: TypeAlias = tuple[Collection[str], list[_Node]]
 async def inherited_changes(
     read: Reader, policies: Policies, dataset: str, readings: Collection[Reading]
 ) -> dict[Reading, list[str]]:
-    """A partition inherits nothing from, or through, the rest of its dataset."""
+    """Find the kinds of change that each of these readings inherits.
+
+    A partition inherits nothing from, or through, the rest of its dataset.
+    """
     heirs: dict[_Node, list[_Node]] = {reading: [] for reading in readings}
     flagged: dict[str, set[_Node]] = {kind: set() for kind in INHERITED_CHANGE}
     frontier = list(heirs)

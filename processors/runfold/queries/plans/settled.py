@@ -12,7 +12,7 @@ from runfold.queries.plans.steps import own_pieces
 
 
 class Survey:
-    """It keeps only names, so each batch of datasets may be read with a new context."""
+    """Finds the settled datasets. A survey keeps only names, so each batch may be read with a new context."""
 
     def __init__(self) -> None:
         self._surveyed: set[str] = set()
@@ -30,7 +30,7 @@ class Survey:
                 self._doubtful |= {dataset, piece.dataset}
             for need in piece.needs:
                 self._readers[need.dataset].add(dataset)
-                if need.partitions:  # Some of a dataset's partitions are judged otherwise than the whole.
+                if need.partitions:  # A partition may be judged differently from its whole dataset.
                     self._doubtful.add(need.dataset)
 
     def settled(self) -> set[str]:

@@ -21,7 +21,7 @@ from runfold.stages.runs.failures import is_partial
 
 @dataclass(eq=False)
 class Need:
-    """A dataset and the partitions of it that are read; none means all.
+    """A dataset, and the partitions of it that are read. An empty `partitions` means the whole dataset.
 
     Steps depend on each other through needs, so that n steps which each read n others are not n² edges.
     """
@@ -40,10 +40,13 @@ class Piece:
     reasons: set[str] = field(default_factory=set)
     needs: set[Need] = field(default_factory=set)
     readings: set[Reading] = field(default_factory=set)
-    """Those of its writes that read named partitions, whose flags are not stored."""
+    """The sources of its writes that read named partitions. The flags inherited from those are not stored."""
     written_at: int | None = None
     truncated_at: int | None = None
-    """It refills an emptied dataset. That is a reason only if something needs the rows: staging tables are left so."""
+    """When the dataset was emptied, if this piece would fill it again.
+
+    That is a reason to run only if something needs the rows, since staging tables are often left empty.
+    """
     not_run: bool = False
 
 
@@ -117,7 +120,7 @@ class _Graph:
         self._unneeded = dict(met)
         """The pieces of each need that no step has yet."""
         self._readers: Met = {need: [] for need in met}
-        """Of each need that no step meets yet."""
+        """The pieces that read each need, for the needs that no step meets yet."""
         self._meets: dict[Piece, list[Need]] = {}
         for piece in pieces:
             for need in piece.needs:
@@ -151,7 +154,7 @@ class _Finder:
         self._read, self._policies, self._at = read, policies, at
 
     async def need(self, dataset: str, partitions: tuple[str, ...] = ()) -> Need:
-        """Always the same object, since one with many partitions is slow to compare."""
+        """Return the one `Need` for these arguments. Needs are compared by identity, since partitions may be many."""
 
         async def new() -> Need:
             return Need(dataset, partitions)
@@ -159,7 +162,7 @@ class _Finder:
         return await self._read.once(("need", dataset, partitions), new)
 
     async def pieces(self, need: Need) -> list[Piece]:
-        """Several may be of one step."""
+        """Find the pieces that meet a need. Several of them may belong to one step."""
         return await self._read.once((need, self._at), partial(self._pieces, need.dataset, need.partitions))
 
     async def _pieces(self, dataset: str, partitions: tuple[str, ...]) -> list[Piece]:
@@ -190,7 +193,10 @@ class _Finder:
         return sorted(pieces, key=lambda piece: (piece.dataset == dataset, piece.partition or "", piece.job or ""))
 
     async def _late_under_view(self, view: str, status: DatasetStatus) -> list[Piece]:
-        """Defining a view again brings no data. That takes the last writer of the source that its lateness goes by."""
+        """Find the step that would fix a late view: the last writer of the most recently written table under it.
+
+        Defining the view again would bring no data.
+        """
         underlying = await Freshness(self._read, self._policies).underlying(view, [(view, None)], status)
         sources = await self._read.many(DATASET_STATUS, {name for name, _ in underlying} - {view})
         if (newest := max(((one.data_at or 0, name) for name, one in sources.items()), default=None)) is None:
@@ -201,7 +207,7 @@ class _Finder:
         return [Piece(table, None, job, {"late"}, needs)]
 
     async def _current_needs(self, job: str | None, dataset: str) -> set[Need]:
-        """Those of a step that no standing write gave."""
+        """Return a job's current inputs as needs, for a step that comes from no standing write."""
         known = None if job is None else await self._read.get(JOB_STATUS, job)
         return {await self.need(name) for name in known.inputs if name != dataset} if known else set()
 
@@ -244,7 +250,7 @@ class _Finder:
 async def _troubles(
     read: Reader, policies: Policies, dataset: str, status: DatasetStatus, at: int
 ) -> list[tuple[str | None, str]]:
-    """The jobs that must run for the whole dataset's sake, each with a reason."""
+    """List the jobs that must run for the sake of the whole dataset, each with a reason."""
     producers = await current_producers(read, dataset)
     writers = [write.job and await present_name(read, write.job) for write in status.standing]
     jobs = producers | await read.many(JOB_STATUS, filter(None, writers))
@@ -264,7 +270,10 @@ async def _troubles(
 
 
 def _upstream_first(met: Met, target: Need) -> list[Piece]:
-    """Depth first, without recursion, since a chain may be thousands deep. A cycle is cut where it closes."""
+    """Order the pieces upstream first, cutting a cycle where it closes.
+
+    The search is depth first but does not recurse, since a chain may be thousands deep.
+    """
     ordered: list[Piece] = []
     seen: set[Piece] = set()
     unvisited = {need: iter(pieces) for need, pieces in met.items()}

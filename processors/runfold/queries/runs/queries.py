@@ -178,7 +178,10 @@ class RunFilter(Labelled, Between, Paged, Judged):
 
 
 async def _merged(read: Reader, indexes: list[str], below: Scored | None, size: int) -> AsyncIterator[list[Scored]]:
-    """Merge indexes into pages, newest first. A page of n entries can come only from the n with the newest tops."""
+    """Merge indexes into pages, newest first.
+
+    A page of n entries can come only from the n indexes with the newest top entries, so only those are read in full.
+    """
     while True:
         leading = indexes
         if len(indexes) > size:

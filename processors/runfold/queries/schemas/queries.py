@@ -1,4 +1,4 @@
-"""`schemas`."""
+"""The `schemas` query, which lists a dataset's distinct schemas."""
 
 from runfold.engine.context import Context, cut_page, read_cursor
 from runfold.engine.models import Page

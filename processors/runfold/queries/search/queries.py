@@ -64,7 +64,10 @@ async def search(context: Context, asked: Search) -> Matches:
 
 
 async def _runs_called(read: Reader, text: str) -> tuple[list[str], bool]:
-    """An external id is on a workflow's run and on each of its tasks, which would only bury it."""
+    """Find the runs with exactly this id or external id, and whether the search was cut short.
+
+    A workflow's tasks share its external id. They are left out, since they would bury the workflow's run.
+    """
     entries = await read.newest(run_keys.RUNS_WITH_EXTERNAL_ID + text, _MOST_SHARING_AN_ID)
     runs = await readable_runs(read, [normal_run_id(text), *(run_id for _, run_id in entries)])
     tops = [run_id for run_id, run in runs.items() if run.task_of not in runs or run_id == normal_run_id(text)]
@@ -72,7 +75,10 @@ async def _runs_called(read: Reader, text: str) -> tuple[list[str], bool]:
 
 
 async def _runs_with_part(read: Reader, text: str) -> tuple[list[str], bool]:
-    """No index is ordered by id, so this reads the newest ids of each state."""
+    """Find the runs whose id starts or ends with the text, and whether the search was cut short.
+
+    No index is ordered by id, so only the newest ids of each state are searched.
+    """
     pages = await together(
         first(_IDS_READ, read.descending(run_keys.RUNS_IN_STATE + state, size=1_000)) for state in STATES
     )
@@ -82,7 +88,7 @@ async def _runs_with_part(read: Reader, text: str) -> tuple[list[str], bool]:
 
 
 async def _names_with(context: Context, text: str) -> list[tuple[str, str]]:
-    """(kind, ref), with those that are or start with the text first."""
+    """List (kind, ref) for each name that holds every word of the text. Exact matches and prefixes come first."""
     read, words, folded = context.read, text.casefold().split(), text.casefold()
     kinds: dict[tuple[bool, str], str] = {}
 
@@ -103,7 +109,7 @@ async def _names_with(context: Context, text: str) -> list[tuple[str, str]]:
 
 
 async def _joined_from(context: Context, is_wanted: Callable[[str], bool]) -> tuple[set[str], set[str]]:
-    """The jobs and the datasets that rules lead such names to."""
+    """Find the jobs and the datasets that `[[same]]` rules join the wanted names into."""
     read, joins = context.read, context.policies.job_joins
     jobs = await read.members(dataset_keys.JOB_NAMES) if joins.rules else []
     datasets = await canonical_names(read, filter(is_wanted, await read.members(dataset_keys.JOINED_DATASETS)))
@@ -111,7 +117,7 @@ async def _joined_from(context: Context, is_wanted: Callable[[str], bool]) -> tu
 
 
 async def near_matches(read: Reader, kind: str, ref: str) -> list[Name]:
-    """What someone who asked for an unknown job, workflow or dataset may have meant."""
+    """Suggest the names that someone who asked for an unknown job, workflow or dataset may have meant."""
     by_name: dict[str, list[str]] = {}
     for known in await read.members(LISTS[kind]):
         by_name.setdefault(split(known)[1], []).append(known)

@@ -1,1 +1,1 @@
-"""What the page asks, to find the cause of trouble and whose it is."""
+"""The queries that the web page uses to find the cause of trouble and its owner."""

@@ -1,4 +1,4 @@
-"""The page's front: open incidents, worst first, each with its reason."""
+"""The web page's front board: open incidents, worst first, each with its reason."""
 
 from collections import Counter
 from functools import partial
@@ -34,7 +34,7 @@ class BoardFilter(Scope, Paged, Judged, kw_only=True):
 
 
 async def _within(context: Context, scope: Scope, found: list[OpenIncident]) -> list[OpenIncident]:
-    """Another team's failure that holds up this team's table is this team's trouble too."""
+    """Keep the incidents that concern a scope, including any outside it that hold up one of its datasets."""
     if not scope.narrows:
         return found
     # Nothing leads from a journal to its job but a run that names it.
@@ -46,7 +46,10 @@ async def _within(context: Context, scope: Scope, found: list[OpenIncident]) -> 
     holding = set(holding_any(found, in_scope))
 
     async def jobs_of(run_id: str | None) -> list[str]:
-        """A task's failure is its workflow's too, and they may differ in owner and namespace."""
+        """List the jobs of a run and of the runs above it, which share its failure but may have other owners.
+
+        Their namespaces may differ too.
+        """
         if run_id is None or run_id not in runs:
             return []
         above = await family.runs_above(context.read, run_id, runs[run_id], beyond_workflow=True)
@@ -70,7 +73,11 @@ async def _failing_jobs(context: Context) -> list[str]:
 
 
 async def _has_failing_job(context: Context, scope: Scope) -> bool:
-    """A failure may be left to a task or a dataset whose incident does not lead back to it, or that has none."""
+    """Tell whether any job in a scope has an open failure.
+
+    Such a failure may show no incident in the scope: it may be left to a task or a dataset that has no incident, or
+    whose incident does not lead back to the job.
+    """
     return any(await together(scope.has_job(context, job) for job in await _failing_jobs(context)))
 
 

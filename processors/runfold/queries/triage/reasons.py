@@ -15,7 +15,10 @@ _MOST_CHECKS = 5
 
 
 async def failed_checks(context: Context, datasets: set[str], run: RunFact | None = None) -> list[FailedCheck]:
-    """Newest first. With a `run`, only its job's, and none that is newer than it."""
+    """List a few of the failed assertions on these datasets, newest first.
+
+    With a `run`, leave out the assertions of other jobs, and any that are newer than the run.
+    """
     statuses = await context.read.many(DATASET_STATUS, await canonical_names(context.read, datasets))
     checks = [
         FailedCheck(**vars(result), dataset=name_of(dataset))
@@ -38,7 +41,10 @@ async def reasons_of(
         return bool(runs[key].error_message or tested[key])
 
     def rank(key: str) -> tuple[bool, bool, int, str]:
-        """The first to fail is likelier to be the cause than those that followed."""
+        """Rank first the runs that explain their failure, then those that wrap no failed task, then the earliest.
+
+        The first run to fail is likelier to be the cause than those that followed.
+        """
         return not explains(key), key in wrappers, runs[key].updated_at, key
 
     async def reason(key: str) -> FailureReason:

@@ -40,7 +40,10 @@ class Tasks(Page[TaskTries]):
 
 
 async def own_tasks(context: Context, run_id: str, run: RunFact) -> dict[str, OwnTask]:
-    """Clearing tasks starts a later run that shares them. What that one did is left out."""
+    """Load a run's tasks, each with the outcome that it had in this run.
+
+    Clearing tasks starts a later run that shares them. What that later run did is left out.
+    """
     read = context.read
     peers = await family.load_runs(read, await family.sharing_tasks(read, run_id))
     later = {key for key, peer in peers.items() if peer.first_seen_at > run.first_seen_at}

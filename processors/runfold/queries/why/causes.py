@@ -31,7 +31,7 @@ _AWAITING_A_WRITE = ("late", "unwritten", "truncated")
 class Found:
     kind: str
     path: list[Node]
-    """It ends at the subject."""
+    """The nodes from the dataset that was asked about to the cause's subject."""
     message: str
     since: int | None = None
     run_id: str | None = None
@@ -39,7 +39,10 @@ class Found:
 
 
 async def find_causes(context: Context, dataset: str, status: DatasetStatus, faults: list[Fault]) -> list[Found]:
-    """One for each job or dataset at fault, under the first reason found."""
+    """Find one cause for each job or dataset at fault, under the first reason found.
+
+    A failing assertion counts separately, so a dataset may have that cause as well as another.
+    """
     holding = (await incidents_holding(context, dataset))[:PAGE]
     own = {one.kind: one for one in await incidents_about(context, dataset)}
     found = list(chain(*await together(_of_incident(context, dataset, one) for one in holding)))
@@ -82,7 +85,11 @@ async def _of_incident(context: Context, dataset: str, incident: OpenIncident) -
 
 
 def _path(upstream: Upstream, subject: Node) -> list[Node]:
-    """A failed task also holds up the tasks that wait for it, with no dataset between: it follows the furthest."""
+    """Find the path from the dataset to a subject, or else put the subject after the furthest node upstream.
+
+    A subject may be off the graph, since a failed task also holds up the tasks that wait for it with no dataset between
+    them.
+    """
     return upstream.path_to(subject) if subject in upstream else [*upstream.path_to(next(reversed(upstream))), subject]
 
 
@@ -91,7 +98,10 @@ async def _beyond(context: Context, path: list[Node]) -> list[Found]:
 
 
 async def _undelivered(context: Context, dataset: str) -> list[Found]:
-    """With no incident above it: the jobs on the way to it that are under way, or else those that owe it a write."""
+    """Explain why a dataset with no incident above it has not been delivered.
+
+    The causes are the upstream jobs that are under way or, if there are none, the jobs that owe the dataset a write.
+    """
     read = context.read
     status = await read.get(DATASET_STATUS, dataset) or DatasetStatus()
 
@@ -102,21 +112,24 @@ async def _undelivered(context: Context, dataset: str) -> list[Found]:
     jobs = upstream.of_type("job")
     if any(running := await together(_under_way(context, upstream.path_to(("job", job))) for job in jobs)):
         return list(filter(None, running))
-    # Defining a view again brings no data.
+    # Defining a view again brings no data, so the tables under a view are the ones that are owed a write.
     parts = await Sources(read, context.policies).underlying(dataset, [(dataset, None)], status)
     tables = sorted({name for name, _ in parts})[:PAGE]
     return list(chain(*await together(_owed(context, _path(upstream, ("dataset", name))) for name in tables)))
 
 
 async def _latest_run(context: Context, job: str) -> tuple[str, RunFact, str] | None:
-    """With its id and its outcome."""
+    """Return the id, the fact and the outcome of a job's newest run, or None if it has none."""
     [newest] = await context.read.tops([run_keys.RUNS_OF_JOB + job])
     run = await load_run(context.read, newest[1] if newest else None)
     return (newest[1], run, await shown_outcome(context, newest[1], run)) if newest and run else None
 
 
 async def _under_way(context: Context, path: list[Node]) -> Found | None:
-    """A stream is always running, so it is a cause only of what it writes itself."""
+    """Return a `running` cause if the job at the end of a path is under way, or its workflow has yet to reach it.
+
+    A stream is always running, so it counts as a cause only for a dataset that it writes itself.
+    """
     if path[-1][0] != "job" or (latest := await _latest_run(context, path[-1][1])) is None:
         return None
     run_id, run, outcome = latest
@@ -133,7 +146,10 @@ async def _under_way(context: Context, path: list[Node]) -> Found | None:
 
 
 async def _owed(context: Context, path: list[Node]) -> list[Found]:
-    """The last writer owes it, or any producer if that job no longer writes it."""
+    """Return a cause for each job that owes a write to the dataset at the end of a path.
+
+    The last writer owes it. If that job no longer writes the dataset, every current producer does.
+    """
     read, dataset = context.read, path[-1][1]
     status = await read.get(DATASET_STATUS, dataset) or DatasetStatus()
     write, jobs = status.last_write, await producers_of(read, dataset)

@@ -1,4 +1,4 @@
-"""`why`."""
+"""The `why` query, which explains what is wrong with a dataset."""
 
 from runfold.engine.context import Context, name_fields, name_of
 from runfold.engine.models import Node
@@ -26,7 +26,7 @@ async def why_view(context: Context, asked: Troubled) -> Why:
     """What is wrong with a dataset, and the path to each cause."""
     dataset, status = await existing_dataset(context, asked.ref)
     faults = await faults_of(context, dataset, status)
-    if partition := without_partition(asked.ref)[1]:  # Its dataset must not answer for it.
+    if partition := without_partition(asked.ref)[1]:  # A partition has faults that its dataset may lack.
         faults = [one for one in await faults_of(context, dataset, status, partition) if one.partition] + faults
     return Why(
         dataset=name_of(dataset),

@@ -46,9 +46,9 @@ async def _within(context: Context, scope: Scope, found: list[OpenIncident]) -> 
     holding = set(holding_any(found, in_scope))
 
     async def jobs_of(run_id: str | None) -> list[str]:
-        """List the jobs of a run and of the runs above it, which share its failure but may have other owners.
+        """List the jobs of a run and of the runs above it.
 
-        Their namespaces may differ too.
+        A task's failure is its workflow's too, and the two may differ in owner and namespace.
         """
         if run_id is None or run_id not in runs:
             return []

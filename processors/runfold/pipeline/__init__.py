@@ -1,1 +1,1 @@
-"""From payloads to views: merge a batch, commit it, derive what it dirtied."""
+"""Turning payloads into views: merge a batch, commit it, and derive whatever the commit made dirty."""

@@ -12,9 +12,9 @@ log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 0.5
 DENIED_SECONDS = 5
-"""How long to wait after Kafka has denied access. Only a person can put that right, so haste is no use."""
+"""How long to wait after Kafka has denied access. Only a person can fix that, so retrying sooner would not help."""
 STUCK_SECONDS = 300
-"""A loop that has not come round for this long fails the health check."""
+"""A loop that has not begun a new step for this long fails the health check."""
 _REMINDER_SECONDS = 60
 _LAST_STEP_SECONDS = 3
 

@@ -1,4 +1,4 @@
-"""Events merged in memory, so that the store sees each fact once a batch."""
+"""Merging events in memory, so that the store sees each fact only once per batch."""
 
 import logging
 from collections import defaultdict
@@ -35,7 +35,10 @@ class Delivered(Protocol):
 
 
 def _time_received(event: Delivered, now: int) -> int:
-    """Go by the delivery's own time, so that a replay agrees. One that is days ahead would let any stamp in."""
+    """Return when the event was delivered, so that a replay agrees with the first fold.
+
+    Fall back to `now` if that time is missing or days ahead, since such a time would let any `eventTime` be accepted.
+    """
     at = event.received_at
     return at if at and at <= now + FURTHEST_AHEAD else now
 
@@ -45,7 +48,7 @@ def _accepted(event: Delivered, received_at: int, arrival: Arrival) -> Accepted:
 
 
 def accepted_of(events: Iterable[Delivered], now: int) -> list[Accepted]:
-    """List the valid events, for the archive. Folding reports the others."""
+    """List the valid events, for the archive. Invalid events are skipped here, because folding reports them."""
     accepted = []
     for event in events:
         received_at = _time_received(event, now)
@@ -62,12 +65,12 @@ def rejected(incoming: Delivered, error: Exception, now: int) -> Rejected:
     if isinstance(error, InvalidEvent):
         reason = str(error)
     else:
-        # Its text could quote the payload, so only its type is shown.
+        # The error's text could quote the payload, so only its type is shown.
         reason = f"the event crashed a rule ({type(error).__name__}); this is a fault in Runfold"
         log.error("The event at %r crashed a rule", incoming.origin, exc_info=error)
     payload = incoming.payload or b""
     redacted = redacted_reject(payload) if len(payload) <= LARGEST_PAYLOAD_KEPT else None
-    # A digest of the original, beside the rest of its text, would let a short password be guessed.
+    # The id uses the redacted payload, since a digest of the original would let a reader guess a short password.
     record = RejectRecord(reject_id(reason, redacted or payload), now, reason, incoming.origin, len(payload))
     return Rejected(record, incoming.payload, redacted, digest(incoming.identity) if incoming.identity else "")
 
@@ -82,10 +85,13 @@ class Batch:
         self._joining = policies if policies and policies.job_joins.rules else None
         self.facts: defaultdict[FactTable[Any], dict[str, Any]] = defaultdict(dict)
         self.added = 0
-        """Facts, counted before they were merged."""
+        """How many facts were added, counted before merging."""
 
     def add_all(self, events: Iterable[Delivered], now: int, accepted: list[Accepted] | None = None) -> list[Rejected]:
-        """Return the invalid ones, which add nothing. After an error the batch must be discarded."""
+        """Merge the events' facts into the batch, and return a reject for each invalid event.
+
+        Valid events are also appended to `accepted`, if it is given. If this raises, the batch must be discarded.
+        """
         tables, invalid = self.facts, []
         for event in events:
             received_at = _time_received(event, now)

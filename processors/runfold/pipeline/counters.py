@@ -1,4 +1,4 @@
-"""What this process has done since it started."""
+"""Counts of what this process has done since it started."""
 
 import threading
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Running derivation rounds. Any process may; the store lets one round run at a time."""
+"""Running derivation rounds. Any process may run a round, and the store lets only one run at a time."""
 
 import logging
 import time
@@ -30,7 +30,10 @@ from runfold.storage.redis.store import Store, Superseded
 log = logging.getLogger(__name__)
 
 KEYS_A_ROUND = 2_500
-"""A round holds all that it reads, so this sets a deriver's memory. Larger rounds are no quicker."""
+"""A round keeps all that it reads in memory, so this limit sets a deriver's memory use.
+
+Larger rounds are no quicker.
+"""
 _LEASE_MS = 3_000
 _LEASES_A_ROUND = 10
 _RETRY_SECONDS = 60
@@ -44,14 +47,17 @@ _BACKLOG = (
 )
 
 _cut_short: WeakKeyDictionary[Store, str] = WeakKeyDictionary()
-"""The try that an outage ended. The next takes its name, so that the outage does not count against the dirty keys."""
+"""The id of each store's last attempt at a round, if an outage ended it.
+
+The next attempt reuses the id, so that the outage does not count as a failure of the dirty keys.
+"""
 
 
 class Backlog(NamedTuple):
     dirty_keys: int
-    """Waiting, or in a round now."""
+    """How many dirty keys are waiting or are in a round now."""
     set_aside: int
-    """Dirty keys that failed alone, time after time."""
+    """How many dirty keys were set aside because they kept failing even when derived alone."""
 
 
 def backlog(store: Store) -> Backlog:
@@ -60,7 +66,7 @@ def backlog(store: Store) -> Backlog:
 
 
 def derived_up_to(store: Store) -> int | None:
-    """A time such that the statuses take in every event published before it. None if no such time is known."""
+    """Return a time such that the statuses reflect every event published before it, or None if none is known."""
     now = wall_clock.now()
     if not (waiting.count(store) or backlog(store).dirty_keys):
         return now
@@ -68,23 +74,29 @@ def derived_up_to(store: Store) -> int | None:
 
 
 def derived_watermark(store: Store) -> int | None:
-    """The last such time that a round knew of. It stands still in an idle store, without `ask_for_watermark`."""
+    """Return the latest watermark that derivation has reached.
+
+    In an idle store the watermark stands still, unless `ask_for_watermark` is called.
+    """
     [derived_to] = store.read(("HGET", "rounds", "derived_to"))
     return int(derived_to) if derived_to else None
 
 
 def ask_for_watermark(store: Store, seconds: float) -> None:
-    """For this long, have it move on even while there is nothing to derive."""
+    """Make the derived watermark advance for the next `seconds`, even while there is nothing to derive."""
     store.write(("SET", store.key("watermark-wanted"), "", "PX", int(1_000 * seconds)))
 
 
 class Passes(NamedTuple):
     generation: str | None
     begun: int
-    """A pass takes all that is dirty when it begins, and the next begins only when it has ended."""
+    """How many passes have begun.
+
+    A pass takes every key that is dirty at its start, and ends before the next begins.
+    """
     dirty_keys: int
     failing: int
-    """Dirty keys that passes leave out."""
+    """How many dirty keys the passes leave out, because they are parked, suspected of failing, or set aside."""
 
 
 def passes(store: Store) -> Passes:
@@ -94,14 +106,14 @@ def passes(store: Store) -> Passes:
 
 class Trouble(NamedTuple):
     failing: int
-    """Dirty keys among which one keeps failing."""
+    """How many dirty keys are being searched for one that keeps failing."""
     waited_seconds: int
-    """Since the last round committed, or since the first dirty key after it."""
+    """The seconds since the last round committed, or since the first key became dirty after that."""
     has_round: bool
     set_aside: list[str]
-    """What the first few such dirty keys stand for."""
+    """The names of the first few dirty keys that were set aside."""
     parked: int
-    """Dirty keys that wait for the archive's database."""
+    """How many dirty keys wait for the archive's database."""
 
 
 def trouble(store: Store, most_named: int) -> Trouble:
@@ -110,12 +122,15 @@ def trouble(store: Store, most_named: int) -> Trouble:
 
 
 def _named(dirty_key: str) -> str:
-    """The run id, or the namespace and name, that a dirty key is about."""
+    """Return the run id, or the namespace and name, that a dirty key is about."""
     return repr(" ".join(split(parse_dirty_key(dirty_key)[1])) or "policies")
 
 
 def forget_failures(store: Store) -> None:
-    """Make every dirty key that has failed an ordinary one again. Only for a generation that one process derives."""
+    """Put every dirty key that has failed back in the work queue, with its failures forgotten.
+
+    Call this only on a generation that a single process derives.
+    """
     dirty, *failed = (
         store.key(f"{store.generation}:{name}") for name in ("dirty", "suspects", "aside", "retries", "tries")
     )
@@ -129,11 +144,13 @@ def derive(
     """Run one round. Return how many dirty keys it took, or None if another round is under way or took over.
 
     Pass as `watermark` a time such that every event published before it has been folded. Alarms ring only up to it.
-    With `more_to_come`, what many runs share is left for a round without it, and so is derived only once.
-    The dirty keys of a round that fails stay in the store, which narrows them down (`lua/claim.lua`).
+    With `more_to_come`, work that many runs share is left for a later round without that flag, so it is done only once.
+    If a round fails, its dirty keys stay in the store, which narrows down the key at fault (`lua/claim.lua`).
     """
     if store.settings.retention is not None and not store.generation:
-        store = store.even_if_full  # Rounds delete expired runs' statuses, and let the runs that those held go too.
+        # Rounds free memory: they delete expired runs' statuses, which lets the runs that those statuses named expire
+        # too.
+        store = store.even_if_full
     lease = Lease(store, "round", _LEASE_MS)
     attempt = _cut_short.pop(store, lease.token)
     try:
@@ -167,7 +184,7 @@ def settle(store: Store, watermark: int | None = None, patience: float | None = 
 
 
 def _run_round(lease: Lease, dirty_keys: list[str], new_round: Callable[[Reader], Round]) -> None:
-    # In CPU time, so that a busy machine does not count against the dirty keys.
+    # The limit is measured in CPU time, so that a busy machine does not make the dirty keys look faulty.
     seconds = _LEASES_A_ROUND * lease.term_ms / 1000
     give_up_at, cpu_matters_from = time.process_time() + seconds, time.monotonic() + seconds
 
@@ -187,7 +204,7 @@ def _run_round(lease: Lease, dirty_keys: list[str], new_round: Callable[[Reader]
     except Exception as error:
         if isinstance(error, RunfoldError) and not isinstance(error, HistoryAway):
             raise
-        traceback.clear_frames(error.__traceback__)  # They may hold all the memory that there is.
+        traceback.clear_frames(error.__traceback__)  # The frames may hold all the available memory.
         if len(dirty_keys) == 1:
             log.exception("Deriving %s failed", _named(dirty_keys[0]))
         else:
@@ -201,7 +218,7 @@ def _work_out(round_: Round, dirty_keys: list[str]) -> Commit:
     read.forget_results()
     for table, replaced in read.replaced.items():
         current = read.known(table)
-        while replaced:  # Emptied on the way, to make room for the commit.
+        while replaced:  # The dictionary is emptied as we go, to free memory for the commit.
             key, old = replaced.popitem()
             if (new := current.pop(key)) != old:
                 commit.write(table, key, old, new)

@@ -17,7 +17,7 @@ from runfold.storage.redis.store import Store
 class Folded:
     rejects: list[Rejected] = field(default_factory=list)
     conflicts: int = 0
-    """Facts that another writer changed first, and that were merged again."""
+    """How many facts had to be merged again because another writer changed them first."""
 
 
 Archive = Callable[[list[Accepted]], object]
@@ -30,10 +30,10 @@ def fold(
     archive: Archive | None = None,
     policies: Policies | None = None,
 ) -> Folded:
-    """Put each event in the store, as facts or as a reject. After an error, fold them all again.
+    """Put each event in the store, as facts or as a reject. If this raises, the caller must fold them all again.
 
-    `archive` is given the valid events before the store is. `policies` saves reading them, and may be out of date,
-    since rounds correct a run that was joined to the wrong job.
+    `archive` is called with the valid events before they are committed. Passing `policies` saves a read. They may be
+    out of date, since rounds correct a run that was joined to the wrong job.
     """
     folded, policies = Folded(), policies or store.policies()
     # A part that crashes a rule is halved until the event is found, so that it cannot hold up the rest.

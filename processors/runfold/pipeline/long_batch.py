@@ -31,7 +31,11 @@ _SAMPLED = 16
 
 
 class LongBatch:
-    """It keeps no payloads, so it cannot look for an event that crashes a rule: after `RuleCrashed`, use `fold`."""
+    """Folds many events on one receipt, committing run facts in the background as they pile up.
+
+    A long batch keeps no payloads, so it cannot search for an event that crashes a rule. After `RuleCrashed`, read the
+    events again and use `fold`.
+    """
 
     def __init__(self, store: Store, receipt: Receipt, longest_seconds: float = _LONGEST_SECONDS) -> None:
         self._store, self._receipt = store, receipt
@@ -67,7 +71,7 @@ class LongBatch:
             self._weigh_held()
 
     def finish(self) -> Folded:
-        """Once this returns, each event is in the store, as facts or as a reject."""
+        """Commit what is left, and wait until every event is in the store, as facts or as a reject."""
         self._commit_all_but_held()
         for table in list(self._batch.facts):
             held = iter(self._batch.facts.pop(table, {}).items())
@@ -83,7 +87,7 @@ class LongBatch:
 
     def _commit(self, facts: Merged, may_overlap: bool) -> None:
         if not may_overlap:
-            self._wait()  # It shares runs with the commit under way, and would conflict with it.
+            self._wait()  # These facts share runs with the commit under way, and would conflict with it.
         prepared = prepare_commits(self._store, facts)
         self._wait()
         self._sent = self._sender.submit(send_commits, self._store, facts, prepared, self._receipt)

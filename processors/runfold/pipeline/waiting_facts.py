@@ -1,4 +1,4 @@
-"""Merging the facts that waited for the archive."""
+"""Merging the facts that were put aside while the archive's database was unreachable."""
 
 from typing import Any
 
@@ -10,8 +10,8 @@ from runfold.storage.redis.store import Store
 
 
 def merge_waiting(store: Store) -> None:
-    """Several processes may do this at once."""
-    store = store.even_if_full  # An outage may have filled Redis, and ageing comes after this.
+    """Commit the waiting facts, and remove them from the queue. Several processes may do this at once."""
+    store = store.even_if_full  # An outage may have filled Redis, and ageing frees memory only after this.
     while items := waiting.some(store):
         facts: dict[Any, dict[str, Any]] = {}
         for name, key, content in map(waiting.unpacked, items):

@@ -1,4 +1,4 @@
-"""The one place that asks the time."""
+"""The one place that reads the wall clock, in microseconds since the epoch."""
 
 import time
 

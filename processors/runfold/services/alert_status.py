@@ -26,7 +26,10 @@ def delivery_problems(one: Delivery) -> Iterator[str]:
 
 
 def alert_problems(store: Store, found: list[Delivery], has_heartbeats: bool) -> Iterator[str]:
-    """`has_heartbeats` is false while Redis refuses writes, when a missing heartbeat says nothing about `notify`."""
+    """Describe what is wrong with the sending of alerts.
+
+    `has_heartbeats` is false while Redis refuses writes, since a missing heartbeat then says nothing about `notify`.
+    """
     if has_heartbeats and (names := _unattended(store)):
         yield (
             f"No `notify` is sending the alerts of {', '.join(names)}: start `runfold notify`, or drop a rule that "

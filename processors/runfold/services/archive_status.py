@@ -21,7 +21,10 @@ _ON_ITS_WAY_FOR = 30 * SECOND
 def archive_status(
     store: Store, topic_id: str | None, partitions: list[PartitionStatus], problems: list[str]
 ) -> ArchiveStatus | None:
-    """It connects afresh, since connecting times out soonest when the database is frozen."""
+    """Return the archive's status, or None if there is no archive, and add what is wrong to `problems`.
+
+    This opens a new connection, since connecting is what times out soonest when the database is frozen.
+    """
     settings = store.settings
     problems += filter(None, [attachment.missing_url(store)])
     with open_archive(settings) as database:
@@ -55,7 +58,7 @@ def _unfilled(store: Store, database: Database, topic_id: str, partitions: list[
     if (identity := archived_facts.identity(database)) is None:
         return
     position = offsets.stored(store, source_of(identity))[0]
-    # A Redis that has gone back to a snapshot still has its flag.
+    # A Redis that was restored from a snapshot is still flagged as filled, so its position is checked too.
     if topic_id:
         is_behind = any(one.offset < one.start for one in partitions)
     else:

@@ -1,6 +1,6 @@
-"""Waiting until the views take in every event that was published before now.
+"""Waiting until the views reflect every event that was published before now.
 
-It goes by offsets and by passes of derivation, never by times, so no two clocks need agree.
+The wait compares offsets and counts passes of derivation. It never compares times, so no two clocks need agree.
 """
 
 import time
@@ -21,14 +21,15 @@ from runfold.storage.sql import held_events, open_archive
 
 _KAFKA_PATIENCE_SECONDS = 3
 _LOOK_EVERY_SECONDS = 0.02
-# One pass takes what is dirty now, and one what that leads to. Both have ended once a third begins.
+# One pass derives what is dirty now, and a second derives what the first made dirty. Both have ended once a third
+# begins.
 _PASSES = 3
 
 Pause = Callable[[], AbstractContextManager[object]]
 
 
 def catch_up(store: Store, patience: float, is_server: bool, pause: Pause = nullcontext) -> None:
-    """Wait for up to about `patience` seconds. Raise `CannotTell` unless the views then take in every earlier event."""
+    """Wait until the views reflect every earlier event. Raise `CannotTell` if that takes over `patience` seconds."""
     give_up_at = time.monotonic() + patience
     attachment.require_url(store)
     require_filled(store)
@@ -40,7 +41,7 @@ def catch_up(store: Store, patience: float, is_server: bool, pause: Pause = null
 
 
 def _with_workers(store: Store) -> Iterator[str]:
-    """What is still in the way, at each look."""
+    """Yield what the views still wait for, each time it is checked, until the workers have caught up."""
     from runfold.kafka.cluster import Cluster
     from runfold.kafka.watermark import Watermark
 
@@ -50,18 +51,22 @@ def _with_workers(store: Store) -> Iterator[str]:
     while True:
         while lag := now.progress().lag:
             yield f"the workers have yet to fold {lag:,} earlier events"
-        if store.saved_policies() is None:  # A Redis that lost them would find nothing late.
+        if store.saved_policies() is None:  # A Redis that has lost its policies would find nothing late.
             with suppress(Denied):
                 copy_now(store)
         yield from _deriving(store, helps=False)
         require_filled(store)
-        if not now.progress().lag:  # Or else Redis went back meanwhile.
+        if not now.progress().lag:  # Any lag here means that Redis lost writes meanwhile.
             _refuse_lasting_doubts(store, now.topic.id)
             return
 
 
 def _alone(store: Store, is_server: bool) -> Iterator[str]:
-    """With no broker, an event is folded before it is acknowledged. There may be no other process to derive."""
+    """Yield what the views still wait for, in a store with no broker.
+
+    Such a store folds an event before acknowledging it, so there is no lag. The caller runs rounds itself, since there
+    may be no other process to do so.
+    """
     if relay.has_workers(store) or (relay.has_relayed(store) and not is_server):
         raise InvalidInput(
             "Workers fill this store, and only Kafka can tell whether they are behind: "
@@ -86,11 +91,14 @@ def _held(store: Store) -> Iterator[str]:
 
 
 def _deriving(store: Store, helps: bool) -> Iterator[str]:
-    """New events may keep coming, so it cannot wait for nothing to be dirty."""
+    """Yield what derivation still has to do, until the earlier work is derived. With `helps`, run rounds too.
+
+    New events may keep the work queue from ever emptying, so the wait also ends after `_PASSES` passes have begun.
+    """
     start = passes(store)
     while True:
         if helps:
-            with suppress(Unavailable):  # A full Redis takes no derivation, and may need none.
+            with suppress(Unavailable):  # A full Redis refuses rounds, but may have nothing to derive.
                 derive(store)
         problem, now = _incomplete(store), passes(store)
         if now.failing:

@@ -1,4 +1,7 @@
-"""Work that would hold up its owner if the two shared an interpreter. They start, stop and die together."""
+"""Running work in a child process, so that it does not compete with its owner for the interpreter.
+
+The owner and the child start, stop and die together.
+"""
 
 import gc
 import multiprocessing
@@ -14,20 +17,21 @@ from runfold.errors import InvalidInput, RunfoldError, Unavailable
 
 News = TypeVar("News")
 Work: TypeAlias = Callable[[Callable[[], News]], AbstractContextManager[object]]
-"""It goes on in the background through its `with` block, and is given a way to read its owner's latest news."""
+"""Work that runs in the background during its `with` block. Its argument returns the owner's latest news."""
 
 _START, _STOP = "start", "stop"
 _STOPPING_SECONDS = 15
 
 
 class Died(RunfoldError):
-    """It is no outage to wait out: the owner ends too, so that whatever restarts it restarts both."""
+    """The child has ended. The owner must not wait this out but end too, so that its supervisor restarts both."""
 
 
 class ChildProcess(Generic[News]):
-    """Enter it before any thread starts, since it is forked. It shares the memory of all that is imported by then.
+    """Runs work in a forked child, which shares the memory of everything imported before the fork.
 
-    An owner that has no process to itself asks for a thread instead.
+    Enter it before any thread starts, because forking is unsafe after that. An owner that shares its process with other
+    work passes `on_thread`, and gets a thread instead.
     """
 
     def __init__(self, name: str, work: Work[News], news: News, on_thread: bool = False) -> None:
@@ -66,7 +70,7 @@ class ChildProcess(Generic[News]):
             raise refusal
 
     def tell(self, news: News) -> None:
-        """Raise `Died` if it has."""
+        """Send the news to the child if it has changed. Raise `Died` if the child has ended."""
         if not self._runner.is_alive():
             raise self._died()
         if news != self._told:
@@ -74,7 +78,7 @@ class ChildProcess(Generic[News]):
             self._send(news)
 
     def _send(self, message: object) -> None:
-        with suppress(OSError):  # It has died, which the next `tell` finds.
+        with suppress(OSError):  # The child has died, and the next `tell` will report that.
             self._near.send(message)
 
     def _died(self) -> Died:
@@ -85,7 +89,7 @@ class ChildProcess(Generic[News]):
     def _serve_in_fork(self) -> None:
         self._near.close()
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.SIG_IGN)  # The owner gets these too, and says when to stop.
+            signal.signal(number, signal.SIG_IGN)  # The owner gets these signals too, and says when to stop.
         self._serve()
 
     def _serve(self) -> None:
@@ -96,7 +100,7 @@ class ChildProcess(Generic[News]):
             try:
                 stack.enter_context(self._work(lambda: news))
             except RunfoldError as error:
-                # Not every subclass can be pickled.
+                # The error is sent as a base class, because not every subclass can be pickled.
                 pipe.send((InvalidInput if isinstance(error, InvalidInput) else Unavailable)(str(error)))
                 return
             pipe.send(None)
@@ -108,4 +112,4 @@ def _receive(pipe: Connection) -> Any:
     try:
         return pipe.recv()
     except (EOFError, OSError):
-        os._exit(1)  # The owner was killed. Whatever is under way is as safe to cut short as its own work was.
+        os._exit(1)  # The owner was killed. The child's work is as safe to cut short as the owner's was.

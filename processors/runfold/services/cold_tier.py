@@ -1,4 +1,4 @@
-"""Looking after old records: ageing them, merging the facts that waited for them, and healing their loss."""
+"""Looking after old records: ageing them, merging the facts that waited for them, and recovering from their loss."""
 
 import logging
 from collections.abc import Iterator
@@ -47,7 +47,11 @@ def _write_history(store: Store, database: Database) -> float:
 
 
 def recover(store: Store, forget_older_runs: bool = False) -> None:
-    """Make good what an outage of the archive, or a restore of it or of Redis, has left."""
+    """Repair the store after an outage of the archive, or after a restore of the archive or of Redis.
+
+    If the aged records are lost, switch to an empty generation, to be refilled from the archive. Raise `TierLost`
+    instead if that could lose history unnoticed, unless `forget_older_runs` is set.
+    """
     tier = tier_of(store)
     try:
         store.cold.check(tier)
@@ -59,14 +63,18 @@ def recover(store: Store, forget_older_runs: bool = False) -> None:
                 raise
             log.warning("Redis and the archive no longer go together, so Redis is filled from the archive afresh")
             with NewGeneration(store) as generation:
-                # Only in the store's own archive does its position tell whether anything is missing.
+                # The store's position shows whether events are missing only if this is the store's own archive.
                 (standing if loses_nothing else archived_facts.adopt)(store.redis_alone, database)
                 generation.switch_to_nothing(tier)
     merge_waiting(store)
 
 
 def _loses_nothing_unseen(store: Store, database: Database, tier: Tier) -> bool:
-    """One that never had the tier may be the wrong archive. What one lacks, a topic makes good or shows as a gap."""
+    """Return whether Redis can be refilled from this archive without losing events unnoticed.
+
+    An archive that never had the tier may be the wrong one. With a broker, events that the archive lacks are either
+    read from the topic again or reported as a gap.
+    """
     if not store.cold.has_had(tier):
         return False
     position = offsets.stored(store, source_of(archived_facts.identity(database) or ""))[0]

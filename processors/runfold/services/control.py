@@ -17,7 +17,7 @@ _KAFKA_PATIENCE_SECONDS = 3
 
 
 def open_copy(store: Store, part: control.Part = "control") -> control.Copy | None:
-    """None if nothing outside Redis can hold one."""
+    """Open the copy that is kept outside Redis, in Kafka or else in the archive. Return None if there is neither."""
     if not store.settings.kafka_bootstrap_servers:
         return None if archive_of(store.settings) is None else ControlTable(store.settings, part)
     from runfold.kafka.cluster import Cluster
@@ -32,7 +32,11 @@ def copy_now(store: Store) -> None:
 
 
 def starting_position(store: Store, name: str) -> str:
-    """Only the copy can tell a new name from one that Redis has lost, so an unknown name needs it to answer."""
+    """Return the cursor that a subscriber reads from, registering its name if that is new.
+
+    Only the copy outside Redis can tell a new name from one that Redis has lost. So for an unknown name this raises if
+    the copy is unreachable.
+    """
     if not subscribers.is_known(store, name) and (copy := open_copy(store)) is not None:
         try:
             control.reconcile(store, copy)
@@ -46,7 +50,7 @@ def starting_position(store: Store, name: str) -> str:
 
 
 class Reconciler(Background):
-    """Its trouble shows in `status`, and holds up nothing else."""
+    """Keeps Redis and the outside copy in step. A failure to copy shows in `status`, and holds up nothing else."""
 
     def __init__(self, store: Store, copy: control.Copy) -> None:
         super().__init__("Watching the policies", self._reconcile)

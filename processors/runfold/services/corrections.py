@@ -1,4 +1,4 @@
-"""Publishing corrections, as any other events are."""
+"""Publishing corrections through the same intake as any other events."""
 
 from runfold.errors import InvalidEvent
 from runfold.pipeline.batch import Incoming

@@ -45,7 +45,7 @@ _PLACING_SECONDS = 0.05
 
 @dataclass
 class _Batch:
-    """The takes that have been folded on one receipt."""
+    """What has been folded on one receipt, from one or more calls of `GroupReader.take`."""
 
     receipt: Receipt
     spans: Spans = field(default_factory=dict)
@@ -61,7 +61,10 @@ class _Batch:
 
 
 class Folder:
-    """One member of the consumer group. `tell` is given its partitions at every turn, or None while it is outside."""
+    """Folds events as one member of the consumer group.
+
+    `tell` is called at every turn with the member's partitions, or with None while it is outside the group.
+    """
 
     def __init__(
         self, cluster: Cluster, store: Store, stop: threading.Event, tell: Callable[[Share | None], None]
@@ -74,7 +77,7 @@ class Folder:
         self._turned_at = self._checked_at = time.monotonic()
         self._unready_until = 0.0
         self._events_to_sift = 0
-        """How many to fold a take at a time, because one of them crashes a rule."""
+        """How many more events to fold without a long batch, so that the one which crashes a rule can be found."""
 
     def is_alive(self) -> bool:
         return time.monotonic() - self._turned_at < STUCK_SECONDS
@@ -101,11 +104,11 @@ class Folder:
                 log.warning("Joining the group afresh: %s", cause)
                 self._stop.wait(RETRY_SECONDS)
             except Unavailable as error:
-                # A consumer tells of a denial only once, so only a new one can show whether it lasts.
+                # A consumer reports a denial only once, so only a new consumer can show whether the denial lasts.
                 log.warning("Folding waits outside the group: %s", error)
                 self._tell(None)
                 self._turned_at = time.monotonic()
-                self._unready_until = self._turned_at + 3 * DENIED_SECONDS  # Past the next attempt.
+                self._unready_until = self._turned_at + 3 * DENIED_SECONDS  # This lasts past the next attempt.
                 with suppress(Unavailable):
                     troubles.note_trouble(self._store, "folding", str(error))
                 self._stop.wait(DENIED_SECONDS)
@@ -124,11 +127,11 @@ class Folder:
             except Unavailable as error:
                 self.outage.report(error)
                 reader.pause()
-                reader.take(RETRY_SECONDS)  # It gives nothing, but keeps this worker in the group.
+                reader.take(RETRY_SECONDS)  # A paused reader returns nothing, but polling keeps it in the group.
 
     def _turn(self, reader: GroupReader) -> None:
         if self.outage.cause:
-            # This fails while Redis is away or full, before a batch is fetched in vain.
+            # This empty batch fails while Redis is unreachable or full, before any events are fetched in vain.
             offsets.advance(self._store, offsets.open_receipt(self._store), reader.topic.id, {})
         if not reader.placed:
             reader.place()
@@ -161,7 +164,10 @@ class Folder:
             reader.placed = False
 
     def _fold_as_they_come(self, reader: GroupReader, taken: Taken, batch: _Batch) -> None:
-        """Commit each take at once. Those that follow closely share the batch, and so its round trips to Redis."""
+        """Commit events as soon as they are read.
+
+        Reads that follow closely share the batch, which saves round trips.
+        """
         policies, ends_at = self._store.policies(), time.monotonic() + _LIVE_BATCH_SECONDS
         while taken.spans:
             if taken.full and self._events_to_sift <= 0:
@@ -175,7 +181,7 @@ class Folder:
             taken = self._take(reader, _LULL_SECONDS)
 
     def _fold_backlog(self, reader: GroupReader, taken: Taken, batch: _Batch) -> None:
-        """Fold full takes as one long batch. They count only once it has finished."""
+        """Fold events as one long batch while the reads come back full. Add them to `batch` only once that finishes."""
         spans: Spans = {}
         events = 0
         try:
@@ -184,7 +190,7 @@ class Folder:
                     spans |= taken.spans
                     events += len(taken.events)
                     long_batch.add(taken.events, taken.size)
-                    taken.events.clear()  # The callers still hold the first take, and would keep its payloads.
+                    taken.events.clear()  # The callers still hold the first `Taken`, and would keep its payloads.
                     if not (taken.full and reader.placed and long_batch.has_room) or self._stop.is_set():
                         batch.add(spans, events, long_batch.finish())
                         return

@@ -63,7 +63,7 @@ def health_port(
             self.wfile.write(body)
 
         def log_message(self, *_: Any) -> None:
-            """Probes would drown the log."""
+            """Log nothing, since probes would drown the log."""
 
     class Server(ThreadingTCPServer):
         address_family = socket.AF_INET6 if ":" in listen[0] else socket.AF_INET

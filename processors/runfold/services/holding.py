@@ -19,7 +19,7 @@ from runfold.storage.sql import held_events
 from runfold.storage.sql.database import Database
 
 _LOOK_EVERY_SECONDS = 1.0
-"""It looks even if this server has held nothing, since another may have done so and then stopped."""
+"""How often to look for held events. A server looks even if it held none, since a stopped server may have left some."""
 
 
 class _Held(Struct):
@@ -33,7 +33,7 @@ _decode = msgpack.Decoder(_Held).decode
 
 
 def hold(database: Database, events: Sequence[Incoming]) -> list[str | None]:
-    """Keep the events until `hand_on` is called. The result is like that of `Intake.submit`."""
+    """Keep the events until `hand_on` is called. Return each one's reason for rejection, or None if it is valid."""
     now = wall_clock.now()
     rejects = rejects_among(events, now)
     held = []
@@ -59,7 +59,7 @@ def hand_on(store: Store, database: Database, intake: Intake) -> None:
 
 
 class Holder(Background):
-    """A server's way to hold events. It hands them on from a thread of its own."""
+    """Holds events for a server, and hands them on from a thread of its own."""
 
     def __init__(self, store: Store, database: Database, intake: Intake) -> None:
         super().__init__("Handing on held events", self._hand_on_and_rest)

@@ -1,4 +1,4 @@
-"""Telling readers when the views lack something because the archive's database is away."""
+"""Telling readers when the views are incomplete because the archive's database is unreachable."""
 
 from runfold.storage.redis.store import Store
 

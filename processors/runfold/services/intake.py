@@ -26,12 +26,12 @@ log = logging.getLogger(__name__)
 
 
 class Intake(Protocol):
-    """Safe to share between threads."""
+    """Accepts events. An intake is safe to share between threads."""
 
     def submit(self, events: Sequence[Incoming]) -> list[str | None]:
-        """Return once all are durable, with None or the reason for its rejection for each.
+        """Store the events durably, and return each one's reason for rejection, or None if it was accepted.
 
-        After `Unavailable` some may have been stored; submitting them again changes no view.
+        If this raises `Unavailable`, some events may have been stored. Submitting them again changes no view.
         """
 
     def check(self) -> None:
@@ -40,7 +40,10 @@ class Intake(Protocol):
 
 @contextmanager
 def open_intake(settings: Settings, store: Store | None = None, receipt_seconds: float = 0) -> Iterator[Intake]:
-    """A caller that submits many small batches saves work by giving `receipt_seconds`: see `receipts.py`."""
+    """Open an intake that writes to the events topic, or straight to the store if there is no broker.
+
+    A caller that submits many small batches saves work by giving `receipt_seconds`: see `receipts.py`.
+    """
     with ExitStack() as stack:
         if settings.kafka_bootstrap_servers:
             yield _ToTopic(settings, store, stack)
@@ -80,7 +83,7 @@ class _ToStore:
         else:
             attachment.note_bypass(self._store)
             folded = fold(self._store, events)
-        attachment.note_bypass(self._store)  # An archive that was attached meanwhile may have missed these.
+        attachment.note_bypass(self._store)  # An archive that was attached meanwhile may have missed these events.
         counters.add(len(events), len(folded.rejects), folded.conflicts)
         if not folded.rejects:
             return [None] * len(events)
@@ -125,7 +128,11 @@ class _ToTopic:
         self._cluster.topic(self._settings.events_topic)
 
     def _keep(self, rejects: Sequence[Rejected]) -> None:
-        """While Redis is away, the rejects' topic and the sender's answer suffice: the valid events are durable."""
+        """Record the rejects in Redis, and send them to their topic.
+
+        An outage of Redis is only logged. The valid events are durable, and the rejects still reach their topic and the
+        answer to the sender.
+        """
         try:
             with self._opening:
                 self._store = self._store or self._stack.enter_context(Store.open(self._settings, upgrade_if_unused))

@@ -56,7 +56,7 @@ def kafka_status(store: Store, problems: list[str], has_heartbeats: bool) -> tup
             problems.append(f"Policies, mutes and subscribers' names would not outlast a loss of Redis: {cause}")
     except Unavailable as error:
         problems.append(str(error))
-    # Read before and after the members, so that a worker which has just left or joined is counted.
+    # The heartbeats are read before and after the members, so that a worker which has just left or joined is counted.
     workers |= heartbeats.live_workers(store)
 
     problems += lost_history(store, topic_id, _unrecorded_gaps(kafka))

@@ -28,7 +28,7 @@ class _Lines(logging.Formatter):
 
 
 def configure_logging(settings: Settings) -> None:
-    """Runfold logs from `info` up, and libraries from `warning` up: some of them log URLs that hold secrets."""
+    """Log Runfold's messages from `info` up, and libraries' from `warning` up, since some log URLs with secrets."""
     handler = logging.StreamHandler()
     handler.setFormatter(_Lines(settings))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)

@@ -1,4 +1,4 @@
-"""Events that the views lack for good, because Kafka no longer has them and nor does any archive."""
+"""Reporting events that the views lack for good, because neither Kafka nor an archive has them any more."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -38,7 +38,7 @@ def lost_history(store: Store, topic_id: str | None, unrecorded: Iterable[GapRec
 
 
 def accept_loss(store: Store) -> tuple[int, int]:
-    """Let `check` and `status` go by the views as they are. Return how many records and whole topics were given up."""
+    """Accept the loss, so that `check` and `status` stop reporting it. Return how many records and topics it covers."""
     gaps, lost_topics = losses.unaccepted(store), _lost_topics(store, _current_topic_id(store))
     losses.accept(store, gaps)
     for topic_id in lost_topics:

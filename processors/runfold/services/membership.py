@@ -34,7 +34,7 @@ _KEY = "introduction"
 _BEAT_SECONDS = 1.0
 _ANSWERS_TO_LOSE = 3
 _CONVERSATION_SECONDS = 15
-"""Answers that are further apart than this do not add up."""
+"""Answers that are further apart than this do not count towards `_ANSWERS_TO_LOSE`."""
 _SILENCE_SECONDS = 5
 """A worker that finds only strangers in the group joins once none of them has answered for this long."""
 _RECENT_BEAT_SECONDS = 3
@@ -48,10 +48,13 @@ class Introduction(msgspec.Struct):
     store_in_use_since: int
     started_at: int
     said_at: int = 0
-    """It makes each answer differ from the last."""
+    """The time of speaking, which makes each answer differ from the last."""
 
     def outranks(self, other: "Introduction") -> bool:
-        """A Redis that was named beats an embedded one, and then the store that workers have used for longer wins."""
+        """Return whether this worker wins over the other.
+
+        A configured Redis beats an embedded one. After that, the store that workers have used for longer wins.
+        """
         return self._rank() < other._rank()
 
     def _rank(self) -> tuple[bool, int, int, str]:
@@ -60,28 +63,29 @@ class Introduction(msgspec.Struct):
 
 @contextmanager
 def membership(store: Store, cluster: Cluster, control: Copy, stop: threading.Event) -> Iterator[None]:
-    """Enter this before joining the group. It raises `InvalidInput` if the group's workers have another store.
+    """Check that this worker uses the same store as its group, and raise `InvalidInput` if it does not.
 
-    If that comes out only later, as when two workers start at once, it sets `stop` and raises when the block ends.
+    Enter this before joining the group. If the mismatch shows only later, as when two workers start at once, this sets
+    `stop` and raises when the block ends.
     """
     member = _Member(store, control, stop)
     try:
         member.beat()
-        # Two threads, so that the heartbeat goes on while Kafka does not answer.
+        # These run on two threads, so that the heartbeat goes on while Kafka does not answer.
         with Background("The worker's heartbeat", member.beat), Background("Meeting other workers", member.listen):
             if not member.has_colleague() and _group_has_members(cluster):
                 member.wait_for_silence()
             if member.refusal is None:
                 yield
     finally:
-        with suppress(Unavailable):  # Then the heartbeat lapses.
+        with suppress(Unavailable):  # If Redis is unreachable, the heartbeat lapses by itself.
             heartbeats.leave(store, member.token)
     if member.refusal is not None:
         raise member.refusal
 
 
 def _group_has_members(cluster: Cluster) -> bool:
-    with suppress(Unavailable):  # Joining meets the same trouble, and reports it.
+    with suppress(Unavailable):  # Joining the group will meet the same error, and report it.
         return bool(cluster.members(cluster.settings.group_id))
     return False
 
@@ -138,14 +142,15 @@ class _Member:
     def _answer(self, stranger: Introduction) -> None:
         if time.monotonic() - self._spoke_at > _CONVERSATION_SECONDS:
             self._answers_from_above = 0
-        # A store that has lost this worker's last words may have lost the stranger's token with them.
+        # The stranger's token may be missing only because the store lost writes. So its answer counts only if the store
+        # still has the witness that this worker wrote before it last spoke.
         is_above = stranger.outranks(self._own) and self._witness in heartbeats.witnesses(self._store)
         if is_above and self._answers_from_above + 1 >= _ANSWERS_TO_LOSE:
             self.refusal = self._refusal_by(stranger)
             self._stop.set()
             return
         self._introduce()
-        self._answers_from_above += is_above  # Last, so that an answer which is tried again counts once.
+        self._answers_from_above += is_above  # This comes last, so that an answer which is retried counts once.
 
     def _introduce(self) -> None:
         self._witness = heartbeats.new_witness(self._store)

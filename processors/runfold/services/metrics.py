@@ -27,7 +27,7 @@ class Metric(NamedTuple):
     kind: Literal["counter", "gauge"]
     meaning: str
     read: Reading
-    """From the status, which is None while the store is away. A value of None leaves the metric out."""
+    """Reads the value from the status, which is None while Redis is unreachable. A result of None omits the metric."""
     label: str | None = None
 
 
@@ -114,5 +114,5 @@ class _Scrape(Collector):
 
 
 def render(store: Store) -> bytes:
-    """The text for a /metrics route. It answers while Redis or Kafka is away too."""
+    """Return the text for a /metrics route. This works even while Redis or Kafka is unreachable."""
     return generate_latest(_Scrape(store)) + generate_latest(PROCESS_COLLECTOR)

@@ -1,4 +1,4 @@
-"""Making, ending and listing mutes. Of a subject's records the newest holds, and ending a mute makes one too."""
+"""Making, ending and listing mutes. The newest record of a subject is in force, and ending a mute adds a record too."""
 
 from contextlib import suppress
 from operator import attrgetter
@@ -61,7 +61,7 @@ def _end(asked: Muting) -> int:
 
 
 def _as_alerts_name_it(store: Store, asked: MutedName) -> tuple[str, str]:
-    """A misspelt name, or an alias, would mute nothing."""
+    """Return the name that alerts use for this job or dataset, since an alias or a misspelling would mute nothing."""
     if "*" in asked.namespace + asked.name:
         return asked.namespace, asked.name
     require_filled(store)
@@ -88,7 +88,7 @@ def _record(store: Store, namespace: str, name: str, until: int, reason: str | N
     earlier = {key: one for key, one in made.items() if (one.namespace, one.name) == (namespace, name)}
     made_at = max([now, *(micros(one.made_at) + 1 for one in earlier.values())])  # Another clock may be ahead.
     new = Mute(namespace=namespace, name=name, until=moment(until), reason=reason, made_at=moment(made_at))
-    # It must outlast those that it replaces, or they would hold again.
+    # The new record must be kept as long as those that it replaces, or they would come back into force.
     key = mutes.new_key(max([until, *map(mutes.kept_until, earlier)]))
     mutes.edit(store, {key: new.model_dump_json()}, [one for one in stored if mutes.kept_until(one) < now])
     _copy_if_possible(store)

@@ -43,7 +43,10 @@ _MOST_CHANGES_SCANNED = 10_000
 
 
 class Queries(Views, Feed, SyncSource):
-    """`at` is the time at which `late` and `silent` are judged if a query gives none; by default, that of the call."""
+    """Answers queries from a store.
+
+    `at` is the time at which `late` and `silent` are judged if a query gives none. It defaults to the time of the call.
+    """
 
     def __init__(
         self, store: Store, at: datetime | None = None, intake: Intake | None = None, pause: Pause = nullcontext
@@ -99,13 +102,13 @@ class Queries(Views, Feed, SyncSource):
         return answer
 
     def unmatched_policies(self) -> list[str]:
-        """A line about each stored policy that applies to nothing."""
+        """Return a line about each stored policy that applies to nothing."""
         context = self._context()
         found = unmatched_policies(context.read, context.policies), unused_rules(context.read, context.policies)
         return list(chain(*context.read.run(together(found))))
 
     def preview(self, policies: Policies) -> Preview:
-        """What replacing the stored policies with these would do."""
+        """Work out what would change if these policies replaced the stored ones."""
         context = self._context()
         return context.read.run(preview(context.read, context.policies, policies))
 
@@ -122,7 +125,11 @@ class Queries(Views, Feed, SyncSource):
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> Iterator[bytes]:
-        """What is wrong with the question or the archive is raised now, before anything is read."""
+        """Return the matching events from the archive, as chunks of JSON lines.
+
+        The first chunk is read at once, so that a bad argument or an unreachable archive raises here and not in
+        mid-stream.
+        """
         if (namespace is None) != (job is None):
             raise InvalidInput("A job is named by both `namespace` and `job`: give both or neither")
         ref = None if namespace is None or job is None else Named(namespace, job).ref
@@ -142,7 +149,10 @@ def _archived(
 
 
 def change_page(store: Store, wanted: ChangeFilter, after: str | None, limit: int, wait: float = 0) -> ChangePage:
-    """With no `after`, from the oldest change kept. At the head of the feed, wait up to `wait` seconds for more."""
+    """Return the matching changes after the cursor `after`, or from the oldest change kept if that is None.
+
+    At the head of the feed, wait up to `wait` seconds for more.
+    """
     page = feed.read(store, after, limit)
     if wait and not page.changes:
         feed.wait(store, page.next, wait)

@@ -15,11 +15,14 @@ from runfold.storage.redis.store import Store
 from runfold.storage.sql import open_archive
 
 _MOST_PROCESSES = 4
-"""More would wait for Redis."""
+"""More processes than this would only wait for Redis."""
 
 
 def rebuild(store: Store, progress: OnProgress, forget_older_runs: bool = False, processes: int | None = None) -> int:
-    """Return how many events were folded. By default, a process for each core folds them."""
+    """Rebuild the views in a new generation, and return how many events were folded.
+
+    By default there is one folding process for each core, up to `_MOST_PROCESSES`.
+    """
     processes = processes or min(os.cpu_count() or 1, _MOST_PROCESSES)
     has_broker = bool(store.settings.kafka_bootstrap_servers)
     with open_archive(store.settings) as database:

@@ -25,7 +25,7 @@ from runfold.storage.sql.database import Database
 _SWITCH_SECONDS = 30
 
 Span = tuple[int, int]
-"""The archive's last id before some events were added, and after."""
+"""The archive's last id before some events were added, and its last id afterwards."""
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Batch:
     database: Database
     receipt: Receipt
     policies: Policies
-    """As they were when the receipt was opened."""
+    """The policies as they were when the receipt was opened."""
     span: Span | None = None
 
     def archive(self, accepted: list[Accepted]) -> None:
@@ -51,11 +51,11 @@ class _Shared:
     receipt: Receipt
     policies: Policies
     head: int
-    """The archive has had events up to this id."""
+    """The highest event id that the archive is known to have had."""
     users: int = 0
     folded: list[Span] = field(default_factory=list)
     refused: Span | None = None
-    """Archived, but not folded."""
+    """The first span of events that were archived but not folded."""
 
 
 class Receipts:
@@ -74,7 +74,7 @@ class Receipts:
         is_folded = False
         try:
             yield batch
-            if batch.span and batch.span[0] < head:  # The archive has gone back, and new events would hide that.
+            if batch.span and batch.span[0] < head:  # The archive has lost events, and new ones would hide that.
                 archived_facts.adopt(self._store, self._database)
             else:
                 is_folded = True
@@ -106,7 +106,7 @@ class Receipts:
         with self._lock:
             if self._open_seconds and self._current is None:
                 self._current = shared
-                shared.users += 1  # Until it is retired.
+                shared.users += 1  # This extra use keeps the receipt open until it is retired.
                 timer = threading.Timer(self._open_seconds, self._retire, [shared])
                 timer.daemon = True
                 timer.start()
@@ -121,7 +121,10 @@ class Receipts:
         self._leave(shared)
 
     def _leave(self, shared: _Shared) -> None:
-        """The last to leave closes the receipt. If the position cannot advance, a refill closes the hole."""
+        """Stop using the receipt, and close it if this was its last user.
+
+        If the store's position cannot advance, a later refill covers the events that it did not pass.
+        """
         with self._lock:
             shared.users -= 1
             if shared.users:

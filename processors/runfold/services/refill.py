@@ -1,7 +1,7 @@
-"""Giving the live generation whatever the archive holds and it lacks, as after a wipe or a restore of Redis.
+"""Folding the archived events that the live generation lacks, as after a wipe or a restore of Redis.
 
-While the flag *filled* stands, workers fold each event from the topic, and the position in the archive only follows
-them. `maintenance/replay/archive.py` explains both.
+While the *filled* flag is set, workers fold each event from the topic, and the position in the archive only follows
+them. `maintenance/replay/archive.py` explains the flag and the position.
 """
 
 import logging
@@ -33,7 +33,10 @@ _WAIT_SECONDS = 0.05
 _LEASE_MS = 5_000
 _READERS_PATIENCE_SECONDS = 2
 _REFUSED = 1
-"""Beside the position, as if another partition: up to here, what Redis lacks was never acknowledged."""
+"""A pretend partition, stored beside the position.
+
+Any event up to its offset that Redis lacks was never acknowledged.
+"""
 
 
 def _fill_from_archive(store: Store, database: Database, topic_id: str | None, progress: OnProgress) -> int:
@@ -43,7 +46,7 @@ def _fill_from_archive(store: Store, database: Database, topic_id: str | None, p
 
 
 def refill(store: Store, database: Database, progress: OnProgress = lambda done, total: None) -> None:
-    """With no broker. Return once the store holds all that the archive did, whichever process did the work."""
+    """Fill a store that has no broker from the archive, or wait while another process does so."""
     lease, head = Lease(store, "refill", _LEASE_MS), events.last_id(database)
     try:
         while not _holds(store, database, "", head):
@@ -61,7 +64,10 @@ def refill(store: Store, database: Database, progress: OnProgress = lambda done,
 def note_refusal(
     store: Store, receipt: Receipt, source: str, refused: tuple[int, int], folded: tuple[int, int] | None
 ) -> None:
-    """Close a receipt on which some events were archived but not folded. A full Redis that lacks only such is whole."""
+    """Close a receipt on which some events were archived but not folded.
+
+    Those events were never acknowledged, so a full Redis that lacks no others still counts as complete.
+    """
     spans, reached = {0: folded} if folded else {}, _answered_to(store, source)
     if folded and reached >= folded[0]:
         reached = max(reached, folded[1])
@@ -73,7 +79,10 @@ def _answered_to(store: Store, source: str) -> int:
 
 
 def require_filled(store: Store) -> None:
-    """Views that lack the past would say that nothing is wrong. This asks the archive only if the flag is down."""
+    """Raise `Unavailable` if Redis is still not filled from the archive after a short wait.
+
+    Views that lack the past would say that nothing is wrong. The archive is asked only if the *filled* flag is not set.
+    """
     if not has_archive(store.settings) or offsets.is_filled(store, None):
         return
     with open_archive(store.settings) as database:
@@ -89,7 +98,7 @@ def require_filled(store: Store) -> None:
 
 
 def _holds(store: Store, database: Database, topic_id: str, head: int) -> bool:
-    """Whether the store is filled, and has the events up to this id."""
+    """Return whether the store is filled, and has the archive's events up to the id `head`."""
     if (identity := archived_facts.identity(database)) is None or not offsets.is_filled(store, topic_id):
         return False
     return head <= offsets.stored(store, source_of(identity))[0] <= events.last_id(database)
@@ -98,7 +107,10 @@ def _holds(store: Store, database: Database, topic_id: str, head: int) -> bool:
 def start_refiller(
     stack: ExitStack, store: Store, database: Database | None, topic: "Watermark | None" = None
 ) -> Callable[[], bool]:
-    """`topic` is None with no broker. Return what tells whether alarms and retention may trust the views."""
+    """Start refilling in the background. Return a function that says whether alarms and retention may trust the views.
+
+    `topic` is None if there is no broker.
+    """
     return stack.enter_context(_Refiller(store, database, topic)).views_are_whole if database else lambda: True
 
 
@@ -108,14 +120,20 @@ class _Refiller(Background):
         self._store, self._database, self._topic = store, database, topic
         self._lease = Lease(store, "refill", _LEASE_MS)
         self._earlier_head: int | None = None
-        """A turn ago. With no broker, newer events may still be on their way to Redis."""
+        """The archive's last id at the previous turn.
+
+        With no broker, newer events may still be on their way to Redis.
+        """
         self._archived: tuple[str, str, int, dict[int, int]] | None = None
         """The archive's source, the topic's id, and the archive's head with offsets that cover it."""
         self._due: tuple[str, int] | None = None
-        """With no broker, a source and the position that Redis has in it unless it has gone back."""
+        """With no broker, the archive's source and the position that Redis must have reached unless it lost writes."""
 
     def views_are_whole(self) -> bool:
-        """Until they are, an alarm would be false. Redis alone tells, so alarms go on while the archive is away."""
+        """Return whether the views hold all the archived events. Until they do, an alarm could be false.
+
+        Only Redis is asked, so alarms go on while the archive is unreachable.
+        """
         if self._topic is None and not (self._due and _answered_to(self._store, self._due[0]) >= self._due[1]):
             return False
         return offsets.is_filled(self._store, self._topic_id())
@@ -160,7 +178,8 @@ class _Refiller(Background):
         if self._archived is None or self._archived[:2] != (source, topic_id):
             self._archived = source, topic_id, head, topics.positions(self._database, topic_id)
         *_, head, archived = self._archived
-        receipt = offsets.open_receipt(self._store)  # First, so that it is lost if what is read next is.
+        # The receipt is opened first, so that if Redis loses what is read next, it loses the receipt too.
+        receipt = offsets.open_receipt(self._store)
         stored = offsets.stored(self._store, topic_id)
         # The flag is read after the offsets, since a gap may be what moved them.
         has_passed = all(stored[partition] >= offset for partition, offset in archived.items())

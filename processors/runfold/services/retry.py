@@ -15,7 +15,7 @@ class RetryReport(NamedTuple):
     accepted: int
     still_invalid: int
     without_payload: int
-    """The payload was too large for the store to keep, or has expired."""
+    """How many rejects have no payload, because it was too large to keep or has expired."""
 
 
 def retry_rejects(store: Store, intake: Intake) -> RetryReport:
@@ -29,7 +29,7 @@ def retry_rejects(store: Store, intake: Intake) -> RetryReport:
             still_invalid += 1
         else:
             [reason] = intake.submit([Incoming(payload, record.origin)])
-            # If it is refused after all, it has just been listed again, perhaps under this same id.
+            # An event that is refused after all has just been listed again, perhaps under this same id.
             if reason is None or rejects.reject_id(reason, payload) != record.id:
                 rejects.forget(store, record)
             accepted += reason is None
@@ -43,5 +43,5 @@ def _is_invalid(payload: bytes) -> bool:
     except InvalidEvent:
         return True
     except Exception:
-        return False  # The intake sets it aside with its reason.
+        return False  # The intake will reject it again, and record the reason.
     return False

@@ -76,7 +76,7 @@ def status(store: Store) -> Status:
 
 
 def _totals(store: Store, problems: list[str]) -> tuple[dict[str, int], dict[str, int]]:
-    """Runs by state, and late datasets by level."""
+    """Count the runs in each state, and the late datasets at each level."""
     try:
         store.cold.check(tier_of(store))
         return _runs_by_state(store), _late_datasets(store)
@@ -152,8 +152,8 @@ def _derivation_problems(store: Store, found: Status) -> Iterator[str]:
 def _seconds_behind(store: Store) -> float:
     """Return how long the oldest work may have waited for derivation.
 
-    Either measure alone says too much. Under steady traffic some view always waits, though none waits for long. And
-    the time up to which the views are derived stands still while there is nothing to do.
+    This is the smaller of two measures, since either alone can overstate the wait. Under steady traffic the queue is
+    never empty, though no view waits for long. And the derived watermark stands still while there is nothing to do.
     """
     busy_for = marks.ages(store, "waits").get(DERIVATION, 0)
     return min(busy_for, (wall_clock.now() - (derived_up_to(store) or 0)) / SECOND)

@@ -53,15 +53,16 @@ def heal(store: Store, progress: OnProgress = lambda done, total: None) -> None:
             if changed.seconds_behind(store) > _UNATTENDED_SECONDS:  # No server is running to write the SQL views.
                 write_history(store, database)
             if held_events.count(database):
-                # A full Redis can still be read. `status` and `check` tell of the events that it lacks.
+                # A full Redis can still be read, so go on. `status` and `check` report the events that it lacks.
                 with suppress(Unavailable, InvalidInput), open_intake(store.settings, store) as intake:
                     hand_on(store, database, intake)
 
 
 class Upkeep(Background):
-    """Does for a store with no broker what workers do otherwise. Call `note_events` after new events.
+    """Does the workers' background work for a store with no broker. Call `note_events` after new events.
 
-    A command that only follows the feed need not have the server's settings, so it must not trim or expire by its own.
+    A command that only follows the feed passes `tidies=False`. Its settings may differ from the server's, so it must
+    not trim the feed or expire runs.
     """
 
     def __init__(self, store: Store, tidies: bool = True) -> None:
@@ -76,7 +77,7 @@ class Upkeep(Background):
         self._round_ended_at = self._derived_at = -math.inf
         self._events_came_at = self._events_counted_from = time.monotonic()
         self._arrivals = 0
-        """Calls of `note_events` since the last round began."""
+        """How many times `note_events` was called since the last round began."""
 
     def note_events(self) -> None:
         self._events_came_at = time.monotonic()
@@ -116,9 +117,10 @@ class Upkeep(Background):
         return min(_IDLE_REST_SECONDS, max(0, self._tidy_at - time.monotonic()))
 
     def _rest_while_events_flow(self) -> None:
-        """Wait for a lull, though not for long after the last round. A read derives for itself meanwhile.
+        """Wait for a lull in the events, but not for long after the last round.
 
-        Fewer rounds derive the same views less often. A lull is a silence of several usual gaps between events.
+        Fewer rounds derive the same views less often, and a query runs its own round meanwhile. A lull is a silence
+        that lasts several times the usual gap between events.
         """
         while self._arrivals and not (self._is_behind or self._stopping):
             usual_gap = (self._events_came_at - self._events_counted_from) / self._arrivals
@@ -129,7 +131,10 @@ class Upkeep(Background):
             time.sleep(left)
 
     def _events_are_held(self) -> bool:
-        """A held event may clear an alarm. The archive is asked only after Redis has been away or has stalled."""
+        """Return whether the archive holds events that Redis has yet to take, since one of them may clear an alarm.
+
+        The archive is asked only after Redis has been unreachable or has stalled.
+        """
         if self.outage.cause or time.monotonic() - self._round_ended_at > _OUTAGE_SECONDS:
             self._may_lack_held_events = True
         if self._may_lack_held_events:
@@ -140,6 +145,6 @@ class Upkeep(Background):
 
 
 def upkeep_for_a_follower(store: Store) -> AbstractContextManager[object]:
-    """Keep the clock's changes coming for a command that may be the only process running."""
+    """Return upkeep for a command that follows the feed, so that alarms ring even if no other process is running."""
     has_workers = store.settings.kafka_bootstrap_servers or relay.has_workers(store)
     return nullcontext() if has_workers else Upkeep(store, tidies=False)

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 LONGEST_WAIT_SECONDS = 30
 """Work that has waited longer than this is a problem."""
 DERIVATION = "derivation"
-"""The wait that lasts for as long as any view is still to be derived."""
+"""The name of the wait that lasts while any view is still to be derived."""
 DERIVER = "deriver"
-"""The wait that lasts for as long as workers fold and none derives."""
+"""The name of the wait that lasts while workers fold and none derives."""
 
 _LOOK_SECONDS = 2.0
 

@@ -1,7 +1,7 @@
 """The worker, which starts its three roles: folding events, deriving views from them, and archiving them.
 
 Given one role, it runs that role in its own process. With all three, it folds in its own process and forks a child for
-each of the others. Two roles in one interpreter would wait for each other at every call that lets go of its lock.
+each of the others. Two roles in one interpreter would wait for each other at every call that releases the GIL.
 """
 
 import logging
@@ -109,7 +109,7 @@ def _start_folding(
 
 
 def _start_deriving(stack: ExitStack, cluster: Cluster, store: Store) -> list[Background]:
-    """Start the rounds, and the other work that must know whether the views are whole. Return what readiness needs."""
+    """Start the rounds, and the other work that needs complete views. Return the parts that health checks watch."""
     database, watermark = stack.enter_context(open_archive(store.settings)), Watermark(cluster, store)
     watch = stack.enter_context(Background("Watching the topic for alarms", watermark.sample))
     is_whole = start_refiller(stack, store, database, watermark)
@@ -123,7 +123,7 @@ def _start_deriving(stack: ExitStack, cluster: Cluster, store: Store) -> list[Ba
 def _start_archiving(
     stack: ExitStack, cluster: Cluster, store: Store, share: Callable[[], Share | None]
 ) -> list[Background]:
-    """Start copying the partitions in `share` to the archive, and ageing old runs. Return what readiness needs."""
+    """Start archiving the partitions in `share`, and ageing old runs. Return the parts that health checks watch."""
     database = stack.enter_context(open_archive(store.settings))
     assert database is not None
     stack.enter_context(cold_upkeep(store))
@@ -155,5 +155,6 @@ class _InBackground:
         return not any(part.outage.cause for part in self._parts)
 
     def run(self) -> None:
-        while not self._stop.wait(_SIGNAL_SECONDS):  # A signal that another thread took cannot end a plain wait.
+        # The wait has a timeout, since a signal that another thread received cannot interrupt it.
+        while not self._stop.wait(_SIGNAL_SECONDS):
             pass

@@ -33,7 +33,7 @@ _BATCH_BYTES = 2 << 20
 _BATCH_SECONDS = 0.25
 _IDLE_SAVE_SECONDS = 10
 _IN_BULK = {"fetch.min.bytes": _BATCH_BYTES // 4, "queued.max.messages.kbytes": _BATCH_BYTES >> 10}
-"""Nothing waits for a lone event here, so the broker is spared a fetch for each."""
+"""The archiver is in no hurry for any one event, so it fetches in bulk to spare the broker."""
 
 
 class Archiver(Background):
@@ -53,7 +53,10 @@ class Archiver(Background):
             self._let_go()
 
     def _turn(self) -> float:
-        """A database that is full or read-only still answers `status`, so only this can tell what is wrong."""
+        """Archive a batch, and record any outage for `status`.
+
+        A full or read-only database still answers the reads that `status` makes, so only the archiver sees the failure.
+        """
         try:
             rest = self._archive()
         except Unavailable as error:
@@ -83,7 +86,7 @@ class Archiver(Background):
         return 0
 
     def _let_go(self) -> None:
-        """The next turn starts from the saved positions."""
+        """Close the consumer, so that the next turn starts from the saved positions."""
         consumer, self._consumer, self._placed = self._consumer, None, None
         if consumer is not None:
             consumer.close()
@@ -106,7 +109,8 @@ class Archiver(Background):
         topic, partitions = share
         if not topics.has_begun(self._database):
             self._begin(topic)
-        # Read first: a position past the end means truncation only if the end is the more recent of the two.
+        # The positions are read before the ends. A position past the end proves truncation only if the end was read
+        # later.
         saved = topics.positions(self._database, topic.id)
         if (current := self._cluster.topic(topic.name)).id != topic.id:
             raise self._cluster.unavailable(KafkaError(KafkaError._UNKNOWN_TOPIC), topic.name)

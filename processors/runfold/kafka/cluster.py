@@ -1,4 +1,4 @@
-"""Questions to the brokers, and what their failures mean to a user."""
+"""Admin requests to the brokers, and the messages that explain their failures to a user."""
 
 import logging
 import time
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 PARTITIONS = 6
 SIZE_LIMIT = "max.message.bytes"
 MESSAGE_BYTES = MAX_EVENT_BYTES + 1024 * 1024
-"""The largest event, with its key, its headers and Kafka's framing."""
+"""The size of the largest event, with room for its key, its headers and Kafka's framing."""
 MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 DENIED = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -41,7 +41,7 @@ _UNCOMPACTED = {"cleanup.policy": "delete", SIZE_LIMIT: str(MESSAGE_BYTES)}
 _RETENTION_MS, _RETENTION_BYTES = "retention.ms", "retention.bytes"
 _TIMESTAMP_TYPE = "message.timestamp.type"
 _RETENTION_MARGIN = timedelta(days=7)
-"""A run's retention counts from its end, and its first events are older than that."""
+"""Events are kept this much longer than runs, since a run's retention counts from its end, not its first event."""
 _CONFIG_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
 _CONNECTION_TROUBLE = {
     KafkaError._AUTHENTICATION: "refused the SASL login (RUNFOLD_KAFKA_SASL_* or RUNFOLD_MSK_REGION)",
@@ -51,7 +51,7 @@ _CONNECTION_TROUBLE = {
     KafkaError._BAD_MSG: "does not speak this protocol (RUNFOLD_KAFKA_SECURITY_PROTOCOL)",
 }
 _HUNG_UP = "may expect another protocol or a client certificate (RUNFOLD_KAFKA_SECURITY_PROTOCOL, RUNFOLD_KAFKA_SSL_*)"
-# An error's text often tells more than its code. The first that matches counts.
+# An error's text often tells more than its code. The first symptom that matches is used.
 _SYMPTOMS = {
     "certificate verify failed": "has a certificate that is not trusted (RUNFOLD_KAFKA_SSL_CA_LOCATION), "
     "has expired or is for another host",
@@ -61,22 +61,25 @@ _SYMPTOMS = {
 
 
 class TopicMissing(Unavailable):
-    """It was never made, or has been deleted."""
+    """The topic was never made, or has been deleted."""
 
 
 class BrokerTooOld(Unavailable):
-    """Without ids, one topic's offsets would be applied to its successor, and events skipped."""
+    """The broker gives topics no ids, so a recreated topic would be read from old offsets, skipping events."""
 
 
 class Topic(NamedTuple):
     name: str
     id: str
-    """Differs when a topic is deleted and made again."""
+    """The id changes when a topic is deleted and made again."""
     partitions: int
 
 
 def _retention_of_events(settings: Settings) -> dict[str, str]:
-    """With no archive, only the topic can refill a lost Redis, so it must keep events for as long as runs are kept."""
+    """Return the retention settings for a new events topic.
+
+    With no archive, only the topic can refill a lost Redis, so it must keep events for as long as runs are kept.
+    """
     if has_archive(settings):
         return {}
     if settings.retention is None:
@@ -86,7 +89,7 @@ def _retention_of_events(settings: Settings) -> dict[str, str]:
 
 
 class Cluster:
-    """Safe to share between threads. Every method raises `Unavailable` when Kafka does not answer."""
+    """An admin connection that threads may share. Its requests raise `Unavailable` when Kafka does not answer."""
 
     def __init__(self, settings: Settings, patience: float = 7) -> None:
         self.settings = settings
@@ -102,7 +105,10 @@ class Cluster:
         self._mock_id = self._connect(patience)
 
     def _connect(self, patience: float) -> str | None:
-        """librdkafka's in-process broker has no admin requests and no topic ids: return its id, if this is one."""
+        """Wait for the brokers to answer. Return the cluster's id if it is librdkafka's mock, and otherwise None.
+
+        The mock needs special handling, because it has no admin requests and no topic ids.
+        """
         timeout = patience / 7
         while True:
             try:
@@ -119,7 +125,7 @@ class Cluster:
 
     def topic(self, name: str) -> Topic:
         with self._asking(name):
-            if self._mock_id:  # It makes a topic when first asked about it.
+            if self._mock_id:  # The mock broker makes a topic when first asked about it.
                 found = self._admin.list_topics(name, timeout=_REQUEST_SECONDS).topics[name]
                 return Topic(name, f"{self._mock_id}/{name}", len(found.partitions))
             answers = self._admin.describe_topics(TopicCollection([name]), request_timeout=_REQUEST_SECONDS)
@@ -158,7 +164,10 @@ class Cluster:
             raise InvalidInput(problem)
 
     def compaction_problem(self) -> str | None:
-        """Say what is wrong if the events topic is compacted. A broker that hides the topic's settings passes."""
+        """Say what is wrong if the events topic is compacted.
+
+        Return None if it is not, or the broker hides its settings.
+        """
         name = self.settings.events_topic
         if "compact" not in (policy := self._setting(name, "cleanup.policy") or ""):
             return None
@@ -168,7 +177,7 @@ class Cluster:
         )
 
     def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
-        """Hosted services cap some settings, each in its own way, so a refused topic is asked for again with fewer."""
+        """Create the topic. If that is refused, try with fewer settings, since hosted services cap some of them."""
         optional = [key for key in (SIZE_LIMIT, _TIMESTAMP_TYPE, _RETENTION_BYTES, _RETENTION_MS) if key in config]
         choices = [left_out for size in range(len(optional) + 1) for left_out in combinations(optional, size)]
         with self._asking(name, ignoring=KafkaError.TOPIC_ALREADY_EXISTS):
@@ -208,7 +217,7 @@ class Cluster:
         return self._offsets(topic, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
 
     def ends(self, topic: Topic) -> dict[int, int]:
-        """Past open transactions too: committed events may wait behind one."""
+        """Return each partition's end, counting open transactions, since committed events may wait behind one."""
         return self._offsets(topic, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
     def _offsets(self, topic: Topic, which: Any) -> dict[int, int]:
@@ -220,7 +229,7 @@ class Cluster:
             return {partition.partition: answer.result().offset for partition, answer in answers.items()}
 
     def members(self, group: str) -> list[Any] | None:
-        """None if the broker cannot tell."""
+        """List the members of a consumer group, or return None if the broker cannot tell."""
         if self._mock_id:
             return None
         with self._asking(ignoring=KafkaError.GROUP_ID_NOT_FOUND):
@@ -229,8 +238,8 @@ class Cluster:
         return []
 
     def unavailable(self, error: KafkaError, topic: str | None = None) -> Unavailable:
-        """One line that names the setting to look at."""
-        # A producer that gives up has a code of its own, and quotes the broker's.
+        """Turn a Kafka error into an `Unavailable` whose one-line message names the setting to look at."""
+        # A producer that gives up uses an error code of its own, and only quotes the broker's error in its text.
         code = next((one for one in DENIED if KafkaError(one).str() in error.str()), error.code())
         settings = self.settings
         self._admin.poll(0)
@@ -268,5 +277,5 @@ class Cluster:
         except KafkaException as error:
             if error.args[0].code() != ignoring:
                 raise self.unavailable(error.args[0], topic) from None
-        self._admin.poll(0)  # Its logs wait in a queue until this is called.
+        self._admin.poll(0)  # The client's logs wait in a queue until it is polled.
         self._last_failure.clear()

@@ -1,4 +1,4 @@
-"""Client configurations: Runfold's defaults, then the user's properties, then what the promise needs."""
+"""Client configurations: Runfold's defaults, then the user's properties, then the settings that the guarantees need."""
 
 import logging
 import re
@@ -17,7 +17,10 @@ Config = dict[str, Any]
 
 
 class _Noise(logging.Filter):
-    """Every client gets all the user's properties and would warn of some, and logs each failed reconnection."""
+    """Quiets librdkafka's log, by dropping harmless warnings and limiting failed connections to one in ten seconds.
+
+    Every client is given all the user's properties, and would otherwise warn about those that it ignores.
+    """
 
     _failed_at = 0.0
 
@@ -44,20 +47,21 @@ _PRODUCER = {
 _PRODUCER_FIXED = {
     "acks": "all",
     "enable.idempotence": "true",
-    "message.max.bytes": str(2 * MAX_EVENT_BYTES),  # So that the topic's own limit decides.
+    "message.max.bytes": str(2 * MAX_EVENT_BYTES),  # This is high, so that the topic's own limit decides.
 }
-# Snappy shrinks nothing more than 22 times, which bounds what one fetch takes of a worker's memory. Under zstd, a
+# Snappy compresses by at most 22 times, which bounds the memory that one fetch takes in a worker. Under zstd, a
 # megabyte of repetitive events can swell to gigabytes.
 _COMPRESSED = {"compression.codec": "snappy"}
 _CONSUMER = {
-    # Also how long a rebalance waits for a member that never rejoins. Five minutes, the default, would be an outage.
+    # This is also how long a rebalance waits for a member that never rejoins. The default of five minutes would be an
+    # outage.
     "max.poll.interval.ms": 60_000,
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 8 * 1024,
-    "fetch.max.bytes": 1024 * 1024,  # It counts compressed bytes, and events can swell twentyfold.
+    "fetch.max.bytes": 1024 * 1024,  # This counts compressed bytes, and events can swell twentyfold.
     "receive.message.max.bytes": 16 * MAX_EVENT_BYTES,  # An oversized event must arrive to be rejected.
-    "topic.metadata.refresh.interval.ms": 5_000,  # How soon a new partition is read.
+    "topic.metadata.refresh.interval.ms": 5_000,  # This sets how soon a new partition is read.
 }
 _CLASSIC_GROUP = {"session.timeout.ms": 10_000, "heartbeat.interval.ms": 500}
 _CONSUMER_FIXED = {
@@ -65,10 +69,10 @@ _CONSUMER_FIXED = {
     "enable.auto.offset.store": "false",
     "isolation.level": "read_committed",
     "auto.offset.reset": "error",  # A silent jump would hide expired records.
-    "enable.partition.eof": "true",  # It gives the offset past transaction markers.
+    "enable.partition.eof": "true",  # The end-of-partition event gives the offset past any transaction markers.
 }
-# Not cooperative-sticky: if partitions are added during its revoke, librdkafka 2.16 ignores every later rebalance. A
-# worker keeps nothing for a partition, so it loses little by giving them all up.
+# The strategy is not cooperative-sticky, because librdkafka 2.16 ignores every later rebalance if partitions are added
+# during a cooperative revoke. A worker keeps no state for a partition, so it loses little by giving them all up.
 _EAGER = {"partition.assignment.strategy": "roundrobin"}
 _IAM: Config = {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"}
 _FIXED = _PRODUCER_FIXED | _CONSUMER_FIXED | _EAGER
@@ -86,7 +90,7 @@ def variable_of(name: str) -> str:
 
 
 def admin_config(settings: Settings) -> Config:
-    """It logs only for debugging, since its failures are raised."""
+    """Return the admin client's configuration. The client logs only when debugging, since its failures are raised."""
     users = _users(settings)
     return _COMMON | ({} if "debug" in users else {"log_level": 0}) | users
 
@@ -96,12 +100,15 @@ def producer_config(settings: Settings) -> Config:
 
 
 def publisher_config(settings: Settings) -> Config:
-    """Changes are small and go uncompressed, so that a subscriber's client needs no codec. All else uses this."""
+    """Return the producer configuration with compression, which is used for everything but changes.
+
+    Changes are small and go uncompressed, so that a subscriber's client needs no codec.
+    """
     return _COMPRESSED | producer_config(settings)
 
 
 def broker_assigns(config: Config) -> bool:
-    """Under the newer group protocol the broker sets the timing, and assignment is incremental."""
+    """Return whether the newer group protocol is in use, where the broker sets the timing and assigns incrementally."""
     return config.get("group.protocol") == "consumer"
 
 
@@ -112,7 +119,7 @@ def consumer_config(settings: Settings) -> Config:
 
 
 def create(kind: Callable[[Config], Client], config: Config) -> Client:
-    """Make a client that logs through `logging`, and turn a wrong property into an error without its value."""
+    """Make a client that logs through `logging`. A wrong property raises `InvalidInput`, with its value hidden."""
     if isinstance(login := config.get("oauth_cb"), IamLogin):
         login.sign()  # The client would wait ten seconds for a token, and not say why it got none.
     try:
@@ -125,7 +132,8 @@ def create(kind: Callable[[Config], Client], config: Config) -> Client:
         reason = str(error)
     if unknown := re.match(r'No such configuration property: "(.*)"', reason):
         raise InvalidInput(f"{variable_of(unknown[1])} is not a Runfold setting or a librdkafka property")
-    if "No provider for SASL mechanism GSSAPI" in reason:  # The default, which the wheels are built without.
+    # GSSAPI is the default mechanism, but the wheels are built without it.
+    if "No provider for SASL mechanism GSSAPI" in reason:
         raise InvalidInput(f"Set {variable_of('sasl.mechanism')} to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER")
     for value in sorted((value for value in config.values() if value and isinstance(value, str)), key=len)[::-1]:
         reason = re.sub(rf"(?<![\w.]){re.escape(value)}(?![\w.])", "***", reason)

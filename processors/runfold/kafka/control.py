@@ -26,13 +26,13 @@ class _Known(NamedTuple):
     read_at: float
 
     def leads_to(self, topic: Topic, starts: dict[int, int], ends: dict[int, int]) -> bool:
-        """Whether reading on from here gives what reading it all would."""
+        """Return whether reading on from this cached state gives the same records as reading the whole topic."""
         is_recent = time.monotonic() - self.read_at < _DELETIONS_SURELY_KEPT_SECONDS
         return is_recent and (topic, starts) == self[:2] and all(end <= ends[one] for one, end in self.ends.items())
 
 
 class ControlTopic:
-    """Deployments may share the topic: each has the keys that start with its group and its events topic."""
+    """A map on the control topic. Deployments may share the topic, since keys start with the group and events topic."""
 
     def __init__(self, cluster: Cluster, part: Part = "control") -> None:
         settings = cluster.settings

@@ -17,7 +17,7 @@ class IamLogin:
         os.environ.setdefault("AWS_ROLE_SESSION_NAME", "runfold")
 
     def sign(self) -> tuple[str, float]:
-        """A token, and when it expires in seconds since the epoch."""
+        """Return a token, and the time at which it expires in seconds since the epoch."""
         try:
             from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
         except ModuleNotFoundError:

@@ -16,7 +16,7 @@ from runfold.storage.redis.rejects import Rejected
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _POLL_SECONDS = 0.1
 _FLUSH_SECONDS = 0.001
-"""Long enough to send at once what would linger. A whole flush would wait for other threads' messages too."""
+"""This is long enough to send messages that would otherwise linger. A full flush would wait for other threads too."""
 
 
 class Outgoing(NamedTuple):
@@ -24,7 +24,7 @@ class Outgoing(NamedTuple):
     value: bytes | None
     headers: Any = None
     timestamp_ms: int = 0
-    """Zero means the present."""
+    """Zero means the current time."""
 
 
 class _Line:
@@ -36,7 +36,10 @@ class _Line:
         self._polling = threading.Lock()
 
     def deliver(self, topic: str, messages: Sequence[Outgoing]) -> dict[int, KafkaError]:
-        """The error of each message that failed, by its position."""
+        """Send the messages and wait for their reports.
+
+        Return the error of each message that failed, by its position.
+        """
         if self._producer is None:
             with self._polling:
                 if self._producer is None:
@@ -62,7 +65,8 @@ class _Line:
             with self._polling:
                 producer.flush(_FLUSH_SECONDS)
             while len(reports) < len(messages):
-                # One thread polls at a time, or it could sleep on while another takes its last report.
+                # Only one thread polls at a time. Otherwise a thread could sleep on after another had taken its last
+                # report.
                 with self._polling:
                     if len(reports) < len(messages):
                         producer.poll(_POLL_SECONDS)
@@ -75,7 +79,7 @@ class _Line:
 
 
 class Publisher:
-    """Safe to share between threads."""
+    """Sends messages and waits until they are durable. A publisher is safe to share between threads."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -84,7 +88,7 @@ class Publisher:
         self._singly = _Line(config | {"batch.num.messages": 1})
 
     def send(self, topic: str, messages: Sequence[Outgoing]) -> list[int]:
-        """Return the positions of those that are too large for the topic. All the others are durable."""
+        """Send the messages, and return the positions of any that are too large for the topic. The rest are durable."""
         refused = self._too_large(self._batched, topic, messages)
         # A broker refuses a whole batch, so only a message that was sent alone is known to be too large.
         return [refused[at] for at in self._too_large(self._singly, topic, [messages[at] for at in refused])]
@@ -110,5 +114,5 @@ class Publisher:
 
 
 def _text(origin: str) -> bytes:
-    """A file's name need not be UTF-8."""
+    """Encode an origin for a header, replacing what cannot be encoded, since a file's name need not be UTF-8."""
     return origin.encode(errors="replace")

@@ -1,8 +1,8 @@
-"""One member of the consumer group, which reads each partition from where the store needs it to.
+"""One member of the consumer group, which reads each partition from the offset that the store needs next.
 
-A partition is *placed* while the consumer is known to be reading on, with no hole, from its position. Anything that
-casts doubt on that (a rebalance, an error, a store that went back) unplaces them all, and nothing is taken until
-`place` has sought again.
+The reader is *placed* while the consumer is known to be reading on from its positions without skipping a record.
+Anything that casts doubt on that (a rebalance, an error, a store that lost writes) clears `placed`, and no events are
+returned until `place` has sought every partition again.
 """
 
 import logging
@@ -38,11 +38,11 @@ _COMMITTED_SECONDS = 5
 
 
 class StartOver(Exception):
-    """This consumer is of no more use: its topic was made again, or librdkafka has given up."""
+    """The consumer must be replaced, because its topic was made again or librdkafka has given up."""
 
 
 class Delivery(Struct, gc=False):
-    """An `Incoming` whose texts are built only if it is rejected."""
+    """An event from the topic. It acts as an `Incoming`, but builds `origin` and `identity` only when asked."""
 
     payload: bytes | None
     topic: Topic
@@ -65,7 +65,7 @@ def timestamp_of(message: Message) -> int | None:
 
 
 Spans = dict[int, tuple[int, int]]
-"""For each partition that moved: the offset that the batch is read from, and the one to read next."""
+"""For each partition that advanced, the offset at which the batch starts and the offset to read next."""
 
 
 class Taken(NamedTuple):
@@ -83,18 +83,21 @@ class GroupReader:
         self.placed = True
         self._cluster, self._store = cluster, store
         self._positions: dict[int, int | None] = {}
-        """Of the assigned partitions. The store has held everything before one. None until first placed."""
+        """For each assigned partition, the offset before which the store has held everything, or None until placed."""
         self._committed: dict[int, int] = {}
         self._truncated: set[int] = set()
         self._halted = False
-        """librdkafka stops fetching a partition whose offset is gone, and from then on refuses to seek in it."""
+        """Whether librdkafka has stopped fetching a partition whose offset is gone. It then refuses to seek there."""
         config = consumer_config(cluster.settings)
         self._incremental = broker_assigns(config)
         self._consumer = create(Consumer, config)
         self._consumer.subscribe([topic.name], on_assign=self._assigned, on_revoke=self._lost, on_lost=self._lost)
 
     def take(self, wait: float) -> Taken:
-        """What is at hand, having waited only for the first message. Until `done`, each take extends the batch."""
+        """Return the events that have arrived, waiting up to `wait` seconds for the first one only.
+
+        Until `done` is called, the spans of each call extend the same batch.
+        """
         events: list[Delivery] = []
         ends: dict[int, int] = {}
         topic, size, full, broken = self.topic, 0, False, False
@@ -139,13 +142,13 @@ class GroupReader:
         return True
 
     def done(self, spans: Spans) -> None:
-        """The store holds this batch, and its offsets. A rebalance may have come in the middle of it."""
+        """Advance the positions past a batch that the store now holds, except any that a rebalance has reset."""
         for partition, (_, end) in spans.items():
             if self._positions.get(partition) is not None:
                 self._positions[partition] = end
 
     def check(self) -> None:
-        """Notice a store that has gone back, as nothing else would while the topic is quiet."""
+        """Clear `placed` if the store has lost writes, which nothing else would notice while the topic is quiet."""
         stored = offsets.stored(self._store, self.topic.id)
         if any(stored[partition] < (position or 0) for partition, position in self._positions.items()):
             log.warning("The store has gone back, so the topic is read again from the store's offsets")
@@ -166,7 +169,8 @@ class GroupReader:
         if not self._positions:
             self.placed = True
             return
-        # Read first: an offset past the end means truncation only if the end is the more recent of the two.
+        # The stored offsets are read before the ends. An offset past the end proves truncation only if the end was read
+        # later.
         stored = offsets.stored(self._store, self.topic.id)
         topic = self._cluster.topic(self.topic.name)
         if topic.id != self.topic.id:
@@ -192,7 +196,7 @@ class GroupReader:
             self.placed = True
 
     def _within(self, partition: int, stored: int, start: int, end: int) -> int | None:
-        """Bring the stored offset inside the partition. None if another worker moved it meanwhile."""
+        """Move the stored offset into the partition's range and return it, or None if another worker moved it first."""
         where = f"{self.topic.name}[{partition}]"
         if stored < start:
             gap = GapRecord(self.topic.name, partition, stored, start, wall_clock.now())
@@ -209,7 +213,10 @@ class GroupReader:
         return start
 
     def _group_offsets(self) -> dict[int, int]:
-        """Of newly assigned partitions. They only ever cause more to be read again, so the store's can do alone."""
+        """Return the group's committed offsets for newly assigned partitions, or nothing if Kafka does not answer.
+
+        These offsets can only cause more to be read again, so the store's offsets are enough without them.
+        """
         new = [one for one in self._partitions() if self._positions[one.partition] is None]
         with suppress(KafkaException):
             found = self._consumer.committed(new, timeout=_COMMITTED_SECONDS) if new else []
@@ -217,7 +224,7 @@ class GroupReader:
         return {}
 
     def commit(self) -> None:
-        """Tell the group what the store holds, for the tools that watch lag."""
+        """Commit the store's offsets to the group, for the sake of tools that watch lag."""
         held = {partition: position for partition, position in self._positions.items() if position is not None}
         if held and held != self._committed:
             with suppress(KafkaException):
@@ -234,8 +241,8 @@ class GroupReader:
     def _partitions(self) -> list[TopicPartition]:
         return [TopicPartition(self.topic.name, partition) for partition in self._positions]
 
-    # These do nothing that can fail, since an exception in one would silently lose messages. Nor do they commit,
-    # which would hold up the rebalance.
+    # The rebalance callbacks do nothing that can fail, since an exception in one would silently lose messages. They do
+    # not commit either, because that would hold up the rebalance.
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self.placed = False

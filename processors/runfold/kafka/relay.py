@@ -1,7 +1,7 @@
-"""Copying the feed to the changes topic. Every worker offers to; the one with the lease does.
+"""Copying the feed to the changes topic. Every worker runs a relay, and only the one that holds the lease copies.
 
-Each holder sends an unbroken series that starts at a position which Kafka has acknowledged. So even beside a former
-holder that wakes up late, a change's first copy never follows a later change with the same key.
+Each holder sends an unbroken series that starts at a position which Kafka has acknowledged. So even if a former holder
+wakes up late, a change's first copy never follows a later change with the same key.
 """
 
 import logging
@@ -29,8 +29,8 @@ _SERIES_SECONDS = 0.25
 _LULL_SECONDS = 0.01
 """A series ends when no change has come for this long."""
 _STANDBY_SECONDS = 0.5
-# With no gaps, the report on a partition's last message stands for all before it. A callback for each message would
-# queue for the interpreter behind the folding thread.
+# With the gapless guarantee, the delivery report on a partition's last message covers all before it. A callback for
+# each message would wait for the interpreter behind the folding thread.
 _ORDERED = {
     "enable.gapless.guarantee": True,
     "batch.size": 128 * 1024,
@@ -58,7 +58,7 @@ _decode = json.Decoder(_Change).decode
 
 
 def key_of_change(line: bytes) -> bytes:
-    """A run's key leaves out its job, which a later event may change."""
+    """Return a change's Kafka key. The key of a run leaves out its job, which a later event may change."""
     change = _decode(line)
     subject, kind = change.subject, change.type.partition(".")[0]
     name = subject.run_id or subject.execution or f"{subject.namespace}/{subject.name}"
@@ -78,7 +78,10 @@ class Relay(Background):
         self._lease.give_up()  # The thread may still be waiting for Kafka.
 
     def _offer(self) -> float:
-        """After any failure the lease is given up, since another worker may have better luck."""
+        """Copy changes for as long as this worker holds the lease, and return the seconds until it should try again.
+
+        After any failure the lease is given up, since another worker may do better.
+        """
         if self._lease.take():
             try:
                 with self._lease.held():
@@ -93,7 +96,7 @@ class Relay(Background):
         return _STANDBY_SECONDS
 
     def _copy(self, producer: Producer, position: str) -> None:
-        """Send the changes after `position` as they come. Before long, wait for Kafka and store the position."""
+        """Send one series of the changes after `position`, wait until Kafka has them, and store the new position."""
         try:
             page = feed.read(self._store, position, _PAGE)
         except CursorGone:
@@ -118,13 +121,14 @@ class Relay(Background):
                 feed.wait(self._store, page.next, _LULL_SECONDS)
             try:
                 page = feed.read(self._store, page.next, room)
-            except CursorGone:  # Redis has gone back. The next series starts from the position that it kept.
+            except CursorGone:  # Redis has lost writes. The next series starts from the position it kept.
                 return
 
     def _connect(self) -> Producer:
         self._partitions = self._cluster.ensure(self._topic).partitions
         config = producer_config(self._cluster.settings)
-        config.pop("delivery.timeout.ms", None)  # Another name for the timeout, and a timeout leaves a gap.
+        # This is another name for `message.timeout.ms`, and a timeout would leave a gap.
+        config.pop("delivery.timeout.ms", None)
         return create(Producer, config | _ORDERED)
 
     def _deliver(self, producer: Producer, pages: Iterable[FeedPage]) -> str:

@@ -27,7 +27,7 @@ def events_topic_source(settings: Settings) -> TopicSource:
 
 
 def _read(settings: Settings, topic: Topic, spans: Spans) -> Iterator[list[Incoming]]:
-    """Yield batches of the events from each partition's start up to its end."""
+    """Yield batches of the events that lie within each partition's span."""
     ends = {partition: end for partition, (start, end) in spans.items() if start < end}
     if not ends:
         return

@@ -1,4 +1,4 @@
-"""Records whose Kafka timestamp is ahead of the clock, as when one fast machine stamps both it and the event.
+"""Correcting records whose Kafka timestamp is in the future, as when a fast clock stamps both record and event.
 
 Nothing in such a record says when it arrived, and a replay tomorrow could not tell that it had been ahead. So the
 worker that reads it publishes a copy with a true timestamp. An event's earliest copy is the one that counts, so the

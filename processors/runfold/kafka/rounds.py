@@ -1,4 +1,4 @@
-"""When a worker runs a derivation round."""
+"""Deciding when a worker runs a derivation round."""
 
 import time
 from collections.abc import Callable
@@ -9,10 +9,10 @@ from runfold.pipeline.derive import KEYS_A_ROUND, derive
 from runfold.storage.redis.store import Store
 
 _BACKLOG = 2_000
-"""A group that is this many records behind would soon derive the same views again, so it rests for longer."""
+"""A group that is more than this many records behind would soon derive the same views again, so it rests for longer."""
 _REST_SECONDS, _BACKLOG_REST_SECONDS = 0.1, 2
 _LONGEST_DEFERRAL_SECONDS = 30
-"""Such a group also leaves jobs and datasets until it has caught up, but for no longer than this."""
+"""A group that is behind also defers jobs and datasets until it has caught up, but for no longer than this."""
 
 
 class Rounds(Background):

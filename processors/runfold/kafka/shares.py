@@ -43,7 +43,7 @@ class ArchiveGroup(Background):
         message = consumer.poll(_POLL_SECONDS)
         error = None if message is None else message.error()
         if error is not None and (error.fatal() or error.code() in DENIED):
-            self._leave()  # A consumer tells of a denial only once, so only a new one can show whether it lasts.
+            self._leave()  # A consumer reports a denial only once, so only a new one can show whether it lasts.
             cause = f"Kafka does not let this worker join group {self._group}, on which it needs Read: {error.str()}"
             troubles.note_trouble(self._store, "archiving", cause)
             raise Unavailable(cause)

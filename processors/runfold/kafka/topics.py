@@ -10,7 +10,10 @@ log = logging.getLogger(__name__)
 
 
 def ensure_topics(settings: Settings) -> Cluster:
-    """Topics that exist are left as they are, and need no permission to create. Return the connection."""
+    """Make any missing topics, and return the connection.
+
+    Topics that exist are left as they are, so the login then needs no permission to create topics.
+    """
     cluster = Cluster(settings)
     cluster.ensure_events_topic()
     for name in (settings.changes_topic, settings.rejects_topic):

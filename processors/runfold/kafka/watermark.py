@@ -1,4 +1,4 @@
-"""How far the whole group has got, in time. Alarms ring only up to there."""
+"""Finding the time up to which the whole group has folded the topic. Alarms ring only up to that time."""
 
 from collections import deque
 from typing import NamedTuple
@@ -39,13 +39,16 @@ class Watermark:
 
     def sample(self) -> float:
         """Note where every partition ends. Return the seconds until the next sample is due."""
-        at = wall_clock.now()  # First, so that the ends cover all that was published before it.
+        at = wall_clock.now()  # The time is read first, so that the ends cover all that was published before it.
         topic = self._cluster.topic(self._cluster.settings.events_topic)
         self._samples.append(_Sample(at, topic, self._cluster.ends(topic)))
         return _SAMPLE_SECONDS
 
     def progress(self) -> Progress:
-        """Judged afresh each time, since the store may have gone back."""
+        """Return the group's watermark and lag.
+
+        They are worked out afresh each time, since the store may lose writes.
+        """
         samples = list(self._samples)
         newest = samples[-1]
         stored = offsets.stored(self._store, newest.topic.id)

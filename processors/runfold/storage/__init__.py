@@ -1,1 +1,1 @@
-"""Where views are kept, upgraded and expired."""
+"""Where data is kept: the views in Redis, and the events and history in a SQL database."""

@@ -4,7 +4,7 @@ from runfold.engine.merging import Stored
 
 
 class GapRecord(Stored):
-    """Offsets from `start` up to `end` expired unread."""
+    """A range of a partition's offsets, from `start` up to `end`, that expired before being read."""
 
     topic: str
     partition: int

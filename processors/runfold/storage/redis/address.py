@@ -1,4 +1,4 @@
-"""RUNFOLD_REDIS_URL, taken apart. No error quotes any of it: in a malformed URL, any part may be the password."""
+"""Parsing RUNFOLD_REDIS_URL. No error quotes the URL, since any part of a malformed one may be the password."""
 
 import re
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ class Address:
     scheme: str
     nodes: list[tuple[str, int]]
     path: str
-    """The socket of a unix:// URL, or the master's name in a Sentinel's."""
+    """The socket of a unix:// URL, or the master's name in a Sentinel URL."""
     db: int
     login: dict[str, str] = field(repr=False)
     sentinel_login: dict[str, str] = field(repr=False)
@@ -68,7 +68,7 @@ def _parameters(url: SplitResult) -> dict[str, str]:
         known += _TLS_PARAMETERS
     if url.scheme.endswith("+sentinel"):
         known += ["sentinel_username", "sentinel_password"]
-    # Not parse_qs, which would turn a password's "+" into a space.
+    # This avoids `parse_qs`, which would turn a password's "+" into a space.
     pairs = [pair.partition("=") for pair in url.query.split("&") if pair]
     if any(name not in known for name, _, _ in pairs):
         raise _malformed(f"{url.scheme}:// takes only the parameters {', '.join(known)}; {_ENCODE}")

@@ -33,7 +33,7 @@ def aged_answer_from(part: AgedPart, query: Query, recent: Any) -> Any:
 
 
 def joined(query: Query, recent: Any, aged: Any) -> Any:
-    """Join the two parts of an answer. Each is a count, or scored entries that no offset has been taken from."""
+    """Join Redis's part of an answer with the database's. Each is a count, or scored entries with no offset applied."""
     if isinstance(query, Count):
         return recent + aged
     # A member of a shared index may be in both places, and then its greater score counts.

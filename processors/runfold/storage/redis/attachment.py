@@ -1,4 +1,4 @@
-"""The store remembers that it has a PostgreSQL archive, so that a process without the URL cannot write past it."""
+"""Remembering in the store that it has a PostgreSQL archive, so that a process without the URL cannot bypass it."""
 
 from runfold.errors import InvalidInput, Unavailable
 from runfold.storage.redis import changed
@@ -7,7 +7,7 @@ from runfold.storage.sql.database import Database
 
 _FIELD = "archive"
 _BYPASSED = ""
-"""In place of an address: the store may hold what no PostgreSQL does."""
+"""Stored in place of an address, to say that the store may hold facts that no PostgreSQL archive has."""
 
 
 class LacksArchive(Unavailable):
@@ -15,13 +15,16 @@ class LacksArchive(Unavailable):
 
 
 def attach(store: Store, database: Database) -> None:
-    """Call this before copying the store's facts, so that none is written past the copy."""
+    """Record the archive's address in the store, so that processes without it can no longer write.
+
+    Call this before copying the store's facts to the archive, so that the copy misses none.
+    """
     if database.file is None:
         store.write(("HSET", store.meta_key, _FIELD, database.address))
 
 
 def reattach(store: Store, database: Database) -> bool:
-    """A wipe makes the store forget. Return False if it has been written to without the archive since."""
+    """Record the archive's address again after a wipe. Return False if the store has since been written without it."""
     if database.file is not None:
         return True
     if (address := store.meta(_FIELD)) is None:
@@ -30,7 +33,7 @@ def reattach(store: Store, database: Database) -> bool:
 
 
 def detach(store: Store) -> str | None:
-    """Return the address of the archive that it had."""
+    """Make the store forget its archive, and return the address that the archive had."""
     address = store.meta(_FIELD)
     store.write(("HSET", store.meta_key, _FIELD, _BYPASSED))
     changed.stop_following(store)
@@ -38,7 +41,7 @@ def detach(store: Store) -> str | None:
 
 
 def missing_url(store: Store) -> str | None:
-    """The problem, if this process lacks the store's archive."""
+    """Describe the problem if the store has an archive but this process has no URL for it. Otherwise return None."""
     return None if store.settings.archive_url or not (address := store.meta(_FIELD)) else _lacking(address)
 
 
@@ -48,7 +51,11 @@ def require_url(store: Store) -> None:
 
 
 def note_bypass(store: Store) -> None:
-    """An archive that is attached after this first copies the store's facts. Raises `Unavailable` if one is already."""
+    """Mark the store as written without a PostgreSQL archive, unless this process has the URL of one.
+
+    An archive that is attached later then copies the store's facts first. Raise `LacksArchive` if one is attached
+    already.
+    """
     if store.settings.archive_url:
         return
     while (address := store.meta(_FIELD)) is None:

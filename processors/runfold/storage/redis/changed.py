@@ -26,12 +26,12 @@ def stop_following(store: Store) -> None:
 
 
 def count(store: Store) -> int:
-    """Count the notes that wait. Those that have been taken and are not done count as one."""
+    """Count the notes that wait. All the notes that are taken but not yet done count as one."""
     return sum(store.read(("SCARD", "changed"), ("EXISTS", "changed-taken")))
 
 
 def seconds_behind(store: Store) -> float:
-    """Tell for about how long some rows have been out of date."""
+    """Return roughly how long some rows have been out of date, or 0 if none is."""
     [since] = store.read(("GET", "changed-since"))
     return 0 if since is None else max(1, time.time() - int(since))
 
@@ -41,7 +41,7 @@ def caught_up(lease: Lease) -> None:
 
 
 def take(lease: Lease, most: int) -> list[str]:
-    """Take some notes. They are given again, to any process, until `done` is called."""
+    """Take up to `most` notes. The same notes are handed out again, to any process, until `done` is called."""
     return msgpack.decode(_call(lease, "take", most), type=list[str])
 
 

@@ -11,7 +11,10 @@ from redis.exceptions import ClusterError, RedisError, SlotNotCoveredError
 
 @contextmanager
 def _needing_a_primary() -> Iterator[None]:
-    """Whenever it maps the cluster, it takes the first primary. One that is still being formed has none."""
+    """Raise a cluster error where redis-py would raise `IndexError`.
+
+    Whenever redis-py maps the cluster it takes the first primary, and a cluster that is still forming has none.
+    """
     try:
         yield
     except IndexError as error:
@@ -24,7 +27,8 @@ class Cluster(RedisCluster):
         with _needing_a_primary():
             super().__init__(
                 startup_nodes=[ClusterNode(host, port) for host, port in addresses],  # type: ignore[no-untyped-call]
-                dynamic_startup_nodes=False,  # These are the only way back once every node has a new address.
+                # The startup nodes are the only way back once every node has a new address.
+                dynamic_startup_nodes=False,
                 require_full_coverage=False,
                 **options,
             )
@@ -33,15 +37,19 @@ class Cluster(RedisCluster):
         with _needing_a_primary():
             self._refuse_a_split_slot()
             reply = super().execute_command(*words, **options)  # type: ignore[no-untyped-call]
-            self._refuse_a_split_slot()  # It may have been redirected.
+            self._refuse_a_split_slot()  # The command may have been redirected to a new owner.
             return reply
 
     def determine_slot(self, *words: Any) -> Any:
-        """Spare redis-py from asking the server, before each read-only script, which of its words are keys."""
+        """Return a command's slot, without asking the server which words of a read-only script call are keys."""
         return self._slot if words[0] in ("EVAL_RO", "EVALSHA_RO") else super().determine_slot(*words)
 
     def _refuse_a_split_slot(self) -> None:
-        """A Redis replica that takes over during a move knows nothing of it, so each new owner is checked once."""
+        """Raise `ClusterError` if the store's keys are split between nodes.
+
+        A replica that takes over while the slot is being moved knows nothing of the move, so each new owner is checked
+        once.
+        """
         owners = self.nodes_manager.slots_cache.get(self._slot)
         if owners and (owner := owners[0].name) != self._slot_is_whole_on:
             primaries = self.get_primaries()  # type: ignore[no-untyped-call]
@@ -57,7 +65,7 @@ class Cluster(RedisCluster):
         return False
 
     def get_node(self, host: str | None = None, port: int | None = None, node_name: str | None = None) -> Any:
-        """ASK may name a node that is taking its first slot, and so is not yet on the map."""
+        """Look up a node. Raise `ClusterError` if it is unknown, as when ASK names one taking its first slot."""
         node = super().get_node(host, port, node_name)  # type: ignore[no-untyped-call]
         if node is None and host:
             raise ClusterError("Redirected to a new node")

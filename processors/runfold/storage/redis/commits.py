@@ -30,21 +30,28 @@ class Receipt:
 
 
 class Commit:
-    """It travels as two arguments, because redis-py spends about a microsecond on each."""
+    """The writes for one call of the commit script.
+
+    They are packed into two arguments, because redis-py spends about a microsecond on each argument.
+    """
 
     def __init__(self, none_cold_at: str = "") -> None:
-        """`none_cold_at` is the tier's `last_out` when its records were seen not to be cold. It saves a second try."""
+        """Start an empty commit.
+
+        If the caller saw that none of the records is aged, it passes the tier's `last_out` at that time as
+        `none_cold_at`. That saves a second try.
+        """
         self._none_cold_at = none_cold_at
         self.dirty_keys: set[str] = set()
         self.deferred: dict[str, int] = {}
-        """Dirty keys, each with its turn."""
+        """The dirty keys that are left for a later round, each with its turn."""
         self.done: list[str] = []
         self.parked: list[str] = []
         self.size = 0
-        """Records and index entries."""
+        """How many records and index entries the commit writes."""
         self.keys: list[tuple[Table[Any], str]] = []
         self._groups: list[tuple[str, list[str], list[int]]] = []
-        """Neighbouring records of one table: its name, their keys, and the sizes of their contents."""
+        """Consecutive records of one table, as the table's name, their keys, and the sizes of their contents."""
         self._contents: list[bytes] = []
         self._index_changes: list[Raw] = []
         self._changes: list[tuple[int, str]] = []
@@ -52,7 +59,10 @@ class Commit:
     def write(
         self, table: Table[Record], key: str, old: Record | None, new: Record | None, expected: bytes = b""
     ) -> None:
-        """Replace `old`, stored as `expected`, and write the difference between their index entries."""
+        """Add a write that replaces `old` with `new`, and updates their index entries.
+
+        `expected` is `old` as stored.
+        """
         content = b"" if new is None else encoded(table, new)
         if not self._groups or (group := self._groups[-1])[0] != table.name or len(group[1]) == _LARGEST_GROUP:
             self._groups.append(group := (table.name, [], []))
@@ -69,21 +79,21 @@ class Commit:
     def _change_entries(self, before: Entries, after: Entries) -> None:
         removed = [word for entry in before if entry not in after and entry[0][0] != SHARED for word in entry]
         added = {entry: score for entry, score in after.items() if before.get(entry) != score} if before else after
-        # Packed at once, since a large round's entries take several times the memory as objects.
+        # The entries are packed at once, since a large round's would take several times the memory as objects.
         change = len(self.keys), removed, list(chain.from_iterable(added)), list(added.values())
         self._index_changes.append(Raw(_pack(change)))
         self.size += len(added)
 
     def announce(self, change: Change) -> None:
-        """Announce a change, if the record written last is accepted."""
+        """Add a change to the feed, provided that the record which was written last is accepted."""
         self._changes.append((len(self.keys), _to_json(change).decode()))
 
     def send(
         self, store: Store, receipt: Receipt | None = None, round_token: str = ""
     ) -> list[tuple[Table[Any], str, bytes]]:
-        """Return the facts that had changed since they were read, each as it is stored now.
+        """Run the commit script. Return the facts that had changed since they were read, each as it is stored now.
 
-        Cold records come back to Redis first. After `ArchiveAway`, nothing has been written.
+        Aged records are brought back to Redis first. If this raises `ArchiveAway`, the commit has written nothing.
         """
         header = store.access.format, round_token, receipt.id if receipt else "", secrets.randbits(48)
         urgent = [dirty_key for dirty_key in self.dirty_keys if dirty_key[0] == URGENT]

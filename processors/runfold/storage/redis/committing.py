@@ -19,14 +19,14 @@ from runfold.storage.redis.store import Store
 from runfold.storage.sql.tiers import ArchiveAway
 
 _LARGEST_COMMIT = 2_500
-"""Redis serves nobody else during a script. This keeps one to about ten milliseconds."""
+"""Redis serves nobody else during a script. This limit keeps a commit to about ten milliseconds."""
 
 Merged: TypeAlias = Mapping[Any, Mapping[str, Any]]
 """Facts by table and key."""
 
 
 class RuleCrashed(Exception):
-    """Some event of the batch caused the error that is this one's only argument."""
+    """An event in the batch made a rule raise an error. That error is the only argument."""
 
 
 @contextmanager
@@ -49,19 +49,22 @@ class WhenArchiveIsAway(Enum):
 class Prepared(NamedTuple):
     commits: list[Commit]
     shed: Merged
-    """What the facts in `commits` no longer hold. It goes first, so that a crash in between loses nothing."""
+    """The parts that were split off the facts in `commits`. They are committed first, so that a crash loses nothing."""
     waiting: Sequence[bytes] = ()
 
 
 def commit_facts(
     store: Store, facts: Merged, receipt: Receipt | None = None, if_away: WhenArchiveIsAway = WhenArchiveIsAway.WAIT
 ) -> int:
-    """Return the number of conflicts."""
+    """Merge the facts into the store, and return the number of conflicts with other writers."""
     return send_commits(store, facts, prepare_commits(store, facts, if_away), receipt, if_away)
 
 
 def prepare_commits(store: Store, facts: Merged, if_away: WhenArchiveIsAway = WhenArchiveIsAway.WAIT) -> Prepared:
-    """Every rule runs here, before the first write, so an event that crashes one is not partly applied."""
+    """Read the stored facts, merge the new ones into them, and build the commits without sending them.
+
+    The rules run here, before the first write, so an event that crashes one is not partly applied.
+    """
     if not (wanted := {table: list(of_table) for table, of_table in facts.items() if of_table}):
         return Prepared([], {})
     if if_away is WhenArchiveIsAway.WAIT_AT_ONCE:
@@ -84,7 +87,7 @@ def send_commits(
     receipt: Receipt | None,
     if_away: WhenArchiveIsAway = WhenArchiveIsAway.WAIT,
 ) -> int:
-    """Merge again whatever another writer changed first, until all is in. Return the number of conflicts."""
+    """Send the commits, merging again any fact that another writer changed first. Return the number of conflicts."""
     count = 0
     while prepared.commits or prepared.shed or prepared.waiting:
         count += commit_facts(store, prepared.shed, receipt, if_away)
@@ -108,12 +111,12 @@ def send_commits(
 
 
 def _may_wait(store: Store, if_away: WhenArchiveIsAway) -> bool:
-    """Nothing would go on to merge what waited in a generation that is not live."""
+    """Return whether facts may wait for the archive. Only the live generation has anything that merges them later."""
     return if_away is not WhenArchiveIsAway.FAIL and not store.generation
 
 
 def _merge(facts: Merged, rows: Iterable[tuple[Any, str, bytes | None]], none_cold_at: str = "") -> Prepared:
-    """A row is a table, a key, and the fact as last seen in the store."""
+    """Merge the facts with the stored ones, and build commits. Each row is a table, a key, and the stored content."""
     commits = [commit := Commit(none_cold_at)]
     shed: dict[Any, dict[str, Any]] = {}
     table: FactTable[Any]

@@ -55,7 +55,7 @@ _TROUBLE_BY_REPLY = {
 def connect(settings: Settings) -> Iterator[Client]:
     """Yield a thread-safe client that answers in bytes.
 
-    It never sends a command twice: after a lost reply only the caller knows what is safe to do again.
+    The client never sends a command twice, since after a lost reply only the caller knows what is safe to repeat.
     """
     with ExitStack() as stack:
         address = _address(settings)
@@ -71,9 +71,12 @@ def connect(settings: Settings) -> Iterator[Client]:
 
 @contextmanager
 def held_connection(client: Client) -> Iterator[Callable[..., Any]]:
-    """Yield a function that sends a command. It skips the client's work for each, which costs twice the round trip."""
+    """Yield a function that sends commands on one connection.
+
+    This skips the client's work for each command, which costs twice as much as the round trip.
+    """
     if isinstance(client, Cluster):
-        yield client.execute_command  # It must follow the slot from node to node.
+        yield client.execute_command  # A cluster client must follow the slot from node to node.
         return
     connection = client.connection_pool.get_connection()
 
@@ -88,12 +91,12 @@ def held_connection(client: Client) -> Iterator[Callable[..., Any]]:
 
 
 def describe(settings: Settings) -> str:
-    """Where the store is, with no secrets."""
+    """Describe where the store is, with no secrets."""
     return str(_address(settings) or f"embedded, in {store_folder(settings.data_dir)}")
 
 
 def server_info(client: Client, key: str | bytes) -> dict[str, Any]:
-    """INFO from the node that holds this key."""
+    """Return INFO from the node that holds this key."""
     if isinstance(client, Cluster):
         return client.info(target_nodes=client.get_node_from_key(key))  # type: ignore[no-untyped-call]
     return client.info()
@@ -118,7 +121,7 @@ def check_server(client: Client, key: str | bytes) -> None:
 
 @contextmanager
 def translated_errors(settings: Settings) -> Iterator[None]:
-    """Raise `Unavailable` when Redis is away, full or refusing us. An error in a command itself passes through."""
+    """Raise `Unavailable` when Redis is unreachable, full or refusing us. An error in a command passes through."""
     try:
         yield
     except (exceptions.RedisError, exceptions.RedisClusterException) as error:
@@ -135,7 +138,10 @@ def translated_errors(settings: Settings) -> Iterator[None]:
 
 
 def _trouble(error: BaseException) -> str | None:
-    """Our words or the system's, never the server's, which may quote a command's arguments."""
+    """Describe an outage, or return None if the error is not one.
+
+    The server's own message is never used, since it may quote a command's arguments.
+    """
     for kind, trouble in _TROUBLE_BY_CLASS.items():
         if isinstance(error, kind):
             return trouble
@@ -159,7 +165,7 @@ def _options() -> dict[str, Any]:
         "protocol": 2,  # Replies then have one shape in every version of redis-py.
         "retry": Retry(NoBackoff(), 0),
         "socket_connect_timeout": 3,
-        "socket_timeout": 30,  # Well above the longest XREAD BLOCK.
+        "socket_timeout": 30,  # This is well above the longest XREAD BLOCK.
         "max_connections": 10_000,  # Each waiting subscriber holds one.
     }
 

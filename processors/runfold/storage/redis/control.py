@@ -1,4 +1,4 @@
-"""What no event can bring back, the policies, mutes and subscribers' names, and keeping a copy of it outside Redis."""
+"""Keeping a copy outside Redis of what no event can bring back: the policies, mutes and subscribers' names."""
 
 import re
 import time
@@ -9,34 +9,35 @@ from runfold.storage.redis import losses, mutes, subscribers
 from runfold.storage.redis.store import SavedPolicies, Store
 from runfold.times import SECOND
 
-# Each version has its own key, so a slow writer of an old one cannot replace a newer.
+# Each version has its own key, so a slow writer of an old version cannot replace a newer one.
 _POLICIES = re.compile(r"policies/(\d{1,16})", re.ASCII)
 _SUBSCRIBER = "subscriber/"
 _MUTE = "mute/"
 _TOPIC = "topic/"
 
 Part = Literal["control", "ledgers"]
-"""What `notify` has sent is kept apart, since only it reads that."""
+"""The ledgers of what `notify` has sent are a separate part of the copy, since only `notify` reads them."""
 Edits = dict[str, str | None]
-"""None deletes a key."""
+"""The new text for each key. None deletes the key."""
 
 
 class Copy(Protocol):
     def read(self) -> Mapping[str, str]:
-        """It includes every write that has returned, in any process."""
+        """Return all the records, including every write that has returned in any process."""
 
     def write(self, edits: Edits) -> None:
-        """Return once they are durable."""
+        """Apply the edits, and return once they are durable."""
 
 
 def reconcile(store: Store, copy: Copy) -> None:
-    """Give each what it lacks. Any number of processes may do this at once."""
+    """Give Redis and the copy each what only the other has. Any number of processes may do this at once."""
     # The store is read first: a name that it has finished forgetting is then gone from the copy too.
     policies, (known, forgotten) = store.saved_policies(), subscribers.names(store)
     records = copy.read()
     names = {key.removeprefix(_SUBSCRIBER) for key in records if key.startswith(_SUBSCRIBER)}
     subscribers.mark_lost(store, names - known - forgotten)
-    edits = _reconcile_topics(store, records)  # Before the policies, whose return tells a check that all is back.
+    # Topics come before the policies, because a check takes restored policies to mean that everything is back.
+    edits = _reconcile_topics(store, records)
     edits |= _reconcile_policies(store, policies, records) | _reconcile_mutes(store, records)
     edits |= {_SUBSCRIBER + name: "" for name in known - names}
     edits |= {_SUBSCRIBER + name: None for name in (names & forgotten) - known}

@@ -17,7 +17,7 @@ TERM_SECONDS = 6.0
 
 class Duty:
     def __init__(self, store: Store, digests: Mapping[str, str]) -> None:
-        """`digests` has, for each name, a digest of the rule and the destination that it stands for."""
+        """Set up the duty for some subscribers. `digests` maps each name to a digest of its rule and destination."""
         self._store, self._digests = store, digests
         self._token = b""
 
@@ -26,11 +26,11 @@ class Duty:
         return bool(self._token)
 
     def renew(self) -> bool:
-        """Return false if another process has taken the duty, even if it has since given it up."""
+        """Renew the duty. Return False if another process has taken it, even if that process has since given it up."""
         return self._call("renew") is not None
 
     def give_up(self) -> None:
-        with suppress(Unavailable):  # Then it lapses.
+        with suppress(Unavailable):  # If Redis is unreachable, the duty lapses by itself.
             self._call("give up")
 
     def names_not_served(self) -> list[str]:

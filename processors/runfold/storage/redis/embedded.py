@@ -27,7 +27,10 @@ _WRITE_FAILED = re.compile(rb"Can't (recover from AOF write error|persist AOF)")
 
 
 def disk_trouble(folder: Path) -> str | None:
-    """Redis exits when it cannot write, so a client sees only that it has gone. A full disk takes no log either."""
+    """Describe the problem if the store's disk is full, or Redis has logged a failed write.
+
+    Redis exits when it cannot write, so a client sees only that it has gone. A full disk takes no log either.
+    """
     with suppress(OSError):
         free = shutil.disk_usage(folder).free
         if free < _FULL_BELOW_BYTES or _WRITE_FAILED.search(
@@ -79,7 +82,7 @@ def _start_supervisor_if_missing(program: Path, folder: Path) -> bool:
     try:
         if not supervisor.try_lock(lock):
             return False
-        # A session of its own keeps Ctrl-C from it, and it must not hold this command's pipes open.
+        # A session of its own shields the supervisor from Ctrl-C. It must not hold this command's pipes open either.
         subprocess.run(
             [sys.executable, "-I", "-S", supervisor.__file__, program, str(lock)],
             cwd=folder,
@@ -98,7 +101,7 @@ def _wait_until_ready(program: Path, folder: Path, path: Path) -> None:
     deadline = time.monotonic() + _START_SECONDS
     supervisors_started = int(_start_supervisor_if_missing(program, folder))
     while not (reply := _ping(path)).startswith(b"+PONG"):
-        if reply.startswith(b"-LOADING"):  # A large store takes as long as it takes.
+        if reply.startswith(b"-LOADING"):  # A large store may take any length of time to load.
             deadline = time.monotonic() + _START_SECONDS
         if supervisors_started > 1 or time.monotonic() > deadline:
             if trouble := disk_trouble(folder):
@@ -123,7 +126,10 @@ def _ping(path: Path) -> bytes:
 
 @contextmanager
 def _replacing_lost_supervisors(program: Path, folder: Path) -> Iterator[None]:
-    """A service manager that stops the command which started the supervisor stops the supervisor too."""
+    """Start a new supervisor whenever the current one disappears during the block.
+
+    A service manager that stops the command which started the supervisor stops the supervisor too.
+    """
     done = threading.Event()
 
     def watch() -> None:

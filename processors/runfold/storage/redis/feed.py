@@ -1,7 +1,7 @@
 """The feed of changes.
 
-A cursor is a change's sequence number and the random number of the commit that wrote it. Sequence numbers come round
-again after Redis loses its tail; the random number is how a cursor from before the loss is recognised.
+A cursor is a change's sequence number and the random number of the commit that wrote it. Sequence numbers are reused
+after Redis loses its latest writes, so the random number is what identifies a cursor from before the loss.
 """
 
 import re
@@ -21,7 +21,7 @@ _READ_AT_ONCE = 10_000
 
 class FeedPage(NamedTuple):
     changes: list[tuple[str, bytes]]
-    """(cursor, the whole change as JSON)."""
+    """Each change's cursor, and the whole change as JSON."""
     next: str
     head: str
     """The cursor of the newest change."""
@@ -34,7 +34,7 @@ def sequence_of(cursor: str) -> int:
 
 
 def lost_cursor() -> str:
-    """It stands for a position that Redis lost. No change has it, so whoever reads from it is told."""
+    """Make a cursor that stands for a position which Redis lost. Reading from it raises `CursorGone`."""
     return f"0-{secrets.randbits(48)}"
 
 
@@ -47,12 +47,15 @@ def head(store: Store) -> str:
 
 
 def predates_outcomes(store: Store, cursor: str) -> bool:
-    """Whether format 1 announced this change, so that no `run.outcome` follows it."""
+    """Return whether format 1 announced this change, in which case no `run.outcome` follows it."""
     return sequence_of(cursor) <= sequence_of(store.meta("outcomes_after") or START)
 
 
 def read(store: Store, after: str | None, limit: int) -> FeedPage:
-    """The changes that follow a cursor; with none, the oldest that are kept."""
+    """Read the changes after a cursor, or the oldest that are kept if `after` is None.
+
+    Raise `CursorGone` if the feed no longer continues from the cursor.
+    """
     position = 0 if after is None else sequence_of(after)
     if after is not None and is_lost(after):
         raise CursorGone("Redis lost this subscriber's position: read the views, then subscribe anew from a cursor")
@@ -79,7 +82,7 @@ def read(store: Store, after: str | None, limit: int) -> FeedPage:
 
 
 def newest(store: Store, limit: int) -> FeedPage:
-    """The last changes, oldest first."""
+    """Read the last `limit` changes, oldest first."""
     end = sequence_of(head(store))
     # A stream entry's id is the cursor of its last change.
     before = store.command("XREVRANGE", store.key("feed"), max(end - limit, 0), "-", "COUNT", 1)
@@ -92,9 +95,9 @@ def newest(store: Store, limit: int) -> FeedPage:
 
 
 def lines_with(store: Store, after: str, start: bytes) -> tuple[str, list[bytes]]:
-    """Find the changes after a cursor whose JSON starts so, and return them with the last cursor that was read.
+    """Find the changes after a cursor whose JSON begins with `start`. Return the last cursor read, and the changes.
 
-    It skips any that were trimmed, and does not check the cursor. It is far quicker than reading every change.
+    This is far quicker than reading every change. It does not check the cursor, and misses changes that were trimmed.
     """
     found = []
     while entries := store.command("XRANGE", store.key("feed"), "(" + after, "+", "COUNT", 500):
@@ -113,7 +116,7 @@ def wait(store: Store, cursor: str, seconds: float) -> None:
 
 
 def trim(store: Store, not_past: str | None = None) -> None:
-    """Keep `feed_length` changes, and all those after the cursor `not_past`."""
+    """Trim the feed to the last `feed_length` changes, but keep every change after the cursor `not_past`."""
     through = sequence_of(head(store)) - store.settings.feed_length
     if not_past is not None:
         through = min(through, sequence_of(not_past))

@@ -28,7 +28,10 @@ Row = tuple[str, bytes]
 
 
 class NewGeneration(ExitStack):
-    """An empty generation. Whichever of the two is not live at the end is deleted, as is any that a crash left."""
+    """Manages a new generation from its start to the switch.
+
+    On exit, whichever of the two generations is not live is deleted, as is any that a crash left behind.
+    """
 
     def __init__(self, live: Store) -> None:
         super().__init__()
@@ -61,7 +64,7 @@ class NewGeneration(ExitStack):
             time.sleep(0.02)
 
     def pause_derivation(self) -> None:
-        """This fences out any round under way."""
+        """Take the round lease by force, which also stops any round under way from committing."""
         self._seize(self._round)
 
     def switch(self, staged: Store, topic_id: str) -> bool:
@@ -70,7 +73,7 @@ class NewGeneration(ExitStack):
         return bool(self._live.call("rebuild_switch", staged.generation, topic_id, *policies, *tokens))
 
     def switch_to_nothing(self, lost: Tier) -> None:
-        """Leave the store as a wipe would, if it still has this tier."""
+        """Switch to an empty generation, as a wipe would, provided that the store still has the lost tier."""
         empty = self.begin().generation
         self._live.call("start_afresh", empty, lost.token, self._rebuild.token, POLICIES.prefix)
 
@@ -80,7 +83,7 @@ class NewGeneration(ExitStack):
 
     def _clean_up(self) -> None:
         with suppress(Unavailable):
-            if self._rebuild.take():  # Redis may have lost it.
+            if self._rebuild.take():  # Redis may have lost the lease.
                 self._discard_unused()
 
     def _discard_unused(self) -> None:
@@ -90,7 +93,7 @@ class NewGeneration(ExitStack):
 
 
 def scan(store: Store, table: Table[Any]) -> Iterator[dict[str, Any]]:
-    """All of a table, in pages, in no order. A record may come more than once."""
+    """Yield all of a table's records in pages, in no order. A record may come more than once."""
     decode = decoder(table)
     return ({key: decode(content) for key, content in page} for page in scan_stored(store, table))
 
@@ -99,9 +102,11 @@ def scan_stored(store: Store, table: Table[Any]) -> Iterator[list[Row]]:
     """Like `scan`, but leave each record as it is stored."""
     last_out, has_lease = None, False
     with ExitStack() as stack:
-        # A record that comes back to Redis meanwhile is found there. One that leaves it could be missed in both.
+        # A record that returns to Redis during the scan is found there. One that leaves Redis could be missed in both
+        # places, so the scan is then repeated.
         while last_out != _last_out(store):
-            if last_out is not None and not has_lease:  # Or steady ageing would keep this going for ever.
+            # Without the lease, steady ageing would repeat the scan for ever.
+            if last_out is not None and not has_lease:
                 lease = ageing_lease(store)
                 while not (has_lease := lease.take()):
                     time.sleep(_AGEING_POLL_SECONDS)
@@ -119,7 +124,7 @@ def is_being_replaced(store: Store) -> bool:
 
 
 def ageing_lease(store: Store) -> Lease:
-    """Only its holder moves records out of this generation."""
+    """Return the lease that a process must hold to move records out of this generation."""
     return Lease(store, f"ageing{store.generation}", _AGEING_MS)
 
 
@@ -150,5 +155,5 @@ def _aged_pages(store: Store, table: Table[Any]) -> Iterator[list[Row]]:
 
 
 def _next_size(size: int, page: list[bytes]) -> int:
-    """A record may be a few bytes or megabytes."""
+    """Choose the next page's size from the bytes in this page, since a record may be a few bytes or megabytes."""
     return max(1, min(4 * size, _LARGEST_PAGE, size * _PAGE_BYTES // (1 + sum(map(len, page)))))

@@ -6,7 +6,7 @@ from runfold.storage.redis import marks
 from runfold.storage.redis.store import Store
 
 _ALIVE_SECONDS = 30
-"""Longer than a killed worker usually stays in the consumer group, so that it is not taken for a stranger there."""
+"""This is longer than a killed worker usually stays in the consumer group, so that it is not taken for a stranger."""
 _IN_USE_SECONDS = 600
 """A store stays in use through a restart of all its workers that is shorter than this."""
 

@@ -13,13 +13,16 @@ _RENEWALS_A_TERM = 6
 
 
 class Lease:
-    """A holder may lose it at any moment, so pass `token` to each script that only the holder may run."""
+    """A named right with a time limit.
+
+    A holder may lose the lease at any moment, so pass `token` to each script that only the holder may run.
+    """
 
     def __init__(self, store: Store, name: str, term_ms: int) -> None:
         self.store, self.name, self.term_ms = store, name, term_ms
         self.token = secrets.token_hex(8)
         self.is_lost = False
-        """Whether a renewal found that it is no longer this holder's."""
+        """Whether the last attempt to take the lease failed, or a background renewal has since found it gone."""
 
     def take(self, by_force: bool = False) -> bool:
         self.is_lost = not self._call("seize" if by_force else "take", self.term_ms)
@@ -29,12 +32,12 @@ class Lease:
         return self._call("renew", self.term_ms)
 
     def give_up(self, free_after_ms: int = 0) -> None:
-        with suppress(Unavailable):  # Then it lapses.
+        with suppress(Unavailable):  # If Redis is unreachable, the lease lapses by itself.
             self._call("give up", free_after_ms)
 
     @contextmanager
     def renewing(self, as_long_as: Callable[[], bool] = lambda: True) -> Iterator[None]:
-        """On a thread, so that a dead holder loses it soon and a slow one does not."""
+        """Renew the lease on a thread during the block, so that a dead holder loses it soon but a slow one keeps it."""
         ended = threading.Event()
 
         def renew() -> None:
@@ -51,7 +54,7 @@ class Lease:
 
     @contextmanager
     def held(self) -> Iterator[Self]:
-        """Renew it through the block, and then give it up."""
+        """Renew the lease during the block, and then give it up."""
         try:
             with self.renewing():
                 yield self

@@ -29,7 +29,7 @@ class RedisLedger:
         return {key.decode(): text.decode() for key, text in self._store.command("HGETALL", self._key).items()}
 
     def write(self, edits: Edits, revision: int) -> bool:
-        """False, with nothing written, if Redis has lost that revision."""
+        """Apply the edits. Return False, with nothing written, if Redis has lost that revision."""
         deleted = [key for key, text in edits.items() if text is None]
         kept = [word for key, text in edits.items() if text is not None for word in (key, text)]
         return bool(self._store.call("ledger", self._key, revision, len(deleted), *deleted, *kept))

@@ -20,7 +20,7 @@ _FOLDED, _HEARD_OF = b"folded", b"heard of"
 class Loss(NamedTuple):
     gap: GapRecord
     topic_id: str | None
-    """None for a gap that an earlier release found."""
+    """The topic's id, or None for a gap that an earlier release found."""
     record: bytes
     """The gap as Redis holds it."""
 

@@ -27,7 +27,7 @@ from runfold.storage.sql.tiers import ArchiveAway, Tier, make_move, undo_one_aft
 _PATIENCE_SECONDS = 10
 _INDEXES_A_COMMAND = 2_000
 _LARGEST_MOVE = 12_000
-"""Records and entries. Redis serves nobody else during a script, and this keeps one to about 30 milliseconds."""
+"""The most records and entries in one move. Redis serves nobody else during a script, and this takes about 30 ms."""
 _LARGEST_MOVE_BYTES = 8 << 20
 
 Key = tuple[Table[Any], str]
@@ -39,7 +39,7 @@ def moving(table: Table[Any], key: str, content: bytes) -> Moving:
 
 
 def in_moves(records: Iterator[Moving]) -> Iterator[list[Moving]]:
-    """Group records into as many at a time as one move should take."""
+    """Group the records into lists that are each small enough for one move."""
     move: dict[tuple[str, str], Moving] = {}
     size = length = 0
     for record in records:
@@ -53,7 +53,7 @@ def in_moves(records: Iterator[Moving]) -> Iterator[list[Moving]]:
 
 
 def move_out(store: Store, records: Sequence[Moving], shared: Sequence[Entry], filter_bytes: int) -> None:
-    """Move to the database those of these records that are still in Redis as given, and entries of shared indexes."""
+    """Move the records to the database, with the given entries of shared indexes. Skip any record that has changed."""
     with _turn(store) as lease:
         # Under the lease nothing else leaves Redis, so a record that is there is not in the database.
         while (records := _unchanged(store, records)) or shared:
@@ -63,7 +63,7 @@ def move_out(store: Store, records: Sequence[Moving], shared: Sequence[Entry], f
 
 
 def move_in(store: Store, keys: Sequence[Key]) -> set[Key]:
-    """Bring back to Redis those of these records that have left it, and return their keys."""
+    """Bring back any of these records that have left Redis, and return their keys."""
     store.cold.fail_fast(tier_of(store))
     brought: set[Key] = set()
 

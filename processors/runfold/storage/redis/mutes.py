@@ -1,4 +1,7 @@
-"""Mutes, as records that never change and lapse by themselves. So Redis and its copy agree by taking their union."""
+"""Mutes, stored as records that never change and that lapse by themselves.
+
+Redis and its copy can therefore be reconciled by taking their union.
+"""
 
 import secrets
 from collections.abc import Collection, Mapping

@@ -14,13 +14,16 @@ from runfold.storage.redis.store import Store
 
 
 def stored(store: Store, topic_id: str) -> defaultdict[int, int]:
-    """The next offset to fold in each partition."""
+    """Return the next offset to fold in each partition."""
     [words] = store.read(("HGETALL", f"offsets:{topic_id}"))
     return defaultdict(int, zip(map(int, words[::2]), map(int, words[1::2]), strict=True))
 
 
 def open_receipt(store: Store, patience: float = 0) -> Receipt:
-    """Call this before a batch's first read. It waits up to `patience` seconds for a rebuild to switch over."""
+    """Open a receipt for a batch, waiting up to `patience` seconds if a rebuild is switching over.
+
+    Call this before the batch's first read.
+    """
     receipt, give_up_at = Receipt(), time.monotonic() + patience
     while not store.call("offsets_open", receipt.id):
         if time.monotonic() >= give_up_at:
@@ -30,20 +33,29 @@ def open_receipt(store: Store, patience: float = 0) -> Receipt:
 
 
 def advance(store: Store, receipt: Receipt, topic_id: str, spans: Mapping[Any, tuple[int, int]]) -> bool:
-    """Record a folded batch by its (start, end) in each partition. If False, read again from the stored offsets."""
+    """Close the receipt, and record a folded batch by its (start, end) in each partition.
+
+    If this returns False, the caller must read again from the stored offsets.
+    """
     words = [word for partition, span in spans.items() for word in (partition, *span)]
     return bool(store.call("offsets_advance", receipt.id, receipt.calls, topic_id, *words))
 
 
 def is_filled(store: Store, topic_id: str | None) -> bool:
-    """Whether the archive has been folded since this topic's last gap. '' is for no broker, and None for any."""
+    """Return whether the archive has been folded since the last gap in the topic.
+
+    Pass "" for a store with no broker, or None to accept any topic.
+    """
     asked = ("HVALS", "offsets:filled") if topic_id is None else ("HMGET", "offsets:filled", topic_id)
     flags, expired = store.read(asked, ("GET", "expired"))
     return any(int(flag or 0) > int(expired or 0) for flag in flags)
 
 
 def flag_filled(store: Store, receipt: Receipt, topic_id: str | None, expired: int) -> bool:
-    """`expired` is the total of `gaps` from before the archive was read. With no topic, only close the receipt."""
+    """Set the *filled* flag for a topic, and close the receipt. If `topic_id` is None, only close the receipt.
+
+    `expired` is the total that `gaps` returned before the archive was read.
+    """
     return advance(store, receipt, "filled", {} if topic_id is None else {topic_id: (0, expired + 1)})
 
 
@@ -56,6 +68,6 @@ def rewind(store: Store, topic_id: str, partition: int, seen: int, to: int) -> b
 
 
 def gaps(store: Store) -> tuple[list[GapRecord], int]:
-    """The newest gaps, newest first, and how many offsets all gaps have ever spanned."""
+    """Return the most recent gaps, newest first, and how many offsets all gaps have ever spanned."""
     records, total = store.read(("LRANGE", "gaps", 0, -1), ("GET", "expired"))
     return [msgpack.decode(record, type=GapRecord) for record in records], int(total or 0)

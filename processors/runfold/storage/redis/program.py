@@ -1,4 +1,4 @@
-"""Finding a server on PATH that is new enough for the embedded store. The set-up scripts and the tests ask here too."""
+"""Finding a server on PATH that is new enough for the embedded store. The set-up scripts and tests use this too."""
 
 import os
 import re
@@ -20,7 +20,10 @@ _HOW_TO_INSTALL = (
 
 
 def server_program() -> Path:
-    """Redis comes before Valkey wherever they are on PATH, since Valkey cannot load what Redis 7.4 or later saved."""
+    """Find a redis-server or valkey-server that is new enough, or raise `Unavailable`.
+
+    Redis is preferred wherever the two are on PATH, since Valkey cannot load what Redis 7.4 or later saved.
+    """
     trouble = "redis-server is not installed"
     for name in ("redis-server", "valkey-server"):
         for program in filter(None, (shutil.which(name, path=folder) for folder in os.get_exec_path())):

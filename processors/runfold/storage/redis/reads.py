@@ -1,4 +1,4 @@
-"""Answering a reader's questions, a round trip at a time, from Redis and the aged records in the database as one."""
+"""Answering a reader's questions, a round trip at a time, as if Redis and the aged records were one store."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -28,7 +28,7 @@ Wanted = Mapping[Table[Any], Sequence[str]]
 
 class Reading(NamedTuple):
     records: dict[Table[Any], list[bytes | None]]
-    """As they are stored."""
+    """The records as they are stored, not yet decoded."""
     answers: list[Any]
     tier: Tier
     suspect_records: list[tuple[Table[Any], int]]
@@ -92,7 +92,7 @@ def read_stored(store: Store, wanted: Wanted, queries: Sequence[Query] = (), or_
 
 
 def without_the_database(reading: Reading) -> Reading:
-    """Put `UNAVAILABLE` wherever Redis alone does not tell."""
+    """Put `UNAVAILABLE` in place of each record and answer that needs the database."""
     for table, position in reading.suspect_records:
         reading.records[table][position] = UNAVAILABLE
     for position in reading.suspect_queries:
@@ -117,7 +117,10 @@ def between_moves(store: Store, read_both: Callable[[], Result]) -> Result:
 
 
 def undo_unknown_moves(lease: Lease) -> None:
-    """Undo in the database the moves that Redis never made, or has forgotten. It takes the lease on moves."""
+    """Undo in the database the moves that Redis never made or has forgotten.
+
+    The caller must hold the lease on moves.
+    """
     store = lease.store
     while not store.cold.check(tier_of(store)):
         with store.cold.writing() as session:
@@ -127,7 +130,7 @@ def undo_unknown_moves(lease: Lease) -> None:
 
 
 def read_redis(store: Store, wanted: Wanted, queries: Sequence[Query] = ()) -> Reading:
-    """Read Redis alone. The answer to a suspect query is only Redis's part, as `joined` takes it."""
+    """Read Redis alone. For a query that also needs the database, give Redis's part in the form that `joined` takes."""
     pages = [(table, first) for table, keys in wanted.items() for first in range(0, len(keys), _KEYS_A_COMMAND)]
     lookups = [("HMGET", hash_of(table), *wanted[table][first : first + _KEYS_A_COMMAND]) for table, first in pages]
     commands = msgpack.encode([*lookups, *map(_command, queries)])
@@ -143,7 +146,7 @@ def read_redis(store: Store, wanted: Wanted, queries: Sequence[Query] = ()) -> R
         else:
             summaries[number - 1 - len(pages)] = detail
     answers = reading.answers
-    for at in compress(count(), answers):  # Most are empty.
+    for at in compress(count(), answers):  # Most answers are empty, and are skipped.
         answers[at] = _answer(queries[at], answers[at], at in summaries)
     for at, summary in summaries.items():
         if summary and (aged := aged_answer_from(decode_part(summary), queries[at], answers[at])) is not None:

@@ -17,7 +17,7 @@ _A_CALL = 500
 
 class RejectRecord(Stored):
     id: str
-    """The same for every try of one bad event. The time and origin are those of its latest try."""
+    """The id is the same for every try of one bad event. The time and origin are those of its latest try."""
     at: int
     reason: str
     origin: str
@@ -27,11 +27,11 @@ class RejectRecord(Stored):
 class Rejected(Struct):
     record: RejectRecord
     payload: bytes | None
-    """As it was sent. Redis is never given this."""
+    """The payload as it was sent. It is never written to Redis."""
     redacted: bytes | None = None
     """The payload without its secrets, unless it is too large to keep."""
     delivery: str = ""
-    """Names this very try, such as a Kafka record, so that processing it again does not count twice."""
+    """Identifies this one try, such as a Kafka record, so that processing it again does not count it twice."""
 
 
 _decode = msgpack.Decoder(RejectRecord).decode
@@ -43,7 +43,10 @@ def reject_id(reason: str, content: bytes) -> str:
 
 
 def payload_key(store: Store, id_: str) -> str:
-    """Each payload has a key of its own, so that Redis expires it though no process is running."""
+    """Return the key of a reject's payload.
+
+    Each has its own, so that Redis expires it even if no process is running.
+    """
     return store.key(f"reject-payload:{id_}")
 
 
@@ -69,7 +72,7 @@ def newest(store: Store, limit: int, offset: int = 0) -> list[RejectRecord]:
 
 
 def older(store: Store, below: tuple[int, str] | None, limit: int) -> list[tuple[tuple[int, str], RejectRecord]]:
-    """Newest first, each with its place, which new arrivals do not move."""
+    """List the rejects below a position, newest first. Each comes with its position, which new arrivals do not move."""
     order, top = store.key("rejects"), below[0] if below else "+inf"
     ties = store.command("ZCOUNT", order, top, top)
     ids = store.command("ZREVRANGEBYSCORE", order, top, "-inf", "LIMIT", 0, limit + ties)
@@ -101,5 +104,5 @@ def forget(store: Store, record: RejectRecord) -> None:
 
 
 def total(store: Store) -> int:
-    """Return how many there have ever been. Another try of one that is still listed adds nothing."""
+    """Return how many rejects there have ever been. Another try of one that is still listed does not count."""
     return int(store.meta("rejects") or 0)

@@ -23,10 +23,10 @@ def advance(held: Lease, copied: tuple[str, str] = ("", "")) -> str | None:
 
 
 def has_relayed(store: Store) -> bool:
-    """Whether a worker has ever copied this store's feed."""
+    """Return whether a worker has ever copied this store's feed."""
     return store.meta("relayed") is not None
 
 
 def has_workers(store: Store) -> bool:
-    """Whether a worker has used this store in the last day."""
+    """Return whether a worker has used this store in the last day."""
     return bool(store.command("EXISTS", store.key("has-workers")))

@@ -43,7 +43,7 @@ class Upgrading(Unavailable):
 
 
 class Access(NamedTuple):
-    """Every script refuses a caller whose access is not the store's."""
+    """What a caller presents to each script. A script refuses a caller whose access differs from the store's."""
 
     format: int = FORMAT
     upgrader: str = ""
@@ -56,7 +56,7 @@ _ORDINARY = Access()
 class SavedPolicies(NamedTuple):
     text: str
     version: int
-    """When they were applied, in microseconds by Redis's clock. Format 1 kept no time, so its policies have 0."""
+    """When the policies were applied, in microseconds by Redis's clock. It is 0 for those of format 1."""
 
 
 @cache
@@ -82,10 +82,10 @@ def _no_store(settings: Settings) -> NoStore:
 
 
 class Store:
-    """Safe to share between threads.
+    """A handle on the store in Redis, which is safe to share between threads.
 
-    Views live in a generation of keys, so that a rebuild can fill another beside the live one. A store with no
-    `generation` follows whichever is live; one with a generation announces nothing.
+    Views live in a generation of keys, so that a rebuild can fill another beside the live one. A handle with no
+    `generation` follows whichever is live. A handle with a `generation` puts no changes on the feed.
     """
 
     def __init__(self, client: Client, settings: Settings, generation: str = "", access: Access = _ORDINARY) -> None:
@@ -94,10 +94,10 @@ class Store:
         self.generation = generation
         self.access = access
         self.format_key = f"{{{settings.redis_prefix}}}:meta"
-        """Where every release looks for the format."""
+        """The key in which every release looks for the format."""
         self.meta_key = self.key("meta")
         self._declared_keys = self.meta_key, self.format_key, self.key("absent")
-        """`lua/prelude.lua` explains them."""
+        """The keys that every script is given. `lua/prelude.lua` explains them."""
         self.cold = Tiers(settings)
         self.sees_cold = True
         self._ignores_maxmemory = False
@@ -110,21 +110,21 @@ class Store:
 
     @property
     def redis_alone(self) -> Self:
-        """The same store, for reading, as if nothing had left Redis."""
+        """A handle for reading this store that ignores the records which have left Redis."""
         twin = copy(self)
         twin.sees_cold = False
         return twin
 
     @cached_property
     def even_if_full(self) -> Self:
-        """The same store, for work that frees memory: its scripts run when Redis refuses other writes."""
+        """A handle for work that frees memory. Its scripts run even when Redis is full and refuses other writes."""
         twin = copy(self)
         twin._ignores_maxmemory = True
         return twin
 
     @contextmanager
     def on_one_connection(self) -> Iterator[Self]:
-        """Give the same store for one thread that calls many scripts in a row. Its replies are not converted."""
+        """Yield a handle for one thread that calls many scripts in a row. redis-py does not convert its replies."""
         with translated_errors(self.settings), held_connection(self.client) as execute:
             twin = copy(self)
             twin._execute = execute
@@ -135,7 +135,11 @@ class Store:
     def open(
         cls, settings: Settings, upgrade: Callable[[Self], None] | None = None, create: bool = True
     ) -> Iterator[Self]:
-        """With no `upgrade`, a store of an older format is refused. With no `create`, so is a place that has none."""
+        """Connect to the store and check its format.
+
+        A store of an older format is passed to `upgrade`, or refused if that is None. If there is no store yet and
+        `create` is false, raise `NoStore`.
+        """
         if not (create or settings.redis_url or store_folder(settings.data_dir).exists()):
             raise _no_store(settings)
         with connect(settings) as client, closing((store := cls(client, settings)).cold):
@@ -150,7 +154,10 @@ class Store:
             yield store
 
     def required_access(self) -> Access:
-        """Format 1 gave a store no format until its first fact, so one with none may already be in use."""
+        """Return the access that the store's scripts require, first giving the store a format if it has none.
+
+        Format 1 recorded no format until the first fact, so a store with none may already be in use and must be fenced.
+        """
         while (found := self.command("HMGET", self.format_key, "format", "upgrader"))[0] is None:
             self.fence_format_1()
         return Access(int(found[0]), (found[1] or b"").decode())
@@ -160,11 +167,11 @@ class Store:
             Store(self.client, self.settings, access=Access(1)).call("fence_format_1", self.access.format)
 
     def key(self, name: str) -> str:
-        """A key that belongs to no generation. Format 1's processes know of no key under `v2`."""
+        """Return the full name of a key that belongs to no generation. Format 1's processes know no key under `v2`."""
         return f"{{{self.settings.redis_prefix}}}:v2:{name}"
 
     def command(self, *words: Any) -> Any:
-        """This does not check the format, so change nothing with it: see `write`."""
+        """Send one Redis command. This does not check the format, so use `write` for any command that changes data."""
         with translated_errors(self.settings):
             return self._execute(*words)
 
@@ -193,7 +200,10 @@ class Store:
             raise
 
     def read(self, *commands: Sequence[Any]) -> list[Any]:
-        """Run reads in this generation. Each is a command, a key without its prefix, and text or numbers."""
+        """Run reads in this generation.
+
+        Each is a command, a key without its prefix, and arguments as text or numbers.
+        """
         replies: list[Any] = self.call("read", msgpack.encode(commands))
         return replies
 
@@ -216,7 +226,11 @@ class Store:
         return None if text is None else SavedPolicies(text.decode(), int(version or 0))
 
     def save_policies(self, text: str, version: int | None = None) -> Policies:
-        """With a `version`, this is a copy from elsewhere, and the store keeps its own if that is newer."""
+        """Parse and store the policies.
+
+        A `version` marks the text as a copy from elsewhere, and the store then keeps its own policies if they are
+        newer.
+        """
         policies = parse_policies(text)
         self.call("policies", text, POLICIES.prefix, "" if version is None else version)
         return policies

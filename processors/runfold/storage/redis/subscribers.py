@@ -22,7 +22,7 @@ def is_known(store: Store, name: str) -> bool:
 
 
 def position(store: Store, name: str) -> str:
-    """A new subscriber starts at the head of the feed, and is remembered from this moment."""
+    """Return a subscriber's cursor. A new subscriber starts at the head of the feed, and is remembered from now on."""
     key = store.key("subscribers")
     if (cursor := store.command("HGET", key, _checked(name))) is None:
         store.write(("HSETNX", key, name, feed.head(store)))
@@ -36,7 +36,10 @@ def remember(store: Store, name: str, cursor: str) -> None:
 
 
 def forget(store: Store, name: str) -> None:
-    """The name is noted until the copy in `control` has dropped it too, or it would come back as lost."""
+    """Forget a subscriber.
+
+    The name is listed as forgotten until the copy in `control` has dropped it too, or it would come back as lost.
+    """
     forgotten = store.key("subscribers-forgotten")
     store.write(
         ("HDEL", store.key("subscribers"), _checked(name)),
@@ -57,7 +60,7 @@ def mark_lost(store: Store, lost: Collection[str]) -> None:
 
 
 def names(store: Store) -> tuple[set[str], set[str]]:
-    """Those with a position, and those that are being forgotten."""
+    """Return the names that have a position, and the names that are being forgotten."""
     known = set(positions(store))
     return known, {name.decode() for name in store.command("ZRANGE", store.key("subscribers-forgotten"), 0, -1)}
 
@@ -67,7 +70,7 @@ def note_delivery(store: Store, name: str, record: str) -> None:
 
 
 def deliveries(store: Store) -> dict[str, bytes]:
-    """How those that send alerts are faring."""
+    """Return the delivery record of each subscriber that sends alerts."""
     return {name.decode(): record for name, record in sorted(store.command("HGETALL", store.key("deliveries")).items())}
 
 

@@ -26,7 +26,7 @@ LOG = "redis.log"
 
 _SERVER_OPTIONS = {
     "port": "0",
-    "unixsocket": SOCKET,  # Relative, so that it fits however long the folder's path is.
+    "unixsocket": SOCKET,  # The path is relative, so that it fits however long the folder's path is.
     "unixsocketperm": "600",
     "appendonly": "yes",
     "appendfsync": "always",
@@ -115,7 +115,8 @@ def _keep(program: str, supervisor: int) -> None:
         time.sleep(_WATCH_SECONDS)
     _stop(server)
     _gave_up()
-    os.close(supervisor)  # Before the users' lock goes, so that the next command finds the post vacant.
+    # This lock goes before the users' lock, so that the next command finds no supervisor and starts one.
+    os.close(supervisor)
 
 
 if __name__ == "__main__" and os.fork() == 0:  # The fork leaves the calling command no child to reap.

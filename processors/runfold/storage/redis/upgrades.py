@@ -1,6 +1,6 @@
-"""An upgrade's side of the store: whose turn it is, and emptying the former generation into a new one.
+"""The store's side of an upgrade: choosing the one process that upgrades, and emptying the former generation.
 
-All of its progress is in Redis, so any process can go on from where another stopped.
+All progress is kept in Redis, so any process can go on from where another stopped.
 """
 
 import time
@@ -21,13 +21,13 @@ _LEASE_MS = 3_000
 _REWRITE_POLL_SECONDS = 0.02
 _ANY_BYTES = "surrogateescape"
 _USES_OF_A_STORE = {"evalsha", "eval", "xread", "hget"}
-"""Every service of an older release sends one of these all the time. Opening a store and asking this send none."""
+"""Every service of an older release sends one of these commands all the time. Opening a store and this check do not."""
 _GENERATION_STEP = 100_000
 """A rebuild numbers its generation below this, so the new generation holds nothing that a killed rebuild left."""
 
 
 def may_have_other_users(store: Store) -> bool:
-    """Whether another connection to this Redis was last used as Runfold uses one. True if Redis will not tell."""
+    """Return whether another connection's last command looks like Runfold's, or True if Redis will not tell."""
     client = store.client
     with translated_errors(store.settings):
         if isinstance(client, Cluster):
@@ -51,7 +51,10 @@ class Turn(NamedTuple):
 
     @classmethod
     def take(cls, store: Store, found: Access, now: int) -> Self | None:
-        """None if another process has it, or the store is no longer as it was found."""
+        """Take the right to upgrade.
+
+        Return None if another process has it, or the store's access is no longer `found`.
+        """
         lease = Lease(store, "upgrade", _LEASE_MS)
         access = Access(store.access.format, lease.token)
         with suppress(OtherFormat, Upgrading):
@@ -77,7 +80,7 @@ class Turn(NamedTuple):
         return int(self.staged.command("SCARD" if self._is_set(name) else "HLEN", self.former_key(name)))
 
     def former_pages(self, name: str, count: int) -> Iterator[dict[str, bytes]]:
-        """Yield a former hash's fields with their values, or a former set's members with themselves."""
+        """Yield pages of a former hash, or of a former set with each member as its own value."""
         is_set = self._is_set(name)
         for page in self.scan("SSCAN" if is_set else "HSCAN", self.former_key(name), count):
             pairs = zip(page, page, strict=True) if is_set else page.items()
@@ -87,7 +90,7 @@ class Turn(NamedTuple):
         return bool(self.staged.command("TYPE", self.former_key(name)) == b"set")
 
     def clear(self, leaving: Collection[str]) -> Iterator[int]:
-        """Take over the offsets and gaps, and delete other generations' keys. Yield how many go at each step."""
+        """Take over the offsets and gaps, and delete other generations' keys. Yield how many keys each step deletes."""
         cursor, gone_in_pass = b"0", 0
         while True:
             cursor, gone = self.staged.call("upgrade_clear", cursor, self.former_generation, *leaving)
@@ -115,7 +118,7 @@ class Turn(NamedTuple):
             start += len(page)
 
     def has_lost_nothing(self, receipt: Receipt, emptied: Collection[str]) -> bool:
-        """Whether Redis holds every write on the receipt, and none of the former keys that were emptied."""
+        """Return whether Redis holds every write on the receipt, and none of the former keys that were emptied."""
         [calls] = self.staged.read(("GET", f"receipt:{receipt.id}"))
         return calls == b"%d" % receipt.calls and not self.staged.command("EXISTS", *map(self.former_key, emptied))
 
@@ -126,9 +129,9 @@ class Turn(NamedTuple):
         self.staged.call("upgrade_filled", receipt.id, receipt.calls, *map(self.former_key, other_keys))
 
     def rewrite_append_only_file(self) -> None:
-        """It holds all that was ever written, deleted or not, until it is rewritten."""
+        """Have Redis rewrite its append-only file, and wait. Until then, the file still holds data that was deleted."""
         while True:
-            self._last_rewrite()  # One that is under way may have started before the last delete.
+            self._last_rewrite()  # A rewrite that is under way may have started before the last delete.
             try:
                 self.staged.command("BGREWRITEAOF")
                 break

@@ -1,4 +1,4 @@
-"""Facts that may be about a cold record, kept as they came while the archive is away."""
+"""Facts that may be about an aged record, kept unmerged while the archive is unreachable."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ def packed(table: Table[Any], key: str, fact: object) -> bytes:
 
 
 def unpacked(item: bytes) -> tuple[str, str, bytes]:
-    """The table's name, the key and the fact's content."""
+    """Return the table's name, the key and the fact's content."""
     table, key, content = _decode(item)
     return table, key, bytes(content)
 

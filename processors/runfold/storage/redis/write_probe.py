@@ -1,4 +1,4 @@
-"""Finding out whether Redis takes writes. It goes on answering reads in every state that this looks for."""
+"""Finding out whether Redis takes writes. Redis goes on answering reads in every state that this looks for."""
 
 import threading
 from concurrent.futures import Future, wait

@@ -13,7 +13,7 @@ def has_archive(settings: Settings) -> bool:
 
 
 def archive_of(settings: Settings) -> Database | None:
-    """This connects to nothing yet. Close it after use."""
+    """Return the archive's database without connecting, or None if there is none. Close it after use."""
     if settings.archive_url:
         return Database(settings, None)
     return None if settings.redis_url else Database(settings, store_folder(settings.data_dir) / _file_name(settings))
@@ -30,5 +30,5 @@ def open_archive(settings: Settings) -> Iterator[Database | None]:
 
 
 def _file_name(settings: Settings) -> str:
-    """One folder may hold a store for each prefix."""
+    """Name the SQLite file after the prefix, since one folder may hold a store for each prefix."""
     return f"{settings.redis_prefix}.sqlite"

@@ -37,7 +37,7 @@ class Moving(NamedTuple):
     table: str
     key: str
     content: bytes
-    """As Redis stores it."""
+    """The record as Redis stores it."""
     entries: list[Entry]
 
 

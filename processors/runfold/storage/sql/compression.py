@@ -1,7 +1,8 @@
-"""Each event is compressed alone, so that it can be read and deleted alone, against a dictionary of recent ones.
+"""Compressing events one by one against a dictionary of recent ones, so that each can be read and deleted alone.
 
-A dictionary serves a range of event ids. Ranges double in length up to a limit, which follows producers as they change.
-Once an event that it may have sampled is deleted it is *stale*, and in time its events get dictionaries of their own.
+A dictionary serves a range of event ids. Ranges double in length up to a limit, so that dictionaries keep up as
+producers change. A dictionary becomes *stale* once an event that it may have sampled is deleted, and its remaining
+events are later given new dictionaries.
 """
 
 from bisect import bisect_left
@@ -22,7 +23,7 @@ _LONGEST_RANGE = 100_000
 
 
 def compress(session: Session, first_id: int, payloads: Sequence[bytes]) -> list[bytes]:
-    """For the events that take the ids from `first_id` on, in the transaction that adds them."""
+    """Compress the events that take the ids from `first_id` on. Call this in the transaction that adds them."""
     last_id, content = _dictionary_at(session, first_id)
     if first_id > last_id:
         last_id = first_id + len(payloads) - 1
@@ -46,7 +47,7 @@ def _compressed(content: bytes, payloads: Sequence[bytes]) -> list[bytes]:
 
 
 def decompress(session: Session, rows: Sequence[tuple[int, bytes]]) -> list[bytes]:
-    """Each row is an event's id and body."""
+    """Return the payload of each row, which is an event's id and its compressed body."""
     payloads, last_id = {}, 0
     for id_, body in sorted(rows):
         if id_ > last_id:
@@ -57,7 +58,7 @@ def decompress(session: Session, rows: Sequence[tuple[int, bytes]]) -> list[byte
 
 
 def forget(session: Session, deleted: Sequence[int], now: int) -> None:
-    """A dictionary is made of events, so call this with the ids of those that have been deleted."""
+    """Delete unused dictionaries, and mark as stale any that may hold text from the `deleted` events."""
     _delete_unused(session)
     ids = sorted(deleted)
     for first_id, last_id in session.run("SELECT first_id, last_id FROM dictionaries WHERE stale_since IS NULL"):
@@ -66,13 +67,13 @@ def forget(session: Session, deleted: Sequence[int], now: int) -> None:
 
 
 def stale_range(session: Session, before: int) -> tuple[int, int] | None:
-    """The first and last id of a dictionary that became stale before that time."""
+    """Return the first and last id of a dictionary that became stale before the given time, or None."""
     rows = session.run("SELECT first_id, last_id FROM dictionaries WHERE stale_since < ? LIMIT 1", before)
     return (rows[0][0], rows[0][1]) if rows else None
 
 
 def split_off(session: Session, span: tuple[int, int], payloads: dict[int, bytes]) -> None:
-    """Give the last events of a dictionary's range, by id, a dictionary made of them alone."""
+    """Recompress the last events of a dictionary's range, given by id, with a new dictionary made of them alone."""
     first_id = min(payloads)
     session.run("UPDATE dictionaries SET last_id = ? WHERE first_id = ?", first_id - 1, span[0])
     _delete_unused(session)

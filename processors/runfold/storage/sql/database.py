@@ -71,19 +71,20 @@ class Session:
         if not rows:
             return []
         if not self.is_postgres:
-            with self.snapshot() if not self.connection.in_transaction else nullcontext():  # It takes the locks once.
+            # One transaction takes the locks only once.
+            with self.snapshot() if not self.connection.in_transaction else nullcontext():
                 return [self.connection.execute(statement, row).fetchall() for row in rows]
         arrays = ", ".join(f"%b::{_POSTGRES_TYPES[type(value)]}[]" for value in rows[0])
         names = "".join(f"p{number + 1}, " for number in range(len(rows[0])))
         lateral = f"""SELECT place, found.* FROM unnest({arrays}) WITH ORDINALITY asked ({names}place),
-            LATERAL ({statement.replace("?", "asked.p")} OFFSET 0) found"""  # The offset keeps each one a lookup.
+            LATERAL ({statement.replace("?", "asked.p")} OFFSET 0) found"""  # The offset keeps each SELECT a lookup.
         found: list[list[Row]] = [[] for _ in rows]
         for row in self.connection.execute(lateral, list(map(list, zip(*rows, strict=True))), binary=True).fetchall():
             found[row[0] - 1].append(row[1:])
         return found
 
     def run_on_keys(self, statement: str, keys: Sequence[object], *parameters: object) -> list[Row]:
-        """The statement's `IN (?)` takes the keys, and must hold its first parameter."""
+        """Run a statement whose `IN (?)` stands for the keys. That must be the statement's first parameter."""
         if self.is_postgres:
             return self.run(statement.replace("IN (?)", "= ANY(?)"), list(keys), *parameters) if keys else []
         rows = []
@@ -93,7 +94,7 @@ class Session:
         return rows
 
     def insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
-        """Whole rows that are known to be new."""
+        """Insert whole rows that are known to be new."""
         if rows and self.is_postgres:
             with self.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
                 for row in rows:
@@ -107,13 +108,13 @@ class Session:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Reads in this block see one instant."""
+        """Make the reads in this block see the database at one instant."""
         self.run("BEGIN ISOLATION LEVEL REPEATABLE READ" if self.is_postgres else "BEGIN")
         yield
         self.run("COMMIT")
 
     def get(self, name: str) -> bytes | None:
-        """One of the small values that the archive keeps about itself."""
+        """Read one of the small values that the archive keeps about itself."""
         return next((value for (value,) in self.run("SELECT value FROM state WHERE name = ?", name)), None)
 
     def set(self, name: str, value: bytes | None) -> None:
@@ -123,15 +124,15 @@ class Session:
 
 
 class Database:
-    """Safe to share between threads. It connects on first use, and raises `Unavailable` while it cannot."""
+    """A pool of connections that threads may share. It connects on first use, and raises `Unavailable` if it cannot."""
 
     def __init__(self, settings: Settings, file: Path | None) -> None:
-        """With no file, it is the PostgreSQL of the settings, in a schema named after the store's prefix."""
+        """Use this SQLite file, or if it is None the settings' PostgreSQL, in a schema named after the prefix."""
         self.file, self._settings = file, settings
         self.patience: float = _PATIENCE_SECONDS
         """How long PostgreSQL may take over one statement, apart from its wait for another writer."""
         self.reads_by_index = False
-        """Keeps PostgreSQL from reading a whole table or index, as it may when its statistics are out of date."""
+        """Whether to keep PostgreSQL from scanning a whole table or index, as it may when its statistics are stale."""
         self._idle: list[Session] = []
         self._tables: set[str] = set()
         self._failures: tuple[type[Exception], ...] = (sqlite3.DatabaseError, OSError)
@@ -148,14 +149,14 @@ class Database:
 
     @property
     def address(self) -> str:
-        """With no secrets."""
+        """The database's location, with no secrets."""
         if self.file is not None:
             return str(self.file)
         parts = self._conninfo()
         return f"postgresql://{parts.get('host', 'localhost')}:{parts.get('port', 5432)}/{parts.get('dbname', '')}"
 
     def exists(self) -> bool:
-        """Unlike a read, this makes no file and no schema."""
+        """Return whether the archive has been created. Unlike a read, this makes no file and no schema."""
         if self.file is not None:
             return self.file.exists()
         with self._connected() as session:
@@ -163,7 +164,7 @@ class Database:
 
     @contextmanager
     def reading(self, *tables: str) -> Iterator[Session]:
-        """Each statement stands alone. `tables` are the `CREATE ... IF NOT EXISTS` statements that it needs."""
+        """Yield a session with no transaction. `tables` are the `CREATE ... IF NOT EXISTS` statements that it needs."""
         with self._connected() as session:
             if missing := [table for table in (_SETTINGS_TABLE, *tables) if table not in self._tables]:
                 self._create(session, missing)
@@ -191,7 +192,7 @@ class Database:
 
     @contextmanager
     def writing(self, lock: str, *tables: str) -> Iterator[Session]:
-        """A transaction that is durable when the block ends. Those with the same `lock` run one at a time."""
+        """Yield a transaction that is durable when the block ends. Transactions with the same `lock` take turns."""
         with self.reading(*tables) as session, self._transaction(session, lock):
             yield session
 
@@ -203,7 +204,7 @@ class Database:
 
     @contextmanager
     def _transaction(self, session: Session, lock: str) -> Iterator[None]:
-        """After an error the connection is closed, which rolls it back."""
+        """Run the block in a transaction, under the lock. After an error, closing the connection rolls it back."""
         session.run("BEGIN" if session.is_postgres else "BEGIN IMMEDIATE")
         key = crc32(f"{self._schema()} {lock}".encode())
         if session.is_postgres and session.run("SELECT pg_try_advisory_xact_lock(?)", key) == [(False,)]:
@@ -214,7 +215,7 @@ class Database:
         session.run("COMMIT")
 
     def _create(self, session: Session, tables: list[str]) -> None:
-        """Looking first spares readers the lock, which a long write may hold."""
+        """Create the missing tables. Checking first spares readers the lock, which a long write may hold."""
         exists = "SELECT 1 FROM sqlite_master WHERE name = ?"
         exists = "SELECT 1 WHERE to_regclass(?) IS NOT NULL" if session.is_postgres else exists
         if absent := [table for table in tables if not session.run(exists, table.partition("EXISTS")[2].split()[0])]:

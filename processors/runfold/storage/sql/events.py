@@ -1,4 +1,4 @@
-"""Every accepted event once, without its secrets, with the earliest time that it was received."""
+"""The table that holds each accepted event once, without its secrets, with the earliest time it was received."""
 
 from collections.abc import Iterator, Sequence
 from hashlib import blake2b
@@ -31,7 +31,7 @@ _PAGE_BYTES = 8 << 20
 
 
 def add(database: Database, events: Sequence[Accepted], progress: Progress | None = None) -> tuple[int, int]:
-    """Durable once it returns. Return the archive's last id before and after."""
+    """Add the events that are new, durably. Return the archive's last id before and after."""
     fresh: dict[bytes, Accepted] = {}
     for event in events:
         payload = redacted(event.payload)
@@ -54,7 +54,10 @@ def add(database: Database, events: Sequence[Accepted], progress: Progress | Non
 
 
 def _insert(session: Session, events: dict[bytes, Accepted], first_id: int) -> None:
-    """Ids are given under the lock, and never again, so they grow in the order of commits."""
+    """Insert events with consecutive ids.
+
+    Ids are given under the lock and never reused, so they grow in commit order.
+    """
     bodies = compression.compress(session, first_id, [event.payload for event in events.values()])
     rows = [
         (id_, key, _name_key(event.run_id), _name_key(event.job), event.received_at, len(event.payload), body)
@@ -92,7 +95,7 @@ def last_id(database: Database) -> int:
 def pages(
     database: Database, after: int = 0, run_ids: Sequence[str] = (), up_to: int = 2**63 - 1
 ) -> Iterator[tuple[int, list[Incoming]]]:
-    """The events in the order that they were archived. Each page comes with its last id, to give as `after`."""
+    """Yield pages of events in the order they were archived. Each comes with its last id, to pass as `after`."""
     of_runs = f"run IN ({','.join('?' * len(run_ids))}) AND " if run_ids else ""
     while page := _page(database, of_runs + "id > ? AND id <= ? ORDER BY id", *map(_name_key, run_ids), after, up_to):
         after = page[-1][0]
@@ -110,7 +113,7 @@ def exists(database: Database, after: int = 0) -> bool:
 
 
 def next_received_at(database: Database, after: int) -> int | None:
-    """Of the first event after this id."""
+    """Return when the first event after this id was received, or None if there is no such event."""
     with database.reading(*TABLES) as session:
         rows = session.run("SELECT received_at FROM events WHERE id > ? ORDER BY id LIMIT 1", after)
     return rows[0][0] if rows else None
@@ -119,7 +122,7 @@ def next_received_at(database: Database, after: int) -> int | None:
 def find(
     database: Database, run_id: str | None, job: str | None, since: int | None, until: int | None
 ) -> Iterator[list[bytes]]:
-    """Pages of payloads, by eventTime from `since` up to but not including `until`."""
+    """Yield pages of the matching payloads in order of eventTime, from `since` up to but not including `until`."""
     names = {column: _name_key(name) for column, name in (("run", run_id), ("job", job)) if name is not None}
     condition = "".join(f"{column} = ? AND " for column in names) + "key > ? AND key < ? ORDER BY key"
     after, before = _time_key(-(2**63) if since is None else since), _time_key(2**63 - 1 if until is None else until)
@@ -136,9 +139,9 @@ def delete_runs(session: Session, run_ids: Sequence[str], up_to: int, now: int) 
 
 
 def scrub(database: Database, now: int) -> bool:
-    """Take a step of ridding the dictionaries of deleted events' text. Return whether there was one to take.
+    """Take one step of removing deleted events' text from the dictionaries. Return whether there was a step to take.
 
-    It waits a day, by when retention may have deleted the rest of a dictionary's events too.
+    A dictionary is left until it has been stale for a day, by when retention may have deleted its other events too.
     """
     with database.writing(LOCK, *TABLES) as session:
         if span := compression.stale_range(session, now - DAY):
@@ -153,7 +156,7 @@ def _page(database: Database, condition: str, *parameters: object) -> list[Row]:
 
 
 def _rows(session: Session, condition: str, *parameters: object) -> list[Row]:
-    """The id, key, time received and payload of the first events that meet the condition."""
+    """Read the id, key, time received and payload of the first page of events that meet the condition."""
     sizes = session.run(f"SELECT size FROM events WHERE {condition} LIMIT ?", *parameters, _PAGE_EVENTS)
     fitting = sum(1 for _ in takewhile(_PAGE_BYTES.__ge__, accumulate(size for (size,) in sizes))) or 1
     rows = session.run(f"SELECT id, key, received_at, body FROM events WHERE {condition} LIMIT ?", *parameters, fitting)
@@ -170,5 +173,5 @@ def _time_key(at: int) -> bytes:
 
 
 def _name_key(name: str) -> bytes | None:
-    """A name may be longer than an index allows."""
+    """Hash a name, since the name itself may be longer than an index allows."""
     return blake2b(name.encode(), digest_size=12).digest() if name else None

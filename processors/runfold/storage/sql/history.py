@@ -17,7 +17,8 @@ _RUNS = f"SELECT {_RUN_COLUMNS} FROM history_runs r JOIN history_names job ON jo
 _TABLES = (
     """CREATE TABLE IF NOT EXISTS history_names (
     id BIGINT PRIMARY KEY, namespace TEXT NOT NULL, name TEXT NOT NULL)""",
-    # These two hold what the rows were last written by: each alias's dataset, and the period that a run handed down.
+    # These two tables hold what the rows were last based on: the period that a run handed down, and each alias's
+    # dataset.
     "CREATE TABLE IF NOT EXISTS history_periods (id BIGINT PRIMARY KEY, period BIGINT)",
     "CREATE TABLE IF NOT EXISTS history_aliases (id BIGINT PRIMARY KEY, canonical_id BIGINT NOT NULL)",
     """CREATE TABLE IF NOT EXISTS history_runs (job_id BIGINT NOT NULL, started_at TIMESTAMPTZ, ended_at TIMESTAMPTZ,
@@ -58,7 +59,10 @@ _TABLES = (
 _LOCK = "history"
 
 Time = str
-"""In UTC, as `2026-03-01 09:30:00+00:00`. PostgreSQL parses it, and SQLite's functions and comparisons take it."""
+"""A time in UTC, such as `2026-03-01 09:30:00+00:00`.
+
+PostgreSQL parses it, and SQLite can compare and compute on it.
+"""
 
 
 class RunRow(NamedTuple):
@@ -78,7 +82,7 @@ class RunRow(NamedTuple):
 
 
 class ClaimRow(NamedTuple):
-    """A report that a dataset was changed. Those that are not writes are kept too, since one may become a write."""
+    """A report that a dataset was changed. Claims that are not writes are kept too, since one may become a write."""
 
     source_id: int
     dataset_id: int
@@ -88,7 +92,10 @@ class ClaimRow(NamedTuple):
     byte_count: int | None
     is_write: bool
     is_provisional: bool
-    """Other jobs decide whether it is a write, and alike for all of its job's provisional claims on the dataset."""
+    """Whether other jobs decide if this is a write.
+
+    The verdict covers all the job's provisional claims on the dataset.
+    """
     run_id: str | None
     source: bytes
     """Names the record that gives this row. `source_id` is its hash."""
@@ -131,7 +138,7 @@ def replace_runs(session: Session, run_ids: Iterable[str], rows: Sequence[RunRow
 
 
 def update_periods(session: Session, periods: dict[str, int | None]) -> list[str]:
-    """Save the period that each of these runs hands down. Return the runs that handed down another before."""
+    """Save the period that each of these runs hands down. Return the runs whose saved period was different."""
     run_ids = {hashed(run_id): run_id for run_id in periods}
     found = session.run_on_keys("SELECT id, period FROM history_periods WHERE id IN (?)", list(run_ids))
     stored: dict[int, int | None] = dict(found)
@@ -171,9 +178,10 @@ def provisional_sources(session: Session, dataset_ids: Collection[int]) -> list[
 
 
 def update_aliases(session: Session, canonical_ids: dict[int, int], inputs: Collection[int]) -> list[str]:
-    """Save each name's dataset. Return the sources of the claims that a name's move may have changed.
+    """Save the dataset that each name stands for. Return the sources of the claims that this may have changed.
 
-    Those are the claims on the dataset that it left. If it is one of `inputs`, so are those on the one that it joined.
+    When a name moves, the claims on the dataset that it left may change. If the name is one of `inputs`, so may the
+    claims on the dataset that it joined.
     """
     found = session.run_on_keys("SELECT id, canonical_id FROM history_aliases WHERE id IN (?)", list(canonical_ids))
     stored: dict[int, int] = dict(found)

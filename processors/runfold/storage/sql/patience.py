@@ -1,4 +1,4 @@
-"""A frozen PostgreSQL's kernel still answers keepalives, so only the client can end a wait for it."""
+"""A timeout for PostgreSQL on the client's side, since a frozen server's kernel still answers keepalives."""
 
 import time
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import psycopg
 
 
 class PatientConnection(psycopg.Connection[Any]):
-    """Close it after an error."""
+    """A connection that gives up on an exchange after `patience` seconds. Close it after an error."""
 
     patience: float | None = None
     """The seconds that one exchange with the server may take."""

@@ -42,7 +42,7 @@ _decode_move = msgpack.Decoder(tuple[bool, list[Moving]]).decode
 
 
 class ArchiveAway(Unavailable):
-    """What is in Redis can still be read and changed."""
+    """The archive's database cannot be used now. What is in Redis can still be read and changed."""
 
 
 class OutOfStep(ArchiveAway):
@@ -60,12 +60,12 @@ class TierLost(Unavailable):
 
 
 class Tier(NamedTuple):
-    """What Redis knows of its aged records. It has no tier until the first move."""
+    """What Redis knows of its aged records. The id is empty until the first move."""
 
     id: str = ""
     move: int = 0
     token: str = ""
-    """Tells this move from others of the same number, which were undone."""
+    """Distinguishes this move from undone moves that had the same number."""
     last_out: str = ""
     """The token of the last move that took something out of Redis."""
 
@@ -75,12 +75,15 @@ class Tier(NamedTuple):
 
 
 class Tiers:
-    """Safe to share between threads. It connects on first use, and raises `ArchiveAway` while it cannot."""
+    """Opens the tables of aged records, and is safe to share between threads.
+
+    It connects on first use, and raises `ArchiveAway` while it cannot.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._failure: str | None = None
-        """Why the database last failed, until it takes a write again."""
+        """Why the database last failed. This is cleared when the database takes a write again."""
         self._probe: threading.Thread | None = None
         self._probed_at = 0.0
         self._last_seen: tuple[str, int] | None = None
@@ -98,20 +101,26 @@ class Tiers:
 
     @contextmanager
     def reading(self, tier: Tier) -> Iterator[AgedTables]:
-        """Open the tables as this move left them. Raises `OutOfStep`, perhaps at the end, after any other move."""
+        """Open the tables as the move that `tier` names left them.
+
+        Raise `OutOfStep` if another move has happened. That may show only when the block ends.
+        """
         with self._session() as session:
             before = self._last_seen
             if before is None or before[0] != tier.token:
                 before = _seen_at(session, tier)
             if before is not None:
                 yield AgedTables(session, tier.id)
-            # If no move was made or undone since the earlier look, all that was read is of one instant.
+            # If no move was made or undone since the earlier check, all the reads saw the same state.
             self._last_seen = after = _seen_at(session, tier)
         if before is None or after != before:
             raise OutOfStep
 
     def check(self, tier: Tier) -> bool:
-        """Return whether the tables are as this move left them. Raises `TierLost` if they never can be again."""
+        """Return whether the tables are as the move that `tier` names left them.
+
+        Raise `TierLost` if they never can be.
+        """
         if not tier.id:
             return True
         with self._session() as session:
@@ -123,7 +132,10 @@ class Tiers:
             return bool(session.run("SELECT 1 FROM aged_tiers WHERE tier = ?", tier.id))
 
     def fail_fast(self, tier: Tier) -> None:
-        """Raise `ArchiveAway` if the database has failed and not yet recovered. Only a thread waits to find out."""
+        """Raise `ArchiveAway` if the database has failed and not yet recovered.
+
+        A background thread probes for recovery, so the caller waits only briefly.
+        """
         is_probing = self._probe is not None and self._probe.is_alive()
         if self._failure and not is_probing and time.monotonic() > self._probed_at + _PROBE_EVERY_SECONDS:
             self._probed_at = time.monotonic()

@@ -25,7 +25,7 @@ _GAPS_LISTED = 100
 
 
 class Progress(NamedTuple):
-    """A batch's place in the topic: the next offset after it in each partition, and where it was read from."""
+    """A batch's place in the topic: the offsets that follow it, and the offsets at which it starts."""
 
     topic_id: str
     offsets: Mapping[int, int]
@@ -34,7 +34,7 @@ class Progress(NamedTuple):
 
 
 def positions(database: Database, topic_id: str) -> dict[int, int]:
-    """The next offset to archive in each partition that has been begun."""
+    """Return the next offset to archive in each partition that has a saved position."""
     with database.reading(*TABLES) as session:
         return _positions(session, topic_id)
 
@@ -53,7 +53,10 @@ def has_begun(database: Database) -> bool:
 
 
 def begin(database: Database, topic_id: str, starts: Mapping[int, int], unread: Iterable[GapRecord], now: int) -> None:
-    """A new archive takes the store's facts, so of what has expired it lacks only what the store never read."""
+    """Set a new archive's first positions, and record the `unread` gaps.
+
+    A new archive copies the store's facts, so of the expired records it lacks only those that the store never read.
+    """
     with database.writing(LOCK, *TABLES) as session:
         if not _has_begun(session):
             session.insert("gaps", [(topic_id, *astuple(gap)) for gap in unread])
@@ -62,7 +65,7 @@ def begin(database: Database, topic_id: str, starts: Mapping[int, int], unread: 
 
 
 def skip(database: Database, topic: str, topic_id: str, partition: int, start: int, now: int) -> None:
-    """Record as a gap what is not archived before the partition's `start`."""
+    """Move the position up to the partition's `start`, and record the skipped offsets as a gap."""
     with database.writing(LOCK, *TABLES) as session:
         if (saved := _positions(session, topic_id).get(partition, 0)) < start:
             session.insert("gaps", [(topic_id, topic, partition, saved, start, now)])
@@ -75,7 +78,7 @@ def rewind(database: Database, topic_id: str, partition: int, to: int, now: int)
 
 
 def gaps(database: Database, topic_id: str) -> list[GapRecord]:
-    """The newest, newest first."""
+    """Return the topic's most recent gaps, newest first."""
     with database.reading(*TABLES) as session:
         rows = session.run(
             "SELECT * FROM gaps WHERE topic_id = ? ORDER BY found_at DESC LIMIT ?", topic_id, _GAPS_LISTED
@@ -84,7 +87,7 @@ def gaps(database: Database, topic_id: str) -> list[GapRecord]:
 
 
 def expired(database: Database, since: int = 0) -> int:
-    """How many offsets the gaps span that were found since then, in any topic."""
+    """Count the offsets in the gaps that were found after `since`, in any topic."""
     with database.reading(*TABLES) as session:
         [(total,)] = session.run("SELECT sum(end_offset - start_offset) FROM gaps WHERE found_at > ?", since)
     return int(total or 0)
@@ -96,7 +99,10 @@ def note_start(database: Database, now: int) -> None:
 
 
 def attended_at(database: Database, topic_id: str, partitions: list[int]) -> dict[int, int]:
-    """When each position was last saved, which an idle archiver does too. With none, when an archiver last started."""
+    """Return when each partition's position was last saved, which an idle archiver does too.
+
+    For a partition with no position, give the time at which an archiver last started.
+    """
     with database.reading(*TABLES) as session:
         rows = session.run("SELECT partition, saved_at FROM positions WHERE topic_id = ?", topic_id)
         saved, started = {row[0]: row[1] for row in rows}, int(session.get(_STARTED) or 0)

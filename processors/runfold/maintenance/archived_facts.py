@@ -20,7 +20,7 @@ from runfold.storage.sql.database import Database, Session
 from runfold.storage.sql.topics import LOCK as LOCK
 
 TABLES = (
-    # `owner` stands for the table and the first part of the key, which finds all of one run's inventory.
+    # `owner` is a digest of the table and the first part of the key, so that one lookup finds all of a run's inventory.
     "CREATE TABLE IF NOT EXISTS carried_facts (id BYTES PRIMARY KEY, owner BYTES NOT NULL, body BYTES NOT NULL)",
     "CREATE INDEX IF NOT EXISTS carried_facts_by_owner ON carried_facts (owner)",
 )
@@ -31,18 +31,18 @@ _decode_row = msgpack.Decoder(tuple[str, str, Raw]).decode
 
 
 def identity(database: Database) -> str | None:
-    """None until the archive has adopted a store. Positions in the archive mean something only with it."""
+    """Return the archive's identity, or None until it has adopted a store. Positions belong to one identity."""
     with database.reading() as session:
         found = session.get(_IDENTITY)
     return None if found is None else found.decode()
 
 
 def adopt(store: Store, database: Database) -> str:
-    """Copy all that the store knows, and return the archive's new identity."""
+    """Copy all of the store's facts to the archive, and return the archive's new identity."""
     if store.sees_cold:
         store.cold.check(tier_of(store))
     with database.writing(LOCK) as session:
-        session.set(_IDENTITY, None)  # So that it starts again after a crash.
+        session.set(_IDENTITY, None)  # With no identity, the copy starts again after a crash.
     attachment.attach(store, database)
     for table in FACT_TABLES.values():
         for page in filter(None, scan(store, table)):

@@ -33,14 +33,17 @@ def require_embedded(settings: Settings) -> None:
 
 
 def back_up(store: Store, target: Path) -> None:
-    """The views are copied first, so the archive's copy holds every event that they do, and they catch up from it."""
+    """Copy the embedded store to an empty or new folder.
+
+    The views are copied first, so the archive's copy holds every event that they do, and they can catch up from it.
+    """
     source = store_folder(store.settings.data_dir)
     with _naming(target):
         if target.exists() and any(target.iterdir()):
             raise InvalidInput(f"{target} is not empty: name a new folder")
         target.mkdir(mode=0o700, parents=True, exist_ok=True)
         _save_snapshot(store)
-        (source / "dump.rdb").chmod(0o600)  # It holds rejects as they were sent, and the folder may be open to all.
+        (source / "dump.rdb").chmod(0o600)  # The snapshot holds rejects' payloads, and the folder may be open to all.
         unfinished = shutil.move(source / "dump.rdb", target / "unfinished")
         _copy_archives(source, target)
         Path(unfinished).rename(target / _VIEWS_FILE)
@@ -48,7 +51,7 @@ def back_up(store: Store, target: Path) -> None:
 
 
 def restore(settings: Settings, backup: Path) -> Path | None:
-    """Return where the store that was there is kept, as a data folder of its own."""
+    """Replace the embedded store with a backup. Return the data folder that now holds the former store, if any."""
     folder = store_folder(settings.data_dir)
     if not (backup / _VIEWS_FILE).is_file():
         raise InvalidInput(f"{backup} is not a finished backup: it has no {_VIEWS_FILE}")
@@ -108,7 +111,7 @@ def _save_snapshot(store: Store) -> None:
 
 
 def _copy_archives(source: Path, target: Path) -> None:
-    """There is one for each prefix. This reads every table, so a damaged file fails."""
+    """Copy each prefix's SQLite archive. This reads every table, so it fails on a damaged file."""
     for archive in source.glob("*.sqlite"):
         (copy := target / archive.name).touch(0o600)
         with closing(sqlite3.connect(archive)) as database:
@@ -135,14 +138,17 @@ def _unpacked(backup: Path, data_dir: Path) -> Path:
     except Unavailable:
         raise InvalidInput(f"Redis cannot load {backup / _VIEWS_FILE}: it is damaged, or from a newer Redis") from None
     finally:
-        with _alone_in(folder):  # Until then, Redis may write to a folder that is about to be moved or deleted.
+        with _alone_in(folder):  # Wait for Redis to stop, or it may write to a folder that is being moved or deleted.
             pass
     return folder
 
 
 @contextmanager
 def _alone_in(folder: Path) -> Iterator[None]:
-    """Once its last command has ended, the supervisor stops Redis and lets go of both locks."""
+    """Wait until nothing uses the folder, and keep commands out of it during the block.
+
+    Once the last command has ended, the supervisor stops Redis, which frees their two locks.
+    """
     deadline = time.monotonic() + _STOPPING_SECONDS
     for name in (supervisor.SUPERVISOR_LOCK, supervisor.SERVER_LOCK, supervisor.USERS_LOCK):
         with (folder / name).open("a") as lock:

@@ -1,6 +1,7 @@
-"""Which records are idle, and so may leave Redis unless `kept.py` keeps them. No answer depends on this.
+"""Deciding which records are idle, and so may leave Redis unless `kept.py` keeps them. No answer depends on this.
 
-A rule reads Redis alone, so what has already left is missing. Tables go in the order here, each after those it follows.
+The rules read only Redis, so a record that has already left looks missing to them. Tables are aged in the order of
+`RULES`, where each comes after the tables that it follows.
 """
 
 from collections.abc import Callable
@@ -37,7 +38,7 @@ from runfold.stages.runs.streams import EARLIER_USES
 from runfold.stages.runs.table import RUNS
 
 IsIdle = Callable[[Reader, str, Any, int], Rule[bool]]
-"""Gets the record's key, the record, and the time before which an event is old."""
+"""Says whether a record is idle, given its key, the record, and the time before which an event is old."""
 
 
 def _last_named(time_of: Callable[[Any], int]) -> IsIdle:
@@ -48,7 +49,7 @@ def _last_named(time_of: Callable[[Any], int]) -> IsIdle:
 
 
 def _follows(*leaders: Table[Any], index: str | None = None) -> IsIdle:
-    """It leaves once these tables have nothing under its key, and nor has the index."""
+    """Make a rule by which a record is idle once these tables, and the index, have nothing in Redis under its key."""
 
     async def is_idle(read: Reader, key: str, record: Any, cutoff: int) -> bool:
         for leader in leaders:
@@ -124,4 +125,4 @@ RULES: dict[Table[Any], IsIdle] = {
     PARTITION_FACTS: _partition,
     PARTITION_STATUS: _partition,
 }
-"""A table that is not listed stays in Redis."""
+"""The rule for each table. A table that is not listed stays in Redis."""

@@ -36,9 +36,9 @@ from runfold.times import DAY
 _NEWEST_KEPT = 3
 """How many runs stay at the top of each index of a job or a dataset."""
 _NEWEST_IN_TROUBLE_KEPT = 10
-"""How many stay at the top of each index of runs' statuses, such as that of a job's open failures."""
+"""How many runs stay at the top of each index of runs' statuses, such as that of a job's open failures."""
 _MOST_DETAILS_KEPT = 200
-"""An incident that rests on more records, as when every run of a job goes silent, would make Redis grow for ever."""
+"""The most records kept for one subject's incidents. Otherwise a job whose every run goes silent would fill Redis."""
 _STAMP = re.compile(r"\d{4}|[0-9a-f]{8}-")
 
 
@@ -112,7 +112,7 @@ def _read_for_incidents(store: Store, subject: str) -> set[str]:
 
 
 def _lasting_jobs(store: Store, jobs: list[str]) -> list[str]:
-    """Choose the jobs that may well run again: each has a plain name, or has run on more than one day."""
+    """Choose the jobs likely to run again: their name holds no date or id, or their runs span a day or more."""
     read, stamped = reader(store), list(filter(is_stamped, jobs))
     spans = read.run(together(read.ends(run_keys.RUNS_OF_JOB + job) for job in stamped))
     one_offs = {job for job, ends in zip(stamped, spans, strict=True) if not ends or ends[1][0] - ends[0][0] < DAY}
@@ -120,7 +120,7 @@ def _lasting_jobs(store: Store, jobs: list[str]) -> list[str]:
 
 
 def _texts_in(record: object) -> Iterator[str]:
-    """Yield every text in a record, since any may be the key of a record that it rests on."""
+    """Yield every string in a record, since any may be the key of another record that it depends on."""
     waiting = [to_builtins(record)]
     while waiting:
         if isinstance(value := waiting.pop(), str):

@@ -1,4 +1,4 @@
-"""A pass goes through all that Redis holds, and moves out what is idle. One that is cut short simply starts again."""
+"""Passes that go through everything in Redis and move out what is idle. A pass that is cut short starts again."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -28,7 +28,7 @@ from runfold.times import DAY, MICROSECOND, SECOND
 _DERIVING_SECONDS = 600
 _PASSES_A_PERIOD = 30
 _GROWTH = 50_000
-"""With twice the runs that the last pass left, this many more call for another, as when history is being loaded."""
+"""A pass is due early, as when history is loaded, once Redis has twice the runs that the last left plus this many."""
 _NEARLY_FULL = 0.9
 _GROWTH_WHEN_NEARLY_FULL = 1.01
 _SHARED_A_MOVE = 5_000
@@ -58,7 +58,10 @@ def ageing(store: Store) -> Ageing:
 
 
 def age_if_due(store: Store, between_moves: Callable[[], None] = lambda: None) -> None:
-    """Unless another process is at it, or a rebuild is reading these views to replace them."""
+    """Run a pass if one is due and no other process is running one.
+
+    While a rebuild is reading these views to replace them, a pass runs only if Redis needs room.
+    """
     lease = ageing_lease(store)
     if not (state := ageing(store)).is_due or (is_being_replaced(store) and not state.needs_room) or not lease.take():
         return
@@ -79,10 +82,10 @@ def allow_as_many_runs(staged: Store, live: Store) -> None:
 
 
 def make_room(store: Store) -> None:
-    """For whoever loads a long history, so that Redis need not hold all of it at once."""
+    """Derive and age now if Redis needs room, so that loading a long history never has all of it in Redis at once."""
     if ageing(store).needs_room:
-        with suppress(Unavailable):  # A full Redis takes no derivation.
-            settle(store, patience=_DERIVING_SECONDS)  # It is quicker from Redis.
+        with suppress(Unavailable):  # A full Redis refuses rounds.
+            settle(store, patience=_DERIVING_SECONDS)  # Deriving is quicker before the records leave Redis.
         age_if_due(store)
 
 
@@ -123,9 +126,13 @@ def _is_nearly_full(store: Store) -> bool:
 
 
 def _filter_bytes(store: Store) -> int:
-    """It follows the traffic and not the years, so with the years more lookups reach the database in vain."""
+    """Choose the size of the Bloom filter of aged keys.
+
+    The size follows the traffic, not the length of the history, so over the years more lookups reach the database in
+    vain.
+    """
     wanted = _FILTER_BYTES_A_RUN * _runs_in_redis(store)
-    if not tier_of(store).id:  # A rebuild or a refill has all those years ahead of it, and few runs in Redis.
+    if not tier_of(store).id:  # A rebuild or refill has few runs in Redis yet, but the whole history to come.
         with open_archive(store.settings) as database:
             wanted = max(wanted, _FILTER_BYTES_AN_EVENT * events.last_id(database) if database else 0)
     return min(max(1 << wanted.bit_length() >> 1, _SMALLEST_FILTER), _LARGEST_FILTER)
@@ -137,7 +144,8 @@ def _idle(store: Store, table: Table[Any], cutoff: int, kept: set[str]) -> Itera
         read, rows = reader(store.redis_alone), [row for row in page if row[0] not in kept]
         verdicts = read.run(together(is_idle(read, key, decode(content), cutoff) for key, content in rows))
         for record in (moving(table, *row) for row in compress(rows, verdicts)):
-            # Only Redis wakes an alarm. And while all aged scores are old, a page of recent entries needs no other.
+            # A record with an alarm stays, since only Redis wakes alarms. So does one with a recent score, so that a
+            # page of recent entries never needs the database.
             if all(index != DEADLINES and score < cutoff for index, _, score in record.entries):
                 yield record
 
@@ -158,6 +166,9 @@ def _old_shared_entries(store: Store, cutoff: int, kept: set[str]) -> Iterator[E
 
 
 def _is_about_one_of(kept: set[str], index: str) -> bool:
-    """An index's name is a prefix, then perhaps a namespace and a name, and then perhaps a part such as a partition."""
+    """Return whether an index is about a whole job or dataset in `kept`, or about no single job or dataset.
+
+    An index's name is a prefix, then perhaps a namespace and a name, and then perhaps a part such as a partition.
+    """
     parts = index.partition(":")[2].split(SEPARATOR)
     return len(parts) < 2 or (SEPARATOR.join(parts[:2]) in kept and all(len(part) <= 1 for part in parts[2:]))

@@ -55,7 +55,7 @@ _EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 
 @dataclass
 class Rows:
-    """What replaces the rows of some notes."""
+    """The new rows for some notes, which replace those notes' rows in the database."""
 
     context: Context
     notes: set[str] = field(default_factory=set)
@@ -64,7 +64,7 @@ class Rows:
     sources: list[str] = field(default_factory=list)
     """The notes whose earlier claims, if they have any, are replaced."""
     assumptions: set[tuple[str, str]] = field(default_factory=set)
-    """Each is the note of another record that a claim's kind depends on, and the claim's source."""
+    """Pairs of the note of another record that a claim's kind depends on, and the claim's source."""
     names: dict[str, int] = field(default_factory=dict)
     """The id of each job and dataset that the rows name."""
     periods: dict[str, int | None] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class Rows:
         return _keys(self.notes, prefix)
 
     def canonical_ids(self) -> dict[int, int]:
-        """Give the id of each name that was read, with the id of its dataset."""
+        """Map the id of each name that was read to the id of its dataset."""
         aliases = self.context.read.known(ALIASES).items()
         return {(id_ := hashed(name)): hashed(alias.canonical) if alias else id_ for name, alias in aliases}
 
@@ -221,7 +221,7 @@ def _time(at: int | None) -> Time | None:
 
 @lru_cache(maxsize=256)
 def _written(at: int) -> Time:
-    """Write a time as `str(moment(at))` does, which takes twice as long. A run's rows repeat its times."""
+    """Format a time as `str(moment(at))` does, in half the time. The cache helps because a run's rows repeat times."""
     return (_EPOCH + MICROSECOND * at).isoformat(" ") + "+00:00"
 
 
@@ -230,5 +230,5 @@ def _utc(time: datetime) -> Time:
 
 
 def _number(value: int | None) -> int | None:
-    """Leave out a number that no column can hold."""
+    """Return the number, or None if it is too large for a column."""
     return value if value is not None and value.bit_length() < 64 else None

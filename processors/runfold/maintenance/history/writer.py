@@ -1,7 +1,8 @@
 """Writing the rows of what has changed, in bulk, from whichever process holds the lease.
 
-Commits note the records that they change, and a note is forgotten only once its rows are written. The notes go back
-whenever Redis does. When they cannot tell what the database lacks, every row is written again.
+Commits note the records that they change, and a note is forgotten only once its rows are written. The notes are in
+Redis, so a restore takes them back together with the records. When the notes cannot tell what the database lacks, every
+row is written again.
 """
 
 import secrets
@@ -30,7 +31,7 @@ from runfold.storage.sql.database import Database, Session
 from runfold.times import moment
 
 EVERY_SECONDS = 20.0
-"""A run that changes several times in this long is written once."""
+"""How often rows are written. A run that changes several times in this interval is written once."""
 _NOTES_A_BATCH = 2_000
 _LEASE_MS = 10_000
 _MARK = "history"
@@ -45,7 +46,7 @@ class Progress(Struct):
     policies: str = ""
     """A digest of the policies that the rows follow."""
     is_whole: int = 0
-    """1 once every row has been written in this epoch."""
+    """This is 1 once every row has been written in this epoch, and 0 until then."""
     feed_cursor: str = feed.START
 
 
@@ -98,7 +99,7 @@ class _Writer:
             changed.caught_up(self._lease)
 
     def _write_every_row(self) -> None:
-        """Recent changes go on being written meanwhile."""
+        """Write the rows of every record, stopping now and then to write recent changes."""
         caught_up_at = time.monotonic()
         for table, prefix in FOLLOWED.items():
             for page in scan(self._store, table) if table is not RUN_STATUS else ():
@@ -142,7 +143,7 @@ class _Writer:
         return following
 
     def _write_incidents(self) -> None:
-        """The feed gives the times, and the incidents that came and went. The views say which are open."""
+        """Update the incidents' rows. The feed gives the times and past incidents, and the views say which are open."""
         cursor, lines = feed.lines_with(self._store, self._progress.feed_cursor, b'{"type":"incident.')
         if lines or not self._progress.is_whole:
             read, now = reader(self._store), str(moment(wall_clock.now()))
@@ -157,7 +158,8 @@ class _Writer:
     @contextmanager
     def _writing(self) -> Iterator[Session]:
         with history.writing(self._database) as session:
-            # Under the database's lock, so that a writer that was frozen cannot replace newer rows.
+            # The lease is checked under the database's lock, so that a writer that was frozen cannot replace newer
+            # rows.
             if not self._lease.renew():
                 raise Unavailable("Another process has taken over writing the history")
             yield session

@@ -15,11 +15,12 @@ _WAIT_SECONDS = 0.1
 
 
 def upgrade(store: Store, stop: threading.Event | None = None) -> None:
-    """Return once the store is in this process's format, whichever process did the work.
+    """Upgrade the store to this process's format, or wait while another process does so.
 
-    Processes of an older release are shut out. So this is for `runfold upgrade`, and for services that replace them.
+    This shuts out processes of an older release, so it is only for `runfold upgrade` and for services that replace
+    them.
     """
-    # Every command imports this package, and hardly any needs the rest of it.
+    # These imports are local because every command imports this package, and hardly any needs the rest of it.
     from runfold.maintenance.migrations.formats import FORMER_FORMATS
     from runfold.maintenance.migrations.progress import Progress
     from runfold.maintenance.migrations.steps import upgrade_from
@@ -38,7 +39,7 @@ def upgrade(store: Store, stop: threading.Event | None = None) -> None:
             if found.format == 1:
                 store.fence_format_1()
             elif turn := Turn.take(store, found, wall_clock.now()):
-                with suppress(Upgrading):  # This process stalled and another took over, or Redis went back.
+                with suppress(Upgrading):  # This process stalled and another took over, or Redis lost writes.
                     upgrade_from(FORMER_FORMATS[turn.former_format], turn, progress)
             else:
                 progress.report("waiting for the process that is doing it")
@@ -59,7 +60,7 @@ def upgrade_if_unused(store: Store, stop: threading.Event | None = None) -> None
 
 
 def upgrade_archive(database: Database) -> None:
-    """Bring an archive up to date by itself. That is needed when Redis was empty as this release first opened it."""
+    """Upgrade the archive alone. That is needed if Redis was empty when this release first opened it."""
     from runfold.maintenance.migrations.format_2 import archive
 
     if not archive.is_finished(database):

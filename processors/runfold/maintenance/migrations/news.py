@@ -30,10 +30,10 @@ from runfold.times import moment
 INCIDENT = "incident"
 """The kind of `Heard` for an open incident. Its value is the `to` of the incident's last change."""
 ANNOUNCED_ONCE = Table("upgrade-announced", bool)
-"""Its one record is written with the news, so an upgrade that is killed after that does not announce it again."""
+"""The table's one record is written with the news, so an upgrade that is killed later does not announce it again."""
 
 _AT_FIRST: dict[str, Any] = {"run.silent": False, "dataset.changes": [], "dataset.quality": []}
-"""What is taken to hold until something is announced, where that is not None."""
+"""The value that each kind has until something is announced. For any other kind it is None."""
 _IN_PART = Heard("in part", "", None)
 _PAGE = 500
 
@@ -42,21 +42,22 @@ Key: TypeAlias = tuple[str, str, str]
 
 
 def note_heard_in_part(turn: Turn) -> None:
-    """Record that the former statuses do not tell all that was announced. Other subjects then have no news."""
+    """Record that the former statuses give only part of what was announced, so subjects that they omit get no news."""
     turn.staged.write(("RPUSH", turn.staged.key(f"{turn.staged.generation}:heard"), json.encode(_IN_PART)))
 
 
 def remind_of_alarms(turn: Turn, receipt: Receipt) -> None:
-    """Give the new generation the memories among what was heard. Derive before and after this."""
+    """Copy into the new generation what was heard and cannot be derived, such as alarms. Derive before and after."""
     for page in turn.pages("heard", _PAGE):
         memories = [one for one in _decoded(page) if one.kind in REMEMBERED]
-        # These come after the changes of the first derivation, so they are what stands unless the second changes it.
+        # These changes follow those of the first derivation, so they count as the latest unless the second replaces
+        # them.
         turn.add_unheard([json.encode(_change(one.kind, one.subject, None, one.value)) for one in memories], receipt)
         remind(turn.staged, memories, receipt)
 
 
 def announce_the_difference(turn: Turn) -> None:
-    """Add to the feed whatever the new generation has otherwise than it was last announced."""
+    """Add a change to the feed wherever the new generation differs from what was last announced."""
     heard = {_key(*one): one.value for page in turn.pages("heard", _PAGE) for one in _decoded(page)}
     heard_is_whole = _key(*_IN_PART) not in heard
     latest: dict[Key, Change] = {}
@@ -93,7 +94,8 @@ def _other_news(staged: Store, heard: dict[Key, Any], latest: dict[Key, Change])
         before, after = heard.get(key, at_first), latest[key].to if key in latest else at_first
         if before == after:
             continue
-        if kind == "dataset.schema":  # This change is a difference, so it counts only if it starts from what was heard.
+        # This change is a diff, so it counts only if it starts from the schema last heard.
+        if kind == "dataset.schema":
             if int(str(latest[key].before), 16) == heard.get(("dataset.last_schema", subject, "")):
                 yield latest[key]
         elif kind == "run.outcome":
@@ -103,7 +105,7 @@ def _other_news(staged: Store, heard: dict[Key, Any], latest: dict[Key, Change])
 
 
 def _outcome_news(staged: Store, run_id: str, before: str | None, latest: Change | None) -> Iterator[Change]:
-    """A run of which nothing was announced has the outcome that its state implies."""
+    """Yield a change if a run's outcome is news. If none was announced, assume the one that the run's state implies."""
     read = reader(staged)
     if (run := read.run(read.get(RUNS, run_id))) is None or run.expired or (latest is None and run.hidden):
         return

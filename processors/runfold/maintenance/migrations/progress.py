@@ -17,7 +17,7 @@ _LOG_EVERY_SECONDS = 5
 
 
 class Progress:
-    """It logs warnings, since a command shows nothing less."""
+    """Reports an upgrade's progress. It logs at the warning level, since commands show nothing lower."""
 
     def __init__(self, new_format: int, stop: threading.Event | None) -> None:
         self._format, self._stop = new_format, stop

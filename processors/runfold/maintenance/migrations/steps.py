@@ -38,7 +38,7 @@ Page: TypeAlias = Mapping[str, bytes]
 
 
 class Found(NamedTuple):
-    """What some former records come to."""
+    """The facts and announcements that were read from some former records."""
 
     facts: Facts
     heard: list[Heard]
@@ -49,7 +49,7 @@ class FormerKey(NamedTuple):
 
     read: Callable[[Turn, Page], Found]
     page: int = 1_000
-    """How many of its members to hold in memory."""
+    """How many of the key's members to hold in memory at once."""
 
 
 def of_facts(read_one: Callable[[str, bytes, int], Facts], page: int = 1_000) -> FormerKey:
@@ -75,9 +75,9 @@ class FormerFormat:
     """How to read a store of some format. Keys are those of its live generation, without their prefix."""
 
     keys: Mapping[str, FormerKey]
-    """They are emptied in this order. Every other key is deleted unread."""
+    """How to read each key. The keys are emptied in this order, and any other key is deleted unread."""
     other_keys: tuple[str, ...] = ()
-    """What the readers of `keys` look things up in. These are deleted last."""
+    """The keys in which the readers of `keys` look things up. These are deleted last."""
     check: Callable[[Store], object] = _nothing
     """Raises if the upgrade could not finish. It runs before older processes are shut out."""
     prepare: Callable[[Turn, Progress], object] = _nothing
@@ -91,7 +91,7 @@ def upgrade_from(former: FormerFormat, turn: Turn, progress: Progress) -> None:
         with turn.lease.renewing():
             if not turn.is_filled():
                 _fill(turn, former, progress)
-            if turn.is_filled():  # It is not if Redis went back meanwhile. The caller then starts again.
+            if turn.is_filled():  # This is false if Redis lost writes meanwhile. The caller then starts again.
                 former.clean_up(turn)
             if turn.staged.settings.redis_url is None:
                 progress.report("rewriting its file")
@@ -111,7 +111,7 @@ def merged(facts: Facts) -> Merged:
 
 def _fill(turn: Turn, former: FormerFormat, progress: Progress) -> None:
     other_keys = *former.other_keys, f"t:{news.ANNOUNCED_ONCE.name}"
-    # This is first, so that what follows has their memory.
+    # The old indexes are deleted first, to free their memory for what follows.
     for gone in accumulate(turn.clear(leaving=(*former.keys, *other_keys))):
         progress.report("deleting old indexes", gone)
     remove_secrets(turn, progress)
@@ -123,7 +123,7 @@ def _fill(turn: Turn, former: FormerFormat, progress: Progress) -> None:
     receipt = offsets.open_receipt(turn.staged)
     news.remind_of_alarms(turn, receipt)
     _derive(turn, progress, "setting alarms")
-    turn.add_unheard((), receipt)  # So that the receipt vouches for those rounds too.
+    turn.add_unheard((), receipt)  # This empty write makes the receipt cover those rounds too.
     if turn.has_lost_nothing(receipt, emptied=former.keys):
         news.announce_the_difference(turn)
         turn.add_unheard((), receipt)
@@ -131,7 +131,10 @@ def _fill(turn: Turn, former: FormerFormat, progress: Progress) -> None:
 
 
 def _parts(turn: Turn, former: FormerFormat, progress: Progress) -> Iterator[Part]:
-    """A page is deleted as soon as it is in the new generation, so Redis never holds the store twice."""
+    """Yield the former records as parts to replay.
+
+    Each page is deleted as soon as it is in the new generation, so Redis never holds the store twice.
+    """
     done, total = 0, sum(map(turn.former_size, former.keys))
     for name, key in former.keys.items():
         for page in turn.former_pages(name, key.page):

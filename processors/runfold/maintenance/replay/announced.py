@@ -41,9 +41,9 @@ class _Memory(NamedTuple):
     table: Table[Any]
     field: str
     dirty_key: str
-    """Followed by the subject, it has the status derived again."""
+    """The prefix of the dirty key that has the status derived again. The subject follows it."""
     key_prefix: str = ""
-    """Followed by the subject, it is the status's key."""
+    """The prefix of the status's key. The subject follows it."""
 
 
 _MEMORIES = {
@@ -82,7 +82,7 @@ def remind(staged: Store, heard: Iterable[Heard], receipt: Receipt) -> None:
         [found], _ = fetch_stored(staged, {table: [key_prefix + subject for subject in values]})
         for (subject, value), stored in zip(values.items(), found, strict=True):
             old = decoder(table)(stored) if stored else None
-            # A status that is missing is made, so that deriving it announces the end of what was announced.
+            # A missing status is created, so that deriving it announces that the remembered condition has ended.
             if (new := replace(old or table.type(), **{field: value})) != old:
                 commit.write(table, key_prefix + subject, old, new, stored or b"")
                 commit.dirty_keys.update([dirty_key + subject, *table.dirty_keys(key_prefix + subject, old, new)])

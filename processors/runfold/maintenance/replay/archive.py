@@ -1,7 +1,7 @@
 """The archive as a source: its events in the order of their ids, and then the facts that no event in it gives.
 
-A generation keeps its position in the archive like an offset in a topic, so the position goes back whenever Redis
-does. It also keeps a flag, *filled*, which a wipe, a gap in the topic or a new topic takes away until the archive has
+A generation keeps its position in the archive like an offset in a topic, so a restore of Redis takes the position back
+too. It also keeps a flag, *filled*. A wipe, a gap in the topic or a new topic clears the flag until the archive has
 been replayed again.
 """
 
@@ -41,7 +41,7 @@ class Standing(NamedTuple):
     """Where a store is in the archive."""
 
     source: str
-    """What its position is stored under, in place of a topic's id."""
+    """The name under which the position is stored, in place of a topic's id."""
     position: int
     head: int
     has_all_facts: bool = False
@@ -52,7 +52,10 @@ def source_of(identity: str) -> str:
 
 
 def standing(store: Store, database: Database) -> Standing:
-    """Find the store's position. An archive that is new, has gone back or was bypassed first copies all its facts."""
+    """Find the store's position in the archive.
+
+    If the archive is new, has lost events or was bypassed, first copy all of the store's facts to it.
+    """
     if (identity := archived_facts.identity(database)) is not None and attachment.reattach(store, database):
         # The position is read first, so it passes the head only if the archive has lost events.
         position = offsets.stored(store, source_of(identity))[0]
@@ -89,7 +92,7 @@ def replay_archive(
     was_filled = topic_id is not None and offsets.is_filled(store, topic_id)
     source, start, head, has_all_facts = standing(store, database)
     folded = replay_log(store, Log(source, partial(_read, store.settings)), {0: (start, head)}, progress, processes)
-    # These come last, since retention may meanwhile have turned events into them.
+    # The carried facts come last, since retention may meanwhile have turned events into such facts.
     if folded < head - start or not (was_filled or has_all_facts):
         for carried in _carried_facts(store, database):
             commit_facts(store, carried, whole)
@@ -130,7 +133,10 @@ def _carried_facts(store: Store, database: Database) -> Iterator[Merged]:
 
 
 def _derive_what_waits(store: Store, after_a_round: Callable[[], None]) -> None:
-    """New events may keep coming. A round that is not full ends a pass, and two passes take in all that waited."""
+    """Derive whatever is dirty now, without waiting for the queue to empty, since new events may keep coming.
+
+    A round that is not full ends a pass, and two passes cover all that was waiting.
+    """
     passes = 0
     while passes < 2 and (taken := derive(store)) != 0:
         if taken is None:

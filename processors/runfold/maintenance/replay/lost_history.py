@@ -29,12 +29,15 @@ from runfold.storage.redis.reads import reader
 from runfold.storage.redis.store import Store
 
 TABLES: tuple[FactTable[Any], ...] = (RUNS, *(one for one in FACT_TABLES.values() if one not in (RUNS, FAST_CLOCKS)))
-"""In the order to check them. A fast clock's record tells when an event was received, which no replay gives again."""
+"""The tables to check, in order. `FAST_CLOCKS` is left out, since no replay gives its times of receipt again."""
 
 _TIMES = range(10**14, 2**53)
-"""In microseconds, the years 1973 to 2255. Counts and sizes lie below this, and nearly all ids above."""
+"""The numbers that are taken for times: 1973 to 2255 in microseconds.
+
+Counts and sizes are lower, and most ids higher.
+"""
 _NO_EVENT = -1
-"""In place of a time, for a loss that no change of rules explains."""
+"""Stands in place of a time, for a loss that no change of rules explains."""
 _FAST_CLOCK = "ahead of the clock"
 
 
@@ -71,7 +74,7 @@ class Audit:
 
     @property
     def lacks_a_run(self) -> bool:
-        """Whether `uncovered` has found a loss that `explain` cannot make good."""
+        """Whether `uncovered` has found a loss that `explain` cannot account for."""
         return _NO_EVENT in self._doubted
 
     def explain(self, events: Iterable[list[Incoming]]) -> None:
@@ -87,7 +90,8 @@ class Audit:
     def _lacks(self, table: FactTable[Any], key: str, fact: Any, replayed: Any) -> set[int] | None:
         """Return None if the fact is covered. Otherwise return the times at which the source may have lost events."""
         if table is RUNS:
-            fact = replace(fact, joined=replayed and replayed.joined)  # Policies give that, and no event.
+            # This field comes from policies, not from events.
+            fact = replace(fact, joined=replayed and replayed.joined)
         both = fact if replayed is None else table.merge(fact, replayed)
         if table.shed is not None:
             both, _ = table.shed(key, both)
@@ -97,7 +101,8 @@ class Audit:
             return None
         if table is RUNS and (fact.history or fact.expired):
             return set() if replayed and self._has_the_events_of(fact, replayed) else {_NO_EVENT}
-        return set() if table is CONTENTS else {at for _, at in extra}  # A content keeps a day, not an event's time.
+        # A content's time is a day, not an event's time.
+        return set() if table is CONTENTS else {at for _, at in extra}
 
     def _has_the_events_of(self, run: RunFact, replayed: RunFact) -> bool:
         if run.expired or latest(run.discarding, replayed.discarding) != replayed.discarding:
@@ -109,7 +114,7 @@ class Audit:
 
 
 def _run_accounts_for(run: RunFact | None, table: FactTable[Any], key: str, fact: Any) -> bool:
-    """Whether a fact that is kept under a run's id can be missing though none of that run's events is."""
+    """Return whether a fact under a run's id can be missing even though the source has all of the run's events."""
     if run is None or run.expired:
         return run is not None
     if table is not EARLIER_USES:
@@ -129,7 +134,7 @@ def _placed_times(value: Any, place: tuple[object, ...] = ()) -> Iterator[tuple[
 
 
 def _event_times(page: list[Incoming]) -> Iterator[tuple[int, int]]:
-    """Yield when each event is stamped, and when it was received."""
+    """Yield each event's `eventTime`, and the time at which it was received."""
     for event in page:
         with suppress(DecodeError, ValueError, RecursionError):  # It was rejected, so it gave no facts.
             at = parse_time(json.decode(event.payload or b"", type=_Timed).eventTime)

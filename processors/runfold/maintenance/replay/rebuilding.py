@@ -61,7 +61,7 @@ class Rebuild:
         self._folded = 0
 
     def run(self) -> int:
-        """Return how many events were folded."""
+        """Rebuild the views and switch to them. Return how many events were folded."""
         apply_policies(self._staged)
         allow_as_many_runs(self._staged, self._live)
         self._start()  # Step 1.
@@ -81,7 +81,7 @@ class Rebuild:
             if missing := self._uncovered(audit, table, read.run(read.many(table, keys))):
                 raise self._refusal(f"up to the live views, it lacks events of {len(missing):,} {table.name} records")
 
-        settle(self._live)  # Step 4. Whatever the live generation had yet to announce would never be.
+        settle(self._live)  # Step 4. Any change that the live generation has yet to announce would be lost.
         self._generation.pause_derivation()
         self._derive()
         self._remind_of_alarms()
@@ -95,7 +95,8 @@ class Rebuild:
             assert self._topic is not None
             self._refuse_if_records_expired(self._topic)
             return
-        # Only the live generation announces, and a new archive must copy its facts and not the empty one's.
+        # The live generation goes first, since only it announces changes, and a new archive must copy its facts rather
+        # than the empty generation's.
         if offsets.is_filled(self._live, self._topic_id):
             archive.standing(self._live, self._database)
         else:
@@ -104,7 +105,7 @@ class Rebuild:
             self._start_from_the_archive(self._database)
 
     def _refuse_if_records_expired(self, topic: TopicSource) -> None:
-        """Records that expired before anyone read them do not count."""
+        """Refuse the rebuild if the topic has deleted records that the live generation folded."""
         first_read = dict.fromkeys(topic.starts, 0)
         for gap in reversed(offsets.gaps(self._live)[0]):
             if first_read.get(gap.partition) == gap.start:
@@ -115,7 +116,10 @@ class Rebuild:
                 raise self._refusal(f"{topic.name}[{partition}] now starts at offset {start:,}")
 
     def _start_from_the_archive(self, database: Database) -> None:
-        """The topic is then read from where the archive ended. The live views must announce all of that first."""
+        """Replay the archive, and skip the part of the topic that it covers.
+
+        Then wait until the live generation has folded that far too, since only it announces changes.
+        """
         covered = topics.positions(database, self._topic_id)
         self._folded += archive.replay_archive(self._staged, database, self._topic_id, self._report, self._processes)
         self._skip_to(covered)
@@ -156,7 +160,7 @@ class Rebuild:
 
     def _uncovered(self, audit: lost_history.Audit, table: FactTable[Any], live: dict[str, Any]) -> list[str]:
         if table is RUNS and (expired := {run_id: run for run_id, run in live.items() if run.expired}):
-            commit_facts(self._staged, {RUNS: expired})  # No event says so, and they must stay expired.
+            commit_facts(self._staged, {RUNS: expired})  # No event marks a run as expired, so the mark is copied.
             make_room(self._staged)
         self._generation.check()
         return audit.uncovered(table, live)
@@ -169,7 +173,7 @@ class Rebuild:
             yield from topic.log.read({number: (topic.starts.get(number, 0), end) for number, end in done.items()})
 
     def _pause_the_workers(self) -> None:
-        """Afterwards, both generations have folded the same events."""
+        """Pause the workers, and bring both generations to the same events."""
         merge_waiting(self._live)
         self._generation.pause_folding()
         if waiting.count(self._live):
@@ -182,7 +186,10 @@ class Rebuild:
                 self._generation.check()
 
     def _remind_of_alarms(self) -> None:
-        """No alarm rings during a rebuild, so each would otherwise ring again after it."""
+        """Tell the new generation which alarms have rung.
+
+        None rings during a rebuild, so each would ring again later.
+        """
         receipt = offsets.open_receipt(self._staged)
         for heard in remembered_by(self._live):
             remind(self._staged, heard, receipt)

@@ -41,13 +41,13 @@ from runfold.storage.redis.store import Store
 log = logging.getLogger(__name__)
 
 OnProgress: TypeAlias = Callable[[int, int], None]
-"""Gets how much is done, and the total. It may raise to stop the replay."""
+"""Is called with how much is done, and the total. It may raise to stop the replay."""
 Spans: TypeAlias = Mapping[int, tuple[int, int]]
 """For each partition, the position to start from and the position to end at."""
 ReadEvents: TypeAlias = Callable[[], Iterable[list[Incoming]]]
 
 _SHORTEST_SHARE = 5_000
-"""Fewer events are folded in about the time that a process takes to start."""
+"""The fewest events that are worth another process. Fewer are folded in about the time it takes to start one."""
 _LONGEST_PART = 25_000
 _POLL_SECONDS = 0.05
 
@@ -64,9 +64,9 @@ class Log(NamedTuple):
     """A source of events at numbered positions: the events topic, or the archive."""
 
     id: str
-    """What a generation keeps its positions in this log under."""
+    """The name under which a generation keeps its positions in this log."""
     read: Callable[[Spans], Iterable[list[Incoming]]]
-    """It must be picklable, so that another process can call it."""
+    """Reads pages of the events in some spans. It must be picklable, so that another process can call it."""
 
 
 def apply_policies(staged: Store) -> None:
@@ -76,9 +76,9 @@ def apply_policies(staged: Store) -> None:
 
 
 def replay(store: Store, parts: Iterable[Part], on_folded: Callable[[int], None], processes: int = 1) -> None:
-    """Fold each part into the store's generation. `on_folded` is often told how many more events are in.
+    """Fold each part into the store's generation, calling `on_folded` often with how many more events are done.
 
-    `processes` counts this one. The others only fold events, and this one derives from them whenever it can.
+    `processes` includes this process. The others only fold events, and this one also derives whenever it can.
     """
     for part, receipt in _fold_together(store, parts, on_folded, processes):
         commit_facts(store, part.facts, receipt)

@@ -1,4 +1,4 @@
-"""Deleting expired runs' events from the archive. An event goes only once Redis says that its run has expired."""
+"""Deleting expired runs' events from the archive. An event is deleted only once Redis says that its run expired."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -18,7 +18,8 @@ from runfold.storage.sql.database import Database
 from runfold.times import DAY
 
 _LOCK = "expiring"
-# Runs that were about to expire, so that a crash after they did leaves no events behind. An id may hold a NUL.
+# This table lists runs that are about to expire, so that a crash just after they do leaves no events behind. The id is
+# stored as bytes, since it may hold a NUL.
 _EXPIRING = "CREATE TABLE IF NOT EXISTS expiring (run BYTES NOT NULL, noted_at BIGINT NOT NULL)"
 _CHECKED = "last event checked for expiry"
 _REST_MS = 30_000
@@ -26,7 +27,10 @@ _REST_MS = 30_000
 
 @contextmanager
 def deleting_events(store: Store, run_ids: Collection[str]) -> Iterator[None]:
-    """Expire the runs in this block. It is not entered while the archive is away."""
+    """Wrap a block that expires these runs, and delete their archived events after it.
+
+    If the archive is unreachable, this raises before the block runs.
+    """
     with open_archive(store.settings) as database:
         if database is not None:
             with database.writing(_LOCK, _EXPIRING) as session:
@@ -61,7 +65,10 @@ def _delete_noted(store: Store, database: Database) -> None:
 
 
 def _delete_latecomers(store: Store, database: Database) -> bool:
-    """Each event is checked once. If its run expires later, it goes then."""
+    """Check the next page of events, and delete those of expired runs. Return whether more pages wait.
+
+    Each event is checked only once. If its run expires later, the event is deleted at that time.
+    """
     with database.reading() as session:
         checked = int(session.get(_CHECKED) or 0)
     checked, page = next(events.pages(database, checked), (checked, []))
@@ -74,7 +81,10 @@ def _delete_latecomers(store: Store, database: Database) -> bool:
 
 
 def _delete_runs(database: Database, run_ids: list[str]) -> None:
-    """What their events said of jobs, datasets and other runs stays in the views, so it stays in the archive."""
+    """Delete these runs' events, but keep as facts what they said about jobs, datasets and other runs.
+
+    The views keep those facts, so the archive must be able to give them again.
+    """
     if not run_ids:
         return
     with database.writing(archived_facts.LOCK, *archived_facts.TABLES) as session:

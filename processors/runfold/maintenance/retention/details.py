@@ -1,6 +1,6 @@
 """Deleting the facts that belong to an expired run: its inventory, its failed tests, and a stream's earlier uses.
 
-They are found by an index of their own, so neither a crash after the run expired nor a late event leaves any for ever.
+They have an index of their own, so they are found even after a crash, or if a late event adds more.
 """
 
 from typing import Any
@@ -20,12 +20,12 @@ from runfold.storage.redis.store import Store
 _PAGE = 500
 
 BELONG_TO_A_RUN: tuple[FactTable[Any], ...] = (PARTS, EARLIER_USES, FAILED_TESTS)
-"""The tables whose facts go with their run, from the views and from the archive. Each key starts with the run's id."""
+"""The tables whose facts are deleted with their run, from the views and the archive. Keys start with the run's id."""
 _TABLES = {table.name: table for table in BELONG_TO_A_RUN}
 
 
 def delete_details(store: Store, start: str) -> str | None:
-    """Go through a page of the index. Return where to go on, or None at the end."""
+    """Delete the facts of expired runs in one page of the index. Return where to go on, or None at the end."""
     read = reader(store)
     entries = read.run(read.members(run_keys.DETAILS, start=start, limit=_PAGE + 1))
     page = [(split(entry)[1], *entry.split(SEPARATOR, 1)) for entry in entries[:_PAGE]]
@@ -37,7 +37,7 @@ def delete_details(store: Store, start: str) -> str | None:
 
 
 def _delete(store: Store, table: FactTable[Any], key: str) -> None:
-    """One at a time, since a part may be large. After a conflict, the next pass deletes it."""
+    """Delete one fact in its own commit, since it may be large. After a conflict, the next pass deletes it."""
     [[content]], _ = fetch_stored(store, {table: [key]})
     if content is not None:
         commit, fact = Commit(), decoder(table)(content)

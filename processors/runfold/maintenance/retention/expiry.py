@@ -31,7 +31,7 @@ _ENDED = [
 
 
 Place = Scored | str
-"""A pass goes through the old runs, and then through the index of details."""
+"""A position in a pass, which goes through the old runs (`Scored`) and then through the index of details (`str`)."""
 
 
 def sweep(store: Store) -> bool:
@@ -55,7 +55,7 @@ def sweep(store: Store) -> bool:
 
 
 def expire_page(store: Store, cutoff: int, below: Place | None) -> Place | None:
-    """Expire what may go among what follows `below`. Return where to go on, or None at the end."""
+    """Expire what can be expired in the page after `below`. Return where to go on, or None at the end."""
     store = store.even_if_full
     if isinstance(below, str):
         return delete_details(store, below)

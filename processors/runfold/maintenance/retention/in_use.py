@@ -1,4 +1,4 @@
-"""Which ended runs a view still cites, and so must outlive retention."""
+"""Finding the ended runs that a view still cites, and that must therefore outlive retention."""
 
 from functools import partial
 from itertools import product, starmap
@@ -48,13 +48,13 @@ async def _readers(read: Reader, signal: Signal, subject: str, derivation: Deriv
 
 
 class RunsInUse:
-    """Answers for many runs at once, reading what they share only once."""
+    """Decides for many runs at once which are still in use, reading what they share only once."""
 
     def __init__(self, read: Reader, policies: Policies) -> None:
         self._read, self._policies = read, policies
 
     async def expirable(self, runs: dict[str, RunFact], cutoff: int) -> dict[str, RunFact]:
-        """Those of `runs` that may go now, with the runs that must go at the same time."""
+        """Return the runs that may expire now, together with any others that must expire at the same time."""
         read = self._read
         parents = await read.counts(run_keys.CHILDREN + run_id for run_id in runs)
         leaves = {run_id: run for (run_id, run), count in zip(runs.items(), parents, strict=True) if not count}
@@ -62,7 +62,11 @@ class RunsInUse:
         return {run_id: run for group in groups for run_id, run in group.items()}
 
     async def _group_to_expire(self, run_id: str, run: RunFact, cutoff: int) -> dict[str, RunFact]:
-        """Without its task, a run that partly failed would turn into a success, and a wrapper into a write."""
+        """Return the runs that must expire together with this one, or nothing if any is recent or still in use.
+
+        A whole workflow may have to go at once. Without its task, a run that partly failed would turn into a success,
+        and a wrapper into a write.
+        """
         read, status = self._read, await self._read.get(RUN_STATUS, run_id)
         has_failed = status is not None and status.verdict is not None and status.verdict.failure is not None
         above = (await runs_above(read, run_id, run)).items()
@@ -91,12 +95,19 @@ class RunsInUse:
         )
 
     async def _found_what_still_fails(self, run_id: str) -> bool:
-        """It gives a `quality` incident its start, or what that holds up."""
+        """Return whether the run failed a test on a dataset that is still failing.
+
+        Such a run gives a `quality` incident its start, or says what the incident holds up.
+        """
         tested = await canonical_names(self._read, await datasets_failed_by(self._read, run_id))
         return any(status.failing for status in (await self._read.many(DATASET_STATUS, tested)).values())
 
     async def _decides_an_outcome(self, run_id: str, family: dict[str, RunFact]) -> bool:
-        """An open failure or missing period stays with its tasks, and what settles a run goes only after it."""
+        """Return whether some run's outcome depends on this run.
+
+        A run with an open failure or a missing period stays, with its tasks. A run that settles another run's outcome
+        expires only after that run.
+        """
         read, run = self._read, family[run_id]
         verdicts = (status.verdict for status in (await read.many(RUN_STATUS, family)).values())
         failures = (verdict.failure for verdict in verdicts if verdict and verdict.failure)
@@ -115,7 +126,7 @@ class RunsInUse:
         return bool(others - {key for key, status in (await read.many(RUN_STATUS, others)).items() if status.silent})
 
     async def _speaks_for_a_dataset(self, run_id: str, run: RunFact) -> bool:
-        """Whether a dataset's views cite it, or a sibling whose write it makes partial."""
+        """Return whether a dataset's views cite this run, or cite a sibling whose write this run makes partial."""
         read = self._read
         group = None if run.completed else await sibling_group(read, run)
         for name, use in (await canonical_uses(read, dict(claimed_uses(run)))).items():
@@ -132,7 +143,10 @@ class RunsInUse:
         return False
 
     async def _versions_read(self, name: str) -> set[str | None]:
-        """By other datasets' standing writes. Only the write of an old version shows that its reader is behind."""
+        """Find the versions of a dataset that other datasets' standing writes read.
+
+        The write of an old version must stay, since only that shows that its reader is behind.
+        """
         read, sources = self._read, Sources(self._read, self._policies)
         pairs = product((WRITTEN, ALL_PARTITIONS), (STALENESS, SHARED_SOURCES))
         pages = await together(_readers(read, signal, name, derivation) for signal, derivation in pairs)
@@ -141,7 +155,11 @@ class RunsInUse:
         return {value_of(one.inputs[name].version) for one in footprints if one and name in one.inputs}
 
     async def _used_by(self, part: Part) -> dict[str, RunFact]:
-        """What decides the standing writes and the backfills, the last delivery and build, and the upkeep since."""
+        """Load the runs that the views of a dataset or partition depend on.
+
+        They are the runs that decide its standing writes and backfills, its last delivery and build, the upkeep since
+        then, and its usual rhythm.
+        """
         read, history = self._read, Sources(self._read, self._policies).history(part)
         claims, status = await deciding_claims(history), await read.get(DATASET_STATUS, part[0])
         last = claims[0].at if claims else 0
@@ -162,13 +180,13 @@ class RunsInUse:
         return used | await load_runs(read, (build[1] for build in builds if build))
 
     async def _learnt_from(self, name: str) -> int | None:
-        """The time of the oldest write that teaches its usual rhythm, or that of a view of it."""
+        """Return the time of the oldest write from which the rhythm of this dataset, or of a view of it, is learnt."""
         statuses = await self._read.many(DATASET_STATUS, [name, *await _readers(self._read, WRITTEN, name, LATENESS)])
         rhythms = (one.rhythm for key, one in statuses.items() if key == name or one.is_view)
         return min((rhythm.since for rhythm in rhythms if rhythm is not None), default=None)
 
     async def _shown_for(self, job: str) -> set[str]:
-        """The runs that a job's views cite. Their tasks stay with them."""
+        """Find the runs that a job's views cite. Their tasks stay with them."""
         read = self._read
         tops = dict(zip(JOB_INDEXES, await read.tops(index + job for index in JOB_INDEXES), strict=True))
         shown = {top[1] for top in tops.values() if top} | set(filter(None, [await last_success(read, job)]))

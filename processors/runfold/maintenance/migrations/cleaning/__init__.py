@@ -1,1 +1,1 @@
-"""Takes out of what a former format stored the secrets that today's rules would never have let in."""
+"""Removing the secrets that a former format stored and that today's rules would have hidden."""

@@ -1,4 +1,4 @@
-"""Redacts the archive's events again, by today's rules. It keeps its position, so any process can go on with it."""
+"""Redacting the archive's events again, by today's rules. The position is saved, so any process can resume."""
 
 from runfold.events.envelopes import Incoming
 from runfold.events.redaction import redacted
@@ -20,7 +20,7 @@ def clean_events(database: Database) -> None:
         changed = {_id_of(one): one for one in page if one.payload and redacted(one.payload) != one.payload}
         with database.writing(LOCK, *events.TABLES) as session:
             for id_, event in changed.items():
-                # Its job's name may have changed. One that today's rules would reject stays under its old name.
+                # Redaction may change the job's name. An event that today's rules would reject keeps its old job name.
                 job = next((accepted.job for accepted in accepted_of([event], now)), None)
                 events.replace(session, id_, redacted(event.payload or b""), job)
             events.make_dictionaries_stale(session, list(changed))

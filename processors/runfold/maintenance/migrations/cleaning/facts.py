@@ -1,4 +1,4 @@
-"""Cleans a stored fact of any table, so that it is what its events would give today.
+"""Removing secrets from a stored fact of any table, so that it matches what its events would give today.
 
 Ids that are digests stay as they are, since the text that they were made from is gone or other facts refer to them.
 """
@@ -62,7 +62,7 @@ def _clean_content(value: bytes) -> bytes:
 
 
 def _clean_if_a_name(text: str) -> str:
-    """Any other text that `_BY_FIELD` does not list is an id, or is shown as it was sent."""
+    """Clean a text only if it is a name. Others that `_BY_FIELD` does not list are ids, or are shown as sent."""
     return clean_name(text) if SEPARATOR in text else text
 
 
@@ -97,7 +97,7 @@ def _clean_value(value: Any, clean: _Clean, is_sorted: bool = False) -> Any:
 
 
 def _clean_members(members: dict[Any, Any], clean: _Clean) -> dict[Any, Any]:
-    """Merge the uses of, or the links to, datasets whose names differed only in a secret."""
+    """Clean a dictionary, merging the uses of or links to datasets whose names differed only in a secret."""
     cleaned: dict[Any, Any] = {}
     for given_key, given in members.items():
         key, member = _clean_value(given_key, clean), _clean_value(given, clean)

@@ -1,4 +1,4 @@
-"""Cleans what Redis holds outside every generation: the policies, the feed, the rejects and the alerts' ledgers.
+"""Removing secrets from what belongs to no generation: the policies, the feed, the rejects and the alerts' ledgers.
 
 Each step can be repeated, so an upgrade that was stopped can go on.
 """
@@ -35,7 +35,7 @@ def remove_secrets(turn: Turn, progress: Progress) -> None:
 
 
 def _clean_policies(store: Store) -> None:
-    """A policy that spelled out a name with its secret must go on matching that name."""
+    """Remove secrets from the names in policies, so that the policies still match the cleaned names."""
     if text := store.policy_text():
         cleaned = _PATTERN_IN_POLICY.sub(lambda found: found[1] + name_without_secrets(found[3]), text)
         if cleaned == text:
@@ -61,7 +61,7 @@ def _feed_has_a_secret(store: Store) -> bool:
 
 
 def _clean_feed(store: Store, progress: Progress) -> None:
-    """A stream cannot be edited, so this copies it. Its entries keep their ids, and so every cursor stands."""
+    """Copy the feed without its secrets, since a stream cannot be edited. Ids are kept, so cursors stay valid."""
     former, feed = store.key("former-feed"), store.key("feed")
     if not store.command("EXISTS", former) and _feed_has_a_secret(store):
         store.write(("RENAME", feed, former))
@@ -83,7 +83,7 @@ def _clean_rejects(store: Store, progress: Progress) -> None:
     for done, old in enumerate(reversed(rejects.newest(store, rejects.KEPT) if total else [])):
         progress.report("cleaning rejects", done, total)
         payload = store.command("HGET", payloads, old.id)
-        if payload is None or len(payload) != old.size:  # It has been moved, or was too large to keep.
+        if payload is None or len(payload) != old.size:  # The payload has been moved, or was too large to keep.
             continue
         payload = redacted_reject(payload)
         new = replace(old, id=rejects.reject_id(old.reason, payload))
@@ -100,7 +100,10 @@ def _clean_rejects(store: Store, progress: Progress) -> None:
 
 
 def _clean_ledgers(store: Store) -> None:
-    """A ledger quotes the error of each open incident. Its higher revision makes `notify` rewrite the copy too."""
+    """Remove secrets from the ledgers, which quote the error of each open incident.
+
+    Raising a ledger's revision makes `notify` rewrite its copy outside Redis too.
+    """
     for key in ledger_keys(store):
         ledger = store.command("HGETALL", key)
         ledger.pop(REVISION.encode(), None)

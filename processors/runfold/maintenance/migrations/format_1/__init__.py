@@ -8,7 +8,7 @@ from runfold.storage.redis.upgrades import Turn
 
 
 def _prepare(turn: Turn, progress: Progress) -> None:
-    note_heard_in_part(turn)  # It had no outcomes and no incidents, and old ones are no news.
+    note_heard_in_part(turn)  # Format 1 had no outcomes or incidents, and old ones are not news.
 
 
 FORMAT_1 = FormerFormat(

@@ -1,6 +1,6 @@
-"""Format 1's facts as today's. What it did not keep stays at its default, which means unknown.
+"""Converting format 1's facts to today's. A field that format 1 lacked keeps its default, which means unknown.
 
-Two names may be one without their secrets, so all that is keyed by a name is merged rather than copied.
+Two names may become one without their secrets, so whatever is keyed by a name is merged rather than copied.
 """
 
 from collections.abc import Callable, Iterable
@@ -130,12 +130,12 @@ def _report(old: records.Report) -> Report:
 
 
 def _manner(old: records.Manner, run: records.Run) -> Manner:
-    """Format 1 kept no job's type, but a facet of its own tells the producer."""
+    """Convert a run's manner. Format 1 kept no job type, so the producer is recognised by its own facet."""
     manner = Manner(old.streaming, old.role, old.window, selective=_DBT_REPORT in run.reports)
     if _SPARK_REPORT in run.reports:
         is_application = run.named is not None or not (run.parent or run.inputs or run.outputs)
         spark.read_manner(manner, split(run.job[3])[1], "APPLICATION" if is_application else None)
-        # One that has not ended may be a file listing, which never does. It must not be taken for a killed query.
+        # A run that has not ended may be a file listing, which never ends. It must not be taken for a killed query.
         manner.is_query &= max(run.history) >= COMPLETE
     return manner
 
@@ -208,7 +208,7 @@ def read_dataset(name: str, content: bytes, now: int) -> Facts:
     )
     facts: Facts = []
     if (schema := _dated(old.fields, now)) is not None:
-        # The lowest rank that it can have had, so that whoever sent it can replace it.
+        # The schema gets the lowest rank that it can have had, so that whoever sent it can replace it.
         fields = [(field["name"], field["type"]) for field in json.decode(schema[1])]
         rank = schema_rank(any(type_ for _, type_ in fields), from_writer=False)
         fact.schemas = {rank: (schema[0], json.encode(fields))}

@@ -14,7 +14,7 @@ from runfold.storage.redis.upgrades import Turn
 JOBS, DATASETS, VERDICTS = "t:job-status", "t:dataset-status", "t:verdict"
 
 _OUTCOMES = {"COMPLETED": "succeeded", "FAILED": "failed", "ABORTED": "aborted", "RUNNING": "running", "NEW": "new"}
-"""A round that read a run just before it ended left a snapshot that had not."""
+"""The outcome for each state. A snapshot may be unfinished, if a round read its run just before the run ended."""
 
 
 def read_run(run_id: str, content: bytes) -> Iterator[Heard]:
@@ -28,7 +28,7 @@ def read_dataset(name: str, content: bytes) -> Iterator[Heard]:
 
 
 def read_dirty_keys(turn: Turn, page: Page) -> Found:
-    """Find what was last announced of the things that were waiting to be derived. Their news is yet to be told."""
+    """Find what was last announced about the subjects that were waiting to be derived, whose news is still untold."""
     heard = [Heard("journal.verdict", *verdict) for verdict in _dirtied(turn, page, "n", VERDICTS, str)]
     for name, dataset in _dirtied(turn, page, "d", DATASETS, records.DatasetStatus):
         heard.append(Heard("dataset.quality", clean_name(name), dataset.failing if dataset else ()))

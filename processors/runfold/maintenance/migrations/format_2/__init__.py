@@ -43,7 +43,7 @@ def _check(store: Store) -> None:
         if tier := _tier(store, store.key(f"{store.meta('generation') or 0}:{_TIER}")):
             _is_readable(database, tier)
         elif database is not None:
-            database.exists()  # It raises if the database is away.
+            database.exists()  # This raises if the database is unreachable.
 
 
 def _tier(store: Store, key: str) -> Tier | None:
@@ -51,7 +51,10 @@ def _tier(store: Store, key: str) -> Tier | None:
 
 
 def _is_readable(database: Database | None, tier: Tier) -> bool:
-    """Return False if the tier is gone but the archive can make it good, as when Redis is from an old snapshot."""
+    """Return whether the tier can be read. Raise `InvalidInput` if this archive never had it.
+
+    False means that the tier is gone but a replay can replace it, as when Redis is from an old snapshot.
+    """
     if database is not None and cold_tier.is_readable(database, tier):
         return True
     if database is not None and cold_tier.was_here(database, tier):
@@ -80,7 +83,8 @@ def _list_ranges(turn: Turn, database: Database, tier: Tier, progress: Progress)
     ranges = cold_tier.ranges(database, tier, ((name, key.page) for name, key in _TABLES.items()))
     fields = [(rows.last.hex(), msgpack.encode((tier, rows))) for rows in ranges]
     commands = [("HSET", turn.former_key(_RANGES), *field) for field in fields]
-    turn.staged.write(*commands, ("DEL", turn.former_key(_TIER)))  # At once, so that Redis cannot lose only some.
+    # This is one atomic write, so that Redis cannot lose only some of the ranges.
+    turn.staged.write(*commands, ("DEL", turn.former_key(_TIER)))
 
 
 def _replay_in_its_place(turn: Turn, database: Database, tier: Tier, progress: Progress) -> None:

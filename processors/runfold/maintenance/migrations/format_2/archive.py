@@ -13,7 +13,7 @@ _FORMAT = "format"
 
 
 def is_finished(database: Database) -> bool:
-    """False for a new archive too, since format 2 marked its own in no way."""
+    """Return whether the archive is marked as upgraded. A new archive is not, since it looks like format 2's."""
     with database.reading() as session:
         return session.get(_FORMAT) is not None
 
@@ -26,7 +26,7 @@ def convert(database: Database) -> None:
 
 def finish(database: Database) -> None:
     """Drop the cold tier. Whatever it held is also in the archive's events and facts, or in the events topic."""
-    convert(database)  # An older process may have added some before it stopped.
+    convert(database)  # An older process may have added events or facts before it stopped.
     with database.writing("cold") as session:
         cold_tier.drop(session)
         session.set(_FORMAT, b"3")

@@ -23,7 +23,7 @@ class Tier(NamedTuple):
     id: bytes
     version: int
     token: bytes
-    """The tier's first row holds it. That tells this version from others of its number, which were undone."""
+    """The token in the tier's first row. It distinguishes this version from undone ones with the same number."""
 
     @classmethod
     def named_by(cls, fields: dict[bytes, bytes]) -> "Tier | None":
@@ -51,7 +51,7 @@ def is_readable(database: Database, tier: Tier) -> bool:
 
 
 def was_here(database: Database, tier: Tier) -> bool:
-    """Whether this database has ever held the tier, and so is the store's own."""
+    """Return whether this database has ever held the tier, and so is the store's own."""
     with database.reading() as session:
         return tier.id in _tier_ids(session)
 
@@ -69,7 +69,7 @@ def _tier_ids(session: Session) -> set[bytes]:
 
 
 def ranges(database: Database, tier: Tier, sizes: Iterable[tuple[str, int]]) -> Iterator[Range]:
-    """Divide each table's rows into ranges of at most about its size."""
+    """Divide each table's rows into ranges. `sizes` gives each table's name and the most rows in one range."""
     following = "SELECT id FROM cold WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
     with database.reading() as session:
         for table, size in sizes:

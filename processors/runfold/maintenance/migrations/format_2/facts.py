@@ -1,4 +1,4 @@
-"""Format 2's facts as today's. Each field goes to the field of the same name, and a new field keeps its default."""
+"""Converting format 2's facts to today's. Fields are matched by name, and a new field keeps its default."""
 
 from collections.abc import Callable
 from functools import cache

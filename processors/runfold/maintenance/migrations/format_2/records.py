@@ -185,7 +185,7 @@ FACT_TYPES: dict[str, Any] = {
     "journal-page": JournalPage,
     "inventory-part": Part,
 }
-"""By the name of the table. Redis and the cold tier hold runs compressed with LZ4."""
+"""The type of each table's facts, by the table's name. Redis and the cold tier hold runs compressed with LZ4."""
 
 
 class Verdict(Stored):

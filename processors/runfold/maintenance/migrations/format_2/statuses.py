@@ -30,7 +30,7 @@ def read_job(job: str, content: bytes) -> Iterator[Heard]:
 
 
 def read_dataset(name: str, content: bytes) -> Iterator[Heard]:
-    if SEPARATOR not in name:  # It is no dataset, but the sources that a wide run's outputs share.
+    if SEPARATOR not in name:  # This key is not a dataset. It holds the sources that a wide run's outputs share.
         return iter(())
     status = msgpack.decode(content, type=records.DatasetStatus)
     changes = {_OWN_CHANGE[flag[0]] for flag in status.raised if flag[1:] == name}
@@ -44,7 +44,7 @@ def read_verdict(execution: str, content: bytes) -> Iterator[Heard]:
 
 
 def read_incidents(key: str, content: bytes) -> Iterator[Heard]:
-    """The key is one letter, and then a job, a dataset or a journal's execution."""
+    """Yield what was announced about a subject. The key is a letter, then a job, a dataset or a journal's execution."""
     status = msgpack.decode(content, type=records.SubjectStatus)
     yield from _heard(key[1:], {"job.missed": status.missed})
     for one in status.incidents:

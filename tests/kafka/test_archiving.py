@@ -8,6 +8,8 @@ from confluent_kafka import TopicPartition
 from pydantic import SecretStr
 
 from runfold.pipeline import wall_clock
+from runfold.services.lost_history import lost_history
+from runfold.storage.gaps import GapRecord
 from runfold.storage.redis.store import Store
 from runfold.storage.sql import events, open_archive, topics
 from runfold.times import SECOND
@@ -136,6 +138,15 @@ def test_a_new_archive_on_an_expired_topic_lacks_only_what_the_store_never_read(
     status = deployment.status()
     assert [(gap.partition, gap.start, gap.end) for gap in status.archive.gaps] == [(0, 3, 4)]
     assert any(problem.startswith("1 records of the events topic") for problem in status.problems)
+
+
+def test_a_loss_is_reported_however_many_gaps_the_archive_has_had_since(deployment):
+    topic = deployment.settings.events_topic
+    with open_archive(deployment.settings) as database:
+        for partition in range(150):
+            topics.skip(database, topic, "an id", partition, 5, now=partition)
+    [problem] = lost_history(deployment.store, "an id", [GapRecord(topic, 0, 0, 5, 0)])
+    assert problem.startswith("5 records")
 
 
 def test_a_gap_of_a_former_topic_is_reported_but_not_taken_for_one_of_this_topic(deployment):

@@ -17,6 +17,8 @@ _GAP_IS_NEWS_FOR = 3 * DAY
 _STALLED_FOR = 120 * SECOND
 _ON_ITS_WAY_FOR = 30 * SECOND
 
+_GAPS_LISTED = 100
+
 
 def archive_status(
     store: Store, topic_id: str | None, partitions: list[PartitionStatus], problems: list[str]
@@ -32,7 +34,7 @@ def archive_status(
             return None
         found = ArchiveStatus(address=database.address, reachable=False, lag=None, gaps=[], expired=0)
         try:
-            gaps, found.expired = topics.gaps(database, topic_id or ""), topics.expired(database)
+            gaps, found.expired = topics.gaps(database, topic_id or "")[:_GAPS_LISTED], topics.expired(database)
             found.gaps = [
                 Gap(topic=g.topic, partition=g.partition, start=g.start, end=g.end, at=moment(g.at)) for g in gaps
             ]

@@ -21,7 +21,6 @@ TABLES = (
 )
 
 _STARTED = "archiver started"
-_GAPS_LISTED = 100
 
 
 class Progress(NamedTuple):
@@ -78,11 +77,9 @@ def rewind(database: Database, topic_id: str, partition: int, to: int, now: int)
 
 
 def gaps(database: Database, topic_id: str) -> list[GapRecord]:
-    """Return the topic's most recent gaps, newest first."""
+    """Return the topic's gaps, newest first."""
     with database.reading(*TABLES) as session:
-        rows = session.run(
-            "SELECT * FROM gaps WHERE topic_id = ? ORDER BY found_at DESC LIMIT ?", topic_id, _GAPS_LISTED
-        )
+        rows = session.run("SELECT * FROM gaps WHERE topic_id = ? ORDER BY found_at DESC", topic_id)
     return [GapRecord(*row[1:]) for row in rows]
 
 

@@ -86,7 +86,8 @@ class Session:
     def run_on_keys(self, statement: str, keys: Sequence[object], *parameters: object) -> list[Row]:
         """Run a statement whose `IN (?)` stands for the keys. That must be the statement's first parameter."""
         if self.is_postgres:
-            return self.run(statement.replace("IN (?)", "= ANY(?)"), list(keys), *parameters) if keys else []
+            # An array goes in binary, since psycopg takes many times as long to write one as text.
+            return self.run(statement.replace("IN (?)", "= ANY(%b)"), list(keys), *parameters) if keys else []
         rows = []
         for first in range(0, len(keys), _KEYS_A_STATEMENT):
             some = keys[first : first + _KEYS_A_STATEMENT]

@@ -148,6 +148,18 @@ def test_tasks_take_their_parents_late_period_though_redis_goes_back_as_it_is_wr
     assert view_problems(store, database) == []
 
 
+def test_a_row_that_was_written_from_what_redis_has_since_lost_is_written_again(store, database):
+    deliver(store, run_event("dag", "COMPLETE", 2, "dag"))
+    write_history(store, database)
+    saved = snapshot(store)
+    deliver(store, run_event("task", "FAIL", 1, "dag.task", facets=under("dag", "dag")))
+    write_history(store, database)
+    assert select(database, "SELECT outcome FROM runs WHERE id = 'dag'") == [("partly_failed",)]
+    go_back_to(store, saved)
+    write_history(store, database)
+    assert select(database, "SELECT id, outcome FROM runs") == [("dag", "succeeded")]
+
+
 def test_status_shows_views_that_are_behind_and_a_command_catches_them_up(store, database):
     publish(store, [run_event("a", "COMPLETE", 0)])
     write_history(store, database)

@@ -17,7 +17,7 @@ from runfold.engine.signals import parse_dirty_key
 from runfold.engine.tables import Table
 from runfold.names import SEPARATOR, unescape
 from runfold.queries.feed.models import Change, IncidentState
-from runfold.queries.runs.queries import duration_ms, shown_outcome
+from runfold.queries.runs.queries import duration_ms, with_silence
 from runfold.stages.datasets.history import History
 from runfold.stages.incidents.status import Cause
 from runfold.stages.names.aliases import ALIASES, canonical_name, canonical_names
@@ -28,9 +28,9 @@ from runfold.stages.runs.claim_index import claimed_uses
 from runfold.stages.runs.claims import WRITE, Claim, earlier_claim, event_claim, run_claim
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import child_ids, load_run, load_runs, period_of, runs_above, sharing_tasks
-from runfold.stages.runs.outcomes import PLAIN_OUTCOMES
+from runfold.stages.runs.outcomes import PLAIN_OUTCOMES, outcome_of
 from runfold.stages.runs.own_labels import OWN_LABELS
-from runfold.stages.runs.status import RUN_STATUS
+from runfold.stages.runs.status import NO_STATUS, RUN_STATUS, RunStatus
 from runfold.stages.runs.streams import EARLIER_USES, OUTPUT
 from runfold.stages.runs.table import RUNS
 from runfold.storage.sql.database import hashed
@@ -95,7 +95,9 @@ class Rows:
         await read.many(RUNS, parents)
         await read.many(ALIASES, {name for run in runs.values() if run.outputs for name in (*run.inputs, *run.outputs)})
         statuses = await read.many(RUN_STATUS, runs)
-        wrappers = await together(self._add_run(run_id, run, run_id in statuses) for run_id, run in runs.items())
+        wrappers = await together(
+            self._add_run(run_id, run, statuses.get(run_id, NO_STATUS)) for run_id, run in runs.items()
+        )
 
         parents.update(key for key, run in (await read.many(RUNS, _keys(notes, RUN))).items() if run.named)
         await together(map(self._add_period, parents))
@@ -106,14 +108,14 @@ class Rows:
         if more := {RUN + run_id for found in wrappers for run_id in found} - self.notes:
             await self.add(more)
 
-    async def _add_run(self, run_id: str, run: RunFact, has_status: bool) -> list[str]:
+    async def _add_run(self, run_id: str, run: RunFact, status: RunStatus) -> list[str]:
         """Add a run's row and its claims. Return the other runs whose claims it may turn into a wrapper's."""
         context, read = self.context, self.context.read
         if not run.hidden:
             period = _time(await period_of(read, run_id, run))
-            # A run has a status whenever its state does not give its outcome.
-            outcome = None if has_status else PLAIN_OUTCOMES.get(run.state)
-            self.runs.append(self._run_row(run_id, run, outcome or await shown_outcome(context, run_id, run), period))
+            # Other runs' facts could give an outcome that passes unnoted, but every change of a status is noted.
+            outcome = status.outcome or PLAIN_OUTCOMES.get(run.state) or await outcome_of(read, run_id, run)
+            self.runs.append(self._run_row(run_id, run, await with_silence(context, run_id, run, outcome), period))
         if not run.outputs:
             return []
         if run.claimed_at is not None:

@@ -1,8 +1,8 @@
 """Writing the rows of what has changed, in bulk, from whichever process holds the lease.
 
 Commits note the records that they change, and a note is forgotten only once its rows are written. The notes are in
-Redis, so a restore takes them back together with the records. When the notes cannot tell what the database lacks, every
-row is written again.
+Redis, so a restore takes them back together with the records. Rows that were written since then may show what Redis no
+longer holds, so those are written again. When the database's log of batches cannot tell which they are, all rows are.
 """
 
 import secrets
@@ -58,18 +58,18 @@ def write_history(store: Store, database: Database) -> None:
     """Bring the rows up to date, unless another process is doing so. The first time may take long."""
     progress, lease = progress_of(store), Lease(store, "history", _LEASE_MS)
     is_idle = progress.is_whole and progress.feed_cursor == feed.head(store) and not changed.seconds_behind(store)
-    if not (is_idle and _goes_on_from(progress, store, database)) and lease.take():
+    if not (is_idle and _forgotten_batches(progress, store, database) == 0) and lease.take():
         with lease.held():
             _Writer(lease, database).run()
 
 
-def _goes_on_from(progress: Progress, store: Store, database: Database) -> bool:
-    """Tell whether the database still has all that was written, and the policies are the same."""
+def _forgotten_batches(progress: Progress, store: Store, database: Database) -> int | None:
+    """Count the batches that the database has and Redis does not know of. None means that every row is in doubt."""
     with history.reading(database) as session:
         epoch, batches = (session.get(_MARK) or b"- 0").decode().split()
-    return (epoch, digest(store.policy_text())) == (progress.epoch, progress.policies) and int(
-        batches
-    ) >= progress.batches
+    forgotten = int(batches) - progress.batches
+    goes_on = (epoch, digest(store.policy_text())) == (progress.epoch, progress.policies)
+    return forgotten if goes_on and 0 <= forgotten <= history.BATCHES_LOGGED else None
 
 
 class _Writer:
@@ -78,10 +78,15 @@ class _Writer:
         self._progress = progress_of(self._store)
 
     def run(self) -> None:
-        if not _goes_on_from(self._progress, self._store, self._database):
+        if (forgotten := _forgotten_batches(self._progress, self._store, self._database)) is None:
             policies = digest(self._store.policy_text())
             changed.follow(self._lease, FOLLOWED)
             self._progress = Progress(secrets.token_hex(8), policies=policies, feed_cursor=self._progress.feed_cursor)
+            self._write([])
+        elif forgotten:
+            with self._writing() as session:
+                history.update_followers(session, (), history.notes_after(session, self._progress.batches))
+            self._progress.batches += forgotten
             self._write([])
         self._catch_up()
         if not self._progress.is_whole:
@@ -138,6 +143,7 @@ class _Writer:
             history.replace_runs(session, rows.keys(RUN), rows.runs)
             history.replace_claims(session, rows.sources, rows.claims)
             history.add_assumptions(session, rows.assumptions)
+            history.log_batch(session, self._progress.batches, rows.notes)
             session.set(_MARK, f"{self._progress.epoch} {self._progress.batches}".encode())
         self._save_progress()
         return following

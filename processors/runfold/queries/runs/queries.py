@@ -38,7 +38,11 @@ def duration_ms(run: RunFact) -> int | None:
 
 
 async def shown_outcome(context: Context, run_id: str, run: RunFact, siblings: list[Try] | None = None) -> Any:
-    outcome = await outcome_of(context.read, run_id, run, siblings)
+    return await with_silence(context, run_id, run, await outcome_of(context.read, run_id, run, siblings))
+
+
+async def with_silence(context: Context, run_id: str, run: RunFact, outcome: str) -> str:
+    """Turn the outcome `running` into `silent` if the run has gone unheard for too long."""
     if outcome != "running":
         return outcome
     deadline = await silent_from(context.read, run_id, run, context.policies, context.at)

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
+from msgspec import msgpack
+
 from runfold.storage.sql.database import Database, Session, hashed
 
 _RUN_COLUMNS = """r.id, job.namespace, job.name, r.state, r.outcome, r.started_at, r.ended_at, r.duration_ms, r.period,
@@ -38,6 +40,7 @@ _TABLES = (
     record_id BIGINT NOT NULL, source_id BIGINT NOT NULL, PRIMARY KEY (record_id, source_id))""",
     # The notes of rows that another row's change has outdated. Redis could forget them after that change is committed.
     "CREATE TABLE IF NOT EXISTS history_followers (id BIGINT PRIMARY KEY, note BYTES NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS history_batches (batch BIGINT PRIMARY KEY, notes BYTES NOT NULL)",
     """CREATE TABLE IF NOT EXISTS history_incidents (id TEXT PRIMARY KEY, kind TEXT NOT NULL, namespace TEXT,
     name TEXT NOT NULL, since TIMESTAMPTZ NOT NULL, level TEXT, opened_at TIMESTAMPTZ NOT NULL,
     resolved_at TIMESTAMPTZ)""",
@@ -57,6 +60,7 @@ _TABLES = (
     SELECT id, kind, namespace, name, since, level, opened_at, resolved_at FROM history_incidents""",
 )
 _LOCK = "history"
+BATCHES_LOGGED = 200
 
 Time = str
 """A time in UTC, such as `2026-03-01 09:30:00+00:00`.
@@ -205,6 +209,17 @@ def update_followers(session: Session, written: Iterable[str], outdated: Collect
 
 def followers(session: Session, most: int) -> list[str]:
     return [note.decode() for (note,) in session.run("SELECT note FROM history_followers LIMIT ?", most)]
+
+
+def log_batch(session: Session, batch: int, notes: Collection[str]) -> None:
+    """Record which notes a batch wrote. Only the last batches are kept, and none of an earlier epoch's later ones."""
+    session.run("DELETE FROM history_batches WHERE batch >= ? OR batch <= ?", batch, batch - BATCHES_LOGGED)
+    session.run("INSERT INTO history_batches VALUES (?, ?)", batch, msgpack.encode(list(notes)))
+
+
+def notes_after(session: Session, batch: int) -> set[str]:
+    rows = session.run("SELECT notes FROM history_batches WHERE batch > ?", batch)
+    return {note for (notes,) in rows for note in msgpack.decode(notes)}
 
 
 def put_incidents(session: Session, rows: Sequence[IncidentRow]) -> None:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from runfold.engine.index_queries import Count
+from runfold.errors import Unavailable
 from runfold.maintenance.ageing.passes import ageing
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import backlog, derived_up_to, trouble
@@ -28,7 +29,7 @@ from runfold.stages.runs.clocks import clock_problems
 from runfold.storage.redis import changed, feed, marks, rejects, subscribers, waiting
 from runfold.storage.redis.reads import fetch, reader, tier_of
 from runfold.storage.redis.store import Store
-from runfold.storage.sql.tiers import ArchiveAway, TierLost
+from runfold.storage.sql.tiers import OutOfStep
 from runfold.times import SECOND
 
 _STATES = ("NEW", "RUNNING", "COMPLETED", "ABORTED", "FAILED")
@@ -51,7 +52,7 @@ def status(store: Store) -> Status:
         problems += lost_history(store, None)
 
     dirty = backlog(store)
-    runs, late_datasets = _totals(store, problems)
+    runs, late_datasets = _totals(store, problems, may_write=has_heartbeats)
     found = Status(
         problems=[],
         store=redis,
@@ -75,12 +76,13 @@ def status(store: Store) -> Status:
     return found
 
 
-def _totals(store: Store, problems: list[str]) -> tuple[dict[str, int], dict[str, int]]:
+def _totals(store: Store, problems: list[str], may_write: bool) -> tuple[dict[str, int], dict[str, int]]:
     """Count the runs in each state, and the late datasets at each level."""
     try:
-        store.cold.check(tier_of(store))
+        if not (store.cold.check(tier_of(store)) or may_write):
+            raise OutOfStep  # A read would first undo the move that was cut short, and that takes a write.
         return _runs_by_state(store), _late_datasets(store)
-    except (ArchiveAway, TierLost) as error:
+    except Unavailable as error:
         problems.append(f"Older runs cannot be read or counted, and the views that need them wait. {error}")
         return _runs_by_state(store.redis_alone), _late_datasets(store.redis_alone)
 

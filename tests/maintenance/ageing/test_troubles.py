@@ -36,6 +36,7 @@ from tests.services.test_refill import export, go_back_to, publish, snapshot
 from tests.support.folding import deliver, incoming, run_event
 from tests.support.postgres_server import PostgresServer
 from tests.support.redis_server import RedisServer
+from tests.support.refusals import REFUSALS
 
 pytestmark = pytest.mark.usefixtures("nothing_is_kept")
 
@@ -91,6 +92,23 @@ def test_with_the_database_away_folding_goes_on_and_what_must_wait_is_shown(own_
     recover(store)
     age_if_due(store)
     assert (silences(), states(store)["old"], status(store).problems) == (1, "FAILED", [])
+
+
+@pytest.mark.parametrize("cause", ["paused", "replicas"])
+def test_status_answers_while_a_move_is_half_made_and_redis_refuses_writes(tmp_path, cause):
+    refusing, words = REFUSALS[cause]
+    with (
+        RedisServer() as redis,
+        PostgresServer() as postgres,
+        Store.open(Settings(redis_url=redis.url, archive_url=postgres.url, data_dir=tmp_path)) as store,
+    ):
+        age_all(store, run_event("first", "COMPLETE", 1))
+        saved = snapshot(store)
+        age_all(store, run_event("second", "COMPLETE", 2))
+        go_back_to(store, saved)
+        with refusing(redis):
+            problems = " ".join(status(store).problems)
+        assert words in problems and "Older runs cannot be read" in problems
 
 
 def test_a_database_that_can_be_read_but_not_written_makes_facts_wait_too(own_servers):

@@ -1,5 +1,6 @@
 """A stray worker, lag that nobody works off, a compacted topic, and history that is lost."""
 
+import time
 from contextlib import closing
 from datetime import timedelta
 
@@ -31,7 +32,10 @@ def test_a_worker_with_another_store_is_refused_and_one_with_the_same_joins_afte
 
     alias = settings.redis_url.get_secret_value().replace("127.0.0.1", "localhost")
     second = deployment.worker(RUNFOLD_REDIS_URL=alias)
-    second.wait_until(lambda: deployment.wipe() or "Joining group" in second.log)
+    # Each wipe makes the two strangers again. This outlasts the answers after which a real stranger is refused.
+    wipe_until = time.monotonic() + 8
+    second.wait_until(lambda: deployment.wipe() or time.monotonic() > wipe_until)
+    second.wait_until(lambda: "Joining group" in second.log)
     deployment.produce([run_event(f"run-{number}") for number in range(12)])
     deployment.settle()
     eventually(lambda: deployment.is_shared_by(2) and not deployment.status().problems, interval=0.2)

@@ -16,7 +16,7 @@ from runfold.queries.parameters import InNamespace, Judged, Labelled, Paged, abo
 from runfold.stages.datasets.labels import dataset_labels
 from runfold.stages.incidents.current import announced_incidents, open_incidents, with_holdings
 from runfold.stages.incidents.deadlines import Deadlines
-from runfold.stages.incidents.holdings import OpenIncident
+from runfold.stages.incidents.holdings import OpenIncident, prepare_lists
 from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.runs.labels import job_labels
 from runfold.times import moment
@@ -100,6 +100,7 @@ async def incidents(context: Context, asked: IncidentFilter) -> Page[Incident]:
         labelled = zip(found, await together(_labels(context, one) for one in found), strict=True)
         found = [one for one, its in labelled if asked.fits(its)]
     page, following = cut_page(found, asked.limit, position)
+    prepare_lists(page, PAGE)
     return Page(items=await together(incident_view(context, one) for one in page), next=following)
 
 

@@ -31,7 +31,7 @@ class _Lists:
 
     def __init__(self, masks: Mapping[str, int], size: int) -> None:
         self.masks, self._size = masks, size
-        self._firsts: dict[int, list[list[str]]] = {}
+        self._firsts: dict[int, dict[int, list[str]]] = {}
 
     @cached_property
     def totals(self) -> list[int]:
@@ -48,17 +48,19 @@ class _Lists:
         return totals
 
     def first(self, position: int, limit: int) -> list[str]:
-        """Return the first `limit` datasets of one cause's list. The first call works them out for every cause."""
-        if limit not in self._firsts:
-            lists: list[list[str]] = [[] for _ in range(self._size)]
-            unfilled = (1 << self._size) - 1
-            for name in sorted(self.masks):
-                for holder in _set_bits(self.masks[name] & unfilled):
-                    lists[holder].append(name)
-                    if len(lists[holder]) == limit:
-                        unfilled ^= 1 << holder
-            self._firsts[limit] = lists
+        """Return the first `limit` datasets of one cause's list. If that is not prepared, all the causes' lists are."""
+        if position not in self._firsts.get(limit, ()):
+            self.prepare((1 << self._size) - 1, limit)
         return self._firsts[limit][position]
+
+    def prepare(self, causes: int, limit: int) -> None:
+        """Work out, in one pass, the first `limit` datasets for each cause in a mask."""
+        self._firsts[limit] = lists = {position: list[str]() for position in _set_bits(causes)}
+        for name in sorted(self.masks):
+            for holder in _set_bits(self.masks[name] & causes):
+                lists[holder].append(name)
+                if len(lists[holder]) == limit:
+                    causes ^= 1 << holder
 
 
 class OpenIncident:
@@ -92,6 +94,14 @@ class OpenIncident:
     def late(self, limit: int = EVERYTHING) -> list[str]:
         """List the first late datasets among the incident's subject and what it holds up, in order of name."""
         return self._late.first(self._position, limit)
+
+
+def prepare_lists(incidents: Sequence[OpenIncident], limit: int) -> None:
+    """Work out the lists of these incidents alone, so that a page does not pay for those that it leaves out."""
+    late = {one._held: one._late for one in incidents}
+    for held, wanted in _by_walk(incidents).items():
+        held.prepare(wanted, limit)
+        late[held].prepare(wanted, limit)
 
 
 def all_held_up(incidents: Iterable[OpenIncident]) -> set[str]:

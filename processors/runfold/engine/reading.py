@@ -103,6 +103,8 @@ class Reader:
         self._overlay = Overlay()
         self._results: dict[Hashable, Any] = {}
         self._pinned: set[Hashable] = set()
+        self.trails_rounds = False
+        """Whether to go by derived records alone, for a caller that is told when those change but not when facts do."""
         self.in_round = False
         """Whether derived records may be used in place of facts. In a round, a newer fact causes another round."""
 

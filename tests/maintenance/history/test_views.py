@@ -9,6 +9,7 @@ import pytest
 
 from runfold.maintenance.history.writer import write_history
 from runfold.pipeline.derive import derive
+from runfold.pipeline.fold import fold
 from runfold.services.rebuild import rebuild
 from runfold.services.status import status
 from runfold.services.upkeep import Upkeep, heal
@@ -19,7 +20,7 @@ from tests.oracle import POLICIES, history
 from tests.services.test_refill import export, go_back_to, publish, snapshot
 from tests.stages import test_any_order as any_order
 from tests.support import eventually
-from tests.support.folding import deliver, minute, named, run_event, under
+from tests.support.folding import deliver, incoming, minute, named, run_event, under
 from tests.support.sql_views import select, view_problems
 
 *EXAMPLES, GRANTS = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[3] / "docs/sql.md").read_text(), re.S)
@@ -158,6 +159,20 @@ def test_a_row_that_was_written_from_what_redis_has_since_lost_is_written_again(
     go_back_to(store, saved)
     write_history(store, database)
     assert select(database, "SELECT id, outcome FROM runs") == [("dag", "succeeded")]
+
+
+def test_a_tag_that_comes_and_goes_between_two_rounds_leaves_no_mark(store, database):
+    def tagged(at, *tags):
+        facets = {"tags": {"tags": [{"key": tag, "value": tag} for tag in tags]}}
+        return {"eventTime": minute(at).isoformat(), "job": named("feed", facets=facets)}
+
+    store.save_policies(POLICIES)
+    deliver(store, run_event("first", "COMPLETE", 0, "feed", outputs=["t"]))
+    fold(store, incoming([tagged(1, "chores")]))  # A policy makes the runs of a job with this tag upkeep.
+    write_history(store, database)
+    deliver(store, tagged(2))
+    write_history(store, database)
+    assert select(database, "SELECT run_id FROM writes") == [("first",)]
 
 
 def test_status_shows_views_that_are_behind_and_a_command_catches_them_up(store, database):

@@ -124,6 +124,7 @@ class _Writer:
     def _write_batch(self, notes: Sequence[str], are_followers: bool) -> list[str]:
         """Write the rows of these notes in one transaction. Return the next notes in the queue of followers."""
         read = reader(self._store)
+        read.trails_rounds = True
         rows = Rows(Context(read, self._store.policies(), wall_clock.now()))
         read.run(rows.add(notes))
         with history.reading(self._database) as session:

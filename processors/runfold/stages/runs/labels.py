@@ -48,6 +48,8 @@ async def job_labels(read: Reader, policies: Policies, job: str) -> Labels:
     """Give a job's owners and tags, with those that it inherits."""
 
     async def own_labels(name: str) -> OwnLabels | None:
+        if read.trails_rounds:
+            return await LABELS.get(read, name)
         stored = await LABELS.get(read, name) if read.in_round and policies.select_by_label else None
         return stored or await read.once(("own labels", name), partial(from_facts, read, name))
 

@@ -8,6 +8,8 @@ from pydantic import SecretStr
 from runfold.errors import Unavailable
 from runfold.interfaces.demo.estate import LAKE, WAREHOUSE
 from runfold.interfaces.http.server import serving
+from runfold.queries.corrections.models import Corrections
+from runfold.queries.corrections.queries import event_of
 from runfold.services.queries import Queries
 from runfold.settings import Settings
 from tests.interfaces.cli.conftest import Cli
@@ -186,3 +188,10 @@ def test_serve_starts_a_store_although_the_variable_names_it(runfold, tmp_path):
     server.wait_until(lambda: "Serving on" in server.log)
     assert commands.json("runs")["items"] == commands("runs", env={"RUNFOLD_URL": None}).stdout.split() == []
     assert server.stop() == 0
+
+
+def test_publish_does_not_call_a_refusal_an_outage(remote, cli):
+    cli.publish(run_event("first"))
+    token = {"RUNFOLD_TOKEN": cli.json("tokens", "create", "producer", "publish")["secret"]}
+    correction = event_of(Corrections.model_validate(cli.json("discard", "first")).items[0], False)
+    assert "but not corrections" in remote("publish", remote.file(correction), env=token, code=2).stderr

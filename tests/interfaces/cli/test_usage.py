@@ -137,3 +137,8 @@ def test_help_imports_nothing_heavy(option):
     assert "runfold" in result.stdout
     assert "typer" in imported
     assert imported.isdisjoint({"redis", "pydantic", "msgspec", "confluent_kafka", "fastapi", "rich"})
+
+
+def test_only_a_repeatable_option_may_have_two_values(shop):
+    assert "--owner: it takes one value" in shop("incidents", "--owner", "a", "--owner=b", code=2).stderr
+    shop("watch", "--no-follow", "--type", "run.state", "--type", "run.outcome", "--json", "--json")

@@ -123,3 +123,17 @@ def test_errors_are_one_line_of_json(filled):
         assert (reply.status_code, cause in line) == (status, True), (path, line)
     missing = filled.get("/dataset", params=named("tabel"))
     assert (missing.status_code, missing.json()["suggestions"][0]) == (404, named("table"))
+
+
+def test_a_request_is_refused_if_any_part_of_it_would_be_ignored(api):
+    publish(api, estate())
+    job = {"type": "job", "namespace": "shop", "name": "b"}
+    for reply, cause in (
+        (api.post("/retire", params=job | {"dryrun": True}), "takes no 'dryrun'"),
+        (api.post("/retire", params=job, json={"dry_run": True}), "takes no body"),
+        (api.get("/incidents", params={"owner": ["finance", "sales"]}), "owner: it takes one value"),
+    ):
+        assert (reply.status_code, cause in reply.json()["detail"]) == (400, True)
+    assert not api.get("/job", params={"namespace": "shop", "name": "b"}).json()["retired"]
+    assert api.get("/changes", params={"type": ["run.state", "run.outcome"]}).is_success
+    assert api.get("/lineage/layout", params=job | {"page": 0}).is_success

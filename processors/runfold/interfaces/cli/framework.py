@@ -7,7 +7,7 @@ import shlex
 import signal
 import sys
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -65,7 +65,16 @@ class Command(TyperCommand):
             f"{word}={bare[word]}" if word in bare and following.startswith("--") else word
             for word, following in pairwise([*args, "--"])
         ]
+        if not ctx.resilient_parsing:
+            self._refuse_repeats(ctx, args)
         return super().parse_args(ctx, args)
+
+    def _refuse_repeats(self, ctx: Any, args: list[str]) -> None:
+        """Refuse a second value for an option that takes one, since typer would silently drop the first."""
+        _, _, in_order = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(in_order).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise InvalidInput(f"{option.opts[0]}: it takes one value, and was given {count}")
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         _write_options(self, ctx, formatter)

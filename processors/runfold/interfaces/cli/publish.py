@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from runfold.errors import InvalidInput, Unavailable
+from runfold.errors import InvalidInput, RunfoldError, Unavailable
 from runfold.interfaces.cli import dbt, output
 from runfold.interfaces.cli.flags import settings_of
 from runfold.interfaces.cli.framework import ExitCode
@@ -169,8 +169,10 @@ class _Publisher:
         batch, self._batch, self._size = self._batch, [], 0
         try:
             reasons = self._submit(batch) if batch else []
-        except (Unavailable, InvalidInput) as error:
-            raise Unavailable(
+        except RunfoldError as error:
+            # Only an outage may have the exit code that tells a script to try again.
+            kind = next((one for one in (Unavailable, InvalidInput) if isinstance(error, one)), RunfoldError)
+            raise kind(
                 f"{error}. The events from {batch[0].origin} on were not delivered; publishing them all again is safe"
             ) from None
         for event, reason in zip(batch, reasons, strict=True):

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
-from inspect import Signature
+from inspect import Parameter, Signature
 from typing import Annotated, Any, Self
 
 import fastapi
@@ -138,17 +139,30 @@ async def _text(request: Request) -> str:
         raise InvalidInput("The body is not UTF-8 text") from None
 
 
-def from_the_url(model: Callable[..., Any], body: str | None = None) -> Any:
-    """Make a dependency that builds the model from the URL's query. The parameter named `body` takes the body."""
+def from_the_url(model: Callable[..., Any], body: str | None = None, also: Sequence[str] = ()) -> Any:
+    """Make a dependency that builds the model from the URL's query. The parameter named `body` takes the body.
 
-    async def build(**given: Any) -> Any:
+    `also` names the parameters that the route reads for itself. Anything else in a request is refused, because if a
+    mistyped `dry_run` or `partition` were ignored, the request would do something that the caller did not ask for.
+    """
+    known = [*(one.name for one in parameters_of(model) if one.name != body), *also]
+
+    async def build(request: Request, **given: Any) -> Any:
+        if unknown := sorted(request.query_params.keys() - known):
+            raise InvalidInput(f"This route takes no {unknown[0]!r}; it takes {', '.join(known) or 'nothing'}")
+        for name, count in Counter(name for name, _ in request.query_params.multi_items()).items():
+            if count > 1 and not isinstance(given.get(name), list | tuple):
+                raise InvalidInput(f"{name}: it takes one value, and was given {count}")
+        if request.method != "GET" and body is None and (await _text(request)).strip() not in ("", "{}"):
+            raise InvalidInput("This route takes no body: put its parameters in the URL's query")
         return model(**given)
 
     parameters = [
         one.replace(annotation=Annotated[one.annotation, Depends(_text) if one.name == body else fastapi.Query()])
         for one in parameters_of(model)
     ]
-    build.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    the_request = Parameter("request", Parameter.POSITIONAL_OR_KEYWORD, annotation=Request)
+    build.__signature__ = Signature([the_request, *parameters])  # type: ignore[attr-defined]
     return Depends(build)
 
 

@@ -104,7 +104,7 @@ async def recent_changes(request: Request, backend: Served, limit: Limit = PAGE)
 
 @router.get("/lineage/layout", name="lineage_layout", openapi_extra=needs("read"))
 async def lineage(
-    request: Request, backend: Served, asked: Annotated[Walk, from_the_url(Walk)], page: GraphPage = 0
+    request: Request, backend: Served, asked: Annotated[Walk, from_the_url(Walk, also=["page"])], page: GraphPage = 0
 ) -> Layout:
     """Lay out a lineage graph of at most 200 nodes, from left to right, in pixels."""
 
@@ -124,7 +124,10 @@ async def lineage(
 
 @router.get("/columns/layout", name="columns_layout", openapi_extra=needs("read"))
 async def columns(
-    request: Request, backend: Served, asked: Annotated[ColumnWalk, from_the_url(ColumnWalk)], page: GraphPage = 0
+    request: Request,
+    backend: Served,
+    asked: Annotated[ColumnWalk, from_the_url(ColumnWalk, also=["page"])],
+    page: GraphPage = 0,
 ) -> Layout:
     """Lay out a column's lineage, with at most 200 nodes, from left to right, in pixels."""
     return await backend.readers.run(

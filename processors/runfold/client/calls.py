@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
+from runfold.client.addresses import http_address
 from runfold.engine.queries import Query
 from runfold.errors import CursorGone, Forbidden, InvalidInput, NotFound, RunfoldError, Unavailable, UnknownName
 from runfold.loopback import is_loopback
@@ -134,11 +135,7 @@ def _source(variable: str, given: str | None) -> str:
 
 
 def _parsed(url: str, source: str) -> httpx.URL:
-    try:
-        parsed = httpx.URL(url)
-    except httpx.InvalidURL:
-        parsed = httpx.URL()
-    if parsed.scheme not in ("http", "https") or not parsed.host:
+    if (parsed := http_address(url)) is None:
         raise InvalidInput(f"The server's address{source} must be a URL such as {DEFAULT_URL}")
     return parsed
 

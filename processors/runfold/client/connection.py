@@ -1,14 +1,13 @@
 """Sends calls to a server. It imports no query, so a command loads only the query that it asks."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self
 
 import httpx
 
+from runfold.client.addresses import Http, http_client
 from runfold.client.calls import Call, Reply, Server, call_of, is_json_lines
 from runfold.engine.queries import Query
-
-Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 
 
 class BaseConnection(Generic[Http]):
@@ -25,7 +24,7 @@ class BaseConnection(Generic[Http]):
         timeout: float = 60,
     ) -> None:
         self._server = Server(url, token, read_token, write_token, timeout)
-        self._http: Http = self._http_class(**self._server.options())
+        self._http: Http = http_client(self._http_class, **self._server.options())
 
     def _ask(self, query: Query[..., Any], asked: object) -> Any:
         return self._send(call_of(query, **vars(asked)))

@@ -8,6 +8,7 @@ from email.utils import format_datetime
 import pytest
 from apprise import Apprise
 
+from runfold.errors import InvalidInput
 from runfold.interfaces.alerts.config import Destination
 from runfold.interfaces.alerts.courier import Courier
 from runfold.interfaces.alerts.destinations import LARGEST_WEBHOOK_BYTES, NotDelivered, Refused, sender
@@ -97,3 +98,19 @@ def test_the_next_try_waits_for_retry_after(store, receiver, retry_after, pause)
     with sender("all", Destination(webhook=hook.url, secret=SECRET)) as send:
         Courier(store, "notify:all:hook", send, stop).deliver(ALERT)
     assert waits == [0, pytest.approx(pause, rel=0.2)]
+
+
+def test_a_key_that_no_header_can_carry_fails_only_its_own_destination(receiver):
+    destination = Destination(apprise="opsgenie://k\u00e9y", endpoint=receiver().url)
+    with sender("all", destination) as send, pytest.raises(NotDelivered, match="address or key has a character"):
+        send(ALERT)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"), [("ALL_PROXY", "ftp://me:s3cr3t@127.0.0.1"), ("SSL_CERT_FILE", "/none")]
+)
+def test_a_proxy_or_certificates_that_cannot_be_used_are_named(monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(InvalidInput, match=variable) as raised, sender("all", Destination(alertmanager="http://[::1]")):
+        pass
+    assert "s3cr3t" not in str(raised.value)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Annotated, NamedTuple, Self, get_args
 from zlib import crc32
 
-import httpx
 from apprise import Apprise
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, StrictInt, field_validator, model_validator
 
+from runfold.client.addresses import http_address
 from runfold.config.policies import Duration
 from runfold.config.selectors import Labels
 from runfold.config.severity import Severity
@@ -72,25 +72,28 @@ def _plain_name(name: str) -> str:
     return name
 
 
-def _http_address(address: SecretStr) -> SecretStr:
-    try:
-        url = httpx.URL(address.get_secret_value())
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host:
+def _link(address: str) -> str:
+    if (url := http_address(address)) is None:
         raise ValueError("expected an http:// or https:// address")
+    return str(url)
+
+
+def _http_address(address: SecretStr) -> SecretStr:
+    _link(address.get_secret_value())
     return address
 
 
-def _link(address: str) -> str:
-    _http_address(SecretStr(address))
-    return str(httpx.URL(address))
+def _some_time(duration: timedelta) -> timedelta:
+    if not duration:
+        raise ValueError("must be longer than 0s")
+    return duration
 
 
 Link = Annotated[str, BeforeValidator(_expanded), AfterValidator(_link)]
 Secret = Annotated[SecretStr, BeforeValidator(_expanded)]
 HttpAddress = Annotated[Secret, AfterValidator(_http_address)]
 Label = Annotated[str, AfterValidator(_plain_name)]
+Interval = Annotated[Duration, AfterValidator(_some_time)]
 OneOrMany = BeforeValidator(_listed)
 
 
@@ -159,7 +162,7 @@ class Rule(ChangeFilter, Strict):
     kind: Annotated[list[IncidentKind], OneOrMany] = Field(default_factory=list)
     level: str | None = Field(None, min_length=1)
     include_held_up: bool = False
-    repeat: Duration | None = None
+    repeat: Interval | None = None
     unacknowledged: Unacknowledged | None = None
     mention: str | None = Field(None, min_length=1, max_length=200)
     runbook: Link | None = None
@@ -206,8 +209,6 @@ class Rule(ChangeFilter, Strict):
             raise ValueError("kind and level select incidents, so they do not go with type, state or include_retries")
         if (self.include_held_up or self.repeat or self.unacknowledged) and not self.follows_incidents:
             raise ValueError("include_held_up, repeat and unacknowledged do not go with type, state or include_retries")
-        if self.repeat is not None and not self.repeat:
-            raise ValueError("repeat must be longer than 0s")
         if self.unacknowledged and not set(self.to).isdisjoint(self.unacknowledged.to):
             raise ValueError("unacknowledged.to must name other destinations than to; to remind these, use repeat")
         return self
@@ -225,7 +226,7 @@ class Rule(ChangeFilter, Strict):
 
 class DeadMansSwitch(Strict):
     url: HttpAddress
-    every: Duration = timedelta(minutes=1)
+    every: Interval = timedelta(minutes=1)
 
 
 class Route(NamedTuple):

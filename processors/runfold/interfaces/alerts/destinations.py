@@ -14,6 +14,7 @@ from apprise import Apprise, AppriseAsset
 from pydantic_core import to_json, to_jsonable_python
 from standardwebhooks import Webhook
 
+from runfold.client.addresses import http_client
 from runfold.interfaces.alerts.alert import Alert
 from runfold.interfaces.alerts.chat import Chat
 from runfold.interfaces.alerts.config import Destination
@@ -41,7 +42,7 @@ class NotDelivered(Exception):
 
 
 class Refused(Exception):
-    """The destination refused the alert, and would give the same answer if the alert were sent again."""
+    """The destination refused the alert, and may well refuse it again, so other alerts should not wait for it."""
 
 
 def silence_libraries() -> None:
@@ -72,7 +73,7 @@ def sender(rule: str, destination: Destination, mention: str | None = None) -> I
             yield partial(_notify, Chat(service, asset, mention))
             return
         requests = partial(pager)
-    with httpx.Client(timeout=_TIMEOUT_SECONDS, follow_redirects=False) as http:
+    with http_client(httpx.Client, timeout=_TIMEOUT_SECONDS, follow_redirects=False) as http:
         yield partial(_send, http, requests)
 
 
@@ -136,6 +137,8 @@ def _send(http: httpx.Client, requests: Callable[[Alert], Iterator[httpx.Request
                     raise _failure(response.status_code, _seconds(response.headers.get("retry-after", "")))
     except httpx.HTTPError as error:
         raise NotDelivered(f"It did not answer: {type(error).__name__}") from None
+    except (httpx.InvalidURL, UnicodeError):  # One mistyped key must not stop the alerts of every destination.
+        raise NotDelivered("Its address or key has a character that a request cannot carry") from None
 
 
 def _notify(chat: Chat, alert: Alert) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import httpx
 
+from runfold.client.addresses import http_client
 from runfold.interfaces.alerts.config import DeadMansSwitch
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import ask_for_watermark, derived_watermark
@@ -40,7 +41,7 @@ def ping_when_well(store: Store, switch: DeadMansSwitch, is_sending: Callable[[]
 def _ping(url: str) -> str | None:
     """Return what went wrong, if anything did. The address is a secret, so it is never quoted."""
     try:
-        with httpx.stream("GET", url, timeout=_TIMEOUT_SECONDS) as response:
+        with http_client(httpx.Client, timeout=_TIMEOUT_SECONDS) as http, http.stream("GET", url) as response:
             return None if response.is_success else f"The dead man's switch answered HTTP {response.status_code}"
     except httpx.HTTPError as error:
         return f"The dead man's switch did not answer: {type(error).__name__}"

@@ -22,7 +22,7 @@ def delivery_problems(one: Delivery) -> Iterator[str]:
     if one.failing_since is not None:
         yield f"Alerts of {one.name} wait: its destination has failed since {one.failing_since:%F %T} UTC. {one.cause}"
     if one.refusals and (last := one.refusals[0]).at > moment(wall_clock.now() - _REFUSAL_IS_NEWS_FOR):
-        yield f"An alert of {one.name} was refused and given up at {last.at:%F %T} UTC: {last.title!r}. {last.cause}"
+        yield f"An alert of {one.name} was refused at {last.at:%F %T} UTC: {last.title!r}. {last.cause}"
 
 
 def alert_problems(store: Store, found: list[Delivery], has_heartbeats: bool) -> Iterator[str]:

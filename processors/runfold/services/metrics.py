@@ -111,7 +111,7 @@ METRICS = (
            _store(lambda found: {one.name: one.lag for one in found.feed.subscribers}), "subscriber"),
     Metric("runfold_alert_destination_failing", "gauge", "1 if a destination fails, or refused an alert within a day",
            _store(lambda found: {one.name: int(any(delivery_problems(one))) for one in found.alerts}), "subscriber"),
-    Metric("runfold_alerts_refused_total", "counter", "Alerts that were given up, since their destination refused them",
+    Metric("runfold_alerts_refused_total", "counter", "Times that a destination refused an alert",
            _store(lambda found: {one.name: one.refused for one in found.alerts}), "subscriber"),
     Metric("runfold_kafka_up", "gauge", "1 if Kafka answers and has the events topic",
            _kafka(lambda kafka: int(kafka.lag is not None))),

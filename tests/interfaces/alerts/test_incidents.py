@@ -175,7 +175,7 @@ def test_one_that_its_destination_chokes_on_holds_up_no_other_and_its_end_is_sti
     assert "may not have arrived" in hook.alerts()[-1]["data"]["body"]
 
 
-def test_a_refused_opening_is_given_up_until_a_restart(shop, notifying, receiver):
+def test_a_refused_opening_holds_up_no_other_and_a_restart_offers_it_again(shop, notifying, receiver):
     hook = receiver(404)
     with notifying(EVERYTHING, hook=hook):
         shop.publish(load("one", "FAIL"))
@@ -184,3 +184,15 @@ def test_a_refused_opening_is_given_up_until_a_restart(shop, notifying, receiver
     with notifying(EVERYTHING, hook=hook):
         eventually(lambda: FAILED in hook.titles())
     assert json.loads(hook.requests[0].body)["data"]["title"] == FAILED
+
+
+def test_a_refused_opening_and_ending_are_offered_again_until_they_are_taken(shop, notifying, receiver, monkeypatch):
+    monkeypatch.setattr("runfold.interfaces.alerts.incidents.sender._REFUSED_FOR_SECONDS", 0.1)
+    hook = receiver(404, 204, 403)
+    with notifying(EVERYTHING, hook=hook):
+        shop.publish(load("one", "FAIL", 1))
+        eventually(lambda: hook.titles() == [FAILED])
+        shop.publish(load("two", "COMPLETE"))
+        eventually(lambda: hook.titles() == [FAILED, RESOLVED])
+        eventually(lambda: not shop.queries.status().problems)
+    assert [one.status for one in hook.requests] == [404, 204, 403, 204]

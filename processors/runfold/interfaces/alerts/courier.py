@@ -54,6 +54,7 @@ class Courier:
         if self._stop.wait(max(0, self._next_try_at - time.monotonic())):
             raise Stopped
         record = self._record
+        other_refusals = [one for one in record.refusals if one.id != alert.id]
         try:
             self._send(alert)
         except NotDelivered as error:
@@ -65,13 +66,15 @@ class Courier:
             self._save()
             return Receipt.FAILED
         except Refused as error:
-            log.error("%s refused alert %s (%s), so it is given up. %s", self._name, alert.id, alert.title, error)
+            log.error("%s refused alert %s (%s). %s", self._name, alert.id, alert.title, error)
             refusal = Refusal(at=datetime.now(UTC), id=alert.id, title=alert.title, cause=str(error))
-            record.refused, record.refusals = record.refused + 1, [refusal, *record.refusals][:_REFUSALS_KEPT]
+            record.refused, record.refusals = record.refused + 1, [refusal, *other_refusals][:_REFUSALS_KEPT]
             self._is_saved = False
             self.rest()
             return Receipt.REFUSED
         log.log(logging.DEBUG if alert.type == STILL_OPEN else logging.INFO, "%s took alert %s", self._name, alert.id)
+        if other_refusals != record.refusals:
+            record.refusals, self._is_saved = other_refusals, False
         self.rest()
         return Receipt.TAKEN
 

@@ -28,6 +28,8 @@ from runfold.storage.redis.store import Store
 from runfold.times import moment
 
 _KEEP_FIRING_SECONDS = 60
+_REFUSED_FOR_SECONDS = 300
+"""A refusal may not last: a proxy answers 404 while the receiver behind it restarts."""
 
 
 class IncidentSender:
@@ -51,8 +53,8 @@ class IncidentSender:
         """Incidents that vanished with no explanation. They wait, since events that Redis lost may be republished."""
         self._outlook: Outlook | None = None
         self._failures = Counter[str]()
-        self._refused: set[tuple[str, str | None]] = set()
-        """The ids and levels of refused openings. A restart sends them again, since the address may have been fixed."""
+        self._refused_until: dict[tuple[str, str | None], float] = {}
+        """When to offer each refused notice again, by its id and level."""
         starting_position(store, route.name)
 
     @cached_property
@@ -110,10 +112,11 @@ class IncidentSender:
             now = outlook.incidents.get(key)
             if now and (now.id != one.incident.id or (one.acknowledged and not now.acknowledged_at)):
                 endings[key] = context.read.run(resolution_by_hand(context, one.incident, one.at))
+        self._refused_until = {one: until for one, until in self._refused_until.items() if until > time.monotonic()}
         unsent = {
             (one.key, one.event): one
             for one in notices(self._audience, told, outlook, endings)
-            if (one.id, one.told.level) not in self._refused and not self._is_muted(one, outlook)
+            if (one.id, one.told.level) not in self._refused_until and not self._is_muted(one, outlook)
         }
         return [unsent[key] for key in self._waiting.ripe_together(unsent, outlook.progress)]
 
@@ -153,8 +156,9 @@ class IncidentSender:
             del self._failures[one.key]
             if receipt is Receipt.TAKEN:
                 self._timeline.add(one, self._destination)
-            if one.event == "opened" and receipt is Receipt.REFUSED:
-                self._refused.add((one.id, one.told.level))
+            # An ending is given up only if the destination never took the opening either.
+            if receipt is Receipt.REFUSED and (one.told.arrived or not one.ending):
+                self._refused_until[one.id, one.told.level] = time.monotonic() + _REFUSED_FOR_SECONDS
             else:
                 after[one.key] = None if one.ending else one.told.model_copy(update=sent)
         ledger.update(after)

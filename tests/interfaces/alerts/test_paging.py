@@ -16,7 +16,7 @@ from tests.interfaces.alerts.pagers import Opsgenie, PagerDuty, SplunkOnCall, al
 from tests.interfaces.alerts.receivers import SECRET
 from tests.interfaces.alerts.shop import DAILY, HOURLY, Shop, build, load, run, warehouse
 from tests.support import eventually, free_port
-from tests.support.folding import deliver
+from tests.support.folding import deliver, under
 
 FAILED = "Job failed: load (shop)"
 
@@ -235,7 +235,8 @@ def test_a_message_leads_with_the_most_urgent_table_and_can_reach_its_owners(sho
 
 def test_a_trial_tries_each_destination_and_points_out_idle_rules(shop, redis_url, receiver, pagers, tmp_path):
     good, bad = receiver(), receiver(status=404)
-    shop.publish(*warehouse(1))
+    task = run("task", "COMPLETE", job="nightly.step", facets=under("flow", "nightly"))
+    shop.publish(*warehouse(1), run("flow", "COMPLETE", job="nightly"), task)
     (path := tmp_path / "alerts.toml").write_text(
         "".join(pager.table(name) for name, pager in pagers.items())
         + f"""
@@ -245,6 +246,8 @@ def test_a_trial_tries_each_destination_and_points_out_idle_rules(shop, redis_ur
         rule.capital = {{to = "good", namespace = "Shop"}}
         rule.nobody = {{to = "good", owner = "finanse"}}
         rule.job = {{to = "good", name = "load", kind = "late"}}
+        rule.level = {{to = "good", name = "nightly*", level = "critcal"}}
+        rule.flow = {{to = "good", name = "nightly"}}
         """
     )
     env = {"RUNFOLD_REDIS_URL": redis_url, "RUNFOLD_REDIS_PREFIX": shop.store.settings.redis_prefix}
@@ -253,9 +256,12 @@ def test_a_trial_tries_each_destination_and_points_out_idle_rules(shop, redis_ur
     assert result.stderr.splitlines()[3:] == [
         "good took the test",
         "bad did not take the test. It answered HTTP 404",
+        "note: Alert rule level asks for the level 'critcal', which no policy has",
         "note: rule.capital (namespace 'Shop') matches nothing yet",
         "note: rule.nobody (owner 'finanse') matches nothing yet",
         "note: rule.job (name 'load') matches nothing yet",
+        "note: rule.flow (name 'nightly') matches a workflow but not its task 'nightly.step', so it will not hear of "
+        "that task's failures: give a name with * that covers both",
     ]
     assert good.titles() == ["A test from Runfold"]
     assert [pager.states() for pager in pagers.values()] == [[("A test from Runfold", "resolved")]] * 3

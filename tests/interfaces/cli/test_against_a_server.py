@@ -155,7 +155,7 @@ def test_a_command_says_when_a_data_folder_keeps_it_from_the_server(remote, tmp_
 
 @pytest.mark.parametrize(
     "command",
-    ["rejects retry", "rebuild", "worker", "notify FILE", "serve --url x"],
+    ["rejects retry", "rebuild", "worker", "notify FILE", "notify FILE --test", "serve --url x"],
 )
 def test_a_command_that_needs_the_store_says_so(tmp_path, command):
     commands = through(f"http://127.0.0.1:{free_port()}", tmp_path)

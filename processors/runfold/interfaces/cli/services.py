@@ -67,6 +67,7 @@ def _test_alerts(ctx: typer.Context, file: Path) -> bool:
     from runfold.interfaces.alerts.trial import send_tests
     from runfold.interfaces.alerts.unmatched import unmatched_rules
 
+    store_settings(ctx)  # A wrong setting should stop the command before it pages anyone.
     rules, all_took_it = read_rules(file), True
     for name, problem in send_tests(rules):
         say(f"{name} did not take the test. {problem}" if problem else f"{name} took the test", problem and "red")

@@ -11,7 +11,6 @@ from typing import get_args
 
 from runfold.config.policies import Policies
 from runfold.config.selectors import Labels
-from runfold.config.severity import USUAL_LEVELS
 from runfold.engine.context import Context
 from runfold.engine.reading import Reader, together
 from runfold.errors import CursorGone, Unavailable
@@ -19,6 +18,7 @@ from runfold.interfaces.alerts.config import AlertRules, subject_of
 from runfold.interfaces.alerts.incidents.holds import Hold, HoldKeeper, Holds
 from runfold.interfaces.alerts.incidents.ledger import Ledger, Outside
 from runfold.interfaces.alerts.incidents.waiting import Progress
+from runfold.interfaces.alerts.unmatched import unknown_levels
 from runfold.names import SEPARATOR, digest
 from runfold.pipeline import wall_clock
 from runfold.pipeline.derive import ask_for_watermark, derived_watermark
@@ -177,7 +177,4 @@ class Lookout:
             yield f"Alerts on incidents have waited {behind // SECOND:,} seconds for the views to catch up"
         if cause := self.outside.outage.cause:
             yield f"The record of which alerts were sent would not outlast a loss of Redis: {cause}"
-        levels = {*USUAL_LEVELS, *(one.level for policy in outlook.policies.dataset for one in policy.levels)}
-        for name, rule in self._rules.rule.items():
-            if rule.level is not None and rule.level not in levels:
-                yield f"Alert rule {name} asks for the level {rule.level!r}, which no policy has"
+        yield from unknown_levels(self._rules, outlook.policies)

@@ -3,8 +3,10 @@
 import re
 
 from tests.oracle.redoing import is_redone
+from tests.oracle.writes import partitions_of
 
 FAILURES = ("failed", "partly_failed")
+DATED = r"(?<!\d)20\d\d[-_/]?(0[1-9]|1[0-2])"
 
 
 def has_failed(run):
@@ -135,18 +137,32 @@ def is_success(run):
     return succeeded(run) or run.outcome == "overridden" or flows(run)
 
 
+def own_menders(failure):
+    is_shared = failure.caller and failure.caller.is_shared_cluster
+    if is_shared and failure.is_query and failure.outputs and not failure.streaming:
+        return []
+    return later_runs(failure, filter(is_success, failure.world.runs_of[failure.job]))
+
+
+def later_runs(failure, runs):
+    micro_batch = any(event.names_stream for event in failure.events)
+    return [run for run in runs if comes_after(run, failure) and (micro_batch or run not in failure.siblings)]
+
+
 def menders(failure):
     runs_of, whole = failure.world.runs_of, whole_of(failure)
+    if whole and (found := later_runs(failure, filter(is_success, runs_of[whole.job]))):
+        return found
+    if own := own_menders(failure):
+        is_left = is_left_undone(failure, own) and not failed_by_tasks(failure)
+        return [] if is_left and not is_redone(failure, is_success, comes_after) else own
     is_shared = failure.caller and failure.caller.is_shared_cluster
-    own = [] if is_shared and failure.is_query and failure.outputs and not failure.streaming else runs_of[failure.job]
-    found = [run for run in own + (runs_of[whole.job] if whole else []) if is_success(run)]
     names = [mention.name[1] for mentions in failure.outputs.values() for mention in mentions]
     is_named_for_good = failure.is_query and any(not re.search(r"\d{4}", name) for name in names)
-    if failure.caller and failure.integration != "DBT" and not is_shared and not is_named_for_good:
-        found += [run for run in runs_of[failure.caller.job] if succeeded(run) and not passed_over(failure, run)]
-    micro_batch = any(event.names_stream for event in failure.events)
-    found = [run for run in found if not has_other_targets(run, failure)]
-    return [run for run in found if comes_after(run, failure) and (micro_batch or run not in failure.siblings)]
+    if not failure.caller or failure.integration == "DBT" or is_shared or is_named_for_good:
+        return []
+    above = runs_of[failure.caller.job]
+    return later_runs(failure, [run for run in above if succeeded(run) and not passed_over(failure, run)])
 
 
 def targets(run):
@@ -155,8 +171,34 @@ def targets(run):
     return run.outputs.keys() - inferred if run.trino_id else inferred if run.is_query else set()
 
 
-def has_other_targets(run, failure):
-    return bool(targets(run) and targets(failure)) and not targets(run) & targets(failure)
+def is_left_undone(failure, successes):
+    """Its job has written one of its outputs before, and has since written only other tables or other shares of it."""
+    if failure.completed or any(not run.claims_at or not (run.inputs or run.outputs) for run in successes):
+        return False
+
+    def share(run, output):
+        return (run.inputs.keys() | partitions_of(run.outputs[output])) - {output}
+
+    def is_left(output):
+        writers = [run for run in failure.world.runs_of[failure.job] if run.claims_at and output in run.outputs]
+        earlier = sorted((run for run in writers if run.claims_at <= failure.troubled_since), key=by_claim)
+        alike = [run for run in earlier if share(failure, output) <= share(run, output)]
+        in_turn = earlier[earlier.index(alike[-2:][0]) :] if alike else []
+        others = [share(run, output) for run in in_turn if run not in alike]
+        is_written = any(share(run, output) not in others for run in successes if output in run.outputs)
+        return (earlier or output in targets(failure)) and not is_written
+
+    return any(is_left(name) for name in failure.outputs if not re.search(DATED, name[1]))
+
+
+def by_claim(run):
+    return run.claims_at, run.id
+
+
+def failed_outputs(failures):
+    """What these open failures of a job concern: only their own outputs, once the job has gone on to other work."""
+    is_general = any(not own_menders(run) or menders(run) or failed_by_tasks(run) for run in failures)
+    return {name for run in failures for name in run.outputs}, is_general
 
 
 def succeeded(run):

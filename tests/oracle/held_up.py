@@ -1,7 +1,7 @@
 """What an incident holds up."""
 
 from tests.oracle.datasets import is_retired
-from tests.oracle.failures import followers, holds_open, is_own, own_failures, targets, whole_of
+from tests.oracle.failures import failed_outputs, followers, holds_open, is_own, own_failures, whole_of
 from tests.oracle.redoing import never_started, tables_tested
 from tests.oracle.runs import by_ending
 
@@ -41,8 +41,8 @@ def own_starts(world, cause):
     always = outputs(world, [job])
     if cause.kind == "failed":
         failures = own_failures(world.jobs[job].runs)
-        always = outputs(world, [one.job for each in failures for one in [each] * is_own(each) + followers(each)])
-        always |= {name for each in failures for name in targets(each) if targets(run)}
+        always, is_general = failed_outputs([each for each in failures if is_own(each)])
+        always |= outputs(world, [job] * is_general + [one.job for each in failures for one in followers(each)])
         always |= tables_tested(run, world.jobs[job].inputs, world.jobs[job].outputs)
         always |= outputs(world, [part.job for part in run.tasks if holds_open(part, run) and whole_of(part) is run])
     unfinished = outputs(world, [each.job for each in line[1:] if not each.completed])

@@ -5,7 +5,16 @@ from collections import defaultdict
 from tests.oracle.compare import Steps
 from tests.oracle.datasets import is_dropped, is_retired, lateness, truncated_at
 from tests.oracle.events import dig, named
-from tests.oracle.failures import followers, has_failed, is_open, is_own, leader_of, own_failures, whole_of
+from tests.oracle.failures import (
+    failed_outputs,
+    followers,
+    has_failed,
+    is_open,
+    is_own,
+    leader_of,
+    own_failures,
+    whole_of,
+)
 from tests.oracle.freshness import partition_ids, read_by, shown_by, upstream
 from tests.oracle.held_up import never_started, outputs, own_starts
 from tests.oracle.quality import current_tests, is_same_task, is_serious
@@ -70,9 +79,11 @@ def run_as(world, job):
     return whole.job if run and (whole := whole_of(run)) else job
 
 
-def has_work_to_redo(job):
+def has_work_to_redo(job, dataset):
     """A leader that has been mended stays open only for its fellows."""
-    return any(has_failed(run) and is_open(run) and (is_own(run) or not followers(run)) for run in job.runs)
+    failures = [run for run in job.runs if has_failed(run) and is_open(run) and (is_own(run) or not followers(run))]
+    names, is_general = failed_outputs(failures)
+    return is_general or dataset in names
 
 
 def is_shared(world, cause):
@@ -85,7 +96,7 @@ def troubles(world, dataset):
     holding = world.holding(dataset)
     producers = [job for job in world.jobs.values() if job.current and dataset in job.outputs]
     loaders = [world.jobs[present(world, write.job)] for write in holding.standing if write.job]
-    found = [(job.name, "failed") for job in producers + loaders if job.current and has_work_to_redo(job)]
+    found = [(job.name, "failed") for job in producers + loaders if job.current and has_work_to_redo(job, dataset)]
     for cause, written in world.job_causes:
         if dataset in written and not is_shared(world, cause):
             found.append((cause.subject, cause.kind))
@@ -102,7 +113,9 @@ def troubles(world, dataset):
         if truncated_at(world, dataset):
             found.append((writer, "truncated"))
     elif producers and not is_dropped(world, dataset):
-        found.append((min(producers, key=lambda job: (not has_work_to_redo(job), job.name)).name, "never_written"))
+        found.append(
+            (min(producers, key=lambda job: (not has_work_to_redo(job, dataset), job.name)).name, "never_written")
+        )
     return found
 
 

@@ -1,6 +1,6 @@
 """Past failures of runs and of tests, each with the time when it was put right."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from runfold.queries.past.episodes import Episode, Window, entries_between, merg
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents import keys as incident_keys
 from runfold.stages.incidents.failed_tests import datasets_failed_by, last_pass, parse_failure_key
+from runfold.stages.incidents.other_work import is_left_undone
 from runfold.stages.incidents.redoing import redone_at
 from runfold.stages.incidents.status import Cause
 from runfold.stages.names.aliases import canonical_name, canonical_names
@@ -17,7 +18,7 @@ from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.blame import blame, whole_of
 from runfold.stages.runs.facts import FAIL, START, RunFact
-from runfold.stages.runs.failures import MENDERS, Peer, as_mender, how_to_mend, last_failed_at, peer_of
+from runfold.stages.runs.failures import MENDERS, Peer, as_mender, how_to_mend, last_failed_at, peer_of, repeats
 from runfold.stages.runs.fellows import fellows_of, leader_of
 from runfold.stages.runs.labels import job_is_ignored
 from runfold.stages.runs.outcomes import FAILURES, has_retries_left, outcome_of, own_outcome
@@ -133,8 +134,18 @@ async def _recovered_at(context: Context, run_id: str, run: RunFact) -> int | No
     ]
     failed = await peer_of(read, run_id, run)
     jobs, same_period = await how_to_mend(read, context.policies, run, await family.runs_above(read, run_id, run))
+    has_done_other_work = False
+
+    async def does_the_work(success: RunFact) -> bool:
+        nonlocal has_done_other_work
+        if repeats(success, run) if success.job_ref == run.job_ref else not has_done_other_work:
+            return True
+        has_done_other_work = await is_left_undone(read, run_id, run, same_period, success.updated_at)
+        return not has_done_other_work
+
     for start, end in widening(run.first_seen_at, min(times, default=context.at) + 1):
-        times += chain(*await together(_mended_at(read, failed, *job, same_period, start, end) for job in jobs.items()))
+        for job, task in reversed(jobs.items()):  # The job's own runs come before its parent's.
+            times += await _mended_at(read, failed, job, task, same_period, (start, end), does_the_work)
         up_to = min([end, *times])
         times += filter(None, [await redone_at(read, context.policies, run_id, run, same_period, up_to)])
         if times and min(times) <= end:
@@ -143,15 +154,21 @@ async def _recovered_at(context: Context, run_id: str, run: RunFact) -> int | No
 
 
 async def _mended_at(
-    read: Reader, failed: Peer, job: str, task: RunFact | None, same_period: bool, start: int, end: int
+    read: Reader,
+    failed: Peer,
+    job: str,
+    task: RunFact | None,
+    same_period: bool,
+    span: tuple[int, int],
+    does_the_work: Callable[[RunFact], Awaitable[bool]],
 ) -> list[int]:
     """Give the time of a job's first run in a span that mends a failure, or nothing if none does."""
-    pages = await together(entries_between(read, index + job, start, end, size=4) for index in MENDERS)
+    pages = await together(entries_between(read, index + job, *span, size=4) for index in MENDERS)
     for _, run_id in sorted(chain(*pages)):
         if (run := await family.load_run(read, run_id)) is None or not (peer := await as_mender(read, run_id, run)):
             continue
         if peer.mends(failed, same_period) and (task is None or peer.mends_task(task)):
-            if task is not None and await _hides_a_failure(read, run_id, run):
+            if (task is not None and await _hides_a_failure(read, run_id, run)) or not await does_the_work(run):
                 continue
             return [await _succeeded_at(read, await _standing_for(read, run_id, run))]
     return []

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from runfold.engine.context import Context
+from runfold.engine.merging import holds
 from runfold.engine.reading import Reader, together
 from runfold.queries.checks.rejections import open_rejections
 from runfold.stages.datasets.lateness import CALM_LEVELS, lateness_at
@@ -14,11 +15,10 @@ from runfold.stages.datasets.status import DatasetStatus
 from runfold.stages.incidents.current import open_causes
 from runfold.stages.incidents.failed_tests import is_serious
 from runfold.stages.incidents.signals import written_at
-from runfold.stages.incidents.starts import unstarted_jobs, unstarted_outputs
+from runfold.stages.incidents.starts import failed_work, unstarted_jobs, unstarted_outputs
 from runfold.stages.incidents.status import Cause
 from runfold.stages.jobs.status import (
     JOB_STATUS,
-    OpenFailure,
     current_producers,
     job_to_rerun,
     present_name,
@@ -26,7 +26,6 @@ from runfold.stages.jobs.status import (
 )
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.family import load_run, load_runs
-from runfold.stages.runs.status import RUN_STATUS
 
 _OF_JOBS = ("failed", "silent", "missed")
 """The kinds of incident that running their job again would end. Each is also the reason for that step."""
@@ -97,11 +96,14 @@ async def _failing_checks(context: Context, dataset: str, status: DatasetStatus)
     return [Trouble(await present_name(context.read, job) if job else None, "failing") for job in jobs]
 
 
-async def _has_work_to_redo(read: Reader, job: str, failure: OpenFailure) -> bool:
-    """Tell whether a job has an open failure other than those that stay open only for their fellows."""
-    [total] = await read.counts([run_keys.OPEN_FAILURES + job]) if failure.has_others else [1]
-    leading = await read.many(RUN_STATUS, await read.members(run_keys.LEADING_FAILURES + job))
-    return total > sum(one.failure is not None and one.failure.is_only_for_fellows for one in leading.values())
+async def _has_work_to_redo(read: Reader, job: str, dataset: str) -> bool:
+    """Tell whether a job has an open failure that concerns this dataset."""
+
+    async def find() -> tuple[tuple[str, ...], bool]:
+        return await failed_work(read, await read.members(run_keys.OPEN_FAILURES + job))
+
+    named, concerns_only_those = await read.once(("failed work", job), find)
+    return not concerns_only_those or holds(named, dataset)
 
 
 async def _is_shared(read: Reader, cause: Cause) -> bool:
@@ -121,8 +123,8 @@ async def _troubles(context: Context, dataset: str, status: DatasetStatus) -> li
     producers = await current_producers(read, dataset)
     writers = [await job_to_rerun(read, write.job, dataset) for write in status.standing]
     jobs = producers | await read.many(JOB_STATUS, filter(None, writers))
-    failures = {job: one.open_failure for job, one in jobs.items() if one.open_failure and one.is_current}
-    failed = [job for job in sorted(failures) if await _has_work_to_redo(read, job, failures[job])]
+    failures = sorted(job for job, one in jobs.items() if one.open_failure and one.is_current)
+    failed = [job for job in failures if await _has_work_to_redo(read, job, dataset)]
     troubles = [*(Trouble(job, "failed") for job in failed), *await _failing_checks(context, dataset, status)]
     troubles += [Trouble(one.job or None, "rejected") for one in await open_rejections(context, dataset, status)]
     troubles += [

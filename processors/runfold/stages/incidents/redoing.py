@@ -25,6 +25,7 @@ from runfold.stages.datasets.quality import current_results
 from runfold.stages.datasets.signals import NEW_WRITER, RETESTED, WRITTEN
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents.failed_tests import datasets_failed_by, is_serious
+from runfold.stages.incidents.other_work import is_left_undone
 from runfold.stages.incidents.signals import EDGES, RELATIVE, TESTS_OF_RUN
 from runfold.stages.incidents.starts import tables_tested, unstarted_jobs
 from runfold.stages.names import keys as name_keys
@@ -334,6 +335,8 @@ async def _derive(round_: Round, run_id: str, old: RunStatus | None) -> RunStatu
     read = round_.read
     if (run := await family.load_run(read, run_id)) is None or (work := await _work_of(read, run_id)) is None:
         return old
+    if failure.is_followed_by_other_work and not await is_left_undone(read, run_id, run, failure.same_period):
+        return replace(old, is_redone=True)
     return replace(old, is_redone=await _Failed(read, round_.policies, run, work, failure.same_period).is_redone())
 
 

@@ -20,7 +20,6 @@ from runfold.stages.journals.replay import VERDICTS
 from runfold.stages.names.aliases import ALIASES, Alias
 from runfold.stages.names.dataset_facts import DATASET_FACTS, DatasetFact
 from runfold.stages.runs.facts import FAIL, RunFact, is_only_named_again
-from runfold.stages.runs.failures import targets_of
 from runfold.stages.runs.status import RUN_STATUS, RunStatus
 from runfold.stages.runs.table import RUNS
 
@@ -54,7 +53,7 @@ def _as_relative(run: RunFact | None) -> tuple[object, ...] | None:
         return None
     place = run.job[3], run.job_ref, run.task_of, run.execution, run.discarded
     ending = run.state == "FAILED", run.completed is None, run.report.unstarted_tasks
-    return place, run.first_seen_at, ending, FAIL in run.history and targets_of(run)
+    return place, run.first_seen_at, ending
 
 
 def _changed_relatives(run_id: str, old: RunFact | None, new: RunFact | None) -> Iterable[str]:

@@ -17,7 +17,6 @@ from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.failures import targets_of
 from runfold.stages.runs.signals import TASKS
 from runfold.stages.runs.status import RUN_STATUS
 
@@ -88,38 +87,41 @@ async def _with_failed_work(read: Reader, cause: Cause, job: JobStatus) -> Cause
         if cause.kind != "failed" or (run := await family.load_run(read, run_id := cause.run_id or "")) is None:
             return cause
         found = set(await tables_tested(read, run, job.inputs, job.outputs))
-        if targets_of(run):
-            found.update(await _failed_targets(read, cause.subject))
+        has_others = job.open_failure is not None and job.open_failure.has_others
+        own = await read.members(run_keys.OWN_FAILURES + cause.subject) if has_others else [run_id]
+        named, concerns_only_those = await failed_work(read, own)
+        found.update(named, () if concerns_only_those else job.outputs)
         if run.named:
             FAILED_PARTS.watch(read, run_id)
             unmended = await read.members(run_keys.UNMENDED_TASKS + family.task_group(run_id, run))
             verdicts = [status.verdict for status in (await read.many(RUN_STATUS, unmended)).values()]
             parts = {one.job for one in verdicts if one and one.failure and one.failure.whole == run_id}
             found |= await outputs_of(read, parts)
-        found |= await outputs_of(read, await _unmended_jobs(read, cause.subject))
+        found |= await outputs_of(read, await _unmended_fellows(read, cause.subject))
     except HistoryAway:
         return replace(cause, is_complete=False)
     return replace(cause, outputs=tuple(sorted(found)))
 
 
-async def _failed_targets(read: Reader, job: str) -> tuple[str, ...]:
-    """List the tables that a job's open failures should have written, where each run may write a different one."""
-    RELATIVE.watch_each(read, run_ids := [run_id for _, run_id in await read.newest(run_keys.OWN_FAILURES + job, -1)])
-    targets = await canonical_names(read, chain(*map(targets_of, (await family.load_runs(read, run_ids)).values())))
-    RENAMED.watch_each(read, targets)
-    return targets
+async def failed_work(read: Reader, run_ids: Collection[str]) -> tuple[tuple[str, ...], bool]:
+    """List the outputs that these failed runs of one job name, and tell whether they concern only those outputs.
+
+    That is so once the job has succeeded with other datasets since each of the runs.
+    """
+    runs, statuses = await family.load_runs(read, run_ids), await read.many(RUN_STATUS, run_ids)
+    failures = {
+        key: one.failure for key, one in statuses.items() if one.failure and not one.failure.is_only_for_fellows
+    }
+    named = (run.current(run.outputs) for key, run in runs.items() if key in failures)
+    RENAMED.watch_each(read, outputs := await canonical_names(read, chain(*named)))
+    return outputs, all(failure.is_followed_by_other_work for failure in failures.values())
 
 
-async def _unmended_jobs(read: Reader, job: str) -> set[str]:
-    """List the jobs of the unmended runs that a job's failures stand for: its own, and their fellows."""
-    if not (run_ids := await read.members(run_keys.LEADING_FAILURES + job)):
-        return {job}
-    FAILED_PARTS.watch_each(read, run_ids)
+async def _unmended_fellows(read: Reader, job: str) -> set[str]:
+    """List the jobs of the unmended runs that a job's failures lead."""
+    FAILED_PARTS.watch_each(read, run_ids := await read.members(run_keys.LEADING_FAILURES + job))
     fellows = chain(*await read.members_of_each(run_keys.UNMENDED_FELLOWS + run_id for run_id in run_ids))
-    statuses = (await read.many(RUN_STATUS, [*run_ids, *fellows])).values()
-    jobs = {one.verdict.job for one in statuses if one.verdict and one.failure and not one.failure.is_only_for_fellows}
-    [own] = await read.counts([run_keys.OWN_FAILURES + job])
-    return jobs | {job} if own > len(run_ids) else jobs
+    return {one.verdict.job for one in (await read.many(RUN_STATUS, list(fellows))).values() if one.verdict}
 
 
 async def _with_usual_outputs(read: Reader, cause: Cause, job: JobStatus) -> Cause:

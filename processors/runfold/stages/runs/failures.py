@@ -61,6 +61,8 @@ class Failure(Stored):
     """The run whose incident this one shares, which may be itself; see fellows.py."""
     is_only_for_fellows: bool = False
     """Whether the run has been mended, and stays open only because it leads a run that has not."""
+    is_followed_by_other_work: bool = False
+    """Whether the job has since succeeded, but with other datasets. `is_redone` then says if the failure is over."""
 
     def followed(self, run_id: str) -> str | None:
         """Give the leader that this run's failure keeps open, if there is one."""
@@ -103,7 +105,6 @@ class Peer(NamedTuple):
     tasks_not_run: tuple[str, ...]
     flowed_until: int | None
     """For a long-lived stream, the time of its last event."""
-    targets: frozenset[str]
 
     @property
     def reach(self) -> int | None:
@@ -114,8 +115,6 @@ class Peer(NamedTuple):
         return self.siblings == other.siblings and self.siblings != _NO_SIBLINGS
 
     def mends(self, failed: "Peer", same_period: bool) -> bool:
-        if self.targets and failed.targets and self.targets.isdisjoint(failed.targets):
-            return False
         return not self.is_sibling_of(failed) and self.follows(failed, same_period)
 
     def follows(self, failed: "Peer", same_period: bool) -> bool:
@@ -139,14 +138,20 @@ async def _siblings(read: Reader, run: RunFact) -> str:
     return _NO_SIBLINGS if group is None else short_digest(group)
 
 
-def targets_of(run: RunFact) -> frozenset[str]:
-    """Give the outputs that tell this run apart from runs of the same job that write other tables.
+def names_no_work(run: RunFact) -> bool:
+    """Tell whether a success leaves open what it did, as one that was marked by hand does. It mends any failure."""
+    return run.claimed_at is None or run.rolling_outputs or not (run.current(run.inputs) or run.current(run.outputs))
 
-    Most jobs write the same tables in every run, and give an empty set. But Spark puts the Iceberg merges of different
-    tables under one job name, and one Trino statement keeps its job name when it is run in another catalog.
-    """
-    is_query, is_named_by_sql = run.traits.is_query, run.traits.may_be_ad_hoc
-    return frozenset(name for name, use in run.outputs.items() if (is_query if use.inferred else is_named_by_sql))
+
+def repeats(success: RunFact, failed: RunFact) -> bool:
+    """Tell whether a success plainly did a failed run's work. If it did not, incidents/other_work.py decides."""
+    wanted, written = failed.current(failed.outputs), success.current(success.outputs)
+    if not wanted or failed.completed is not None or failed.rolling_outputs or names_no_work(success):
+        return True
+    return failed.current(failed.inputs).keys() <= success.current(success.inputs).keys() and all(
+        name in written and set(use.named_partitions).issubset(written[name].named_partitions)
+        for name, use in wanted.items()
+    )
 
 
 async def peer_of(read: Reader, run_id: str, run: RunFact) -> Peer:
@@ -154,8 +159,7 @@ async def peer_of(read: Reader, run_id: str, run: RunFact) -> Peer:
     not_run = (*(run.report.skipped_tasks or ()), *(run.report.unstarted_tasks or ()))
     period = await period_of(read, run_id, run)
     flowed_until = run.updated_at if run.is_long_lived else None
-    targets = targets_of(run)
-    return Peer(run.first_seen_at, run_id, period, siblings, run.completed is not None, not_run, flowed_until, targets)
+    return Peer(run.first_seen_at, run_id, period, siblings, run.completed is not None, not_run, flowed_until)
 
 
 def _waiting_key(job: str, period: int | None) -> str:
@@ -295,16 +299,23 @@ async def judge_failure(
     jobs |= dict.fromkeys(answering - {job})
     leader, leading_job = (None if whole else await leader_of(read, policies, run)) or (None, job)
     menders = await together(_mender(read, failed, other, same_period, task) for other, task in jobs.items())
-    mender = next(filter(None, menders), None)
-    waits_for = set() if mender else {_waiting_key(other, failed.period if same_period else None) for other in jobs}
+    mender_of = dict(zip(jobs, menders, strict=True))
+    mender, own = next(filter(None, menders), None), await load_run(read, mender_of.get(job))
+    PROGRESS.watch_each(read, filter(None, menders))
+    # The job's own run shows what work was done, so the success of that run's parent adds nothing.
+    is_other_work = own is not None and not repeats(own, run) and not any(map(mender_of.get, answering - {job}))
+    if is_other_work and (await blame(read, policies, run_id, run)).by_tasks:
+        is_other_work = False
+    mender = None if is_other_work and not is_redone else mender
+    awaited = jobs.keys() if mender is None else jobs.keys() & {job} if own is None and run.outputs else ()
+    waits_for = {_waiting_key(other, failed.period if same_period else None) for other in awaited}
     failure = Failure(False, siblings=failed.siblings, reach=failed.reach or 0, since=run.troubled_since, whole=whole)
     failure.same_period, failure.is_being_rerun = same_period, outcome == "retried"
     failure.leader = leader
+    failure.is_followed_by_other_work = failure.may_be_redone = is_other_work
 
     found = Blame()
-    if mender is not None:
-        PROGRESS.watch(read, mender)
-    elif not any([await is_resolved_by_hand(read, run, one) for one in {*answering, leading_job}]):
+    if mender is None and not any([await is_resolved_by_hand(read, run, one) for one in {*answering, leading_job}]):
         found = await blame(read, policies, run_id, run)
         failure.may_be_redone = not found.by_tasks
         # The tasks that a workflow never started are still to be run, whatever became of the task that failed.

@@ -15,7 +15,9 @@ async def is_partial(read: Reader, run_id: str | None, names: tuple[str, ...]) -
     read.want(RUN_STATUS, failed)
     for sibling_id, sibling in (await load_runs(read, failed)).items():
         lists_it = sibling_id != run_id and not sibling.current(sibling.outputs).keys().isdisjoint(names)
-        is_redone = (await read.get(RUN_STATUS, sibling_id) or NO_STATUS).is_redone
+        status = await read.get(RUN_STATUS, sibling_id) or NO_STATUS
+        # The job's own later run ends the failure, but leaves this write as it was.
+        is_redone = status.is_redone and not (status.failure and status.failure.is_followed_by_other_work)
         if lists_it and not is_redone and await sibling_group(read, sibling) == group:
             return True
     return False

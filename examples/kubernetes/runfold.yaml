@@ -67,7 +67,8 @@ spec:
           env:  # Named again, so that a Secret which lacks one stops the pod.
             - {name: RUNFOLD_REDIS_URL, valueFrom: {secretKeyRef: {name: runfold, key: RUNFOLD_REDIS_URL}}}
             - {name: RUNFOLD_ARCHIVE_URL, valueFrom: {secretKeyRef: {name: runfold, key: RUNFOLD_ARCHIVE_URL}}}
-          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 30}
+          # An hour, since a server that starts while Redis is away waits for it.
+          startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 1800}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           # Not /readyz, which fails while Redis or Kafka is away: the server still accepts events then.
           readinessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}

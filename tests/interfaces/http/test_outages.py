@@ -21,8 +21,8 @@ from runfold.services.upkeep import heal
 from runfold.settings import Settings
 from runfold.storage.redis.store import FORMAT, Store
 from runfold.storage.sql import held_events, open_archive
-from tests.interfaces.http.support import api_of, http_to
-from tests.support import eventually
+from tests.interfaces.http.support import api_of, http_to, root
+from tests.support import eventually, free_port
 from tests.support.folding import incoming, run_event
 from tests.support.kafka_server import KafkaServer
 from tests.support.redis_server import RedisServer
@@ -166,3 +166,17 @@ def test_a_store_of_another_format_gets_an_answer_that_is_retried(api, store, mo
     store.command("HSET", store.format_key, *field)
     replies = [api.post("/lineage", json=event), api.post("/lineage/batch", json=[event]), api.get("/runs")]
     assert [reply.status_code for reply in replies] == [503] * 3
+
+
+def test_a_server_that_starts_without_redis_waits_for_it(runfold, redis):
+    port = free_port()
+    with http_to(f"http://127.0.0.1:{port}") as api:
+        with killed(redis):
+            server = runfold.spawn("serve", "--port", port, "--redis-url", redis.url)
+            server.wait_until(lambda: "Starting the server waits: Redis at" in server.log)
+            assert [api.get(root(api, path)).status_code for path in ("/healthz", "/readyz")] == [503, 503]
+            refused = api.post("/lineage", json=run_event("early", "START", 0))
+            assert (refused.status_code, refused.headers["Retry-After"]) == (503, "5")
+        server.wait_until(lambda: "Serving on" in server.log)
+        assert api.post("/lineage", json=run_event("early", "START", 0)).status_code == 200
+    assert server.stop() == 0

@@ -8,19 +8,25 @@ import socket
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Literal
 
 import uvicorn
+from starlette.types import ASGIApp
 
-from runfold.errors import InvalidInput
+from runfold.errors import InvalidInput, Unavailable
+from runfold.interfaces.http.accepting import RETRY_AFTER_SECONDS
 from runfold.interfaces.http.app import create_app
 from runfold.interfaces.http.backend import Backend
 from runfold.interfaces.http.identity import Identities, open_provider, tokens_for_serving
+from runfold.interfaces.http.problems import problem
 from runfold.interfaces.http.protocol import HttpProtocol
 from runfold.loopback import is_loopback
+from runfold.pipeline.background import RETRY_SECONDS, Outage
 from runfold.services.intake import Intake
 from runfold.services.tokens import Keyring
 from runfold.settings import Settings
+from runfold.storage.redis.store import Store
 
 log = logging.getLogger(__name__)
 
@@ -55,11 +61,13 @@ def serve(settings: Settings, host: str, port: int) -> None:
     """Run the server until SIGTERM or SIGINT."""
     previous = {number: signal.signal(number, signal.default_int_handler) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
-        with suppress(KeyboardInterrupt), _running(settings, host, port) as (url, ended):
-            log.info("Serving on %s", url)
-            while not wait([ended], timeout=0.2).done:  # A signal that another thread took cannot end a plain wait.
-                pass
-            ended.result()
+        with suppress(KeyboardInterrupt):
+            _wait_for_redis(settings, host, port)
+            with _running(settings, host, port) as (url, ended):
+                log.info("Serving on %s", url)
+                while not wait([ended], timeout=0.2).done:  # A signal that another thread took cannot end a plain wait.
+                    pass
+                ended.result()
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
@@ -81,28 +89,55 @@ def _running(
         _listen(host, port) as listener,
         Backend.open(settings, intake) as backend,
         Keyring(backend.store) as keyring,
-        ThreadPoolExecutor(1, "http") as thread,
     ):
-        config = uvicorn.Config(
-            create_app(backend, Identities(keyring, tokens, provider, is_exposed=not is_loopback(host))),
-            http=HttpProtocol,
-            loop="uvloop",
-            ws="none",
-            lifespan="on",
-            log_config=None,
-            log_level="warning",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_keep_alive=75,  # Longer than clients and proxies keep theirs, so that none reuses a closing one.
-            timeout_graceful_shutdown=_CANCELLING_SECONDS,
-        )
-        server = _Server(config)
-        url = _url(host, listener.getsockname()[1])
+        app = create_app(backend, Identities(keyring, tokens, provider, is_exposed=not is_loopback(host)))
+        with _answering(app, listener, lifespan="on") as ended, closing(backend.feed):
+            yield _url(host, listener.getsockname()[1]), ended
+
+
+def _wait_for_redis(settings: Settings, host: str, port: int) -> None:
+    """Wait until Redis answers, and meanwhile give every request a 503.
+
+    A server that exited would stay down for its supervisor's backoff, and producers give their events up long before
+    that ends. Even `/healthz` fails, so that a proxy sends events to a server that started earlier and can take them.
+    """
+    outage = Outage("Starting the server")
+    detail, retry = "The server waits for Redis: its log has the cause", {"Retry-After": str(RETRY_AFTER_SECONDS)}
+    with ExitStack() as stack:
+        while settings.redis_url:
+            try:
+                with Store.open(settings, upgrade=lambda _: None):  # The backend upgrades the store, if it must.
+                    return
+            except Unavailable as error:
+                if outage.cause is None:
+                    listener = stack.enter_context(_listen(host, port))
+                    stack.enter_context(_answering(problem(503, detail, headers=retry), listener, lifespan="off"))
+                outage.report(error)
+            time.sleep(RETRY_SECONDS)
+
+
+@contextmanager
+def _answering(app: ASGIApp, listener: socket.socket, lifespan: Literal["on", "off"]) -> Iterator[Future[None]]:
+    """Run an application in a thread, and yield the future that shows when it has ended."""
+    config = uvicorn.Config(
+        app,
+        http=HttpProtocol,
+        loop="uvloop",
+        ws="none",
+        lifespan=lifespan,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # Longer than clients and proxies keep theirs, so that none reuses a closing one.
+        timeout_graceful_shutdown=_CANCELLING_SECONDS,
+    )
+    server = _Server(config)
+    with ThreadPoolExecutor(1, "http") as thread:
         try:
-            yield url, thread.submit(server.run, [listener])
+            yield thread.submit(server.run, [listener])
         finally:
-            backend.feed.close()
             server.should_exit = True
 
 

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from runfold.errors import InvalidEvent
-from runfold.interfaces.http.bodies import unpacked
+from runfold.interfaces.http.bodies import split_batch, unpacked
 
 TEXT = Random(0).randbytes(100_000)
 PACKED = gzip.compress(TEXT)
@@ -30,3 +30,10 @@ def test_damaged_gzip_is_refused(body):
 def test_endless_empty_members_are_refused():
     with pytest.raises(InvalidEvent, match="members"):
         unpacked(gzip.compress(b"") * 1_000_000, 1 << 20)
+
+
+def test_a_batch_as_people_save_it_is_read_or_refused_with_the_cause():
+    assert split_batch(b'{"a": 1},\r\n{"a": 2},\n', "") == [b'{"a": 1}', b'{"a": 2}']
+    for body, cause in (('{"a": 1}\n'.encode("utf-16"), "UTF-16"), (b'{\n  "a": 1\n}\n' * 2, "pretty-printed")):
+        with pytest.raises(InvalidEvent, match=cause):
+            split_batch(body, "")

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 from functools import cache
 from io import SEEK_CUR, BytesIO
@@ -24,6 +24,7 @@ JSON_LINES = "application/x-ndjson"
 _MOST_GZIP_MEMBERS = MAX_BATCH_EVENTS
 _GZIP_PIECE_BYTES = 1 << 14
 _LINE = re.compile(rb"\S[^\n]*")
+_PRETTY_START = re.compile(rb'\s*+{\r?\n[ \t]+"')
 _ARRAY_START = re.compile(rb"\s*\[")
 
 
@@ -78,18 +79,32 @@ def unpacked(body: bytes, limit: int) -> bytes:
 
 
 def split_batch(body: bytes, content_type: str) -> list[bytes]:
-    """Split a JSON array, JSON Lines or one JSON object into events."""
+    """Split a JSON array, JSON Lines or one JSON object into events.
+
+    Refuse a body whose lines cannot be events, since each line would become a reject that does not name the cause.
+    """
+    if body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise InvalidEvent("the batch looks like UTF-16 text: save it as UTF-8")
     body = body.removeprefix(BOM_UTF8)
     declared_lines = content_type.startswith(JSON_LINES)
     if not declared_lines and _ARRAY_START.match(body):
         payloads = _elements(body)
     elif not declared_lines and _is_one_value(body):
         payloads = [body]
+    elif not declared_lines and _PRETTY_START.match(body):
+        raise InvalidEvent(
+            "the batch is pretty-printed, but is not one JSON value: send an array, or use `runfold publish`"
+        )
     else:
-        payloads = [line[0] for line in islice(_LINE.finditer(body), MAX_BATCH_EVENTS + 1)]
+        payloads = [_without_comma(line[0]) for line in islice(_LINE.finditer(body), MAX_BATCH_EVENTS + 1)]
     if len(payloads) > MAX_BATCH_EVENTS:
         raise TooLarge(f"the batch has more than the limit of {MAX_BATCH_EVENTS:,} events")
     return payloads
+
+
+def _without_comma(line: bytes) -> bytes:
+    """Drop the comma that ends a line which was copied out of an array."""
+    return line.rstrip()[:-1] if line[-3:].rstrip().endswith(b"},") else line
 
 
 @cache

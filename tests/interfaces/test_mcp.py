@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 
 from runfold.errors import InvalidInput
 from runfold.interfaces.http.server import serving
-from runfold.interfaces.mcp import LONGEST_ANSWER, TOOLS, answer
+from runfold.interfaces.mcp import LONGEST_ANSWER, TOOLS, answer, create_server
 from runfold.services.queries import Queries
 from tests.support import environment
 from tests.support.folding import deliver, run_event, under
@@ -74,3 +74,14 @@ def test_answers_are_bounded_and_their_pages_skip_nothing(store):
     with pytest.raises(InvalidInput, match="takes no team"):
         call("incidents", team="finance")
     assert {(query.method, query.role) for query in TOOLS.values()} == {("GET", "read")}
+
+
+def test_an_empty_answer_comes_with_the_reasons_to_doubt_it(store):
+    async def texts():
+        async with Client(create_server(lambda query, asked: query(Queries(store), **vars(asked)))) as client:
+            return [one.text for one in (await client.call_tool("incidents")).content]
+
+    assert len(anyio.run(texts)) == 1
+    deliver(store, failed("lost", "load") | {"eventTime": "yesterday"})
+    listed, doubt = anyio.run(texts)
+    assert (json.loads(listed)["items"], "a failure or a write may be missing" in doubt) == ([], True)

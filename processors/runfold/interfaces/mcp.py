@@ -72,6 +72,15 @@ def answer(ask: Ask, name: str, given: dict[str, Any]) -> str:
         asked.limit = len(view["items"]) // 2
 
 
+def doubts(ask: Ask) -> list[str]:
+    """Say why an answer may be out of date, if it may. An assistant never sees a warning that is only logged."""
+    try:
+        reasons = ask(Views.status, Views.status.checked({})).model_dump()["doubts"]
+    except RunfoldError as error:
+        reasons = [str(error)]
+    return [_shortened(f"This may be out of date or incomplete: {'; '.join(reasons)}", 0, 2_000)] if reasons else []
+
+
 def _shortened_page(page: dict[str, Any], items: int, characters: int) -> dict[str, Any]:
     return page | {"items": [_shortened(one, items, characters) for one in page["items"]]}
 
@@ -98,10 +107,12 @@ def create_server(ask: Ask) -> Server[Any]:
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            text = await anyio.to_thread.run_sync(answer, ask, call.name, call.arguments or {}, limiter=one_at_a_time)
+            texts = await anyio.to_thread.run_sync(
+                lambda: [answer(ask, call.name, call.arguments or {}), *doubts(ask)], limiter=one_at_a_time
+            )
         except RunfoldError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error)[:LONGEST_ANSWER])], is_error=True)
-        return types.CallToolResult(content=[types.TextContent(text=text)])
+        return types.CallToolResult(content=[types.TextContent(text=text) for text in texts])
 
     return Server(
         "runfold",

@@ -195,3 +195,13 @@ def test_publish_does_not_call_a_refusal_an_outage(remote, cli):
     token = {"RUNFOLD_TOKEN": cli.json("tokens", "create", "producer", "publish")["secret"]}
     correction = event_of(Corrections.model_validate(cli.json("discard", "first")).items[0], False)
     assert "but not corrections" in remote("publish", remote.file(correction), env=token, code=2).stderr
+
+
+def test_an_empty_list_of_incidents_says_why_it_may_be_no_all_clear(remote, cli):
+    cli.publish(run_event("fine"))
+    assert "note:" not in cli("incidents").stderr
+    cli.publish(run_event("lost") | {"eventTime": "yesterday"}, code=1)
+    for commands in (cli, remote):
+        notes = commands("incidents", "--owner", "finanse").stderr
+        assert "No job or dataset fits this filter" in notes
+        assert "a failure or a write may be missing" in notes

@@ -1,6 +1,6 @@
 """`incidents` and `held-up`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -8,7 +8,7 @@ from runfold.errors import Unavailable
 from runfold.interfaces.cli import cells, output
 from runfold.interfaces.cli.asking import Json, asks, shows
 from runfold.interfaces.cli.output import Cell, Styled, counted, joined
-from runfold.interfaces.cli.reading import open_source, uses_server
+from runfold.interfaces.cli.reading import Source, open_source, uses_server
 
 if TYPE_CHECKING:
     from runfold.queries.incidents.queries import IncidentFilter
@@ -62,6 +62,17 @@ def show_incidents(page: "Page[ListedIncident]", if_empty: str = "No open incide
     output.page(list(columns), list(zip(*columns.values(), strict=True)), page.next, if_empty)
 
 
+def _point_out_doubts(source: Source, asked: "IncidentFilter") -> None:
+    """Say why an empty list may be no all-clear, as the page does."""
+    from runfold.queries.rows.queries import job_rows
+
+    scope: dict[str, Any] = {"owner": asked.owner, "tag": asked.tag, "namespace": asked.namespace}
+    if any(one is not None for one in scope.values()) and job_rows(source, **scope, limit=1).nothing_in_scope:
+        output.say("note: No job or dataset fits this filter. Check its spelling.", "yellow")
+    for doubt in source.status().doubts:
+        output.say(f"note: {doubt}", "yellow")
+
+
 @asks("incidents.incidents")
 def incidents(ctx: typer.Context, asked: "IncidentFilter", json: Json = False) -> None:
     """List what is wrong now, one line a cause, worst first. It exits with 4 if the list may be incomplete.
@@ -75,6 +86,8 @@ def incidents(ctx: typer.Context, asked: "IncidentFilter", json: Json = False) -
     try:
         with open_source(ctx) as source:
             page = source.incidents(**vars(asked))
+            if not (page.items or page.incomplete):
+                _point_out_doubts(source, asked)
     except Unavailable as error:
         if uses_server(ctx):
             raise

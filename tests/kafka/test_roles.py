@@ -1,8 +1,12 @@
 """`runfold worker --role` runs one role."""
 
+import os
+
 import httpx
+import pytest
 from pydantic import SecretStr
 
+from runfold.kafka.rounds import longest_deferral
 from runfold.pipeline.batch import Incoming
 from runfold.pipeline.derive import backlog
 from runfold.pipeline.fold import fold
@@ -42,6 +46,18 @@ def test_each_role_does_only_its_own_work_and_together_they_do_all(kafka_setting
         eventually(lambda: httpx.get(f"http://127.0.0.1:{port}/readyz").status_code == 200)
         assert not any(worker.children() for worker in workers)
         assert [worker.stop(timeout=30) for worker in workers] == [0] * 4
+
+
+def test_only_the_archive_gives_way_when_the_cores_are_full(kafka_settings, runfold, postgres_url):
+    with Store.open(kafka_settings.model_copy(update={"archive_url": SecretStr(postgres_url)})) as store:
+        [worker] = Deployment(store, runfold).workers(1)
+    deriving, archiving = sorted(worker.children(), key=lambda child: child.pid)
+    assert os.nice(0) == deriving.nice() < archiving.nice()
+
+
+@pytest.mark.parametrize(("lag", "seconds"), [(2_001, 30), (120_000, 120), (10**9, 300)])
+def test_jobs_and_datasets_wait_longer_for_a_long_backlog_but_not_for_ever(lag, seconds):
+    assert longest_deferral(lag) == seconds
 
 
 def test_the_archive_role_needs_an_archive(kafka_settings, runfold):

@@ -31,11 +31,11 @@ class ChildProcess(Generic[News]):
     """Runs work in a forked child, which shares the memory of everything imported before the fork.
 
     Enter it before any thread starts, because forking is unsafe after that. An owner that shares its process with other
-    work passes `on_thread`, and gets a thread instead.
+    work passes `on_thread`, and gets a thread instead. A process with `niceness` gives way when the cores are full.
     """
 
-    def __init__(self, name: str, work: Work[News], news: News, on_thread: bool = False) -> None:
-        self._name, self._work = name, work
+    def __init__(self, name: str, work: Work[News], news: News, on_thread: bool = False, niceness: int = 0) -> None:
+        self._name, self._work, self._niceness = name, work, niceness
         self._near, self._far = multiprocessing.Pipe()
         self._runner = (
             threading.Thread(target=self._serve, name=name, daemon=True)
@@ -88,6 +88,7 @@ class ChildProcess(Generic[News]):
 
     def _serve_in_fork(self) -> None:
         self._near.close()
+        os.nice(self._niceness)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.SIG_IGN)  # The owner gets these signals too, and says when to stop.
         self._serve()

@@ -42,6 +42,8 @@ Role: TypeAlias = Literal["fold", "derive", "archive"]
 _Child: TypeAlias = ChildProcess[Share | None]
 
 _SIGNAL_SECONDS = 0.2
+_NICENESS: dict[Role, int] = {"derive": 0, "archive": 6}
+"""No alert waits for the archive. So it gives way during a backlog, and catches up while the last views are derived."""
 
 
 def run_worker(
@@ -67,7 +69,9 @@ def run_worker(
         roles: list[Role] = [] if role else ["derive", "archive"] if has_archive(settings) else ["derive"]
         children: list[_Child] = [
             stack.enter_context(
-                ChildProcess(f"The {one} process", partial(_in_child, settings, one), None, on_thread=not own_process)
+                ChildProcess(
+                    f"The {one} process", partial(_in_child, settings, one), None, not own_process, _NICENESS[one]
+                )
             )
             for one in roles
         ]

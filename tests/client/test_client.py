@@ -1,4 +1,6 @@
+import io
 import json
+import pickle
 import subprocess
 import sys
 import uuid
@@ -134,3 +136,22 @@ def test_the_environment_gives_the_address_and_tokens_and_no_proxy_is_used_for_l
 def test_imports_stay_light(statement, unwanted):
     loaded = subprocess.check_output([sys.executable, "-c", f"{statement}; import sys; print(*sys.modules)"], text=True)
     assert not unwanted & set(loaded.split())
+
+
+def test_a_blank_line_in_a_file_is_no_event(settings):
+    with serving(settings) as url, Client(url) as client:
+        assert client.publish(io.StringIO(json.dumps(run_event("one", "START", 0)) + "\r\n\r\n")) == 1
+
+
+def test_a_wrong_path_in_the_address_does_not_pass_for_an_unknown_dataset(settings):
+    with (
+        serving(settings) as url,
+        Client(f"{url}/api/v1") as client,
+        pytest.raises(InvalidInput, match="no such route"),
+    ):
+        client.check("shop", "orders")
+
+
+def test_a_rejection_can_cross_to_another_process():
+    copy = pickle.loads(pickle.dumps(EventsRejected({1: "not JSON"}, 2)))
+    assert (copy.reasons, copy.accepted, "1 of 3 events" in str(copy)) == ({1: "not JSON"}, 2, True)

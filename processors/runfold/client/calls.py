@@ -124,6 +124,8 @@ class Server:
         except ValidationError:
             detail = f"{self._shown} did not answer as Runfold does: HTTP {status}"
             return Unavailable(detail) if _ERRORS.get(status) is Unavailable else RunfoldError(detail)
+        if problem.detail == "Not Found":  # The route is unknown, which must not pass for an unknown run or dataset.
+            return InvalidInput(f"{self._shown} has no such route: leave /api/v1 out of it, or upgrade that server")
         if problem.suggestions:
             return UnknownName(problem.detail, [(one.namespace, one.name) for one in problem.suggestions])
         return _ERRORS.get(status, InvalidInput if status < 500 else RunfoldError)(problem.detail)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
+from io import IOBase
 
 from runfold.client.calls import Call
 from runfold.errors import InvalidEvent, InvalidInput
@@ -25,8 +26,14 @@ class EventsRejected(InvalidEvent):
         """Why each event was rejected, by its index from 0."""
         self.accepted = accepted
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Let the error be pickled, as a process pool or a task queue does to pass it on."""
+        return type(self), (self.reasons, self.accepted)
+
 
 def batches_of(events: object) -> Iterator[Call[BatchReply]]:
+    if isinstance(events, IOBase):  # A blank line in a file is not an event.
+        events = (line for line in events if line.strip())
     several = isinstance(events, Iterable) and not isinstance(events, Mapping | bytes | bytearray | str)
     lines = map(line_of, events if several and isinstance(events, Iterable) else [events])
     return map(batch_of, batches(lines, len, _BYTES_A_BATCH, _EVENTS_A_BATCH))

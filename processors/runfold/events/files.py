@@ -45,11 +45,18 @@ class Found(NamedTuple):
 
 
 class _Wrapper(msgspec.Struct):
-    """What other tools put around events: Marquez's API lists `events`, and `kcat -J` gives a `payload` as text."""
+    """What other tools put around events.
+
+    Marquez's API lists `events`, and `kcat -J` gives a `payload` as text. A line of a log in JSON has a `level`, and
+    its text is in `message` or, as in Airflow 3, in `event`.
+    """
 
     eventTime: Any = None
     events: list[msgspec.Raw] | None = None
     payload: str | None = None
+    level: Any = None
+    message: str | None = None
+    event: str | None = None
 
 
 _decode_wrapper = msgspec.json.Decoder(_Wrapper).decode
@@ -110,13 +117,17 @@ def _is_log(head: bytes) -> bool:
 def _logged_events(name: str, stream: io.BufferedReader) -> Iterator[Found]:
     """Yield the events that a console transport wrote to a log, each on one line, and skip the other lines."""
     for number, line in enumerate(iter(lambda: stream.readline(2 * MAX_EVENT_BYTES), b""), 1):
-        # A progress bar ends its lines with CR, and two threads may write to one line.
-        for rest in line.splitlines():
-            while b'"eventTime"' in rest:
-                text = logged[0] if (logged := _LOGGED_OBJECT.search(rest)) else rest
-                length = _parse(masked(text))[0] or len(text)
-                yield Found(text[: min(length, MAX_EVENT_BYTES + 1)].rstrip(), f"{name}:{number}")
-                rest = text[length:]
+        yield from _events_in_line(line, f"{name}:{number}")
+
+
+def _events_in_line(line: bytes, origin: str) -> Iterator[Found]:
+    # A progress bar ends its lines with CR, and two threads may write to one line.
+    for rest in line.splitlines():
+        while b'"eventTime"' in rest:
+            text = logged[0] if (logged := _LOGGED_OBJECT.search(rest)) else rest
+            length = _parse(masked(text))[0] or len(text)
+            yield Found(text[: min(length, MAX_EVENT_BYTES + 1)].rstrip(), origin)
+            rest = text[length:]
 
 
 def _unwrapped(pieces: Iterable[Found]) -> Iterator[Found]:
@@ -126,7 +137,10 @@ def _unwrapped(pieces: Iterable[Found]) -> Iterator[Found]:
             wrapper = _decode_wrapper(as_strict_json(found.payload))
         except (ValueError, RecursionError):
             wrapper = _Wrapper()
-        if wrapper.eventTime or (wrapper.events is None and not wrapper.payload):
+        logged = wrapper.event if wrapper.message is None else wrapper.message
+        if not wrapper.eventTime and wrapper.level and logged is not None:
+            yield from _events_in_line(logged.encode(), found.origin)
+        elif wrapper.eventTime or (wrapper.events is None and not wrapper.payload):
             yield found
         elif wrapper.payload:
             yield Found(wrapper.payload.encode(), found.origin)

@@ -173,6 +173,12 @@ def test_a_reading_command_that_finds_no_store_fails_and_makes_none(cli, setting
         assert repr(settings.redis_prefix) in cli(*command.split(), code=2).stderr
 
 
+def test_a_watch_for_a_misspelt_state_warns(cli):
+    cli.publish(run_event("first"))
+    assert "each state must be one of" in cli("watch", "--no-follow", "--state", "faild").stderr
+    assert cli("watch", "--no-follow", "--state", "Failed").stderr == ""
+
+
 def test_a_watch_may_come_before_the_first_event(cli, runfold):
     watcher = runfold.spawn("watch", "--from-start")
     watcher.wait_until(lambda: "a new, empty one" in watcher.log)

@@ -37,6 +37,12 @@ SAVED_AS = {
     "Spark's log": b":: loading settings ::\n"
     + b"".join(b"26/03/01 06:00:00 INFO ConsoleTransport: %b\n{1: 2}\n" % line for line in COMPACT),
     "Airflow's log": b"".join(b"[2026-03-01T06:00:00] {console.py:29} INFO - %b [x]\r\n" % line for line in COMPACT),
+    "Airflow 3's log": json_lines(
+        {"level": "info", "event": text.decode(), "logger": "task"}
+        for line in COMPACT
+        for text in (b"Go {1}", line, b"")
+    ),
+    "another log in JSON": json_lines({"level": 20, "message": f"Sent {line.decode()}"} for line in COMPACT),
     "a log with CR and a shared line": b"INFO %b\rINFO %bINFO %b" % tuple(COMPACT),
     "Python's log in gzip": gzip.compress(b"".join(b"INFO:openlineage.client:%b\n" % line for line in COMPACT)),
     "gzip": gzip.compress(CLEAN),

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self, get_args
+from typing import Annotated, NamedTuple, Self
 from zlib import crc32
 
 from apprise import Apprise
@@ -19,33 +19,18 @@ from runfold.config.severity import Severity
 from runfold.config.toml_files import Strict, parse_toml, read_config
 from runfold.interfaces.alerts.pagers import pager_for
 from runfold.names import matches_wildcard
+from runfold.queries.feed.states import unknown_state
 from runfold.tokens import NOTIFY_PREFIX
 from runfold.views import (
     ChangeFilter,
     ChangeType,
-    DatasetChange,
     Incident,
     IncidentKind,
     Name,
-    RunOutcome,
-    RunState,
     Subject,
-    Verdict,
 )
 
 _SHORTEST_KEY_BYTES = 24
-_LATENESS = ("ok", "unknown", "info", "warning", "critical")
-_SILENCES = ("true", "false")  # `run.silent` announces these, and no outcome is announced as `silent`.
-_OUTCOMES = [one for one in get_args(RunOutcome) if one != "silent" and one.upper() not in get_args(RunState)]
-_STATES = (*get_args(RunState), *_OUTCOMES, *_SILENCES, *get_args(Verdict), *get_args(DatasetChange), *_LATENESS)
-_TYPES_WITH_OWN_WORDS = {
-    "dataset.late",
-    "dataset.quality",
-    "dataset.schema",
-    "job.version",
-    "incident.opened",
-    "incident.escalated",
-}
 
 
 def subject_of(dataset: Name) -> Subject:
@@ -216,11 +201,8 @@ class Rule(ChangeFilter, Strict):
     @model_validator(mode="after")
     def _can_match(self) -> Self:
         """Refuse an unknown state, since a misspelt state would keep the rule quiet for ever."""
-        unknown = set(map(str.casefold, self.state)) - set(map(str.casefold, _STATES))
-        if unknown and _TYPES_WITH_OWN_WORDS.isdisjoint(self.type):
-            raise ValueError(
-                f"each state must be one of {', '.join(_STATES)}; for your own level or assertion, give its type"
-            )
+        if doubt := unknown_state(self):
+            raise ValueError(doubt)
         return self
 
 

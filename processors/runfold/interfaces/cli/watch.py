@@ -36,6 +36,10 @@ def watch(
 
     Example: runfold watch --type run.outcome --state failed --state partly_failed --subscriber on-call
     """
+    from runfold.queries.feed.states import unknown_state
+
+    if doubt := unknown_state(asked.filter()):
+        say(f"warning: This watch may never print anything: {doubt}.", "yellow")
     if from_start and asked.after is not None:
         raise InvalidInput("Give --after or --from-start, not both")
     if forget:

@@ -97,7 +97,7 @@ class ArchiveStatus(View):
 
 
 class Refusal(View):
-    """An alert that was given up."""
+    """An alert that its destination refused."""
 
     at: datetime
     id: str

@@ -166,6 +166,22 @@ def test_a_reader_is_safe_only_if_nothing_could_hide_a_use(store, output, sql, g
     assert dict(breaking(store, "a", "day")).get("p") == grounds
 
 
+@pytest.mark.parametrize(
+    ("sql", "breaks"),
+    [
+        ("UPDATE t SET k = Amount * 2", True),
+        ("DELETE FROM t WHERE amount < 0", True),
+        ("MERGE INTO t USING s ON t.id = s.id WHEN MATCHED AND t.amount <> s.amt THEN UPDATE SET k = s.k", True),
+        ("INSERT INTO t (id, amount) SELECT id, amt FROM s", True),
+        ("INSERT INTO t (id, k) SELECT id, k FROM s", False),
+        ("CREATE TABLE t AS SELECT id, amt AS amount, k FROM s", False),
+    ],
+)
+def test_a_writer_breaks_if_it_names_the_column_and_does_not_create_it(store, sql, breaks):
+    deliver(store, made("p", 1, ["s"] if " s" in sql else [], table("t", "id:int amount:int k:int"), sql=sql))
+    assert breaking(store, "t", "amount") == [("p", "sql")] * breaks
+
+
 def test_a_nested_field_and_its_parent_count_as_each_other(store):
     output = table("b", city=[copied("a.x") | {"field": "home.city"}], all=[copied("a.work")])
     deliver(

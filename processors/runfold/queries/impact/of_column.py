@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from itertools import chain
+from itertools import chain, compress
 
 from runfold.engine.reading import Reader, together
 from runfold.events.literals import CUT, MAYBE_A_NAME
@@ -21,6 +21,7 @@ _NAMED = 5
 _USES_UNNAMED = re.compile(
     r"\bnatural\s++(?:join|inner|left|right|full)\b|(?:\b(?:select|distinct|all)|[,.])\s*+\*", re.IGNORECASE
 )
+_CHANGES_ROWS = re.compile(r"\b(?:(?:insert|merge)\s++(?:into|overwrite)|delete\s++from|update\s++\S++)\s")
 
 
 async def column_dependents(graph: ColumnGraph, start: Column) -> AsyncIterator[Reached]:
@@ -90,10 +91,30 @@ async def _layer(
         if its is not None:
             stopped = _why_stopped(statuses[job], dataset, mappings[job], is_traced=job in traced)
             found.append((Reached(distance, 0, ("job", job), via, None, its, stopped), None))
+    if distance == 1:  # Only the column that goes can break a statement that writes it.
+        found += [
+            (Reached(distance, 0, ("job", job), via, None, "sql"), None)
+            for job in await _writers_naming(graph, dataset, names)
+        ]
     for project, exposure in await exposures_of(read, dataset):
         node = "exposure", join(project, exposure.name, exposure.id)
         found.append((Reached(distance, 0, node, via, exposure, "unknown"), None))
     return found
+
+
+async def _writers_naming(graph: ColumnGraph, dataset: str, names: re.Pattern[str]) -> list[str]:
+    """Find the jobs that change a table's rows with SQL that names the columns.
+
+    A job that creates the table is left out, since a change to that job is how the column goes.
+    """
+
+    async def has_such_sql(job: JobStatus) -> bool:
+        texts = filter(None, await together(read_text(graph.jobs.read, id_) for id_ in job.sql))
+        return any(_CHANGES_ROWS.search(text) and names.search(text) for text in map(str.casefold, texts))
+
+    [jobs] = await graph.jobs.neighbours([dataset], downstream=False)
+    statuses = await graph.jobs.statuses(jobs)
+    return list(compress(statuses, await together(map(has_such_sql, statuses.values()))))
 
 
 async def _suspicion(

@@ -1,5 +1,6 @@
 """The open incidents: one for each cause."""
 
+import re
 from datetime import timedelta
 from itertools import takewhile
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from tests.oracle.compare import Opaque, key_of
 from tests.oracle.datasets import is_dropped, is_retired, lateness
 from tests.oracle.events import dig, named, named_all
-from tests.oracle.failures import comes_after, fellows, flows, is_success, leader_of, own_failure, own_failures
+from tests.oracle.failures import DATED, comes_after, fellows, flows, is_success, leader_of, own_failure, own_failures
 from tests.oracle.held_up import held_up
 from tests.oracle.journals import diverged_at
 from tests.oracle.lateness import due_after
@@ -68,7 +69,11 @@ def failed(job):
 
 def overtaken(run):
     later = [other for other in run.world.runs_of[run.job] if other.first_seen_at > run.first_seen_at]
-    is_followed = any(other.ended_at and other not in run.siblings for other in later)
+    ended = [other for other in later if other.ended_at and other not in run.siblings and not other.skipped]
+    ended = [other for other in ended if other.completed or other.state == "FAILED" or other.flowed_at]
+    written = {name for other in run.world.runs_of[run.job] if other.claims_at for name in other.outputs}
+    awaited = {name for name in written & run.outputs.keys() if not re.search(DATED, name[1])}
+    is_followed = ended and all(any(name in one.outputs or not one.outputs for one in ended) for name in awaited)
     return run.outcome == "silent" and (is_followed or never_ends(run) or has_successor(run))
 
 

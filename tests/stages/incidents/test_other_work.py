@@ -106,3 +106,33 @@ def test_a_failure_still_ends_with(scene, events):
     found, news = told(scene, events, lambda: scene.queries.incidents().items)
     assert (found, [what for what, *_ in news]) == ([], ["opened", "resolved"])
     assert [one.ending for one in scene.queries.incidents(since=minute(0)).items] == ["recovered"]
+
+
+LOST = [load(0, "eu"), load(1, "us"), run_event("lost", "START", 2, "load", ["eu"], ["t_eu"])]
+AFTER_A_SILENCE = {
+    "an aborted run": ([run_event("next", "ABORT", 2_000, "load", ["eu"], ["t_eu"])], ["silent"]),
+    "a success for another customer": ([load(2_000, "us")], ["silent"]),
+    "a failure for another customer": ([load(1_999, "us", failed), load(2_000, "us")], ["silent"]),
+    "a failure": ([load(2_000, "eu", failed)], ["failed"]),
+    "a success": ([load(2_000, "eu")], []),
+}
+
+
+@pytest.mark.parametrize(("later", "expected"), AFTER_A_SILENCE.values(), ids=AFTER_A_SILENCE)
+def test_the_incidents_of_a_silent_run_after(scene, later, expected):
+    def ask():
+        return [one.kind for one in scene.queries.incidents().items], scene.queries.check(NAMESPACE, "t_eu").passed
+
+    assert told(scene, [*LOST, *later], ask)[0] == (expected, not expected)
+    past = [one.ended_at for one in scene.queries.incidents(since=minute(0)).items if one.kind == "silent"]
+    assert past == [None if expected == ["silent"] else minute(2_000)]
+
+
+def test_a_silence_comes_back_when_a_late_event_shows_that_its_table_is_a_usual_one(scene):
+    assert scene.at(2_001, *LOST[1:], load(2_000, "us")) == []
+    assert [one.kind for one in scene.at(2_001, LOST[0])] == ["silent"]
+
+
+def test_a_silence_ends_with_the_next_dates_table(scene):
+    lost = run_event("lost", "START", 2, "load", [], ["t_20260301"])
+    assert scene.at(2_001, load(0, "20260301"), lost, load(2_000, "20260302")) == []

@@ -15,7 +15,7 @@ from runfold.stages.runs.failures import how_to_mend
 from runfold.stages.runs.fellows import unended_queries_around
 from runfold.stages.runs.labels import job_is_ignored, job_policy
 from runfold.stages.runs.outcomes import outcome_of, silent_from
-from runfold.stages.runs.stalls import slow_from
+from runfold.stages.runs.stalls import outputs_settled_by, slow_from, usual_outputs
 
 
 async def silent_episodes(context: Context, window: Window) -> list[Episode]:
@@ -55,13 +55,18 @@ async def _of_unended(context: Context, run_id: str, run: RunFact) -> list[Episo
 
 
 async def _next_ending(context: Context, run: RunFact) -> int | None:
-    """Find when a later run of the same job, and no sibling, first ended."""
+    """Find when later runs of the same job, other than siblings, had first done a silent run's work or failed at it."""
     read, siblings = context.read, await family.sibling_group(context.read, run)
+    awaited = await usual_outputs(read, run)
     for span in widening(run.first_seen_at + 1, context.at + 1):
         for _, run_id in await entries_between(read, run_keys.RUNS_OF_JOB + run.job_ref, *span, size=4):
             later = await family.load_run(read, run_id)
-            if later and later.ended_at and (siblings is None or siblings != await family.sibling_group(read, later)):
-                return later.ended_at
+            if later is None or (siblings is not None and siblings == await family.sibling_group(read, later)):
+                continue
+            if (outputs := await outputs_settled_by(read, later)) is not None:
+                awaited.difference_update(outputs)
+                if not (outputs and awaited):
+                    return later.ended_at
     return None
 
 

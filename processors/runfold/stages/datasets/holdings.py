@@ -16,12 +16,13 @@ from runfold.stages.datasets.keys import HOLDINGS
 from runfold.stages.datasets.lateness import judge_lateness
 from runfold.stages.datasets.ledger import MappedTasks, as_kept
 from runfold.stages.datasets.many_names import count_resets, names_digest, status_fact
-from runfold.stages.datasets.signals import NEW_WRITER, WRITTEN
+from runfold.stages.datasets.signals import WRITTEN
 from runfold.stages.datasets.status import DatasetStatus
 from runfold.stages.names.dataset_facts import LISTED
 from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs.claims import Claim
 from runfold.stages.runs.footprints import footprint_of
+from runfold.stages.runs.signals import NEW_WRITER
 
 
 async def derive_holdings(

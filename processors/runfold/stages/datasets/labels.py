@@ -8,11 +8,11 @@ from runfold.config.selectors import Labels
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
 from runfold.stages.datasets.many_names import policies_naming, status_fact
-from runfold.stages.datasets.signals import NEW_WRITER
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
 from runfold.stages.jobs.status import current_producers
 from runfold.stages.names.dataset_facts import DatasetFact
 from runfold.stages.runs.labels import is_selected, job_labels
+from runfold.stages.runs.signals import NEW_WRITER
 
 
 def labels_from(fact: DatasetFact, named: Sequence[DatasetPolicy], of_writer: Labels) -> Labels:

@@ -5,26 +5,23 @@ Say that `load` writes `eu_orders` in one run and `us_orders` in the next. If th
 job's earlier writes tell the two cases apart: it has written `eu_orders` before, and never the misspelt table.
 """
 
-import re
 from collections.abc import AsyncIterator
 
 from runfold.engine.paging import pages_newest_first
 from runfold.engine.reading import Reader
-from runfold.names import short_digest, split
 from runfold.stages.datasets.ledger import TOP
-from runfold.stages.datasets.signals import NEW_WRITER, WRITTEN
-from runfold.stages.names.aliases import all_names, canonical_names
+from runfold.stages.datasets.signals import WRITTEN
+from runfold.stages.names.aliases import canonical_names
 from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs import keys as run_keys
-from runfold.stages.runs.claim_index import ANY_PARTITION, WHOLE, claims_index, scope
+from runfold.stages.runs.claim_index import claims_of_job, is_dated
 from runfold.stages.runs.claims import claims_outputs
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.failures import Peer, as_mender, names_no_work, peer_of
 from runfold.stages.runs.family import load_runs
 from runfold.stages.runs.footprints import Footprint, footprint_of
-from runfold.stages.runs.signals import EARLIER_RUNS, PROGRESS
+from runfold.stages.runs.signals import EARLIER_RUNS, NEW_WRITER, PROGRESS
 
-_DATED = re.compile(r"(?<!\d)20\d\d[-_/]?(?:0[1-9]|1[0-2])")
 _LOOKED_BACK = 100
 
 
@@ -59,9 +56,8 @@ class _Search:
 
     async def _writes(self, output: str, after: int, up_to: int) -> AsyncIterator[tuple[RunFact, Footprint]]:
         """Yield the job's writes of one table in a span of time, newest first."""
-        read, claimant = self.read, short_digest(self.run.job_ref)
-        scopes = [scope(name, part) for name in await all_names(read, output) for part in (WHOLE, ANY_PARTITION)]
-        async for run_id, run in self._runs([claims_index(one, claimant) for one in scopes], after, up_to):
+        read = self.read
+        async for run_id, run in self._runs(await claims_of_job(read, self.run.job_ref, output), after, up_to):
             work = await footprint_of(read, run_id)
             if work is not None and output in work.outputs and await claims_outputs(read, run):
                 yield run, work
@@ -120,16 +116,13 @@ class _Search:
 
 
 async def is_left_undone(read: Reader, run_id: str, run: RunFact, same_period: bool, up_to: int = TOP[0] - 1) -> bool:
-    """Tell whether a failed run has an output that its job usually writes, and has not written again by `up_to`.
-
-    A table with a date in its name is left out, since the job moves on to the next date's table.
-    """
+    """Tell whether a failed run has an output that its job usually writes, and has not written again by `up_to`."""
     search = _Search(read, run, await peer_of(read, run_id, run), same_period, up_to)
     if (work := await footprint_of(read, run_id)) is None or await search.has_success_that_names_no_work():
         return False
     RENAMED.watch_each(read, [*work.inputs, *work.outputs])
     targets = await canonical_names(read, _targets(run))
-    for output in (name for name in work.outputs if not _DATED.search(split(name)[1])):
+    for output in (name for name in work.outputs if not is_dated(name)):
         EARLIER_RUNS.watch(read, work.job)
         NEW_WRITER.watch(read, output)
         is_owed = output in targets or await search.has_written_before(output)

@@ -22,7 +22,7 @@ from runfold.stages.datasets.history import History
 from runfold.stages.datasets.ledger import TOP
 from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.quality import current_results
-from runfold.stages.datasets.signals import NEW_WRITER, RETESTED, WRITTEN
+from runfold.stages.datasets.signals import RETESTED, WRITTEN
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents.failed_tests import datasets_failed_by, is_serious
 from runfold.stages.incidents.other_work import is_left_undone
@@ -39,7 +39,7 @@ from runfold.stages.runs.claims import WRAPPER, WRITE, Claim
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.failures import as_mender, how_to_mend, peer_of
 from runfold.stages.runs.footprints import Footprint, footprint_of
-from runfold.stages.runs.signals import EARLIER_RUNS, PROGRESS, TASKS, UNMENDED
+from runfold.stages.runs.signals import EARLIER_RUNS, NEW_WRITER, PROGRESS, TASKS, UNMENDED
 from runfold.stages.runs.stalls import OVERLAP
 from runfold.stages.runs.status import RUN_STATUS, RunStatus
 from runfold.times import SECOND

@@ -3,11 +3,14 @@
 Indexing by claimant lets each job's latest claims be found without reading the claims of other jobs.
 """
 
+import re
 from collections.abc import Iterator
 
 from runfold.engine.merging import value_of
+from runfold.engine.reading import Reader
 from runfold.engine.tables import Entries
-from runfold.names import SEPARATOR, digest
+from runfold.names import SEPARATOR, digest, short_digest, split
+from runfold.stages.names.aliases import all_names
 from runfold.stages.names.dataset_facts import RENAMED_AWAY, Use
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
@@ -22,6 +25,8 @@ DATASET_EVENTS = ""
 EARLIER_OUTPUTS = "-"  # what rolling streams have shed
 RESETS = "!"  # a second entry for each claim that may remove earlier writes
 
+_DATED = re.compile(r"(?<!\d)20\d\d[-_/]?(?:0[1-9]|1[0-2])")
+
 
 def scope(name: str, part: str) -> str:
     return f"{name}{SEPARATOR}{part}"
@@ -29,6 +34,17 @@ def scope(name: str, part: str) -> str:
 
 def claims_index(scope: str, claimant: str) -> str:
     return f"{run_keys.CLAIMS}{scope}{SEPARATOR}{claimant}"
+
+
+async def claims_of_job(read: Reader, job: str, dataset: str) -> list[str]:
+    """Name the indexes that hold one job's claims on a dataset, under any of its names."""
+    names, claimant = await all_names(read, dataset), short_digest(job)
+    return [claims_index(scope(name, part), claimant) for name in names for part in (WHOLE, ANY_PARTITION)]
+
+
+def is_dated(dataset: str) -> bool:
+    """Tell whether a dataset's name holds a year and a month. Its job moves on to the next date's dataset."""
+    return _DATED.search(split(dataset)[1]) is not None
 
 
 def version_prefix(version: str) -> str:

@@ -41,6 +41,8 @@ LEFT_JOB = Signal("left-job")
 """A run no longer counts as one of this job's."""
 CLAIMS = Signal("claims")
 """The claims on this dataset name changed in a way that the runs' present facts do not show."""
+NEW_WRITER = Signal("new-writer", recorded=True)
+"""This dataset's ledger or its current producers gained or lost a job, or this name now means another dataset."""
 PARTITION_CLAIMS = Signal("partition-claims")
 """One partition's claims changed, as for `CLAIMS`. The subject is the dataset name and the partition's id."""
 

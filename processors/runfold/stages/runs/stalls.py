@@ -2,16 +2,19 @@
 
 from datetime import timedelta
 from functools import partial
+from itertools import compress
 
 from runfold.config.policies import JobPolicy
 from runfold.engine.paging import newest_among, shared_pages
 from runfold.engine.reading import Reader, Scored, together
 from runfold.events.meaning import MAY_NOT_END
+from runfold.stages.names.aliases import canonical_names
 from runfold.stages.runs import keys as run_keys
+from runfold.stages.runs.claim_index import claims_of_job, is_dated
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.family import load_runs, sibling_group
 from runfold.stages.runs.outcomes import is_skipped
-from runfold.stages.runs.signals import DURATIONS, JOB_ENDINGS
+from runfold.stages.runs.signals import DURATIONS, JOB_ENDINGS, NEW_WRITER, PROGRESS
 from runfold.stages.usual import LOOKED_BACK, QUICK, usual_range
 from runfold.times import MICROSECOND, SECOND
 
@@ -66,23 +69,50 @@ async def _another_with_no_ending(read: Reader, run: RunFact) -> str | None:
     return newest[1][1] if len(newest) == 2 else None
 
 
+async def usual_outputs(read: Reader, run: RunFact) -> set[str]:
+    """Find the outputs of a run that its job has written in any run, other than those with a date in their names."""
+    NEW_WRITER.watch_each(read, outputs := await canonical_names(read, run.current(run.outputs)))
+
+    async def is_usual(name: str) -> bool:
+        return not is_dated(name) and any(await read.tops(await claims_of_job(read, run.job_ref, name)))
+
+    return set() if run.rolling_outputs else set(compress(outputs, await together(map(is_usual, outputs))))
+
+
+async def outputs_settled_by(read: Reader, run: RunFact) -> tuple[str, ...] | None:
+    """List the outputs for which a run's ending takes the place of an earlier run's silence.
+
+    An empty list stands for any output. Return None if the run neither did the work nor failed, as when it was aborted.
+    """
+    has_result = run.completed is not None or run.state == "FAILED" or run.flowed_at is not None
+    if run.ended_at is None or not has_result or await is_skipped(read, run):
+        return None
+    return () if run.rolling_outputs else await canonical_names(read, run.current(run.outputs))
+
+
 async def _later_ended_run(read: Reader, run: RunFact) -> str | None:
-    """Find a run of the same job that began after this run and has ended.
+    """Find a run of the same job that began after this run, and with which this run's work has been done or has failed.
 
     A sibling does not count, because the end of one shard says nothing about another shard that hangs.
     """
 
-    async def latest_of_each_group(page: list[Scored]) -> dict[str | None, Scored]:
+    async def latest_of_each_kind(page: list[Scored]) -> dict[tuple[str | None, tuple[str, ...] | None], Scored]:
         runs = await load_runs(read, [run_id for _, run_id in page])
         ordered = sorted((one.first_seen_at, run_id) for run_id, one in runs.items())
-        return dict(zip(await together(sibling_group(read, runs[key]) for _, key in ordered), ordered, strict=True))
+        groups = await together(sibling_group(read, runs[key]) for _, key in ordered)
+        outputs = await together(outputs_settled_by(read, runs[key]) for _, key in ordered)
+        return dict(zip(zip(groups, outputs, strict=True), ordered, strict=True))
 
-    job, own_group = run.job_ref, await sibling_group(read, run)
+    job, own_group, awaited = run.job_ref, await sibling_group(read, run), await usual_outputs(read, run)
     ended = partial(newest_among, read, [index + job for index in _ENDED])
-    async for groups, oldest in shared_pages(read, ("ended", job), ended, latest_of_each_group):
-        for group, (first_seen_at, run_id) in groups.items():
-            if first_seen_at > run.first_seen_at and (group is None or group != own_group):
-                return run_id
+    async for kinds, oldest in shared_pages(read, ("ended", job), ended, latest_of_each_kind):
+        for (group, outputs), (first_seen_at, run_id) in kinds.items():
+            if outputs is not None and first_seen_at > run.first_seen_at and (group is None or group != own_group):
+                if not outputs or awaited.issubset(outputs):
+                    return run_id
+                if not awaited.isdisjoint(outputs):
+                    PROGRESS.watch(read, run_id)
+                    awaited.difference_update(outputs)
         if oldest <= run.first_seen_at:
             break
     return None

@@ -80,9 +80,9 @@ def is_same_task(job, other):
 
 
 def is_known_to_differ(world, *tests):
-    from tests.oracle.writes import sql_of, statements
+    from tests.oracle.writes import sql_of
 
-    queries = [statements(re.sub(r"\b\d+\b", "0", sql_of(world, test.source))) for test in tests]
+    queries = [re.sub(r"20\d\d-\d\d-\d\d(T[\d:]+)?|--.*", "", sql_of(world, test.source)).split() for test in tests]
     values = [test.wanted for test in tests]
     return any(first and second and first != second for first, second in (queries, values))
 

@@ -227,10 +227,12 @@ def check_in(dag, at, status, sql, expected):
     return run_event(dag, kind, at, f"{dag}.check", ["t"], [], test, sql and {"sql": {"query": sql}})
 
 
-COUNT = "SELECT count(*) FROM t WHERE day = {0} AND region = '{0}' -- run {0}"
+COUNT = "SELECT count(*) FROM t WHERE at < '2026-03-0{0}T0{0}:00:00' AND region = 'eu' AND n > 5 -- run {0}"
 SUCCESSORS = {
     "the same check on another day": (COUNT.format(2), ">= 1000", []),
     "a check that says nothing of itself": (None, None, []),
+    "another text": (COUNT.format(1).replace("eu", "us"), ">= 1000", ["failing"]),
+    "another number": (COUNT.format(1).replace("5", "6"), ">= 1000", ["failing"]),
     "other SQL": ("SELECT max(refund) FROM t", ">= 1000", ["failing"]),
     "another expected value": (COUNT.format(2), "<= 9000", ["failing"]),
 }
@@ -243,6 +245,18 @@ def test_a_new_workflows_task_of_the_same_name_passes_with(scene, sql, value, ex
     scene.policies(oracle.POLICIES)
     scene.go_to(100)
     assert oracle.compare(list(Queries(scene.store, oracle.AT).export()), oracle.expected(events)) == []
+
+
+def test_one_run_of_a_mapped_check_does_not_clear_another(scene):
+    def shard(index, at, status):
+        event = check(at, "COMPLETE" if status == "pass" else "FAIL", ["t"], status)
+        airflow = {"task": {"task_id": "check"}, "taskInstance": {"map_index": index, "try_number": 1}}
+        event["run"]["facets"] |= under(f"day {at // 10}", "dag") | {"airflow": airflow}
+        return event
+
+    events = [load(0), shard(0, 1, "fail"), shard(1, 2, "pass"), asserting("audit", "COMPLETE", 3, True)]
+    assert told(scene, events, lambda: faults(scene))[0] == ["held_up"]
+    assert scene.at(12, shard(0, 11, "pass")) == []
 
 
 STARTED = run_event("r", "START", 5, "load", [], ["t"])

@@ -130,11 +130,14 @@ async def _is_left_to_a_dataset(read: Reader, run_id: str) -> bool:
     """Say whether the run reported a failing assertion on a dataset that still exists.
 
     The dataset's incident then stands for the run's failure. A dropped dataset has no incident, so it must not count:
-    dropping a table that failed its audit would hide the failed run.
+    dropping a table that failed its audit would hide the failed run. The runs of a mapped task share one result, so
+    there the dataset must still be failing: a sibling's pass would hide the failed run too.
     """
     signals.TESTS_OF_RUN.watch(read, run_id)
     tested = await canonical_names(read, await datasets_failed_by(read, run_id))
     RENAMED.watch_each(read, tested)
+    if tested and (run := await family.load_run(read, run_id)) is not None and run.map_index >= 0:
+        return any((await signals.FAILING.many(read, tested)).values())
     is_gone = await signals.IS_GONE.many(read, tested)
     return not all(is_gone.get(dataset) for dataset in tested)
 

@@ -238,6 +238,8 @@ class _Failed:
             return False
         results = current_results(await status_fact(self.read, table), status, self.policies)
         own = [(at, result) for at, result in results if result.job == self.run.job_ref]
+        if own and self.run.map_index >= 0:
+            return False  # The job's result may be a sibling's, which ran another test under the same name.
         if any(is_serious(result) or (needs_every_test and at <= self.ended_at) for at, result in own):
             return False
         return any(at > self.ended_at and result.failed is False for at, result in results)

@@ -155,7 +155,7 @@ def _failing(status: DatasetStatus) -> tuple[object, ...] | None:
     return (status.failing, status.built_at) if status.failing and not (status.is_gone or status.ignored) else None
 
 
-FAILING = Summary("dataset-failing", DATASET_STATUS, _failing, recorded=False)
+FAILING = Summary("dataset-failing", DATASET_STATUS, _failing)
 TESTERS = Summary("dataset-testers", DATASET_STATUS, lambda status: status.testers, absent=())
 IS_GONE = Summary("dataset-gone", DATASET_STATUS, lambda status: status.is_gone or status.ignored, absent=False)
 """Whether the dataset can have no incident of its own."""

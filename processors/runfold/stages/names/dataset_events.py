@@ -1,5 +1,6 @@
 """Turns an event's datasets into facts: the inputs and outputs that it lists, and those that only its facets name."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import TypeAlias
 
@@ -10,13 +11,11 @@ from runfold.engine.tables import Facts
 from runfold.events import wire
 from runfold.events.identifiers import kept_text, ref_of, safe_excerpt, within_limit
 from runfold.events.limits import DATASETS
-from runfold.events.literals import masked_sql
 from runfold.events.meaning import Meaning
 from runfold.events.memo import remembered
 from runfold.events.producers import ASSERTION_FACETS
 from runfold.events.secrets import name_without_secrets, without_secrets
-from runfold.events.sql.inference import without_values
-from runfold.events.statements import only_deletes
+from runfold.events.statements import MAX_SQL_LENGTH, only_deletes
 from runfold.names import SEPARATOR, join, short_digest
 from runfold.spellings import BIGQUERY, without_partition
 from runfold.stages.names import dataset_facts
@@ -47,6 +46,12 @@ from runfold.stages.names.sql import add_inferred
 _LINK_TYPES = {"TABLE": dataset_facts.TABLE_LINK, "LOCATION": dataset_facts.LOCATION_LINK}
 _LIFECYCLE_CHANGES = {"ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE"}
 _VALUE_LENGTH = 200
+_COMMENT = re.compile(r"(?P<literal>'[^']*+')|--[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_TIME_OR_RUN_ID = re.compile(
+    r"""[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12} | (?<!\d) 1[6-9]\d{8} (?:\d{3})? (?!\d)
+    | (?<!\d) 20\d\d [-_/]? (?:0[1-9]|1[0-2]) [-_/]? [0-3]\d (?:[T\ ]\d[\d:.+-]*+)? (?!\d)""",
+    re.VERBOSE,
+)
 _encode = json.Encoder().encode
 
 
@@ -315,8 +320,10 @@ def _add_assertions(fact: DatasetFact, facet: wire.Assertions, meaning: Meaning,
 
 @remembered
 def _digest_of_sql(sql: str) -> str:
-    """Make a digest of SQL that leaves out its values and comments, since those may differ in each run."""
-    return short_digest(" ".join(without_values(masked_sql(sql, True)).split()))
+    """Make a digest of SQL that leaves out its comments, times and run ids, since those may differ in each run."""
+    # Secrets are removed as they are in the archive, so that a rebuild gives the same digest.
+    text = _COMMENT.sub(lambda found: found["literal"] or " ", without_secrets(sql)[:MAX_SQL_LENGTH])
+    return short_digest(" ".join(_TIME_OR_RUN_ID.sub("0", text).split()))
 
 
 def _shown(value: object) -> str | None:

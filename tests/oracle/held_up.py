@@ -38,7 +38,7 @@ def own_starts(world, cause):
     """What it always holds up, but for the tasks that never started; and what it holds up for want of a write."""
     run = cause.run
     job, line = run.job if run else cause.subject, run.workflow_line if run else []
-    always = outputs(world, [job])
+    always = outputs(world, [job]) | cause.outputs
     if cause.kind == "failed":
         failures = own_failures(world.jobs[job].runs)
         always, is_general = failed_outputs([each for each in failures if is_own(each)])

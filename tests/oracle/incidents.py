@@ -26,6 +26,7 @@ class Cause(NamedTuple):
     since: object
     run: object = None
     discarded_run_id: str | None = None
+    outputs: frozenset = frozenset()
 
 
 def causes(world):
@@ -120,7 +121,8 @@ def silent(job):
     runs = [run for run in runs if not run.is_statement or run.is_task or run.outputs or len(job.runs) > 1]
     runs = [run for run in runs if not (is_superseded(run) or is_within_a_silent_query(run))]
     oldest = min(runs, key=lambda run: (run.troubled_since, run.id), default=None)
-    return oldest and Cause("silent", job.name, oldest.troubled_since, oldest)
+    outputs = frozenset(name for run in runs for name in run.outputs)
+    return oldest and Cause("silent", job.name, oldest.troubled_since, oldest, outputs=outputs)
 
 
 def slow(job):

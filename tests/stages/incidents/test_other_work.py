@@ -136,3 +136,8 @@ def test_a_silence_comes_back_when_a_late_event_shows_that_its_table_is_a_usual_
 def test_a_silence_ends_with_the_next_dates_table(scene):
     lost = run_event("lost", "START", 2, "load", [], ["t_20260301"])
     assert scene.at(2_001, load(0, "20260301"), lost, load(2_000, "20260302")) == []
+
+
+def test_a_silent_job_holds_up_the_table_of_each_silent_run(scene):
+    also_lost = run_event("also lost", "START", 3, "load", ["us"], ["t_us"])
+    assert brief(scene.at(2_001, *LOST, also_lost, load(2_000, "za"))) == [("silent", "load", ["t_eu", "t_us", "t_za"])]

@@ -154,17 +154,20 @@ async def _stalls(deadlines: Deadlines, job: str) -> SubjectStatus:
 
     silent_after, slow_after = await together(resolved_at(read, kind, job) for kind in ("silent", "slow"))
 
-    causes = []
+    causes, unwritten = list[Cause](), set[str]()
     for since, run_id in sorted((run.troubled_since, key) for key, run in runs.items() if stalls[key].silent):
         run = runs[run_id]
+        if causes and unwritten.issuperset(run.current(run.outputs)):
+            continue  # The oldest run is the cause, and a later one only adds what it was to write.
         silent_at = await silent_from(read, run_id, run, deadlines.policies, silent_after) if silent_after else None
         if (silent_at is not None and silent_at <= silent_after) or await _is_a_lost_query(read, run):
             continue
         if await is_superseded(read, deadlines.policies, run_id, run):
             continue
         if not (await _has_silent_task(deadlines, run_id, run) or await _is_within_a_silent_query(deadlines, run)):
-            causes.append(Cause("silent", job, since, run_id))
-            break
+            causes = causes or [Cause("silent", job, since, run_id)]
+            unwritten.update(run.current(run.outputs))
+    causes = [replace(cause, outputs=await canonical_names(read, unwritten)) for cause in causes]
     if overdue := [(at, run_id) for run_id, at in slow_at.items() if stalls[run_id].slow and at > slow_after]:
         causes.append(Cause("slow", job, *min(overdue)))
 
@@ -172,7 +175,10 @@ async def _stalls(deadlines: Deadlines, job: str) -> SubjectStatus:
     latest_first = sorted(runs, key=lambda run_id: (runs[run_id].first_seen_at, run_id), reverse=True)
     by_parent = {runs[run_id].task_of: run_id for run_id in latest_first}
     latest_since = max([*(run.troubled_since for run in runs.values()), *slow_at.values()])
-    return SubjectStatus(tuple(causes), tuple(Cause("silent", job, latest_since, one) for one in by_parent.values()))
+    named = await canonical_names(read, chain(*(run.current(run.outputs) for run in runs.values())))
+    RENAMED.watch_each(read, named)
+    first, *others = (Cause("silent", job, latest_since, one) for one in by_parent.values())
+    return SubjectStatus(tuple(causes), (replace(first, outputs=named), *others))
 
 
 async def _is_a_lost_query(read: Reader, run: RunFact) -> bool:

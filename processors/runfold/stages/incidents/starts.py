@@ -7,6 +7,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from runfold.config.policies import Policies
+from runfold.engine.merging import union
 from runfold.engine.reading import HistoryAway, Reader, together
 from runfold.names import escape
 from runfold.stages.incidents.signals import FAILED_PARTS, OUTPUTS, RELATIVE, TESTERS
@@ -82,7 +83,7 @@ async def with_job_starts(read: Reader, cause: Cause, job: JobStatus) -> Cause:
 
 
 async def _with_failed_work(read: Reader, cause: Cause, job: JobStatus) -> Cause:
-    cause = replace(cause, outputs=job.outputs)
+    cause = replace(cause, outputs=union(cause.outputs, job.outputs))
     try:
         if cause.kind != "failed" or (run := await family.load_run(read, run_id := cause.run_id or "")) is None:
             return cause

@@ -47,12 +47,17 @@ CASES = {
     "untested": [*chain(), asserted("orders", 5, None)],
     "rejected": [*chain(), ran("clean", 5, ["raw"], ["orders"], end="FAILED")],
     "held_up": [*chain(), ran("load", 5, end="FAIL")],
+    "unheard": [
+        *chain(),
+        run_event("s", "START", -2_000, "copy", [], ["orders"], None, {"jobType": {"processingType": "STREAMING"}}),
+    ],
 }
 
 
 @pytest.mark.parametrize("kind", get_args(Allowance))
 def test_each_fault_fails_alone_and_only_its_own_allowance_lets_it_through(store, queries, faults, kind):
-    store.save_policies({"unwritten": "", "ignored": '[[ignore]]\nname = "orders"'}.get(kind, due_hourly("orders")))
+    policies = {"unwritten": "", "unheard": "", "ignored": '[[ignore]]\nname = "orders"'}
+    store.save_policies(policies.get(kind, due_hourly("orders")))
     deliver(store, *CASES[kind])
     assert faults() == [kind]
     assert faults(allow=[other for other in get_args(Allowance) if other != kind]) == [kind]

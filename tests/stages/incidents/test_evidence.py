@@ -184,6 +184,21 @@ def test_a_stream_that_dies_young_is_silent_after_a_day_if_it_had_completed_a_ch
     assert brief(scene.at(24 * 60 + 2)) == [("silent", "stream", ["t"])] * is_silent
 
 
+@pytest.mark.parametrize(
+    ("policies", "expected"),
+    [
+        ("", ["unheard"]),
+        ('[[job]]\nname = "*"\nsilent_after = "7d"', []),
+        ('[[dataset]]\nname = "t"\nmax_age = "7d"', []),
+    ],
+)
+def test_a_stream_that_may_have_died_young_fails_the_check_and_pages_nobody(scene, policies, expected):
+    scene.policies(policies)
+    assert (scene.at(24 * 60, beat(0), beat(1)), faults(scene)) == ([], [])
+    assert (scene.at(24 * 60 + 1), faults(scene)) == ([], expected)
+    assert (scene.at(24 * 60 + 2, beat(24 * 60 + 2)), faults(scene)) == ([], [])
+
+
 def test_a_stream_that_was_deployed_again_is_not_silent(scene):
     events = [*map(beat, range(4)), *(beat(at) | {"run": {"runId": "next"}} for at in range(30, 36))]
     found, news = told(scene, events, lambda: scene.queries.incidents().items)

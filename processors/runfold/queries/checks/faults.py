@@ -22,12 +22,17 @@ from runfold.stages.incidents.current import incidents_covering
 from runfold.stages.incidents.failed_tests import is_serious
 from runfold.stages.incidents.holdings import OpenIncident
 from runfold.stages.incidents.kinds import ON_DATASETS
+from runfold.stages.jobs.status import JOB_STATUS, current_producers
 from runfold.stages.names.aliases import all_names
 from runfold.stages.names.dataset_facts import Assertion, combined_fact
 from runfold.stages.runs.claims import TRUNCATION, Claim
+from runfold.stages.runs.family import load_run
 from runfold.stages.runs.footprints import footprint_of
+from runfold.stages.runs.keys import STREAMS
+from runfold.stages.runs.outcomes import outcome_of, silent_from
 from runfold.stages.runs.partial_writes import is_partial
-from runfold.times import optional_moment
+from runfold.stages.runs.table import JOB_INDEXES
+from runfold.times import DAY, optional_moment
 
 _NAMED = 5
 _CHANGES = {
@@ -71,6 +76,7 @@ async def faults_of(context: Context, dataset: str, status: DatasetStatus, parti
         *await _lateness(context, dataset, status),
         *await _assertions(context, dataset, status),
         *await _rejected(context, dataset, status),
+        *await _unheard(context, dataset, status),
         *map(_held_up, await incidents_holding(context, dataset)),
     ]
     if status.retired:
@@ -106,7 +112,11 @@ async def _shown_by(read: Reader, dataset: str, status: DatasetStatus) -> dict[s
 async def _of_shown(context: Context, source: str, status: DatasetStatus) -> list[_Found]:
     """List the faults of a view's source, except for changes and incidents, which already reach the view."""
     passed_over = ("changes",) if await producers_of(context.read, source) else ("changes", "unwritten")
-    found = [*await _of_contents(context, source, status, None), *await _rejected(context, source, status)]
+    found = [
+        *await _of_contents(context, source, status, None),
+        *await _rejected(context, source, status),
+        *await _unheard(context, source, status),
+    ]
     return [one for one in found if one[0] not in passed_over]
 
 
@@ -115,6 +125,33 @@ async def _rejected(context: Context, dataset: str, status: DatasetStatus) -> li
         ("rejected", f"cannot be judged: an event about its writes or tests was rejected, because {one.reason}", one.at)
         for one in (await open_rejections(context, dataset, status))[:_NAMED]
     ]
+
+
+async def _unheard(context: Context, dataset: str, status: DatasetStatus) -> list[_Found]:
+    """List the dataset's streams that may have died. A policy settles the doubt, by saying when the dataset is late."""
+    jobs = [] if status.watched else sorted(await current_producers(context.read, dataset))
+    times = await together(unheard_since(context, job) for job in jobs)
+    advice = "has sent nothing for a day, and may have died. Give that job a silent_after, or this dataset a policy"
+    return [
+        ("unheard", f"cannot be judged: its stream {' '.join(split(job))} {advice}", at)
+        for job, at in zip(jobs, times, strict=True)
+        if at is not None
+    ]
+
+
+async def unheard_since(context: Context, job: str) -> int | None:
+    """Give the last event's time if a job's newest run is a stream that is never silent, and has been quiet for a day.
+
+    A healthy stream may report only as it starts, so nothing shows whether such a run is alive.
+    """
+    read, status = context.read, await context.read.get(JOB_STATUS, job)
+    newest = status.tops[0] if status and status.tops and status.tops[JOB_INDEXES.index(STREAMS)] else None
+    if newest is None or (run := await load_run(read, newest[1])) is None or not run.is_long_lived or run.hidden:
+        return None
+    heard_at = max(run.updated_at, run.child_at or 0)
+    if heard_at + DAY > context.at or await outcome_of(read, newest[1], run) != "running":
+        return None
+    return None if await silent_from(read, newest[1], run, context.policies, context.at) else heard_at
 
 
 async def incidents_about(context: Context, dataset: str) -> list[OpenIncident]:

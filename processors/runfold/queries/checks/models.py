@@ -20,6 +20,7 @@ Allowance = Literal[
     "untested",
     "held_up",
     "rejected",
+    "unheard",
 ]
 FaultKind = Literal[Allowance, "unknown_partition"]
 

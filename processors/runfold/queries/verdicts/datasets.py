@@ -30,6 +30,7 @@ _FIXED = {
         badge("partial", "Partly written", "warn"),
         badge("untested", "Checks not run", "plain"),
         badge("rejected", "Cannot tell", "warn"),
+        badge("unheard", "Cannot tell: its stream is quiet", "warn"),
         badge("retired", "Retired", "plain"),
         badge("ignored", "Ignored", "plain"),
     )

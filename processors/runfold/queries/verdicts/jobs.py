@@ -6,6 +6,7 @@ from functools import partial
 from runfold.engine.context import Context
 from runfold.engine.merging import value_of
 from runfold.engine.reading import Reader, together
+from runfold.queries.checks.faults import unheard_since
 from runfold.queries.runs.queries import shown_outcome
 from runfold.queries.verdicts.models import Badge, Tone, badge, counted, plain_badge
 from runfold.stages.incidents.current import announced_causes
@@ -44,6 +45,8 @@ async def job_verdict(context: Context, job: str) -> list[Badge]:
     if status and status.retired:
         return [plain_badge("retired", "plain"), latest]
     troubles = [plain_badge("ignored", "plain")] if await job_is_ignored(read, context.policies, job) else []
+    if outcome == "running" and await unheard_since(context, job):
+        latest = badge("unheard", "Cannot tell: quiet for a day", "warn")
     if status and status.open_failure and outcome not in FAILURES:
         troubles.append(badge("failed", "Open failure", "bad"))
     if failed := await failed_tasks_under(read, job):

@@ -14,7 +14,7 @@ from tests.oracle.journals import diverged_at
 from tests.oracle.lateness import due_after
 from tests.oracle.policies import LEVELS, duration
 from tests.oracle.quality import current_tests, is_serious
-from tests.oracle.redoing import is_mapped, is_redone, tables_failed_by
+from tests.oracle.redoing import is_redone, tables_failed_by
 from tests.oracle.runs import newest
 
 OF_DATASETS = ("at_risk", "late", "quality")
@@ -63,7 +63,7 @@ def failed(job):
     tables = [
         name for name in tables_failed_by(run) if not (is_dropped(job.world, name) or is_retired(job.world, name))
     ]
-    if is_mapped(run):
+    if run.map_index is not None:
         tables = [
             name for name in tables if any(one.result["success"] is False for one in current_tests(job.world, name))
         ]

@@ -20,10 +20,6 @@ def tables_tested(run, inputs, outputs):
     return tested or (set(inputs) if is_test else set())
 
 
-def is_mapped(run):
-    return run.map_index is not None and run.map_index >= 0
-
-
 def includes(done, wanted):
     return not done or bool(wanted and done >= wanted)
 
@@ -111,7 +107,7 @@ def is_redone(failed, is_success, comes_after):
     def is_tested_again(table):
         results = [test.result for test in current_tests(world, table)]
         own = [each for each in results if each["job"] and tuple(each["job"].values()) == failed.job]
-        if own and is_mapped(failed):
+        if own and failed.map_index is not None:
             return False
         if any(is_serious(each) or (not failing and each["at"] <= ended_at) for each in own):
             return False

@@ -36,7 +36,7 @@ def changes_rows(words):
     if words[0] == "CREATE":
         return "SELECT" in words
     if words[0] == "ALTER":
-        return any(each in " ".join(words) for each in ("ADD PARTITION", "SWAP WITH", "RENAME TO"))
+        return any(each in " ".join(words) for each in ("ADD PARTITION", "SWAP WITH", "SET SCHEMA", "RENAME TO"))
     return words[0] not in HARMLESS
 
 

@@ -45,6 +45,7 @@ def lineage(sql):
             {"v": "a.x:I", "k": "a.id:I", "*": "a.id:J t.k:J"},
         ),
         ("alter table a rename to c", {"id": "a.id:I", "x": "a.x:I"}),
+        ("alter table c swap with a", {"id": "a.id:I", "x": "a.x:I"}),
     ],
 )
 def test_columns_are_traced(sql, expected):

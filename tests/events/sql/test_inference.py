@@ -8,9 +8,10 @@ import pytest
 from runfold.events.sql import inference
 from runfold.events.sql.scripts import read_script
 from runfold.names import split
+from runfold.services.queries import Queries
 from runfold.stages.names.dataset_facts import DATASET_FACTS
 from tests.events.test_dialects import DAY, DB, arrival, at, impact, kind, subjects, told
-from tests.support.folding import NAMESPACE, run_event, under
+from tests.support.folding import NAMESPACE, deliver, run_event, under
 
 TRINO = "trino://trino:8080"
 
@@ -305,3 +306,36 @@ def test_a_trino_load_that_cannot_be_planned_is_an_incident_and_a_typing_error_i
         *query(5, "select nope from l.r.s", ["l.r.s"], ending="FAIL"),
     ]
     assert subjects(told(store, events, 2 * DAY)) == [("failed", "insert.l.m.s.from.l.r.s")]
+
+
+def faults_in(store, namespace, *names):
+    return [[fault.kind for fault in Queries(store).check(namespace, name).faults] for name in names]
+
+
+@pytest.mark.parametrize("listed", [(["wh.stage.t"], []), ([], ["wh.stage.t"]), ([], ["wh.mart.t"])])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "alter table stage.t set schema mart",
+        'ALTER TABLE IF EXISTS "stage"."t" SET SCHEMA "mart";',
+        "alter table mart.t swap with stage.t; drop table stage.t",
+    ],
+)
+def test_a_table_that_is_moved_into_place_is_renamed(store, sql, listed):
+    deliver(store, ran(None, ["wh.raw.a"], ["wh.stage.t"], job="build"), ran(sql, *listed, minutes=1))
+    assert faults_in(store, DB, "wh.mart.t", "wh.stage.t") == [[], ["dropped"]]
+
+
+@pytest.mark.parametrize("listed", [(["wh.stage.t"], []), ([], ["wh.stage.t"]), ([], ["wh.mart.t"])])
+def test_a_swap_writes_both_tables_and_a_failed_build_holds_up_the_live_one(store, listed):
+    def night(at):
+        build = ran(None, ["wh.raw.a"], ["wh.stage.t"], job="build", minutes=at)
+        return build, ran("alter table stage.t swap with mart.t", *listed, minutes=at + 1)
+
+    deliver(store, *night(0), *night(10))
+    assert faults_in(store, DB, "wh.mart.t", "wh.stage.t") == [[], []]
+    deliver(store, ran(None, ["wh.raw.a"], ["wh.stage.t"], "FAIL", "build", minutes=20))
+    assert faults_in(store, DB, "wh.mart.t") == [["held_up"]]
+    assert Queries(store).plan(DB, "wh.mart.t").steps[0].job.name == "build"
+    deliver(store, *night(30), ran(None, [], ["wh.raw.a"], job="feed", minutes=40))
+    assert faults_in(store, DB, "wh.mart.t") == [["changes"]]

@@ -73,7 +73,8 @@ class _Tracer:
         if isinstance(statement, exp.Query):
             self.written[()] = self._query(statement, {}, {})
         elif names := renaming(statement, self._dialect):
-            self.written[names[1]] = self._table(names[0])
+            moves = [names, names[::-1]] if statement.find(exp.SwapTable) else [names]
+            self.written |= {new: self._table(old) for old, new in moves}
         elif target and isinstance(statement, exp.Create):
             self._created.add(target)
             self.written[target] = self._query(statement.expression, self._ctes(statement, {}), {}).renamed(listed)

@@ -23,7 +23,7 @@ _VARYING = re.compile(
 _PART = re.compile(rf"[\w$#-]++\*? | {_QUOTED} | \[[^\][]*+\]", re.VERBOSE)
 _NAME = re.compile(rf"(?: {_PART.pattern} ) (?> \. (?: {_PART.pattern} ) )*+", re.VERBOSE)
 _BEFORE_A_TABLE = frozenset({"from", "join", "using", "into", "update", "table", "overwrite", "clone"})
-_DEFINES = frozenset({"create", "rename"})
+_DEFINES = frozenset({"create", "rename", "swap", "schema"})
 _CHANGES = frozenset({"insert", "merge", "update", "delete", "truncate", "drop", "into"})
 
 
@@ -37,6 +37,8 @@ class Inference(NamedTuple):
     is_view: Mapping[str, bool]
     renamed: Mapping[str, str]
     dropped: tuple[str, ...]
+    swapped: frozenset[str]
+    """The tables that took one another's rows, and so are inputs as well as outputs."""
 
 
 def without_values(masked: str) -> str:
@@ -118,4 +120,5 @@ def _inference(script: "Script", datasets: dict[Name, str], written: set[str]) -
         is_view={datasets[name]: is_view for name, is_view in script.is_view.items() if datasets.get(name) in outputs},
         renamed={old: new for old, new in renamed.items() if new in outputs and old not in outputs},
         dropped=tuple(dropped),
+        swapped=frozenset(datasets[name] for name in script.swapped & datasets.keys()),
     )

@@ -21,6 +21,11 @@ _NESTING = {TokenType.L_PAREN: 1, TokenType.CASE: 1, TokenType.R_PAREN: -1, Toke
 _REREADS_PER_TOKEN = 10
 _HARMLESS_COMMAND = re.compile(r"ANALY|CHECKPOINT|COMMENT|EXPLAIN|GRANT|LOCK|OPTIMIZE|RESET|REVOKE|SET|SHOW|VACUUM")
 _RENAME_TABLES = re.compile(r"(?:^|(?<=;))\s*RENAME\s+TABLE\s([^;]*)", re.IGNORECASE)
+_SET_SCHEMA = re.compile(
+    r"""(ALTER \s+ (?:TABLE|VIEW) \s [^;]{0,300}? (?<![\w$]) ([\w$]{1,128}|"[^";]{1,128}"))
+    \s+ SET \s+ SCHEMA \s+ ([\w$]+|"[^";]+")""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _TO = re.compile(r"\sTO\s", re.IGNORECASE)
 _LOWER_CASE = ("athena", "databricks", "hive", "postgres", "redshift", "spark", "trino")
 _UPPER_CASE = ("oracle", "snowflake")
@@ -57,6 +62,7 @@ def _as_alters(renames: re.Match[str]) -> str:
 def parsed(sql: str, dialect: str) -> list[exp.Expr]:
     """Parse a script into its statements. Return none at all if any of them cannot be read."""
     rules, sql = Dialect.get_or_raise(dialect), _RENAME_TABLES.sub(_as_alters, sql)
+    sql = _SET_SCHEMA.sub(r"\1 RENAME TO \3.\2", sql)  # sqlglot cannot parse this form of a rename.
     try:
         tokens = rules.tokenize(sql)
         if max(accumulate(_NESTING.get(token.token_type, 0) for token in tokens), default=0) > _DEEPEST:
@@ -87,8 +93,8 @@ def name_of(table: exp.Expr | None, dialect: str) -> Name | None:
 
 
 def renaming(statement: exp.Expr, dialect: str) -> tuple[Name, Name] | None:
-    """Return the old and the new name, if this statement renames a table. The new name stays in the old schema."""
-    action = statement.find(exp.AlterRename) if isinstance(statement, exp.Alter) else None
+    """Return the old and the new name, if this statement renames or swaps a table. The schema defaults to the old."""
+    action = statement.find(exp.AlterRename, exp.SwapTable) if isinstance(statement, exp.Alter) else None
     if action is None or not (old := name_of(statement.this, dialect)) or not (new := name_of(action.this, dialect)):
         return None
-    return old, (*old[: -len(new)], *new)
+    return old, new if isinstance(action, exp.SwapTable) else (*old[: -len(new)], *new)

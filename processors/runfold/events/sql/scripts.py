@@ -35,6 +35,7 @@ class Script:
     renamed: dict[Name, Name] = field(default_factory=dict)
     """The new name of each table that no longer has its old name."""
     dropped: set[Name] = field(default_factory=set)
+    swapped: set[Name] = field(default_factory=set)
 
     @property
     def names(self) -> set[Name]:
@@ -60,7 +61,7 @@ class _Reader:
     def follow(self, statement: exp.Expr) -> None:
         kind = str(statement.args.get("kind")).upper()
         if (names := renaming(statement, self._dialect)) is not None:
-            self._rename(*names)
+            (self._swap if statement.find(exp.SwapTable) else self._rename)(*names)
         elif isinstance(statement, exp.Create) and kind in ("TABLE", "VIEW"):
             is_view = kind == "VIEW" and statement.find(exp.MaterializedProperty) is None
             self._create(statement, statement.this, is_view, statement.find(exp.TemporaryProperty) is not None)
@@ -139,6 +140,14 @@ class _Reader:
         self._created.add(new)
         script.dropped.discard(new)
 
+    def _swap(self, first: Name, second: Name) -> None:
+        """Give each table the other's rows. If the script goes on to drop one of them, that makes a plain rename."""
+        script, pairs = self.script, ((first, second), (second, first))
+        script.verb = "swap"
+        script.writes |= {new: {old, *script.writes.get(old, ())} for old, new in pairs}
+        script.renamed |= pairs
+        script.swapped |= {first, second}
+
     def _remove(self, name: Name) -> None:
         self.script.writes.pop(name, None)
         self.script.dropped.add(name)
@@ -156,6 +165,7 @@ class _Reader:
             writes=writes,
             is_view={name: is_view for name, is_view in script.is_view.items() if name in kept - script.dropped},
             renamed=renamed,
+            swapped=set() if script.swapped & script.dropped else script.swapped & kept,
             # A script that also writes drops its own scratch tables, which may never have existed.
             dropped=set() if writes else (script.dropped & kept).difference(script.renamed),
         )

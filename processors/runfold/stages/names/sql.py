@@ -77,7 +77,7 @@ def add_inferred(arrival: Arrival, found: Inference) -> None:
             add(outputs, name)
             outputs[name].lifecycle = (at, "DROP") if name in found.dropped else None
     # A table that a statement merges into, or reads to find its newest row, is not its source.
-    for name in sorted(found.inputs.keys() - {*found.outputs, *found.renamed, *outputs}):
+    for name in sorted(found.inputs.keys() - ({*found.outputs, *found.renamed, *outputs} - found.swapped)):
         if dataset_of(name) not in read:
             add(inputs, name, succeeded and found.inputs[name])
     if not succeeded:

@@ -261,3 +261,14 @@ def test_an_ignored_table_keeps_an_ignored_jobs_results(scene):
         return [fault.kind for fault in scene.queries.check("shop", "orders").faults if fault.kind == "failing"]
 
     assert told(scene, [dbt_tests("ci", 1, False)], ask, policies='[[ignore]]\nnamespace = "shop"')[0] == ["failing"]
+
+
+@pytest.mark.parametrize(("job", "expected"), [("ci", []), ("shell", ["untested"])])
+def test_a_skipped_test_leaves_a_table_untested_unless_its_job_is_ignored(scene, job, expected):
+    def ask():
+        return [fault.kind for fault in scene.queries.check("shop", "orders").faults]
+
+    skipped = dbt_tests(job, 3, False)
+    del skipped["inputs"][0]["inputFacets"]["dataQualityAssertions"]["assertions"][0]["actual"]
+    events = [dbt_tests("prod", 1, True), wrote("load", 2, [], ["orders"]), skipped | {"eventType": "ABORT"}]
+    assert told(scene, events, ask, policies='[[ignore]]\nname = "ci"')[0] == expected

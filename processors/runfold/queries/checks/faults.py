@@ -16,7 +16,7 @@ from runfold.stages.datasets.claim_pages import partition_ids
 from runfold.stages.datasets.contents import contents_of
 from runfold.stages.datasets.flags import Freshness
 from runfold.stages.datasets.lateness import lateness_at
-from runfold.stages.datasets.quality import current_results_by_key
+from runfold.stages.datasets.quality import current_results_by_key, last_skips
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, changes_of
 from runfold.stages.incidents.current import incidents_covering
 from runfold.stages.incidents.failed_tests import is_serious
@@ -240,7 +240,8 @@ async def _lateness(context: Context, dataset: str, status: DatasetStatus) -> li
 async def _assertions(context: Context, dataset: str, status: DatasetStatus) -> list[_Found]:
     fact = await combined_fact(context.read, await all_names(context.read, dataset))
     results: dict[FaultKind, list[Assertion]] = {kind: [] for kind in _ASSERTIONS}
-    not_run, written_at = fact.not_run or {}, status.last_write.at if status.last_write else 0
+    not_run = last_skips(fact, context.policies, status.ignored_testers)
+    written_at = status.last_write.at if status.last_write else 0
     for key, (at, result) in current_results_by_key(
         fact, status.built_at, context.policies, status.ignored_testers
     ).items():

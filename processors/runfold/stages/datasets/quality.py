@@ -85,6 +85,16 @@ def _by_test(results: Results, policies: Policies, ignored: Collection[str]) -> 
     return joined
 
 
+def last_skips(fact: DatasetFact, policies: Policies, ignored: Collection[str]) -> dict[str, int]:
+    """Say when each test was last reported as not having run, leaving out the reports of the `ignored` jobs."""
+    skips, results = dict[str, int](), fact.assertions or {}
+    for key, at in (fact.not_run or {}).items():
+        test, result = joined_result(key, results[key][1], policies) if key in results else (key, None)
+        if result is None or result.job not in ignored:
+            skips[test] = max(at, skips.get(test, at))
+    return skips
+
+
 def first_reports(fact: DatasetFact, policies: Policies) -> dict[str, int]:
     """Say when each job that has tested a dataset first did so."""
     firsts: dict[str, int] = {}
@@ -139,7 +149,7 @@ def current_results_by_key(
     fact: DatasetFact, built_at: int | None, policies: Policies, ignored: Collection[str]
 ) -> Results:
     results = _by_test(fact.assertions or {}, policies, ignored)
-    not_run, deleted = fact.not_run or {}, fact.assertions_deleted
+    not_run, deleted = last_skips(fact, policies, ignored), fact.assertions_deleted
     taken_over = _taken_over(results, firsts) if len(firsts := first_reports(fact, policies)) > 1 else set()
     # A result from format 1 has no job, so any later result with the same name replaces it.
     latest: dict[tuple[str, ...], int] = {}

@@ -315,7 +315,7 @@ def _add_assertions(fact: DatasetFact, facet: wire.Assertions, meaning: Meaning,
         fact.assertions[key] = dataset_facts.merge_assertions(fact.assertions.get(key, result), result)
         if failed is None:
             fact.not_run = fact.not_run or {}
-            fact.not_run[test] = at
+            fact.not_run[key] = at
 
 
 @remembered

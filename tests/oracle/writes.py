@@ -157,6 +157,8 @@ class Claim:
 
     @property
     def only_deletes(self):
+        if self.job and self.world.labels.job_policy(self.job, "upkeep") is False:
+            return False
         scripts = [statements(sql_of(self.world, mention)) for mention in self.mentions]
         return all({words[0] for words in said if changes_rows(words)} == {"DELETE"} for said in scripts)
 

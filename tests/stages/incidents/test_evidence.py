@@ -111,6 +111,12 @@ def test_a_tasks_statements_deliver_if_one_does_more_than_delete(scene, scripts,
     assert told(scene, [load(0), *by_hooks(*scripts)], lambda: faults(scene), 100, HOURLY)[0] == expected
 
 
+@pytest.mark.parametrize("script", ["DELETE FROM t WHERE id = 7", "DELETE FROM t"])
+def test_a_policy_can_say_that_a_task_which_reports_only_its_delete_also_loads(scene, script):
+    policies = HOURLY + '[[job]]\nname = "task"\nupkeep = false'
+    assert told(scene, [load(0), *by_hooks(script)], lambda: faults(scene), 100, policies)[0] == []
+
+
 MEASUREMENTS = {
     "it outranks the loads before it": ([load(80, 9), measured(0, 90)], ["late"]),
     "once late, a load must count rows": ([measured(0, 70), load(80), load(90, 0)], ["late"]),

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from runfold.config.policies import Policies
 from runfold.engine.merging import Stored, value_of
 from runfold.engine.reading import Reader
@@ -145,6 +147,8 @@ async def run_claim(read: Reader, policies: Policies, dataset: str, run_id: str)
     claim = Claim(at, WRITE, use, footprint, footprint.reads_other_than(dataset), dataset in footprint.inputs)
     claim.part = _part(use)
     by_policy = (await job_policy(read, policies, run.job_ref, "upkeep")).upkeep
+    if by_policy is False and use.only_deletes:
+        claim.use = replace(use, only_deletes=False)  # The job also loads rows, in a way that it does not report.
     if value_of(use.lifecycle) == "DROP":
         claim.kind = _kind_by_facet(use)
     elif (is_upkeep := _is_upkeep(read, run, claim, dataset) if by_policy is None else by_policy) is None:

@@ -172,7 +172,8 @@ class Job:
         failed = self.world.runs[failure["run_id"]]
         said = failed.facet("airflowState", "tasksState", run.task_id)
         done_since = run.completed and run.first_seen_at > failed.first_seen_at
-        return not done_since and (said == "upstream_failed" or (said == "skipped" and not run.ended_at))
+        is_undone = not done_since and (said == "upstream_failed" or (said == "skipped" and not run.ended_at))
+        return is_undone and failed
 
     def view(self):
         times, ran = {}, {}

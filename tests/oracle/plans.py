@@ -6,11 +6,13 @@ from tests.oracle.compare import Steps
 from tests.oracle.datasets import is_dropped, is_retired, lateness, truncated_at
 from tests.oracle.events import dig, named
 from tests.oracle.failures import (
+    comes_after,
     failed_outputs,
     followers,
     has_failed,
     is_open,
     is_own,
+    is_success,
     leader_of,
     own_failures,
     whole_of,
@@ -18,6 +20,7 @@ from tests.oracle.failures import (
 from tests.oracle.freshness import partition_ids, read_by, shown_by, upstream
 from tests.oracle.held_up import never_started, outputs, own_starts
 from tests.oracle.quality import current_tests, is_same_task, is_serious
+from tests.oracle.redoing import is_redone
 from tests.oracle.runs import newest
 from tests.oracle.writes import partitions_of
 
@@ -106,7 +109,8 @@ def troubles(world, dataset):
     writer = holding.last and present(world, holding.last.job)
     for job in producers:
         is_renamed = writer and writer != job.name and is_same_task(job.name, writer)
-        found += [(job.name, "not_run")] if stopped_runs(world, job.name) or (job.not_run and not is_renamed) else []
+        is_undone = job.not_run and not is_renamed and not is_redone(job.not_run, is_success, comes_after, job)
+        found += [(job.name, "not_run")] if stopped_runs(world, job.name) or is_undone else []
     if holding.last:
         if dig(lateness(world, dataset), "level") not in (None, "ok", "unknown"):
             found.append((writer, "late"))

@@ -67,7 +67,8 @@ def is_upkeep_sql(run):
     return bool(said) and not any(map(changes_rows, said))
 
 
-def is_redone(failed, is_success, comes_after):
+def is_redone(failed, is_success, comes_after, stopped_job=None):
+    """With `stopped_job`, ask only about the work of that task, which the failed run never finished."""
     world, job, ended_at = failed.world, failed.world.jobs[failed.job], failed.ended_at or failed.updated_at
     inputs = parts(failed.inputs) or whole(job.inputs)
     outputs = parts(failed.outputs) or whole(job.outputs)
@@ -113,6 +114,8 @@ def is_redone(failed, is_success, comes_after):
             return False
         return len(first_reports(world, table)) > 1 and any(one["at"] > ended_at and one["success"] for one in results)
 
+    if stopped_job:
+        return is_written_again(whole(stopped_job.inputs), whole(stopped_job.outputs))
     if not is_written_again(inputs, outputs):
         return False
     failing = tables_failed_by(failed)

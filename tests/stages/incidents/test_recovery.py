@@ -351,6 +351,15 @@ def test_a_failure_that_stopped_other_work_is_in_the_history_until_that_was_done
     assert (past.subject.name, past.ended_at) == ("dag.wait", minute(3))
 
 
+@pytest.mark.parametrize(("source", "expected"), [("a", []), ("other", ["dag.load"])])
+def test_a_plan_lists_a_stopped_task_only_until_its_work_is_redone(scene, source, expected):
+    def ask():
+        return [step.job.name for step in scene.queries.plan(NAMESPACE, "b").steps]
+
+    events = [*STOPPED_BY_A_SENSOR, task("wait", "COMPLETE", 3, of="two"), wrote("by hand", 4, [source], ["b"])]
+    assert told(scene, events, ask)[0] == expected
+
+
 def test_a_failure_comes_back_if_the_run_that_redid_it_proves_to_have_failed(scene):
     assert scene.at(5, *ENDS["by another job"]) == []
     assert sorted(one.subject.name for one in scene.at(6, failed("new", 2))) == ["new", "old"]

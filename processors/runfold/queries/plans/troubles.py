@@ -14,6 +14,7 @@ from runfold.stages.datasets.quality import current_results, is_same_task
 from runfold.stages.datasets.status import DatasetStatus
 from runfold.stages.incidents.current import open_causes
 from runfold.stages.incidents.failed_tests import is_serious
+from runfold.stages.incidents.redoing import is_stopped_work_redone
 from runfold.stages.incidents.signals import written_at
 from runfold.stages.incidents.starts import failed_work, unstarted_jobs, unstarted_outputs
 from runfold.stages.incidents.status import Cause
@@ -21,8 +22,8 @@ from runfold.stages.jobs.status import (
     JOB_STATUS,
     current_producers,
     job_to_rerun,
+    left_undone_by,
     present_name,
-    was_not_run,
 )
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.family import load_run, load_runs
@@ -133,9 +134,11 @@ async def _troubles(context: Context, dataset: str, status: DatasetStatus) -> li
         if (cause.outputs or written_at(status) <= cause.expected_from)
     ]
     last_writer = writers[0] if writers else None
-    for job, is_undone in zip(producers, await together(was_not_run(read, job) for job in producers), strict=True):
+    for job, run_id in zip(producers, await together(left_undone_by(read, job) for job in producers), strict=True):
         is_renamed = last_writer is not None and last_writer != job and is_same_task(job, last_writer)
-        if (stopped_runs := tuple(incidents.stopped_runs.get(job, ()))) or (is_undone and not is_renamed):
+        if (stopped_runs := tuple(incidents.stopped_runs.get(job, ()))) or (
+            run_id and not is_renamed and not await is_stopped_work_redone(read, context.policies, run_id, job)
+        ):
             troubles.append(Trouble(job, "not_run", stopped_runs))
     if not writers:
         never_written = producers and not status.dropped

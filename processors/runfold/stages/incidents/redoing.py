@@ -331,6 +331,17 @@ async def is_superseded(read: Reader, policies: Policies, run_id: str, run: RunF
     return await _Failed(read, policies, run, work, same_period).is_redone()
 
 
+async def is_stopped_work_redone(read: Reader, policies: Policies, workflow_run_id: str, job: str) -> bool:
+    """Tell whether other jobs have since done the work of a task that a failed workflow run never finished."""
+    run, work = await family.load_run(read, workflow_run_id), await footprint_of(read, workflow_run_id)
+    inputs, outputs = await EDGES.get(read, job) or ((), ())
+    if run is None or work is None or not outputs:
+        return False
+    work = replace(work, job=job, inputs=_wholly(inputs), outputs=_wholly(outputs), given_sources=None)
+    _, same_period = await how_to_mend(read, policies, run, {})
+    return await _Failed(read, policies, run, work, same_period).last_rewritten_at(TOP[0] - 1) is not None
+
+
 async def _derive(round_: Round, run_id: str, old: RunStatus | None) -> RunStatus | None:
     if old is None or (failure := old.failure) is None or not failure.may_be_redone:
         return old

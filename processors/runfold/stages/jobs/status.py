@@ -148,21 +148,22 @@ async def last_full_success(read: Reader, job: str, below: Scored | None = None)
     return None
 
 
-async def was_not_run(read: Reader, job: str) -> bool:
-    """Tell whether a task's job was left undone by its workflow's open failure, and has not completed since.
+async def left_undone_by(read: Reader, job: str) -> str | None:
+    """Find the workflow's run whose open failure left a task's job undone, unless that job has completed since.
 
     The failed workflow run either never started the task, or timed out while the task was running.
     """
     [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
     if (run := await load_run(read, newest[1] if newest else None)) is None or not (task_id := run.report.task_id):
-        return False
+        return None
     parent = await load_run(read, run.task_of)
     workflow = await read.get(JOB_STATUS, parent.job_ref) if parent else None
-    failed = await load_run(read, workflow.open_failure.run_id if workflow and workflow.open_failure else None)
+    failed_id = workflow.open_failure.run_id if workflow and workflow.open_failure else None
+    failed = await load_run(read, failed_id)
     if failed is None or (run.completed is not None and run.first_seen_at > failed.first_seen_at):
-        return False
+        return None
     timed_out = run.ended_at is None and failed.lists("skipped_tasks", task_id)
-    return timed_out or failed.lists("unstarted_tasks", task_id)
+    return failed_id if timed_out or failed.lists("unstarted_tasks", task_id) else None
 
 
 async def current_producers(read: Reader, dataset: str) -> dict[str, JobStatus]:

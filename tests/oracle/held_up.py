@@ -54,6 +54,6 @@ def own_starts(world, cause):
 def starts(world, cause):
     run = cause.run
     if cause.kind == "late" or (cause.kind == "quality" and not (run and run.state == "FAILED")):
-        return set()
+        return set(cause.outputs)
     unstarted = [task for each in (run.workflow_line if run else []) for task in never_started(each)]
     return set().union(*own_starts(world, cause), outputs(world, unstarted))

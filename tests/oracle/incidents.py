@@ -13,7 +13,7 @@ from tests.oracle.held_up import held_up
 from tests.oracle.journals import diverged_at
 from tests.oracle.lateness import due_after
 from tests.oracle.policies import LEVELS, duration
-from tests.oracle.quality import current_tests, is_serious
+from tests.oracle.quality import current_tests, failing_together, is_serious
 from tests.oracle.redoing import is_redone, tables_failed_by
 from tests.oracle.runs import newest
 
@@ -42,9 +42,9 @@ def quality(world, dataset):
     if not tests or is_dropped(world, dataset) or is_retired(world, dataset):
         return None
     last = max(tests, key=lambda test: (test.result["at"], test.run_id or ""))
-    return Cause(
-        "quality", dataset, min(test.failing_since for test in tests), world.runs.get(last.run_id), last.run_id
-    )
+    led = [group for test in tests if (group := failing_together(world, dataset, test))[0] == dataset]
+    since, others = min(test.failing_since for test in tests), frozenset().union(*led) - {dataset}
+    return Cause("quality", dataset, since, world.runs.get(last.run_id), last.run_id, others) if led else None
 
 
 def others_under(run):
@@ -187,6 +187,9 @@ def incident_view(world, cause, views):
     labels = {label: views[subject_key(cause.kind, subject)].get(label, []) for label in ("owners", "tags")}
     if cause.kind == "quality" and cause.run and (cause.run.state == "FAILED" or not labels["owners"]):
         labels["owners"] = list(dict.fromkeys([*labels["owners"], *world.labels.of_job(cause.run.job)["owners"]]))
+    for name in sorted(cause.outputs) if cause.kind == "quality" else []:
+        owners = views[subject_key("quality", named(name))]["owners"]
+        labels["owners"] = list(dict.fromkeys([*labels["owners"], *owners]))
     for fellow in fellows(cause.run) if cause.kind == "failed" else []:
         labels["owners"] = list(dict.fromkeys([*labels["owners"], *world.labels.of_job(fellow.job)["owners"]]))
     return {

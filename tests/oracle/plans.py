@@ -19,7 +19,7 @@ from tests.oracle.failures import (
 )
 from tests.oracle.freshness import partition_ids, read_by, shown_by, upstream
 from tests.oracle.held_up import never_started, outputs, own_starts
-from tests.oracle.quality import current_tests, is_same_task, is_serious
+from tests.oracle.quality import current_tests, failing_together, is_same_task, is_serious
 from tests.oracle.redoing import is_redone
 from tests.oracle.runs import newest
 from tests.oracle.writes import partitions_of
@@ -95,7 +95,7 @@ def is_shared(world, cause):
 
 
 def troubles(world, dataset):
-    """(job, reason) for each step that is about the dataset as a whole."""
+    """(job, reason) for each step that is about the dataset as a whole. A check adds the first of its tables."""
     holding = world.holding(dataset)
     producers = [job for job in world.jobs.values() if job.current and dataset in job.outputs]
     loaders = [world.jobs[present(world, write.job)] for write in holding.standing if write.job]
@@ -104,8 +104,9 @@ def troubles(world, dataset):
         if dataset in written and not is_shared(world, cause):
             found.append((cause.subject, cause.kind))
     if not (is_dropped(world, dataset) or is_retired(world, dataset)):
-        failing = [test.result["job"] for test in current_tests(world, dataset) if is_serious(test.result)]
-        found += [(present(world, job and tuple(job.values())), "failing") for job in failing]
+        for test in [test for test in current_tests(world, dataset) if is_serious(test.result)]:
+            job, first = test.result["job"], failing_together(world, dataset, test)[0]
+            found.append((present(world, job and tuple(job.values())), "failing", first))
     writer = holding.last and present(world, holding.last.job)
     for job in producers:
         is_renamed = writer and writer != job.name and is_same_task(job.name, writer)
@@ -144,8 +145,8 @@ def steps_for(world, need):
         return list(blocking_steps(world, need[1]))
     found = list(written_steps(world, *need))
     given = {step for step, *_ in found}
-    for job, reason in troubles(world, dataset):
-        step = (job, dataset, None)
+    for job, reason, *listed_for in troubles(world, dataset):
+        step = (job, min(listed_for, default=dataset), None)
         inputs = current_sources(world.jobs[job], dataset) if job in world.jobs and step not in given else ()
         blockers = {("blockers", job)} if reason == "not_run" else set()
         found.append((step, {reason}, {(name, None) for name in inputs} | blockers, []))

@@ -111,6 +111,19 @@ def current_tests(world, dataset):
     return [test for test in tests if not (test.report.by_dbt and any(at > test.report.at for at in builds))]
 
 
+def failing_together(world, dataset, test):
+    """The tables that still have this result of a `test` facet, which says nothing of which input is wrong."""
+    from tests.oracle.datasets import is_dropped, is_retired
+
+    def has_it(name):
+        tests = [one for one in current_tests(world, name) if "run_tests" in one.source.facets]
+        return any((one.run_id, one.result) == (test.run_id, test.result) for one in tests)
+
+    run = world.runs.get(test.run_id) if "run_tests" in test.source.facets else None
+    others = [name for name in (run.inputs if run else ()) if not (is_dropped(world, name) or is_retired(world, name))]
+    return sorted({dataset, *filter(has_it, others)})
+
+
 def quality(world, dataset):
     results = [test.result for test in current_tests(world, dataset)]
     return sorted(results, key=lambda each: (each["name"], list((each["job"] or {}).values()), each["column"] or ""))

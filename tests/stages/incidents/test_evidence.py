@@ -242,6 +242,44 @@ def test_a_check_that(scene, events, expected):
     assert told(scene, [load(0), *events], ask)[0] == (expected, steps)
 
 
+def compared(at, status, tables="tu"):
+    return check(at, "COMPLETE" if status == "pass" else "FAIL", list(tables), status)
+
+
+COMPARED = [load(0), wrote("other", 0, [], ["u"]), wrote("report", 1, ["u"], ["v"]), compared(2, "fail")]
+
+
+def test_a_check_that_reads_two_tables_is_one_incident_and_one_step(scene):
+    def ask():
+        [incident] = scene.queries.incidents().items
+        plans = [[step.job.name for step in scene.queries.plan(NAMESPACE, name).steps] for name in "tuv"]
+        return brief([incident]), incident.owners, plans, [faults(scene, name)[0] for name in "tuv"]
+
+    owners = "".join(f'[[dataset]]\nname = "{name}"\nowners = ["team-{name}"]\n' for name in "tu")
+    (incidents, owners, plans, found), news = told(scene, COMPARED, ask, policies=owners)
+    assert (incidents, owners) == ([("quality", "t", ["u", "v"])], ["team-t", "team-u"])
+    assert (plans, found) == ([["check"], ["check"], ["check", "report"]], ["failing", "failing", "held_up"])
+    assert news == [("opened", "quality", "t")]
+    scene.policies(oracle.POLICIES)
+    scene.go_to(100)
+    assert oracle.compare(list(Queries(scene.store, oracle.AT).export()), oracle.expected(COMPARED)) == []
+    scene.policies("# none")
+    assert scene.at(101, compared(101, "pass")) == []
+    assert [one.subject.name for one in scene.queries.incidents(since=minute(0)).items] == ["t"]
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        compared(3, "pass", "t"),
+        {"eventTime": minute(3).isoformat(), "dataset": named("t", facets={"runfold_retired": {}})},
+    ],
+)
+def test_the_other_table_of_a_check_has_the_incident_once_the_first_has_none(scene, event):
+    found, _ = told(scene, [*COMPARED, event], lambda: brief(scene.queries.incidents().items))
+    assert found == [("quality", "u", ["v"])]
+
+
 def check_in(dag, at, status, sql, expected):
     test = {"test": {"tests": [{"name": "check", "status": status, "expected": expected}]}}
     kind = "COMPLETE" if status == "pass" else "FAIL"

@@ -24,12 +24,16 @@ from runfold.queries.past.listing import as_incidents, past_of
 from runfold.queries.runs.errors import error_line
 from runfold.stages.actions.facts import HANDLING, handling_of
 from runfold.stages.datasets.labels import dataset_labels
+from runfold.stages.datasets.many_names import status_fact
+from runfold.stages.datasets.quality import current_results
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents.current import announced_incidents, open_incidents, with_holdings
 from runfold.stages.incidents.deadlines import Deadlines
+from runfold.stages.incidents.failed_tests import is_serious
 from runfold.stages.incidents.holdings import OpenIncident, prepare_lists
 from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.incidents.lineage import ANY_TIME
+from runfold.stages.names.aliases import canonical_names
 from runfold.stages.runs.family import load_run
 from runfold.stages.runs.fellows import fellows_of
 from runfold.stages.runs.labels import job_labels
@@ -65,21 +69,26 @@ async def incident_labels(context: Context, one: OpenIncident) -> Labels:
     if one.kind == "diverged":
         return Labels()
     labels = await (dataset_labels if one.kind in ON_DATASETS else job_labels)(read, policies, one.subject)
-    return await with_other_owners(context, labels, one.kind, one.run_id)
+    return await with_other_owners(context, labels, one.kind, one.subject, one.run_id)
 
 
-async def with_other_owners(context: Context, labels: Labels, kind: str, run_id: str | None) -> Labels:
+async def with_other_owners(context: Context, labels: Labels, kind: str, subject: str, run_id: str | None) -> Labels:
     """Add the owners of the runs that failed together with a failed run, since any of them may be what broke.
 
     For a failing assertion, add the owners of the job that reported it, if that job failed or nobody owns the table.
+    Also add the owners of the other tables that the test read.
     """
-    read, jobs = context.read, []
+    read, jobs, tables = context.read, [], set[str]()
+    if kind == "quality" and (status := await read.get(DATASET_STATUS, subject)):
+        results = current_results(await status_fact(read, subject), status, context.policies)
+        tables = set(await canonical_names(read, chain(*(one.tables for _, one in results if is_serious(one)))))
     if kind == "quality" and (run := await load_run(read, run_id)) and (run.state == "FAILED" or not labels.owners):
         jobs = [run.job_ref]
     with suppress(HistoryAway):  # An alert must not wait for the database.
         if kind == "failed" and (run := await load_run(read, run_id)):
             jobs = [job for _, job in await fellows_of(read, run)]
     others = await together(job_labels(read, context.policies, job) for job in jobs)
+    others += await together(dataset_labels(read, context.policies, name) for name in sorted(tables - {subject}))
     return Labels(tuple(dict.fromkeys(chain(labels.owners, *(one.owners for one in others)))), labels.tags)
 
 

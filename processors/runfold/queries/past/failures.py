@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 from runfold.engine.context import Context
 from runfold.engine.reading import Reader, together
+from runfold.names import short_digest
 from runfold.queries.past.episodes import Episode, Window, entries_between, merged, widening, with_endings
+from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents import keys as incident_keys
-from runfold.stages.incidents.failed_tests import datasets_failed_by, last_pass, parse_failure_key
+from runfold.stages.incidents.failed_tests import FailureKey, datasets_failed_by, last_pass, parse_failure_key
 from runfold.stages.incidents.other_work import is_left_undone
 from runfold.stages.incidents.redoing import redone_at
+from runfold.stages.incidents.signals import IS_GONE
 from runfold.stages.incidents.status import Cause
 from runfold.stages.names.aliases import canonical_name, canonical_names
 from runfold.stages.runs import family
@@ -219,6 +222,8 @@ async def _of_failed_test(context: Context, window: Window, at: int, key: str) -
     run = await family.load_run(read, failure.run_id or None)
     if run is not None and run.job_ref in status.ignored_testers:
         return []
+    if run is not None and await _was_another_tables(context, dataset, failure):
+        return []
     ended_at = passed_at if (passed_at := await last_pass(read, dataset, failure)) > at else None
     # Only an assertion's last pass is stored. Its next result came with the next run of the same job on this dataset,
     # and if that was a failure too, the two episodes are merged.
@@ -226,6 +231,15 @@ async def _of_failed_test(context: Context, window: Window, at: int, key: str) -
         ended_at = await _next_tested_at(read, run, dataset, at, ended_at)
     cause, failures = Cause("quality", dataset, at, failure.run_id or None), [(at, failure.run_id)]
     return await with_endings(context, Episode(cause, at, ended_at, failures=failures))
+
+
+async def _was_another_tables(context: Context, dataset: str, failure: FailureKey) -> bool:
+    """Tell whether a failed test also read a table that comes first by name, and so had the incident."""
+    read = context.read
+    results = ((await status_fact(read, dataset)).assertions or {}).items()
+    tables = (result.tables for key, (_, result) in results if failure.entry.endswith(short_digest(key)))
+    failed = await canonical_names(read, set(chain(*tables)) & await datasets_failed_by(read, failure.run_id))
+    return any(name < dataset and not is_gone for name, is_gone in (await IS_GONE.many(read, failed)).items())
 
 
 async def _next_tested_at(read: Reader, failed: RunFact, dataset: str, failed_at: int, passed_at: int) -> int:

@@ -288,10 +288,10 @@ class _Finder:
         writers = [{piece.job for piece in page if piece.partition is None} for page in pages]
         written = set.intersection(*writers) if partitions else set.union(*writers)
         troubles = await troubles_of(self._context, dataset, status)
-        for job, reason, stopped_runs in troubles:
+        for job, reason, stopped_runs, listed_for in troubles:
             needs = set() if job in written else await self._current_needs(job, dataset)
             needs.update([await self.need("", stopped_run=run_id) for run_id in stopped_runs])
-            pieces.append(piece := Piece(dataset, None, job, needs=needs))
+            pieces.append(piece := Piece(listed_for or dataset, None, job, needs=needs))
             if reason == "truncated":
                 piece.truncated_at = status.truncated_at
             elif reason == "not_run":
@@ -302,8 +302,8 @@ class _Finder:
                 pieces += await self._late_under_view(dataset, status)
         # A table is loaded, then checked, and only then are the tasks that waited for the check run. A job with no
         # write of its own goes after the writers, since it may be a task that only runs them.
-        turns = {job: 2 if job in status.testers else 0 if job in written else 1 for job, _, _ in troubles}
-        turns |= {job: 3 for job, reason, _ in troubles if reason == "not_run"}
+        turns = {job: 2 if job in status.testers else 0 if job in written else 1 for job, *_ in troubles}
+        turns |= {job: 3 for job, reason, *_ in troubles if reason == "not_run"}
         return sorted(
             pieces, key=lambda one: (one.dataset == dataset, turns.get(one.job, 0), one.partition or "", one.job or "")
         )

@@ -14,6 +14,7 @@ from runfold.stages.datasets.quality import current_results, is_same_task
 from runfold.stages.datasets.status import DatasetStatus
 from runfold.stages.incidents.current import open_causes
 from runfold.stages.incidents.failed_tests import is_serious
+from runfold.stages.incidents.joint_tests import failing_together
 from runfold.stages.incidents.redoing import is_stopped_work_redone
 from runfold.stages.incidents.signals import written_at
 from runfold.stages.incidents.starts import failed_work, unstarted_jobs, unstarted_outputs
@@ -37,6 +38,8 @@ class Trouble(NamedTuple):
     reason: str
     stopped_runs: tuple[str, ...] = ()
     """The workflow runs that never started this job. What stopped them must be run first."""
+    dataset: str | None = None
+    """For a failed check, the first of the tables that fail it together. Its one step is listed for that table."""
 
 
 class Blocker(NamedTuple):
@@ -93,8 +96,15 @@ async def _failing_checks(context: Context, dataset: str, status: DatasetStatus)
     if not status.failing or status.is_gone:
         return []
     results = current_results(await status_fact(context.read, dataset), status, context.policies)
-    jobs = sorted({result.job or "" for _, result in results if is_serious(result)})
-    return [Trouble(await present_name(context.read, job) if job else None, "failing") for job in jobs]
+    checks = {
+        (result.job or "", (await failing_together(context.read, context.policies, dataset, at, result))[0])
+        for at, result in results
+        if is_serious(result)
+    }
+    return [
+        Trouble(await present_name(context.read, job) if job else None, "failing", dataset=first)
+        for job, first in sorted(checks)
+    ]
 
 
 async def _has_work_to_redo(read: Reader, job: str, dataset: str) -> bool:

@@ -60,7 +60,7 @@ async def _cause_view(context: Context, found: Found) -> RootCause:
     if found.run_id and (run := await load_run(context.read, found.run_id)):
         error, line, log_url = run.error_message, error_line(run), await log_url_of(context.read, found.run_id, run)
     own = Labels(tuple(await _owners(context, kind, ref)))
-    owners = list((await with_other_owners(context, own, found.kind, found.run_id)).owners)
+    owners = list((await with_other_owners(context, own, found.kind, ref, found.run_id)).owners)
     return RootCause(
         kind=found.kind,
         subject=Node(type=kind, **name_fields(ref)),

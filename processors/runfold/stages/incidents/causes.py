@@ -11,11 +11,14 @@ from msgspec.structs import replace
 
 from runfold.config.policies import Policies
 from runfold.engine.reading import HistoryAway, Reader, Scored, together
+from runfold.stages.datasets.many_names import status_fact
+from runfold.stages.datasets.quality import current_results
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
 from runfold.stages.incidents import signals
 from runfold.stages.incidents.by_hand import resolved_at, unresolved
 from runfold.stages.incidents.deadlines import Deadlines
-from runfold.stages.incidents.failed_tests import datasets_failed_by, failing_since
+from runfold.stages.incidents.failed_tests import datasets_failed_by, failing_since, is_serious
+from runfold.stages.incidents.joint_tests import failing_together
 from runfold.stages.incidents.redoing import is_superseded
 from runfold.stages.incidents.starts import with_job_starts, with_workflow_starts
 from runfold.stages.incidents.status import JOB, JOURNAL, QUALITY, Cause, SubjectStatus
@@ -229,4 +232,11 @@ async def _failing(read: Reader, policies: Policies, dataset: str, status: Datas
     after = await resolved_at(read, "quality", dataset)
     if (failing := await failing_since(read, policies, dataset, status.built_at, after)) is None:
         return SubjectStatus()  # The next result may be a new and serious failure.
-    return SubjectStatus((await with_workflow_starts(read, Cause("quality", dataset, *failing)),))
+    results = current_results(await status_fact(read, dataset), status, policies)
+    serious = [(at, result) for at, result in results if is_serious(result) and at > after]
+    groups = await together(failing_together(read, policies, dataset, *one) for one in serious)
+    if not (led := [group for group in groups if group[0] == dataset or status.ignored]):
+        return SubjectStatus()
+    cause = await with_workflow_starts(read, Cause("quality", dataset, *failing))
+    others = {name for group in led for name in group} - {dataset}
+    return SubjectStatus((replace(cause, outputs=tuple(sorted(others.union(cause.outputs)))),))

@@ -133,7 +133,7 @@ def _datasets_of_name(_: str, old: Alias | None, new: Alias | None) -> Iterable[
 
 
 TEST_RESULTS = (
-    Signal("test-results")
+    Signal("test-results", recorded=True)
     .sent_by(DATASET_FACTS, _if_results_changed)
     .sent_by(
         SUMMARIES,

@@ -46,6 +46,7 @@ from runfold.stages.names.sql import add_inferred
 _LINK_TYPES = {"TABLE": dataset_facts.TABLE_LINK, "LOCATION": dataset_facts.LOCATION_LINK}
 _LIFECYCLE_CHANGES = {"ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE"}
 _VALUE_LENGTH = 200
+_MOST_SHARED_RESULTS = 50
 _COMMENT = re.compile(r"(?P<literal>'[^']*+')|--[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TIME_OR_RUN_ID = re.compile(
     r"""[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12} | (?<!\d) 1[6-9]\d{8} (?:\d{3})? (?!\d)
@@ -70,8 +71,9 @@ def read_datasets(arrival: Arrival) -> None:
         return
     facet = event.job.facets.sql if event.job and event.job.facets else None
     sql = facet.query if facet is not None and not facet.deleted else None
+    tested = _tested_together(event, meaning.tests) if meaning.tests else ()
     for dataset in event.inputs or ():
-        name, use = _add_dataset(facts, dataset, meaning, job, sql, is_written=False)
+        name, use = _add_dataset(facts, dataset, meaning, job, sql, is_written=False, tested=tested)
         _add_use(inputs, name, use)
     traced: dict[str, Collection[str] | None] = {}
     for dataset in event.outputs or ():
@@ -101,6 +103,14 @@ def read_datasets(arrival: Arrival) -> None:
     if traced and len(outputs) > 1 and len(inputs) > 1:
         note_sources(inputs, outputs, traced)
     arrival.inputs, arrival.outputs = inputs and by_dataset(inputs), outputs and by_dataset(outputs)
+
+
+def _tested_together(event: wire.Event, tests: wire.Assertions) -> tuple[str, ...]:
+    """Name the inputs that share a run's test results, if there are several. Each result stores all the names."""
+    inputs = event.inputs or ()
+    if len(inputs) < 2 or len(inputs) * len(tests.assertions or ()) > _MOST_SHARED_RESULTS:
+        return ()
+    return tuple(sorted({dataset_of(ref_of(one.namespace, one.name)) for one in inputs}))
 
 
 def _list_sources(facts: Facts, found: Lineage, at: int) -> None:
@@ -193,7 +203,13 @@ def _renamed_from(dataset: wire.Dataset) -> str | None:
 
 
 def _add_dataset(
-    facts: Facts, dataset: wire.Dataset, meaning: Meaning, job: str, sql: str | None, is_written: bool
+    facts: Facts,
+    dataset: wire.Dataset,
+    meaning: Meaning,
+    job: str,
+    sql: str | None,
+    is_written: bool,
+    tested: tuple[str, ...] = (),
 ) -> tuple[str, Use]:
     """Add the facts about one dataset of an event, and return its name and how the event's run uses it."""
     name, at = ref_of(dataset.namespace, dataset.name), meaning.at
@@ -233,7 +249,7 @@ def _add_dataset(
             use.partitions, fact.partitioned = (at, partitions), fact.partitioned or bool(partitions)
             facts += [(dataset_facts.PARTITION_FACTS, name + SEPARATOR + partition, True) for partition in partitions]
     if meaning.tests is not None and not is_written:
-        _add_assertions(fact, meaning.tests, meaning, job, sql)
+        _add_assertions(fact, meaning.tests, meaning, job, sql, tested)
     if schema is not None:
         _add_schema(facts, name, fact, use, schema, meaning, is_written)
     if meaning.views and (by_dialect := meaning.views.get((dataset.namespace, dataset.name))) is not None:
@@ -290,7 +306,9 @@ def _add_links(facts: Facts, fact: DatasetFact, facet: wire.Symlinks, meaning: M
         add_dataset_fact(facts, other, NOTHING_KNOWN)
 
 
-def _add_assertions(fact: DatasetFact, facet: wire.Assertions, meaning: Meaning, job: str, sql: str | None) -> None:
+def _add_assertions(
+    fact: DatasetFact, facet: wire.Assertions, meaning: Meaning, job: str, sql: str | None, tables: tuple[str, ...] = ()
+) -> None:
     at, by_name_alone = meaning.at, meaning.owns_every_test
     if facet.deleted:
         fact.assertions_deleted = (at, None)
@@ -308,6 +326,7 @@ def _add_assertions(fact: DatasetFact, facet: wire.Assertions, meaning: Meaning,
         failed = None if given.success is None else not given.success
         expected, actual = (_shown(value) if failed else None for value in (given.expected, given.actual))
         assertion = Assertion(failed, name, given.column, given.severity, job, expected, actual, by_name_alone)
+        assertion.tables = tables
         if not by_name_alone and (query or given.expected is not None):
             assertion.definition = query, short_digest(text) if (text := _shown(given.expected)) else ""
         result = at, assertion

@@ -111,6 +111,8 @@ class Assertion(Stored):
     """Whether the result is dropped once a build ends without reporting it."""
     definition: tuple[str, ...] = ()
     """Digests of the job's SQL and of the expected value, each empty if unknown. A result that lapses has none."""
+    tables: tuple[str, ...] = ()
+    """The names of the datasets that were given this one result, if the test read several."""
 
 
 def schema_rank(typed: bool, from_writer: bool) -> int:

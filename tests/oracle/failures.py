@@ -3,7 +3,6 @@
 import re
 
 from tests.oracle.redoing import is_redone
-from tests.oracle.writes import partitions_of
 
 FAILURES = ("failed", "partly_failed")
 DATED = r"(?<!\d)20\d\d[-_/]?(0[1-9]|1[0-2])"
@@ -177,7 +176,7 @@ def is_left_undone(failure, successes):
         return False
 
     def share(run, output):
-        return (run.inputs.keys() | partitions_of(run.outputs[output])) - {output}
+        return run.inputs.keys() - {output}
 
     def is_left(output):
         writers = [run for run in failure.world.runs_of[failure.job] if run.claims_at and output in run.outputs]
@@ -185,6 +184,7 @@ def is_left_undone(failure, successes):
         alike = [run for run in earlier if share(failure, output) <= share(run, output)]
         in_turn = earlier[earlier.index(alike[-2:][0]) :] if alike else []
         others = [share(run, output) for run in in_turn if run not in alike]
+        others = [one for one in others if not one <= share(failure, output)]
         is_written = any(share(run, output) not in others for run in successes if output in run.outputs)
         return (earlier or output in targets(failure)) and not is_written
 

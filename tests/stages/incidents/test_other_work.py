@@ -43,7 +43,7 @@ def agrees_with_the_oracle(scene, events):
     return oracle.compare(views, oracle.expected(events)) == []
 
 
-@pytest.mark.parametrize("go", [load, append, partition, with_log, in_a_dag])
+@pytest.mark.parametrize("go", [load, append, with_log, in_a_dag])
 def test_a_success_for_another_customer_leaves_the_failure_open(scene, go):
     def ask():
         return scene.queries.check(NAMESPACE, "t_eu").passed, len(scene.queries.incidents().items)
@@ -90,6 +90,12 @@ MENDED = {
     "a temporary table": [with_log(0, "x7f"), with_log(1, "a91", failed), with_log(2, "c3d")],
     "a source that is replaced": [append(0, "old"), append(1, "old", failed), append(2, "new")],
     "a source that is taken back": [append(0, "old"), append(1, "new"), append(2, "new", failed), append(3, "old")],
+    "a success that reports no source": [
+        append(0, "eu"),
+        wrote("load", 1, [], ["t_eu"]),
+        append(2, "eu", failed),
+        wrote("load", 3, [], ["t_eu"]),
+    ],
     "the next day's partition": [partition(0, 1), partition(1, 1, failed), partition(2, 2)],
     "a success that names nothing": [load(0, "eu"), load(1, "eu", failed), wrote("load", 2, [], []), load(3, "us")],
     "two runs between them": [

@@ -26,8 +26,8 @@ _LOOKED_BACK = 100
 
 
 def _share(work: Footprint, output: str) -> frozenset[str]:
-    """Name the part of a table that a run loads, by the run's inputs and by the partitions that it writes."""
-    return frozenset([*work.inputs, *work.outputs[output].named_partitions]) - {output}
+    """Name the part of a table that a run loads, by the sources that it reads."""
+    return frozenset(work.inputs) - {output}
 
 
 def _targets(run: RunFact) -> list[str]:
@@ -89,9 +89,11 @@ class _Search:
         async for run, work in self._writes(output, self.run.first_seen_at, self.up_to):
             if not await self._mends(work.run_id, run):
                 continue
-            if not share <= (done := _share(work, output)):
-                others = await self._other_shares(output, share) if others is None else others
-            if done not in (others or ()):
+            # A run may leave some of its sources unreported, so only a source that differs can show another load.
+            differs = not (share <= (done := _share(work, output)) or done <= share)
+            if differs and others is None:
+                others = await self._other_shares(output, share)
+            if not differs or done not in (others or ()):
                 self._rests_on(work)
                 return True
         return False

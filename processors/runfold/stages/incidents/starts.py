@@ -19,7 +19,7 @@ from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
 from runfold.stages.runs.signals import TASKS
-from runfold.stages.runs.status import RUN_STATUS
+from runfold.stages.runs.status import NO_STATUS, RUN_STATUS
 
 
 async def outputs_of(read: Reader, jobs: Iterable[str]) -> set[str]:
@@ -88,10 +88,12 @@ async def _with_failed_work(read: Reader, cause: Cause, job: JobStatus) -> Cause
         if cause.kind != "failed" or (run := await family.load_run(read, run_id := cause.run_id or "")) is None:
             return cause
         found = set(await tables_tested(read, run, job.inputs, job.outputs))
-        has_others = job.open_failure is not None and job.open_failure.has_others
+        failure = (await read.get(RUN_STATUS, run_id) or NO_STATUS).failure
+        is_past = failure is None or not failure.is_incident
+        has_others = not is_past and job.open_failure is not None and job.open_failure.has_others
         own = await read.members(run_keys.OWN_FAILURES + cause.subject) if has_others else [run_id]
         named, concerns_only_those = await failed_work(read, own)
-        found.update(named, () if concerns_only_those else job.outputs)
+        found.update(named, job.outputs if is_past or not concerns_only_those else ())
         if run.named:
             FAILED_PARTS.watch(read, run_id)
             unmended = await read.members(run_keys.UNMENDED_TASKS + family.task_group(run_id, run))

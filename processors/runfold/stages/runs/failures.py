@@ -148,10 +148,8 @@ def repeats(success: RunFact, failed: RunFact) -> bool:
     wanted, written = failed.current(failed.outputs), success.current(success.outputs)
     if not wanted or failed.completed is not None or failed.rolling_outputs or names_no_work(success):
         return True
-    return failed.current(failed.inputs).keys() <= success.current(success.inputs).keys() and all(
-        name in written and set(use.named_partitions).issubset(written[name].named_partitions)
-        for name, use in wanted.items()
-    )
+    has_same_sources = failed.current(failed.inputs).keys() <= success.current(success.inputs).keys()
+    return has_same_sources and wanted.keys() <= written.keys()
 
 
 async def peer_of(read: Reader, run_id: str, run: RunFact) -> Peer:

@@ -36,6 +36,10 @@ def is_own(run):
     return is_open_itself(run) and not menders(run) and not whole_of(run) and not is_passed_down(run)
 
 
+def as_sent(run, side):
+    return {mention.name for event in run.events for mention in event.mentions if mention.side == side}
+
+
 def fellows(run):
     """The runs that one failure ended with this one: a Dagster run's assets, or a stopped application's queries."""
 
@@ -47,8 +51,12 @@ def fellows(run):
     if not (cause := ended_by(run)):
         return []
     found = [one for one in run.world.runs.values() if ended_by(one) == cause and one.own_outcome == "failed"]
-    unmade = {name for one in found for name in one.outputs}
-    found.sort(key=lambda one: (bool(unmade & (one.inputs.keys() - one.outputs)), one.first_seen_at, one.job, one.id))
+    unmade = {name for one in found for name in as_sent(one, "outputs")}
+
+    def waits_for_another(one):
+        return bool(unmade & (as_sent(one, "inputs") - as_sent(one, "outputs")))
+
+    found.sort(key=lambda one: (waits_for_another(one), one.first_seen_at, one.job, one.id))
     return found if len(found) > 1 else []
 
 

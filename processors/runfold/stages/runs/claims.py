@@ -19,6 +19,7 @@ from runfold.stages.runs.family import DEEPEST, load_run, load_runs, sharing_tas
 from runfold.stages.runs.footprints import Footprint, footprint_of
 from runfold.stages.runs.labels import job_policy
 from runfold.stages.runs.outcomes import is_skipped, own_outcome
+from runfold.stages.runs.partition_days import latest_day
 from runfold.stages.runs.signals import PROGRESS
 from runfold.stages.runs.streams import EARLIER_USES, OUTPUT, earlier_key
 
@@ -73,8 +74,14 @@ class Claim(Stored):
 
     @property
     def period(self) -> int | None:
-        """Return the period that the claim brought data for, capped because no write has data from its own future."""
-        period = None if self.footprint is None else self.footprint.period
+        """Return the period that the claim brought data for: its run's, or else the day of its latest partition.
+
+        The period is capped, because no write has data from its own future.
+        """
+        if self.footprint is None:
+            return None
+        if (period := self.footprint.period) is None and (partitions := self.use.named_partitions):
+            period = latest_day(partitions)
         return None if period is None else min(period, self.at)
 
     @property

@@ -25,6 +25,7 @@ from runfold.stages.runs.family import DEEPEST, load_run, load_runs, period_of, 
 from runfold.stages.runs.fellows import later_planned_failures, leader_of
 from runfold.stages.runs.labels import job_policy
 from runfold.stages.runs.outcomes import FAILURES, has_failed_task, is_skipped, outcome_of
+from runfold.stages.runs.partition_days import day_written
 from runfold.stages.runs.signals import IS_RETIRED, PROGRESS
 from runfold.stages.runs.table import sortable
 
@@ -47,7 +48,10 @@ class Failure(Stored):
     waits_for: tuple[str, ...] = ()
     """The keys of the jobs, or of a job and a period, whose next run may settle this failure."""
     reach: int = 0
-    """Only a run that reaches this far in time can mend the failure; see `Peer.reach`."""
+    """Only a run that reaches this far in time can mend the failure; see `Peer.reach`.
+
+    For a failure that has a `Peer.day` instead, this is that day, negated so that every run with a period finds it.
+    """
     since: int = 0
     is_incident: bool = False
     """Whether the failure is open and this run answers for it; see blame.py."""
@@ -105,6 +109,8 @@ class Peer(NamedTuple):
     tasks_not_run: tuple[str, ...]
     flowed_until: int | None
     """For a long-lived stream, the time of its last event."""
+    day: int | None
+    """For a run with no period, the latest day among its output partitions."""
 
     @property
     def reach(self) -> int | None:
@@ -123,6 +129,8 @@ class Peer(NamedTuple):
             return False
         if failed.flowed_until is not None and (self.flowed_until or self.first_seen_at) < failed.flowed_until:
             return False  # This run had stopped before the stream failed.
+        if failed.day is not None and self.day is not None:
+            return self.day >= failed.day
         if failed.period is None or self.period is None:
             return failed.period is None or not same_period
         if same_period:
@@ -157,7 +165,8 @@ async def peer_of(read: Reader, run_id: str, run: RunFact) -> Peer:
     not_run = (*(run.report.skipped_tasks or ()), *(run.report.unstarted_tasks or ()))
     period = await period_of(read, run_id, run)
     flowed_until = run.updated_at if run.is_long_lived else None
-    return Peer(run.first_seen_at, run_id, period, siblings, run.completed is not None, not_run, flowed_until)
+    day = day_written(run) if period is None else None
+    return Peer(run.first_seen_at, run_id, period, siblings, run.completed is not None, not_run, flowed_until, day)
 
 
 def _waiting_key(job: str, period: int | None) -> str:
@@ -167,9 +176,11 @@ def _waiting_key(job: str, period: int | None) -> str:
 async def as_mender(read: Reader, run_id: str, run: RunFact) -> Peer | None:
     if run.completed is not None and (await is_skipped(read, run) or await has_failed_task(read, run_id, run)):
         return None
-    if run.completed is None and not mends_unfinished(run, await outcome_of(read, run_id, run)):
+    if run.completed is not None:
+        return await peer_of(read, run_id, run)
+    if not mends_unfinished(run, await outcome_of(read, run_id, run)):
         return None
-    return await peer_of(read, run_id, run)
+    return (await peer_of(read, run_id, run))._replace(day=None)  # It may yet write other partitions.
 
 
 async def _mender(read: Reader, failed: Peer, job: str, same_period: bool, task: RunFact | None) -> str | None:
@@ -307,7 +318,8 @@ async def judge_failure(
     mender = None if is_other_work and not is_redone else mender
     awaited = jobs.keys() if mender is None else jobs.keys() & {job} if own is None and run.outputs else ()
     waits_for = {_waiting_key(other, failed.period if same_period else None) for other in awaited}
-    failure = Failure(False, siblings=failed.siblings, reach=failed.reach or 0, since=run.troubled_since, whole=whole)
+    reach = max(failed.reach or 0, 0) if failed.day is None else -failed.day
+    failure = Failure(False, siblings=failed.siblings, reach=reach, since=run.troubled_since, whole=whole)
     failure.same_period, failure.is_being_rerun = same_period, outcome == "retried"
     failure.leader = leader
     failure.is_followed_by_other_work = failure.may_be_redone = is_other_work
@@ -357,6 +369,11 @@ class Settling(NamedTuple):
     siblings: str
     reach: int | None
     """The run settles no failure whose reach is greater than this. None means that there is no such limit."""
+    day: int | None = None
+
+    def may_settle(self, reach: int, siblings: str) -> bool:
+        """Tell whether a waiting failure is worth judging again. A run never settles the failure of its own sibling."""
+        return (siblings == _NO_SIBLINGS or siblings != self.siblings) and (self.day is None or -reach <= self.day)
 
 
 async def settled_by(read: Reader, run_id: str, run: RunFact, outcome: str) -> list[Settling]:
@@ -365,13 +382,14 @@ async def settled_by(read: Reader, run_id: str, run: RunFact, outcome: str) -> l
     if not may_mend and (outcome not in FAILURES or run.task_of is not None):
         return []
     job, siblings, period = run.job_ref, await _siblings(read, run), await period_of(read, run_id, run)
-    reach = None if period is None else min(period, run.first_seen_at)
-    found = [Settling(run_id, job, siblings, reach)] if may_mend else []
+    reach = None if period is None else max(min(period, run.first_seen_at), 0)
+    day = day_written(run) if period is None and run.completed is not None else None
+    found = [Settling(run_id, job, siblings, reach, day)] if may_mend else []
     return found if period is None else [*found, Settling(run_id, _waiting_key(job, period), siblings, None)]
 
 
 async def waiting_failures(read: Reader, settling: Iterable[Settling]) -> set[str]:
-    """Find the failed runs that these runs may settle. A run never settles the failure of its own sibling."""
+    """Find the failed runs that these runs may settle."""
     by_key: dict[str, list[Settling]] = {}
     for one in settling:
         by_key.setdefault(one.key, []).append(one)
@@ -380,8 +398,8 @@ async def waiting_failures(read: Reader, settling: Iterable[Settling]) -> set[st
     return {
         entry[size:]
         for askers, page in zip(by_key.values(), await read.ask(queries), strict=True)
-        for _, entry in page
-        if entry[:size] == _NO_SIBLINGS or any(one.siblings != entry[:size] for one in askers)
+        for reach, entry in page
+        if any(one.may_settle(reach, entry[:size]) for one in askers)
     }
 
 

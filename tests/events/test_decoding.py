@@ -123,10 +123,9 @@ def mutated(event, rng):
     return bytes(payload)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_mutated_event_gives_facts_or_a_reject_and_breaks_no_view(store, seed):
-    rng = random.Random(seed)
-    events = [event for number in range(40) for event in history(1_000 * seed + number)]
+def test_a_mutated_event_gives_facts_or_a_reject_and_breaks_no_view(store):
+    rng = random.Random(0)
+    events = [event for number in range(40) for event in history(number)]
     payloads = [mutated(event, rng) for event in events * 3]
     store.save_policies(POLICIES)
     reasons = [

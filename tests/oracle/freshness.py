@@ -30,6 +30,24 @@ def is_view(world, name):
     return said[-1:] == [True]
 
 
+def beside(write, other):
+    """Whether sibling runs made the two writes."""
+    runs = [write.run, other.run]
+    return all(run and not run.streaming for run in runs) and write.run in other.run.siblings
+
+
+def deliveries(writes):
+    """The writes that did more than delete, and that follow no such write by their job for a later period."""
+    loads = [write for write in writes if not write.only_deletes]
+    dated = [write for write in loads if write.period]
+    backfills = [
+        write
+        for index, write in enumerate(dated)
+        if any(each.job == write.job and each.period > write.period for each in dated[:index])
+    ]
+    return [write for write in loads if write not in backfills]
+
+
 def read_by(write, source):
     """The holdings that a write read of one source."""
     return [write.world.holding(source, each) for each in sorted(write.sources[source]) or [None]]
@@ -69,6 +87,17 @@ def changed_at(write, source):
     return last.at if outdated or last.at > (run.restarted_at or run.started_at or run.end) else None
 
 
+def has_delivery(write, source):
+    """Whether a source got current rows from another workflow after this write read it, or was read by partition."""
+    holdings, run = read_by(write, source), write.run
+    shown = [each for holding in holdings for each in shown_by(holding)] or holdings
+    return any(each.partition is not None for each in shown) or any(
+        other.at > (run.restarted_at or run.started_at or run.end) and other.run is not run and not beside(other, write)
+        for each in shown
+        for other in each.deliveries
+    )
+
+
 def upstream(world, dataset, holdings):
     """The holdings of other datasets that the walk reaches, from those that a write of `dataset` read."""
     # Each goes with the dataset that its chain of named partitions began at, and may not return to.
@@ -95,13 +124,15 @@ class Holding:
 
     @cached_property
     def candidates(self):
-        """Each job's last write, with its siblings'."""
+        """Each job's last write, with its siblings', and the delivery that a backfill or a DELETE left in place."""
         lasts = {write.job: write for write in self.writes}
+        delivered = {write.job: write for write in deliveries(self.writes)} if self.partition is None else {}
 
-        def beside(write, last):
-            return write.run and not (write.run.streaming or last.run.streaming) and write.run in last.run.siblings
+        def stays(write, last):
+            redone = not write.whole and not last.only_deletes and write.partitions <= last.partitions
+            return write is last or beside(write, last) or (write is delivered.get(write.job) and not redone)
 
-        return [write for write in self.writes if write is lasts[write.job] or beside(write, lasts[write.job])]
+        return [write for write in self.writes if stays(write, lasts[write.job])]
 
     def fall(self, write):
         """Why a write no longer stands, if it does not."""
@@ -128,8 +159,12 @@ class Holding:
     def standing(self):
         return [write for write in self.candidates if not self.fall(write)]
 
+    @cached_property
+    def deliveries(self):
+        return deliveries(self.standing)
+
     def kept_sources(self, write):
-        """Those that no later standing write took over."""
+        """Those that no later standing delivery took over."""
 
         def takes_over(later, name):
             wanted, read = write.sources[name], later.sources.get(name)
@@ -137,12 +172,15 @@ class Holding:
                 return False
             return not read or (wanted and wanted <= read)
 
-        later = self.standing[self.standing.index(write) + 1 :]
+        later = [each for each in self.deliveries if each.order > write.order]
         return [name for name in write.sources if not any(takes_over(each, name) for each in later)]
 
     def moved(self, write):
         """Source -> when it changed."""
         sources = [] if self.is_view else self.kept_sources(write)
+        later = [each for each in self.standing if each.job == write.job and each.order > write.order]
+        if any(not each.only_deletes and each not in self.deliveries for each in later):
+            sources = [name for name in sources if has_delivery(write, name)]
         return {name: at for name in sources if (at := changed_at(write, name))}
 
     @cached_property

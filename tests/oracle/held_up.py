@@ -20,7 +20,7 @@ def held_up(world, cause):
 
 def waits(world, dataset, since):
     holding = world.holding(dataset)
-    return holding.is_view or not holding.last or holding.last.at <= since
+    return holding.is_view or all(write.at <= since for write in holding.deliveries)
 
 
 def outputs(world, jobs):

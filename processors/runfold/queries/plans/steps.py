@@ -330,7 +330,7 @@ class _Finder:
     async def _written(self, dataset: str, status: DatasetStatus, partition: str | None) -> list[Piece]:
         read, freshness, pieces = self._read, Freshness(self._read, self._policies), []
         standing = status.standing if partition is None else await freshness.standing((dataset, partition))
-        taken, later = Takeover(), ""
+        taken, later = Takeover(standing), ""
         for write in standing:
             footprint = await freshness.footprint(write)
             if partition is not None or not write.partitioned:
@@ -340,8 +340,8 @@ class _Finder:
                 id_ = partition if write.partitioned else None
                 pieces.append(Piece(dataset, id_, one.job, one.reasons, one.needs, one.readings, write.at))
             if footprint is not None and write is not standing[-1]:
-                taken.add(dataset, footprint)
-                later = digest(later + footprint.run_id, 16)
+                taken.add(dataset, write, footprint)
+                later = digest(f"{later}{footprint.run_id}{footprint.job in taken.backfilled}", 16)
         return pieces
 
     async def _judged(self, dataset: str, status: DatasetStatus, write: Claim, taken: Takeover) -> Piece:
@@ -352,7 +352,7 @@ class _Finder:
         if (footprint := await freshness.footprint(write)) is not None:
             sources = taken.left_to(dataset, footprint)
             own = [CODE_FLAG + dataset] if await freshness.recoded([write]) else []
-            if not status.is_view and await freshness.changed(footprint, sources):
+            if not status.is_view and await freshness.changed(footprint, sources, footprint.job in taken.backfilled):
                 own.append(DATA_FLAG + dataset)
             whole = await read.many(DATASET_STATUS, (name for name, use in sources.items() if not use.named_partitions))
             inherited = tuple(flag for source in whole.values() for flag in source.witnesses)

@@ -53,13 +53,20 @@ async def _emptied_at(history: History, last_write: Claim | None) -> int | None:
 
 
 async def _last_writes(history: History, last: Claim, since: int) -> list[Claim]:
-    """List each job's last write and the writes of its sibling runs, newest first, going back to `since`."""
+    """List each job's last write and the writes of its sibling runs, newest first, going back to `since`.
+
+    If that write is a backfill or only deletes, the job's last delivery is listed too, since its rows are still there.
+    """
 
     async def of_claimant(claimant: str) -> list[Claim]:
         cursor, wrappers = history.cursor(claimant), 0
         while (claim := await cursor.next(since)) is not None:
             if claim.kind == WRITE:
-                return await _with_siblings(history, claimant, claim, since)
+                writes = await _with_siblings(history, claimant, claim, since)
+                delivery = await _delivery_before(history, claimant, claim, since)
+                if delivery is None or any(one.order == delivery.order for one in writes):
+                    return writes
+                return sorted([*writes, delivery], key=by_order, reverse=True)
             wrappers += claim.kind == WRAPPER
             if wrappers == WRAPPERS_THAT_SUPERSEDE and claimant != last.claimant:
                 break
@@ -67,6 +74,29 @@ async def _last_writes(history: History, last: Claim, since: int) -> list[Claim]
 
     pages = await together(map(of_claimant, await history.claimants(since)))
     return pages[0] if len(pages) == 1 else sorted([one for page in pages for one in page], key=by_order, reverse=True)
+
+
+async def _delivery_before(history: History, claimant: str, last: Claim, since: int) -> Claim | None:
+    """Find the delivery that a job's last write has left in place, if that write is a backfill or only deletes."""
+    if history.partition is not None or not last.has_sources or (last.period is None and not last.use.only_deletes):
+        return None
+    cursor, found, latest_period = history.cursor(claimant), None, None
+    undated: Claim | None = None
+    # No write is for a period later than itself, so a write older than `latest_period` cannot be further ahead.
+    while (claim := await cursor.next(since if latest_period is None else latest_period + 1)) is not None:
+        if claim.kind != WRITE or claim.use.only_deletes:
+            continue
+        if (period := claim.period) is None:
+            undated = undated or claim
+        elif latest_period is None or period > latest_period:
+            found, latest_period = claim, period
+        if undated is not None and (found is None or undated.order > found.order):
+            break
+    found = max(filter(None, [found, undated]), key=by_order, default=None)
+    if found is None or found.order == last.order or found.at < since:
+        return None
+    is_redone = found.partitioned and not last.use.only_deletes and set(found.partitions).issubset(last.partitions)
+    return None if is_redone else found
 
 
 async def _with_siblings(history: History, claimant: str, write: Claim, since: int) -> list[Claim]:

@@ -19,6 +19,7 @@ from runfold.stages.datasets.status import (
     DATASET_STATUS,
     DatasetStatus,
     changes_of,
+    deliveries_among,
     few_witnesses,
     shared_sources_key,
 )
@@ -47,15 +48,21 @@ class Inheritance(NamedTuple):
 
 
 class Takeover:
-    """Tracks the sources that later writes have read. An earlier write is not stale because of such a source."""
+    """Tracks the sources that later deliveries have read. An earlier write is not stale because of such a source."""
 
-    def __init__(self) -> None:
+    def __init__(self, standing: Sequence[Claim]) -> None:
+        self._deliveries = {write.run_id for write in deliveries_among(standing)} if len(standing) > 1 else set()
+        self.backfilled: set[str] = set()
+        """The jobs with a later backfill. It answers for the sources' own backfills, but not for their deliveries."""
         self._narrow: dict[str, dict[str, dict[int, list[Footprint]]]] = {}
         """The footprints, by source, job and map index, so that a mapped task's runs need not all be compared."""
         self.wide: list[Footprint] = []
 
-    def add(self, dataset: str, footprint: Footprint) -> None:
-        if footprint.shares_sources(dataset):
+    def add(self, dataset: str, write: Claim, footprint: Footprint) -> None:
+        if footprint.run_id not in self._deliveries:
+            if not write.use.only_deletes:
+                self.backfilled.add(footprint.job)
+        elif footprint.shares_sources(dataset):
             self.wide.append(footprint)
         else:
             for name in footprint.sources(dataset):
@@ -133,7 +140,7 @@ class Freshness(Sources):
 
     async def behind(self, dataset: str, standing: Sequence[Claim]) -> AsyncIterator[Behind]:
         """Yield each source that has changed since a standing write read it, unless a later write has taken it over."""
-        taken, writes = Takeover(), await self.with_footprints(standing)
+        taken, writes = Takeover(standing), await self.with_footprints(standing)
         if len(writes) > _FEW_WRITES and len(few := _distinct(one for _, one in writes)) <= _FEW_WRITES:
             is_narrow = not any(one.shares_sources(dataset) for one in few)
             if is_narrow and not any(await together(self.changed(one, one.sources(dataset)) for one in few)):
@@ -142,30 +149,33 @@ class Freshness(Sources):
             if footprint.shares_sources(dataset):
                 changed = await self._changed_for_all(footprint, taken)
             else:
-                changed = await self.changed(footprint, taken.left_to(dataset, footprint))
+                sources = taken.left_to(dataset, footprint)
+                changed = await self.changed(footprint, sources, by_delivery=footprint.job in taken.backfilled)
             for name, newest in changed.items():
                 if name != dataset and not taken.has(name, footprint):
                     yield Behind(write, name, footprint.inputs[name], newest)
             if write is not standing[-1]:
-                taken.add(dataset, footprint)
+                taken.add(dataset, write, footprint)
 
     async def _changed_for_all(self, footprint: Footprint, taken: Takeover) -> dict[str, Claim]:
+        by_delivery = footprint.job in taken.backfilled
+
         async def left() -> dict[str, Claim]:
-            changed, _ = await self._shared_changes(footprint)
+            changed, _ = await self._shared_changes(footprint, by_delivery)
             return {name: write for name, write in changed.items() if not taken.by_wide(name, footprint)}
 
         self._share(footprint)
-        key = "changed and left", footprint.run_id, *(later.run_id for later in taken.wide)
+        key = "changed and left", footprint.run_id, by_delivery, *(later.run_id for later in taken.wide)
         self.read.pin(key)
         return await self.read.once(key, left)
 
-    async def _shared_changes(self, footprint: Footprint) -> tuple[dict[str, Claim], set[str]]:
+    async def _shared_changes(self, footprint: Footprint, by_delivery: bool) -> tuple[dict[str, Claim], set[str]]:
         async def compare() -> tuple[dict[str, Claim], set[str]]:
             # These reads are kept apart, so that only the shared status depends on them and not every output.
             reads: set[str] = set()
-            return await self.read.recording(self.changed(footprint, footprint.inputs), reads), reads
+            return await self.read.recording(self.changed(footprint, footprint.inputs, by_delivery), reads), reads
 
-        self.read.pin(key := ("changed", footprint.run_id))
+        self.read.pin(key := ("changed", footprint.run_id, by_delivery))
         return await self.read.once(key, compare)
 
     def _share(self, footprint: Footprint) -> str:
@@ -176,7 +186,7 @@ class Freshness(Sources):
 
     async def shared_sources(self, footprint: Footprint) -> Inheritance:
         """Find the flags and the upstream datasets that all the outputs of a wide run inherit."""
-        _, reads = await self._shared_changes(footprint)
+        _, reads = await self._shared_changes(footprint, by_delivery=False)
         self.read.reads |= reads
         return await self.inheritance(footprint.inputs, footprint.outputs)
 

@@ -83,7 +83,8 @@ class Lane:
 def sort_of(claim: Claim) -> tuple[object, ...]:
     """Give a claim's sort: the traits that rules search by. Of two claims of one sort, a search finds the newer."""
     kind = WRITE if claim.may_be_upkeep else claim.kind
-    return kind, claim.may_be_upkeep, claim.reads_others, claim.reads_itself, claim.period is None
+    only_deletes = claim.use.only_deletes
+    return kind, claim.may_be_upkeep, claim.reads_others, claim.reads_itself, claim.period is None, only_deletes
 
 
 def hides_the_same(old: Claim, new: Claim) -> bool:

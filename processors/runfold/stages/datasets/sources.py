@@ -11,7 +11,7 @@ from runfold.stages.datasets.history import EVER, History
 from runfold.stages.datasets.ledger import by_order
 from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.signals import ALL_PARTITIONS, PARTITION_WRITTEN, WRITTEN
-from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
+from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, deliveries_among
 from runfold.stages.names.dataset_facts import CLAIMS_KEPT, LISTED, Use, partition_key
 from runfold.stages.runs.claims import WRITE, Claim
 from runfold.stages.runs.family import ancestor_ids
@@ -32,6 +32,10 @@ async def _newest(searches: list[Rule[Claim | None]]) -> Claim | None:
 
 def _is_write_from_outside(claim: Claim) -> bool:
     return claim.kind == WRITE and not claim.reads_itself
+
+
+def _is_by_sibling(claim: Claim, run: Footprint) -> bool:
+    return run.siblings is not None and claim.footprint is not None and claim.footprint.siblings == run.siblings
 
 
 class Sources:
@@ -94,16 +98,36 @@ class Sources:
         status = await self.read.get(DATASET_STATUS, part[0])
         return status.last_write if status else None
 
-    async def changed(self, footprint: Footprint, sources: Mapping[str, Use]) -> dict[str, Claim]:
-        """Find the sources that have changed since a run read them, each with its newest write."""
+    async def changed(
+        self, footprint: Footprint, sources: Mapping[str, Use], by_delivery: bool = False
+    ) -> dict[str, Claim]:
+        """Find the sources that have changed since a run read them, each with its newest write.
+
+        With `by_delivery`, leave out the sources that have had only backfills and deletions since.
+        """
         if footprint.unlisted:
             LISTED.watch_each(self.read, footprint.unlisted)
         statuses = await self.statuses(sources)
         if footprint.is_running:
             return {}
         names = [name for name, status in statuses.items() if _may_have_changed(footprint, sources[name], status)]
+        if by_delivery:
+            names = [name for name in names if await self._has_delivery(footprint, name, sources[name], statuses[name])]
         found = await together([self._change(footprint, name, sources[name], statuses[name]) for name in names])
         return {name: write for name, write in zip(names, found, strict=True) if write is not None}
+
+    async def _has_delivery(self, footprint: Footprint, name: str, use: Use, status: DatasetStatus) -> bool:
+        """Tell whether a source has had a delivery from outside the run's workflow since the run read it.
+
+        A partition that the run named is the very data that it needs, so any write to that may count.
+        """
+        parts = await self.underlying(name, parts_of(name, use), status)
+        tables = await self.read.many(DATASET_STATUS, [table for table, _ in parts])
+        return any(partition is not None for _, partition in parts) or any(
+            write.at > footprint.read_at and write.run_id != footprint.run_id and not _is_by_sibling(write, footprint)
+            for table in tables.values()
+            for write in deliveries_among(table.standing)
+        )
 
     async def _change(self, footprint: Footprint, name: str, use: Use, status: DatasetStatus) -> Claim | None:
         parts = await self.underlying(name, parts_of(name, use), status)

@@ -104,6 +104,21 @@ class DatasetStatus(Stored):
 NO_STATUS = DatasetStatus()
 
 
+def deliveries_among(standing: Sequence[Claim]) -> list[Claim]:
+    """Keep the standing writes that brought current rows: those that did more than delete, and were no backfill."""
+    deliveries: list[Claim] = []
+    latest_periods: dict[str | None, int] = {}
+    for write in reversed(standing):
+        if write.use.only_deletes:
+            continue
+        if (period := write.period) is not None:
+            if period < latest_periods.get(write.job, period):
+                continue
+            latest_periods[write.job] = period
+        deliveries.append(write)
+    return deliveries[::-1]
+
+
 def shared_sources_key(run_id: str) -> str:
     """Give the key of the status for a wide run's sources. Unlike a dataset's name, it holds no separator."""
     return escape(run_id)

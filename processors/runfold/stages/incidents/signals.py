@@ -10,7 +10,7 @@ from typing import Any
 from runfold.engine.signals import Signal, Summary, grouped
 from runfold.names import split
 from runfold.stages.datasets.many_names import SUMMARIES
-from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
+from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, deliveries_among
 from runfold.stages.incidents.deadlines import announced_lateness
 from runfold.stages.incidents.failed_tests import FAILED_TESTS, PASSED_TESTS, parse_failure_key
 from runfold.stages.incidents.status import STOPPED_RUNS, StoppedRun
@@ -168,11 +168,15 @@ JOURNAL_ENTRIES = Signal("journal-entries").sent_by(JOURNAL_PAGES, lambda key, o
 
 
 def written_at(status: DatasetStatus | None) -> int:
-    """Give the time of the write that stops the walk of any earlier cause.
+    """Give the time of the write that stops the walk of any earlier cause. A backfill or a DELETE stops no walk.
 
-    A view never stops a walk: it has no writes of its own, and one fresh source does not make up for another.
+    Nor does a view: it has no writes of its own, and one fresh source does not make up for another.
     """
-    return NEVER_WRITTEN if status is None or status.is_view or status.data_at is None else status.data_at
+    if status is None or status.is_view or not (standing := status.standing):
+        return NEVER_WRITTEN
+    if standing[0].use.only_deletes or len(standing) > 1:
+        return next((write.at for write in deliveries_among(standing)), NEVER_WRITTEN)
+    return standing[0].at
 
 
 def _edges(job: JobStatus | None) -> tuple[tuple[str, ...], tuple[str, ...], object]:

@@ -1,0 +1,78 @@
+"""Which later writes make a table stale, and which bring it up to date."""
+
+import pytest
+
+from runfold.services.queries import Queries
+from tests.oracle import compare, expected
+from tests.stages.test_any_order import deliver_at_once, deliver_chaotically, empty_store, export
+from tests.support.folding import NAMESPACE, deliver, minute, named, run_event, under
+
+LAST_MONTH = -40_000
+ERASE = "DELETE FROM mart WHERE id IN (SELECT id FROM raw WHERE erased)"
+
+
+def ran(job, at, inputs, outputs, period=None, sql=None, workflow=None, ending="COMPLETE"):
+    facets = {} if period is None else {"nominalTime": {"nominalStartTime": minute(period).isoformat()}}
+    facets |= under(workflow, "dag") if workflow else {}
+    return run_event(f"{job}@{at}", ending, at, job, inputs, outputs, facets, sql and {"sql": {"query": sql}})
+
+
+@pytest.fixture
+def faults(store, settings):
+    """Give a table's faults after these events. Any order of them must give the oracle's views."""
+
+    def after(name, *events):
+        for event in events:
+            deliver(store, event)
+        for seed in range(2):
+            with empty_store(settings) as other:
+                deliver_chaotically(other, list(events), seed) if seed else deliver_at_once(other, events)
+                assert compare(export(other), expected(list(events))) == []
+        return [fault.kind for fault in Queries(store, minute(500)).check(NAMESPACE, name).faults]
+
+    return after
+
+
+def planned(store, name):
+    return [step.job.name for step in Queries(store, minute(500)).plan(NAMESPACE, name).steps]
+
+
+BUILT = ran("load", 10, [], ["raw"], period=0), ran("build", 20, ["raw"], ["mart"], period=0)
+NO_DELIVERIES = {
+    "backfill": ran("build", 200, ["raw"], ["mart"], period=LAST_MONTH),
+    "another job's delete": ran("erase", 200, ["raw"], ["mart"], sql=ERASE),
+    "its own job's delete": ran("build", 200, ["raw"], ["mart"], sql=ERASE),
+}
+
+
+@pytest.mark.parametrize("later", NO_DELIVERIES)
+def test_only_a_delivery_clears_staleness(store, faults, later):
+    events = *BUILT, ran("load", 110, [], ["raw"], period=100), NO_DELIVERIES[later]
+    assert faults("mart", *events) == ["changes"]
+    assert planned(store, "mart") == ["build"]
+    assert faults("mart", *events, ran("build", 300, ["raw"], ["mart"], period=100)) == []
+
+
+@pytest.mark.parametrize("later", NO_DELIVERIES)
+def test_only_a_delivery_lifts_a_hold(faults, later):
+    events = *BUILT, ran("load", 110, [], ["raw"], period=100, ending="FAIL"), NO_DELIVERIES[later]
+    assert faults("mart", *events) == ["held_up"]
+    assert faults("mart", *events, ran("build", 300, ["raw"], ["mart"], period=100)) == []
+
+
+def test_a_backfill_answers_for_a_backfill_of_its_source(store, faults):
+    events = *BUILT, ran("load", 110, [], ["raw"], period=LAST_MONTH)
+    assert faults("mart", *events) == ["changes"]
+    assert faults("mart", *events, NO_DELIVERIES["backfill"]) == []
+    assert planned(store, "mart") == []
+
+
+@pytest.mark.parametrize(("day", "found"), [("day=2", []), ("day=1", ["changes"])])
+def test_a_backfill_answers_for_the_partition_that_it_names(faults, day, found):
+    def build(at, period, partition):
+        condition = {"type": "partition", "partitions": [{"identifier": partition}]}
+        return ran(
+            "build", at, ["raw"], [named("mart", outputFacets={"subset": {"outputCondition": condition}})], period
+        )
+
+    assert faults("mart", build(20, 0, "day=2"), ran("load", 110, [], ["raw"]), build(200, LAST_MONTH, day)) == found

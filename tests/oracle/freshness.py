@@ -74,7 +74,8 @@ def changed_at(write, source):
 
     def counts(other):
         shared = source in run.outputs and source in other.inputs and not through_view
-        return other.run not in run.line and not shared
+        tidies_up = beside(other, write) and (other.only_deletes or other.sources.keys() & run.outputs.keys())
+        return other.run not in run.line and not shared and not tidies_up
 
     holdings = read_by(write, source)
     shown = [each for holding in holdings for each in shown_by(holding)] or holdings

@@ -76,3 +76,28 @@ def test_a_backfill_answers_for_the_partition_that_it_names(faults, day, found):
         )
 
     assert faults("mart", build(20, 0, "day=2"), ran("load", 110, [], ["raw"]), build(200, LAST_MONTH, day)) == found
+
+
+TIDYING = {
+    "watermark": (["mart"], None),
+    "staging": ([], "DELETE FROM raw WHERE batch = 7"),
+}
+
+
+@pytest.mark.parametrize("kind", TIDYING)
+@pytest.mark.parametrize(("workflow", "found"), [("today", []), ("another", ["changes"])])
+def test_a_workflow_may_tidy_up_a_source_that_it_has_read(faults, kind, workflow, found):
+    inputs, sql = TIDYING[kind]
+    build = ran("build", 20, ["raw"], ["mart"], workflow="today")
+    assert faults("mart", build, ran("tidy", 30, inputs, ["raw"], sql=sql, workflow=workflow)) == found
+
+
+@pytest.mark.parametrize("kind", TIDYING)
+def test_tidying_up_hides_no_load_before_it(faults, kind):
+    inputs, sql = TIDYING[kind]
+    events = (
+        ran("build", 20, ["raw"], ["mart"], workflow="today"),
+        ran("load", 25, ["feed"], ["raw"], workflow="today"),
+        ran("tidy", 30, inputs, ["raw"], sql=sql, workflow="today"),
+    )
+    assert faults("mart", *events) == ["changes"]

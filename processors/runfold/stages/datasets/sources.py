@@ -13,6 +13,7 @@ from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.signals import ALL_PARTITIONS, PARTITION_WRITTEN, WRITTEN
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, deliveries_among
 from runfold.stages.names.dataset_facts import CLAIMS_KEPT, LISTED, Use, partition_key
+from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs.claims import WRITE, Claim
 from runfold.stages.runs.family import ancestor_ids
 from runfold.stages.runs.footprints import Footprint, footprint_of
@@ -36,6 +37,17 @@ def _is_write_from_outside(claim: Claim) -> bool:
 
 def _is_by_sibling(claim: Claim, run: Footprint) -> bool:
     return run.siblings is not None and claim.footprint is not None and claim.footprint.siblings == run.siblings
+
+
+def _tidies_up(write: Claim, source: str, reader: Footprint) -> bool:
+    """Tell whether a sibling task's write to a source brings nothing new for the run that read the source.
+
+    That is so if it only deletes, as from a staging table, or is made from the reader's output, as a watermark is.
+    """
+    if write.footprint is None or not _is_by_sibling(write, reader):
+        return False
+    feeding = write.footprint.source_names(source)
+    return write.use.only_deletes or any(name != source and name in feeding for name in reader.outputs)
 
 
 class Sources:
@@ -150,27 +162,31 @@ class Sources:
         """Find the newest write that is not the run's own, nor that of a run above it.
 
         If the run also writes the source, as jobs do with a shared log, writes by other runs that read the source are
-        left out too.
+        left out too. So are the writes of sibling tasks that only tidy up after the run; see `_tidies_up`.
         """
         newest: Claim | None = last
         if also_written:
             newest = await _newest([self.history(part).newest(_is_write_from_outside, since) for part in parts])
+        if newest is None or not (writer := newest.footprint):
+            return newest
         # Only a run with tasks can be an ancestor of another, so most walks up the ancestors can be skipped.
-        if (
-            newest is None
-            or not (writer := newest.footprint)
-            or not (writer.has_tasks or writer.run_id == footprint.run_id)
-        ):
+        is_sibling = _is_by_sibling(newest, footprint)
+        if not (writer.has_tasks or writer.run_id == footprint.run_id or is_sibling):
             return newest
         above = await ancestor_ids(self.read, footprint.run_id, beyond_workflow=True)
         PROGRESS.watch_each(self.read, [footprint.run_id, *above])
-        if writer.run_id not in (related := {footprint.run_id, *above}):
+        if writer.run_id not in (related := {footprint.run_id, *above}) and not is_sibling:
             return newest
+        # The copy that a status keeps leaves out the run's outputs.
+        reader = await footprint_of(self.read, footprint.run_id) or footprint
+        RENAMED.watch_each(self.read, reader.outputs)
 
-        def counts(claim: Claim) -> bool:
-            return claim.kind == WRITE and claim.run_id not in related and not (also_written and claim.reads_itself)
+        def counts(source: str, claim: Claim) -> bool:
+            if claim.kind != WRITE or claim.run_id in related or (also_written and claim.reads_itself):
+                return False
+            return not _tidies_up(claim, source, reader)
 
-        return await _newest([self.history(part).in_full.newest(counts, since) for part in parts])
+        return await _newest([self.history(part).in_full.newest(partial(counts, part[0]), since) for part in parts])
 
     async def _replaced(self, parts: list[Part], version: str, newest: Claim) -> bool:
         """Tell whether `version` came from a write before `newest`. All of `parts` belong to one dataset."""

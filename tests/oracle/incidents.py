@@ -63,10 +63,9 @@ def failed(job):
     tables = [
         name for name in tables_failed_by(run) if not (is_dropped(job.world, name) or is_retired(job.world, name))
     ]
-    if run.map_index is not None:
-        tables = [
-            name for name in tables if any(one.result["success"] is False for one in current_tests(job.world, name))
-        ]
+    if run.map_index is not None or any(other.completed and other.end > run.first_seen_at for other in job.runs):
+        all_fail = all(any(is_serious(one.result) for one in current_tests(job.world, name)) for name in tables)
+        tables = tables if all_fail else []
     if tables and not any(map(leader_of, own_failures(job.runs))):
         return None
     return Cause("failed", job.name, failure["since"], run)

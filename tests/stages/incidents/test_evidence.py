@@ -318,6 +318,31 @@ def test_one_run_of_a_mapped_check_does_not_clear_another(scene):
     assert scene.at(12, shard(0, 11, "pass")) == []
 
 
+def check_of_day(day, at, status, kind=None):
+    event = check(at, kind or ("COMPLETE" if status == "pass" else "FAIL"), ["t"], status)
+    event["run"]["facets"]["nominalTime"] = {"nominalStartTime": f"2026-02-{day:02}T00:00:00Z"}
+    return event
+
+
+@pytest.mark.parametrize("status", ["pass", "warn"])
+def test_a_backfill_that_passes_a_check_does_not_clear_a_later_day(scene, status):
+    events = [load(0), check_of_day(20, 1, "fail"), check_of_day(2, 2, status, "COMPLETE")]
+    assert told(scene, events, lambda: brief(scene.queries.incidents().items))[0] == [("failed", "check", ["t"])]
+    assert scene.at(3, check_of_day(20, 3, "pass")) == []
+
+
+def test_a_rerun_that_reports_its_pass_before_it_ends_opens_no_incident(scene):
+    rerun = [check_of_day(20, 2, "pass", "START"), run_event("check@2", "COMPLETE", 3, "check")]
+    found, news = told(scene, [load(0), check_of_day(20, 1, "fail"), *rerun], lambda: faults(scene))
+    assert (found, news) == ([], [("opened", "quality", "t"), ("resolved", "quality", "t")])
+
+
+def test_a_backfill_does_not_bring_back_a_failed_check_that_was_resolved(scene):
+    [incident] = scene.at(2, load(0), check_of_day(20, 1, "fail"))
+    scene.queries.resolve(incident.id)
+    assert scene.at(4, check_of_day(2, 3, "pass")) == []
+
+
 STARTED = run_event("r", "START", 5, "load", [], ["t"])
 REJECTED = run_event("r", "FAILED", 6, "load", [], ["t"])
 FAILED_TEST = check(6, "FAILED", ["t"], "fail")

@@ -10,7 +10,7 @@ from itertools import chain
 from msgspec.structs import replace
 
 from runfold.config.policies import Policies
-from runfold.engine.reading import HistoryAway, Reader, Scored, together
+from runfold.engine.reading import HistoryAway, Reader, Scored, newest_of, together
 from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.quality import current_results
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
@@ -18,7 +18,7 @@ from runfold.stages.incidents import signals
 from runfold.stages.incidents.by_hand import resolved_at, unresolved
 from runfold.stages.incidents.deadlines import Deadlines
 from runfold.stages.incidents.failed_tests import datasets_failed_by, failing_since, is_serious
-from runfold.stages.incidents.joint_tests import failing_together
+from runfold.stages.incidents.joint_tests import failing_together, results_if_failing
 from runfold.stages.incidents.redoing import is_superseded
 from runfold.stages.incidents.starts import with_job_starts, with_workflow_starts
 from runfold.stages.incidents.status import JOB, JOURNAL, QUALITY, Cause, SubjectStatus
@@ -37,6 +37,8 @@ from runfold.stages.runs.own_labels import from_facts
 from runfold.stages.runs.signals import TASKS
 from runfold.stages.runs.stalls import slow_from
 from runfold.stages.runs.status import NO_STATUS, RUN_STATUS
+
+_SUCCESSES = run_keys.DEFINING_SUCCESSES, run_keys.OTHER_SUCCESSES
 
 
 async def judge(deadlines: Deadlines, key: str, missed_at: int | None = None) -> SubjectStatus | None:
@@ -94,7 +96,7 @@ async def _judge_job(deadlines: Deadlines, job: str, missed_at: int | None) -> S
     status = await read.get(JOB_STATUS, job)
     if status is None or not status.is_current:
         return None
-    failures, stalls = await together([_failures(read, job, status.open_failure), _stalls(deadlines, job)])
+    failures, stalls = await together([_failures(deadlines, job, status.open_failure), _stalls(deadlines, job)])
     causes, possible = [*failures.causes, *stalls.causes], stalls.possible
     if missed_at is not None:
         causes += await unresolved(deadlines, [Cause("missed", job, missed_at, expected_from=missed_at)])
@@ -104,18 +106,19 @@ async def _judge_job(deadlines: Deadlines, job: str, missed_at: int | None) -> S
     return SubjectStatus(causes=tuple(found[: len(causes)]), possible=tuple(found[len(causes) :]))
 
 
-async def _failures(read: Reader, job: str, failure: OpenFailure | None) -> SubjectStatus:
+async def _failures(deadlines: Deadlines, job: str, failure: OpenFailure | None) -> SubjectStatus:
     """Give the cause for the failures that a job answers for, unless a dataset's incident explains the newest."""
     if failure is None:
         return SubjectStatus()
-    cause = Cause("failed", job, failure.since, failure.run_id)
+    read, cause = deadlines.read, Cause("failed", job, failure.since, failure.run_id)
     try:
         if (own := await _own_failures(read, job, failure)) is None:
             return SubjectStatus()
         (since, _), (_, run_id) = own
         cause = Cause("failed", job, since, run_id)
+        is_left = await _is_left_to_a_dataset(read, deadlines.policies, run_id)
         # A dataset's incident would not hold up the outputs of the run's fellows.
-        is_left = await _is_left_to_a_dataset(read, run_id) and not await read.members(run_keys.LEADING_FAILURES + job)
+        is_left = is_left and not await read.members(run_keys.LEADING_FAILURES + job)
         return SubjectStatus(() if is_left else (cause,))
     except HistoryAway:
         return SubjectStatus((replace(cause, is_complete=False),))
@@ -129,20 +132,29 @@ async def _own_failures(read: Reader, job: str, failure: OpenFailure) -> tuple[S
     return await read.ends(run_keys.OWN_FAILURES + job)
 
 
-async def _is_left_to_a_dataset(read: Reader, run_id: str) -> bool:
-    """Say whether the run reported a failing assertion on a dataset that still exists.
+async def _is_left_to_a_dataset(read: Reader, policies: Policies, run_id: str) -> bool:
+    """Say whether the run reported a failing assertion on a dataset whose incident stands for the run's failure.
 
-    The dataset's incident then stands for the run's failure. A dropped dataset has no incident, so it must not count:
-    dropping a table that failed its audit would hide the failed run. The runs of a mapped task share one result, so
-    there the dataset must still be failing: a sibling's pass would hide the failed run too.
+    A dropped dataset has no incident, so dropping a table that failed its audit must not hide the failed run. Nor must
+    a pass on other rows, by a backfill or a mapped sibling, which replaces the result but does not end the failure.
     """
     signals.TESTS_OF_RUN.watch(read, run_id)
     tested = await canonical_names(read, await datasets_failed_by(read, run_id))
     RENAMED.watch_each(read, tested)
-    if tested and (run := await family.load_run(read, run_id)) is not None and run.map_index >= 0:
-        return any((await signals.FAILING.many(read, tested)).values())
     is_gone = await signals.IS_GONE.many(read, tested)
-    return not all(is_gone.get(dataset) for dataset in tested)
+    if not (present := [dataset for dataset in tested if not is_gone.get(dataset)]):
+        return False
+    if (run := await family.load_run(read, run_id)) is None:
+        return True
+    # Until the job completes again, a missing failure means that the test was deleted, or that a rerun is about to end.
+    last = newest_of(*await read.tops(index + run.job_ref for index in _SUCCESSES))
+    if run.map_index < 0 and (last is None or last[0] <= run.first_seen_at):
+        return True
+    for dataset in present:
+        still_fails = any(is_serious(result) for _, result in await results_if_failing(read, policies, dataset))
+        if not still_fails and await resolved_at(read, "quality", dataset) < run.updated_at:
+            return False
+    return True
 
 
 async def _stalls(deadlines: Deadlines, job: str) -> SubjectStatus:

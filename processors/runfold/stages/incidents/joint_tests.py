@@ -15,14 +15,19 @@ from runfold.stages.names.dataset_facts import Assertion
 from runfold.stages.names.signals import RENAMED
 
 
+async def results_if_failing(read: Reader, policies: Policies, dataset: str) -> list[tuple[int, Assertion]]:
+    """List and watch a dataset's results. The list is empty unless the dataset is watched and fails an assertion."""
+    TEST_RESULTS.watch_each(read, await all_names(read, dataset))
+    IGNORED_TESTERS.watch(read, dataset)
+    status = await read.get(DATASET_STATUS, dataset) if await FAILING.get(read, dataset) else None
+    return [] if status is None else current_results(await status_fact(read, dataset), status, policies)
+
+
 async def failing_together(read: Reader, policies: Policies, dataset: str, at: int, result: Assertion) -> list[str]:
     """List, in order of name, a dataset and the other watched datasets that still have this result."""
     RENAMED.watch_each(read, tables := await canonical_names(read, result.tables))
     found = [dataset]
     for other in set(tables) - {dataset}:
-        TEST_RESULTS.watch_each(read, await all_names(read, other))
-        IGNORED_TESTERS.watch(read, other)
-        status = await read.get(DATASET_STATUS, other) if await FAILING.get(read, other) else None
-        if status is not None and (at, result) in current_results(await status_fact(read, other), status, policies):
+        if (at, result) in await results_if_failing(read, policies, other):
             found.append(other)
     return sorted(found)

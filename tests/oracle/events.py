@@ -1,6 +1,7 @@
 """Reads wire events into plain records, with the spellings, the secrets and the producers' dialects undone."""
 
 import re
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from uuid import NAMESPACE_URL, uuid5
@@ -99,6 +100,29 @@ def correction(event):
     return "job" if event.job else "dataset", event.job or holder.name, holder.facets["runfold_retired"] is not DELETED
 
 
+def is_tolerated(test):
+    """It found some rows, but its `error_if` is false of that many."""
+    threshold = re.fullmatch(r" *([<>=!]+) *(\d+) *", str(test.get("expected")))
+    if not (threshold and test.get("severity") == "error" and re.fullmatch(r"[1-9]\d*", str(test.get("actual")))):
+        return False
+    count, limit = int(test["actual"]), int(threshold[2])
+    true_signs = ["<", "<=", "!=", "<>"] if count < limit else [">", ">=", "!=", "<>"]
+    return threshold[1] not in (["=", "==", "<=", ">="] if count == limit else true_signs)
+
+
+def with_warnings_restored(wire, facets, kind):
+    wire, facets = deepcopy(wire), facets | ({"test": deepcopy(facets["test"])} if "test" in facets else {})
+    failed = [test for test in dig(facets, "test", "tests") or [] if test["status"] == "fail"]
+    for entry in [*(wire.get("inputs") or []), *(wire.get("outputs") or [])]:
+        assertions = dig(read_facets(entry, set()), "dataQualityAssertions", "assertions") or []
+        failed += [test for test in assertions if test["success"] is False]
+    tolerated = list(filter(is_tolerated, failed))
+    for test in tolerated:
+        test["severity"] = "warn"
+    only_warned = tolerated and all(test.get("severity") == "warn" for test in failed)
+    return wire, facets, "COMPLETE" if only_warned and kind == "FAIL" else kind
+
+
 def read(wire):
     at, ignored = read_time(wire["eventTime"]), set()
     run, job = wire.get("run"), wire.get("job")
@@ -109,6 +133,8 @@ def read(wire):
     facets = read_facets(run, ignored) | of_subject(job_facets)
     kind, integration = (wire.get("eventType") or "OTHER").upper(), dig(facets, "jobType", "integration")
     by_dbt = integration == "DBT"
+    if by_dbt:
+        wire, facets, kind = with_warnings_restored(wire, facets, kind)
     if "/integration/dagster" in (wire.get("producer") or ""):  # Each asset gets a run of its own.
         facets["dagster"] = {"run_id": read_id(run)}
         run = {"runId": str(uuid5(NAMESPACE_URL, f"{read_id(run)}/{job['name']}"))}

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from tests.oracle.events import dig, is_streaming
 from tests.oracle.policies import duration
-from tests.oracle.quality import assertions_in
+from tests.oracle.quality import assertions_in, is_serious
 
 COVERING = ("retrying", "retried", "overridden")
 
@@ -87,7 +87,9 @@ class Outcomes:
     @property
     def fails_a_test(self):
         reports = [event.facets["test"] for event in self.events if "test" in event.facets and not event.mentions]
-        return bool(reports) and any(test["status"] == "fail" for test in reports[-1]["tests"])
+        return bool(reports) and any(
+            is_serious(test | {"success": test["status"] != "fail"}) for test in reports[-1]["tests"]
+        )
 
     @property
     def completed(self):

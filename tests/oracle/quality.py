@@ -13,8 +13,8 @@ def assertions_in(mention):
         result = {"name": test["name"], "success": {"pass": True, "fail": False}.get(test["status"]), "at": mention.at}
         yield (
             result
-            | dict.fromkeys(["column", "severity", "actual"])
-            | {"expected": test.get("expected") if test["status"] == "fail" else None}
+            | {"column": None, "severity": test.get("severity")}
+            | {key: test.get(key) if test["status"] == "fail" else None for key in ("expected", "actual")}
             | {"job": named(mention.job), "named": True, "wanted": test.get("expected")}
         )
     for assertion in [each for facet in FACETS for each in dig(mention.facets, facet, "assertions") or []]:
@@ -48,7 +48,7 @@ class Test(NamedTuple):
 
 
 def is_serious(result):
-    return result["success"] is False and (result["severity"] or "").lower() not in ("warn", "warning")
+    return result["success"] is False and (result.get("severity") or "").lower() not in ("warn", "warning")
 
 
 def reported(mentions):

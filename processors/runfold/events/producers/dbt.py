@@ -1,14 +1,16 @@
 """dbt: one name for a model, SQL as its code, views, exposures, tests that never ran, and hidden statements."""
 
+import operator
 import re
 from typing import Any
 
-from runfold.events.evidence_facets import MeasurementFacet
+from runfold.events.evidence_facets import MeasurementFacet, TestResult
 from runfold.events.identifiers import code_digest, kept_text
 from runfold.events.meaning import HIDDEN, Exposure, Meaning, Report
 from runfold.events.memo import remembered
 from runfold.events.producers.dialect import Dialect
 from runfold.events.wire import (
+    Assertion,
     Dataset,
     Deletable,
     Event,
@@ -29,6 +31,10 @@ _FIRST_TO_SEND_ACTUAL = (1, 47)
 _FIRST_TO_SEND_EXPOSURES = (1, 52)
 _COUNTS_ROWS = re.compile(r"postgres|redshift|snowflake|bigquery")
 """The adapters that tell dbt how many rows a statement wrote. With the others, a missing count means nothing."""
+_THRESHOLD = re.compile(r"\s*([<>]=?|==?|!=|<>)\s*([0-9]{1,18})\s*")
+_COUNT = re.compile(r"[1-9][0-9]{0,17}")
+_COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+_COMPARISONS |= {"=": operator.eq, "==": operator.eq, "!=": operator.ne, "<>": operator.ne}
 _PARTIAL_SUCCESS = "dbt gave this model no result: either only some of its batches succeeded, or it was reused."
 
 
@@ -122,6 +128,29 @@ def _restore_zero_rows(event: Event) -> None:
                 facets.outputStatistics = OutputStatistics(rowCount=0, size=given and given.size)
 
 
+def _is_tolerated(test: Assertion | TestResult) -> bool:
+    """Tell whether a test that did not pass found rows that its `error_if` allows, so that dbt only warned.
+
+    The integration sends that threshold as `expected`. A count of zero proves nothing, since a broken test may give it.
+    """
+    threshold, count = _THRESHOLD.fullmatch(str(test.expected)), _COUNT.fullmatch(str(test.actual))
+    if threshold is None or count is None or test.severity != "error":
+        return False
+    return not _COMPARISONS[threshold[1]](int(count[0]), int(threshold[2]))
+
+
+def _restore_warnings(event: Event, assertions: list[Assertion]) -> None:
+    """Turn tolerated failures into warnings. The integration sends only a test's configured severity."""
+    facet = event.run.facets.test if event.run and event.run.facets else None
+    failed: list[Assertion | TestResult] = [one for one in assertions if one.success is False]
+    failed += [one for one in (facet and facet.tests) or () if one.status == "fail"]
+    tolerated = [one for one in failed if _is_tolerated(one)]
+    for test in tolerated:
+        test.severity = "warn"
+    if tolerated and event.eventType == "FAIL" and all(test.severity == "warn" for test in failed):
+        event.eventType = "COMPLETE"
+
+
 def _read_tests(event: Event, meaning: Meaning) -> None:
     """Clear the results of tests that never ran, and hide the run of a singular test that repeats a result.
 
@@ -135,6 +164,7 @@ def _read_tests(event: Event, meaning: Meaning) -> None:
         if facets is not None and facets.dataQualityAssertions is not None
         for assertion in facets.dataQualityAssertions.assertions or ()
     ]
+    _restore_warnings(event, assertions)
     if not assertions:
         # A singular test's own run repeats a result that its table's test run gives, and fails even when skipped.
         if event.inputs and getattr(event.run and event.run.facets, "test", None) is not None:

@@ -206,7 +206,19 @@ def by_claim(run):
 def failed_outputs(failures):
     """What these open failures of a job concern: only their own outputs, once the job has gone on to other work."""
     is_general = any(not own_menders(run) or menders(run) or failed_by_tasks(run) for run in failures)
-    return {name for run in failures for name in run.outputs}, is_general
+    return {name for run in failures for name in meant_to_write(run)}, is_general
+
+
+def meant_to_write(run):
+    """Its outputs or, for a mapped task's run that names none, what its index last wrote in 30 runs of the workflow."""
+    if run.outputs or run.map_index is None or not run.caller:
+        return run.outputs
+    earlier = [one for one in run.world.runs_of[run.caller.job] if one.first_seen_at <= run.caller.first_seen_at]
+    alike = [one for one in run.world.runs_of[run.job] if one.map_index == run.map_index and one.attempt is not None]
+    for parent in sorted(earlier, key=lambda one: (one.first_seen_at, one.id), reverse=True)[:30]:
+        if written := {name for one in alike if one.caller is parent and one.completed for name in one.outputs}:
+            return written
+    return set()
 
 
 def succeeded(run):

@@ -318,6 +318,60 @@ def test_one_run_of_a_mapped_check_does_not_clear_another(scene):
     assert scene.at(12, shard(0, 11, "pass")) == []
 
 
+def as_the_oracle_has_it(scene, events):
+    scene.policies(oracle.POLICIES)
+    scene.go_to(scene.now + 100)
+    return oracle.compare(list(Queries(scene.store, oracle.AT).export()), oracle.expected(events)) == []
+
+
+THRESHOLDS = {
+    "is under it": ([(">10", "3")], ["warnings"]),
+    "is on it": ([("> 10", "10")], ["warnings"]),
+    "reaches it": ([(">=10", "10")], ["failing"]),
+    "is over it": ([(">10", "11")], ["failing"]),
+    "has the default": ([("0", "3")], ["failing"]),
+    "has one that is no number": ([("> (select 10)", "3")], ["failing"]),
+    "broke, and so counted nothing": ([(">10", "0")], ["failing"]),
+    "is under it beside one that fails": ([(">10", "3"), ("0", "1")], ["failing", "warnings"]),
+}
+
+
+@pytest.mark.parametrize(("counts", "expected"), THRESHOLDS.values(), ids=THRESHOLDS)
+def test_a_dbt_test_with_an_error_threshold_that(scene, counts, expected):
+    results = [
+        {"name": f"rows {number}", "success": False, "severity": "error", "expected": threshold, "actual": count}
+        for number, (threshold, count) in enumerate(counts)
+    ]
+    table = named("t", inputFacets={"dataQualityAssertions": {"assertions": results}})
+    events = [load(0), run_event("r", "FAIL", 1, "t.test", [table], job_facets=typed("DBT", "TEST"))]
+    found, news = told(scene, events, lambda: faults(scene))
+    assert (found, news) == (expected, [("opened", "quality", "t")] if "failing" in expected else [])
+    assert as_the_oracle_has_it(scene, events)
+
+
+@pytest.mark.parametrize(("count", "expected"), [("3", []), ("30", ["failed"])])
+def test_a_singular_dbt_test_fails_only_over_its_threshold(scene, count, expected):
+    event = check(1, "COMPLETE", [], "fail", severity="error", expected=">10", actual=count)
+    event["job"]["facets"] = typed("DBT", "TEST")
+    assert [one.kind for one in scene.at(2, event)] == expected
+    assert as_the_oracle_has_it(scene, [event])
+
+
+def test_a_mapped_run_that_names_nothing_holds_up_what_its_index_last_wrote(scene):
+    def shard(day, index, kind, outputs):
+        airflow = {"task": {"task_id": "load"}, "taskInstance": {"map_index": index, "try_number": 1}}
+        facets = under(f"day {day}", "dag") | {"airflow": airflow}
+        return run_event(f"{day}.{index}", kind, 10 * day + index, "load", [], outputs, facets)
+
+    # Index 0 fails on two days, so the last day with a success is not enough. The table `gone` has left the list.
+    events = [shard(0, 0, "COMPLETE", ["t"]), shard(0, 1, "COMPLETE", ["u"]), shard(0, 2, "COMPLETE", ["gone"])]
+    for day in (1, 2):
+        events += [shard(day, 0, "FAIL", []), shard(day, 1, "COMPLETE", ["u"])]
+    assert told(scene, events, lambda: (faults(scene), faults(scene, "gone")))[0] == (["held_up"], [])
+    assert [step.job.name for step in scene.queries.plan(NAMESPACE, "t").steps] == ["load"]
+    assert as_the_oracle_has_it(scene, events)
+
+
 def check_of_day(day, at, status, kind=None):
     event = check(at, kind or ("COMPLETE" if status == "pass" else "FAIL"), ["t"], status)
     event["run"]["facets"]["nominalTime"] = {"nominalStartTime": f"2026-02-{day:02}T00:00:00Z"}

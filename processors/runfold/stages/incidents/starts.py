@@ -18,8 +18,11 @@ from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.facts import RunFact
-from runfold.stages.runs.signals import TASKS
+from runfold.stages.runs.signals import EARLIER_RUNS, TASKS
 from runfold.stages.runs.status import NO_STATUS, RUN_STATUS
+from runfold.stages.runs.table import tries_prefix
+
+_WORKFLOW_RUNS_SEARCHED = 30
 
 
 async def outputs_of(read: Reader, jobs: Iterable[str]) -> set[str]:
@@ -115,9 +118,31 @@ async def failed_work(read: Reader, run_ids: Collection[str]) -> tuple[tuple[str
     failures = {
         key: one.failure for key, one in statuses.items() if one.failure and not one.failure.is_only_for_fellows
     }
-    named = (run.current(run.outputs) for key, run in runs.items() if key in failures)
+    failed = [run for key, run in runs.items() if key in failures]
+    named = await together(_meant_to_write(read, run) for run in failed)
     RENAMED.watch_each(read, outputs := await canonical_names(read, chain(*named)))
     return outputs, all(failure.is_followed_by_other_work for failure in failures.values())
+
+
+async def _meant_to_write(read: Reader, run: RunFact) -> Collection[str]:
+    """List a failed run's outputs. If a mapped task's run names none, list those of its index's last success.
+
+    The job's own outputs will not do for such a run, since they are only what its healthy siblings have just written.
+    """
+    if (named := run.current(run.outputs)) or run.map_index < 0 or run.task_of is None:
+        return named
+    RELATIVE.watch(read, run.task_of)
+    if (parent := await family.load_run(read, run.task_of)) is None:
+        return ()
+    EARLIER_RUNS.watch(read, parent.job_ref)
+    earlier = await read.newest(run_keys.RUNS_OF_JOB + parent.job_ref, _WORKFLOW_RUNS_SEARCHED, parent.first_seen_at)
+    prefix = tries_prefix(run)
+    for _, parent_id in earlier:
+        entries = await read.members(run_keys.TRIES + parent_id, prefix)
+        tries = await family.load_runs(read, [entry.removeprefix(prefix).partition(":")[2] for entry in entries])
+        if written := {name for one in tries.values() if one.completed for name in one.current(one.outputs)}:
+            return written
+    return ()
 
 
 async def _unmended_fellows(read: Reader, job: str) -> set[str]:

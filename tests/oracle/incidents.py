@@ -8,14 +8,23 @@ from typing import NamedTuple
 from tests.oracle.compare import Opaque, key_of
 from tests.oracle.datasets import is_dropped, is_retired, lateness
 from tests.oracle.events import dig, named, named_all
-from tests.oracle.failures import DATED, comes_after, fellows, flows, is_success, leader_of, own_failure, own_failures
+from tests.oracle.failures import (
+    DATED,
+    comes_after,
+    fellows,
+    flows,
+    in_backfill,
+    is_success,
+    leader_of,
+    own_failure,
+    own_failures,
+)
 from tests.oracle.held_up import held_up
 from tests.oracle.journals import diverged_at
 from tests.oracle.lateness import due_after
 from tests.oracle.policies import LEVELS, duration
 from tests.oracle.quality import current_tests, failing_together, is_serious
 from tests.oracle.redoing import is_redone, tables_failed_by
-from tests.oracle.runs import newest
 
 OF_DATASETS = ("at_risk", "late", "quality")
 
@@ -133,12 +142,25 @@ def slow(job):
     return Cause("slow", job.name, deadline, first) if first and deadline <= job.world.now else None
 
 
+def last_start(runs):
+    """A workflow's backfill answers only for the ticks up to its period. No tick before the first run is missed."""
+    workflows = [run for run in runs if run.period and not (run.is_task or run.hidden)]
+    recent = sorted(runs, key=lambda run: (run.first_seen_at, run.id))[-20:]
+    furthest = sorted(workflows, key=lambda run: (run.period, run.first_seen_at, run.id))[-1:]
+    times = [
+        min(run.period, run.first_seen_at) if run in workflows and in_backfill(run) else run.first_seen_at
+        for run in recent + furthest
+    ]
+    return max(min(run.first_seen_at for run in runs), *times)
+
+
 def missed(job):
     rule = {key: job.world.labels.job_policy(job.name, key) for key in ("cron", "grace")}
-    if not rule["cron"]:
+    own, *above = (job.world.labels.job_rule(each, "cron") for each in job.world.labels.line(job.name))
+    if not rule["cron"] or any(each is own for each in above):
         return None
-    rule["timezone"] = job.world.labels.job_rule(job.name, "cron").get("timezone")
-    last = newest(job.runs).first_seen_at if job.runs else job.job_events[-1].at
+    rule["timezone"] = own.get("timezone")
+    last = last_start(job.runs) if job.runs else job.job_events[-1].at
     deadline = due_after({key: value for key, value in rule.items() if value}, last) + duration(rule["grace"] or "10m")
     return Cause("missed", job.name, deadline) if deadline <= job.world.now else None
 

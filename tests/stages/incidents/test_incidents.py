@@ -55,6 +55,48 @@ def test_a_workflow_that_never_starts_holds_up_its_tasks_tables(scene):
     assert brief(scene.at(66, run_event("next", "START", 66, "dag"))) == [("late", "raw", [])]
 
 
+@pytest.mark.parametrize("selector", ['owner = "finance"', 'name = "dag*"'])
+def test_a_cron_that_selects_a_workflow_does_not_hurry_its_tasks(scene, selector):
+    scene.policies(f'[[job]]\n{selector}\ncron = "0 * * * *"')
+    owned = {"ownership": {"owners": [{"name": "finance"}]}}
+    task = wrote("dag.load", 30, [], ["raw"], facets=under("d", "dag"))
+    first = [task, run_event("d", "START", 0, "dag", job_facets=owned), run_event("d", "COMPLETE", 31, "dag")]
+    assert scene.at(80, *first, run_event("next", "START", 60, "dag")) == []
+    assert scene.queries.incidents(since=minute(0)).items == []
+    assert [(one.kind, one.subject.name) for one in scene.at(130)] == [("missed", "dag")]
+
+
+def test_a_task_keeps_a_cron_of_its_own(scene):
+    scene.policies("".join(f'[[job]]\nname = "{name}"\ncron = "0 * * * *"\n' for name in ("dag.load", "dag")))
+    task = wrote("dag.load", 1, [], ["raw"], facets=under("d", "dag"))
+    found = scene.at(70, task, run_event("next", "START", 60, "dag"))
+    assert [(one.kind, one.subject.name) for one in found] == [("missed", "dag.load")]
+
+
+def dag_run(run_type, period, at):
+    facets = {
+        "airflowDagRun": {"dagRun": {"run_id": f"{run_type}__{period}"}},
+        "nominalTime": {"nominalStartTime": minute(period).isoformat()},
+    }
+    return run_event(f"{run_type} {period}", "COMPLETE", at, "dag", facets=facets)
+
+
+@pytest.mark.parametrize("length", [1, 25])
+def test_a_backfill_ends_a_missed_start_only_if_it_is_for_the_last_tick(scene, length):
+    scene.policies('[[job]]\ncron = "0 * * * *"')
+    [missed] = scene.at(130, dag_run("scheduled", -60, -60), dag_run("scheduled", 0, 0))
+    backfill = [dag_run("backfill", -6_000 + 60 * number, 131 + number) for number in range(length)]
+    assert scene.at(160, *backfill) == [missed]
+    assert [(one.id, one.ending) for one in scene.queries.incidents(since=minute(0)).items] == [(missed.id, None)]
+    assert scene.at(161, dag_run("backfill", 120, 161)) == []
+    assert scene.news() == [("opened", "missed", "dag"), ("resolved", "missed", "dag")]
+
+
+def test_a_workflow_that_begins_with_a_backfill_has_missed_nothing(scene):
+    scene.policies('[[job]]\ncron = "0 * * * *"')
+    assert scene.at(30, dag_run("backfill", -6_000, 20)) == []
+
+
 def test_a_slow_run_counts_until_it_ends_or_falls_silent_behind_a_later_one(scene):
     scene.policies('[[job]]\nmax_duration = "10m"\nsilent_after = "1h"')
     assert scene.at(9, run_event("a", "START", 0)) == []

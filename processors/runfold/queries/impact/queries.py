@@ -21,8 +21,7 @@ from runfold.stages.datasets.column_graph import Column, ColumnGraph
 from runfold.stages.datasets.job_graph import JobGraph
 from runfold.stages.datasets.labels import dataset_labels
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.incidents.causes import must_start_by
-from runfold.stages.incidents.deadlines import Deadlines
+from runfold.stages.incidents.schedules import must_start_by
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs.family import load_run
 from runfold.stages.runs.from_events import MISSING_LINEAGE
@@ -112,7 +111,7 @@ async def _dependent(context: Context, reached: Reached) -> Dependent:
         view.exposure = Exposure(id=reached.exposure.id, type=reached.exposure.type, url=reached.exposure.url)
     elif kind == "job":
         view.owners = list((await job_labels(read, policies, ref)).owners)
-        view.due_at = optional_moment(await must_start_by(Deadlines(read, policies), ref))
+        view.due_at = optional_moment(await must_start_by(read, policies, ref))
         view.stopped = reached.stopped or await _gap_in_lineage(read, ref)
     else:
         ref = join(namespace, name)

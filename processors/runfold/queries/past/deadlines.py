@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from runfold.config.policies import USUAL, DatasetPolicy
 from runfold.engine.context import Context
-from runfold.engine.reading import together
+from runfold.engine.reading import Scored, together
 from runfold.queries.past.episodes import Episode, Window, entries_between, widening, with_endings
 from runfold.stages.datasets.deliveries import Supply
 from runfold.stages.datasets.history import EVER, History
@@ -18,9 +18,11 @@ from runfold.stages.datasets.labels import dataset_policy
 from runfold.stages.datasets.lateness import lateness_at, supplies_of
 from runfold.stages.datasets.rhythm import Rhythm
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
+from runfold.stages.incidents.schedules import counts_from, has_own_schedule
 from runfold.stages.incidents.status import Cause
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.claims import DROP, WRITE, Claim
+from runfold.stages.runs.family import load_runs
 from runfold.stages.runs.labels import job_policy
 from runfold.times import MICROSECOND
 
@@ -186,15 +188,28 @@ async def _delivered_by(supply: Supply, claimant: str, policy: DatasetPolicy, st
 async def missed_starts(context: Context, job: str, window: Window) -> list[Episode]:
     """Find the times when a job with a `cron` did not start by its deadline."""
     read, index = context.read, run_keys.RUNS_OF_JOB + job
-    policy = await job_policy(read, context.policies, job)
-    runs = [
-        *await read.newest(index, 1, window.start - 1),
-        *await entries_between(read, index, window.start, window.end),
-    ]
-    starts, following = [at for at, _ in runs], None
+    if not await has_own_schedule(read, context.policies, job):
+        return []
+    policy, first = await job_policy(read, context.policies, job), await read.oldest(index, 1)
+
+    async def starts_among(entries: list[Scored]) -> list[int]:
+        """Leave out the backfills that answer for no tick, since a whole tick lies between period and start."""
+        runs = await load_runs(read, [run_id for _, run_id in entries])
+        return [
+            run.first_seen_at
+            for run_id, run in runs.items()
+            if run_id == first[0][1]
+            or policy.start_deadline(counts_from(run)) == policy.start_deadline(run.first_seen_at)
+        ]
+
+    starts, following = sorted(await starts_among(await entries_between(read, index, window.start, window.end))), None
+    async for entry in read.descending(index, (window.start, "")):
+        if earlier := await starts_among([entry]):
+            starts = earlier + starts
+            break
     for span in widening(window.end, context.at + 1):
-        if later := await entries_between(read, index, *span):
-            following = later[0][0]
+        if later := await starts_among(await entries_between(read, index, *span)):
+            following = min(later)
             break
     found: list[Episode] = []
     for started_at, next_at in zip_longest(starts, starts[1:], fillvalue=following) if starts else ():

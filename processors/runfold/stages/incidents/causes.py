@@ -25,7 +25,6 @@ from runfold.stages.incidents.status import JOB, JOURNAL, QUALITY, Cause, Subjec
 from runfold.stages.jobs.status import JOB_STATUS, OpenFailure
 from runfold.stages.journals.replay import replay
 from runfold.stages.names.aliases import canonical_names
-from runfold.stages.names.joins import job_fact
 from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys
@@ -72,23 +71,6 @@ async def ignored_causes(deadlines: Deadlines, jobs: Iterable[str], datasets: It
     tested = await read.many(DATASET_STATUS, datasets)
     found += await together(_failing(read, policies, name, status) for name, status in tested.items() if status.ignored)
     return [cause for status in found if status for cause in status.causes]
-
-
-def may_have_schedule(policies: Policies, job: str) -> bool:
-    """Say whether a policy with a `cron` names this job, whatever labels that policy asks for."""
-    return any(policy.cron for policy in policies.naming_job(job))
-
-
-async def must_start_by(deadlines: Deadlines, job: str) -> int | None:
-    """Give the deadline for a job's next run. It counts from the newest run, or else from the latest job event."""
-    read, status = deadlines.read, await deadlines.read.get(JOB_STATUS, job)
-    if status is None or not status.is_current:
-        return None
-    if (policy := await job_policy(read, deadlines.policies, job)).cron is None:
-        return None
-    [newest] = await read.tops([run_keys.RUNS_OF_JOB + job])
-    started_at = newest[0] if newest else (await job_fact(read, job)).last_event_at
-    return None if started_at is None else policy.start_deadline(started_at)
 
 
 async def _judge_job(deadlines: Deadlines, job: str, missed_at: int | None) -> SubjectStatus | None:

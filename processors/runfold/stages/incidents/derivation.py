@@ -21,11 +21,12 @@ from runfold.stages.actions.facts import RESOLUTIONS
 from runfold.stages.forecasts.keys import AT_RISK
 from runfold.stages.incidents import keys, signals
 from runfold.stages.incidents.by_hand import LAPSED, resolved_datasets
-from runfold.stages.incidents.causes import judge, may_have_schedule, must_start_by
+from runfold.stages.incidents.causes import judge
 from runfold.stages.incidents.deadlines import Deadlines
 from runfold.stages.incidents.lateness import follow_lateness
 from runfold.stages.incidents.redoing import REDOING, derive_redone
 from runfold.stages.incidents.risks import follow_risks
+from runfold.stages.incidents.schedules import may_have_schedule, must_start_by
 from runfold.stages.incidents.starts import unstarted_outputs
 from runfold.stages.incidents.status import (
     DERIVATION_NAME,
@@ -96,7 +97,7 @@ def _park(round_: Round, signal: Signal, subjects: Iterable[str]) -> None:
 async def _derive_causes(round_: Round, key: str, old: SubjectStatus | None) -> SubjectStatus | None:
     old, deadlines, job = old or _NOTHING, Deadlines(round_.read, round_.policies), key.removeprefix(JOB)
     is_scheduled = key.startswith(JOB) and may_have_schedule(round_.policies, job)
-    deadline = await must_start_by(deadlines, job) if is_scheduled else None
+    deadline = await must_start_by(round_.read, round_.policies, job) if is_scheduled else None
     missed, alarm = round_.clock.watch(deadline, old.missed, old.alarm)
     found = await judge(deadlines, key, deadline if missed else None)
     # A job whose labels keep it from a schedule needs a status too, to be woken when they change.

@@ -14,10 +14,9 @@ from runfold.queries.journals.queries import journal_view
 from runfold.queries.runs.queries import optional_run
 from runfold.stages.actions.facts import Action, last_resolution
 from runfold.stages.forecasts.outlooks import threats_at
-from runfold.stages.incidents.causes import must_start_by
-from runfold.stages.incidents.deadlines import Deadlines
 from runfold.stages.incidents.failed_tests import failing_since
 from runfold.stages.incidents.kinds import ON_DATASETS, lasting_kind
+from runfold.stages.incidents.schedules import must_start_by
 from runfold.stages.jobs.status import JOB_STATUS
 from runfold.stages.runs.family import load_run
 from runfold.stages.runs.joins import job_named
@@ -142,7 +141,7 @@ async def _of_job(context: Context, ref: str, incident: Incident, told_at: datet
         return _by_hand(resolution)
     if incident.kind != "missed":
         return _of_run(incident, run, job.latest_run, told_at)
-    deadline = await must_start_by(Deadlines(context.read, context.policies, context.at), ref)
+    deadline = await must_start_by(context.read, context.policies, ref)
     if deadline is None or job.latest_run is None:
         return UNEXPLAINED
     started = f"A run started at {clock(job.latest_run.first_seen_at)}"

@@ -16,7 +16,7 @@ from runfold.stages.journals.facts import JOURNAL_PAGES, read_journal
 from runfold.stages.names.arrival import Arrival
 from runfold.stages.names.column_maps import DECLARED_MAPS
 from runfold.stages.names.dataset_events import read_datasets
-from runfold.stages.names.dataset_facts import DATASET_FACTS, PARTITION_FACTS
+from runfold.stages.names.dataset_facts import DATASET_FACTS, PARTITION_FACTS, PARTITION_TESTS
 from runfold.stages.names.exposures import EXPOSURES, read_exposures
 from runfold.stages.names.job_facts import DECLARATIONS, JOB_EVENTS, JOB_FACTS, read_job
 from runfold.stages.names.schema_facts import SIGHTINGS
@@ -40,7 +40,7 @@ class Feature:
 
 FEATURES = (
     Feature((CONTENTS,), read_sql),
-    Feature((DATASET_FACTS, PARTITION_FACTS, DECLARED_MAPS, SIGHTINGS), read_datasets),
+    Feature((DATASET_FACTS, PARTITION_FACTS, PARTITION_TESTS, DECLARED_MAPS, SIGHTINGS), read_datasets),
     Feature((RUNS, EARLIER_USES, FAST_CLOCKS), read_run),
     Feature((REJECTIONS,)),
     Feature((EXPOSURES,), read_exposures),

@@ -372,6 +372,42 @@ def test_a_mapped_run_that_names_nothing_holds_up_what_its_index_last_wrote(scen
     assert as_the_oracle_has_it(scene, events)
 
 
+LAKE = "s3://lake"
+
+
+def by_path(day, **facets):
+    return {"namespace": LAKE, "name": f"t/dt={day}" if day else "t", "inputFacets": facets}
+
+
+def by_subset(day, **facets):
+    subset = {"inputCondition": {"type": "partition", "partitions": [{"identifier": f"dt={day}"}]}}
+    return by_path(None, **facets, **({"subset": subset} if day else {}))
+
+
+RETESTS = {
+    "the next day": ([2], ["failing"]),
+    "the same day, and then the next": ([1, 2], []),
+    "the whole table, and then the next day": ([None, 2], []),
+}
+
+
+@pytest.mark.parametrize("part", [by_path, by_subset])
+@pytest.mark.parametrize(("passes", "expected"), RETESTS.values(), ids=RETESTS)
+def test_a_partition_fails_a_check_that_then_passes_on(scene, part, passes, expected):
+    def tested(day, at, success):
+        results = {"assertions": [{"name": "rows", "success": success}]}
+        return wrote("check", at, [part(day, dataQualityAssertions=results)], [])
+
+    def ask():
+        checks = (scene.queries.check(LAKE, "t", partition=one) for one in ("dt=1", "dt=2", None))
+        return [[fault.kind for fault in one.faults] for one in checks], scene.queries.incidents().items
+
+    events = [wrote("load", 0, [], [by_path(1), by_path(2)]), tested(1, 1, False)]
+    events += [tested(day, at, True) for at, day in enumerate(passes, 2)]
+    assert told(scene, events, ask)[0] == ([expected, [], []], [])
+    assert [one.since for one in scene.at(10, tested(2, 10, False))] == [minute(10)]
+
+
 def check_of_day(day, at, status, kind=None):
     event = check(at, kind or ("COMPLETE" if status == "pass" else "FAIL"), ["t"], status)
     event["run"]["facets"]["nominalTime"] = {"nominalStartTime": f"2026-02-{day:02}T00:00:00Z"}

@@ -25,7 +25,13 @@ from runfold.stages.journals.facts import JOURNAL_PAGES, JournalPage
 from runfold.stages.journals.replay import VERDICTS
 from runfold.stages.names.aliases import ALIASES
 from runfold.stages.names.column_maps import DECLARED_MAPS
-from runfold.stages.names.dataset_facts import DATASET_FACTS, PARTITION_FACTS, DatasetFact, split_partition_key
+from runfold.stages.names.dataset_facts import (
+    DATASET_FACTS,
+    PARTITION_FACTS,
+    PARTITION_TESTS,
+    DatasetFact,
+    split_partition_key,
+)
 from runfold.stages.names.exposures import EXPOSURES
 from runfold.stages.names.job_facts import DECLARATIONS, JOB_EVENTS, JOB_FACTS, JobFact, job_event_time
 from runfold.stages.names.joins import JOINS
@@ -133,6 +139,7 @@ RULES: dict[Table[Any], IsIdle] = {
     MEMBERS: _follows(ALIASES),
     SUMMARIES: _follows(ALIASES),
     PARTITION_FACTS: _partition,
+    PARTITION_TESTS: _partition,
     PARTITION_STATUS: _partition,
 }
 """The rule for each table. A table that is not listed stays in Redis."""

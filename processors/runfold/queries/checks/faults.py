@@ -19,12 +19,12 @@ from runfold.stages.datasets.lateness import lateness_at
 from runfold.stages.datasets.quality import current_results_by_key, last_skips
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, changes_of
 from runfold.stages.incidents.current import incidents_covering
-from runfold.stages.incidents.failed_tests import is_serious
+from runfold.stages.incidents.failed_tests import failed_by_partition
 from runfold.stages.incidents.holdings import OpenIncident
 from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.jobs.status import JOB_STATUS, current_producers
 from runfold.stages.names.aliases import all_names
-from runfold.stages.names.dataset_facts import Assertion, combined_fact
+from runfold.stages.names.dataset_facts import Assertion, combined_fact, is_serious
 from runfold.stages.runs.claims import TRUNCATION, Claim
 from runfold.stages.runs.family import load_run
 from runfold.stages.runs.footprints import footprint_of
@@ -69,9 +69,11 @@ class _Contents(NamedTuple):
 async def faults_of(context: Context, dataset: str, status: DatasetStatus, partition: str | None = None) -> list[Fault]:
     """List the faults of a dataset, or of one of its partitions.
 
-    Lateness, assertions and incidents are known only for the whole dataset, so they count for each partition.
+    The whole dataset's lateness, assertions and incidents count for each partition.
     """
     of_part = await _of_contents(context, dataset, status, partition)
+    if partition is not None:
+        of_part += await _failed_earlier(context, dataset, status, partition)
     of_whole = [
         *await _lateness(context, dataset, status),
         *await _assertions(context, dataset, status),
@@ -250,6 +252,17 @@ async def _assertions(context: Context, dataset: str, status: DatasetStatus) -> 
         if result.failed is not False or at < written_at <= not_run.get(key, 0):
             results["failing" if is_serious(result) else "warnings" if result.failed else "untested"].append(result)
     return [(kind, f"{_ASSERTIONS[kind]} {_some(found)}", None) for kind, found in results.items() if found]
+
+
+async def _failed_earlier(context: Context, dataset: str, status: DatasetStatus, partition: str) -> list[_Found]:
+    """Report the assertions that a partition fails, where another partition's pass has since replaced the result."""
+    read, policies, ignored = context.read, context.policies, status.ignored_testers
+    if not (failed := await failed_by_partition(read, policies, dataset, ignored, partition)):
+        return []
+    fact = await combined_fact(read, await all_names(read, dataset))
+    current = current_results_by_key(fact, status.built_at, policies, ignored)
+    found = [result for key, (_, result) in current.items() if key in failed and not is_serious(result)]
+    return [("failing", f"fails {_some(found)}", None)] if found else []
 
 
 def _some(results: list[Assertion]) -> str:

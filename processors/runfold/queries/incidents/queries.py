@@ -29,11 +29,11 @@ from runfold.stages.datasets.quality import current_results
 from runfold.stages.datasets.status import DATASET_STATUS
 from runfold.stages.incidents.current import announced_incidents, open_incidents, with_holdings
 from runfold.stages.incidents.deadlines import Deadlines
-from runfold.stages.incidents.failed_tests import is_serious
 from runfold.stages.incidents.holdings import OpenIncident, prepare_lists
 from runfold.stages.incidents.kinds import ON_DATASETS
 from runfold.stages.incidents.lineage import ANY_TIME
 from runfold.stages.names.aliases import canonical_names
+from runfold.stages.names.dataset_facts import is_serious
 from runfold.stages.runs.family import load_run
 from runfold.stages.runs.fellows import fellows_of
 from runfold.stages.runs.labels import job_labels

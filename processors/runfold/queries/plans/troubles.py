@@ -13,7 +13,6 @@ from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.quality import current_results, is_same_task
 from runfold.stages.datasets.status import DatasetStatus
 from runfold.stages.incidents.current import open_causes
-from runfold.stages.incidents.failed_tests import is_serious
 from runfold.stages.incidents.joint_tests import failing_together
 from runfold.stages.incidents.redoing import is_stopped_work_redone
 from runfold.stages.incidents.signals import written_at
@@ -26,6 +25,7 @@ from runfold.stages.jobs.status import (
     left_undone_by,
     present_name,
 )
+from runfold.stages.names.dataset_facts import is_serious
 from runfold.stages.runs import keys as run_keys
 from runfold.stages.runs.family import load_run, load_runs
 

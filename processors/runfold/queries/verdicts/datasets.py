@@ -19,9 +19,8 @@ from runfold.stages.datasets.quality import current_results
 from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, changes_of
 from runfold.stages.forecasts.outlooks import threats_at
 from runfold.stages.incidents.current import incidents_covering
-from runfold.stages.incidents.failed_tests import is_serious
 from runfold.stages.names.aliases import all_names
-from runfold.stages.names.dataset_facts import Assertion, combined_fact
+from runfold.stages.names.dataset_facts import Assertion, combined_fact, is_serious
 
 _FIXED = {
     one.kind: one

@@ -17,7 +17,7 @@ from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus
 from runfold.stages.incidents import signals
 from runfold.stages.incidents.by_hand import resolved_at, unresolved
 from runfold.stages.incidents.deadlines import Deadlines
-from runfold.stages.incidents.failed_tests import datasets_failed_by, failing_since, is_serious
+from runfold.stages.incidents.failed_tests import datasets_failed_by, failing_since
 from runfold.stages.incidents.joint_tests import failing_together, results_if_failing
 from runfold.stages.incidents.redoing import is_superseded
 from runfold.stages.incidents.starts import with_job_starts, with_workflow_starts
@@ -25,6 +25,7 @@ from runfold.stages.incidents.status import JOB, JOURNAL, QUALITY, Cause, Subjec
 from runfold.stages.jobs.status import JOB_STATUS, OpenFailure
 from runfold.stages.journals.replay import replay
 from runfold.stages.names.aliases import canonical_names
+from runfold.stages.names.dataset_facts import is_serious
 from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys

@@ -24,13 +24,13 @@ from runfold.stages.datasets.many_names import status_fact
 from runfold.stages.datasets.quality import current_results
 from runfold.stages.datasets.signals import RETESTED, WRITTEN
 from runfold.stages.datasets.status import DATASET_STATUS
-from runfold.stages.incidents.failed_tests import datasets_failed_by, is_serious
+from runfold.stages.incidents.failed_tests import datasets_failed_by
 from runfold.stages.incidents.other_work import is_left_undone
 from runfold.stages.incidents.signals import EDGES, RELATIVE, TESTS_OF_RUN
 from runfold.stages.incidents.starts import tables_tested, unstarted_jobs
 from runfold.stages.names import keys as name_keys
 from runfold.stages.names.aliases import all_names, canonical_names
-from runfold.stages.names.dataset_facts import LISTED, Use
+from runfold.stages.names.dataset_facts import LISTED, Use, is_serious
 from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs import family
 from runfold.stages.runs import keys as run_keys

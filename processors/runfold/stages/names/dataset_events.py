@@ -35,7 +35,9 @@ from runfold.stages.names.dataset_facts import (
     Measurement,
     Sources,
     Use,
+    is_serious,
     merge_uses,
+    partition_key,
 )
 from runfold.stages.names.label_facets import owners_of, tags_of
 from runfold.stages.names.pairings import note_sources
@@ -47,6 +49,7 @@ _LINK_TYPES = {"TABLE": dataset_facts.TABLE_LINK, "LOCATION": dataset_facts.LOCA
 _LIFECYCLE_CHANGES = {"ALTER", "CREATE", "DROP", "OVERWRITE", "RENAME", "TRUNCATE"}
 _VALUE_LENGTH = 200
 _MOST_SHARED_RESULTS = 50
+_MOST_COPIED_RESULTS = 200
 _COMMENT = re.compile(r"(?P<literal>'[^']*+')|--[^\n]*+|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TIME_OR_RUN_ID = re.compile(
     r"""[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12} | (?<!\d) 1[6-9]\d{8} (?:\d{3})? (?!\d)
@@ -250,6 +253,8 @@ def _add_dataset(
             facts += [(dataset_facts.PARTITION_FACTS, name + SEPARATOR + partition, True) for partition in partitions]
     if meaning.tests is not None and not is_written:
         _add_assertions(fact, meaning.tests, meaning, job, sql, tested)
+    if fact.assertions:
+        _add_partition_tests(facts, name, use, fact.assertions)
     if schema is not None:
         _add_schema(facts, name, fact, use, schema, meaning, is_written)
     if meaning.views and (by_dialect := meaning.views.get((dataset.namespace, dataset.name))) is not None:
@@ -335,6 +340,17 @@ def _add_assertions(
         if failed is None:
             fact.not_run = fact.not_run or {}
             fact.not_run[key] = at
+
+
+def _add_partition_tests(facts: Facts, sent: str, use: Use, results: dataset_facts.Results) -> None:
+    """Keep the results for each partition that was tested. With several partitions, there is a limit on the copies."""
+    dataset, in_path = without_partition(sent) if "=" in sent or BIGQUERY in sent else (sent, None)
+    partitions = (in_path,) if in_path else use.named_partitions
+    if not partitions or (len(partitions) - 1) * len(results) > _MOST_COPIED_RESULTS:
+        return
+    ran = ((key, at, result) for key, (at, result) in results.items() if result.failed is not None)
+    if verdicts := {short_digest(key): (at, is_serious(result)) for key, at, result in ran}:
+        facts += [(dataset_facts.PARTITION_TESTS, partition_key(dataset, one), verdicts) for one in partitions]
 
 
 @remembered

@@ -23,6 +23,7 @@ from runfold.engine.merging import (
 from runfold.engine.reading import Reader
 from runfold.engine.signals import Signal
 from runfold.engine.tables import Entries, FactTable
+from runfold.events.run_tests import is_warning
 from runfold.names import SEPARATOR
 from runfold.stages.names import keys as dataset_keys
 
@@ -113,6 +114,10 @@ class Assertion(Stored):
     """Digests of the job's SQL and of the expected value, each empty if unknown. A result that lapses has none."""
     tables: tuple[str, ...] = ()
     """The names of the datasets that were given this one result, if the test read several."""
+
+
+def is_serious(result: Assertion) -> bool:
+    return bool(result.failed) and not is_warning(result.severity)
 
 
 def schema_rank(typed: bool, from_writer: bool) -> int:
@@ -357,3 +362,11 @@ def _partition_entries(key: str, _: bool) -> Entries:
 
 PARTITION_FACTS = FactTable("partition", bool, _partition_entries, merge=max)
 """Records that a partition exists. The key is the dataset name and the partition's id."""
+
+PARTITION_TESTS = FactTable[dict[str, tuple[int, bool]]](
+    "partition-tests", dict[str, tuple[int, bool]], merge=lambda a, b: unite(a, b, max)
+)
+"""For each partition, when each assertion last ran on it and whether it failed, by the digest of the assertion's key.
+
+A warning counts as a pass. The dataset's own fact has only the latest result, whichever partition that was for.
+"""

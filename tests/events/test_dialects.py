@@ -67,6 +67,16 @@ def test_what_airflow_renders_into_a_command_is_no_change_of_code(first, second,
     assert version(first, "python") != version(second, "python")
 
 
+@pytest.mark.parametrize(
+    ("language", "index", "is_code"),
+    [("bash", 0, False), ("bash", -1, True), ("bash", None, True), ("python", 0, True)],
+)
+def test_a_mapped_command_is_no_version_of_code(language, index, is_code):
+    facets = kind("AIRFLOW", "TASK", sourceCode={"language": language, "sourceCode": "load.sh eu"})
+    event = run_event("r", "START", 0, facets={"airflow": {"taskInstance": {"map_index": index}}}, job_facets=facets)
+    assert (code_version(arrival(event).run.code) is not None) is is_code
+
+
 def test_impact_follows_asset_schedules_and_job_dependencies(store):
     def dag_run(name, minutes, timetable, **facets):
         facets["airflowDagRun"] = {"dag": {"timetable": timetable}}

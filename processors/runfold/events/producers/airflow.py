@@ -152,7 +152,10 @@ def _interpret(event: Event, meaning: Meaning) -> None:
         meaning.speaks_for_parent = True  # A hook's statements are all sent when their task ends.
     source = event.job and event.job.facets and event.job.facets.sourceCode
     if source and source.sourceCode and source.language == "bash":
-        source.sourceCode = _as_template(source.sourceCode)
+        task_facet: Any = getattr(event.run and event.run.facets, "airflow", None)
+        index = task_facet and _task_report(task_facet).map_index
+        # Each run of a mapped task has a command of its own, so a different command shows no change of code.
+        source.sourceCode = None if index is not None and index >= 0 else _as_template(source.sourceCode)
     dag: DagFacet | None = getattr(event.job and event.job.facets, "airflow", None)
     if dag is not None and not dag.deleted and dag.tasks is not None:
         meaning.task_ids = tuple(sorted(dag.tasks))

@@ -69,7 +69,32 @@ def changed_at(write, source):
     run = write.run
     if run.streaming and run.own_outcome == "running":
         return None
+    times = [new_data_at(write, source), *(redefined_at(run, view) for view in views_under(write.world, source))]
+    return max(filter(None, times), default=None)
 
+
+def views_under(world, name, through=()):
+    """The dataset if it is a view that was written, and likewise the views that it reads."""
+    holding = world.holding(name)
+    if name in through or not (holding.is_view and holding.last):
+        return []
+    return [holding, *(view for each in holding.last.sources for view in views_under(world, each, {*through, name}))]
+
+
+def redefined_at(run, view):
+    """When a view was last written, if its SQL, or else its code, is not what it was when the run read it."""
+    earlier = [write for write in view.writes if write.at <= (run.restarted_at or run.started_at or run.end)]
+    both = [*earlier[-1:], view.last]
+    if not earlier or view.last.run in run.line or not all(write.run and not write.run.streaming for write in both):
+        return None
+    for old, new in ([write.sql for write in both], [write.run.code_version for write in both]):
+        if old and new:
+            return view.last.at if old != new else None
+    return None
+
+
+def new_data_at(write, source):
+    run = write.run
     through_view = write.world.holding(source).is_view
 
     def counts(other):

@@ -101,3 +101,29 @@ def test_tidying_up_hides_no_load_before_it(faults, kind):
         ran("tidy", 30, inputs, ["raw"], sql=sql, workflow="today"),
     )
     assert faults("mart", *events) == ["changes"]
+
+
+def defined(view, at, source, sql=None, revision=None):
+    output = named(view, facets={"datasetType": {"datasetType": "VIEW"}})
+    code = {"sql": sql and {"query": sql}, "sourceCodeLocation": revision and {"version": revision}}
+    known = {name: facet for name, facet in code.items() if facet}
+    return run_event(f"{view}@{at}", "COMPLETE", at, f"define_{view}", [source], [output], job_facets=known)
+
+
+@pytest.mark.parametrize("read", ["inner", "outer"])
+@pytest.mark.parametrize(
+    ("definitions", "found"),
+    [
+        ([("SELECT 1", None), ("SELECT 2", None)], ["changes"]),
+        ([("SELECT 1", None), ("SELECT 2", None), ("SELECT 2", None)], ["changes"]),
+        ([("SELECT 1", None), ("SELECT 2", None), ("SELECT 1", None)], []),
+        ([("SELECT 1", "a"), ("SELECT 1", "b")], []),
+        ([(None, "a"), (None, "b")], ["changes"]),
+        ([(None, None), ("SELECT 1", "a")], []),
+    ],
+)
+def test_a_reader_is_stale_if_its_view_is_defined_otherwise(faults, read, definitions, found):
+    views = [defined("inner", 15 + 100 * number, "raw", *one) for number, one in enumerate(definitions)]
+    events = ran("load", 10, [], ["raw"]), defined("outer", 16, "inner"), ran("build", 20, [read], ["mart"]), *views
+    assert faults("mart", *events) == found
+    assert faults("mart", *events, ran("build", 400, [read], ["mart"])) == []

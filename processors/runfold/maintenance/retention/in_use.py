@@ -38,6 +38,7 @@ from runfold.stages.runs.family import (
     tries,
     with_descendants,
 )
+from runfold.stages.runs.footprints import Footprint
 from runfold.stages.runs.signals import PROGRESS
 from runfold.stages.runs.status import RUN_STATUS
 from runfold.stages.runs.table import JOB_INDEXES
@@ -155,18 +156,23 @@ class RunsInUse:
 
         The write of an old version must stay, since only that shows that its reader is behind.
         """
+        footprints = await self._footprints_of_readers(name)
+        return {value_of(one.inputs[name].version) for one in footprints if name in one.inputs}
+
+    async def _footprints_of_readers(self, name: str) -> list[Footprint]:
+        """Find the runs that made the standing writes of the datasets which are compared with this one."""
         read, sources = self._read, Sources(self._read, self._policies)
         pairs = product((WRITTEN, ALL_PARTITIONS), (STALENESS, SHARED_SOURCES))
         pages = await together(_readers(read, signal, name, derivation) for signal, derivation in pairs)
         readers = await read.many(DATASET_STATUS, set().union(*pages))
         footprints = await together(sources.footprint(write) for one in readers.values() for write in one.standing)
-        return {value_of(one.inputs[name].version) for one in footprints if one and name in one.inputs}
+        return [one for one in footprints if one]
 
     async def _used_by(self, part: Part) -> dict[str, RunFact]:
         """Load the runs that the views of a dataset or partition depend on.
 
         They are the runs that decide its standing writes and backfills, its last delivery and build, the upkeep since
-        then, and its usual rhythm.
+        then, and its usual rhythm. For a view, they include the runs that had defined it when its readers read it.
         """
         read, history = self._read, Sources(self._read, self._policies).history(part)
         claims, status = await deciding_claims(history), await read.get(DATASET_STATUS, part[0])
@@ -183,6 +189,9 @@ class RunsInUse:
                 if teaches or claim.at == since or (claim.kind not in kinds and claim.kind not in (WRITE, WRAPPER)):
                     claims.append(claim)
                 kinds.add(claim.kind)
+        if status is not None and status.is_view and part[1] is None:
+            times = {one.read_at for one in await self._footprints_of_readers(part[0])}
+            claims += filter(None, await together(history.newest(up_to=at) for at in times))
         used = await load_runs(read, {claim.run_id for claim in claims if claim.run_id})
         builds = await read.tops(run_keys.BUILDS + name for name in await all_names(read, part[0]))
         return used | await load_runs(read, (build[1] for build in builds if build))

@@ -15,7 +15,7 @@ from runfold.stages.datasets.status import DATASET_STATUS, DatasetStatus, delive
 from runfold.stages.names.dataset_facts import CLAIMS_KEPT, LISTED, Use, partition_key
 from runfold.stages.names.signals import RENAMED
 from runfold.stages.runs.claims import WRITE, Claim
-from runfold.stages.runs.family import ancestor_ids
+from runfold.stages.runs.family import ancestor_ids, load_run
 from runfold.stages.runs.footprints import Footprint, footprint_of
 from runfold.stages.runs.signals import PROGRESS
 
@@ -80,10 +80,14 @@ class Sources:
 
     async def underlying(self, name: str, parts: list[Part], status: DatasetStatus) -> list[Part]:
         """Find the parts that really hold this data, looking through a view to its sources that have been written."""
-        if not status.is_view:
-            return parts
+        return (await self._look_through(name, parts, status))[0] if status.is_view else parts
+
+    async def _look_through(
+        self, name: str, parts: list[Part], status: DatasetStatus
+    ) -> tuple[list[Part], dict[str, DatasetStatus]]:
+        """Find the parts under a view, and the views on the way to them, including this one."""
         found: list[Part] = []
-        seen, views = {name}, [(name, parts, status)]
+        seen, views = {name: status}, [(name, parts, status)]
         while views:
             view, view_parts, view_status = views.pop()
             footprint = await self.footprint(view_status.last_write)
@@ -97,9 +101,9 @@ class Sources:
                 if not inner.is_view:
                     found += parts_of(source, sources[source])
                 elif source not in seen:
-                    seen.add(source)
+                    seen[source] = inner
                     views.append((source, parts_of(source, sources[source]), inner))
-        return found or parts
+        return found or parts, seen
 
     async def last_write(self, parts: list[Part]) -> Claim | None:
         return await _newest([self._last_write_of(part) for part in parts])
@@ -142,7 +146,38 @@ class Sources:
         )
 
     async def _change(self, footprint: Footprint, name: str, use: Use, status: DatasetStatus) -> Claim | None:
-        parts = await self.underlying(name, parts_of(name, use), status)
+        if not status.is_view:
+            return await self._new_data(footprint, name, use, status, parts_of(name, use))
+        parts, views = await self._look_through(name, parts_of(name, use), status)
+        searches = [self._redefinition(footprint, *view) for view in views.items()]
+        return await _newest([self._new_data(footprint, name, use, status, parts), *searches])
+
+    async def _redefinition(self, footprint: Footprint, view: str, status: DatasetStatus) -> Claim | None:
+        """Give a view's last write if it defined the view otherwise than when a run read it."""
+        last = status.last_write
+        if last is None or last.at <= footprint.read_at or not (new := await self._definition(last)):
+            return None
+        old = await self._definition(await self.history((view, None)).newest(up_to=footprint.read_at))
+        # The SQL decides if both runs gave it, since a code version may change with any commit.
+        if not next((old[kind] != new[kind] for kind in new if kind in old), False):
+            return None
+        related = [footprint.run_id, *await ancestor_ids(self.read, footprint.run_id, beyond_workflow=True)]
+        PROGRESS.watch_each(self.read, related)
+        return None if last.run_id in related else last
+
+    async def _definition(self, write: Claim | None) -> dict[str, object]:
+        """Give what is known of the definition that a write gave a view: its SQL first, and then its code version."""
+        if write is None or (writer := write.footprint) is None or writer.is_stream:
+            return {}
+        PROGRESS.watch(self.read, writer.run_id)
+        run = await load_run(self.read, writer.run_id)
+        known = {"sql": run and value_of(run.sql_text), "code": writer.code_version}
+        return {kind: value for kind, value in known.items() if value is not None}
+
+    async def _new_data(
+        self, footprint: Footprint, name: str, use: Use, status: DatasetStatus, parts: list[Part]
+    ) -> Claim | None:
+        """Find the newest write to the parts that hold a source's data, if the run has not read that write."""
         version = None if status.is_view else value_of(use.version)
         since = footprint.read_at + 1 if version is None else EVER
         newest = await self.last_write(parts)

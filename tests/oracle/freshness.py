@@ -114,12 +114,13 @@ def new_data_at(write, source):
 
 
 def has_delivery(write, source):
-    """Whether a source got current rows from another workflow after this write read it, or was read by partition."""
+    """Whether a source got current rows from another workflow after this write read all of it."""
     holdings, run = read_by(write, source), write.run
     shown = [each for holding in holdings for each in shown_by(holding)] or holdings
-    return any(each.partition is not None for each in shown) or any(
+    return any(
         other.at > (run.restarted_at or run.started_at or run.end) and other.run is not run and not beside(other, write)
         for each in shown
+        if each.partition is None
         for other in each.deliveries
     )
 
@@ -205,7 +206,8 @@ class Holding:
         """Source -> when it changed."""
         sources = [] if self.is_view else self.kept_sources(write)
         later = [each for each in self.standing if each.job == write.job and each.order > write.order]
-        if any(not each.only_deletes and each not in self.deliveries for each in later):
+        backfills = [each for each in later if not each.only_deletes and each not in self.deliveries]
+        if any(each.run.map_index == write.run.map_index for each in backfills):
             sources = [name for name in sources if has_delivery(write, name)]
         return {name: at for name in sources if (at := changed_at(write, name))}
 

@@ -78,6 +78,23 @@ def test_a_backfill_answers_for_the_partition_that_it_names(faults, day, found):
     assert faults("mart", build(20, 0, "day=2"), ran("load", 110, [], ["raw"]), build(200, LAST_MONTH, day)) == found
 
 
+def test_a_backfill_redoes_the_stale_one_of_several_partitions(faults):
+    def days(name, side, *numbers):
+        condition = {"type": "partition", "partitions": [{"identifier": f"dt=2026-02-0{day}"} for day in numbers]}
+        return [named(name, **{f"{side}Facets": {"subset": {f"{side}Condition": condition}}})]
+
+    def load(at, *numbers):
+        return ran("load", at, [], days("raw", "output", *numbers))
+
+    def build(at, *numbers):
+        return ran("build", at, days("raw", "input", *numbers), days("mart", "output", *numbers))
+
+    events = load(10, 4, 5), build(20, 4, 5), load(110, 4)
+    assert faults("mart", *events) == ["changes"]
+    assert faults("mart", *events, build(200, 4)) == []
+    assert faults("mart", *events, build(200, 4), load(150, 5)) == ["changes"]
+
+
 TIDYING = {
     "watermark": (["mart"], None),
     "staging": ([], "DELETE FROM raw WHERE batch = 7"),

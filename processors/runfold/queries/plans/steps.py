@@ -341,7 +341,7 @@ class _Finder:
                 pieces.append(Piece(dataset, id_, one.job, one.reasons, one.needs, one.readings, write.at))
             if footprint is not None and write is not standing[-1]:
                 taken.add(dataset, write, footprint)
-                later = digest(f"{later}{footprint.run_id}{footprint.job in taken.backfilled}", 16)
+                later = digest(f"{later}{footprint.run_id}{taken.has_backfill(footprint)}", 16)
         return pieces
 
     async def _judged(self, dataset: str, status: DatasetStatus, write: Claim, taken: Takeover) -> Piece:
@@ -352,7 +352,7 @@ class _Finder:
         if (footprint := await freshness.footprint(write)) is not None:
             sources = taken.left_to(dataset, footprint)
             own = [CODE_FLAG + dataset] if await freshness.recoded([write]) else []
-            if not status.is_view and await freshness.changed(footprint, sources, footprint.job in taken.backfilled):
+            if not status.is_view and await freshness.changed(footprint, sources, taken.has_backfill(footprint)):
                 own.append(DATA_FLAG + dataset)
             whole = await read.many(DATASET_STATUS, (name for name, use in sources.items() if not use.named_partitions))
             inherited = tuple(flag for source in whole.values() for flag in source.witnesses)

@@ -52,8 +52,7 @@ class Takeover:
 
     def __init__(self, standing: Sequence[Claim]) -> None:
         self._deliveries = {write.run_id for write in deliveries_among(standing)} if len(standing) > 1 else set()
-        self.backfilled: set[str] = set()
-        """The jobs with a later backfill. It answers for the sources' own backfills, but not for their deliveries."""
+        self._backfills: set[tuple[str, int]] = set()
         self._narrow: dict[str, dict[str, dict[int, list[Footprint]]]] = {}
         """The footprints, by source, job and map index, so that a mapped task's runs need not all be compared."""
         self.wide: list[Footprint] = []
@@ -61,13 +60,17 @@ class Takeover:
     def add(self, dataset: str, write: Claim, footprint: Footprint) -> None:
         if footprint.run_id not in self._deliveries:
             if not write.use.only_deletes:
-                self.backfilled.add(footprint.job)
+                self._backfills.add((footprint.job, footprint.map_index))
         elif footprint.shares_sources(dataset):
             self.wide.append(footprint)
         else:
             for name in footprint.sources(dataset):
                 by_index = self._narrow.setdefault(name, {}).setdefault(footprint.job, {})
                 by_index.setdefault(footprint.map_index, []).append(footprint)
+
+    def has_backfill(self, earlier: Footprint) -> bool:
+        """Tell whether a backfill followed a run. It answers for the sources' backfills, but not their deliveries."""
+        return (earlier.job, earlier.map_index) in self._backfills
 
     def by_wide(self, name: str, earlier: Footprint) -> bool:
         return any(name in later.inputs and _covers(later, earlier, name) for later in self.wide)
@@ -150,7 +153,7 @@ class Freshness(Sources):
                 changed = await self._changed_for_all(footprint, taken)
             else:
                 sources = taken.left_to(dataset, footprint)
-                changed = await self.changed(footprint, sources, by_delivery=footprint.job in taken.backfilled)
+                changed = await self.changed(footprint, sources, by_delivery=taken.has_backfill(footprint))
             for name, newest in changed.items():
                 if name != dataset and not taken.has(name, footprint):
                     yield Behind(write, name, footprint.inputs[name], newest)
@@ -158,7 +161,7 @@ class Freshness(Sources):
                 taken.add(dataset, write, footprint)
 
     async def _changed_for_all(self, footprint: Footprint, taken: Takeover) -> dict[str, Claim]:
-        by_delivery = footprint.job in taken.backfilled
+        by_delivery = taken.has_backfill(footprint)
 
         async def left() -> dict[str, Claim]:
             changed, _ = await self._shared_changes(footprint, by_delivery)

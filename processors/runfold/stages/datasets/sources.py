@@ -135,11 +135,11 @@ class Sources:
     async def _has_delivery(self, footprint: Footprint, name: str, use: Use, status: DatasetStatus) -> bool:
         """Tell whether a source has had a delivery from outside the run's workflow since the run read it.
 
-        A partition that the run named is the very data that it needs, so any write to that may count.
+        A source that was read by partition has had none, since a backfill may have redone just the changed partitions.
         """
         parts = await self.underlying(name, parts_of(name, use), status)
-        tables = await self.read.many(DATASET_STATUS, [table for table, _ in parts])
-        return any(partition is not None for _, partition in parts) or any(
+        tables = await self.read.many(DATASET_STATUS, [table for table, partition in parts if partition is None])
+        return any(
             write.at > footprint.read_at and write.run_id != footprint.run_id and not _is_by_sibling(write, footprint)
             for table in tables.values()
             for write in deliveries_among(table.standing)

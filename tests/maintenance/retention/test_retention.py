@@ -13,7 +13,7 @@ from runfold.storage.redis import feed
 from runfold.storage.redis.store import Store
 from tests.oracle import AT, POLICIES, history
 from tests.oracle.compare import differences
-from tests.support.folding import deliver, incoming, run_event, under
+from tests.support.folding import NAMESPACE, deliver, incoming, named, run_event, under
 
 
 def expire_all(store):
@@ -113,3 +113,19 @@ def test_expiry_does_not_let_another_loader_end_a_failure(store):
     expire_all(store)
     deliver(store, run_event("next", "COMPLETE", 9, "us", ["a"], ["b"]))
     assert [one.subject.name for one in Queries(store).incidents().items] == ["eu"]
+
+
+def test_expiry_keeps_the_definition_of_a_view_that_a_table_was_built_from(store):
+    view = named("view", facets={"datasetType": {"datasetType": "VIEW"}})
+    deliver(
+        store,
+        run_event("load", "COMPLETE", 0, "load", [], ["raw"]),
+        run_event("build", "COMPLETE", 2, "build", ["view"], ["mart"]),
+        *(
+            run_event(f"v{at}", "COMPLETE", at, "define", ["raw"], [view], job_facets={"sql": {"query": sql}})
+            for at, sql in [(1, "SELECT 1"), (3, "SELECT 2"), (4, "SELECT 2"), (5, "SELECT 2")]
+        ),
+    )
+    expire_all(store)
+    assert "v3" not in {run.id for run in Queries(store).runs().items}
+    assert [step.job.name for step in Queries(store).plan(NAMESPACE, "mart").steps] == ["build"]

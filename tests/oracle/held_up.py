@@ -7,13 +7,18 @@ from tests.oracle.runs import by_ending
 
 
 def held_up(world, cause):
+    """Bad rows reach a table however lately it was written."""
+    return delayed(world, cause, past_writes=cause.kind == "quality")
+
+
+def delayed(world, cause, past_writes=False):
     if cause.kind == "diverged":
         return set()
     own = {cause.subject} if cause.kind in ("late", "quality") else set()
     reached, jobs = own | starts(world, cause), [job for job in world.jobs.values() if job.current]
     while True:
         following = {name for job in jobs for name in job.outputs if job.sources[name] & reached} - reached
-        if not (following := {name for name in following if waits(world, name, cause.since)}):
+        if not (following := {name for name in following if past_writes or waits(world, name, cause.since)}):
             return {name for name in reached - own if not is_retired(world, name)}
         reached |= following
 

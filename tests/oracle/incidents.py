@@ -19,7 +19,7 @@ from tests.oracle.failures import (
     own_failure,
     own_failures,
 )
-from tests.oracle.held_up import held_up
+from tests.oracle.held_up import delayed, held_up
 from tests.oracle.journals import diverged_at
 from tests.oracle.lateness import due_after
 from tests.oracle.policies import LEVELS, duration
@@ -193,7 +193,7 @@ def first_late(world, others):
 
 
 def covered(world, cause):
-    return held_up(world, cause) | ({cause.subject} if cause.kind in OF_DATASETS else set())
+    return delayed(world, cause) | ({cause.subject} if cause.kind in OF_DATASETS else set())
 
 
 def subject_key(kind, subject):

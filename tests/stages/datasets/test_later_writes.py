@@ -78,21 +78,18 @@ def test_a_backfill_answers_for_the_partition_that_it_names(faults, day, found):
     assert faults("mart", build(20, 0, "day=2"), ran("load", 110, [], ["raw"]), build(200, LAST_MONTH, day)) == found
 
 
-def test_a_backfill_redoes_the_stale_one_of_several_partitions(faults):
-    def days(name, side, *numbers):
+def test_a_backfill_answers_for_the_one_changed_partition_of_a_source(faults):
+    def days(side, *numbers):
         condition = {"type": "partition", "partitions": [{"identifier": f"dt=2026-02-0{day}"} for day in numbers]}
-        return [named(name, **{f"{side}Facets": {"subset": {f"{side}Condition": condition}}})]
+        return [named("raw", **{f"{side}Facets": {"subset": {f"{side}Condition": condition}}})]
 
-    def load(at, *numbers):
-        return ran("load", at, [], days("raw", "output", *numbers))
-
-    def build(at, *numbers):
-        return ran("build", at, days("raw", "input", *numbers), days("mart", "output", *numbers))
-
-    events = load(10, 4, 5), build(20, 4, 5), load(110, 4)
+    events = (
+        ran("load", 10, [], days("output", 4, 5)),
+        ran("build", 20, days("input", 4, 5), ["mart"], period=0),
+        ran("load", 110, [], days("output", 4)),
+    )
     assert faults("mart", *events) == ["changes"]
-    assert faults("mart", *events, build(200, 4)) == []
-    assert faults("mart", *events, build(200, 4), load(150, 5)) == ["changes"]
+    assert faults("mart", *events, ran("build", 200, days("input", 4), ["mart"], period=LAST_MONTH)) == []
 
 
 TIDYING = {
@@ -144,3 +141,30 @@ def test_a_reader_is_stale_if_its_view_is_defined_otherwise(faults, read, defini
     events = ran("load", 10, [], ["raw"]), defined("outer", 16, "inner"), ran("build", 20, [read], ["mart"]), *views
     assert faults("mart", *events) == found
     assert faults("mart", *events, ran("build", 400, [read], ["mart"])) == []
+
+
+def checked(at, passed):
+    facets = {"dataQualityAssertions": {"assertions": [{"assertion": "unique", "success": passed}]}}
+    return ran("test", at, [named("raw", inputFacets=facets)], [])
+
+
+REBUILT_FROM_BAD_ROWS = (
+    *BUILT,
+    checked(30, passed=False),
+    ran("build", 120, ["raw"], ["mart"], period=100),
+    ran("report", 130, ["mart"], ["report"]),
+)
+
+
+def test_a_table_that_is_rebuilt_from_failing_rows_is_held_up_until_they_pass(faults):
+    assert faults("report", *REBUILT_FROM_BAD_ROWS) == ["held_up"]
+    assert faults("report", *REBUILT_FROM_BAD_ROWS, checked(200, passed=True)) == []
+
+
+def test_failing_rows_do_not_explain_why_a_rebuilt_table_is_late(store):
+    store.save_policies('[[dataset]]\nname = "mart"\nmax_age = "2h"')
+    deliver(store, *REBUILT_FROM_BAD_ROWS)
+    queries = Queries(store, minute(500))
+    found = [(one.kind, one.level, [held.name for held in one.holds_up]) for one in queries.incidents().items]
+    assert found == [("late", "critical", ["report"]), ("quality", None, ["mart", "report"])]
+    assert {cause.kind for cause in queries.why(NAMESPACE, "mart").causes} == {"quality", "not_run"}

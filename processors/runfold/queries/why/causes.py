@@ -52,10 +52,11 @@ async def find_causes(context: Context, dataset: str, status: DatasetStatus, fau
     if message := _of_assertions(faults):
         found.append(_with(own.get("quality"), Found("quality", [("dataset", dataset)], message)))
     awaiting = {join(one.dataset.namespace, one.dataset.name) for one in faults if one.kind in _AWAITING_A_WRITE}
-    if not holding and dataset in awaiting:
+    is_waiting = any(one.delays(dataset) for one in holding)
+    if not is_waiting and dataset in awaiting:
         late = own.get("late")
         found += [replace(one, incident_id=late.id if late else None) for one in await _undelivered(context, dataset)]
-    if not holding and (tables := sorted(awaiting - {dataset})):
+    if not is_waiting and (tables := sorted(awaiting - {dataset})):
         upstream = await upstream_of(context.read, dataset)
         found += chain(*await together(_beyond(context, _path(upstream, ("dataset", name))) for name in tables))
     found += [_of_rejection(dataset, one) for one in await open_rejections(context, dataset, status)]

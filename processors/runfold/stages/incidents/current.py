@@ -14,7 +14,7 @@ from runfold.stages.incidents.causes import ignored_causes, judge
 from runfold.stages.incidents.deadlines import Deadlines
 from runfold.stages.incidents.first_late import first_late
 from runfold.stages.incidents.holdings import OpenIncident, hold_up, holders_of
-from runfold.stages.incidents.lineage import downstream_of, join_stopped_runs, upstream_of
+from runfold.stages.incidents.lineage import ANY_TIME, downstream_of, join_stopped_runs, upstream_of
 from runfold.stages.incidents.risks import with_risks
 from runfold.stages.incidents.starts import unstarted_outputs
 from runfold.stages.incidents.status import JOB, LATE, SUBJECTS, Cause, SubjectStatus
@@ -172,9 +172,12 @@ class _Judged:
         return () if status is None else status.causes
 
     async def latest_since(self) -> int | None:
-        """Find an upper bound on the `since` of the open incidents. Return None if no incident can be open."""
+        """Find a `since` whose walk goes as far as any open incident's. Return None if no incident can be open."""
         read, at = self.deadlines.read, self._at
-        stored, last_written = await read.tops([keys.OPEN, dataset_keys.WATCHED_BY_WRITE])
+        indexes = [keys.OPEN, dataset_keys.WATCHED_BY_WRITE, dataset_keys.DATASETS_FAILING]
+        stored, last_written, failing = await read.tops(indexes)
+        if stored and failing:
+            return ANY_TIME
         last_overdue = await anext(read.descending(dataset_keys.DATASETS_DUE, (at + 1, "")), None)
         times = [top[0] for top in (stored, last_overdue) if top]
         if last_written and last_written[0] > at:

@@ -29,8 +29,10 @@ def _set_bits(mask: int) -> Iterator[int]:
 class _Lists:
     """A sorted list of datasets for each cause, kept as a mask of causes for each dataset."""
 
-    def __init__(self, masks: Mapping[str, int], size: int) -> None:
+    def __init__(self, masks: Mapping[str, int], size: int, waiting: Mapping[str, int] | None = None) -> None:
         self.masks, self._size = masks, size
+        self.waiting = masks if waiting is None else waiting
+        """The same masks, without the causes that reach a dataset only with bad rows, and so do not delay it."""
         self._firsts: dict[int, dict[int, list[str]]] = {}
 
     @cached_property
@@ -91,6 +93,10 @@ class OpenIncident:
         """Say whether the incident holds up a dataset. An incident never holds up its own subject."""
         return bool(self._held.masks.get(dataset, 0) >> self._position & 1)
 
+    def delays(self, dataset: str) -> bool:
+        """Say whether a dataset that the incident holds up is waiting for it, rather than built from its bad rows."""
+        return bool(self._held.waiting.get(dataset, 0) >> self._position & 1)
+
     def holds_up(self, limit: int = EVERYTHING) -> list[str]:
         """List the first datasets that the incident holds up, in order of name."""
         return self._held.first(self._position, limit)
@@ -149,14 +155,19 @@ def hold_up(
     incidents: list[OpenIncident] = []
     for start in range(0, len(ordered), _CAUSES_A_WALK):
         some = ordered[start : start + _CAUSES_A_WALK]
-        incidents += _incidents(some, _walk(lineage, some, nodes, ranks), late, severity)
+        waiting = _walk(lineage, some, nodes, ranks)
+        spreading = sum(cause.spreads_bad_rows << position for position, cause in enumerate(some))
+        masks = _walk(lineage, some, nodes, ranks, spreading) if spreading else waiting
+        incidents += _incidents(some, masks, waiting, late, severity)
     return incidents
 
 
-def _walk(lineage: Lineage, causes: list[Cause], nodes: list[Node], ranks: dict[Node, int]) -> dict[str, int]:
+def _walk(
+    lineage: Lineage, causes: list[Cause], nodes: list[Node], ranks: dict[Node, int], unstoppable: int = 0
+) -> dict[str, int]:
     """Work out, for each listed dataset, the mask of the causes that reach it.
 
-    `causes` must be ordered newest first, and `nodes` upstream first.
+    `causes` must be ordered newest first, and `nodes` upstream first. No write stops the `unstoppable` causes.
     """
     masks = defaultdict[Node, int](int)
     for position, cause in enumerate(causes):
@@ -170,6 +181,7 @@ def _walk(lineage: Lineage, causes: list[Cause], nodes: list[Node], ranks: dict[
         for after, least_since in lineage.steps(node):
             # The causes that are new enough to pass are the lowest bits.
             passing = masks[node] if least_since is None else masks[node] & (1 << bisect_right(ages, -least_since)) - 1
+            passing |= masks[node] & unstoppable
             if passing & ~masks[after]:
                 masks[after] |= passing
                 if after not in waiting:
@@ -179,9 +191,9 @@ def _walk(lineage: Lineage, causes: list[Cause], nodes: list[Node], ranks: dict[
 
 
 def _incidents(
-    causes: list[Cause], masks: dict[str, int], late: Mapping[str, Overdue], severity: Severity
+    causes: list[Cause], masks: dict[str, int], waiting: dict[str, int], late: Mapping[str, Overdue], severity: Severity
 ) -> Iterator[OpenIncident]:
-    late_masks = {name: mask for name, mask in masks.items() if name in late}
+    late_masks = {name: mask for name, mask in waiting.items() if name in late}
     by_level = defaultdict[str, int](int)
     for name, mask in late_masks.items():
         by_level[late[name].level] |= mask
@@ -189,7 +201,7 @@ def _incidents(
     for position, cause in enumerate(causes):
         if (own := cause.own_dataset) is not None and own in masks:
             masks[own] &= ~(1 << position)
-    held, late_lists = _Lists(masks, len(causes)), _Lists(late_masks, len(causes))
+    held, late_lists = _Lists(masks, len(causes), waiting), _Lists(late_masks, len(causes))
     for position, cause in enumerate(causes):
         level = next((level for level in worst_first if by_level[level] >> position & 1), None)
         yield OpenIncident(cause, level, position, held, late_lists)

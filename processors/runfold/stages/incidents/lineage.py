@@ -1,7 +1,8 @@
 """The part of the current lineage that some incidents concern, read once so that all their walks share it.
 
 A *walk* goes downstream from a cause to find the datasets that the cause holds up. It stops at a dataset that was
-written after the cause's `since`.
+written after the cause's `since`. A failing assertion also holds up the datasets beyond that, but does not explain why
+they are late.
 """
 
 from collections import defaultdict
@@ -98,10 +99,11 @@ async def downstream_of(
 ) -> Lineage:
     """Read the lineage that a walk could reach from these causes and datasets.
 
-    `since` defaults to the latest `since` among the causes.
+    `since` defaults to the latest `since` among the causes. It sets no limit if a cause spreads bad rows.
     """
     lineage, seen, own_ways = Lineage(), set[str](), defaultdict[str, list[tuple[Node, str]]](list)
     since = max((cause.since for cause in causes), default=0) if since is None else since
+    since = ANY_TIME if any(cause.spreads_bad_rows for cause in causes) else since
     frontier = await _add_stopped_runs(lineage, read, policies, causes)
     frontier.update(datasets, *(cause.datasets for cause in causes))
     await lineage.add_datasets(read, frontier)

@@ -60,6 +60,11 @@ class Cause(Stored):
         return self.subject if self.kind in ON_DATASETS else None
 
     @property
+    def spreads_bad_rows(self) -> bool:
+        """Tell whether a table downstream is held up even if it is written again, since its source's rows are bad."""
+        return self.kind == "quality"
+
+    @property
     def datasets(self) -> tuple[str, ...]:
         """List every dataset that the cause names as a possible start of its walk."""
         if self.kind == "at_risk":

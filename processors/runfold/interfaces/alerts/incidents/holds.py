@@ -73,7 +73,8 @@ class HoldKeeper:
         statuses = read.run(read.many(DATASET_STATUS, datasets | all_held_up(incidents.values())))
         datasets.update(name for name, status in statuses.items() if status.watched)
         keys = {incident: key for key, incident in incidents.items()}
-        holders = {name: {keys[one] for one in some} for name, some in holders_of(keys, datasets).items()}
+        holding = holders_of(keys, datasets)
+        holders = {name: {keys[one] for one in some if one.delays(name)} for name, some in holding.items()}
         changes = {}
         for dataset in datasets:
             hold = holds.next_hold(dataset, statuses.get(dataset, _UNKNOWN), holders[dataset], progress.now)

@@ -13,7 +13,7 @@ from runfold.storage.redis.store import Store
 from tests.interfaces.alerts.receivers import FAILURES
 from tests.interfaces.alerts.shop import EVERYTHING, HOURLY, Shop, build, load, run, warehouse
 from tests.support import eventually
-from tests.support.folding import deliver
+from tests.support.folding import deliver, named
 
 FAILED, RESOLVED = "Job failed: load (shop)", "Resolved. Job recovered: load (shop)"
 
@@ -123,6 +123,15 @@ def test_a_table_that_is_still_late_after_its_time_to_recover_is_reported(shop, 
     with notifying('recovery = "0.1s"\n' + EVERYTHING, hook=hook):
         eventually(lambda: any("t01 (shop)" in title for title in hook.titles()))
         assert shop.heard(hook)[2:] == ["Dataset late: t01 (shop), critical"]
+
+
+def test_a_test_that_has_long_failed_hides_no_late_table_below_it(shop, notifying, receiver):
+    hook = receiver()
+    failing = {"dataQualityAssertions": {"assertions": [{"assertion": "unique", "success": False}]}}
+    shop.apply('[[dataset]]\nname = "t00"\nmax_age = "1h"')
+    shop.publish(*warehouse(1), run("check", "COMPLETE", 130, "check", inputs=[named("raw", inputFacets=failing)]))
+    with notifying(EVERYTHING, hook=hook):
+        eventually(lambda: "Dataset late: t00 (shop), critical" in hook.titles())
 
 
 def test_rules_select_by_kind_level_and_owner(shop, notifying, receiver):

@@ -91,13 +91,13 @@ def test_a_level_of_unknown_is_late(store, queries, faults):
 
 
 def test_upstream_finds_a_fault_that_holds_nothing_up(store, queries, faults):
-    deliver(store, ran("load", 0, ["outside"], ["raw"]), asserted("raw", 0, False), *chain()[1:])
+    deliver(store, ran("load", 0, ["outside"], ["raw"]), asserted("raw", 0, False, "WARN"), *chain()[1:])
     assert faults("revenue") == []
     [fault] = queries.check(NAMESPACE, "revenue", upstream=True).faults
-    assert (fault.kind, fault.dataset.name) == ("failing", "raw")
-    assert faults("revenue", upstream=True, allow="failing") == []
+    assert (fault.kind, fault.dataset.name) == ("warnings", "raw")
+    assert faults("revenue", upstream=True, allow="warnings") == []
     store.save_policies(due_hourly("outside"))
-    assert faults("revenue", upstream=True, allow="failing") == ["late"]
+    assert faults("revenue", upstream=True, allow="warnings") == ["late"]
 
 
 @pytest.mark.parametrize(("lifecycle", "fault"), [("DROP", "dropped"), ("TRUNCATE", "truncated")])

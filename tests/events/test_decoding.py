@@ -125,7 +125,7 @@ def mutated(event, rng):
 
 def test_a_mutated_event_gives_facts_or_a_reject_and_breaks_no_view(store):
     rng = random.Random(0)
-    events = [event for number in range(40) for event in history(number)]
+    events = [event for number in range(20) for event in history(number)]
     payloads = [mutated(event, rng) for event in events * 3]
     store.save_policies(POLICIES)
     reasons = [

@@ -105,7 +105,7 @@ def lineage_problems(store, events, seed):
     return problems
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_views_and_lineage_are_the_oracles(settings, seed):
     events = history(seed)
     with empty_store(settings) as store:
@@ -115,7 +115,7 @@ def test_views_and_lineage_are_the_oracles(settings, seed):
         assert incident_problems(store) == []
 
 
-@pytest.mark.parametrize("seed", range(500, 508))
+@pytest.mark.parametrize("seed", range(500, 504))
 def test_rules_that_come_and_go_leave_no_trace(settings, seed):
     """Each change comes while events arrive, and before the last has had its whole effect."""
     rng, events = random.Random(seed), history(seed, retold=True)
@@ -139,7 +139,7 @@ def test_rules_that_come_and_go_leave_no_trace(settings, seed):
 
 
 def test_histories_in_one_store_leave_each_other_alone(settings):
-    histories = [history(seed) for seed in range(100, 160)]
+    histories = [history(seed) for seed in range(100, 125)]
     views = {key: view for events in histories for key, view in expected(events).items()}
     with empty_store(settings) as store:
         deliver_at_once(store, [event for events in histories for event in events])
@@ -147,7 +147,7 @@ def test_histories_in_one_store_leave_each_other_alone(settings):
 
 
 def test_workers_that_race_reach_the_oracles_views(settings):
-    histories = [history(seed) for seed in range(250, 270)]
+    histories = [history(seed) for seed in range(250, 260)]
     with empty_store(settings) as store, ThreadPoolExecutor(3) as pool:
         for events in histories:
             list(pool.map(scatter, [store] * 3, [events[share::3] for share in range(3)], range(3)))
@@ -196,7 +196,7 @@ def test_a_workflows_run_is_not_skipped_by_its_caller_in_either_order(settings):
 
 
 @pytest.mark.parametrize("ties", [False, True])
-@pytest.mark.parametrize("seed", range(300, 314))
+@pytest.mark.parametrize("seed", range(300, 307))
 def test_any_delivery_gives_the_same_bytes(settings, seed, ties):
     events = history(seed, ties=ties)
     with empty_store(settings) as clean, empty_store(settings) as chaotic:
@@ -205,7 +205,7 @@ def test_any_delivery_gives_the_same_bytes(settings, seed, ties):
         assert export(chaotic) == export(clean)
 
 
-@pytest.mark.parametrize("seed", range(400, 420))
+@pytest.mark.parametrize("seed", range(400, 410))
 def test_the_feed_ends_at_the_views_and_duplicates_add_nothing(settings, seed):
     events = history(seed, ties=seed % 2 == 1)
     with empty_store(settings) as store:

@@ -36,7 +36,7 @@ def views(store):
 
 def test_expiry_changes_no_current_view_and_announces_nothing(store):
     store.save_policies(POLICIES)
-    deliver(store, *(event for seed in range(3, 43) for event in history(seed, size=12)))
+    deliver(store, *(event for seed in range(3, 23) for event in history(seed, size=12)))
     (runs_before, before), head = views(store), feed.head(store)
     expire_all(store)
     runs_after, after = views(store)

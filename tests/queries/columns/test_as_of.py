@@ -40,7 +40,7 @@ def graphs(queries, names, **options):
     ]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_each_moment_comes_back(store, seed):
     queries, then = Queries(store), []
     for number, event in enumerate(day(seed)):

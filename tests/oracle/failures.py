@@ -1,8 +1,10 @@
 """Which failures are still open."""
 
 import re
+from datetime import UTC
 
 from tests.oracle.redoing import is_redone
+from tests.oracle.writes import day_of, partitions_of
 
 FAILURES = ("failed", "partly_failed")
 DATED = r"(?<!\d)20\d\d[-_/]?(0[1-9]|1[0-2])"
@@ -242,7 +244,17 @@ def comes_after(run, failure):
         return run.period == failure.period
     if run.period and failure.period:
         return min(run.period, run.first_seen_at) >= min(failure.period, failure.first_seen_at)
-    return True
+    has_ended = run.completed or run.own_outcome == "failed"
+    days = day_written(run), day_written(failure)
+    return not (has_ended and all(days)) or days[0] >= days[1]
+
+
+def day_written(run):
+    """The latest day among the partitions of a run with no period, up to the day on which it began."""
+    mentions = [mention for own in run.outputs.values() for mention in own]
+    by_name = ([one for one in mentions if one.name == name] for name in {one.name for one in mentions})
+    days = [] if run.period else list(filter(None, (day_of(partitions_of(own)) for own in by_name)))
+    return days and min(max(days), run.first_seen_at.astimezone(UTC).replace(hour=0, minute=0, second=0, microsecond=0))
 
 
 def in_backfill(run):

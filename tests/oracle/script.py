@@ -8,6 +8,7 @@ from tests.oracle.events import EPOCH, SHAPES
 from tests.oracle.policies import AT
 
 ODD_NAMES = ["a:b/c", "{x} y", "naïve 🦆", 'q"\\|', "tab\tline\n", "nul\x00", "", "a", "a b", "\uffee", "*"]
+DAYS = ["dt=2026-03-01", "dt=2026-03-02"]
 BREAKABLE = {
     "run": ["airflow", "airflowState", "errorMessage", "nominalTime", "parent", "runfold_inventory", "runfold_journal"],
     "job": ["documentation", "jobType", "ownership", "sourceCodeLocation"],
@@ -222,7 +223,8 @@ class Script(random.Random):
             return {}
         if self.chance(0.1):
             return {"subset": {field: {"type": "location", "locations": ["/tmp/x"]}}}
-        choices = [{"identifier": "d1", "dimensions": {}}, {"identifier": "d2"}, {"dimensions": {"y": 2026, "m": "03"}}]
+        choices = [{"identifier": DAYS[0], "dimensions": {}}, {"identifier": DAYS[1]}]
+        choices.append({"dimensions": {"y": 2026, "m": "03"}})
         return {"subset": {field: {"type": "partition", "partitions": self.sample(choices, self.randint(1, 2))}}}
 
     def dress(self, inputs, outputs):

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from tests.oracle.script import link, name, partitions, saying
+from tests.oracle.script import DAYS, link, name, partitions, saying
 
 SQL = [
     "OPTIMIZE t",
@@ -107,7 +107,7 @@ def daily(script):
     chain = script.datasets[first : first + 3]
     for _ in range(script.randint(3, 6)):
         step, day = script.choice([0, 0, 1, 1, 2]), script.randint(1, 2)
-        days = script.choice([[f"d{day}"]] * 4 + [["d1", "d2"]])
+        days = script.choice([[DAYS[day - 1]]] * 4 + [DAYS])
         read = partitions("inputCondition", days) if script.chance(0.85) else {}
         inputs = [chain[step - 1] | {"inputFacets": read}] if step else []
         facets = script.choice([{}, saying("OVERWRITE")])

@@ -1,6 +1,7 @@
 """Claims, and which of them are writes."""
 
 import re
+from datetime import UTC, datetime
 from functools import cached_property
 
 from tests.oracle.events import dig, latest, lifecycle, named, old_name
@@ -38,6 +39,13 @@ def changes_rows(words):
     if words[0] == "ALTER":
         return any(each in " ".join(words) for each in ("ADD PARTITION", "SWAP WITH", "SET SCHEMA", "RENAME TO"))
     return words[0] not in HARMLESS
+
+
+def day_of(partitions):
+    """The latest day among these ids, if each is a date."""
+    if partitions and all(re.fullmatch(r"dt=\d{4}-\d\d-\d\d", one) for one in partitions):
+        return datetime.fromisoformat(max(partitions).removeprefix("dt=")).replace(tzinfo=UTC)
+    return None
 
 
 def partitions_of(mentions):
@@ -164,7 +172,8 @@ class Claim:
 
     @property
     def period(self):
-        return self.run and self.run.period and min(self.run.period, self.at)
+        period = self.run and (self.run.period or day_of(self.partitions))
+        return period and min(period, self.at)
 
     @property
     def is_backfill(self):

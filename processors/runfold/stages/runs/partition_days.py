@@ -30,5 +30,6 @@ def _day_of(partition: str) -> int | None:
 
 def day_written(run: RunFact) -> int | None:
     """Return the latest day among a run's output partitions, but no later than the day on which the run began."""
-    days = [day for use in run.outputs.values() if (ids := use.named_partitions) and (day := latest_day(ids))]
+    uses = run.current(run.outputs).values()
+    days = [day for use in uses if (ids := use.named_partitions) and (day := latest_day(ids))]
     return min(max(days), run.first_seen_at - run.first_seen_at % DAY) if days else None
